@@ -1,0 +1,65 @@
+cmake_minimum_required(VERSION 3.25)
+project(ingot VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+add_link_options(-fuse-ld=lld)
+
+# Two libraries: ingot_runtime runs executables and has no LLVM; ingot is the compiler.
+add_library(ingot_runtime SHARED)
+add_library(ingot SHARED)
+add_library(ingot::runtime ALIAS ingot_runtime)
+add_library(ingot::ingot ALIAS ingot)
+target_include_directories(ingot_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(ingot PUBLIC ingot_runtime)
+# LLVM's symbols stay hidden, so that the compiler shares a process with libraries that bring their own.
+target_link_options(ingot PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--no-undefined)
+target_link_options(ingot_runtime PRIVATE LINKER:--no-undefined)
+
+# ingot_part(NAME IN library [USES part...]) makes the sources in and below the current folder one part of a library.
+# A part sees the private headers of itself and of the parts that it uses, and no others.
+function(ingot_part name)
+  cmake_parse_arguments(PARSE_ARGV 1 part "" "IN" "USES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  if(NOT sources)
+    add_library(ingot_${name}_part INTERFACE)
+    set(scope INTERFACE)
+  else()
+    add_library(ingot_${name}_part OBJECT ${sources})
+    target_sources(${part_IN} PRIVATE $<TARGET_OBJECTS:ingot_${name}_part>)
+    set(scope PUBLIC)
+  endif()
+
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  set(root ${PROJECT_BINARY_DIR}/parts/${name})
+  cmake_path(GET folder PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${root}/${parent})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${folder} SYMBOLIC)
+  target_include_directories(ingot_${name}_part ${scope} ${root} ${PROJECT_SOURCE_DIR}/include)
+
+  list(TRANSFORM part_USES REPLACE "(.+)" "ingot_\\1_part")
+  target_link_libraries(ingot_${name}_part ${scope} ${part_USES})
+endfunction()
+
+foreach(folder
+    src/base src/runtime src/ir src/ops src/onnx passes
+    targets/ref targets/kernel targets/fused targets/gpu targets/cuda targets/hip targets/sim targets/cpu
+    src/compile src/verify src/python tools/driver test)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

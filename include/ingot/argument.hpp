@@ -1,0 +1,112 @@
+#pragma once
+
+#include <ingot/shape.hpp>
+
+#include <map>
+
+namespace ingot {
+
+enum class device_kind : std::uint8_t { cpu, cuda, hip };
+
+/// Where a tensor's memory is.
+struct device_id {
+    device_kind kind = device_kind::cpu;
+    int index = 0;
+
+    friend bool operator==(const device_id&, const device_id&) = default;
+};
+
+/// A tensor with fixed sizes. Copies share the memory.
+class argument {
+public:
+    argument() = default;
+    /// Allocates zeros on the host, in row-major order and aligned to 64 bytes.
+    explicit argument(const shape& s);
+    /// Views host memory that the caller keeps alive.
+    argument(const shape& s, void* data);
+    /// Views memory that `owner`, if there is one, keeps alive. Strides count elements; none means row-major.
+    argument(const shape& s, void* data, std::shared_ptr<const void> owner, std::vector<std::int64_t> strides = {},
+             device_id device = {});
+
+    /// Views row-major memory on the GPU of the session that it is given to.
+    static argument from_device(const shape& s, void* pointer);
+
+    /// Converts `values`, in row-major order, to the shape's type. Their number must be the shape's.
+    template <class T>
+    static argument from_values(const shape& s, const std::vector<T>& values) {
+        if constexpr (std::integral<T>)
+            return from_integers(s, std::vector<std::int64_t>(values.begin(), values.end()), std::is_signed_v<T>);
+        else
+            return from_reals(s, std::vector<double>(values.begin(), values.end()));
+    }
+    static argument from_reals(const shape& s, std::span<const double> values);
+    static argument from_integers(const shape& s, std::span<const std::int64_t> values, bool is_signed = true);
+
+    const shape& get_shape() const { return shape_; }
+    char* data() const { return data_; }
+    const std::vector<std::int64_t>& strides() const { return strides_; }
+    const std::shared_ptr<const void>& owner() const { return owner_; }
+    /// The index is -1 for the result of `from_device`, whose kind then means only "not the host".
+    device_id device() const { return device_; }
+    bool on_host() const { return device_.kind == device_kind::cpu; }
+    bool is_contiguous() const;
+
+    /// This tensor if it is row-major, else a row-major copy. Host only, as are the readers below.
+    argument contiguous() const;
+    /// The same row-major elements under other dimensions.
+    argument reshape(const shape& s) const;
+
+    /// The elements in row-major order.
+    template <class T>
+    std::vector<T> to_vector() const {
+        if constexpr (std::integral<T>)
+            return converted<T>(integers());
+        else
+            return converted<T>(reals());
+    }
+    std::vector<double> reals() const;
+    std::vector<std::int64_t> integers() const;
+
+    /// True for the same shape and the same bits.
+    friend bool operator==(const argument& a, const argument& b);
+
+private:
+    template <class T, class U>
+    static std::vector<T> converted(const std::vector<U>& values) {
+        return std::vector<T>(values.begin(), values.end());
+    }
+
+    shape shape_;
+    char* data_ = nullptr;
+    std::shared_ptr<const void> owner_;
+    std::vector<std::int64_t> strides_;
+    device_id device_;
+};
+
+using parameter_map = std::map<std::string, argument>;
+
+/// A constant of a program: a row-major host tensor that nothing writes to. Copies share the memory.
+class literal {
+public:
+    literal() = default;
+    explicit literal(const argument& values) : values_(values.contiguous()) {}
+    template <class T>
+    literal(const shape& s, const std::vector<T>& values) : values_(argument::from_values(s, values)) {}
+    template <class T>
+    literal(const shape& s, std::initializer_list<T> values) : literal(s, std::vector<T>(values)) {}
+
+    const shape& get_shape() const { return values_.get_shape(); }
+    const argument& get_argument() const { return values_; }
+    const char* data() const { return values_.data(); }
+    template <class T>
+    std::vector<T> to_vector() const {
+        return values_.to_vector<T>();
+    }
+
+    friend bool operator==(const literal&, const literal&) = default;
+
+private:
+    argument values_;
+};
+
+} // namespace ingot

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <ingot/argument.hpp>
+
+namespace ingot {
+
+struct tensor_info {
+    std::string name;
+    shape type;
+};
+
+/// One launch of an executable.
+struct kernel_info {
+    std::string name;
+    /// `map`, `reduce` or `contract`.
+    std::string family;
+    /// The ops that were fused into it, in order.
+    std::vector<std::string> ops;
+    /// The ONNX nodes that they came from.
+    std::vector<std::string> nodes;
+    /// The least that it must read and write, and its floating-point operations.
+    expr bytes;
+    expr flops;
+};
+
+/// How long one launch took, and the work that it did at the sizes of that call.
+struct kernel_timing {
+    double seconds = 0;
+    std::int64_t bytes = 0;
+    std::int64_t flops = 0;
+};
+
+struct session_options {
+    /// Which GPU.
+    int device = 0;
+};
+
+class session_impl;
+class executable_impl;
+
+/// One caller's scratch memory and recorded graphs. A session serves one thread at a time.
+class session {
+public:
+    explicit session(std::unique_ptr<session_impl> impl);
+    session(session&& other) noexcept;
+    session& operator=(session&& other) noexcept;
+    ~session();
+
+    device_id device() const;
+
+    /// Runs and waits. Inputs may be on the host or on this session's device; the outputs are new host tensors.
+    std::vector<argument> run(const parameter_map& inputs);
+    /// Queues a call on `stream` (null is the default stream) that writes into `outputs`: row-major tensors on this
+    /// session's device, of the shapes that `executable::output_shapes` gives.
+    void run_async(const parameter_map& inputs, const std::vector<argument>& outputs, void* stream = nullptr);
+    /// Waits for the queued calls. An error names the op if one of them met an index out of range.
+    void synchronize();
+
+    /// An uninitialised tensor on this session's device.
+    argument allocate(const shape& s);
+    argument to_device(const argument& host);
+    argument to_host(const argument& on_device);
+
+    /// Times each launch of `executable::kernels()`, as the median of `iterations` calls.
+    std::vector<kernel_timing> profile(const parameter_map& inputs, std::size_t iterations);
+
+private:
+    std::unique_ptr<session_impl> impl_;
+};
+
+/// A compiled program. It is immutable; copies share it, and any number of threads may use it.
+class executable {
+public:
+    explicit executable(std::shared_ptr<const executable_impl> impl);
+
+    /// The name of the target that it was compiled for.
+    const std::string& target_name() const;
+    const std::vector<tensor_info>& inputs() const;
+    const std::vector<tensor_info>& outputs() const;
+    const std::vector<kernel_info>& kernels() const;
+    const std::map<std::string, std::string>& metadata() const;
+
+    /// The outputs' shapes for these inputs. An error names an input that is missing, unknown or does not fit.
+    std::vector<shape> output_shapes(const parameter_map& inputs) const;
+    std::vector<shape> output_shapes(const std::map<std::string, shape>& inputs) const;
+    /// True if a call has to wait for the device midway, to learn a size that depends on data.
+    bool synchronizes() const;
+
+    /// Runs on a session that the executable keeps, and returns host tensors.
+    std::vector<argument> eval(const parameter_map& inputs) const;
+    session create_session(const session_options& options = {}) const;
+
+private:
+    struct idle_sessions;
+
+    std::shared_ptr<const executable_impl> impl_;
+    std::shared_ptr<idle_sessions> idle_;
+};
+
+} // namespace ingot

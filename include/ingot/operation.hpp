@@ -1,0 +1,223 @@
+#pragma once
+
+#include <ingot/argument.hpp>
+#include <ingot/error.hpp>
+#include <ingot/index_map.hpp>
+#include <ingot/value.hpp>
+
+#include <tuple>
+#include <typeinfo>
+
+namespace ingot {
+
+class builder;
+class instruction;
+class module;
+using instruction_ref = instruction*;
+using module_ref = module*;
+
+/// A condition on sizes that could not be proved, and is tested at each call.
+struct size_check {
+    expr condition;
+    /// Says what is wrong when the condition fails.
+    std::string message;
+};
+
+/// What an op's shape rule is given.
+class input_shapes {
+public:
+    explicit input_shapes(std::vector<shape> shapes, std::vector<module_ref> modules = {})
+        : shapes_(std::move(shapes)), modules_(std::move(modules)) {}
+
+    std::size_t size() const { return shapes_.size(); }
+    /// An error if there is no such input.
+    const shape& operator[](std::size_t i) const;
+    const std::vector<shape>& all() const { return shapes_; }
+    const std::vector<module_ref>& modules() const { return modules_; }
+
+    void expect_count(std::size_t count) const { expect_count(count, count); }
+    void expect_count(std::size_t least, std::size_t most) const;
+
+    /// Fails now if `condition` cannot hold, and has it tested at each call if it cannot be proved.
+    template <class... Parts>
+    void require(const expr& condition, const Parts&... message) const {
+        if (!proved(condition))
+            add_check({condition, to_text(message...)});
+    }
+    /// Requires the same rank and equal dimensions of two inputs.
+    void require_same_dims(std::size_t a, std::size_t b) const;
+
+    const std::vector<size_check>& checks() const { return checks_; }
+
+private:
+    void add_check(size_check check) const;
+
+    std::vector<shape> shapes_;
+    std::vector<module_ref> modules_;
+    mutable std::vector<size_check> checks_;
+};
+
+/// What an op's reference evaluation is given: row-major host tensors.
+using input_values = std::vector<argument>;
+
+/// Counts a negative axis from the end; an error if it is not one of `rank` axes.
+std::size_t normalize_axis(std::int64_t axis, std::size_t rank);
+
+template <class T>
+struct op_field {
+    std::string_view name;
+    T* content;
+};
+template <class T>
+op_field<T> field(std::string_view name, T& content) {
+    return {name, &content};
+}
+template <class... T>
+std::tuple<op_field<T>...> fields(op_field<T>... all) {
+    return {all...};
+}
+
+/// An op is a plain struct:
+///
+///     static constexpr std::string_view name = "...";          // or a member function name()
+///     static auto reflect(auto& self) { return fields(field("axis", self.axis)); }     // if it has attributes
+///     shape compute_shape(const input_shapes&) const;
+///     argument evaluate(const shape& output, const input_values&) const;               // the reference
+///
+/// and, unless it is one of the generators' primitives, one of:
+///
+///     instruction_ref decompose(builder&, const std::vector<instruction_ref>&) const;  // in terms of other ops
+///     index_map source_of(const index_query&) const;                                   // a view: moves no data
+///
+/// An op with a decomposition may leave out `evaluate`; the reference then evaluates the decomposition.
+template <class Op>
+concept op_struct = requires(const Op& op, const input_shapes& inputs) {
+    { op.compute_shape(inputs) } -> std::same_as<shape>;
+};
+
+/// Any op, as an immutable value.
+class operation {
+public:
+    template <op_struct Op>
+    operation(Op op) : self_(std::make_shared<const model<Op>>(std::move(op))) {}
+
+    std::string_view name() const { return self_->name; }
+    attributes get_attributes() const { return self_->get_attributes(); }
+    /// A copy with some attributes replaced. An error names an attribute that the op does not have.
+    operation with_attributes(const attributes& changes) const;
+    /// A copy with symbols in its attributes replaced by their values.
+    operation substitute(const symbol_values& values) const;
+    /// A copy with each expression in its attributes replaced by what `change` gives for it.
+    operation transform(const std::function<expr(const expr&)>& change) const;
+
+    shape compute_shape(const input_shapes& inputs) const { return self_->compute_shape(inputs); }
+
+    bool can_evaluate() const { return self_->can_evaluate; }
+    argument evaluate(const shape& output, const input_values& inputs) const { return self_->evaluate(output, inputs); }
+
+    bool can_decompose() const { return self_->can_decompose; }
+    instruction_ref decompose(builder& b, const std::vector<instruction_ref>& inputs) const {
+        return self_->decompose(b, inputs);
+    }
+
+    bool is_view() const { return self_->is_view; }
+    index_map source_of(const index_query& query) const { return self_->source_of(query); }
+
+    /// The struct, or null if this is another op.
+    template <class Op>
+    const Op* get_if() const {
+        return self_->type() == typeid(Op) ? &static_cast<const model<Op>&>(*self_).op : nullptr;
+    }
+
+    std::size_t hash() const;
+    friend bool operator==(const operation& a, const operation& b);
+
+private:
+    struct concept_base {
+        std::string name;
+        bool can_evaluate = false;
+        bool can_decompose = false;
+        bool is_view = false;
+
+        virtual ~concept_base() = default;
+        virtual const std::type_info& type() const = 0;
+        virtual attributes get_attributes() const = 0;
+        /// Sets an attribute of a copy; null if the op has none of that name.
+        virtual std::shared_ptr<const concept_base> with(const attribute& change) const = 0;
+        virtual shape compute_shape(const input_shapes& inputs) const = 0;
+        virtual argument evaluate(const shape& output, const input_values& inputs) const = 0;
+        virtual instruction_ref decompose(builder& b, const std::vector<instruction_ref>& inputs) const = 0;
+        virtual index_map source_of(const index_query& query) const = 0;
+        [[noreturn]] void lacks(const char* what) const;
+    };
+
+    template <class Op>
+    struct model final : concept_base {
+        static constexpr bool evaluates = requires { &Op::evaluate; };
+        static constexpr bool decomposes = requires { &Op::decompose; };
+        static constexpr bool views = requires { &Op::source_of; };
+
+        Op op;
+
+        explicit model(Op from) : op(std::move(from)) {
+            if constexpr (requires { op.name(); })
+                name = op.name();
+            else
+                name = Op::name;
+            can_evaluate = evaluates;
+            can_decompose = decomposes;
+            is_view = views;
+        }
+
+        static void for_each_field(auto& self, auto&& visit) {
+            if constexpr (requires { Op::reflect(self); })
+                std::apply([&](const auto&... each) { (visit(each.name, *each.content), ...); }, Op::reflect(self));
+        }
+
+        const std::type_info& type() const override { return typeid(Op); }
+        attributes get_attributes() const override {
+            attributes result;
+            for_each_field(op, [&](std::string_view key, const auto& content) {
+                result.push_back({std::string(key), value(content)});
+            });
+            return result;
+        }
+        std::shared_ptr<const concept_base> with(const attribute& change) const override {
+            Op copy = op;
+            bool found = false;
+            for_each_field(copy, [&]<class T>(std::string_view key, T& content) {
+                if (key == change.name) {
+                    content = change.content.to<T>();
+                    found = true;
+                }
+            });
+            return found ? std::make_shared<const model>(std::move(copy)) : nullptr;
+        }
+        shape compute_shape(const input_shapes& inputs) const override { return op.compute_shape(inputs); }
+        argument evaluate(const shape& output, const input_values& inputs) const override {
+            if constexpr (evaluates)
+                return op.evaluate(output, inputs);
+            else
+                lacks("a reference evaluation");
+        }
+        instruction_ref decompose(builder& b, const std::vector<instruction_ref>& inputs) const override {
+            if constexpr (decomposes)
+                return op.decompose(b, inputs);
+            else
+                lacks("a decomposition");
+        }
+        index_map source_of(const index_query& query) const override {
+            if constexpr (views)
+                return op.source_of(query);
+            else
+                lacks("an index map");
+        }
+    };
+
+    std::shared_ptr<const concept_base> self_;
+};
+
+/// Prints as `transpose{permutation=[1, 0]}`.
+std::ostream& operator<<(std::ostream& out, const operation& op);
+
+} // namespace ingot

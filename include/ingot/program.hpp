@@ -1,0 +1,43 @@
+#pragma once
+
+#include <ingot/executable.hpp>
+#include <ingot/module.hpp>
+#include <ingot/target.hpp>
+
+namespace ingot {
+
+/// A model: a main module, and what its file said about it. Copies are deep, but share the literals' memory.
+class program {
+public:
+    program();
+    program(const program& other);
+    program(program&& other) noexcept;
+    program& operator=(program other) noexcept;
+    ~program();
+
+    module* get_main_module() { return main_.get(); }
+    const module* get_main_module() const { return main_.get(); }
+
+    std::vector<std::string> get_parameter_names() const { return main_->get_parameter_names(); }
+    shape get_parameter_shape(const std::string& name) const { return main_->get_parameter(name)->get_shape(); }
+    std::map<std::string, shape> get_parameter_shapes() const;
+    std::vector<shape> get_output_shapes() const { return main_->get_output_shapes(); }
+
+    std::map<std::string, std::string> metadata;
+
+    /// Leaves this program as it is.
+    [[nodiscard]] executable compile(const target& t, const compile_options& options = {}) const;
+    /// The program as `compile` would hand it to the kernel generators: each instruction is one kernel.
+    [[nodiscard]] program optimize(const target& t, const compile_options& options = {}) const;
+
+private:
+    std::unique_ptr<module> main_;
+};
+
+/// The passes that `compile` runs for a target, in order.
+std::vector<pass> get_passes(const target& t, const compile_options& options = {});
+
+/// Prints the text form, which `parse_text` reads back.
+std::ostream& operator<<(std::ostream& out, const program& p);
+
+} // namespace ingot

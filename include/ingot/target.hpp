@@ -1,0 +1,46 @@
+#pragma once
+
+#include <ingot/element_type.hpp>
+#include <ingot/pass.hpp>
+
+namespace ingot {
+
+/// What a program is compiled for.
+class target {
+public:
+    /// `ref`, `cpu`, `cuda`, `hip` or `sim`.
+    const std::string& family() const { return family_; }
+    /// `sm_90a`, `gfx942`, ...; empty for `ref` and `cpu`.
+    const std::string& chip() const { return chip_; }
+    /// In the form that `make_target` takes: `cpu`, `cuda:sm_90a`.
+    std::string name() const { return chip_.empty() ? family_ : family_ + ":" + chip_; }
+
+private:
+    friend target make_target(std::string_view name);
+    target(std::string family, std::string chip) : family_(std::move(family)), chip_(std::move(chip)) {}
+
+    std::string family_;
+    std::string chip_;
+};
+
+/// Takes `ref`, `cpu`, `cuda`, `hip`, `gpu`, or a family and a chip such as `hip:gfx942`, which need not be present.
+/// An empty name is the GPU if there is one, else `cpu`. Asking for a GPU that is absent is an error.
+target make_target(std::string_view name = {});
+
+/// Every name of a target that this build can compile for.
+std::vector<std::string> target_names();
+
+struct compile_options {
+    /// `half_type` or `bf16_type` runs a float32 model's matrix products and convolutions in that type.
+    element_type precision = float_type;
+    /// The user's own passes, which run before decomposition.
+    std::vector<pass> extra_passes;
+    /// Fills outputs and scratch with NaN before each call, and checks guard bytes around each buffer after it.
+    bool guard_memory = false;
+    /// If set, it receives each kernel in each of its forms: `mlir`, `llvm`, `asm` and `binary`. Calls never overlap.
+    std::function<void(const std::string& kernel, std::string_view form, std::string_view contents)> emit;
+    /// If set, it is told how many kernels are built, and of how many. Calls never overlap.
+    std::function<void(std::size_t done, std::size_t total)> progress;
+};
+
+} // namespace ingot

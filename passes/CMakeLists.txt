@@ -1,0 +1,1 @@
+ingot_part(passes IN ingot USES ops)

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <ingot/module.hpp>
+
+#include <unordered_set>
+
+namespace ingot {
+
+enum class kernel_family : std::uint8_t { map, reduce, contract };
+
+std::string_view name_of(kernel_family family);
+
+/// The positions that a kernel walks: the elements of a map's results, of the reductions' inputs, or of a product.
+///
+/// The reductions or the product are its *cores*. What is computed from a core is *placed*: each position of the
+/// domain computes one particular element of it. Everything else in a body is read at whatever index its users ask.
+class kernel_domain {
+public:
+    /// The domain of the kernel that grows around one reduction or product.
+    static kernel_domain around(instruction_ref core);
+    /// The domain of a fused body.
+    explicit kernel_domain(const module& body);
+
+    kernel_family family() const { return family_; }
+    const std::vector<expr>& dims() const { return dims_; }
+    /// For each dimension, whether the reductions run over it.
+    const std::vector<bool>& reduced() const { return reduced_; }
+    /// In the body's order, so that each reduction needs only earlier ones.
+    const std::vector<instruction_ref>& cores() const { return cores_; }
+
+    /// Makes `ins` a core or a placed instruction, if it can be one. Its inputs that are not placed must not depend
+    /// on a core.
+    bool try_place(instruction_ref ins);
+    bool is_placed(instruction_ref ins) const { return placed_.contains(ins); }
+    std::size_t placed_count() const { return placed_.size(); }
+    /// True if a placed instruction has one element for each row, rather than for each position.
+    bool is_per_row(instruction_ref ins) const { return placed_.at(ins).per_row; }
+    /// True if each position computes the element of a placed instruction that has the position's own index.
+    bool is_aligned(instruction_ref ins) const;
+
+    /// The element of `ins` that the position `at` computes. An instruction that is not placed must have the
+    /// domain's dimensions, and is taken at that position.
+    tensor_index index_of(instruction_ref ins, const tensor_index& at) const;
+    /// A position that computes the element `index` of `ins`.
+    tensor_index position_of(instruction_ref ins, tensor_index index) const;
+
+private:
+    struct placement {
+        /// In terms of `position_`.
+        tensor_index index;
+        bool per_row = false;
+        /// The nearest reshape, transpose, broadcast or core on the way back: it may be the instruction itself.
+        instruction_ref turn = nullptr;
+        int reshapes = 0;
+    };
+
+    kernel_domain() = default;
+    void start(instruction_ref core);
+    tensor_index row_of(tensor_index at) const;
+    std::optional<placement> place_reduction(instruction_ref ins) const;
+    std::optional<placement> place_elementwise(instruction_ref ins) const;
+    std::optional<placement> place_view(instruction_ref ins) const;
+
+    kernel_family family_ = kernel_family::map;
+    std::vector<expr> dims_;
+    std::vector<bool> reduced_;
+    tensor_index position_;
+    std::vector<instruction_ref> cores_;
+    std::unordered_map<instruction_ref, placement> placed_;
+};
+
+/// True for the ops that compute each element from the same element of their inputs.
+bool is_elementwise(instruction_ref ins);
+
+} // namespace ingot

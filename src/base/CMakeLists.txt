@@ -1,0 +1,1 @@
+ingot_part(base IN ingot_runtime)

@@ -1,0 +1,1 @@
+ingot_part(ir IN ingot USES base)

@@ -1,0 +1,1 @@
+ingot_part(onnx IN ingot USES ops)

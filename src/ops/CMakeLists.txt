@@ -1,0 +1,1 @@
+ingot_part(ops IN ingot USES ir)

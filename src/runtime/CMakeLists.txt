@@ -1,0 +1,1 @@
+ingot_part(runtime IN ingot_runtime USES base)

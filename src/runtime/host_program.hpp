@@ -1,0 +1,105 @@
+#pragma once
+
+#include <ingot/executable.hpp>
+
+#include <array>
+#include <variant>
+
+/// What the compiler hands to the runtime. It is plain data, and all that the two share.
+namespace ingot::runtime {
+
+/// Every buffer that a kernel is given starts at a multiple of this many bytes.
+inline constexpr std::size_t buffer_alignment = 16;
+
+struct buffer_ref {
+    enum class space : std::uint8_t { input, output, weight, scratch };
+    space where = space::scratch;
+    /// Into the program's inputs, outputs, weights or scratch buffers.
+    std::size_t index = 0;
+
+    friend bool operator==(const buffer_ref&, const buffer_ref&) = default;
+};
+
+/// The address of a 32-bit word, zero before a call, to which a kernel writes the number of a fault that it met.
+struct fault_word {};
+
+/// Every argument of a kernel is 8 bytes: an address, or an int64 evaluated for the sizes of the call.
+/// An empty buffer may have any address.
+using kernel_argument = std::variant<buffer_ref, expr, fault_word>;
+
+/// The code of one kernel: PTX text, an AMD code object, or a host shared object.
+///
+/// A GPU kernel takes its arguments as parameters. A host kernel is
+/// `void entry(const uint64_t* arguments, int64_t begin, int64_t end)`, and does blocks `begin` to `end` of `grid[0]`;
+/// different ranges may run at the same time, and each may use up to 1 MiB of stack.
+struct kernel_binary {
+    std::string entry;
+    std::string code;
+    std::uint32_t threads = 1;
+    /// Dynamic shared memory.
+    std::uint32_t shared_bytes = 0;
+};
+
+/// One way to do a launch, for the sizes at which `guard` holds. A grid with no blocks is skipped.
+struct launch_variant {
+    expr guard = 1;
+    std::size_t binary = 0;
+    std::array<expr, 3> grid = {1, 1, 1};
+    std::vector<kernel_argument> arguments;
+};
+
+/// Runs the first variant whose guard holds; the last one's always does.
+struct launch_step {
+    kernel_info info;
+    std::vector<launch_variant> variants;
+};
+
+struct copy_step {
+    buffer_ref from;
+    buffer_ref to;
+    expr bytes;
+};
+
+/// Refuses a call whose sizes fail the condition, before anything runs.
+struct check_step {
+    expr condition;
+    std::string message;
+};
+
+using host_step = std::variant<launch_step, copy_step, check_step>;
+
+/// A value between kernels. Buffers of one slot are never live together, so they share its memory; a slot is as
+/// large as its largest buffer at the sizes of the call.
+struct scratch_buffer {
+    std::size_t slot = 0;
+    expr bytes;
+};
+
+struct host_program {
+    /// `cpu`, `cuda`, `hip` or `sim`, and the chip where the family has chips.
+    std::string family;
+    std::string chip;
+
+    /// Every symbol in the program is a whole dimension of some input.
+    std::vector<tensor_info> inputs;
+    std::vector<tensor_info> outputs;
+    std::map<std::string, std::string> metadata;
+
+    std::vector<literal> weights;
+    std::vector<scratch_buffer> scratch;
+    std::vector<kernel_binary> binaries;
+    std::vector<host_step> steps;
+    /// The message of fault number `i + 1`.
+    std::vector<std::string> faults;
+
+    /// On a GPU, the kernel that makes a strided input row-major. It takes: source, destination, bytes of an element,
+    /// number of elements, then `strided_copy_rank` sizes and as many strides in elements, outermost first (unused
+    /// ones are 1 and 0). Each thread copies one element.
+    std::optional<std::size_t> strided_copy;
+    static constexpr std::size_t strided_copy_rank = 8;
+
+    /// See `compile_options::guard_memory`. Every scratch buffer then has memory of its own.
+    bool guard_memory = false;
+};
+
+} // namespace ingot::runtime

@@ -1,0 +1,1 @@
+ingot_part(cpu IN ingot USES fused)

@@ -1,0 +1,1 @@
+ingot_part(cuda IN ingot USES gpu)

@@ -1,0 +1,1 @@
+ingot_part(fused IN ingot USES passes kernel runtime)

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "src/runtime/host_program.hpp"
+#include "targets/fused/emitter.hpp"
+
+#include <ingot/target.hpp>
+
+namespace ingot::fused {
+
+/// One way to build a kernel.
+struct kernel_plan {
+    /// The sizes that it is for. The last plan of a kernel is for all.
+    expr guard = 1;
+    /// Emits the code, and gives the number of blocks. It may run on any thread.
+    std::function<expr(emitter&)> generate;
+};
+
+/// A target that generates kernels.
+class backend {
+public:
+    virtual ~backend() = default;
+
+    virtual const kernel::machine& machine() const = 0;
+
+    /// Passes that rearrange constants for this target's kernels. They run last before fusion.
+    virtual std::vector<pass> packing_passes() const { return {}; }
+
+    /// If true, each kernel with symbolic sizes is built twice: for calls whose tensors are small enough for 32-bit
+    /// indices and whose innermost sizes are multiples of 8, and as a `general` kernel for all other calls.
+    /// Otherwise there is only the general kernel, and its indices have 64 bits.
+    virtual bool specializes() const = 0;
+    virtual std::vector<kernel_plan> plan(const fused_kernel& source, bool general) const = 0;
+
+    /// Emits `runtime::host_program::strided_copy`, or returns false if the target needs none.
+    virtual bool generate_strided_copy(kernel::function&) const { return false; }
+};
+
+/// Builds the kernels and the host program of a module in which each instruction is one kernel.
+runtime::host_program lower(const module& m, const backend& target, const compile_options& options);
+
+} // namespace ingot::fused

@@ -1,0 +1,100 @@
+#pragma once
+
+#include "targets/fused/fused_kernel.hpp"
+#include "targets/fused/index_values.hpp"
+
+namespace ingot::fused {
+
+/// One element, or one for each lane if the index has a lane in it.
+struct position {
+    tensor_index index;
+    /// Where this is false the index may be out of range: nothing is read or written, and values are arbitrary.
+    expr valid = 1;
+
+    friend bool operator==(const position&, const position&) = default;
+};
+
+/// An element that is one of an input's, unchanged.
+struct direct_read {
+    std::size_t input = 0;
+    expr offset;
+    /// Where this is false the element is zero.
+    expr valid = 1;
+};
+
+/// Emits the code of a fused body, an element or a vector of them at a time. A generator supplies the loops, and the
+/// reductions or the product; everything around those comes from here.
+///
+/// Views only change the index, and loads become what the index allows: one broadcast element, a vector, or a gather.
+/// A value is emitted once for each position, and used again while it is visible. Values have `compute_type` of their
+/// instruction's type, and are scalars where they are the same in all lanes.
+class emitter {
+public:
+    /// `index_type` is int32 or int64.
+    emitter(const fused_kernel& source, kernel::function& f, element_type index_type);
+
+    const fused_kernel& source() const { return *source_; }
+    kernel::function& code() const { return *code_; }
+    index_values& indices() { return indices_; }
+
+    /// The element `at` of an instruction that is not placed, such as an operand of the product.
+    kernel::value compute(instruction_ref ins, const position& at);
+    /// Like `compute`, but in the instruction's own type.
+    kernel::value compute_stored(instruction_ref ins, const position& at);
+    /// What the position `at` of the domain computes of `ins`, such as the input of a reduction.
+    kernel::value compute_in_domain(instruction_ref ins, const position& at);
+    /// Supplies what the position `at` of the domain computes of `ins`: a core's result, or a value that the generator
+    /// kept. For a reduction only the row matters. A core must be supplied before anything that uses it is asked for.
+    void define(instruction_ref ins, const position& at, const kernel::value& x);
+
+    /// Computes and writes what the position `at` of the domain gives of one output. For an output with one element
+    /// for each row, only the row matters.
+    void store(std::size_t output, const position& at);
+    /// Writes every output that has an element for each position.
+    void store_positions(const position& at);
+    /// Writes every output that has an element for each row.
+    void store_rows(const position& at);
+
+    /// Where the element `at` of `ins` lies, if only views with no lookups and no other fill than zero lead to it.
+    /// It emits nothing, so the index may have symbols that are not bound.
+    std::optional<direct_read> find_direct_read(instruction_ref ins, const position& at) const;
+    kernel::buffer input_buffer(std::size_t input);
+
+    /// What each of the function's parameters is, in order.
+    const std::vector<kernel_parameter>& parameters() const { return parameters_; }
+    /// The lookups that may report an index out of range. Number `i` writes the first fault's number plus `i`.
+    const std::vector<instruction_ref>& fault_sites() const { return fault_sites_; }
+
+private:
+    struct request {
+        instruction_ref ins = nullptr;
+        position at;
+        friend bool operator==(const request&, const request&) = default;
+    };
+    struct request_hash {
+        std::size_t operator()(const request& r) const;
+    };
+
+    request request_in_domain(instruction_ref ins, const position& at) const;
+    kernel::value emit(instruction_ref ins, const position& at);
+    kernel::value emit_placed(instruction_ref ins, const position& at, const position& own);
+    kernel::value emit_view(instruction_ref ins, const position& at);
+    expr emit_lookup(instruction_ref view, std::size_t input, const position& at, const expr& extent);
+    kernel::value load(std::size_t input, const position& at);
+    expr input_offset(std::size_t input, const tensor_index& index) const;
+    kernel::buffer buffer_for(kernel_parameter::kind what, std::size_t index, element_type type);
+    kernel::value mask_for(const expr& valid);
+
+    const fused_kernel* source_;
+    kernel::function* code_;
+    std::vector<kernel_parameter> parameters_;
+    index_values indices_;
+    std::unordered_map<instruction_ref, std::size_t> input_numbers_;
+    std::map<std::pair<kernel_parameter::kind, std::size_t>, kernel::buffer> buffers_;
+    std::unordered_map<request, kernel::value, request_hash> known_;
+    std::unordered_map<request, std::pair<expr, kernel::value>, request_hash> lookups_;
+    std::vector<instruction_ref> fault_sites_;
+    kernel::value first_fault_;
+};
+
+} // namespace ingot::fused

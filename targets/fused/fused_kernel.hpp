@@ -1,0 +1,46 @@
+#pragma once
+
+#include "passes/kernel_domain.hpp"
+
+namespace ingot::fused {
+
+/// One fused instruction, as the generators see it.
+class fused_kernel {
+public:
+    /// `input_layouts` has each input's dimensions from outermost to innermost in memory.
+    fused_kernel(instruction_ref fused, std::vector<std::vector<std::int64_t>> input_layouts);
+
+    /// The same kernel with every symbol replaced.
+    fused_kernel transform(const std::function<expr(const expr&)>& replacement) const;
+
+    const module& body() const { return *body_; }
+    /// The family, the positions that the kernel walks, and its reductions or its product.
+    const kernel_domain& domain() const { return domain_; }
+    /// The domain's dimensions from outermost to innermost: the order that suits the memory that it reads and writes.
+    const std::vector<std::int64_t>& order() const { return order_; }
+
+    const std::vector<instruction_ref>& outputs() const { return outputs_; }
+    const std::vector<std::int64_t>& input_layout(std::size_t i) const { return input_layouts_.at(i); }
+    const std::vector<std::int64_t>& output_layout(std::size_t i) const { return output_layouts_.at(i); }
+
+    /// The size of the narrowest and of the widest element among the tensors that have as many elements as the
+    /// domain, or among all if there are none such. It tells how many lanes make a full memory access.
+    std::pair<int, int> element_sizes() const;
+
+    /// Equal for kernels that compile to the same code.
+    std::string key() const;
+
+private:
+    fused_kernel(std::shared_ptr<const module> body, std::vector<std::int64_t> order,
+                 std::vector<std::vector<std::int64_t>> input_layouts,
+                 std::vector<std::vector<std::int64_t>> output_layouts);
+
+    std::shared_ptr<const module> body_;
+    kernel_domain domain_;
+    std::vector<instruction_ref> outputs_;
+    std::vector<std::int64_t> order_;
+    std::vector<std::vector<std::int64_t>> input_layouts_;
+    std::vector<std::vector<std::int64_t>> output_layouts_;
+};
+
+} // namespace ingot::fused

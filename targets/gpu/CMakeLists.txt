@@ -1,0 +1,1 @@
+ingot_part(gpu IN ingot USES fused)

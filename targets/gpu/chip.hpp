@@ -1,0 +1,92 @@
+#pragma once
+
+#include "targets/kernel/kernel.hpp"
+
+namespace ingot::gpu {
+
+/// A position in a matrix, or a step between two.
+struct cell {
+    int row = 0;
+    int column = 0;
+};
+
+/// Which element of a small matrix each register of each lane of a warp holds.
+///
+/// Every bit of the lane's number and of the element's number adds a step: the position is the sum of the steps of
+/// the bits that are set. For the 16x8 accumulator of `mma.sync`, lane 4g + t holds (g, 2t), (g, 2t + 1), (g + 8, 2t)
+/// and (g + 8, 2t + 1), so the lane steps are (0,2) (0,4) (1,0) (2,0) (4,0) and the element steps (0,1) (8,0).
+/// A step of (0,0) repeats the data.
+struct fragment_layout {
+    std::vector<cell> lane_steps;
+    std::vector<cell> element_steps;
+
+    int elements() const { return 1 << element_steps.size(); }
+};
+
+/// A warp's `c[m, n] += sum over k of a[m, k] * b[n, k]`, with float32 accumulators.
+struct matrix_instruction {
+    element_type operand = half_type;
+    int m = 0;
+    int n = 0;
+    int k = 0;
+    /// Rows are m and columns k.
+    fragment_layout a;
+    /// Rows are n and columns k.
+    fragment_layout b;
+    /// Rows are m and columns n.
+    fragment_layout c;
+};
+
+/// The hardware's own operations. Each vendor lowers them in its own way.
+class primitives {
+public:
+    virtual ~primitives() = default;
+
+    /// int32. Grids and blocks have one dimension.
+    virtual kernel::value thread_index(kernel::function& f) const = 0;
+    virtual kernel::value block_index(kernel::function& f) const = 0;
+
+    /// Waits for all threads of the block, and orders their accesses to shared memory.
+    virtual void barrier(kernel::function& f) const = 0;
+    /// The int32 scalar `x` of the lane whose number is this lane's xor `mask`. The whole warp must call it.
+    virtual kernel::value shuffle_xor(const kernel::value& x, int mask) const = 0;
+
+    // Only where `chip::async_copy`.
+    /// Starts a copy of 4, 8 or 16 aligned bytes from global to shared memory. Where the scalar bool `valid` is
+    /// defined and false, nothing is read and zeros arrive.
+    virtual void copy_async(const kernel::buffer& to, const kernel::buffer& from, int bytes,
+                            const kernel::value& valid) const = 0;
+    /// Closes the group of this thread's copies since the last commit.
+    virtual void commit_copies(kernel::function& f) const = 0;
+    /// Waits until at most `pending` of this thread's newest groups are in flight.
+    virtual void wait_copies(kernel::function& f, int pending) const = 0;
+
+    /// Only where `chip::matrix_loads`. Loads `count` (1, 2 or 4) 8x8 matrices of 16-bit elements from shared memory;
+    /// lane 8i + r gives the address of row r of matrix i. Lane 4g + t gets elements (g, 2t) and (g, 2t + 1) of each,
+    /// or with `transposed` (2t, g) and (2t + 1, g), as a vector of `2 * count` elements of the buffer's type.
+    virtual kernel::value load_matrices(const kernel::buffer& row, int count, bool transposed) const = 0;
+
+    /// Operands and result are vectors in the instruction's layouts. The whole warp must call it.
+    virtual kernel::value multiply_accumulate(const matrix_instruction& instruction, const kernel::value& a,
+                                              const kernel::value& b, const kernel::value& c) const = 0;
+};
+
+/// All that the generators know of a GPU.
+struct chip {
+    std::string name;
+    kernel::machine machine;
+    int warp_size = 32;
+    /// Of a typical card; it guides the choice of tiles, and nothing depends on it for being right.
+    int multiprocessors = 1;
+    /// The most that one block may have.
+    int shared_bytes = 0;
+    /// The most 32-bit registers that one thread may have.
+    int registers = 255;
+    bool async_copy = false;
+    bool matrix_loads = false;
+    /// The best one for each type of operand.
+    std::vector<matrix_instruction> matrix_instructions;
+    std::shared_ptr<const primitives> hardware;
+};
+
+} // namespace ingot::gpu

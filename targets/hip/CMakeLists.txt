@@ -1,0 +1,1 @@
+ingot_part(hip IN ingot USES gpu)

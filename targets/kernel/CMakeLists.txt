@@ -1,0 +1,1 @@
+ingot_part(kernel IN ingot USES base)

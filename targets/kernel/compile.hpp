@@ -1,0 +1,20 @@
+#pragma once
+
+#include "targets/kernel/kernel.hpp"
+
+namespace ingot::kernel {
+
+struct compiled_kernel {
+    /// What the runtime loads: PTX, a linked AMD code object, or a host shared object that needs no other library.
+    /// Its entry point has the function's name, and the calling convention of `runtime::kernel_binary`.
+    std::string code;
+    /// The forms on the way, if they were asked for.
+    std::string mlir;
+    std::string llvm;
+    std::string assembly;
+};
+
+/// Lowers a finished function, which is of no use afterwards. Any number of threads may call this at once.
+compiled_kernel compile(function& f, bool keep_forms = false);
+
+} // namespace ingot::kernel

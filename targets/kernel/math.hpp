@@ -1,0 +1,23 @@
+#pragma once
+
+#include "targets/kernel/kernel.hpp"
+
+/// Functions written in the kernel language, once for all targets. Each takes scalars or vectors.
+namespace ingot::kernel {
+
+// float32 and float64, over their whole range. docs/numerics.md gives the errors.
+value exp(const value& x);
+value log(const value& x);
+value sin(const value& x);
+value cos(const value& x);
+value tanh(const value& x);
+value erf(const value& x);
+value rsqrt(const value& x);
+value pow(const value& base, const value& exponent);
+/// Exact, with the dividend's sign.
+value fmod(const value& a, const value& b);
+
+/// Between any two element types, with the results of `write_real` and `write_integer`.
+value convert(const value& x, element_type type, bool saturate = true);
+
+} // namespace ingot::kernel

@@ -1,0 +1,1 @@
+ingot_part(ref IN ingot USES ops runtime)

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <ingot/executable.hpp>
+#include <ingot/module.hpp>
+
+namespace ingot::ref {
+
+/// An executable that evaluates a copy of `m` op by op, with no pass.
+executable make_executable(const module& m, std::map<std::string, std::string> metadata);
+
+} // namespace ingot::ref
