@@ -1,0 +1,33 @@
+#pragma once
+
+#include <ingot/program.hpp>
+
+#include <variant>
+
+namespace ingot {
+
+/// What is known of a named dimension: its size, or the range of its sizes.
+using dim_param = std::variant<std::int64_t, interval>;
+
+struct onnx_options {
+    /// Fixes all dimensions of an input. A named dimension that this fixes is fixed in the other inputs too.
+    std::map<std::string, std::vector<std::int64_t>> map_input_dims;
+    /// Fixes or bounds dimensions by their names in the file. Sizes that are not given stay symbolic.
+    std::map<std::string, dim_param> dim_params;
+    /// The values to return in place of the graph's outputs. Nodes and inputs that they do not need are left out.
+    std::vector<std::string> outputs;
+};
+
+/// Reads an ONNX model. Its external data, if any, must lie in or below the model's folder, and is mapped, not read.
+program parse_onnx(const std::string& path, const onnx_options& options = {});
+
+/// Reads a model from the bytes of an ONNX file, which cannot refer to external data. The bytes are copied.
+program parse_onnx_buffer(std::string_view bytes, const onnx_options& options = {});
+
+/// Reads a file that holds one ONNX TensorProto, as the `.pb` files of ONNX's test data do.
+argument read_onnx_tensor(const std::string& path);
+
+/// The ONNX ops that can be imported, sorted.
+std::vector<std::string> onnx_op_names();
+
+} // namespace ingot
