@@ -1,0 +1,13 @@
+# Sourced by the scripts beside it.
+# shellcheck shell=bash disable=SC2034
+set -euo pipefail
+
+root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/ingot
+venv=$cache/venv
+
+say() { echo "$*" >&2; }
+die() {
+    say "error: $*"
+    exit 2
+}
