@@ -59,19 +59,26 @@ expr to_expr(const expr_term& term);
 /// The atom that is all of `e`, or null.
 atom_ref as_atom(const expr& e);
 /// The atom as it stands: the caller has already simplified it.
-expr make_atom(atom_kind kind, std::vector<expr> operands, interval range);
+expr make_atom(atom_kind kind, std::vector<expr> operands, interval range, std::string name = {});
 
 int compare(const expr& a, const expr& b);
 int compare(const atom_ref& a, const atom_ref& b);
 
 bool has_index(const expr& e);
-/// Like `range().low`, but it also uses that an index is below a symbolic extent.
-std::int64_t lower_bound(const expr& e);
+/// A proof that `e >= 0`. Beyond ranges, it uses that an index is below its extent, and splits cases.
+bool is_nonnegative(const expr& e);
 /// The largest constant that divides every coefficient and the offset; 0 for the expression 0.
 std::int64_t content(const expr& e);
 
-/// `term / divisor`, if the divisor's coefficient and factors divide the term's. The result may have no factors.
-std::optional<expr_term> divide_term(const expr_term& term, const expr_term& divisor);
+/// `e` as `divisor * whole + rest`, where `rest` has the terms that are no multiple of the divisor.
+struct expr_split {
+    expr whole;
+    expr rest;
+};
+expr_split split(const expr& e, const expr& divisor);
+
+/// Rounds down; a divisor of 0 gives 0.
+std::int64_t floor_divide(std::int64_t a, std::int64_t b);
 
 /// Joins `a / b * b + a % b` to `a`, and `a / b % c * b + a % b` to `a % (b * c)`, wherever they occur in the sum.
 expr recombine(const expr& e);

@@ -1,0 +1,154 @@
+#include <ingot/argument.hpp>
+#include <ingot/error.hpp>
+
+#include <cstdlib>
+#include <cstring>
+
+namespace ingot {
+namespace {
+
+constexpr std::size_t host_alignment = 64;
+
+std::vector<std::int64_t> row_major_strides(const shape& s) {
+    const std::vector<std::size_t>& lens = s.lens();
+    std::vector<std::int64_t> strides(lens.size());
+    std::size_t stride = 1;
+    for (std::size_t i = lens.size(); i-- > 0;) {
+        strides[i] = static_cast<std::int64_t>(stride);
+        stride *= lens[i];
+    }
+    return strides;
+}
+
+void expect_host(const argument& tensor) {
+    if (!tensor.on_host())
+        fail("the tensor is on a GPU; copy it with session::to_host before reading it");
+    if (tensor.data() == nullptr && tensor.get_shape().elements() != 0)
+        fail("the tensor has no memory");
+}
+
+template <class T, class Write>
+argument filled(const shape& s, std::span<const T> values, Write write) {
+    if (values.size() != s.elements())
+        fail(s, " has ", s.elements(), " elements, but ", values.size(), " values were given");
+    argument result{s};
+    const element_type type = s.type();
+    const std::size_t size = size_of(type);
+    char* next = result.data();
+    for (const T x : values) {
+        write(type, next, x);
+        next += size;
+    }
+    return result;
+}
+
+template <class T>
+std::vector<T> read_all(const argument& tensor, T (*read)(element_type, const void*)) {
+    const argument source = tensor.contiguous();
+    const element_type type = source.get_shape().type();
+    const std::size_t size = size_of(type);
+    std::vector<T> values(source.get_shape().elements());
+    for (std::size_t i = 0; i < values.size(); ++i)
+        values[i] = read(type, source.data() + i * size);
+    return values;
+}
+
+} // namespace
+
+argument::argument(const shape& s) : shape_(s), strides_(row_major_strides(s)) {
+    // calloc leaves large blocks untouched until they are written, which aligned_alloc and memset would not.
+    std::size_t room = s.bytes() + host_alignment;
+    void* block = std::calloc(room, 1);
+    if (block == nullptr)
+        fail("there is not enough memory for a tensor of ", s, " (", s.bytes(), " bytes)");
+    owner_ = std::shared_ptr<void>(block, std::free);
+    data_ = static_cast<char*>(std::align(host_alignment, s.bytes(), block, room));
+}
+
+argument::argument(const shape& s, void* data) : argument(s, data, nullptr) {}
+
+argument::argument(const shape& s, void* data, std::shared_ptr<const void> owner, std::vector<std::int64_t> strides,
+                   device_id device)
+    : shape_(s), data_(static_cast<char*>(data)), owner_(std::move(owner)),
+      strides_(strides.empty() ? row_major_strides(s) : std::move(strides)), device_(device) {
+    if (strides_.size() != s.lens().size())
+        fail(s, " needs ", s.ndim(), " strides, but ", strides_.size(), " were given");
+}
+
+argument argument::from_device(const shape& s, void* pointer) {
+    return {s, pointer, nullptr, {}, {device_kind::cuda, -1}};
+}
+
+argument argument::from_reals(const shape& s, std::span<const double> values) {
+    return filled(s, values, [](element_type type, char* element, double x) { write_real(type, element, x); });
+}
+
+argument argument::from_integers(const shape& s, std::span<const std::int64_t> values, bool is_signed) {
+    const bool is_real = is_float(s.type());
+    return filled(s, values, [&](element_type type, char* element, std::int64_t x) {
+        if (is_signed || x >= 0 || !is_real) {
+            write_integer(type, element, x);
+            return;
+        }
+        // Halving with a sticky bit, rounding and doubling rounds once.
+        const auto bits = static_cast<std::uint64_t>(x);
+        write_integer(type, element, static_cast<std::int64_t>((bits >> 1U) | (bits & 1U)));
+        write_real(type, element, 2 * read_real(type, element));
+    });
+}
+
+bool argument::is_contiguous() const {
+    const std::vector<std::size_t>& lens = shape_.lens();
+    if (shape_.elements() == 0)
+        return true;
+    std::int64_t stride = 1;
+    for (std::size_t i = lens.size(); i-- > 0;) {
+        if (lens[i] != 1 && strides_[i] != stride)
+            return false;
+        stride *= static_cast<std::int64_t>(lens[i]);
+    }
+    return true;
+}
+
+argument argument::contiguous() const {
+    expect_host(*this);
+    if (is_contiguous())
+        return *this;
+    argument result{shape_};
+    const std::vector<std::size_t>& lens = shape_.lens();
+    const auto size = static_cast<std::int64_t>(size_of(shape_.type()));
+    std::vector<std::size_t> index(lens.size());
+    std::int64_t offset = 0;
+    for (char *to = result.data_, *end = to + shape_.bytes(); to != end; to += size) {
+        std::memcpy(to, data_ + offset * size, static_cast<std::size_t>(size));
+        for (std::size_t i = lens.size(); i-- > 0;) {
+            offset += strides_[i];
+            if (++index[i] < lens[i])
+                break;
+            offset -= strides_[i] * static_cast<std::int64_t>(lens[i]);
+            index[i] = 0;
+        }
+    }
+    return result;
+}
+
+argument argument::reshape(const shape& s) const {
+    if (s.type() != shape_.type() || s.elements() != shape_.elements())
+        fail("a tensor of ", shape_, " cannot be viewed as ", s);
+    const argument source = is_contiguous() ? *this : contiguous();
+    return {s, source.data_, source.owner_, {}, device_};
+}
+
+std::vector<double> argument::reals() const { return read_all(*this, read_real); }
+std::vector<std::int64_t> argument::integers() const { return read_all(*this, read_integer); }
+
+bool operator==(const argument& a, const argument& b) {
+    if (a.shape_ != b.shape_)
+        return false;
+    if (a.shape_.elements() == 0 || (a.data_ == b.data_ && a.strides_ == b.strides_))
+        return true;
+    return a.data_ != nullptr && b.data_ != nullptr &&
+           std::memcmp(a.contiguous().data_, b.contiguous().data_, a.shape_.bytes()) == 0;
+}
+
+} // namespace ingot

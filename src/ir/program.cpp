@@ -1,0 +1,23 @@
+#include <ingot/program.hpp>
+
+namespace ingot {
+
+program::program() : main_(std::make_unique<module>()) {}
+program::program(const program& other) : metadata(other.metadata), main_(std::make_unique<module>(*other.main_)) {}
+program::program(program&& other) noexcept = default;
+program::~program() = default;
+
+program& program::operator=(program other) noexcept {
+    metadata = std::move(other.metadata);
+    main_ = std::move(other.main_);
+    return *this;
+}
+
+std::map<std::string, shape> program::get_parameter_shapes() const {
+    std::map<std::string, shape> shapes;
+    for (instruction_ref parameter : main_->get_parameters())
+        shapes.emplace(parameter->parameter_name(), parameter->get_shape());
+    return shapes;
+}
+
+} // namespace ingot
