@@ -15,7 +15,8 @@ public:
 namespace detail {
 template <class T>
 void write_text(std::ostream& out, const T& part) {
-    if constexpr (requires { out << part; }) {
+    if constexpr (
+        std::is_convertible_v<T, std::string_view> || requires { part.c_str(); } || !requires { part.begin(); }) {
         out << part;
     } else {
         const char* separator = "";

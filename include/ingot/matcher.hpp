@@ -82,8 +82,8 @@ std::size_t apply_rewrites(module& m, const std::vector<rewrite>& rewrites);
 
 template <class... Rewrites>
 std::size_t find_matches(module& m, const Rewrites&... rewrites) {
-    return apply_rewrites(
-        m, {rewrite{rewrites.matcher(), [&rewrites](module& in, const result& found) { rewrites.apply(in, found); }}...});
+    return apply_rewrites(m, {rewrite{rewrites.matcher(),
+                                      [&rewrites](module& in, const result& found) { rewrites.apply(in, found); }}...});
 }
 
 } // namespace ingot::match
