@@ -22,6 +22,8 @@ struct machine {
     /// For a host: the bytes of one vector register, and how many there are.
     int vector_bytes = 16;
     int vector_registers = 16;
+    /// For a GPU: `compile` gives host code that runs one of the kernel's threads in the simulator.
+    bool simulated = false;
 };
 
 /// The processor that this runs on.
@@ -60,9 +62,10 @@ struct operand {
     value held;
     double real = 0;
     std::int64_t integer = 0;
+    bool is_number = true;
     bool is_integer = false;
 
-    operand(const value& v) : held(v) {}
+    operand(const value& v) : held(v), is_number(false) {}
     template <std::integral T>
     operand(T x) : real(static_cast<double>(x)), integer(static_cast<std::int64_t>(x)), is_integer(true) {}
     template <std::floating_point T>
@@ -93,7 +96,7 @@ value operator!=(const operand& a, const operand& b);
 
 /// `a * b + c`. Floats round once, except on a host with no such instruction.
 value fma(const operand& a, const operand& b, const operand& c);
-/// These give NaN if either operand is NaN.
+/// These give NaN if either operand is NaN, and either zero for +0 and -0.
 value min(const operand& a, const operand& b);
 value max(const operand& a, const operand& b);
 value abs(const value& x);
@@ -114,8 +117,9 @@ value bitcast(const value& x, element_type type);
 /// Repeats a scalar; a vector of that many lanes is returned as it is.
 value splat(const value& x, int lanes);
 value extract(const value& vector, int lane);
-/// The lanes at `picks` of `a` followed by `b`. One pick gives a scalar.
-value shuffle(const value& a, const value& b, const std::vector<int>& picks);
+/// The lanes at `picks` of `a` followed by `b`. One pick gives a scalar. (`picks` is taken by value so that
+/// `std::shuffle` is never the better match.)
+value shuffle(const value& a, const value& b, std::vector<int> picks);
 /// `count` lanes from `first` on.
 value slice(const value& vector, int first, int count);
 /// The lanes of all parts, scalars or vectors, in order.
@@ -131,7 +135,8 @@ struct access {
     value mask;
 };
 
-/// The address of elements of one type. Offsets count elements, are int32 or int64, and may be negative.
+/// The address of elements of one type. Offsets count elements, are int32 (from -2^30 up) or int64, and may be
+/// negative.
 class buffer {
 public:
     buffer() = default;
@@ -164,17 +169,22 @@ private:
     memory_space space_ = memory_space::global;
 };
 
+enum class ordering : std::uint8_t { acquire, release };
+
 struct value_type {
     element_type element = float_type;
     int lanes = 1;
+
+    friend bool operator==(const value_type&, const value_type&) = default;
 };
 
 /// An operand of an intrinsic: a value, or an address.
 struct intrinsic_operand {
-    void* handle;
+    value held;
+    buffer address;
 
-    intrinsic_operand(const value& v) : handle(v.handle()) {}
-    intrinsic_operand(const buffer& b) : handle(b.handle()) {}
+    intrinsic_operand(const value& v) : held(v) {}
+    intrinsic_operand(const buffer& b) : address(b) {}
 };
 
 /// One kernel while it is being built. It owns its MLIR context, so different functions may be built on different
@@ -239,6 +249,9 @@ public:
     /// Calls an LLVM intrinsic. Several results are the fields of the struct that it returns.
     values intrinsic(const std::string& name, const std::vector<value_type>& results,
                      const std::vector<intrinsic_operand>& operands);
+
+    /// A memory fence among the threads of an AMD block, where a barrier orders no accesses by itself.
+    void fence(ordering order);
 
     /// The MLIR behind it, for the files that implement the language.
     struct state;

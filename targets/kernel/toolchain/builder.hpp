@@ -1,0 +1,73 @@
+#pragma once
+
+#include "targets/kernel/kernel.hpp"
+
+#include <string_view>
+
+namespace mlir {
+class Operation;
+}
+
+namespace ingot::kernel {
+
+/// LLVM's numbers, which NVPTX and AMDGPU have in common.
+inline constexpr unsigned global_address_space = 1;
+inline constexpr unsigned shared_address_space = 3;
+
+inline value_type type_of(const value& x) { return {x.type(), x.lanes()}; }
+
+/// Appends MLIR operations to a function. Its callers check types; it checks only that operands are visible.
+///
+/// Floats narrower than float32 are held as integers, so that no backend converts them when it only has to move them.
+class builder {
+public:
+    builder(function& owner, const machine& target, const std::string& name);
+    builder(const builder&) = delete;
+    builder& operator=(const builder&) = delete;
+    ~builder();
+
+    buffer buffer_parameter(element_type type, bool written);
+    value integer_parameter();
+    buffer shared(element_type type, std::int64_t byte_offset);
+    buffer local(element_type type, std::int64_t bytes);
+
+    /// `bits` has one entry for each lane, or one for all.
+    value constant(value_type type, const std::vector<std::int64_t>& bits);
+    value poison(value_type type);
+
+    /// An operation that has no attributes, such as `arith.addf`.
+    value operation(std::string_view name, value_type result, std::initializer_list<value> operands);
+    /// The predicate is spelled as in `arith.cmpf` or `arith.cmpi`.
+    value compare(std::string_view predicate, const value& a, const value& b);
+    /// Between float32 and half or bf16.
+    value convert_narrow(const value& x, element_type type);
+    /// `a` and `b` are vectors of one type; a pick of -1 is any value.
+    value shuffle(const value& a, const value& b, const std::vector<int>& picks);
+    values intrinsic(const std::string& name, const std::vector<value_type>& results,
+                     const std::vector<intrinsic_operand>& operands);
+
+    buffer offset(const buffer& base, const value& elements);
+    /// A mask is undefined, or a vector.
+    value load(const buffer& from, int lanes, int alignment, const value& mask);
+    void store(const buffer& to, const value& x, int alignment, const value& mask);
+    value gather(const buffer& from, const value& offsets, const value& mask);
+    void scatter(const buffer& to, const value& offsets, const value& x, const value& mask);
+    void fence(ordering order);
+
+    values loop(const value& begin, const value& end, const value& step, const values& carried,
+                const std::function<values(const value&, const values&)>& body);
+    values loop_while(const values& carried, const std::function<value(const values&)>& condition,
+                      const std::function<values(const values&)>& body);
+    values branch(const value& condition, const std::function<values()>& if_true,
+                  const std::function<values()>& if_false);
+    bool is_visible(const value& x) const;
+
+    /// Ends the function, and gives the module that holds it.
+    mlir::Operation* finish();
+
+private:
+    struct impl;
+    std::unique_ptr<impl> impl_;
+};
+
+} // namespace ingot::kernel

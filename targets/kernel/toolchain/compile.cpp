@@ -1,0 +1,229 @@
+#include "targets/kernel/compile.hpp"
+
+#include "targets/kernel/state.hpp"
+#include "targets/kernel/toolchain/link.hpp"
+#include "targets/kernel/toolchain/translate.hpp"
+
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/CommandLine.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/TargetParser/Host.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+
+#include <mutex>
+
+namespace ingot::kernel {
+namespace {
+
+/// Generators unroll and vectorise for themselves, and the GPU backends bring their own passes over addresses. Nothing
+/// here turns a loop into a call to `memset` or `memcpy`.
+constexpr const char* pipeline = "function(sroa<modify-cfg>,early-cse<memssa>,instcombine<no-verify-fixpoint>,"
+                                 "simplifycfg,reassociate,loop-mssa(loop-rotate,licm),gvn,"
+                                 "instcombine<no-verify-fixpoint>,adce,simplifycfg)";
+
+void initialize_llvm() {
+    llvm::InitializeAllTargetInfos();
+    llvm::InitializeAllTargets();
+    llvm::InitializeAllTargetMCs();
+    llvm::InitializeAllAsmPrinters();
+    // Addresses in shared memory have 32 bits. It has to be the initial value, to which lld resets every option.
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-static-cast-downcast)
+    static_cast<llvm::cl::opt<bool>*>(llvm::cl::getRegisteredOptions()["nvptx-short-ptr"])->setInitialValue(true);
+    llvm::install_fatal_error_handler([](void*, const char* reason, bool) { fail("LLVM reports: ", reason); });
+}
+
+llvm::Triple triple_of(architecture arch) {
+    if (arch == architecture::host)
+        return llvm::Triple(llvm::sys::getProcessTriple());
+    return llvm::Triple(arch == architecture::nvptx ? "nvptx64-nvidia-cuda" : "amdgcn-amd-amdhsa");
+}
+
+/// The host's calling convention, as a function that calls `body`. The body stays a function of its own, because its
+/// parameters say which buffers cannot overlap. `passed` of them come in registers, and the rest from an array.
+void add_host_entry(llvm::Function& body, unsigned passed) {
+    const std::string name = body.getName().str();
+    body.setName(name + ".body");
+    body.setLinkage(llvm::Function::InternalLinkage);
+    body.addFnAttr("prefer-vector-width", "512");
+    body.addFnAttr("min-legal-vector-width", "512");
+
+    llvm::IRBuilder<> b(body.getContext());
+    auto* type = llvm::FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty(), b.getInt64Ty()}, false);
+    auto* entry = llvm::Function::Create(type, llvm::Function::ExternalLinkage, name, body.getParent());
+    entry->setDoesNotThrow();
+    b.SetInsertPoint(llvm::BasicBlock::Create(body.getContext(), "", entry));
+    std::vector<llvm::Value*> arguments;
+    for (const llvm::Argument& parameter : body.args()) {
+        const unsigned i = parameter.getArgNo();
+        if (i < passed)
+            arguments.push_back(entry->getArg(i + 1));
+        else
+            arguments.push_back(
+                b.CreateLoad(parameter.getType(), b.CreateConstGEP1_64(b.getInt64Ty(), entry->getArg(0), i - passed)));
+    }
+    b.CreateCall(&body, arguments);
+    b.CreateRetVoid();
+}
+
+void mark_amdgpu_kernel(llvm::Function& kernel, int threads) {
+    kernel.setCallingConv(llvm::CallingConv::AMDGPU_KERNEL);
+    kernel.addFnAttr("amdgpu-flat-work-group-size", to_text(threads, ",", threads));
+    kernel.addFnAttr("uniform-work-group-size", "true");
+    // Without these a kernel asks the runtime for hidden arguments and registers that the language cannot reach.
+    for (const char* unused :
+         {"implicitarg-ptr", "dispatch-ptr", "dispatch-id", "queue-ptr", "hostcall-ptr", "heap-ptr",
+          "multigrid-sync-arg", "default-queue", "completion-action", "lds-kernel-id", "flat-scratch-init",
+          "workitem-id-y", "workitem-id-z", "workgroup-id-y", "workgroup-id-z"})
+        kernel.addFnAttr(to_text("amdgpu-no-", unused));
+    // Version 6, LLVM's default, needs ROCm 6.3.
+    kernel.getParent()->addModuleFlag(llvm::Module::Error, "amdhsa_code_object_version", 500);
+}
+
+/// Tells the optimiser what the intrinsics' own declarations leave out.
+void describe_intrinsics(llvm::Function& kernel, int threads) {
+    for (llvm::Instruction& instruction : llvm::instructions(kernel)) {
+        auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
+        if (call == nullptr)
+            continue;
+        const llvm::StringRef name = call->getCalledFunction()->getName();
+        if (name.ends_with(".tid.x") || name.ends_with(".workitem.id.x"))
+            call->addRangeRetAttr({llvm::APInt(32, 0), llvm::APInt(32, threads)});
+        else if (name.ends_with(".ctaid.x") || name.ends_with(".workgroup.id.x"))
+            call->addRangeRetAttr({llvm::APInt(32, 0), llvm::APInt::getSignedMaxValue(32)});
+        else if (name.contains(".mma.") || name.contains(".ldmatrix."))
+            call->setConvergent();
+    }
+}
+
+void make_entry_point(llvm::Function& kernel, const function& f) {
+    describe_intrinsics(kernel, f.threads());
+    kernel.setDoesNotThrow();
+    kernel.addFnAttr("no-builtins");
+    switch (f.target().arch) {
+    case architecture::host:
+        add_host_entry(kernel, 2);
+        break;
+    case architecture::nvptx:
+        kernel.setCallingConv(llvm::CallingConv::PTX_Kernel);
+        kernel.addFnAttr("nvvm.reqntid", to_text(f.threads()));
+        break;
+    case architecture::amdgpu:
+        mark_amdgpu_kernel(kernel, f.threads());
+        break;
+    }
+}
+
+/// LLVM's optimiser and code generator for one machine.
+class backend {
+public:
+    explicit backend(const machine& target) {
+        static std::once_flag once;
+        std::call_once(once, initialize_llvm);
+        const llvm::Triple triple = triple_of(target.arch);
+        std::string complaint;
+        const llvm::Target* found = llvm::TargetRegistry::lookupTarget(triple, complaint);
+        if (found == nullptr)
+            fail("LLVM reports: ", complaint);
+        machine_.reset(found->createTargetMachine(triple, target.processor, target.features, {}, llvm::Reloc::PIC_));
+    }
+
+    void adopt(llvm::Module& module) const {
+        module.setTargetTriple(machine_->getTargetTriple());
+        module.setDataLayout(machine_->createDataLayout());
+    }
+
+    void optimize(llvm::Module& module) const {
+        std::string complaint;
+        llvm::raw_string_ostream out(complaint);
+        if (llvm::verifyModule(module, &out))
+            fail("LLVM reports: ", complaint);
+
+        llvm::LoopAnalysisManager loops;
+        llvm::FunctionAnalysisManager functions;
+        llvm::CGSCCAnalysisManager call_graphs;
+        llvm::ModuleAnalysisManager modules;
+        llvm::PassBuilder passes(machine_.get());
+        passes.registerModuleAnalyses(modules);
+        passes.registerCGSCCAnalyses(call_graphs);
+        passes.registerFunctionAnalyses(functions);
+        passes.registerLoopAnalyses(loops);
+        passes.crossRegisterProxies(loops, functions, call_graphs, modules);
+        llvm::ModulePassManager manager;
+        llvm::cantFail(passes.parsePassPipeline(manager, pipeline));
+        manager.run(module, modules);
+    }
+
+    std::string emit(llvm::Module& module, llvm::CodeGenFileType kind) const {
+        llvm::SmallString<0> bytes;
+        llvm::raw_svector_ostream out(bytes);
+        llvm::legacy::PassManager manager;
+        if (machine_->addPassesToEmitFile(manager, out, nullptr, kind))
+            fail("LLVM cannot write code for ", machine_->getTargetTriple().str());
+        manager.run(module);
+        return std::string(bytes);
+    }
+
+private:
+    std::unique_ptr<llvm::TargetMachine> machine_;
+};
+
+/// Without a handler, LLVM prints an error and ends the process.
+void record_error(const llvm::DiagnosticInfo* diagnostic, void* errors) {
+    if (diagnostic->getSeverity() != llvm::DS_Error)
+        return;
+    llvm::raw_string_ostream out(*static_cast<std::string*>(errors));
+    llvm::DiagnosticPrinterRawOStream printer(out);
+    diagnostic->print(printer);
+}
+
+compiled_kernel lower(function& f, bool keep_forms) {
+    compiled_kernel result;
+    mlir::Operation* source = f.get_state().ir.finish();
+    if (keep_forms)
+        result.mlir = mlir_text(source);
+
+    std::string errors;
+    llvm::LLVMContext context;
+    context.setDiagnosticHandlerCallBack(record_error, &errors);
+    const std::unique_ptr<llvm::Module> module = translate(source, context);
+    const backend target(f.target());
+    target.adopt(*module);
+    make_entry_point(*module->getFunction(f.name()), f);
+    target.optimize(*module);
+    if (keep_forms) {
+        llvm::raw_string_ostream(result.llvm) << *module;
+        result.assembly = target.emit(*llvm::CloneModule(*module), llvm::CodeGenFileType::AssemblyFile);
+    }
+
+    if (f.target().simulated)
+        fail("this build has no simulator");
+    const bool is_ptx = f.target().arch == architecture::nvptx;
+    result.code =
+        target.emit(*module, is_ptx ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile);
+    if (!errors.empty())
+        fail("LLVM reports: ", errors);
+    if (!is_ptx)
+        result.code = link_shared_object(result.code);
+    return result;
+}
+
+} // namespace
+
+compiled_kernel compile(function& f, bool keep_forms) {
+    try {
+        return lower(f, keep_forms);
+    } catch (const error& problem) {
+        fail("cannot compile kernel ", f.name(), " for ", f.target().processor, ": ", problem.what());
+    }
+}
+
+} // namespace ingot::kernel
