@@ -1,0 +1,77 @@
+#include "targets/hip/primitives.hpp"
+
+#include <ingot/error.hpp>
+
+namespace ingot::hip {
+namespace {
+
+using kernel::buffer;
+using kernel::function;
+using kernel::value;
+
+[[noreturn]] void lacks(const function& f, const char* what) {
+    fail("kernel ", f.name(), " uses ", what, ", which ", f.target().processor, " does not have");
+}
+
+class amdgpu_primitives final : public gpu::primitives {
+public:
+    explicit amdgpu_primitives(int wave_size) : wave_size_(wave_size) {}
+
+    value thread_index(function& f) const override {
+        return f.intrinsic("llvm.amdgcn.workitem.id.x", {{int32_type}}, {}).front();
+    }
+
+    value block_index(function& f) const override {
+        return f.intrinsic("llvm.amdgcn.workgroup.id.x", {{int32_type}}, {}).front();
+    }
+
+    void barrier(function& f) const override {
+        f.fence(kernel::ordering::release);
+        f.intrinsic("llvm.amdgcn.s.barrier", {}, {});
+        f.fence(kernel::ordering::acquire);
+    }
+
+    value shuffle_xor(const value& x, int mask) const override {
+        function& f = x.owner();
+        // The instruction names a lane by the address of its register's first byte.
+        const value source = ((thread_index(f) ^ mask) & (wave_size_ - 1)) * 4;
+        return f.intrinsic("llvm.amdgcn.ds.bpermute", {{int32_type}}, {source, x}).front();
+    }
+
+    void copy_async(const buffer& to, const buffer&, int, const value&) const override {
+        lacks(to.owner(), "asynchronous copies");
+    }
+    void commit_copies(function& f) const override { lacks(f, "asynchronous copies"); }
+    void wait_copies(function& f, int) const override { lacks(f, "asynchronous copies"); }
+    value load_matrices(const buffer& row, int, bool) const override { lacks(row.owner(), "matrix loads"); }
+
+    value multiply_accumulate(const gpu::matrix_instruction& instruction, const value& a, const value& b,
+                              const value& c) const override {
+        function& f = c.owner();
+        const bool is_half = instruction.operand == half_type;
+        const std::string type = is_half ? "f16" : "bf16";
+        const bool is_deep = instruction.k == 32;
+        // The intrinsics from before gfx950 take bf16 as integers.
+        const element_type passed = is_half || is_deep ? instruction.operand : int16_type;
+        std::vector<kernel::intrinsic_operand> operands = {bitcast(a, passed), bitcast(b, passed), c};
+
+        std::string name = "llvm.amdgcn.wmma.f32.16x16x16." + type;
+        if (wave_size_ == 64) {
+            name = "llvm.amdgcn.mfma.f32.16x16x" + (is_deep ? "32." + type : "16" + type + (is_half ? "" : ".1k"));
+            // No lanes or blocks are broadcast.
+            operands.insert(operands.end(), 3, f.integer(int32_type, 0));
+        }
+        return f.intrinsic(name, {{float_type, c.lanes()}}, operands).front();
+    }
+
+private:
+    int wave_size_;
+};
+
+} // namespace
+
+std::shared_ptr<const gpu::primitives> make_primitives(int wave_size) {
+    return std::make_shared<amdgpu_primitives>(wave_size);
+}
+
+} // namespace ingot::hip
