@@ -1,0 +1,149 @@
+#include "src/runtime/call_plan.hpp"
+
+#include "src/runtime/tensors.hpp"
+
+#include <ingot/error.hpp>
+
+#include <algorithm>
+#include <utility>
+
+namespace ingot::runtime {
+namespace {
+
+using space = buffer_ref::space;
+
+class planner {
+public:
+    planner(const loaded_program& loaded, symbol_values sizes, const std::uint32_t* fault)
+        : loaded_(loaded), program_(loaded.program()), fault_(fault) {
+        plan_.sizes = std::move(sizes);
+    }
+
+    call_plan plan() && {
+        for (const tensor_info& output : program_.outputs) {
+            plan_.outputs.push_back(output.type.substitute(plan_.sizes));
+            outputs_.push_back({address_table::output(program_, outputs_.size())});
+        }
+        const std::vector<planned_value> callers_outputs = outputs_;
+        if (program_.guard_memory)
+            place_between_guards();
+        else
+            place_in_slots();
+
+        for (const host_step& step : program_.steps)
+            std::visit([this](const auto& it) { add(it); }, step);
+        if (program_.guard_memory)
+            for (std::size_t i = 0; i < outputs_.size(); ++i)
+                plan_.steps.emplace_back(planned_copy{callers_outputs[i], outputs_[i], plan_.outputs[i].bytes()});
+        return std::move(plan_);
+    }
+
+private:
+    std::size_t count(const expr& e) const {
+        return static_cast<std::size_t>(std::max<std::int64_t>(e.evaluate(plan_.sizes), 0));
+    }
+
+    std::size_t reserve(std::size_t bytes) {
+        // Far more than any device has, and far enough from 2^64 that no sum of offsets wraps.
+        constexpr std::size_t limit = std::size_t{1} << 56U;
+        if (bytes > limit || plan_.scratch_bytes > limit)
+            fail("out of memory: inputs of these sizes need more than ", limit, " bytes of scratch memory");
+        return std::exchange(plan_.scratch_bytes, align_up(plan_.scratch_bytes + bytes));
+    }
+
+    void place_in_slots() {
+        std::map<std::size_t, std::size_t> slot_bytes;
+        for (const scratch_buffer& buffer : program_.scratch)
+            slot_bytes[buffer.slot] = std::max(slot_bytes[buffer.slot], count(buffer.bytes));
+        std::map<std::size_t, std::size_t> slot_offsets;
+        for (const auto& [slot, bytes] : slot_bytes)
+            slot_offsets[slot] = reserve(bytes);
+        for (const scratch_buffer& buffer : program_.scratch)
+            scratch_.push_back({address_table::scratch, slot_offsets[buffer.slot]});
+    }
+
+    void place_between_guards() {
+        const auto place = [&](buffer_ref buffer, std::size_t bytes) {
+            const std::size_t offset = reserve(bytes + (2 * guarded_buffer::guard_bytes)) + guarded_buffer::guard_bytes;
+            plan_.guarded.push_back({buffer, offset, bytes});
+            return planned_value{address_table::scratch, offset};
+        };
+        for (std::size_t i = 0; i < program_.scratch.size(); ++i)
+            scratch_.push_back(place({space::scratch, i}, count(program_.scratch[i].bytes)));
+        for (std::size_t i = 0; i < outputs_.size(); ++i)
+            outputs_[i] = place({space::output, i}, plan_.outputs[i].bytes());
+    }
+
+    planned_value value_of(const buffer_ref& buffer) const {
+        if (buffer.where == space::input)
+            return {address_table::input(buffer.index)};
+        if (buffer.where == space::weight)
+            return {address_table::zero, address_of(loaded_.weight(buffer.index))};
+        return (buffer.where == space::output ? outputs_ : scratch_).at(buffer.index);
+    }
+    planned_value value_of(const expr& e) const {
+        return {address_table::zero, static_cast<std::uint64_t>(e.evaluate(plan_.sizes))};
+    }
+    planned_value value_of(fault_word /*word*/) const { return {address_table::zero, address_of(fault_)}; }
+
+    void add(const launch_step& step) {
+        const auto variant = std::ranges::find_if(
+            step.variants, [&](const launch_variant& it) { return it.guard.evaluate(plan_.sizes) != 0; });
+        if (variant == step.variants.end())
+            fail("kernel ", step.info.name, " has no variant for inputs of these sizes");
+
+        planned_launch planned{.position = launches_++, .kernel = loaded_.kernel(variant->binary)};
+        std::ranges::transform(variant->grid, planned.grid.begin(),
+                               [&](const expr& blocks) { return blocks.evaluate(plan_.sizes); });
+        if (std::ranges::min(planned.grid) <= 0)
+            return;
+        for (const kernel_argument& argument : variant->arguments)
+            planned.arguments.push_back(std::visit([this](const auto& it) { return value_of(it); }, argument));
+
+        if (plan_.steps.empty() || !std::holds_alternative<stretch>(plan_.steps.back()))
+            plan_.steps.emplace_back(stretch{});
+        auto& current = std::get<stretch>(plan_.steps.back());
+        current.signature.insert(current.signature.end(), {planned.position, variant->binary});
+        current.launches.push_back(std::move(planned));
+    }
+
+    void add(const copy_step& step) {
+        if (const std::size_t bytes = count(step.bytes); bytes != 0)
+            plan_.steps.emplace_back(planned_copy{value_of(step.to), value_of(step.from), bytes});
+    }
+
+    /// The sizes passed every check when they were bound.
+    void add(const check_step& /*step*/) {}
+
+    const loaded_program& loaded_;
+    const host_program& program_;
+    const std::uint32_t* fault_;
+    call_plan plan_;
+    std::vector<planned_value> scratch_;
+    std::vector<planned_value> outputs_;
+    std::size_t launches_ = 0;
+};
+
+} // namespace
+
+bool planned_launch::resolve(const address_table& addresses, launch& work) const {
+    bool changed = work.kernel != kernel || work.grid != grid || work.arguments.size() != arguments.size();
+    work.kernel = kernel;
+    work.grid = grid;
+    work.arguments.resize(arguments.size());
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+        const std::uint64_t value = arguments[i].in(addresses);
+        changed |= std::exchange(work.arguments[i], value) != value;
+    }
+    return changed;
+}
+
+void planned_copy::queue(device& where, const address_table& addresses, void* stream) const {
+    where.copy(pointer_to(to.in(addresses)), pointer_to(from.in(addresses)), bytes, stream);
+}
+
+call_plan plan_call(const loaded_program& loaded, symbol_values sizes, const std::uint32_t* fault) {
+    return planner(loaded, std::move(sizes), fault).plan();
+}
+
+} // namespace ingot::runtime

@@ -1,0 +1,168 @@
+#include "src/runtime/gpu/gpu_device.hpp"
+
+#include <ingot/device.hpp>
+#include <ingot/error.hpp>
+
+#include <bit>
+#include <charconv>
+#include <mutex>
+
+namespace ingot::runtime {
+namespace {
+
+// The values of the enumerators in cuda.h whose names end like these.
+constexpr int compute_capability_major = 75;
+constexpr int compute_capability_minor = 76;
+constexpr int max_shared_memory_per_block_optin = 97;
+constexpr int max_dynamic_shared_size_bytes = 8;
+constexpr int jit_error_log_buffer = 5;
+constexpr int jit_error_log_buffer_size_bytes = 6;
+constexpr int jit_input_ptx = 1;
+
+/// CUDA_KERNEL_NODE_PARAMS_v2.
+struct kernel_node {
+    handle function;
+    std::array<unsigned, 3> grid;
+    std::array<unsigned, 3> block;
+    unsigned shared_bytes;
+    void** parameters;
+    void** extra = nullptr;
+    handle library_kernel = nullptr;
+    handle context = nullptr;
+
+    explicit kernel_node(const driver_launch& work)
+        : function(work.function), grid(work.grid), block{work.threads, 1, 1}, shared_bytes(work.shared_bytes),
+          parameters(work.parameters) {}
+};
+static_assert(sizeof(kernel_node) == 72);
+
+std::string describe(const shared_object& driver, int status) {
+    const char* text = nullptr;
+    driver.get<int (*)(int, const char**)>("cuGetErrorString")(status, &text);
+    return text != nullptr ? text : "unknown error";
+}
+
+driver_library open_driver() {
+    const std::array<std::string, 1> names = {"libcuda.so.1"};
+    driver_library library{device_kind::cuda, shared_object::first_of(names), describe};
+    if (library.object.find("cuGraphAddKernelNode_v2") == nullptr)
+        fail("the NVIDIA driver is too old; install one for CUDA 12 or later");
+    driver_call<unsigned>(library, "cuInit")(0);
+    return library;
+}
+
+class cuda_device final : public gpu_device {
+public:
+    explicit cuda_device(int index)
+        : gpu_device(open_driver(), index),
+          capability_((attribute(compute_capability_major) * 10) + attribute(compute_capability_minor)) {}
+
+    std::string chip() const override { return to_text("sm_", capability_, capability_ == 90 ? "a" : ""); }
+
+private:
+    int attribute(int which) const {
+        int value = 0;
+        get_attribute_(&value, which, ordinal());
+        return value;
+    }
+
+    std::uintptr_t enter() override {
+        // A context takes long to make and holds much memory, so merely asking for the chip makes none.
+        std::call_once(retained_, [&] { retained_status_ = retain_primary_context_.attempt(&context_, ordinal()); });
+        if (retained_status_ != 0)
+            driver_failed(library(), "opening the GPU's primary context", retained_status_);
+
+        handle previous = nullptr;
+        get_context_(&previous);
+        if (previous != context_)
+            set_context_(context_);
+        return std::bit_cast<std::uintptr_t>(previous);
+    }
+
+    void leave(std::uintptr_t previous) noexcept override {
+        if (std::bit_cast<handle>(previous) != context_)
+            set_context_.attempt(std::bit_cast<handle>(previous));
+    }
+
+    /// PTX runs on every later chip, unless it is for the features of one (`sm_90a`).
+    bool runs_code_for(const std::string& compiled_chip) const override {
+        constexpr std::string_view prefix = "sm_";
+        int needed = 0;
+        if (!compiled_chip.starts_with(prefix))
+            return false;
+        std::from_chars(compiled_chip.data() + prefix.size(), compiled_chip.data() + compiled_chip.size(), needed);
+        return compiled_chip.ends_with('a') ? capability_ == needed : capability_ >= needed;
+    }
+
+    /// Goes through the linker, which compiles PTX on many threads at once; loading PTX as a module takes a lock.
+    std::string assemble(const kernel_binary& binary) override {
+        std::array<char, 4096> log = {};
+        std::array<int, 2> options = {jit_error_log_buffer, jit_error_log_buffer_size_bytes};
+        std::array<void*, 2> values = {log.data(), std::bit_cast<void*>(log.size() - 1)};
+        handle state = nullptr;
+        create_link_(options.size(), options.data(), values.data(), &state);
+        const std::shared_ptr<void> link(state, [&](handle done) { destroy_link_.attempt(done); });
+
+        void* image = nullptr;
+        std::size_t bytes = 0;
+        int status = add_to_link_.attempt(state, jit_input_ptx, binary.code.c_str(), binary.code.size() + 1,
+                                          binary.entry.c_str(), 0, nullptr, nullptr);
+        if (status == 0)
+            status = complete_link_.attempt(state, &image, &bytes);
+        if (status != 0)
+            fail("the NVIDIA driver cannot compile kernel ", binary.entry, ": ", describe(library().object, status),
+                 "; ", log.data());
+        return {static_cast<const char*>(image), bytes};
+    }
+
+    void configure(handle function, const kernel_binary& binary) override {
+        const auto needed = static_cast<int>(binary.shared_bytes);
+        if (const int most = attribute(max_shared_memory_per_block_optin); needed > most)
+            fail("kernel ", binary.entry, " needs ", needed, " bytes of shared memory, and ", id(), " has ", most,
+                 "; compile for cuda:", chip());
+        if (needed != 0)
+            set_function_attribute_(function, max_dynamic_shared_size_bytes, needed);
+    }
+
+    std::array<std::int64_t, 3> largest_grid(unsigned /*threads*/) const override {
+        return {std::numeric_limits<std::int32_t>::max(), 65535, 65535};
+    }
+
+    void copy_async(void* to, const void* from, std::size_t bytes, handle stream) override {
+        copy_(to, from, bytes, stream);
+    }
+
+    node_description describe_node(const driver_launch& work) const override {
+        return as_description(kernel_node(work));
+    }
+
+    driver_call<int*, int, int> get_attribute_{library(), "cuDeviceGetAttribute"};
+    driver_call<handle*, int> retain_primary_context_{library(), "cuDevicePrimaryCtxRetain"};
+    driver_call<handle*> get_context_{library(), "cuCtxGetCurrent"};
+    driver_call<handle> set_context_{library(), "cuCtxSetCurrent"};
+    driver_call<unsigned, int*, void**, handle*> create_link_{library(), "cuLinkCreate_v2"};
+    driver_call<handle, int, const void*, std::size_t, const char*, unsigned, int*, void**> add_to_link_{
+        library(), "cuLinkAddData_v2"};
+    driver_call<handle, void**, std::size_t*> complete_link_{library(), "cuLinkComplete"};
+    driver_call<handle> destroy_link_{library(), "cuLinkDestroy"};
+    driver_call<handle, int, int> set_function_attribute_{library(), "cuFuncSetAttribute"};
+    driver_call<void*, const void*, std::size_t, handle> copy_{library(), "cuMemcpyAsync"};
+
+    /// 90 for compute capability 9.0.
+    int capability_;
+    std::once_flag retained_;
+    int retained_status_ = 0;
+    handle context_ = nullptr;
+};
+
+} // namespace
+
+std::unique_ptr<device> open_cuda_device(int index) {
+    try {
+        return std::make_unique<cuda_device>(index);
+    } catch (const error& reason) {
+        fail("no usable NVIDIA GPU: ", reason.what());
+    }
+}
+
+} // namespace ingot::runtime

@@ -1,0 +1,89 @@
+#include "src/runtime/executable_impl.hpp"
+
+#include <mutex>
+
+namespace ingot {
+namespace {
+
+std::vector<shape> shapes_at(const std::vector<tensor_info>& tensors, const symbol_values& sizes) {
+    std::vector<shape> shapes;
+    shapes.reserve(tensors.size());
+    for (const tensor_info& tensor : tensors)
+        shapes.push_back(tensor.type.substitute(sizes));
+    return shapes;
+}
+
+} // namespace
+
+session::session(std::unique_ptr<session_impl> impl) : impl_(std::move(impl)) {}
+session::session(session&& other) noexcept = default;
+session& session::operator=(session&& other) noexcept = default;
+session::~session() = default;
+
+device_id session::device() const { return impl_->device(); }
+std::vector<argument> session::run(const parameter_map& inputs) { return impl_->run(inputs); }
+void session::synchronize() { impl_->synchronize(); }
+argument session::allocate(const shape& s) { return impl_->allocate(s); }
+argument session::to_device(const argument& host) { return impl_->to_device(host); }
+argument session::to_host(const argument& on_device) { return impl_->to_host(on_device); }
+
+void session::run_async(const parameter_map& inputs, const std::vector<argument>& outputs, void* stream) {
+    impl_->run_async(inputs, outputs, stream);
+}
+
+std::vector<kernel_timing> session::profile(const parameter_map& inputs, std::size_t iterations) {
+    return impl_->profile(inputs, iterations);
+}
+
+/// The sessions that `eval` has made and no thread is using.
+struct executable::idle_sessions {
+    std::mutex mutex;
+    std::vector<session> sessions;
+
+    session take(const executable& owner) {
+        if (const std::scoped_lock lock(mutex); !sessions.empty()) {
+            session taken = std::move(sessions.back());
+            sessions.pop_back();
+            return taken;
+        }
+        return owner.create_session();
+    }
+
+    void give_back(session used) {
+        const std::scoped_lock lock(mutex);
+        sessions.push_back(std::move(used));
+    }
+};
+
+executable::executable(std::shared_ptr<const executable_impl> impl)
+    : impl_(std::move(impl)), idle_(std::make_shared<idle_sessions>()) {}
+
+const std::string& executable::target_name() const { return impl_->target_name; }
+const std::vector<tensor_info>& executable::inputs() const { return impl_->inputs; }
+const std::vector<tensor_info>& executable::outputs() const { return impl_->outputs; }
+const std::vector<kernel_info>& executable::kernels() const { return impl_->kernels; }
+const std::map<std::string, std::string>& executable::metadata() const { return impl_->metadata; }
+
+std::vector<shape> executable::output_shapes(const parameter_map& inputs) const {
+    return shapes_at(impl_->outputs, impl_->bind_sizes(inputs));
+}
+
+std::vector<shape> executable::output_shapes(const std::map<std::string, shape>& inputs) const {
+    return shapes_at(impl_->outputs, impl_->bind_sizes(inputs));
+}
+
+// Every symbol is a dimension of an input, so all sizes are known before the first launch.
+bool executable::synchronizes() const { return false; }
+
+std::vector<argument> executable::eval(const parameter_map& inputs) const {
+    session borrowed = idle_->take(*this);
+    std::vector<argument> results = borrowed.run(inputs);
+    idle_->give_back(std::move(borrowed));
+    return results;
+}
+
+session executable::create_session(const session_options& options) const {
+    return session(impl_->create_session(options));
+}
+
+} // namespace ingot

@@ -1,0 +1,43 @@
+#include "src/runtime/loaded_program.hpp"
+
+#include "src/runtime/cpu/parallel.hpp"
+#include "src/runtime/tensors.hpp"
+
+namespace ingot::runtime {
+
+loaded_program::loaded_program(const host_program& program, device& where) : program_(&program), device_(&where) {
+    load_kernels();
+    place_weights();
+}
+
+void loaded_program::load_kernels() {
+    kernels_.resize(program_->binaries.size());
+    parallel_ranges(std::ssize(kernels_), [&](std::int64_t begin, std::int64_t end) {
+        for (auto i = static_cast<std::size_t>(begin); i < static_cast<std::size_t>(end); ++i)
+            kernels_[i] = device_->load(*program_, program_->binaries[i]);
+    });
+}
+
+void loaded_program::place_weights() {
+    const auto is_usable = [&](const literal& weight) {
+        return lies_on(weight.get_argument(), device_->id()) && address_of(weight.data()) % buffer_alignment == 0;
+    };
+
+    std::size_t bytes = 0;
+    for (const literal& weight : program_->weights)
+        bytes += is_usable(weight) ? 0 : align_up(weight.get_shape().bytes());
+    if (bytes != 0)
+        copied_weights_ = device_->allocate(bytes);
+
+    char* next = copied_weights_.get();
+    for (const literal& weight : program_->weights) {
+        weights_.push_back(is_usable(weight) ? weight.data() : next);
+        if (!is_usable(weight)) {
+            device_->copy(next, weight.data(), weight.get_shape().bytes(), nullptr);
+            next += align_up(weight.get_shape().bytes());
+        }
+    }
+    device_->wait(nullptr);
+}
+
+} // namespace ingot::runtime

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "src/runtime/device.hpp"
+
+namespace ingot::runtime {
+
+/// A program's kernels and weights on one device. All its sessions there share them.
+class loaded_program {
+public:
+    /// `program` must outlive it.
+    loaded_program(const host_program& program, device& where);
+
+    const host_program& program() const { return *program_; }
+    device& get_device() const { return *device_; }
+    const loaded_kernel* kernel(std::size_t binary) const { return kernels_.at(binary).get(); }
+    const char* weight(std::size_t index) const { return weights_.at(index); }
+
+private:
+    void load_kernels();
+    void place_weights();
+
+    const host_program* program_;
+    device* device_;
+    std::vector<std::unique_ptr<loaded_kernel>> kernels_;
+    /// Holds every weight that kernels cannot read where the program has it.
+    std::shared_ptr<char> copied_weights_;
+    std::vector<const char*> weights_;
+};
+
+} // namespace ingot::runtime

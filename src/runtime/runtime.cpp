@@ -1,0 +1,44 @@
+#include "src/runtime/runtime.hpp"
+
+#include "src/runtime/device_session.hpp"
+
+#include <mutex>
+
+namespace ingot::runtime {
+namespace {
+
+class host_executable final : public executable_impl {
+public:
+    explicit host_executable(host_program program) : program_(std::move(program)) {
+        target_name = program_.chip.empty() ? program_.family : program_.family + ":" + program_.chip;
+        inputs = program_.inputs;
+        outputs = program_.outputs;
+        metadata = program_.metadata;
+        for (const host_step& step : program_.steps) {
+            if (const auto* kernel = std::get_if<launch_step>(&step))
+                kernels.push_back(kernel->info);
+            else if (const auto* check = std::get_if<check_step>(&step))
+                checks.emplace_back(check->condition, check->message);
+        }
+    }
+
+    std::unique_ptr<session_impl> create_session(const session_options& options) const override {
+        device& where = get_device(program_.family, options.device);
+        const std::scoped_lock lock(mutex_);
+        const loaded_program& loaded = loaded_.try_emplace(options.device, program_, where).first->second;
+        return make_device_session(shared_from_this(), loaded);
+    }
+
+private:
+    host_program program_;
+    mutable std::mutex mutex_;
+    mutable std::map<int, loaded_program> loaded_;
+};
+
+} // namespace
+
+executable make_executable(host_program program) {
+    return executable(std::make_shared<host_executable>(std::move(program)));
+}
+
+} // namespace ingot::runtime

@@ -1,0 +1,66 @@
+#include "src/runtime/shared_object.hpp"
+
+#include <ingot/error.hpp>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+
+namespace ingot::runtime {
+namespace {
+
+/// The loader takes a path that it knows for the library that it already has, and descriptors are used again once
+/// closed. So each path is spelled differently, with the bits of a counter as `./` and `/`.
+std::string unique_path(int descriptor) {
+    static std::atomic<std::uint64_t> loaded = 0;
+    std::string path = "/proc/self/fd/";
+    for (std::uint64_t bits = ++loaded; bits != 0; bits >>= 1U)
+        path += (bits & 1U) != 0 ? "./" : "/";
+    return path + std::to_string(descriptor);
+}
+
+std::string loader_error() {
+    const char* reason = dlerror();
+    return reason != nullptr ? reason : "no reason given";
+}
+
+} // namespace
+
+shared_object shared_object::from_bytes(std::string_view image) {
+    const int descriptor = memfd_create("ingot-kernel", MFD_CLOEXEC);
+    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(descriptor < 0 ? nullptr : fdopen(descriptor, "w"),
+                                                               std::fclose);
+    if (!file || std::fwrite(image.data(), 1, image.size(), file.get()) != image.size() || std::fflush(file.get()) != 0)
+        fail("cannot hold a kernel's code in a memory file: ", std::generic_category().message(errno));
+
+    void* handle = dlopen(unique_path(descriptor).c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handle == nullptr)
+        fail("cannot load a kernel's code: ", loader_error());
+    return {std::shared_ptr<void>(handle, dlclose), "a kernel's code"};
+}
+
+shared_object shared_object::first_of(std::span<const std::string> names) {
+    std::string first_reason;
+    for (const std::string& name : names) {
+        if (void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE))
+            return {std::shared_ptr<void>(handle, dlclose), name};
+        if (first_reason.empty())
+            first_reason = loader_error();
+    }
+    fail(first_reason);
+}
+
+void* shared_object::find(const std::string& symbol) const { return dlsym(handle_.get(), symbol.c_str()); }
+
+void* shared_object::require(const std::string& symbol) const {
+    void* address = find(symbol);
+    if (address == nullptr)
+        fail(name_, " has no function ", symbol);
+    return address;
+}
+
+} // namespace ingot::runtime

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "src/runtime/call_plan.hpp"
+#include "src/runtime/tensors.hpp"
+
+namespace ingot::runtime {
+
+/// Binds one call's tensors to the addresses that its kernels get. A tensor that kernels cannot use where it lies (on
+/// the host, strided or misaligned) gets a place behind the call's scratch buffers, and is copied to or from there.
+class staging {
+public:
+    explicit staging(const loaded_program& loaded);
+
+    /// Checks the tensors, and gives the bytes that the call needs, its scratch buffers included. Queues nothing.
+    /// The inputs are in the program's order and have the plan's sizes; the tensors must stay until `copy_out`.
+    std::size_t lay_out(const call_plan& plan, std::span<const argument* const> inputs,
+                        std::span<const argument> outputs, bool capturing);
+    /// Gives the addresses of the call.
+    const address_table& copy_in(char* memory, void* stream);
+    void copy_out(void* stream);
+
+    const address_table& addresses() const { return addresses_; }
+
+private:
+    struct bound_tensor {
+        const tensor_info* info = nullptr;
+        bool is_output = false;
+        /// In the address table.
+        std::size_t entry = 0;
+
+        const argument* given = nullptr;
+        address_range extent;
+        /// Where in the call's memory its stand-in is, if it has one.
+        std::optional<std::size_t> offset;
+
+        std::string name() const;
+    };
+
+    void check_place(const bound_tensor& tensor, bool capturing) const;
+    void check_overlap(const bound_tensor& output) const;
+    void stage_input(const bound_tensor& input, char* to, void* stream);
+
+    const loaded_program& loaded_;
+    /// The inputs, then the outputs.
+    std::vector<bound_tensor> tensors_;
+    address_table addresses_;
+    launch strided_copy_;
+};
+
+} // namespace ingot::runtime
