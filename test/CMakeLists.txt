@@ -11,3 +11,5 @@ foreach(folder base ir ops passes runtime kernel targets compile verification)
     target_link_libraries(test_${folder} PRIVATE ingot_test_main ingot)
   endif()
 endforeach()
+
+add_subdirectory(runtime/devices)

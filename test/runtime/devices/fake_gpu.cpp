@@ -1,0 +1,241 @@
+#include "fake_gpu.hpp"
+
+#include "kernels.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include <sys/mman.h>
+
+namespace fake_gpu {
+namespace {
+
+constexpr int out_of_memory = 2;
+constexpr int relaxed_mode = 2;
+constexpr std::size_t capacity = std::size_t{1} << 30U;
+
+struct function_entry {
+    test_kernel* body;
+    /// `p` for an address and `n` for a number.
+    std::string parameters;
+};
+
+struct block {
+    std::size_t bytes;
+    bool mapped;
+};
+
+struct event_state {
+    bool recorded = false;
+    void* queue = nullptr;
+    int kernels_run = 0;
+};
+
+using graph_nodes = std::vector<launch_record>;
+
+std::map<std::string, function_entry> functions = {{"add", {add, "pppn"}},
+                                                   {"subtract", {subtract, "pppn"}},
+                                                   {"poke", {poke, "pn"}},
+                                                   {"look_up", {look_up, "pnppp"}},
+                                                   {"strided_copy", {strided_copy, "pp" + std::string(18, 'n')}}};
+std::mutex mutex;
+std::map<char*, block> blocks;
+int kernels_run = 0;
+thread_local int capture_mode = 0;
+
+/// Opens device memory for as long as it lives.
+struct device_access {
+    std::scoped_lock<std::mutex> lock{mutex};
+
+    device_access() { protect(PROT_READ | PROT_WRITE); }
+    ~device_access() { protect(PROT_NONE); }
+
+    static void protect(int access) {
+        for (const auto& [start, it] : blocks)
+            if (!it.mapped)
+                mprotect(start, it.bytes, access);
+    }
+};
+
+bool is_device_address(std::uint64_t address) {
+    const auto* pointer = reinterpret_cast<const char*>(address);
+    return std::ranges::any_of(
+        blocks, [&](const auto& it) { return pointer >= it.first && pointer <= it.first + it.second.bytes; });
+}
+
+bool is_capturing(void* queue) { return queue != nullptr && static_cast<stream*>(queue)->capture != 0; }
+
+bool read_call(const launch_call& call, launch_record& record) {
+    record = {call.function, call.blocks, {}};
+    for (std::size_t i = 0; i < static_cast<function_entry*>(call.function)->parameters.size(); ++i)
+        record.arguments.push_back(*static_cast<std::uint64_t*>(call.parameters[i]));
+    return current_device() >= 0 && call.blocks > 0 && call.threads == block_size && call.shared_bytes == 128;
+}
+
+int run(const graph_nodes& launches) {
+    const device_access access;
+    for (const launch_record& record : launches) {
+        const auto& function = *static_cast<function_entry*>(record.function);
+        for (std::size_t i = 0; i < record.arguments.size(); ++i)
+            if (function.parameters[i] == 'p' && !is_device_address(record.arguments[i]))
+                return invalid_value;
+        function.body(record.arguments.data(), 0, record.blocks);
+        ++kernels_run;
+    }
+    return 0;
+}
+
+} // namespace
+
+counters& counts() {
+    static counters instance;
+    return instance;
+}
+
+int& current_device() {
+    thread_local int device = -1;
+    return device;
+}
+
+int exchange_capture_mode(int* mode) {
+    std::swap(*mode, capture_mode);
+    return 0;
+}
+
+int stream::replay_captured() {
+    capture = 0;
+    return run(captured);
+}
+
+// Any thread might be capturing, so an allocation in another mode than the relaxed one is always refused.
+int allocate(void** memory, std::size_t bytes, bool mapped) {
+    if (bytes == 0 || current_device() < 0 || capture_mode != relaxed_mode)
+        return invalid_value;
+    if (bytes > capacity)
+        return out_of_memory;
+    const device_access access;
+    *memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    blocks[static_cast<char*>(*memory)] = {bytes, mapped};
+    ++counts().allocations;
+    ++counts().live_allocations;
+    return 0;
+}
+
+int release(void* memory) {
+    const device_access access;
+    munmap(memory, blocks.extract(static_cast<char*>(memory)).mapped().bytes);
+    --counts().live_allocations;
+    return 0;
+}
+
+int copy(void* to, const void* from, std::size_t bytes) {
+    const device_access access;
+    std::memcpy(to, from, bytes);
+    return 0;
+}
+
+int fill(void* to, unsigned char byte, std::size_t bytes) {
+    const device_access access;
+    std::memset(to, byte, bytes);
+    return 0;
+}
+
+int load_module(void** loaded, const void* image) {
+    const std::scoped_lock lock(mutex);
+    const auto found = functions.find(static_cast<const char*>(image));
+    if (found == functions.end() || current_device() < 0)
+        return invalid_value;
+    *loaded = &found->second;
+    ++counts().modules;
+    return 0;
+}
+
+int get_function(void** function, void* loaded, const std::string& name) {
+    *function = loaded;
+    return loaded == &functions.at(name) ? 0 : invalid_value;
+}
+
+int launch(const launch_call& call, void* queue) {
+    launch_record record;
+    if (!read_call(call, record))
+        return invalid_value;
+    ++counts().direct_launches;
+    if (!is_capturing(queue))
+        return run({record});
+    static_cast<stream*>(queue)->captured.push_back(record);
+    return 0;
+}
+
+int create_graph(void** graph) {
+    *graph = new graph_nodes;
+    return 0;
+}
+
+// A node's handle is its position, counted from 1. Each must depend on the one before it.
+int add_node(void** node, void* graph, const void* const* dependencies, std::size_t count, const launch_call& call) {
+    auto& nodes = *static_cast<graph_nodes*>(graph);
+    const std::size_t previous = count == 1 ? reinterpret_cast<std::size_t>(dependencies[0]) : 0;
+    if (previous != nodes.size() || !read_call(call, nodes.emplace_back()))
+        return invalid_value;
+    *node = reinterpret_cast<void*>(nodes.size());
+    return 0;
+}
+
+int instantiate(void** instance, void* graph) {
+    ++counts().instantiations;
+    *instance = new graph_nodes(*static_cast<graph_nodes*>(graph));
+    return 0;
+}
+
+int update_node(void* instance, void* node, const launch_call& call) {
+    ++counts().updates;
+    launch_record& record = static_cast<graph_nodes*>(instance)->at(reinterpret_cast<std::size_t>(node) - 1);
+    return record.function == call.function && read_call(call, record) ? 0 : invalid_value;
+}
+
+int replay(void* instance, void* queue) {
+    ++counts().replays;
+    return is_capturing(queue) ? invalid_value : run(*static_cast<graph_nodes*>(instance));
+}
+
+int destroy_graph(void* graph_or_instance) {
+    delete static_cast<graph_nodes*>(graph_or_instance);
+    return 0;
+}
+
+int get_capture(void* queue, int* state, unsigned long long* id) {
+    *state = is_capturing(queue) ? 1 : 0;
+    *id = is_capturing(queue) ? static_cast<stream*>(queue)->capture : 0;
+    return 0;
+}
+
+int create_event(void** event) {
+    *event = new event_state;
+    return 0;
+}
+
+int destroy_event(void* event) {
+    delete static_cast<event_state*>(event);
+    return 0;
+}
+
+int record_event(void* event, void* queue) {
+    *static_cast<event_state*>(event) = {true, queue, kernels_run};
+    return is_capturing(queue) ? invalid_value : 0;
+}
+
+int hold_stream(void* queue, void* event) {
+    const auto& state = *static_cast<event_state*>(event);
+    counts().waits_across_streams += state.recorded && state.queue != queue ? 1 : 0;
+    return is_capturing(queue) ? invalid_value : 0;
+}
+
+int elapsed(float* milliseconds, void* start, void* stop) {
+    *milliseconds =
+        1e-3F * (static_cast<event_state*>(stop)->kernels_run - static_cast<event_state*>(start)->kernels_run);
+    return 0;
+}
+
+} // namespace fake_gpu

@@ -1,0 +1,149 @@
+#include "fake_gpu.hpp"
+#include "programs.hpp"
+
+#include <doctest/doctest.h>
+
+namespace ingot::runtime::test {
+namespace {
+
+using fake_gpu::counts;
+
+/// A session of `chain_program`, and tensors on its device.
+struct chain_call {
+    session s;
+    argument x = s.to_device(counting(8, 20));
+    argument y = s.to_device(counting(8, 20, 3));
+    argument z = s.allocate(x.get_shape());
+
+    explicit chain_call(const std::string& family) : s(make_executable(chain_program(family)).create_session()) {}
+
+    void run(void* stream = nullptr) { s.run_async({{"x", x}, {"y", y}}, {z}, stream); }
+    bool is_right() { return s.to_host(z).to_vector<float>() == chain_result(s.to_host(x), s.to_host(y)); }
+};
+
+TEST_CASE("a warm call replays its graph, and new pointers or sizes update only the nodes that they change") {
+    on_each_gpu([](const std::string& family) {
+        chain_call call(family);
+        call.run();
+        const argument other = call.s.to_device(counting(8, 20, 50));
+        counts() = {};
+
+        call.run();
+        CHECK(counts().updates == 0);
+        call.y = other;
+        call.run();
+        CHECK(counts().updates == 1);
+        CHECK(call.is_right());
+
+        for (argument* tensor : {&call.x, &call.y, &call.z})
+            *tensor = argument(shape(float_type, {3, 5}), tensor->data(), tensor->owner(), {}, tensor->device());
+        call.run();
+        CHECK(counts().updates == 4);
+        CHECK(call.is_right());
+
+        CHECK(counts().replays == 3);
+        CHECK(counts().instantiations == 0);
+        CHECK(counts().allocations == 0);
+        CHECK(counts().direct_launches == 0);
+    });
+}
+
+TEST_CASE("a call on another stream waits for the call before it") {
+    on_each_gpu([](const std::string& family) {
+        chain_call call(family);
+        fake_gpu::stream first;
+        fake_gpu::stream second;
+        counts() = {};
+        call.run(&first);
+        call.run(&first);
+        CHECK(counts().waits_across_streams == 0);
+        call.run(&second);
+        CHECK(counts().waits_across_streams == 1);
+    });
+}
+
+TEST_CASE("a captured call launches directly, on scratch memory that later calls leave in place") {
+    on_each_gpu([](const std::string& family) {
+        chain_call call(family);
+        fake_gpu::stream capturing{.capture = 7};
+        counts() = {};
+        call.run(&capturing);
+        call.run(&capturing);
+        CHECK(capturing.captured.size() == 6);
+        CHECK(counts().allocations == 1);
+        CHECK_THROWS_WITH(call.s.run_async({{"x", counting(8, 20)}, {"y", call.y}}, {call.z}, &capturing),
+                          doctest::Contains("input 'x' is on the host"));
+
+        for (const int rows : {8, 1000})
+            call.s.run({{"x", counting(rows, 20)}, {"y", counting(rows, 20)}});
+        CHECK(capturing.replay_captured() == 0);
+        CHECK(call.is_right());
+    });
+}
+
+TEST_CASE("sessions on one device share its modules and weights, and all memory goes with the last") {
+    on_each_gpu([](const std::string& family) {
+        counts() = {};
+        {
+            host_program program = chain_program(family);
+            program.weights = {literal(counting(2, 2)), literal(counting(3, 3))};
+            const executable exe = make_executable(program);
+            const std::array sessions = {exe.create_session(), exe.create_session()};
+            CHECK(counts().modules == program.binaries.size());
+            // The weights, and each session's fault word.
+            CHECK(counts().allocations == 3);
+
+            CHECK(exe.create_session({.device = 1}).device().index == 1);
+            CHECK(counts().modules == 2 * program.binaries.size());
+            CHECK_THROWS_WITH(exe.create_session({.device = 2}), doctest::Contains("there is no GPU number 2"));
+        }
+        CHECK(counts().live_allocations == 0);
+    });
+}
+
+TEST_CASE("the caller's current device stays current") {
+    on_each_gpu([](const std::string& family) {
+        for (const int current : {1, -1}) {
+            fake_gpu::current_device() = current;
+            chain_call(family).run();
+            CHECK(fake_gpu::current_device() == current);
+        }
+    });
+}
+
+TEST_CASE("code runs only on the chips that it is for") {
+    on_each_gpu([](const std::string& family) {
+        const auto load_for = [&](const char* chip) {
+            host_program program = chain_program(family);
+            program.chip = chip;
+            make_executable(program).create_session();
+        };
+        if (family == "hip") {
+            CHECK_THROWS_WITH(load_for("gfx90a"), "this executable is for gfx90a, which hip:0 (Stand-in, gfx942) "
+                                                  "cannot run; compile it for hip:gfx942");
+            return;
+        }
+        CHECK_NOTHROW(load_for("sm_75"));
+        CHECK_THROWS_WITH(load_for("sm_120"), doctest::Contains("compile it for cuda:sm_90a"));
+        CHECK_THROWS_WITH(load_for("sm_80a"), doctest::Contains("is for sm_80a"));
+    });
+}
+
+TEST_CASE("what a driver or a chip refuses is a clear error") {
+    on_each_gpu([](const std::string& family) {
+        CHECK_THROWS_WITH(chain_call(family).s.allocate(shape(float_type, {1 << 30})),
+                          doctest::Contains("out of memory: cannot allocate 4294967296 bytes"));
+
+        host_program program = empty_program(family);
+        program.scratch = {{0, 4}};
+        program.steps = {make_step("huge", poke_kernel, std::int64_t{1} << 38, {scratch(0), expr(0)})};
+        CHECK_THROWS_WITH(make_executable(program).eval({}), doctest::Contains("kernel poke needs a grid of"));
+
+        program.binaries.front().code = "garbage";
+        CHECK_THROWS_WITH(make_executable(program).create_session(),
+                          doctest::Contains(family == "cuda" ? "line 1: syntax error" : "hipModuleLoadData failed"));
+    });
+}
+
+} // namespace
+} // namespace ingot::runtime::test
