@@ -1,0 +1,29 @@
+#include "src/ops/building.hpp"
+
+#include "src/ops/shape_rules.hpp"
+
+namespace ingot::op {
+
+instruction_ref widen(builder& b, instruction_ref x) { return b.convert(x, compute_type(x->type())); }
+
+instruction_ref size_like(builder& b, instruction_ref like, const expr& size) {
+    instruction_ref scalar = size.is_constant() ? b.constant(literal{shape{like->type()}, {size.constant()}})
+                                                : b.convert(b.reshape(b.add(sizes{{size}}), {}), like->type());
+    return b.broadcast(scalar, like->dims());
+}
+
+instruction_ref positions_along(builder& b, const std::vector<expr>& dims, std::size_t axis) {
+    std::vector<expr> column(dims.size() - axis, 1);
+    column.front() = dims[axis];
+    return b.broadcast(b.reshape(b.add(iota{dims[axis]}), column), dims);
+}
+
+instruction_ref reduce_and_spread(builder& b, const operation& reduction, instruction_ref x) {
+    return b.broadcast(b.add(reduction, x), x->dims());
+}
+
+std::vector<std::int64_t> axes_between(std::size_t first, std::size_t last) {
+    return sublist(identity_permutation(last), first);
+}
+
+} // namespace ingot::op

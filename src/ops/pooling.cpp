@@ -1,0 +1,88 @@
+#include "src/ir/op_registry.hpp"
+#include "src/ops/shape_rules.hpp"
+#include "src/ops/window.hpp"
+
+namespace ingot::op {
+namespace {
+
+/// The maximum or the average of each window of [batch, channels, spatial...].
+struct pooling {
+    static constexpr std::string_view name = "pooling";
+    /// `average` or `max`.
+    std::string mode = "average";
+    std::vector<expr> padding;
+    integer_list stride;
+    integer_list lengths;
+    integer_list dilations;
+    bool ceil_mode = false;
+    bool count_include_pad = false;
+
+    static auto reflect(auto& self) {
+        return fields(field("mode", self.mode), field("padding", self.padding), field("stride", self.stride),
+                      field("lengths", self.lengths), field("dilations", self.dilations),
+                      field("ceil_mode", self.ceil_mode), field("count_include_pad", self.count_include_pad));
+    }
+
+    sliding_window window() const { return {lengths, padding, stride, dilations, ceil_mode}; }
+    bool averages() const { return mode == "average"; }
+
+    shape compute_shape(const input_shapes& inputs) const {
+        if (!averages() && mode != "max")
+            fail("the mode '", mode, "' is not average or max");
+        const shape& input = only_input(inputs, averages() ? type_class::floats : type_class::numbers);
+        const std::vector<expr> positions = window().checked_positions(inputs);
+        return input.with_dims(join(sublist(input.dims(), 0, 2), positions));
+    }
+
+    argument evaluate(const shape& output, const input_values& inputs) const {
+        const shape& input = inputs[0].get_shape();
+        const std::int64_t input_plane = axis_split{input, 1}.inner;
+        const std::int64_t output_plane = axis_split{output, 1}.inner;
+        std::vector<integer_list> places;
+        for_each_index(lengths, [&](const integer_list& place) { places.push_back(window().offsets(input, place)); });
+
+        const elements<double> x{inputs[0]};
+        const bool average = averages();
+        return tabulate(output, [&](std::int64_t i) {
+            double result = average ? 0 : -HUGE_VAL;
+            double count = 0;
+            for (const integer_list& offsets : places) {
+                const std::int64_t offset = offsets[static_cast<std::size_t>(i % output_plane)];
+                if (offset >= 0 || (count_include_pad && offset == sliding_window::in_padding))
+                    ++count;
+                if (offset < 0)
+                    continue;
+                const double next = x[i / output_plane * input_plane + offset];
+                result = average ? result + next : larger(result, next);
+            }
+            return average ? result / count : result;
+        });
+    }
+
+    instruction_ref decompose(builder& b, const input_refs& inputs) const {
+        instruction_ref x = inputs[0];
+        const std::size_t rank = x->dims().size();
+        const integer_list window_axes = axes_between(rank, rank + lengths.size());
+        instruction_ref result =
+            averages() ? average(b, widen(b, x), window_axes)
+                       : b.add(reduce{reduce_kind::max, window_axes}, window().unfolded(b, x, -HUGE_VAL, -HUGE_VAL));
+        return b.reshape(b.convert(result, x->type()), compute_shape(input_shapes{{x->get_shape()}}).dims());
+    }
+
+    instruction_ref average(builder& b, instruction_ref x, const integer_list& window_axes) const {
+        const sliding_window windows = window();
+        const reduce sum{reduce_kind::sum, window_axes};
+        instruction_ref total = b.add(sum, windows.unfolded(b, x, 0, 0));
+        const bool full = windows.stays_inside(x->get_shape()) || (count_include_pad && !ceil_mode);
+        // Counting over the same positions as the sum lets the two share a kernel.
+        instruction_ref count =
+            full ? size_like(b, total, count_of(lengths))
+                 : b.add(sum, windows.unfolded(b, b.scalar_like(x, 1), count_include_pad ? 1 : 0, 0));
+        return apply(b, pointwise_kind::div, total, count);
+    }
+};
+
+const op_registration registered{pooling{}};
+
+} // namespace
+} // namespace ingot::op

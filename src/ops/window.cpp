@@ -1,0 +1,109 @@
+#include "src/ops/window.hpp"
+
+#include "src/ops/shape_rules.hpp"
+
+#include <algorithm>
+
+namespace ingot::op {
+namespace {
+
+/// The batch and the channels.
+constexpr std::size_t leading = 2;
+
+integer_list or_ones(std::string_view name, const integer_list& values, std::size_t rank) {
+    integer_list result = values.empty() ? integer_list(rank, 1) : values;
+    expect_positive(name, result, rank);
+    return result;
+}
+
+bool all_zero(const std::vector<expr>& amounts) {
+    return std::ranges::all_of(amounts, [](const expr& amount) { return amount == 0; });
+}
+
+instruction_ref pad_spatial(builder& b, instruction_ref x, const std::vector<expr>& before,
+                            const std::vector<expr>& after, double fill) {
+    const std::vector<expr> none(leading, 0);
+    return all_zero(before) && all_zero(after) ? x : b.add(pad{join(none, before, none, after), fill}, x);
+}
+
+} // namespace
+
+sliding_window::sliding_window(const integer_list& lengths, const std::vector<expr>& padding,
+                               const integer_list& stride, const integer_list& dilation, bool ceil_mode)
+    : windows_{lengths, or_ones("stride", stride, lengths.size()), or_ones("dilation", dilation, lengths.size())},
+      before_(lengths.size(), 0), after_(before_), ceil_mode_(ceil_mode) {
+    if (lengths.empty())
+        fail("the window must have at least one dimension");
+    expect_positive("lengths", lengths, rank());
+    if (padding.empty())
+        return;
+    if (padding.size() != rank() && padding.size() != 2 * rank())
+        fail("'padding' is ", padding, " but must have ", rank(), " or ", 2 * rank(), " values");
+    before_ = sublist(padding, 0, rank());
+    after_ = sublist(padding, padding.size() - rank());
+}
+
+std::vector<expr> sliding_window::positions(const shape& input) const {
+    std::vector<expr> counts;
+    for (std::size_t k = 0; k < rank(); ++k) {
+        const expr to_end = before_[k] + input.dims()[leading + k];
+        const expr room = to_end + after_[k] - span(k);
+        const std::int64_t stride = windows_.stride[k];
+        // Rounding up must not add a window that starts after the input's end.
+        counts.push_back(ceil_mode_ ? min(ceil_div(room, stride) + 1, ceil_div(to_end, stride)) : room / stride + 1);
+    }
+    return counts;
+}
+
+std::vector<expr> sliding_window::checked_positions(const input_shapes& inputs) const {
+    expect_rank(inputs, 0, leading + rank());
+    for (const expr& amount : join(before_, after_))
+        inputs.require(less_equal(0, amount), "the padding ", amount, " must not be negative");
+    std::vector<expr> counts = positions(inputs[0]);
+    for (const expr& count : counts)
+        inputs.require(less(0, count), "the window ", lengths(), " does not fit in ", inputs[0], " and its padding");
+    return counts;
+}
+
+integer_list sliding_window::offsets(const shape& input, const integer_list& place) const {
+    const std::vector<expr> counts = positions(input);
+    integer_list result{0};
+    for (std::size_t k = 0; k < rank(); ++k) {
+        const std::int64_t extent = input.dims()[leading + k].constant();
+        const std::int64_t first = place[k] * windows_.dilation[k] - before_[k].constant();
+        integer_list extended;
+        for (const std::int64_t outer : result) {
+            for (std::int64_t position = 0; position < counts[k].constant(); ++position) {
+                const std::int64_t at = first + position * windows_.stride[k];
+                if (outer == past_padding || at >= extent + after_[k].constant())
+                    extended.push_back(past_padding);
+                else
+                    extended.push_back(outer == in_padding || at < 0 || at >= extent ? in_padding
+                                                                                     : outer * extent + at);
+            }
+        }
+        result = std::move(extended);
+    }
+    return result;
+}
+
+std::vector<expr> sliding_window::overhang(const shape& input) const {
+    std::vector<expr> amounts(rank(), 0);
+    if (!ceil_mode_)
+        return amounts;
+    // An amount is negative where the last window ends within the padding, which is then cropped.
+    const std::vector<expr> counts = positions(input);
+    for (std::size_t k = 0; k < rank(); ++k)
+        amounts[k] =
+            (counts[k] - 1) * windows_.stride[k] + span(k) - (before_[k] + input.dims()[leading + k] + after_[k]);
+    return amounts;
+}
+
+instruction_ref sliding_window::unfolded(builder& b, instruction_ref x, double padding, double beyond) const {
+    instruction_ref padded = pad_spatial(b, x, before_, after_, padding);
+    return b.add(windows_, pad_spatial(b, padded, std::vector<expr>(rank(), 0), overhang(x->get_shape()), beyond));
+}
+
+bool sliding_window::stays_inside(const shape& input) const { return all_zero(join(before_, after_, overhang(input))); }
+
+} // namespace ingot::op

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "src/ops/building.hpp"
+#include "src/ops/evaluation.hpp"
+
+namespace ingot::op {
+
+/// How a window slides over the spatial dimensions of [batch, channels, spatial...], for convolution and pooling.
+class sliding_window {
+public:
+    /// Takes the attributes as users write them. An empty list means no padding, or 1s. `padding` has one amount for
+    /// both ends of each dimension, or all amounts before and then all amounts after.
+    sliding_window(const integer_list& lengths, const std::vector<expr>& padding, const integer_list& stride,
+                   const integer_list& dilation, bool ceil_mode = false);
+
+    /// The number of windows along each spatial dimension of `input`.
+    std::vector<expr> positions(const shape& input) const;
+    /// `positions`, after checking that the input has the window's rank, and room for one.
+    std::vector<expr> checked_positions(const input_shapes& inputs) const;
+    const integer_list& lengths() const { return windows_.lengths; }
+
+    static constexpr std::int64_t in_padding = -1;
+    /// In ceil mode, the last window may reach beyond the padding.
+    static constexpr std::int64_t past_padding = -2;
+    /// For one place in the window, its offset within a channel at each of the window's positions.
+    integer_list offsets(const shape& input, const integer_list& place) const;
+
+    /// [batch, channels, positions..., lengths...], with `padding` and `beyond` for the places outside `x`.
+    instruction_ref unfolded(builder& b, instruction_ref x, double padding, double beyond) const;
+    /// True if no window can leave the input.
+    bool stays_inside(const shape& input) const;
+
+private:
+    std::size_t rank() const { return windows_.lengths.size(); }
+    expr span(std::size_t k) const { return expr{windows_.lengths[k] - 1} * windows_.dilation[k] + 1; }
+    /// How far the last window reaches beyond the padding in each dimension.
+    std::vector<expr> overhang(const shape& input) const;
+
+    unfold windows_;
+    std::vector<expr> before_;
+    std::vector<expr> after_;
+    bool ceil_mode_;
+};
+
+} // namespace ingot::op
