@@ -1,0 +1,120 @@
+#include "targets/ref/ref.hpp"
+
+#include "src/runtime/executable_impl.hpp"
+#include "targets/ref/interpreter.hpp"
+
+#include <algorithm>
+
+namespace ingot::ref {
+namespace {
+
+void copy_into(const argument& to, const argument& from) {
+    std::copy_n(from.contiguous().data(), from.get_shape().bytes(), to.data());
+}
+
+argument host_copy(const argument& tensor) {
+    argument copy{tensor.get_shape()};
+    copy_into(copy, tensor);
+    return copy;
+}
+
+class ref_executable final : public executable_impl {
+public:
+    explicit ref_executable(const module& m) : module_(m) {
+        module_.ensure_return();
+        module_.remove_dead_code();
+        target_name = "ref";
+        for (instruction_ref parameter : module_.get_parameters())
+            inputs.push_back({parameter->parameter_name(), parameter->get_shape()});
+        const std::vector<shape> shapes = module_.get_output_shapes();
+        for (const std::string& name : module_.get_output_names()) {
+            const shape& output = shapes.at(outputs.size());
+            if (output.type() == tuple_type)
+                fail("output '", name, "' has several results; return each through get_tuple_elem");
+            outputs.push_back({name, output});
+        }
+        add_checks(module_);
+    }
+
+    std::unique_ptr<session_impl> create_session(const session_options& options) const override;
+
+    /// The results may share memory with the inputs or the program's literals.
+    std::vector<argument> evaluate(const parameter_map& given) const {
+        const symbol_values sizes = bind_sizes(given);
+        std::vector<argument> values;
+        for (const tensor_info& input : inputs) {
+            const argument& tensor = given.at(input.name);
+            if (!tensor.on_host())
+                fail("input '", input.name, "' is on a GPU, but the ref target runs on the host");
+            values.push_back(tensor.contiguous());
+        }
+        return interpret(module_, values, sizes);
+    }
+
+private:
+    void add_checks(const module& m) {
+        for (instruction_ref ins : m.instructions()) {
+            for (const size_check& check : ins->checks())
+                checks.emplace_back(check.condition, to_text(ins->describe(), ": ", check.message));
+            for (module_ref body : ins->module_inputs())
+                add_checks(*body);
+        }
+    }
+
+    module module_;
+};
+
+/// Runs each call before it returns, so there is never anything to wait for.
+class ref_session final : public session_impl {
+public:
+    explicit ref_session(std::shared_ptr<const ref_executable> program) : program_(std::move(program)) {}
+
+    device_id device() const override { return {}; }
+
+    std::vector<argument> run(const parameter_map& inputs) override {
+        std::vector<argument> results = program_->evaluate(inputs);
+        std::ranges::transform(results, results.begin(), host_copy);
+        return results;
+    }
+
+    void run_async(const parameter_map& inputs, const std::vector<argument>& outputs, void* /*stream*/) override {
+        // Copies, as an output's memory may be an input's that a later result still views.
+        const std::vector<argument> results = run(inputs);
+        if (outputs.size() != results.size())
+            fail("the program has ", results.size(), " outputs, but ", outputs.size(), " were given");
+        for (std::size_t i = 0; i < results.size(); ++i) {
+            const argument& output = outputs[i];
+            if (output.get_shape() != results[i].get_shape() || !output.on_host() || !output.is_contiguous())
+                fail("output '", program_->outputs[i].name, "' must be a row-major ", results[i].get_shape(),
+                     " on the host");
+            copy_into(output, results[i]);
+        }
+    }
+
+    void synchronize() override {}
+    argument allocate(const shape& s) override { return argument{s}; }
+    argument to_device(const argument& host) override { return host_copy(host); }
+    argument to_host(const argument& on_device) override { return host_copy(on_device); }
+
+    /// The interpreter launches no kernels.
+    std::vector<kernel_timing> profile(const parameter_map& /*inputs*/, std::size_t /*iterations*/) override {
+        return {};
+    }
+
+private:
+    std::shared_ptr<const ref_executable> program_;
+};
+
+std::unique_ptr<session_impl> ref_executable::create_session(const session_options& /*options*/) const {
+    return std::make_unique<ref_session>(std::static_pointer_cast<const ref_executable>(shared_from_this()));
+}
+
+} // namespace
+
+executable make_executable(const module& m, std::map<std::string, std::string> metadata) {
+    auto program = std::make_shared<ref_executable>(m);
+    program->metadata = std::move(metadata);
+    return executable{std::move(program)};
+}
+
+} // namespace ingot::ref
