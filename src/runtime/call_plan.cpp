@@ -86,6 +86,17 @@ private:
     }
     planned_value value_of(fault_word /*word*/) const { return {address_table::zero, address_of(fault_)}; }
 
+    std::uint64_t extent_of(const buffer_ref& buffer) const {
+        if (buffer.where == space::input)
+            return program_.inputs[buffer.index].type.substitute(plan_.sizes).bytes();
+        if (buffer.where == space::weight)
+            return program_.weights[buffer.index].get_shape().bytes();
+        return buffer.where == space::output ? plan_.outputs[buffer.index].bytes()
+                                             : count(program_.scratch[buffer.index].bytes);
+    }
+    static std::uint64_t extent_of(const expr& /*number*/) { return 0; }
+    std::uint64_t extent_of(fault_word /*word*/) const { return sizeof(*fault_); }
+
     void add(const launch_step& step) {
         const auto variant = std::ranges::find_if(
             step.variants, [&](const launch_variant& it) { return it.guard.evaluate(plan_.sizes) != 0; });
@@ -97,8 +108,10 @@ private:
                                [&](const expr& blocks) { return blocks.evaluate(plan_.sizes); });
         if (std::ranges::min(planned.grid) <= 0)
             return;
-        for (const kernel_argument& argument : variant->arguments)
+        for (const kernel_argument& argument : variant->arguments) {
             planned.arguments.push_back(std::visit([this](const auto& it) { return value_of(it); }, argument));
+            planned.extents.push_back(std::visit([this](const auto& it) { return this->extent_of(it); }, argument));
+        }
 
         if (plan_.steps.empty() || !std::holds_alternative<stretch>(plan_.steps.back()))
             plan_.steps.emplace_back(stretch{});
@@ -127,9 +140,11 @@ private:
 } // namespace
 
 bool planned_launch::resolve(const address_table& addresses, launch& work) const {
-    bool changed = work.kernel != kernel || work.grid != grid || work.arguments.size() != arguments.size();
+    bool changed = work.kernel != kernel || work.grid != grid || work.extents != extents ||
+                   work.arguments.size() != arguments.size();
     work.kernel = kernel;
     work.grid = grid;
+    work.extents = extents;
     work.arguments.resize(arguments.size());
     for (std::size_t i = 0; i < arguments.size(); ++i) {
         const std::uint64_t value = arguments[i].in(addresses);

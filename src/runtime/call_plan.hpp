@@ -37,6 +37,7 @@ struct planned_launch {
     const loaded_kernel* kernel = nullptr;
     std::array<std::int64_t, 3> grid = {};
     std::vector<planned_value> arguments;
+    std::vector<std::uint64_t> extents;
 
     /// Makes `work` this launch at these addresses. Returns false if it was that already.
     bool resolve(const address_table& addresses, launch& work) const;

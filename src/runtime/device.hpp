@@ -15,6 +15,8 @@ struct launch {
     const loaded_kernel* kernel = nullptr;
     std::array<std::int64_t, 3> grid = {1, 1, 1};
     std::vector<std::uint64_t> arguments;
+    /// The bytes that each argument points to, or 0 for a number. Only the simulator needs them.
+    std::vector<std::uint64_t> extents;
 
     friend bool operator==(const launch&, const launch&) = default;
 };
