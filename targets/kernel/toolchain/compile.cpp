@@ -2,6 +2,7 @@
 
 #include "targets/kernel/state.hpp"
 #include "targets/kernel/toolchain/link.hpp"
+#include "targets/kernel/toolchain/retarget.hpp"
 #include "targets/kernel/toolchain/translate.hpp"
 
 #include <llvm/IR/DiagnosticInfo.h>
@@ -26,9 +27,10 @@ namespace {
 
 /// Generators unroll and vectorise for themselves, and the GPU backends bring their own passes over addresses. Nothing
 /// here turns a loop into a call to `memset` or `memcpy`.
-constexpr const char* pipeline = "function(sroa<modify-cfg>,early-cse<memssa>,instcombine<no-verify-fixpoint>,"
-                                 "simplifycfg,reassociate,loop-mssa(loop-rotate,licm),gvn,"
-                                 "instcombine<no-verify-fixpoint>,adce,simplifycfg)";
+constexpr const char* optimizing_pipeline =
+    "function(sroa<modify-cfg>,early-cse<memssa>,instcombine<no-verify-fixpoint>,"
+    "simplifycfg,reassociate,loop-mssa(loop-rotate,licm),gvn,"
+    "instcombine<no-verify-fixpoint>,adce,simplifycfg)";
 
 void initialize_llvm() {
     llvm::InitializeAllTargetInfos();
@@ -48,8 +50,10 @@ llvm::Triple triple_of(architecture arch) {
 }
 
 /// The host's calling convention, as a function that calls `body`. The body stays a function of its own, because its
-/// parameters say which buffers cannot overlap. `passed` of them come in registers, and the rest from an array.
-void add_host_entry(llvm::Function& body, unsigned passed) {
+/// parameters say which buffers cannot overlap.
+void add_host_entry(llvm::Function& body) {
+    // The range of blocks comes in registers, and the other arguments from an array.
+    constexpr unsigned passed = 2;
     const std::string name = body.getName().str();
     body.setName(name + ".body");
     body.setLinkage(llvm::Function::InternalLinkage);
@@ -110,7 +114,7 @@ void make_entry_point(llvm::Function& kernel, const function& f) {
     kernel.addFnAttr("no-builtins");
     switch (f.target().arch) {
     case architecture::host:
-        add_host_entry(kernel, 2);
+        add_host_entry(kernel);
         break;
     case architecture::nvptx:
         kernel.setCallingConv(llvm::CallingConv::PTX_Kernel);
@@ -122,10 +126,26 @@ void make_entry_point(llvm::Function& kernel, const function& f) {
     }
 }
 
+void run_passes(llvm::Module& module, const char* pipeline, llvm::TargetMachine* target) {
+    llvm::LoopAnalysisManager loops;
+    llvm::FunctionAnalysisManager functions;
+    llvm::CGSCCAnalysisManager call_graphs;
+    llvm::ModuleAnalysisManager modules;
+    llvm::PassBuilder passes(target);
+    passes.registerModuleAnalyses(modules);
+    passes.registerCGSCCAnalyses(call_graphs);
+    passes.registerFunctionAnalyses(functions);
+    passes.registerLoopAnalyses(loops);
+    passes.crossRegisterProxies(loops, functions, call_graphs, modules);
+    llvm::ModulePassManager manager;
+    llvm::cantFail(passes.parsePassPipeline(manager, pipeline));
+    manager.run(module, modules);
+}
+
 /// LLVM's optimiser and code generator for one machine.
 class backend {
 public:
-    explicit backend(const machine& target) {
+    explicit backend(const machine& target, llvm::CodeGenOptLevel effort = llvm::CodeGenOptLevel::Default) {
         static std::once_flag once;
         std::call_once(once, initialize_llvm);
         const llvm::Triple triple = triple_of(target.arch);
@@ -133,7 +153,8 @@ public:
         const llvm::Target* found = llvm::TargetRegistry::lookupTarget(triple, complaint);
         if (found == nullptr)
             fail("LLVM reports: ", complaint);
-        machine_.reset(found->createTargetMachine(triple, target.processor, target.features, {}, llvm::Reloc::PIC_));
+        machine_.reset(
+            found->createTargetMachine(triple, target.processor, target.features, {}, llvm::Reloc::PIC_, {}, effort));
     }
 
     void adopt(llvm::Module& module) const {
@@ -147,19 +168,7 @@ public:
         if (llvm::verifyModule(module, &out))
             fail("LLVM reports: ", complaint);
 
-        llvm::LoopAnalysisManager loops;
-        llvm::FunctionAnalysisManager functions;
-        llvm::CGSCCAnalysisManager call_graphs;
-        llvm::ModuleAnalysisManager modules;
-        llvm::PassBuilder passes(machine_.get());
-        passes.registerModuleAnalyses(modules);
-        passes.registerCGSCCAnalyses(call_graphs);
-        passes.registerFunctionAnalyses(functions);
-        passes.registerLoopAnalyses(loops);
-        passes.crossRegisterProxies(loops, functions, call_graphs, modules);
-        llvm::ModulePassManager manager;
-        llvm::cantFail(passes.parsePassPipeline(manager, pipeline));
-        manager.run(module, modules);
+        run_passes(module, optimizing_pipeline, machine_.get());
     }
 
     std::string emit(llvm::Module& module, llvm::CodeGenFileType kind) const {
@@ -185,6 +194,20 @@ void record_error(const llvm::DiagnosticInfo* diagnostic, void* errors) {
     diagnostic->print(printer);
 }
 
+/// Takes the module as it would go to the GPU's code generator.
+std::string emit_for_simulator(llvm::Module& module, const function& f) {
+    machine host = host_machine();
+    // These instructions flush subnormal numbers, which a GPU keeps.
+    if (!host_is_aarch64)
+        host.features += ",-avx512bf16,-avxneconvert";
+    const backend target(host, llvm::CodeGenOptLevel::Less);
+    target.adopt(module);
+    // With no target, no masked access is legal, and each lane gets a load or store of its own.
+    run_passes(module, "function(scalarize-masked-mem-intrin)", nullptr);
+    retarget_to_simulator(*module.getFunction(f.name()), f.threads());
+    return target.emit(module, llvm::CodeGenFileType::ObjectFile);
+}
+
 compiled_kernel lower(function& f, bool keep_forms) {
     compiled_kernel result;
     mlir::Operation* source = f.get_state().ir.finish();
@@ -204,11 +227,12 @@ compiled_kernel lower(function& f, bool keep_forms) {
         result.assembly = target.emit(*llvm::CloneModule(*module), llvm::CodeGenFileType::AssemblyFile);
     }
 
+    const bool is_ptx = f.target().arch == architecture::nvptx && !f.target().simulated;
     if (f.target().simulated)
-        fail("this build has no simulator");
-    const bool is_ptx = f.target().arch == architecture::nvptx;
-    result.code =
-        target.emit(*module, is_ptx ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile);
+        result.code = emit_for_simulator(*module, f);
+    else
+        result.code =
+            target.emit(*module, is_ptx ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile);
     if (!errors.empty())
         fail("LLVM reports: ", errors);
     if (!is_ptx)

@@ -1,0 +1,13 @@
+#pragma once
+
+namespace llvm {
+class Function;
+}
+
+namespace ingot::kernel {
+
+/// Replaces a GPU kernel, in a module that now has the host's data layout, by the form that simulation.hpp describes.
+/// The kernel has no masked accesses.
+void retarget_to_simulator(llvm::Function& kernel, int threads);
+
+} // namespace ingot::kernel

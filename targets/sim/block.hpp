@@ -1,0 +1,102 @@
+#pragma once
+
+#include "src/runtime/device.hpp"
+#include "targets/kernel/simulation.hpp"
+#include "targets/sim/shared_memory.hpp"
+
+#include <cstring>
+#include <functional>
+#include <span>
+
+namespace ingot::sim {
+
+class block;
+
+/// An asynchronous copy that has not been waited for.
+struct pending_copy {
+    memory_access to;
+    const char* from = nullptr;
+    /// The rest arrive as zeros.
+    std::uint32_t source_bytes = 0;
+    /// How many groups the thread had committed when it began.
+    std::int64_t group = 0;
+};
+
+/// One GPU thread. It is a fiber, which runs until it needs other threads.
+struct thread : kernel::simulated_thread {
+    static constexpr std::int32_t finished = -1;
+
+    block* owner = nullptr;
+    int index = 0;
+    void* fiber = nullptr;
+
+    /// The call of an intrinsic in which it is.
+    std::int32_t site = finished;
+    const char* operands = nullptr;
+    char* results = nullptr;
+
+    std::vector<pending_copy> copies;
+    std::int64_t committed_groups = 0;
+
+    template <class T>
+    T operand(std::size_t byte_offset) const {
+        T x;
+        std::memcpy(&x, operands + byte_offset, sizeof(T));
+        return x;
+    }
+
+    template <class T>
+    void set_result(std::size_t index_of_result, T x) const {
+        std::memcpy(results + (index_of_result * sizeof(T)), &x, sizeof(T));
+    }
+};
+
+/// The threads that must all reach an intrinsic before it runs.
+enum class scope : std::uint8_t { thread, warp, block };
+
+struct intrinsic {
+    std::string name;
+    scope among = scope::thread;
+    std::function<void(block&, std::span<thread>)> run;
+};
+
+/// All that a block needs to know of its kernel.
+struct kernel_code {
+    kernel::simulated_entry entry = nullptr;
+    std::vector<const intrinsic*> sites;
+    int threads = 0;
+    int warp_size = 0;
+    std::uint32_t shared_bytes = 0;
+};
+
+/// Runs blocks of one launch, one after another, on the calling thread. A host thread has only one at a time.
+class block {
+public:
+    block(const kernel_code& code, const runtime::launch& work);
+    block(const block&) = delete;
+    block& operator=(const block&) = delete;
+
+    /// A fault of the kernel throws.
+    void run(std::int32_t index);
+
+    std::int32_t index() const { return index_; }
+    const runtime::launch& work() const { return work_; }
+    shared_memory& shared() { return shared_; }
+
+private:
+    /// The functions that run on a fiber.
+    struct fiber_side;
+
+    void run_warp(std::span<thread> warp);
+    void require_together(std::span<const thread> group, const thread& waiting) const;
+
+    const kernel_code& code_;
+    const runtime::launch& work_;
+    shared_memory shared_;
+    std::vector<thread> threads_;
+    std::int32_t index_ = 0;
+    void* scheduler_ = nullptr;
+    std::exception_ptr fault_;
+};
+
+} // namespace ingot::sim

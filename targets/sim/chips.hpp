@@ -1,0 +1,10 @@
+#pragma once
+
+#include "targets/gpu/chip.hpp"
+
+namespace ingot::sim {
+
+/// An NVIDIA or AMD chip, whose kernels are compiled for the device family `sim`.
+gpu::chip describe_chip(std::string_view name);
+
+} // namespace ingot::sim

@@ -1,0 +1,126 @@
+#include "targets/sim/intrinsics.hpp"
+
+#include "targets/sim/global_memory.hpp"
+#include "targets/sim/matrix_instructions.hpp"
+
+#include <ingot/error.hpp>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+namespace ingot::sim {
+namespace {
+
+using kernel::simulated_address;
+using lanes = std::span<thread>;
+constexpr std::size_t word = sizeof(std::int32_t);
+
+template <class Body>
+intrinsic for_one_thread(std::string name, Body body) {
+    return {std::move(name), scope::thread, [body](block& b, lanes one) { body(b, one.front()); }};
+}
+
+/// `shfl.sync.bfly` takes the participating lanes, the value, the mask, and the limits of a segment.
+void butterfly_shuffle(block&, lanes warp) {
+    for (std::size_t lane = 0; lane < warp.size(); ++lane) {
+        const thread& t = warp[lane];
+        if (t.operand<std::int32_t>(0) != -1 || t.operand<std::int32_t>(3 * word) != 31)
+            fail("thread ", t.index, " shuffles within part of a warp, which the simulator does not model");
+        t.set_result(0, warp[(lane ^ t.operand<std::uint32_t>(2 * word)) % warp.size()].operand<std::int32_t>(word));
+    }
+}
+
+/// `ds_bpermute` takes four times the number of the lane to read, and the value.
+void backward_permute(block&, lanes warp) {
+    for (const thread& t : warp)
+        t.set_result(0, warp[t.operand<std::uint32_t>(0) / word % warp.size()].operand<std::int32_t>(word));
+}
+
+/// `cp.async` takes the destination, the source and, if `is_bounded`, how many bytes to read.
+intrinsic begin_copy(std::uint32_t bytes, bool is_bounded) {
+    return for_one_thread("copy", [=](block& b, thread& t) {
+        const auto from = t.operand<simulated_address>(sizeof(simulated_address));
+        pending_copy copy = {.to = {t.index, t.operand<simulated_address>(0).address, bytes, bytes, true},
+                             .source_bytes = is_bounded ? t.operand<std::uint32_t>(2 * sizeof(from)) : bytes,
+                             .group = t.committed_groups};
+        if (copy.source_bytes > bytes)
+            fail("thread ", t.index, " reads ", copy.source_bytes, " bytes for a copy of ", bytes);
+        if (copy.source_bytes != 0)
+            copy.from = access_global(b.work(), {t.index, from.address, copy.source_bytes, bytes}, from.parameter);
+        b.shared().begin_copy(copy.to);
+        t.copies.push_back(copy);
+    });
+}
+
+/// Copies complete only here, and only those that must.
+void wait_for_copies(block& b, thread& t) {
+    const std::int64_t first_in_flight = t.committed_groups - t.operand<std::int32_t>(0);
+    const auto due = std::ranges::find_if(t.copies, [&](const pending_copy& c) { return c.group >= first_in_flight; });
+    for (const pending_copy& copy : std::span(t.copies.begin(), due)) {
+        char* to = b.shared().end_copy(copy.to);
+        std::fill(std::copy_n(copy.from, copy.source_bytes, to), to + copy.to.bytes, 0);
+    }
+    t.copies.erase(t.copies.begin(), due);
+}
+
+/// `ldmatrix`: each eight lanes address the rows of one 8x8 matrix, and each four lanes receive a row or a column.
+intrinsic load_matrices(std::size_t count, bool transposed) {
+    return {"matrix load", scope::warp, [=](block& b, lanes warp) {
+                for (std::size_t matrix = 0; matrix < count; ++matrix) {
+                    std::array<std::array<std::uint16_t, 8>, 8> rows{};
+                    for (std::size_t row = 0; row < 8; ++row) {
+                        const thread& t = warp[(8 * matrix) + row];
+                        const memory_access what = {t.index, t.operand<simulated_address>(0).address, 16, 16};
+                        std::memcpy(rows[row].data(), b.shared().read_for_warp(what), what.bytes);
+                    }
+                    for (std::size_t i = 0; i < 64; ++i)
+                        warp[i / 2].set_result((2 * matrix) + (i % 2),
+                                               transposed ? rows[i % 8][i / 8] : rows[i / 8][i % 8]);
+                }
+            }};
+}
+
+std::map<std::string, intrinsic> all_intrinsics() {
+    const intrinsic thread_index = for_one_thread("thread index", [](block&, thread& t) { t.set_result(0, t.index); });
+    const intrinsic block_index =
+        for_one_thread("block index", [](block& b, thread& t) { t.set_result(0, b.index()); });
+    const intrinsic barrier = {"barrier", scope::block, [](block& b, lanes) { b.shared().pass_barrier(); }};
+
+    std::map<std::string, intrinsic> all = {
+        {"llvm.nvvm.read.ptx.sreg.tid.x", thread_index},
+        {"llvm.nvvm.read.ptx.sreg.ctaid.x", block_index},
+        {"llvm.nvvm.barrier.cta.sync.aligned.all", barrier},
+        {"llvm.nvvm.shfl.sync.bfly.i32", {"shuffle", scope::warp, butterfly_shuffle}},
+        {"llvm.nvvm.cp.async.commit.group", for_one_thread("commit", [](block&, thread& t) { ++t.committed_groups; })},
+        {"llvm.nvvm.cp.async.wait.group", for_one_thread("wait", wait_for_copies)},
+        {"llvm.amdgcn.workitem.id.x", thread_index},
+        {"llvm.amdgcn.workgroup.id.x", block_index},
+        {"llvm.amdgcn.s.barrier", barrier},
+        {"llvm.amdgcn.ds.bpermute", {"shuffle", scope::warp, backward_permute}},
+    };
+    for (const std::uint32_t bytes : {4, 8, 16}) {
+        const std::string name = to_text("llvm.nvvm.cp.async.", bytes == 16 ? "cg" : "ca", ".shared.global.", bytes);
+        all[name] = begin_copy(bytes, false);
+        all[name + ".s"] = begin_copy(bytes, true);
+    }
+    for (const std::size_t count : {1, 2, 4}) {
+        const std::string name = to_text("llvm.nvvm.ldmatrix.sync.aligned.m8n8.x", count);
+        all[name + ".b16.p3"] = load_matrices(count, false);
+        all[name + ".trans.b16.p3"] = load_matrices(count, true);
+    }
+    all.merge(matrix_instructions());
+    return all;
+}
+
+} // namespace
+
+const intrinsic& find_intrinsic(const std::string& name) {
+    static const std::map<std::string, intrinsic> all = all_intrinsics();
+    const auto found = all.find(name);
+    if (found == all.end())
+        fail("the simulator has no emulation of ", name);
+    return found->second;
+}
+
+} // namespace ingot::sim

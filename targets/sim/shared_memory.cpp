@@ -1,0 +1,100 @@
+#include "targets/sim/shared_memory.hpp"
+
+#include <ingot/error.hpp>
+
+#include <algorithm>
+
+namespace ingot::sim {
+namespace {
+
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void report(const memory_access& what, const Parts&... parts) {
+    fail("thread ", what.thread, what.writes ? " writes " : " reads ", what.bytes, " bytes at address ",
+         static_cast<std::int32_t>(what.address), " of shared memory", parts...);
+}
+
+[[noreturn]] void report_race(const memory_access& what, int other, const char* did) {
+    report(what, ", a race: ", other < 0 ? "other threads" : to_text("thread ", other), " ", did,
+           " there with no barrier between");
+}
+
+} // namespace
+
+shared_memory::shared_memory(std::uint32_t bytes)
+    : bytes_(bytes), data_((bytes / sizeof(line)) + 1), histories_((bytes >> grain_) + 1) {}
+
+void shared_memory::reset() {
+    std::ranges::fill(histories_, history{});
+    epoch_ = 1;
+}
+
+void shared_memory::halve_grain() {
+    std::vector<history> finer(2 * histories_.size());
+    for (std::size_t i = 0; i < finer.size(); ++i)
+        finer[i] = histories_[i / 2];
+    histories_ = std::move(finer);
+    --grain_;
+}
+
+template <class Visit>
+char* shared_memory::for_each_history(const memory_access& what, Visit visit) {
+    if (!what.lies_within(0, bytes_))
+        report(what, ", out of bounds: the block has ", bytes_, " bytes");
+    if (!what.is_aligned())
+        report(what, ", misaligned: it must be a multiple of ", what.alignment);
+    while (((what.address | what.bytes) & ((1U << grain_) - 1)) != 0)
+        halve_grain();
+    const std::size_t end = (what.address + what.bytes) >> grain_;
+    for (std::size_t i = what.address >> grain_; i < end; ++i)
+        visit(histories_[i]);
+    return reinterpret_cast<char*>(data_.data()) + what.address;
+}
+
+inline void shared_memory::record_read(history& past, const memory_access& what, std::int16_t reader) const {
+    if (past.awaits_copy)
+        report(what, ", where a copy by thread ", past.writer, " was not waited for");
+    if (past.written_at == 0)
+        report(what, ", which were never written");
+    if (past.written_at == epoch_ && past.writer != reader)
+        report_race(what, past.writer, "wrote");
+    past.reader = past.read_at == epoch_ && past.reader != reader ? several_threads : reader;
+    past.read_at = epoch_;
+}
+
+inline void shared_memory::record_write(history& past, const memory_access& what) const {
+    if (past.awaits_copy)
+        report(what, ", where a copy by thread ", past.writer, " was not waited for");
+    if (past.written_at == epoch_ && past.writer != what.thread)
+        report_race(what, past.writer, "wrote");
+    if (past.read_at == epoch_ && past.reader != what.thread)
+        report_race(what, past.reader, "read");
+    past.writer = static_cast<std::int16_t>(what.thread);
+    past.written_at = epoch_;
+}
+
+char* shared_memory::access(const memory_access& what) {
+    if (what.writes)
+        return for_each_history(what, [&](history& past) { record_write(past, what); });
+    const auto reader = static_cast<std::int16_t>(what.thread);
+    return for_each_history(what, [&](history& past) { record_read(past, what, reader); });
+}
+
+const char* shared_memory::read_for_warp(const memory_access& what) {
+    return for_each_history(what, [&](history& past) { record_read(past, what, several_threads); });
+}
+
+void shared_memory::begin_copy(const memory_access& what) {
+    for_each_history(what, [&](history& past) {
+        record_write(past, what);
+        past.awaits_copy = true;
+    });
+}
+
+char* shared_memory::end_copy(const memory_access& what) {
+    return for_each_history(what, [&](history& past) {
+        past.awaits_copy = false;
+        past.written_at = epoch_;
+    });
+}
+
+} // namespace ingot::sim
