@@ -1,0 +1,137 @@
+#include "test/kernel/test_kernel.hpp"
+
+namespace ingot::test {
+namespace {
+
+using namespace kernel;
+
+numbers counting(int count) {
+    return tabulate(count, [](int i) { return i; });
+}
+
+void check_indices_and_barrier(const place& where) {
+    constexpr int threads = 192;
+    test_kernel k(where, threads);
+    const value block = k.hardware().block_index(k);
+    const buffer mailbox = k.shared(int32_type, threads);
+    mailbox.store(k.thread(), (1000 * block) + k.thread());
+    k.barrier();
+    k.output(int32_type, 3 * threads).store((block * threads) + k.thread(), mailbox.load(threads - 1 - k.thread()));
+    CHECK(k.run(3) ==
+          tabulate(3 * threads, [](int i) { return (1000 * (i / threads)) + threads - 1 - (i % threads); }));
+}
+
+void check_shuffles(const place& where) {
+    constexpr int threads = 128;
+    const std::vector<int> masks = {1, 2, 5, 16, where.chip.warp_size - 1};
+    test_kernel k(where, threads);
+    for (const int mask : masks)
+        k.output(int32_type, threads).store(k.thread(), k.hardware().shuffle_xor(k.thread() * 3, mask));
+    CHECK(k.run() == tabulate(5 * threads, [&](int i) { return 3 * ((i % threads) ^ masks[i / threads]); }));
+}
+
+void check_copies(const place& where) {
+    if (!where.chip.async_copy)
+        return;
+    for (const int words : {1, 2, 4}) {
+        test_kernel k(where, 32);
+        const int half = 32 * words;
+        const buffer in = k.input(int32_type, counting(half + (20 * words)));
+        const buffer staged = k.shared(int32_type, 2 * half);
+        const value mine = k.thread() * words;
+        k.hardware().copy_async(staged.at(mine), in.at(mine), 4 * words, {});
+        k.hardware().commit_copies(k);
+        k.hardware().copy_async(staged.at(mine + half), in.at(mine + half), 4 * words, k.thread() < 20);
+        k.hardware().commit_copies(k);
+        const buffer out = k.output(int32_type, 2 * half);
+        for (const int group : {0, 1}) {
+            k.hardware().wait_copies(k, 1 - group);
+            k.barrier();
+            const value other = (group * half) + (31 - k.thread()) * words;
+            out.store(other, staged.load(other, words));
+        }
+        CHECK(k.run() == tabulate(2 * half, [&](int i) { return i < half + (20 * words) ? i : 0; }));
+    }
+}
+
+void check_matrix_loads(const place& where) {
+    if (!where.chip.matrix_loads)
+        return;
+    for (const int count : {1, 2, 4}) {
+        for (const bool transposed : {false, true}) {
+            test_kernel k(where, 32);
+            const buffer staged = k.shared(half_type, 256);
+            staged.store(k.thread() * 8, k.input(half_type, counting(256)).load(k.thread() * 8, 8));
+            k.barrier();
+            const value held = k.hardware().load_matrices(staged.at((31 - k.thread()) * 8), count, transposed);
+            k.output(half_type, 64 * count).store(k.thread() * 2 * count, held);
+            CHECK(k.run() == tabulate(64 * count, [&](int i) {
+                      const int lane = i / (2 * count);
+                      const int matrix = i / 2 % count;
+                      const int pair = (2 * (lane % 4)) + (i % 2);
+                      const int row = (8 * matrix) + (transposed ? pair : lane / 4);
+                      return ((31 - row) * 8) + (transposed ? lane / 4 : pair);
+                  }));
+        }
+    }
+}
+
+/// The registers of a warp, lane after lane, that hold a matrix in a layout.
+numbers distribute(const gpu::fragment_layout& layout, const std::function<double(int row, int column)>& matrix) {
+    std::vector<gpu::cell> steps = layout.element_steps;
+    steps.insert(steps.end(), layout.lane_steps.begin(), layout.lane_steps.end());
+    return tabulate(1 << steps.size(), [&](int i) {
+        gpu::cell at;
+        for (std::size_t bit = 0; bit < steps.size(); ++bit) {
+            at.row += (i >> bit & 1) * steps[bit].row;
+            at.column += (i >> bit & 1) * steps[bit].column;
+        }
+        return matrix(at.row, at.column);
+    });
+}
+
+void check_matrix_instructions(const place& where) {
+    // Small integers with no symmetry, so that sums are exact and any misplaced element shows.
+    const auto a = [](int m, int k) { return ((m * 37) + (k * k * 11) + (m * k)) % 61 - 30; };
+    const auto b = [](int n, int k) { return ((n * n * 7) + (k * 29) + (n * k * 3)) % 53 - 26; };
+    const auto c = [](int m, int n) { return (m * 16) + n; };
+    CHECK_FALSE(where.chip.matrix_instructions.empty());
+    for (const gpu::matrix_instruction& instruction : where.chip.matrix_instructions) {
+        INFO(instruction.operand);
+        test_kernel k(where, where.chip.warp_size);
+        const auto fragment = [&](element_type type, const gpu::fragment_layout& layout, const auto& matrix) {
+            return k.input(type, distribute(layout, matrix)).load(k.thread() * layout.elements(), layout.elements());
+        };
+        const value sums = k.hardware().multiply_accumulate(
+            instruction, fragment(instruction.operand, instruction.a, a),
+            fragment(instruction.operand, instruction.b, b), fragment(float_type, instruction.c, c));
+        k.output(float_type, instruction.m * instruction.n).store(k.thread() * sums.lanes(), sums);
+        CHECK(k.run() == distribute(instruction.c, [&](int m, int n) {
+                  double sum = c(m, n);
+                  for (int i = 0; i < instruction.k; ++i)
+                      sum += a(m, i) * b(n, i);
+                  return sum;
+              }));
+    }
+}
+
+/// Each check compares exactly with the primitive's definition, so a card and the simulator that both pass agree.
+void check_primitives(const std::vector<place>& places) {
+    for (const place& where : places) {
+        INFO(where.name());
+        check_indices_and_barrier(where);
+        check_shuffles(where);
+        check_copies(where);
+        check_matrix_loads(where);
+        check_matrix_instructions(where);
+    }
+}
+
+TEST_CASE("every chip's primitives and layouts hold in the simulator") { check_primitives(all_simulated()); }
+
+TEST_CASE("an NVIDIA card's primitives do what the simulator's do" * doctest::skip(all_on_nvidia_card().empty())) {
+    check_primitives(all_on_nvidia_card());
+}
+
+} // namespace
+} // namespace ingot::test
