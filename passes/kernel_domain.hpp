@@ -1,8 +1,6 @@
 #pragma once
 
-#include <ingot/module.hpp>
-
-#include <unordered_set>
+#include "passes/graph_facts.hpp"
 
 namespace ingot {
 
@@ -25,6 +23,8 @@ public:
     const std::vector<expr>& dims() const { return dims_; }
     /// For each dimension, whether the reductions run over it.
     const std::vector<bool>& reduced() const { return reduced_; }
+    /// An index for each dimension.
+    const tensor_index& position() const { return position_; }
     /// In the body's order, so that each reduction needs only earlier ones.
     const std::vector<instruction_ref>& cores() const { return cores_; }
 
@@ -49,8 +49,6 @@ private:
         /// In terms of `position_`.
         tensor_index index;
         bool per_row = false;
-        /// The nearest reshape, transpose, broadcast or core on the way back: it may be the instruction itself.
-        instruction_ref turn = nullptr;
         int reshapes = 0;
     };
 
@@ -69,7 +67,7 @@ private:
     std::unordered_map<instruction_ref, placement> placed_;
 };
 
-/// True for the ops that compute each element from the same element of their inputs.
-bool is_elementwise(instruction_ref ins);
+/// Each reshape on the way to an element multiplies the size of its index, so a kernel takes only this many in a row.
+inline constexpr int most_reshapes = 5;
 
 } // namespace ingot

@@ -161,7 +161,7 @@ bool mentions(const expr& e, const expr_atom& variable) {
             if ((atom->name_bits & variable.name_bits) == 0)
                 continue;
             const auto inside = [&](const expr& operand) { return mentions(operand, variable); };
-            if (atom->is_variable() ? atom->name == variable.name : std::ranges::any_of(atom->operands, inside))
+            if (atom->is_variable() ? atom->kind == variable.kind && atom->name == variable.name : std::ranges::any_of(atom->operands, inside))
                 return true;
         }
     }
@@ -342,7 +342,7 @@ expr expr::substitute(const symbol_values& values) const {
 expr expr::substitute(const expr& symbol, const expr& replacement) const {
     if (!depends_on(symbol))
         return *this;
-    return transform([&](const expr& each) { return each.name() == symbol.name() ? replacement : each; });
+    return transform([&](const expr& each) { return each.depends_on(symbol) ? replacement : each; });
 }
 
 expr expr::transform(const std::function<expr(const expr&)>& replacement) const {

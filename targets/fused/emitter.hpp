@@ -5,23 +5,6 @@
 
 namespace ingot::fused {
 
-/// One element, or one for each lane if the index has a lane in it.
-struct position {
-    tensor_index index;
-    /// Where this is false the index may be out of range: nothing is read or written, and values are arbitrary.
-    expr valid = 1;
-
-    friend bool operator==(const position&, const position&) = default;
-};
-
-/// An element that is one of an input's, unchanged.
-struct direct_read {
-    std::size_t input = 0;
-    expr offset;
-    /// Where this is false the element is zero.
-    expr valid = 1;
-};
-
 /// Emits the code of a fused body, an element or a vector of them at a time. A generator supplies the loops, and the
 /// reductions or the product; everything around those comes from here.
 ///
@@ -55,9 +38,9 @@ public:
     /// Writes every output that has an element for each row.
     void store_rows(const position& at);
 
-    /// Where the element `at` of `ins` lies, if only views with no lookups and no other fill than zero lead to it.
-    /// It emits nothing, so the index may have symbols that are not bound.
-    std::optional<direct_read> find_direct_read(instruction_ref ins, const position& at) const;
+    std::optional<direct_read> find_direct_read(instruction_ref ins, const position& at) const {
+        return source_->find_direct_read(ins, at);
+    }
     kernel::buffer input_buffer(std::size_t input);
 
     /// What each of the function's parameters is, in order.
@@ -77,19 +60,20 @@ private:
 
     request request_in_domain(instruction_ref ins, const position& at) const;
     kernel::value emit(instruction_ref ins, const position& at);
-    kernel::value emit_placed(instruction_ref ins, const position& at, const position& own);
+    kernel::value emit_in_domain(instruction_ref ins, const position& at);
+    kernel::value emit_source(instruction_ref ins, const position& at);
+    kernel::value remembered(const request& wanted, const std::function<kernel::value()>& make);
     kernel::value emit_view(instruction_ref ins, const position& at);
     expr emit_lookup(instruction_ref view, std::size_t input, const position& at, const expr& extent);
     kernel::value load(std::size_t input, const position& at);
-    expr input_offset(std::size_t input, const tensor_index& index) const;
     kernel::buffer buffer_for(kernel_parameter::kind what, std::size_t index, element_type type);
     kernel::value mask_for(const expr& valid);
+    void report_fault(instruction_ref view, const kernel::value& condition);
 
     const fused_kernel* source_;
     kernel::function* code_;
     std::vector<kernel_parameter> parameters_;
     index_values indices_;
-    std::unordered_map<instruction_ref, std::size_t> input_numbers_;
     std::map<std::pair<kernel_parameter::kind, std::size_t>, kernel::buffer> buffers_;
     std::unordered_map<request, kernel::value, request_hash> known_;
     std::unordered_map<request, std::pair<expr, kernel::value>, request_hash> lookups_;

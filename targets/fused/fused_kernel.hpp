@@ -4,6 +4,23 @@
 
 namespace ingot::fused {
 
+/// One element, or one for each lane if the index has a lane in it.
+struct position {
+    tensor_index index;
+    /// Where this is false the index may be out of range: nothing is read or written, and values are arbitrary.
+    expr valid = 1;
+
+    friend bool operator==(const position&, const position&) = default;
+};
+
+/// An element that is one of an input's, unchanged.
+struct direct_read {
+    std::size_t input = 0;
+    expr offset;
+    /// Where this is false the element is zero.
+    expr valid = 1;
+};
+
 /// One fused instruction, as the generators see it.
 class fused_kernel {
 public:
@@ -22,6 +39,15 @@ public:
     const std::vector<instruction_ref>& outputs() const { return outputs_; }
     const std::vector<std::int64_t>& input_layout(std::size_t i) const { return input_layouts_.at(i); }
     const std::vector<std::int64_t>& output_layout(std::size_t i) const { return output_layouts_.at(i); }
+
+    /// True if the output has one element for each row of a reduction, rather than for each position.
+    bool is_per_row(std::size_t output) const;
+
+    std::size_t input_number(instruction_ref parameter) const;
+    expr input_offset(std::size_t input, const tensor_index& index) const;
+    expr output_offset(std::size_t output, const tensor_index& index) const;
+    /// Where the element `at` of `ins` lies, if only views with no lookups and no other fill than zero lead to it.
+    std::optional<direct_read> find_direct_read(instruction_ref ins, position at) const;
 
     /// The size of the narrowest and of the widest element among the tensors that have as many elements as the
     /// domain, or among all if there are none such. It tells how many lanes make a full memory access.

@@ -48,6 +48,9 @@ public:
     /// The same for a condition, as a bool.
     kernel::value test(const expr& condition);
 
+    /// An expression with no index in it, as an int64.
+    kernel::value size(const expr& e);
+
     lane_pattern pattern_of(const expr& e) const;
 
     /// `for (i = 0; i < extent; ++i) body(i)`, with `i` bound. An extent of 1 needs no loop.
@@ -65,8 +68,8 @@ private:
     kernel::value emit(const expr& e);
     kernel::value emit_atom(const atom_ref& atom);
     kernel::value emit_division(const expr_atom& atom);
-    kernel::value size_parameter(const expr& e);
-    int lanes_of(const expr& e, bool with_lane) const;
+    kernel::value emit_term(const expr_term& term);
+    const binding& binding_of(const std::string& name) const;
     std::size_t depth_of(const expr& e) const;
 
     kernel::function* code_;
@@ -75,6 +78,7 @@ private:
     std::unordered_map<std::string, binding> bound_;
     std::unordered_map<expr, kernel::value> sizes_;
     std::unordered_map<expr, kernel::value> known_;
+    std::unordered_map<expr, kernel::value> tested_;
 };
 
 } // namespace ingot::fused

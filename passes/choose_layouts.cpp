@@ -1,0 +1,110 @@
+// A kernel walks its domain in the order in which its largest input lies in memory, and writes each result in the
+// order in which it walks. A convolution is a product whose columns are the channels, so its result comes out
+// channels-last, and the kernels that follow keep that, with no rule about images. Only the program's own inputs and
+// outputs are bound to row-major order.
+#include "passes/kernel_domain.hpp"
+#include "passes/passes.hpp"
+#include "src/ops/primitives.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace ingot::passes {
+namespace {
+
+using permutation = std::vector<std::int64_t>;
+
+/// Orders the dimensions by how far a step along each moves `offset`. Those that don't move it keep their places.
+permutation order_by_stride(const expr& offset, const tensor_index& index) {
+    const auto offset_after_step = [&](const expr& along) {
+        return typical_value(offset.transform([&](const expr& symbol) -> expr {
+            return std::ranges::find(index, symbol) == index.end() ? symbol : expr{symbol == along};
+        }));
+    };
+    const std::int64_t origin = offset_after_step(0);
+    std::vector<std::int64_t> strides;
+    permutation moving;
+    for (const expr& each : index) {
+        strides.push_back(each.is_constant() ? 0 : std::abs(offset_after_step(each) - origin));
+        if (strides.back() != 0)
+            moving.push_back(static_cast<std::int64_t>(strides.size()) - 1);
+    }
+    std::ranges::stable_sort(moving, std::greater<>{}, [&](std::int64_t axis) { return strides[axis]; });
+    permutation order = identity_permutation(index.size());
+    auto next = moving.begin();
+    for (std::int64_t& axis : order)
+        if (strides[axis] != 0)
+            axis = *next++;
+    return order;
+}
+
+/// The offset, in terms of the domain's position, at which the kernel reads its largest input.
+expr offset_in_largest_input(instruction_ref kernel, const kernel_domain& domain) {
+    const module& body = *kernel->module_inputs().at(0);
+    std::unordered_map<instruction_ref, tensor_index> read_at;
+    for (instruction_ref root : domain.cores().empty() ? body.get_returns() : domain.cores().front()->inputs())
+        read_at.emplace(root, domain.position());
+    // Positions that come from data count as running along with the index at which they were looked up.
+    const auto lookup = [](std::size_t, const tensor_index& at, const expr&) {
+        return std::accumulate(at.begin(), at.end(), expr{0});
+    };
+    const std::vector<instruction_ref> all = body.instructions();
+    for (auto ins = all.rbegin(); ins != all.rend(); ++ins) {
+        if (!read_at.contains(*ins))
+            continue;
+        const tensor_index index = read_at.at(*ins);
+        const operation& op = (*ins)->get_operator();
+        if (op.is_view())
+            for (const index_source& from : op.source_of({(*ins)->input_shapes(), (*ins)->get_shape(), index, lookup}).sources)
+                read_at.emplace((*ins)->input(from.input), from.index);
+        else
+            for (instruction_ref input : (*ins)->inputs())
+                read_at.emplace(input, index);
+    }
+
+    expr offset = 0;
+    std::int64_t largest = 0;
+    for (std::size_t i = 0; i < kernel->inputs().size(); ++i) {
+        instruction_ref parameter = body.get_parameters()[i];
+        const std::int64_t size = typical_value(parameter->get_shape().element_count());
+        if (size > largest && read_at.contains(parameter)) {
+            offset = offset_in(parameter, layout_of(kernel->input(i)), read_at.at(parameter));
+            largest = size;
+        }
+    }
+    return offset;
+}
+
+void choose_for(module& m, instruction_ref kernel) {
+    const module& body = *kernel->module_inputs().at(0);
+    const std::vector<instruction_ref> results = body.get_returns();
+    std::vector<bool> returned(results.size());
+    for (instruction_ref user : kernel->outputs())
+        if (std::ranges::any_of(user->outputs(), &instruction::is_return))
+            returned.at(static_cast<std::size_t>(user->as<op::get_tuple_elem>().index)) = true;
+
+    const kernel_domain domain{body};
+    const bool is_free = domain.family() == kernel_family::reduce ||
+                         (domain.family() == kernel_family::map && std::ranges::count(returned, true) == 0);
+    op::fused chosen{.family = kernel->as<op::fused>().family,
+                     .order = is_free ? order_by_stride(offset_in_largest_input(kernel, domain), domain.position())
+                                      : identity_permutation(domain.dims().size())};
+    for (std::size_t i = 0; i < results.size(); ++i) {
+        const tensor_index index = index_symbols("#r", results[i]->dims());
+        const expr moment =
+            linearize(permute(domain.position_of(results[i], index), chosen.order), permute(domain.dims(), chosen.order));
+        chosen.layouts.push_back(returned[i] ? identity_permutation(index.size()) : order_by_stride(moment, index));
+    }
+    m.replace_instruction(kernel, chosen, kernel->inputs(), kernel->module_inputs());
+}
+
+} // namespace
+
+void choose_layouts::apply(module& m) {
+    m.ensure_return();
+    for (instruction_ref ins : m.instructions())
+        if (ins->is<op::fused>())
+            choose_for(m, ins);
+}
+
+} // namespace ingot::passes

@@ -1,0 +1,54 @@
+#include "passes/graph_facts.hpp"
+
+#include "src/ops/primitives.hpp"
+
+#include <algorithm>
+
+namespace ingot {
+
+bool is_elementwise(instruction_ref ins) { return ins->is<op::pointwise>() || ins->is<op::convert>(); }
+bool is_rearrangement(instruction_ref ins) { return ins->is<op::reshape>() || ins->is<op::transpose>(); }
+bool is_used_once(instruction_ref ins) { return ins->outputs().size() == 1; }
+
+instruction_ref before_broadcast(instruction_ref ins) { return ins->is<op::multibroadcast>() ? ins->input(0) : ins; }
+
+bool is_scalar_literal(instruction_ref ins) { return ins->is_literal() && ins->get_shape().elements() == 1; }
+
+std::optional<double> uniform_value(instruction_ref ins) {
+    instruction_ref source = before_broadcast(ins);
+    if (!is_scalar_literal(source))
+        return std::nullopt;
+    return read_real(source->type(), source->get_literal().data());
+}
+
+bool is_matrix_transpose(instruction_ref ins) {
+    const std::size_t rank = ins->dims().size();
+    if (!ins->is<op::transpose>() || rank < 2)
+        return false;
+    std::vector<std::int64_t> swapped = identity_permutation(rank);
+    std::swap(swapped[rank - 2], swapped[rank - 1]);
+    return ins->as<op::transpose>().permutation == swapped;
+}
+
+std::int64_t typical_value(const expr& e) {
+    constexpr std::int64_t middling = 24;
+    symbol_values values;
+    for (const expr& symbol : e.symbols())
+        values[symbol.name()] = std::clamp(middling, symbol.range().low, symbol.range().high);
+    return e.evaluate(values);
+}
+
+std::vector<std::int64_t> layout_of(instruction_ref ins) {
+    if (ins->is<op::get_tuple_elem>()) {
+        const auto& layouts = ins->input(0)->as<op::fused>().layouts;
+        if (!layouts.empty())
+            return layouts.at(static_cast<std::size_t>(ins->as<op::get_tuple_elem>().index));
+    }
+    return identity_permutation(ins->dims().size());
+}
+
+expr offset_in(instruction_ref tensor, const std::vector<std::int64_t>& layout, const tensor_index& index) {
+    return linearize(permute(index, layout), permute(tensor->dims(), layout));
+}
+
+} // namespace ingot

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <ingot/matcher.hpp>
+
+/// Questions about instructions that several passes ask.
+namespace ingot {
+
+/// True for the ops that compute each element from the same element of their inputs.
+bool is_elementwise(instruction_ref ins);
+/// True for the views that keep every element exactly once.
+bool is_rearrangement(instruction_ref ins);
+bool is_used_once(instruction_ref ins);
+
+/// The input of a `multibroadcast`, else `ins` itself.
+instruction_ref before_broadcast(instruction_ref ins);
+bool is_scalar_literal(instruction_ref ins);
+/// The value of every element, if `ins` is a literal of one element or a broadcast of one.
+std::optional<double> uniform_value(instruction_ref ins);
+
+/// True for a transpose of the last two dimensions only.
+bool is_matrix_transpose(instruction_ref ins);
+
+/// What `e` comes to at middling sizes. It guides choices that are right either way.
+std::int64_t typical_value(const expr& e);
+
+/// The dimensions of a parameter, a literal or a kernel's result, from outermost to innermost in memory.
+std::vector<std::int64_t> layout_of(instruction_ref ins);
+/// Where an element of `tensor` lies under a layout.
+expr offset_in(instruction_ref tensor, const std::vector<std::int64_t>& layout, const tensor_index& index);
+
+} // namespace ingot

@@ -1,0 +1,55 @@
+#include "passes/passes.hpp"
+
+namespace ingot {
+namespace {
+
+std::vector<pass> all_passes() {
+    using namespace passes;
+    return {choose_layouts{},
+            dead_code_elimination{},
+            decompose{},
+            eliminate_common_subexpression{},
+            flatten_dots{},
+            fold_constants{},
+            fuse{},
+            hoist_elementwise{},
+            lower_precision{},
+            merge_dots{},
+            shrink_literals{},
+            simplify_algebra{},
+            simplify_views{}};
+}
+
+} // namespace
+
+std::vector<pass> passes::simplification() {
+    return {decompose{},
+            shrink_literals{},
+            simplify_views{},
+            hoist_elementwise{},
+            fold_constants{},
+            simplify_algebra{},
+            simplify_views{},
+            eliminate_common_subexpression{},
+            merge_dots{},
+            flatten_dots{},
+            simplify_views{},
+            fold_constants{},
+            eliminate_common_subexpression{}};
+}
+
+pass make_pass(std::string_view name) {
+    for (const pass& each : all_passes())
+        if (each.name() == name)
+            return each;
+    fail("there is no pass named '", name, "'; the passes are ", pass_names());
+}
+
+std::vector<std::string> pass_names() {
+    std::vector<std::string> names;
+    for (const pass& each : all_passes())
+        names.push_back(each.name());
+    return names;
+}
+
+} // namespace ingot

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <ingot/module.hpp>
+#include <ingot/pass.hpp>
+
+/// Ingot's own passes. Each is in the file of its name.
+namespace ingot::passes {
+
+/// Runs float32 products and convolutions in a 16-bit type. All else, and so the interface, stays float32.
+struct lower_precision {
+    element_type type = half_type;
+
+    static std::string name() { return "lower_precision"; }
+    void apply(module& m) const;
+};
+
+/// Leaves only primitives and views.
+struct decompose {
+    static std::string name() { return "decompose"; }
+    static void apply(module& m);
+};
+
+/// Computes what depends only on literals, where the result takes no more room than they do.
+struct fold_constants {
+    static std::string name() { return "fold_constants"; }
+    static void apply(module& m);
+};
+
+/// Turns a literal that is one value into a broadcast, and one that counts into an `iota`.
+struct shrink_literals {
+    static std::string name() { return "shrink_literals"; }
+    static void apply(module& m);
+};
+
+struct eliminate_common_subexpression {
+    static std::string name() { return "eliminate_common_subexpression"; }
+    static void apply(module& m);
+};
+
+/// `run_passes` does this after every pass, so no pipeline has to list it.
+struct dead_code_elimination {
+    static std::string name() { return "dead_code_elimination"; }
+    static void apply(module& m) { m.remove_dead_code(); }
+};
+
+/// Drops views that do nothing, and merges neighbours.
+struct simplify_views {
+    static std::string name() { return "simplify_views"; }
+    static void apply(module& m);
+};
+
+/// Moves elementwise work ahead of broadcasts, where there is less of it, and ahead of reshapes and transposes.
+struct hoist_elementwise {
+    static std::string name() { return "hoist_elementwise"; }
+    static void apply(module& m);
+};
+
+/// Identities of arithmetic that hold for every input.
+struct simplify_algebra {
+    static std::string name() { return "simplify_algebra"; }
+    static void apply(module& m);
+};
+
+/// Makes one product of those that multiply the same value by different weights.
+struct merge_dots {
+    static std::string name() { return "merge_dots"; }
+    static void apply(module& m);
+};
+
+/// A batch of products with the same right operand is one product with more rows.
+struct flatten_dots {
+    static std::string name() { return "flatten_dots"; }
+    static void apply(module& m);
+};
+
+/// Leaves one `fused` instruction for each kernel.
+struct fuse {
+    static std::string name() { return "fuse"; }
+    static void apply(module& m);
+};
+
+/// Chooses the order in which each kernel walks its domain, and lays its results out in that order.
+struct choose_layouts {
+    static std::string name() { return "choose_layouts"; }
+    static void apply(module& m);
+};
+
+/// From any program to the simplest one of primitives.
+std::vector<pass> simplification();
+
+} // namespace ingot::passes

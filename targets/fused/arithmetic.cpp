@@ -1,0 +1,139 @@
+#include "targets/fused/arithmetic.hpp"
+
+#include "src/ops/primitives.hpp"
+#include "targets/kernel/math.hpp"
+
+#include <algorithm>
+
+namespace ingot::fused {
+namespace {
+
+using kernel::value;
+using kind = op::pointwise_kind;
+
+/// Integer division is defined for every divisor, where the hardware's is not for 0, nor for -1 at the lowest value.
+value divide_integers(const value& a, const value& b, bool remainder) {
+    const bool has_sign = is_signed(a.type());
+    const value special = has_sign ? (b == 0) | (b == -1) : b == 0;
+    const value divisor = select(special, 1, b);
+    if (remainder)
+        return a % divisor;
+    return select(special, a * b, a / divisor);
+}
+
+value remainder_of(const value& a, const value& b, bool with_sign_of_divisor) {
+    const value rest = is_float(a.type()) ? kernel::fmod(a, b) : divide_integers(a, b, true);
+    if (!with_sign_of_divisor || !is_signed(a.type()))
+        return rest;
+    return select((rest != 0) & ((rest < 0) ^ (b < 0)), rest + b, rest);
+}
+
+value apply_unary(kind what, const value& x) {
+    switch (what) {
+    case kind::neg:
+        return -x;
+    case kind::abs:
+        return is_signed(x.type()) ? abs(x) : x;
+    case kind::sqrt:
+        return sqrt(x);
+    case kind::rsqrt:
+        return rsqrt(x);
+    case kind::exp:
+        return exp(x);
+    case kind::log:
+        return log(x);
+    case kind::sin:
+        return sin(x);
+    case kind::cos:
+        return cos(x);
+    case kind::tanh:
+        return tanh(x);
+    case kind::erf:
+        return erf(x);
+    case kind::floor:
+        return floor(x);
+    case kind::ceil:
+        return ceil(x);
+    case kind::nearbyint:
+        return nearbyint(x);
+    case kind::isnan:
+        return !(abs(x) >= 0);
+    case kind::logical_not:
+        return !x;
+    default:
+        fail("the op ", op::pointwise{what}.name(), " does not take one input");
+    }
+}
+
+value apply_binary(kind what, const value& a, const value& b) {
+    switch (what) {
+    case kind::add:
+        return a + b;
+    case kind::sub:
+        return a - b;
+    case kind::mul:
+        return a * b;
+    case kind::div:
+        return is_float(a.type()) ? a / b : divide_integers(a, b, false);
+    case kind::mod:
+    case kind::fmod:
+        return remainder_of(a, b, what == kind::mod);
+    case kind::min:
+        return kernel::min(a, b);
+    case kind::max:
+        return kernel::max(a, b);
+    case kind::pow:
+        return pow(a, b);
+    case kind::equal:
+        return a.type() == bool_type ? !(a ^ b) : a == b;
+    case kind::less:
+        return a < b;
+    case kind::greater:
+        return a > b;
+    case kind::logical_and:
+    case kind::bitwise_and:
+        return a & b;
+    case kind::logical_or:
+    case kind::bitwise_or:
+        return a | b;
+    case kind::logical_xor:
+    case kind::bitwise_xor:
+        return a ^ b;
+    default:
+        fail("the op ", op::pointwise{what}.name(), " does not take two inputs");
+    }
+}
+
+} // namespace
+
+value widen(const value& x) {
+    return x.type() == compute_type(x.type()) ? x : kernel::convert(x, compute_type(x.type()));
+}
+
+value scalar_constant(kernel::function& f, const argument& scalar) {
+    const element_type type = scalar.get_shape().type();
+    return is_float(type) ? f.real(compute_type(type), read_real(type, scalar.data()))
+                          : f.integer(type, read_integer(type, scalar.data()));
+}
+
+value choose(const value& condition, const value& if_true, const value& if_false) {
+    if (if_true.type() == if_false.type())
+        return select(condition, if_true, if_false);
+    const value wide = widen(if_true);
+    return select(condition, wide, widen(if_false));
+}
+
+value apply_elementwise(instruction_ref ins, const kernel::values& inputs) {
+    if (ins->is<op::convert>())
+        return kernel::convert(widen(inputs[0]), ins->type(), ins->as<op::convert>().saturate);
+    const kind what = ins->as<op::pointwise>().kind;
+    if (what == kind::where)
+        return choose(inputs[0], inputs[1], inputs[2]);
+    if (inputs.size() == 1)
+        return apply_unary(what, widen(inputs[0]));
+    const int lanes = std::max(inputs[0].lanes(), inputs[1].lanes());
+    const value a = splat(widen(inputs[0]), lanes);
+    return apply_binary(what, a, splat(widen(inputs[1]), lanes));
+}
+
+} // namespace ingot::fused
