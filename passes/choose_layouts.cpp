@@ -29,7 +29,7 @@ permutation order_by_stride(const expr& offset, const tensor_index& index) {
         if (strides.back() != 0)
             moving.push_back(static_cast<std::int64_t>(strides.size()) - 1);
     }
-    std::ranges::stable_sort(moving, std::greater<>{}, [&](std::int64_t axis) { return strides[axis]; });
+    std::ranges::sort(moving, {}, [&](std::int64_t axis) { return std::pair{-strides[axis], axis}; });
     permutation order = identity_permutation(index.size());
     auto next = moving.begin();
     for (std::int64_t& axis : order)
@@ -55,7 +55,8 @@ expr offset_in_largest_input(instruction_ref kernel, const kernel_domain& domain
         const tensor_index index = read_at.at(*ins);
         const operation& op = (*ins)->get_operator();
         if (op.is_view())
-            for (const index_source& from : op.source_of({(*ins)->input_shapes(), (*ins)->get_shape(), index, lookup}).sources)
+            for (const index_source& from :
+                 op.source_of({(*ins)->input_shapes(), (*ins)->get_shape(), index, lookup}).sources)
                 read_at.emplace((*ins)->input(from.input), from.index);
         else
             for (instruction_ref input : (*ins)->inputs())
@@ -91,8 +92,8 @@ void choose_for(module& m, instruction_ref kernel) {
                                       : identity_permutation(domain.dims().size())};
     for (std::size_t i = 0; i < results.size(); ++i) {
         const tensor_index index = index_symbols("#r", results[i]->dims());
-        const expr moment =
-            linearize(permute(domain.position_of(results[i], index), chosen.order), permute(domain.dims(), chosen.order));
+        const expr moment = linearize(permute(domain.position_of(results[i], index), chosen.order),
+                                      permute(domain.dims(), chosen.order));
         chosen.layouts.push_back(returned[i] ? identity_permutation(index.size()) : order_by_stride(moment, index));
     }
     m.replace_instruction(kernel, chosen, kernel->inputs(), kernel->module_inputs());

@@ -54,7 +54,8 @@ void fuse::apply(module& m) {
         write_body(*body, plan);
         std::vector<instruction_ref> inputs;
         std::ranges::transform(plan.inputs, std::back_inserter(inputs), in_memory);
-        instruction_ref kernel = m.add_instruction(op::fused{.family = std::string(name_of(plan.family))}, inputs, {body});
+        instruction_ref kernel =
+            m.add_instruction(op::fused{.family = std::string(name_of(plan.family))}, inputs, {body});
         for (std::size_t i = 0; i < plan.results.size(); ++i)
             stored[plan.results[i]] = m.add_instruction(op::get_tuple_elem{static_cast<std::int64_t>(i)}, kernel);
     }

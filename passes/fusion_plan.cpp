@@ -132,7 +132,9 @@ private:
         node& self = at(ins);
         for (instruction_ref input : ins->inputs())
             self.newest = std::max(self.newest, at(input).newest);
-        const auto is_ready = [&](instruction_ref input) { return at(input).newest != self.newest || at(input).placed; };
+        const auto is_ready = [&](instruction_ref input) {
+            return at(input).newest != self.newest || at(input).placed;
+        };
         if (self.newest && !ins->is<op::dot>() && std::ranges::all_of(ins->inputs(), is_ready)) {
             auto& domain = kernels_[*self.newest].domain;
             self.placed = domain && domain->placed_count() < most_placed && domain->try_place(ins);

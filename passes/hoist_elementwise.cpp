@@ -14,7 +14,8 @@ instruction_ref apply_at(builder& b, instruction_ref ins, std::vector<instructio
                          const std::vector<expr>& dims) {
     for (instruction_ref& input : inputs) {
         if (uniform_value(input))
-            input = b.constant(literal{before_broadcast(input)->get_literal().get_argument().reshape(shape{input->type()})});
+            input = b.constant(
+                literal{before_broadcast(input)->get_literal().get_argument().reshape(shape{input->type()})});
         input = b.broadcast(input, dims);
     }
     return b.add(ins->get_operator(), std::move(inputs));

@@ -138,7 +138,8 @@ tensor_index kernel_domain::index_of(instruction_ref ins, const tensor_index& at
 tensor_index kernel_domain::position_of(instruction_ref ins, tensor_index index) const {
     while (is_placed(ins) && !is_core(ins) && !ins->is<op::multibroadcast>()) {
         if (is_rearrangement(ins))
-            index = ins->get_operator().source_of({ins->input_shapes(), ins->get_shape(), index, {}}).sources.at(0).index;
+            index =
+                ins->get_operator().source_of({ins->input_shapes(), ins->get_shape(), index, {}}).sources.at(0).index;
         ins = *std::ranges::find_if(ins->inputs(), [&](instruction_ref input) { return is_placed(input); });
     }
     return index;

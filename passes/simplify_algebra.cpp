@@ -52,8 +52,8 @@ struct small_power {
         // The square inside a cube must not be rounded to a narrow type.
         const element_type type = found.root->type();
         instruction_ref x = b.convert(found.root->input(0), exponent == 3 ? compute_type(type) : type);
-        instruction_ref result = exponent == -1 ? b.add(make_op("div"), b.scalar_like(x, 1), x)
-                                                : b.add(make_op("mul"), x, x);
+        instruction_ref result =
+            exponent == -1 ? b.add(make_op("div"), b.scalar_like(x, 1), x) : b.add(make_op("mul"), x, x);
         if (exponent == 3)
             result = b.convert(b.add(make_op("mul"), result, x), type);
         m.replace_instruction(found.root, result);

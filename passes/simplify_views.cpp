@@ -37,8 +37,8 @@ struct view_of_one_value {
     }
     static void apply(module& m, const match::result& found) {
         builder b{m, found.root};
-        instruction_ref value = b.constant(literal{found["value"]->get_literal().get_argument().reshape(
-            shape{found.root->type()})});
+        instruction_ref value =
+            b.constant(literal{found["value"]->get_literal().get_argument().reshape(shape{found.root->type()})});
         m.replace_instruction(found.root, b.broadcast(value, found.root->dims()));
     }
 };

@@ -1,11 +1,10 @@
 #include "targets/fused/kernel_variants.hpp"
 
-#include "src/runtime/parallel.hpp"
+#include "src/runtime/cpu/parallel.hpp"
 #include "targets/kernel/compile.hpp"
 
 #include <algorithm>
 #include <mutex>
-#include <set>
 
 namespace ingot::fused {
 namespace {
@@ -120,7 +119,8 @@ built_variant build(const job& work, const backend& target, kernel::compiled_ker
 
 std::vector<instruction_ref> possible_fault_sites(const module& body) {
     std::vector<instruction_ref> sites = body.instructions();
-    std::erase_if(sites, [](instruction_ref ins) { return !ins->get_operator().is_view() || ins->inputs().size() < 2; });
+    std::erase_if(sites,
+                  [](instruction_ref ins) { return !ins->get_operator().is_view() || ins->inputs().size() < 2; });
     return sites;
 }
 
@@ -141,7 +141,7 @@ std::vector<std::vector<built_variant>> build_variants(const std::vector<fused_k
     std::vector<built_variant> built(jobs.size());
     std::mutex reporting;
     std::size_t done = 0;
-    runtime::parallel_for(jobs.size(), [&](std::size_t i) {
+    const auto build_one = [&](std::size_t i) {
         kernel::compiled_kernel forms;
         try {
             built[i] = build(jobs[i], target, forms, static_cast<bool>(options.emit));
@@ -157,6 +157,10 @@ std::vector<std::vector<built_variant>> build_variants(const std::vector<fused_k
         }
         if (options.progress)
             options.progress(++done, jobs.size());
+    };
+    runtime::parallel_ranges(std::ssize(jobs), [&](std::int64_t begin, std::int64_t end) {
+        for (std::int64_t i = begin; i < end; ++i)
+            build_one(static_cast<std::size_t>(i));
     });
 
     std::vector<std::vector<built_variant>> variants(kernels.size());

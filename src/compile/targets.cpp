@@ -1,0 +1,76 @@
+#include "src/compile/targets.hpp"
+
+#include "src/runtime/runtime.hpp"
+#include "targets/cpu/backend.hpp"
+#include "targets/cuda/chips.hpp"
+#include "targets/gpu/backend.hpp"
+#include "targets/hip/chips.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace ingot {
+namespace {
+
+struct gpu_vendor {
+    std::string_view family;
+    std::vector<std::string> (*chip_names)();
+    gpu::chip (*describe_chip)(std::string_view);
+};
+
+constexpr std::array<gpu_vendor, 2> vendors{{
+    {"cuda", cuda::chip_names, cuda::describe_chip},
+    {"hip", hip::chip_names, hip::describe_chip},
+}};
+
+const gpu_vendor* find_vendor(std::string_view family) {
+    const auto* found = std::ranges::find(vendors, family, &gpu_vendor::family);
+    return found == vendors.end() ? nullptr : found;
+}
+
+} // namespace
+
+target make_target(std::string_view name) {
+    if (name == "ref" || name == "cpu")
+        return {std::string(name), {}};
+
+    if (const std::size_t colon = name.find(':'); colon != std::string_view::npos) {
+        if (const gpu_vendor* vendor = find_vendor(name.substr(0, colon))) {
+            vendor->describe_chip(name.substr(colon + 1));
+            return {std::string(vendor->family), std::string(name.substr(colon + 1))};
+        }
+    }
+    const bool any_vendor = name.empty() || name == "gpu";
+    if (!any_vendor && find_vendor(name) == nullptr)
+        fail("there is no target named '", name, "'; the targets are ", target_names());
+
+    std::string reasons;
+    for (const gpu_vendor& vendor : vendors) {
+        if (!any_vendor && vendor.family != name)
+            continue;
+        const runtime::gpu_probe found = runtime::probe_gpu(vendor.family);
+        if (!found.chip.empty())
+            return make_target(to_text(vendor.family, ':', found.chip));
+        reasons += (reasons.empty() ? "" : "; ") + found.description;
+    }
+    if (name.empty())
+        return make_target("cpu");
+    fail("the target '", name, "' needs a GPU, and there is none (", reasons,
+         "); use the target cpu, or name a chip, as in cuda:sm_90a, to compile without running");
+}
+
+std::vector<std::string> target_names() {
+    std::vector<std::string> names{"ref", "cpu", "gpu"};
+    for (const gpu_vendor& vendor : vendors) {
+        names.emplace_back(vendor.family);
+        for (const std::string& chip : vendor.chip_names())
+            names.push_back(to_text(vendor.family, ':', chip));
+    }
+    return names;
+}
+
+std::unique_ptr<fused::backend> backend_for(const target& t) {
+    fail("the target ", t.name(), " has no kernel generators");
+}
+
+} // namespace ingot

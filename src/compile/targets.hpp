@@ -1,0 +1,10 @@
+#pragma once
+
+#include "targets/fused/backend.hpp"
+
+namespace ingot {
+
+/// The kernel generators of any target but `ref`.
+std::unique_ptr<fused::backend> backend_for(const target& t);
+
+} // namespace ingot

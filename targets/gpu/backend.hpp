@@ -1,0 +1,10 @@
+#pragma once
+
+#include "targets/fused/backend.hpp"
+#include "targets/gpu/chip.hpp"
+
+namespace ingot::gpu {
+
+std::unique_ptr<fused::backend> make_backend(chip description);
+
+} // namespace ingot::gpu
