@@ -1,0 +1,24 @@
+# The package is assembled in build/python/ingot, for the interpreter that Python_EXECUTABLE names.
+find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
+if(Python_FOUND)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+    OUTPUT_VARIABLE nanobind_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+endif()
+if(NOT nanobind_folder)
+  message(STATUS "Skipping the Python module: set Python_EXECUTABLE to a Python that has its headers and nanobind")
+  return()
+endif()
+find_package(nanobind CONFIG REQUIRED PATHS ${nanobind_folder} NO_DEFAULT_PATH)
+
+set(package ${PROJECT_BINARY_DIR}/python/ingot)
+# A domain of its own keeps Ingot's translation of exceptions away from other nanobind modules.
+nanobind_add_module(ingot_python NB_DOMAIN ingot NB_SUPPRESS_WARNINGS module.cpp tensors.cpp)
+target_link_libraries(ingot_python PRIVATE ingot)
+set_target_properties(ingot_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
+
+file(MAKE_DIRECTORY ${package})
+file(GLOB files CONFIGURE_DEPENDS ingot/*.py ingot/*.pyi ingot/py.typed)
+foreach(file ${files})
+  cmake_path(GET file FILENAME name)
+  file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
+endforeach()

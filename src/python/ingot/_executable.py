@@ -1,0 +1,127 @@
+"""Running a compiled program."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import _checks, _native
+from ._call import Call
+from ._native import Error
+from ._tensor import DTYPES, GPU_TYPES, TYPE_NAMES, Tensor
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or output. A dimension is a number, or the name of a symbol, or an expression of symbols."""
+
+    name: str
+    dtype: np.dtype[Any]
+    dims: tuple[int | str, ...]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One launch: its family (map, reduce or contract), the ops fused into it, and the ONNX nodes they came from."""
+
+    name: str
+    family: str
+    ops: list[str]
+    nodes: list[str]
+
+
+@dataclass(frozen=True)
+class KernelTiming:
+    """A launch's median time, the least that it must read and write, and its floating-point operations."""
+
+    kernel: Kernel
+    seconds: float
+    bytes: int
+    flops: int
+
+
+class Executable:
+    """A compiled program, from `Program.compile`. Any number of threads may run it at once."""
+
+    def __init__(self, native: _native.Executable) -> None:
+        self.target = native.target
+        self.inputs = [TensorInfo(name, DTYPES[dtype], tuple(dims)) for name, dtype, dims in native.inputs]
+        self.outputs = [TensorInfo(name, DTYPES[dtype], tuple(dims)) for name, dtype, dims in native.outputs]
+        self.kernels = [Kernel(it.name, it.family, it.ops, it.nodes) for it in native.kernels]
+        self.metadata = native.metadata
+
+        self._native = native
+        self._gpu_type = GPU_TYPES.get(self.target.partition(":")[0])
+        self._results = [(output.name, TYPE_NAMES[output.dtype]) for output in self.outputs]
+        self._sessions: list[_native.Session] = []
+        self._idle_sessions: defaultdict[int, list[_native.Session]] = defaultdict(list)
+
+    def run(
+        self, inputs: Mapping[str, Any], outputs: Mapping[str, Any] | None = None, *, stream: object = None
+    ) -> list[Any]:
+        """Gives the outputs, in the graph's order. `outputs` holds row-major tensors for some or all to be written to.
+
+        With host tensors alone the results are NumPy arrays. With a tensor on the GPU they stay there: as PyTorch's
+        tensors if one of its own was given, else as `Tensor`s. The call is queued on `stream` or PyTorch's current
+        stream, and returns at once; with no such stream, or with a host tensor, it waits.
+        """
+        inputs = _checks.by_name(inputs, "inputs")
+        outputs = _checks.by_name(outputs, "outputs")
+        for name in outputs:
+            if not any(name == known for known, _ in self._results):
+                raise Error(f"there is no output '{name}'; the outputs are {[it.name for it in self.outputs]}")
+
+        call = Call(self.target, self._gpu_type, (*inputs.values(), *outputs.values()), stream)
+        arguments = {name: call.view(tensor, name) for name, tensor in inputs.items()}
+        given = {name: call.view(tensor, name, written=True) for name, tensor in outputs.items()}
+        results, targets = [], []
+        for (name, type_name), shape in zip(self._results, self._native.output_shapes(arguments), strict=True):
+            # A graph may list a name twice; only the first gets the caller's tensor.
+            target = given.pop(name, None)
+            results.append(call.make_result(shape, type_name) if target is None else outputs[name])
+            targets.append(call.view(results[-1], name, written=True) if target is None else target)
+
+        session, idle = self._take_session(call)
+        try:
+            session.run(arguments, targets, call.stream or 0, call.waits)
+        finally:
+            idle.append(session)
+        for result in results:
+            if isinstance(result, Tensor):
+                result._writer = None if call.waits else (session, call.stream or 0)
+        return results
+
+    def synchronize(self) -> None:
+        """Waits for the queued calls. An error names the op if one of them met an index out of range."""
+        for session in self._sessions:
+            session.synchronize()
+
+    def profile(self, inputs: Mapping[str, Any], iterations: int = 20) -> list[KernelTiming]:
+        """Times each of `kernels` on these inputs."""
+        inputs = _checks.by_name(inputs, "inputs")
+        iterations = _checks.size(iterations, "iterations")
+        # A profile runs on the default stream.
+        call = Call(self.target, self._gpu_type, inputs.values(), None if self._gpu_type is None else 0)
+        arguments = {name: call.view(tensor, name) for name, tensor in inputs.items()}
+        session, idle = self._take_session(call)
+        try:
+            timings = session.profile(arguments, iterations)
+        finally:
+            idle.append(session)
+        return [KernelTiming(k, it.seconds, it.bytes, it.flops) for k, it in zip(self.kernels, timings, strict=True)]
+
+    def __repr__(self) -> str:
+        return f"<ingot.Executable for {self.target}, {len(self.kernels)} kernels>"
+
+    def _take_session(self, call: Call) -> tuple[_native.Session, list[_native.Session]]:
+        """A session on the call's device that no other thread is using, and the list to which it goes back."""
+        index = 0 if call.gpu is None else call.gpu[1]
+        idle = self._idle_sessions[index]
+        try:
+            return idle.pop(), idle
+        except IndexError:
+            session = _native.Session(self._native, index)
+            self._sessions.append(session)
+            return session, idle

@@ -1,0 +1,81 @@
+"""Reading and compiling programs."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+
+from . import _checks, _native
+from ._executable import Executable
+from ._native import Error
+
+DimParams = Mapping[str, int | tuple[int, int]]
+
+
+class Program:
+    """A model, from `parse_onnx` or `parse_text`. `str(program)` is its text form."""
+
+    def __init__(self, native: _native.Program) -> None:
+        self._native = native
+
+    def compile(self, target: str | None = None, precision: str | None = None) -> Executable:
+        """Compiles for a target; with none, for the GPU if there is one, else for the CPU.
+
+        The precision "fp16" or "bf16" runs a float32 model's matrix products and convolutions in that type.
+        """
+        precision = "fp32" if precision is None else _checks.instance(precision, str, "precision", "a string")
+        return Executable(self._native.compile(_target_name(target), precision))
+
+    def __str__(self) -> str:
+        return self._native.text()
+
+
+def resolve_target(target: str | None = None) -> str:
+    """The full name of what `compile` would take this target for, such as "cuda:sm_90a" for "gpu"."""
+    return _native.resolve_target(_target_name(target))
+
+
+def parse_onnx(
+    path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    map_input_dims: Mapping[str, Sequence[int]] | None = None,
+    dim_params: DimParams | None = None,
+    outputs: Sequence[str] | None = None,
+) -> Program:
+    """Reads an ONNX model from its path, or from the bytes of its file.
+
+    `map_input_dims` fixes all dimensions of an input. `dim_params` gives a named dimension a size, or a range such as
+    (1, 512). Other sizes stay symbolic. `outputs` names the values to return in place of the graph's outputs.
+    """
+    if isinstance(path_or_bytes, bytes | bytearray | memoryview):
+        source, is_path = bytes(path_or_bytes), False
+    elif isinstance(path_or_bytes, str | os.PathLike):
+        source, is_path = os.fsencode(path_or_bytes), True
+    else:
+        raise Error(f"parse_onnx takes a path or the bytes of an ONNX file, not {type(path_or_bytes).__name__}")
+
+    input_dims = {
+        name: _checks.sizes(dims, f"map_input_dims['{name}']")
+        for name, dims in _checks.by_name(map_input_dims, "map_input_dims").items()
+    }
+    if isinstance(outputs, str) or not isinstance(outputs, Iterable | None):
+        raise Error(f"outputs must be a list of names, not {outputs!r}")
+    names = [_checks.instance(name, str, "each of outputs", "a name") for name in outputs or ()]
+    return Program(_native.parse_onnx(source, is_path, input_dims, _ranges(dim_params), names))
+
+
+def parse_text(text: str, dim_params: DimParams | None = None) -> Program:
+    """Reads a program in Ingot's text form. `dim_params` is as for `parse_onnx`."""
+    return Program(_native.parse_text(_checks.instance(text, str, "text", "a string"), _ranges(dim_params)))
+
+
+def _target_name(target: str | None) -> str:
+    return "" if target is None else _checks.instance(target, str, "target", "a string")
+
+
+def _ranges(dim_params: DimParams | None) -> dict[str, tuple[int, int]]:
+    ranges = {}
+    for name, given in _checks.by_name(dim_params, "dim_params").items():
+        what = f"dim_params['{name}']"
+        ends = _checks.sizes(given, what) if isinstance(given, Iterable) else [_checks.size(given, what)] * 2
+        if len(ends) != 2 or ends[0] > ends[1]:
+            raise Error(f"{what} must be a size or a pair (lowest, highest), not {given!r}")
+        ranges[name] = (ends[0], ends[1])
+    return ranges

@@ -1,0 +1,116 @@
+"""Element types, devices, and Ingot's own tensor on a GPU."""
+
+import ctypes
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import numpy.typing as npt
+
+from . import _checks, _native
+from ._native import Error
+
+DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(getattr(ml_dtypes, name, name)) for name in _native.type_names}
+TYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+# A device is a pair of one of DLPack's device types and an index.
+Device = tuple[int, int]
+CPU, CUDA, HIP = 1, 2, 10
+HOST: Device = (CPU, 0)
+GPU_TYPES = {"cuda": CUDA, "hip": HIP}
+
+
+def device_name(device: Device) -> str:
+    return "cpu" if device == HOST else f"{'cuda' if device[0] == CUDA else 'hip'}:{device[1]}"
+
+
+def plain_stream(stream: int | None) -> int:
+    """Gives the default stream its one handle, 0. DLPack calls it None, and on CUDA also 1."""
+    return 0 if stream is None or stream == 1 else stream
+
+
+class Tensor:
+    """A row-major tensor on a GPU. Other libraries take it without a copy, with their `from_dlpack`."""
+
+    def __init__(self, argument: _native.Argument) -> None:
+        self._argument = argument
+        self._writer: tuple[_native.Session, int] | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._argument.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return DTYPES[self._argument.dtype]
+
+    @property
+    def device(self) -> str:
+        return device_name(self._argument.device)
+
+    def numpy(self) -> npt.NDArray[Any]:
+        """Waits for the call that writes this tensor, and copies it to the host."""
+        host = self._on_stream(None).to_host()
+        result = np.empty(self.shape, self.dtype)
+        ctypes.memmove(result.ctypes.data, host.address, result.nbytes)
+        return result
+
+    def __dlpack_device__(self) -> Device:
+        return self._argument.device
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: Device | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """Gives a capsule of the unversioned kind, which a consumer of any `max_version` accepts."""
+        if copy or (dl_device is not None and tuple(dl_device) != self._argument.device):
+            raise BufferError(f"an ingot.Tensor is shared where it lies, on {self.device}; numpy() copies it")
+        unordered = stream == -1
+        return (self._argument if unordered else self._on_stream(plain_stream(stream))).to_capsule()
+
+    def __repr__(self) -> str:
+        return f"ingot.Tensor(shape={self.shape}, dtype={self.dtype}, device='{self.device}')"
+
+    def _on_stream(self, stream: int | None) -> _native.Argument:
+        """The memory, ready for work on that stream or, with None, on the host."""
+        if self._writer is not None and self._writer[1] != stream:
+            (session, _), self._writer = self._writer, None
+            session.synchronize()
+        return self._argument
+
+
+def empty(shape: int | Sequence[int], dtype: Any, device: str = "cpu") -> Tensor | npt.NDArray[Any]:
+    """An uninitialised tensor: a NumPy array on "cpu", and a `Tensor` on "cuda", "hip", "gpu" or such as "cuda:1"."""
+    lens = _checks.sizes(shape if isinstance(shape, Iterable) else [shape], "shape")
+    name = _type_name(dtype)
+    family, _, index = _checks.instance(device, str, "device", "a string").partition(":")
+    if device == "cpu":
+        return empty_array(lens, name)
+    if family == "gpu":
+        family = _native.resolve_target(family).partition(":")[0]
+    if family not in GPU_TYPES or not (index or "0").isdecimal() or len(index) > 4:
+        raise Error(f"there is no device '{device}'; use cpu, gpu, cuda, hip, or a numbered one such as cuda:1")
+    return Tensor(_native.allocate(name, lens, GPU_TYPES[family], int(index or 0)))
+
+
+def empty_array(shape: Sequence[int], type_name: str) -> npt.NDArray[Any]:
+    try:
+        return np.empty(shape, DTYPES[type_name])
+    except (MemoryError, ValueError) as reason:
+        raise Error(f"cannot allocate {type_name}{list(shape)} on the host: {reason}") from None
+
+
+def _type_name(dtype: Any) -> str:
+    """Takes what NumPy does, and PyTorch's types."""
+    name = str(dtype).removeprefix("torch.")
+    if name in DTYPES:
+        return name
+    try:
+        return TYPE_NAMES[np.dtype(dtype)]
+    except (TypeError, ValueError, KeyError):
+        raise Error(f"Ingot has no element type {dtype}; it has {', '.join(DTYPES)}") from None

@@ -1,0 +1,173 @@
+#include "tensors.hpp"
+
+#include <ingot/error.hpp>
+#include <ingot/onnx.hpp>
+#include <ingot/text.hpp>
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <mutex>
+
+namespace nb = nanobind;
+
+/// The module `ingot._native`. It is as thin as it can be; the package beside it is what users call.
+namespace ingot::python {
+namespace {
+
+const nb::call_guard<nb::gil_scoped_release> unlocked;
+
+/// Names come from files, so they need not be UTF-8.
+nb::object to_str(std::string_view text) {
+    return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
+void bind_error(nb::module_& m) {
+    const nb::object type =
+        nb::steal(PyErr_NewExceptionWithDoc("ingot.Error", "Every failure that Ingot reports.", nullptr, nullptr));
+    m.attr("Error") = type;
+    nb::register_exception_translator(
+        [](const std::exception_ptr& thrown, void* error_type) {
+            try {
+                std::rethrow_exception(thrown);
+            } catch (const std::exception& reason) {
+                PyErr_SetObject(static_cast<PyObject*>(error_type), to_str(reason.what()).ptr());
+            }
+        },
+        type.inc_ref().ptr());
+}
+
+/// For each tensor: its name, its type's name, and each dimension as a number or as the text of its expression.
+nb::list describe(const std::vector<tensor_info>& tensors) {
+    nb::list result;
+    for (const tensor_info& tensor : tensors) {
+        nb::list dims;
+        for (const expr& dim : tensor.type.dims())
+            dims.append(dim.is_constant() ? nb::cast(dim.constant())
+                                          : to_str(dim.is_symbol() ? dim.name() : to_text(dim)));
+        result.append(nb::make_tuple(to_str(tensor.name), python_name(tensor.type.type()), dims));
+    }
+    return result;
+}
+
+/// A session that any thread may use, one after another. The lock is only taken without the GIL.
+class shared_session {
+public:
+    shared_session(const executable& owner, int device) : session_(owner.create_session({.device = device})) {}
+
+    void run(const parameter_map& inputs, const std::vector<argument>& outputs, std::uintptr_t stream, bool wait) {
+        const std::scoped_lock lock(mutex_);
+        session_.run_async(inputs, outputs, reinterpret_cast<void*>(stream));
+        if (wait)
+            session_.synchronize();
+    }
+
+    void synchronize() {
+        const std::scoped_lock lock(mutex_);
+        session_.synchronize();
+    }
+
+    std::vector<kernel_timing> profile(const parameter_map& inputs, std::size_t iterations) {
+        const std::scoped_lock lock(mutex_);
+        return session_.profile(inputs, iterations);
+    }
+
+private:
+    std::mutex mutex_;
+    session session_;
+};
+
+void bind_executable(nb::module_& m) {
+    nb::class_<kernel_info>(m, "KernelInfo")
+        .def_ro("name", &kernel_info::name)
+        .def_ro("family", &kernel_info::family)
+        .def_ro("ops", &kernel_info::ops)
+        .def_prop_ro("nodes", [](const kernel_info& it) {
+            nb::list nodes;
+            for (const std::string& node : it.nodes)
+                nodes.append(to_str(node));
+            return nodes;
+        });
+    nb::class_<kernel_timing>(m, "KernelTiming")
+        .def_ro("seconds", &kernel_timing::seconds)
+        .def_ro("bytes", &kernel_timing::bytes)
+        .def_ro("flops", &kernel_timing::flops);
+
+    nb::class_<executable>(m, "Executable")
+        .def_prop_ro("target", &executable::target_name)
+        .def_prop_ro("inputs", [](const executable& it) { return describe(it.inputs()); })
+        .def_prop_ro("outputs", [](const executable& it) { return describe(it.outputs()); })
+        .def_prop_ro("kernels", [](const executable& it) { return it.kernels(); })
+        .def_prop_ro("metadata",
+                     [](const executable& it) {
+                         nb::dict entries;
+                         for (const auto& [key, text] : it.metadata())
+                             entries[to_str(key)] = to_str(text);
+                         return entries;
+                     })
+        .def("output_shapes", [](const executable& it, const parameter_map& inputs) {
+            std::vector<std::vector<std::size_t>> shapes;
+            for (const shape& s : it.output_shapes(inputs))
+                shapes.push_back(s.lens());
+            return shapes;
+        });
+
+    nb::class_<shared_session>(m, "Session")
+        .def(nb::init<const executable&, int>(), unlocked)
+        .def("run", &shared_session::run, unlocked)
+        .def("synchronize", &shared_session::synchronize, unlocked)
+        .def("profile", &shared_session::profile, unlocked);
+}
+
+using ranges = std::map<std::string, std::pair<std::int64_t, std::int64_t>>;
+
+program read_onnx(const nb::bytes& source, bool is_path, decltype(onnx_options::map_input_dims) input_dims,
+                  const ranges& dim_params, std::vector<std::string> outputs) {
+    onnx_options options{.map_input_dims = std::move(input_dims), .outputs = std::move(outputs)};
+    for (const auto& [name, range] : dim_params)
+        options.dim_params[name] =
+            range.first == range.second ? dim_param(range.first) : interval{range.first, range.second};
+
+    const std::string_view bytes(source.c_str(), source.size());
+    const nb::gil_scoped_release release;
+    return is_path ? parse_onnx(std::string(bytes), options) : parse_onnx_buffer(bytes, options);
+}
+
+program read_text(std::string_view text, const ranges& dim_params) {
+    text_options options;
+    for (const auto& [name, range] : dim_params)
+        options.dim_params[name] = {range.first, range.second};
+    return parse_text(text, options);
+}
+
+executable compile(const program& source, std::string_view target, std::string_view precision) {
+    const std::map<std::string_view, element_type> precisions = {
+        {"fp32", float_type}, {"fp16", half_type}, {"bf16", bf16_type}};
+    if (!precisions.contains(precision))
+        fail("there is no precision '", precision, "'; use fp32, fp16 or bf16");
+    return source.compile(make_target(target), {.precision = precisions.at(precision)});
+}
+
+void bind_program(nb::module_& m) {
+    nb::class_<program>(m, "Program").def("compile", compile, unlocked).def("text", [](const program& it) {
+        return to_str(to_text(it));
+    });
+    m.def("parse_onnx", read_onnx);
+    m.def("parse_text", read_text, unlocked);
+    m.def("resolve_target", [](std::string_view name) { return make_target(name).name(); }, unlocked);
+}
+
+} // namespace
+} // namespace ingot::python
+
+NB_MODULE(_native, m) {
+    // Other libraries keep tensors alive past the interpreter's end, which is no leak of Ingot's.
+    nb::set_leak_warnings(false);
+    ingot::python::bind_error(m);
+    ingot::python::bind_tensors(m);
+    ingot::python::bind_executable(m);
+    ingot::python::bind_program(m);
+}

@@ -1,0 +1,194 @@
+#include "tensors.hpp"
+
+#include <ingot/device.hpp>
+#include <ingot/error.hpp>
+
+#include <dlpack/dlpack.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <array>
+
+namespace nb = nanobind;
+
+namespace ingot::python {
+namespace {
+
+struct type_names {
+    element_type type;
+    std::string_view python;
+    /// DLPack's DLDataTypeCode. Those of bool and FP8 are newer than Debian's header.
+    std::uint8_t code;
+};
+
+constexpr std::array<type_names, 17> types = {{
+    {float_type, "float32", kDLFloat},
+    {half_type, "float16", kDLFloat},
+    {bf16_type, "bfloat16", kDLBfloat},
+    {double_type, "float64", kDLFloat},
+    {int64_type, "int64", kDLInt},
+    {int32_type, "int32", kDLInt},
+    {int16_type, "int16", kDLInt},
+    {int8_type, "int8", kDLInt},
+    {uint64_type, "uint64", kDLUInt},
+    {uint32_type, "uint32", kDLUInt},
+    {uint16_type, "uint16", kDLUInt},
+    {uint8_type, "uint8", kDLUInt},
+    {bool_type, "bool", 6},
+    {fp8e4m3fn_type, "float8_e4m3fn", 10},
+    {fp8e4m3fnuz_type, "float8_e4m3fnuz", 11},
+    {fp8e5m2_type, "float8_e5m2", 12},
+    {fp8e5m2fnuz_type, "float8_e5m2fnuz", 13},
+}};
+
+const type_names& names_of(element_type type) {
+    const auto* found = std::ranges::find(types, type, &type_names::type);
+    if (found == types.end())
+        fail("Python has no element type for ", type);
+    return *found;
+}
+
+element_type type_named(std::string_view name) {
+    const auto* found = std::ranges::find(types, name, &type_names::python);
+    if (found == types.end())
+        fail("Ingot has no element type ", name);
+    return found->type;
+}
+
+/// Python names a device as DLPack does, by a DLDeviceType and an index.
+device_id device_from(int type, int index) {
+    if (type == kDLCPU || type == kDLCUDAHost || type == kDLROCMHost)
+        return {};
+    if (type == kDLCUDA || type == kDLCUDAManaged)
+        return {device_kind::cuda, index};
+    if (type == kDLROCM)
+        return {device_kind::hip, index};
+    fail("Ingot cannot use memory of DLPack's device type ", type);
+}
+
+DLDevice to_dlpack(device_id where) {
+    if (where.kind == device_kind::cpu)
+        return {kDLCPU, 0};
+    return {where.kind == device_kind::cuda ? kDLCUDA : kDLROCM, where.index};
+}
+
+using sizes = std::vector<std::int64_t>;
+
+argument view_address(std::string_view type, const sizes& lens, sizes strides, std::uintptr_t address, int device_type,
+                      int index) {
+    return {shape(type_named(type), lens), reinterpret_cast<void*>(address), nullptr, std::move(strides),
+            device_from(device_type, index)};
+}
+
+/// Asks for no format, which NumPy cannot give for the types of ml_dtypes. Strides are whole elements.
+argument view_buffer(nb::handle array, std::string_view type) {
+    Py_buffer view;
+    if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_STRIDES) != 0)
+        throw nb::python_error();
+    const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&view, PyBuffer_Release);
+
+    sizes strides(view.strides, view.strides + view.ndim);
+    for (std::int64_t& stride : strides)
+        stride /= view.itemsize;
+    return {shape(type_named(type), sizes(view.shape, view.shape + view.ndim)), view.buf, nullptr, std::move(strides)};
+}
+
+constexpr const char* fresh_capsule = "dltensor";
+
+argument from_capsule(nb::handle capsule) {
+    auto* managed = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), fresh_capsule));
+    if (managed == nullptr)
+        throw nb::python_error();
+    PyCapsule_SetName(capsule.ptr(), "used_dltensor");
+    const std::shared_ptr<DLManagedTensor> owner(managed, [](DLManagedTensor* done) {
+        if (done->deleter != nullptr)
+            done->deleter(done);
+    });
+
+    const DLTensor& tensor = managed->dl_tensor;
+    const auto* names = std::ranges::find_if(types, [&](const type_names& it) {
+        return it.code == tensor.dtype.code && size_of(it.type) * 8 == tensor.dtype.bits && tensor.dtype.lanes == 1;
+    });
+    if (names == types.end())
+        fail("Ingot has no element type for DLPack's code ", +tensor.dtype.code, " of ", +tensor.dtype.bits, " bits");
+    return {shape(names->type, sizes(tensor.shape, tensor.shape + tensor.ndim)),
+            static_cast<char*>(tensor.data) + tensor.byte_offset, owner,
+            tensor.strides != nullptr ? sizes(tensor.strides, tensor.strides + tensor.ndim) : sizes(),
+            device_from(tensor.device.device_type, tensor.device.device_id)};
+}
+
+/// Lends a row-major tensor, until the consumer calls the deleter.
+struct exported_tensor {
+    argument tensor;
+    sizes lens;
+    sizes strides;
+    DLManagedTensor managed = {};
+
+    explicit exported_tensor(const argument& source)
+        : tensor(source), lens(source.get_shape().lens().begin(), source.get_shape().lens().end()),
+          strides(lens.size(), 1) {
+        for (std::size_t axis = lens.size(); axis-- > 1;)
+            strides[axis - 1] = strides[axis] * lens[axis];
+        const element_type type = source.get_shape().type();
+        managed.dl_tensor = {.data = source.data(),
+                             .device = to_dlpack(source.device()),
+                             .ndim = static_cast<int>(lens.size()),
+                             .dtype = {names_of(type).code, static_cast<std::uint8_t>(size_of(type) * 8), 1},
+                             .shape = lens.data(),
+                             .strides = strides.data()};
+        managed.manager_ctx = this;
+        managed.deleter = [](DLManagedTensor* done) { delete static_cast<exported_tensor*>(done->manager_ctx); };
+    }
+};
+
+nb::object to_capsule(const argument& tensor) {
+    auto exported = std::make_unique<exported_tensor>(tensor);
+    PyObject* capsule = PyCapsule_New(&exported->managed, fresh_capsule, [](PyObject* dying) {
+        // A consumer renames the capsule, and then calls the deleter itself.
+        if (PyCapsule_IsValid(dying, fresh_capsule) != 0) {
+            auto* unused = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(dying, fresh_capsule));
+            unused->deleter(unused);
+        }
+    });
+    if (capsule == nullptr)
+        throw nb::python_error();
+    std::ignore = exported.release();
+    return nb::steal(capsule);
+}
+
+} // namespace
+
+std::string_view python_name(element_type type) { return names_of(type).python; }
+
+void bind_tensors(nb::module_& m) {
+    const nb::call_guard<nb::gil_scoped_release> unlocked;
+    nb::class_<argument>(m, "Argument")
+        .def_prop_ro("dtype", [](const argument& it) { return python_name(it.get_shape().type()); })
+        .def_prop_ro("shape", [](const argument& it) { return it.get_shape().lens(); })
+        .def_prop_ro("address", [](const argument& it) { return reinterpret_cast<std::uintptr_t>(it.data()); })
+        .def_prop_ro("device",
+                     [](const argument& it) {
+                         const DLDevice where = to_dlpack(it.device());
+                         return nb::make_tuple(static_cast<int>(where.device_type), where.device_id);
+                     })
+        .def("to_capsule", to_capsule)
+        .def("to_host", [](const argument& it) { return to_host(it); }, unlocked);
+
+    nb::list names;
+    for (const type_names& it : types)
+        names.append(it.python);
+    m.attr("type_names") = names;
+
+    m.def("view_address", view_address);
+    m.def("view_buffer", view_buffer, nb::keep_alive<0, 1>());
+    m.def("from_capsule", from_capsule);
+    m.def(
+        "allocate",
+        [](std::string_view type, const sizes& lens, int device_type, int index) {
+            return allocate(shape(type_named(type), lens), device_from(device_type, index));
+        },
+        unlocked);
+}
+
+} // namespace ingot::python
