@@ -1,0 +1,71 @@
+#include "test/ops/harness.hpp"
+
+namespace ingot::test {
+
+TEST_CASE("convolution slides its filters over the padded input") {
+    const argument x = counting({1, 1, 3, 3});
+    const argument filter = floats({1, 1, 2, 2}, {1, 0, 0, -2});
+    check_close(run(make_op("convolution"), {x, filter}), {-8, -9, -11, -12});
+    check_close(run(make_op("convolution", {{"padding", {1, 1, 0, 0}}, {"stride", {2, 2}}}), {x, filter}),
+                {0, -4, -12, -12});
+    check_close(run(make_op("convolution", {{"group", 2}}), {counting({1, 2, 2}), floats({2, 1, 2}, {1, 1, 1, 10})}),
+                {1, 32});
+}
+
+TEST_CASE("convolution matches its decomposition") {
+    for (const element_type type : {float_type, half_type}) {
+        const auto check = [&](const attributes& options, const integers& input, const integers& weights) {
+            check_decomposition(make_op("convolution", options), {noise(input, type), noise(weights, type)}, 1);
+        };
+        check({}, {2, 3, 7}, {4, 3, 3});
+        check({{"padding", {1, 2}}, {"stride", {2, 1}}, {"dilation", {1, 2}}}, {2, 3, 6, 5}, {4, 3, 3, 2});
+        check({{"padding", {0, 1, 2, 0}}, {"group", 2}}, {2, 4, 5, 5}, {6, 2, 2, 3});
+        check({{"padding", {1, 1}}, {"group", 3}}, {2, 3, 4, 5}, {3, 1, 3, 3});
+        check({{"stride", 2}, {"group", 3}}, {2, 3, 8}, {6, 1, 3});
+        check({{"padding", {1, 0, 1}}}, {1, 2, 3, 4, 3}, {2, 2, 2, 2, 2});
+        check({}, {0, 2, 3, 3}, {2, 2, 1, 1});
+    }
+}
+
+TEST_CASE("convolution checks its attributes against its inputs") {
+    const shape x{float_type, {1, 4, 5, 5}};
+    const shape weights{float_type, {6, 4, 3, 3}};
+    check_refusal(make_op("convolution", {{"group", 2}}), {x, weights}, "8 channels");
+    check_refusal(make_op("convolution", {{"group", 4}}), {x, weights}, "divide the 6 filters");
+    check_refusal(make_op("convolution", {{"dilation", {3, 1}}}), {x, weights}, "does not fit");
+    check_refusal(make_op("convolution", {{"stride", 1}}), {x, weights}, "2 positive numbers");
+    check_refusal(make_op("convolution", {{"padding", {1, 1, 1}}}), {x, weights}, "2 or 4 values");
+    check_refusal(make_op("convolution", {{"padding", {-1, 0}}}), {x, weights}, "negative");
+    check_refusal(make_op("convolution"), {x.with_dims({4, 5, 5}), weights}, "4 dimensions");
+}
+
+TEST_CASE("pooling counts padding only if told to, and never what lies beyond it") {
+    const argument x = floats({1, 1, 4}, {2, 4, 6, 8});
+    const auto pool = [&](const attributes& options) {
+        return run(make_op("pooling", {{"lengths", 3}, {"stride", 2}, {"padding", 1}}).with_attributes(options), {x});
+    };
+    check_close(pool({}), {3, 6});
+    check_close(pool({{"mode", "max"}, {"ceil_mode", true}}), {4, 8, 8});
+    check_close(pool({{"count_include_pad", true}, {"ceil_mode", true}}), {2, 6, 4});
+    // A third window would start in the padding.
+    check_close(
+        pool({{"stride", 3}, {"lengths", 2}, {"ceil_mode", true}, {"padding", {2, 2}}, {"count_include_pad", 1}}),
+        {0, 5});
+    check_refusal(make_op("pooling", {{"mode", "median"}, {"lengths", 2}}), {x.get_shape()}, "average or max");
+    check_refusal(make_op("pooling"), {x.get_shape()}, "at least one dimension");
+}
+
+TEST_CASE("pooling matches its decomposition") {
+    const operation plain = make_op("pooling", {{"lengths", {3, 2}}, {"stride", {2, 3}}});
+    for (const operation& window : {plain, plain.with_attributes({{"padding", {1, 0, 2, 1}}, {"dilations", {1, 2}}})}) {
+        for (const bool ceil_mode : {false, true}) {
+            const operation op = window.with_attributes({{"ceil_mode", ceil_mode}});
+            check_decomposition(op, {noise({2, 2, 6, 7})});
+            check_decomposition(op.with_attributes({{"count_include_pad", true}}), {noise({1, 2, 6, 7}, half_type)});
+            check_decomposition(op.with_attributes({{"mode", "max"}}), {noise({1, 2, 6, 7})});
+            check_decomposition(op.with_attributes({{"mode", "max"}}), {noise({1, 2, 5, 6}, int8_type)});
+        }
+    }
+}
+
+} // namespace ingot::test
