@@ -1,0 +1,90 @@
+// The ops that read no tensor's data.
+
+#include "src/onnx/node.hpp"
+#include "src/ops/shape_rules.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace ingot::onnx {
+namespace {
+
+using op::apply;
+using op::pointwise_kind;
+
+shape list_shape(element_type type, std::size_t count) { return {type, std::vector<expr>{count}}; }
+
+instruction_ref import_constant(node& n) {
+    if (const auto tensor = n.find<lazy_tensor>("value"))
+        return n.constant((*tensor)());
+    if (const auto x = n.find<double>("value_float"))
+        return n.scalar(float_type, *x);
+    if (const auto x = n.find<std::int64_t>("value_int"))
+        return n.constant(literal{shape{int64_type}, {*x}});
+    if (const auto list = n.find<std::vector<double>>("value_floats"))
+        return n.constant(literal{list_shape(float_type, list->size()), *list});
+    if (const auto list = n.find<integer_list>("value_ints"))
+        return n.constant(literal{list_shape(int64_type, list->size()), *list});
+    fail("only a dense tensor of numbers is supported as its value");
+}
+
+instruction_ref import_constant_of_shape(node& n) {
+    const auto tensor = n.find<lazy_tensor>("value");
+    instruction_ref scalar = tensor ? n.reshape(n.constant((*tensor)()), {}) : n.scalar(float_type, 0);
+    return n.broadcast(scalar, n.sizes(0));
+}
+
+instruction_ref import_shape(node& n) {
+    const std::vector<expr>& dims = n.input(0)->dims();
+    const std::int64_t rank = std::ssize(dims);
+    const auto bound = [&](std::string_view name, std::int64_t usual) {
+        const std::int64_t axis = n.integer_or(name, usual);
+        return static_cast<std::size_t>(std::clamp<std::int64_t>(axis < 0 ? axis + rank : axis, 0, rank));
+    };
+    const std::size_t start = bound("start", 0);
+    const std::vector<expr> part = op::sublist(dims, start, std::max(start, bound("end", rank)));
+    return sizes_as_tensor(n, list_shape(int64_type, part.size()), part);
+}
+
+instruction_ref import_size(node& n) {
+    return sizes_as_tensor(n, shape{int64_type}, {n.input(0)->get_shape().element_count()});
+}
+
+instruction_ref real_range(node& n, element_type type) {
+    const double start = n.real(0);
+    const double delta = n.real(2);
+    const double count = std::ceil((n.real(1) - start) / delta);
+    if (!std::isfinite(count) || count > static_cast<double>(expr::largest_size))
+        fail("the range from ", start, " to ", n.real(1), " in steps of ", delta, " is too long");
+    const op::iota steps{static_cast<std::int64_t>(std::max(count, 0.0))};
+    instruction_ref x = n.convert(n.add(steps), compute_type(type));
+    x = apply(n, pointwise_kind::mul, x, n.scalar_like(x, delta));
+    return n.convert(apply(n, pointwise_kind::add, x, n.scalar_like(x, start)), type);
+}
+
+instruction_ref import_range(node& n) {
+    const element_type type = n.input(0)->type();
+    if (!n.is_constant(2) || n.real(2) == 0)
+        fail("the step must be a constant other than 0");
+    if (is_float(type) && n.is_constant(0) && n.is_constant(1))
+        return real_range(n, type);
+
+    const expr start = n.size(0);
+    const expr delta = n.size(2);
+    const expr sign = delta.constant() > 0 ? 1 : -1;
+    instruction_ref x = n.add(op::iota{ceil_div(max((n.size(1) - start) * sign, 0), delta * sign)});
+    if (delta != 1)
+        x = apply(n, pointwise_kind::mul, x, op::size_like(n, x, delta));
+    if (start != 0)
+        x = apply(n, pointwise_kind::add, x, op::size_like(n, x, start));
+    return n.convert(x, type);
+}
+
+const importer_registration registered{
+    {"Constant", import_constant}, {"ConstantOfShape", import_constant_of_shape},
+    {"Range", import_range},       {"Shape", import_shape},
+    {"Size", import_size},
+};
+
+} // namespace
+} // namespace ingot::onnx

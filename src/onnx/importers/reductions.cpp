@@ -1,0 +1,61 @@
+#include "src/onnx/node.hpp"
+
+namespace ingot::onnx {
+namespace {
+
+using op::apply;
+using op::pointwise_kind;
+
+instruction_ref honor_keepdims(node& n, instruction_ref reduced, const integer_list& axes) {
+    return n.flag("keepdims", true) || axes.empty() ? reduced : n.add(make_op("squeeze", {{"axes", axes}}), reduced);
+}
+
+/// Reduces `x` as the node's attributes say. The axes are an input from opset `moved` on.
+instruction_ref reduce(node& n, std::string_view name, instruction_ref x, std::int64_t moved = 18) {
+    integer_list axes = n.moved_list("axes", 1, moved);
+    if (!n.flag("noop_with_empty_axes") && axes.empty())
+        axes = identity_permutation(x->dims().size());
+    return honor_keepdims(n, axes.empty() ? x : n.add(make_op(name, {{"axes", axes}}), x), axes);
+}
+
+importer reducing(std::string_view name, std::int64_t moved = 18) {
+    return [=](node& n) { return reduce(n, name, n.input(0), moved); };
+}
+
+instruction_ref import_reduce_l1(node& n) { return reduce(n, "reduce_sum", apply(n, pointwise_kind::abs, n.input(0))); }
+
+instruction_ref sum_of_squares(node& n) {
+    instruction_ref x = op::widen(n, n.input(0));
+    return reduce(n, "reduce_sum", apply(n, pointwise_kind::mul, x, x));
+}
+
+instruction_ref import_reduce_sum_square(node& n) { return n.convert(sum_of_squares(n), n.input(0)->type()); }
+
+instruction_ref import_reduce_l2(node& n) {
+    return n.convert(apply(n, pointwise_kind::sqrt, sum_of_squares(n)), n.input(0)->type());
+}
+
+/// ArgMax and ArgMin.
+importer locating(std::string_view name) {
+    return [name](node& n) {
+        const std::int64_t axis = n.integer_or("axis", 0);
+        const operation extreme = make_op(name, {{"axis", axis}, {"select_last_index", n.flag("select_last_index")}});
+        return honor_keepdims(n, n.add(extreme, n.input(0)), {axis});
+    };
+}
+
+const importer_registration registered{
+    {"ArgMax", locating("argmax")},
+    {"ArgMin", locating("argmin")},
+    {"ReduceL1", import_reduce_l1},
+    {"ReduceL2", import_reduce_l2},
+    {"ReduceMax", reducing("reduce_max")},
+    {"ReduceMean", reducing("reduce_mean")},
+    {"ReduceMin", reducing("reduce_min")},
+    {"ReduceProd", reducing("reduce_prod")},
+    {"ReduceSum", reducing("reduce_sum", 13)},
+    {"ReduceSumSquare", import_reduce_sum_square},
+};
+
+} // namespace
+} // namespace ingot::onnx

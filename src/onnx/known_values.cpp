@@ -1,0 +1,118 @@
+#include "src/onnx/known_values.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace ingot::onnx {
+namespace {
+
+bool is_small(const shape& s) {
+    return !s.dynamic() &&
+           std::ranges::all_of(s.lens(), [](std::size_t n) { return n <= known_values::most_elements; }) &&
+           s.elements() <= known_values::most_elements;
+}
+
+/// Only a float with a few bits after the point: its products with sizes are then exact, as fractions' are.
+std::optional<fraction> fraction_of(double x) {
+    constexpr std::int64_t finest = 256;
+    constexpr double largest = 1 << 24;
+    for (std::int64_t denominator = 1; denominator <= finest; denominator *= 2) {
+        const double scaled = x * static_cast<double>(denominator);
+        if (std::abs(scaled) <= largest && scaled == std::floor(scaled))
+            return fraction{static_cast<std::int64_t>(scaled), denominator};
+    }
+    return std::nullopt;
+}
+
+std::optional<std::vector<fraction>> elements_of(const argument& values) {
+    const element_type type = values.get_shape().type();
+    if (!is_small(values.get_shape()) || type == uint64_type)
+        return std::nullopt;
+    std::vector<fraction> elements;
+    if (!is_float(type)) {
+        for (const std::int64_t x : values.integers())
+            elements.push_back({x});
+        return elements;
+    }
+    for (const double x : values.reals()) {
+        const std::optional<fraction> exact = fraction_of(x);
+        if (!exact)
+            return std::nullopt;
+        elements.push_back(*exact);
+    }
+    return elements;
+}
+
+std::optional<argument> constant_from(const shape& s, const std::vector<fraction>& elements) {
+    std::vector<std::int64_t> integers;
+    for (const fraction& x : elements) {
+        if (!x.numerator.is_constant() || x.denominator != 1)
+            return std::nullopt;
+        integers.push_back(x.numerator.constant());
+    }
+    return argument::from_integers(s, integers);
+}
+
+bool has_symbols(const operation& op) {
+    bool found = false;
+    op.transform([&](const expr& e) {
+        found = found || !e.is_constant();
+        return e;
+    });
+    return found;
+}
+
+} // namespace
+
+std::optional<std::vector<expr>> known_values::integers_of(instruction_ref ins) {
+    const entry& known = find(ins);
+    if (known.constant && is_integer(ins->type())) {
+        const std::vector<std::int64_t> integers = known.constant->integers();
+        return std::vector<expr>(integers.begin(), integers.end());
+    }
+    if (!known.elements)
+        return std::nullopt;
+    std::vector<expr> integers;
+    for (const fraction& x : *known.elements) {
+        if (x.denominator != 1)
+            return std::nullopt;
+        integers.push_back(x.numerator);
+    }
+    return integers;
+}
+
+const known_values::entry& known_values::find(instruction_ref ins) {
+    if (const auto found = entries_.find(ins); found != entries_.end())
+        return found->second;
+    entry result = evaluate(ins);
+    if (result.constant)
+        result.elements = elements_of(*result.constant);
+    else if (result.elements)
+        result.constant = constant_from(ins->get_shape(), *result.elements);
+    return entries_[ins] = std::move(result);
+}
+
+known_values::entry known_values::evaluate(instruction_ref ins) {
+    if (ins->is_literal())
+        return {ins->get_literal().get_argument()};
+    if (ins->is_parameter() || !is_small(ins->get_shape()))
+        return {};
+
+    input_values constants;
+    std::vector<std::vector<fraction>> elements;
+    for (instruction_ref input : ins->inputs()) {
+        const entry& known = find(input);
+        if (known.constant)
+            constants.push_back(*known.constant);
+        if (known.elements)
+            elements.push_back(*known.elements);
+    }
+    const operation& op = ins->get_operator();
+    if (constants.size() == ins->inputs().size() && !has_symbols(op))
+        return {op.evaluate(ins->get_shape(), constants)};
+    if (elements.size() == ins->inputs().size())
+        return {std::nullopt, evaluate_symbolically(ins, elements)};
+    return {};
+}
+
+} // namespace ingot::onnx

@@ -1,0 +1,247 @@
+#include "src/onnx/model.hpp"
+
+#include "src/onnx/context.hpp"
+
+#include <ingot_onnx.pb.h>
+
+#include <array>
+#include <bit>
+#include <charconv>
+
+namespace ingot::onnx {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "tensors are used in the byte order of the file");
+
+struct onnx_type {
+    std::string_view name;
+    std::optional<element_type> type;
+};
+
+/// By ONNX's numbers.
+constexpr auto onnx_types = std::to_array<onnx_type>({
+    {"undefined"},
+    {"float", float_type},
+    {"uint8", uint8_type},
+    {"int8", int8_type},
+    {"uint16", uint16_type},
+    {"int16", int16_type},
+    {"int32", int32_type},
+    {"int64", int64_type},
+    {"string"},
+    {"bool", bool_type},
+    {"float16", half_type},
+    {"double", double_type},
+    {"uint32", uint32_type},
+    {"uint64", uint64_type},
+    {"complex64"},
+    {"complex128"},
+    {"bfloat16", bf16_type},
+    {"float8e4m3fn", fp8e4m3fn_type},
+    {"float8e4m3fnuz", fp8e4m3fnuz_type},
+    {"float8e5m2", fp8e5m2_type},
+    {"float8e5m2fnuz", fp8e5m2fnuz_type},
+    {"uint4"},
+    {"int4"},
+    {"float4e2m1"},
+    {"float8e8m0"},
+});
+
+void parse(google::protobuf::MessageLite& message, std::string_view bytes, std::string_view what) {
+    if (bytes.empty())
+        fail("it is empty, and so not an ONNX ", what);
+    if (bytes.starts_with("version https://git-lfs"))
+        fail("it is a Git LFS pointer, not an ONNX ", what, "; fetch the file with 'git lfs pull'");
+    if (bytes.size() > INT32_MAX)
+        fail("an ONNX file cannot be over 2 GB; export the model with external data");
+    if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
+        fail("it is truncated or not an ONNX ", what, "; export or download it again");
+}
+
+std::size_t byte_count(const shape& s) {
+    return static_cast<std::size_t>((s.element_count() * size_of(s.type())).constant());
+}
+
+/// Uses the bytes where they are, unless the elements would be misaligned there.
+argument view_of(const shape& s, std::string_view bytes, std::shared_ptr<const void> owner) {
+    if (bytes.size() != byte_count(s))
+        fail("it has ", bytes.size(), " bytes of data, but ", s, " takes ", byte_count(s));
+    // Kernels take a bool to be 0 or 1.
+    if (s.type() == bool_type)
+        return argument::from_values(s, std::vector<bool>(bytes.begin(), bytes.end()));
+    if (!bytes.empty() && reinterpret_cast<std::uintptr_t>(bytes.data()) % size_of(s.type()) == 0)
+        return {s, const_cast<char*>(bytes.data()), std::move(owner)};
+    argument copy{s};
+    std::copy_n(bytes.data(), bytes.size(), copy.data());
+    return copy;
+}
+
+std::size_t number_in(const proto::Entry& entry) {
+    const std::string& text = entry.value();
+    std::size_t number = 0;
+    const auto [end, status] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (status != std::errc{} || end != text.data() + text.size())
+        fail("the ", entry.key(), " of its external data is '", text, "', which is not a size");
+    return number;
+}
+
+argument external_values(const proto::Tensor& tensor, const shape& s, external_files& files) {
+    std::string location;
+    std::size_t offset = 0;
+    std::size_t length = byte_count(s);
+    for (const proto::Entry& entry : tensor.external_data()) {
+        if (entry.key() == "location")
+            location = entry.value();
+        else if (entry.key() == "offset")
+            offset = number_in(entry);
+        else if (entry.key() == "length")
+            length = number_in(entry);
+    }
+    const mapped_file& file = files.open(location);
+    if (offset > file.bytes.size() || length > file.bytes.size() - offset)
+        fail("it takes ", length, " bytes from offset ", offset, ", but '", location, "' has only ", file.bytes.size(),
+             "; export or download that file again");
+    return view_of(s, file.bytes.substr(offset, length), file.owner);
+}
+
+/// Each item of the list holds one element in its low bytes.
+template <class List>
+argument listed_values(const List& list, const shape& s) {
+    if (s.element_count() != list.size())
+        fail("it has ", list.size(), " values, but ", s, " takes ", s.element_count());
+    const auto bytes = std::make_shared<std::string>();
+    bytes->reserve(s.bytes());
+    for (const auto& item : list)
+        bytes->append(reinterpret_cast<const char*>(&item), size_of(s.type()));
+    return view_of(s, *bytes, bytes);
+}
+
+/// Takes the data out of `tensor`, so that weights are held once.
+argument take_values(proto::Tensor& tensor, external_files& files) {
+    const shape s{element_type_of(tensor.type()),
+                  std::vector<std::int64_t>(tensor.dims().begin(), tensor.dims().end())};
+    if (tensor.is_external())
+        return external_values(tensor, s, files);
+    if (tensor.has_raw()) {
+        const auto bytes = std::make_shared<const std::string>(std::move(*tensor.mutable_raw()));
+        return view_of(s, *bytes, bytes);
+    }
+    switch (s.type()) {
+    case float_type:
+        return listed_values(tensor.floats(), s);
+    case double_type:
+        return listed_values(tensor.doubles(), s);
+    case int64_type:
+        return listed_values(tensor.int64s(), s);
+    case uint32_type:
+    case uint64_type:
+        return listed_values(tensor.uint64s(), s);
+    default:
+        return listed_values(tensor.int32s(), s);
+    }
+}
+
+lazy_tensor take_tensor(proto::Tensor& tensor, const std::shared_ptr<external_files>& files) {
+    const auto state = std::make_shared<std::variant<proto::Tensor, literal>>(std::move(tensor));
+    return [state, files] {
+        if (auto* encoded = std::get_if<proto::Tensor>(state.get()))
+            *state = in_context(to_text("tensor '", encoded->name(), "'"),
+                                [&] { return literal{take_values(*encoded, *files)}; });
+        return std::get<literal>(*state);
+    };
+}
+
+attribute_value take_attribute(proto::Attribute& attribute, const std::shared_ptr<external_files>& files) {
+    enum kind : std::uint8_t { real = 1, integer = 2, text = 3, tensor = 4, reals = 6, integers = 7 };
+    switch (attribute.kind()) {
+    case real:
+        return double{attribute.real()};
+    case integer:
+        return attribute.integer();
+    case text:
+        return attribute.text();
+    case tensor:
+        return take_tensor(*attribute.mutable_tensor(), files);
+    case reals:
+        return std::vector<double>(attribute.reals().begin(), attribute.reals().end());
+    case integers:
+        return std::vector<std::int64_t>(attribute.integers().begin(), attribute.integers().end());
+    default:
+        return {};
+    }
+}
+
+bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+graph_node take_node(proto::Node& node, const std::shared_ptr<external_files>& files) {
+    graph_node result{node.name().empty() && node.outputs_size() > 0 ? node.outputs(0) : node.name(),
+                      is_default_domain(node.domain()) ? node.op() : node.domain() + "." + node.op(),
+                      {node.inputs().begin(), node.inputs().end()},
+                      {node.outputs().begin(), node.outputs().end()}};
+    for (proto::Attribute& attribute : *node.mutable_attributes())
+        result.attributes[attribute.name()] = take_attribute(attribute, files);
+    return result;
+}
+
+graph_input input_of(const proto::Value& value) {
+    const proto::TensorType& tensor = value.type().tensor();
+    graph_input input{value.name(), tensor.type()};
+    if (!tensor.has_shape())
+        return input;
+    input.dims.emplace();
+    for (const proto::Dimension& dim : tensor.shape().dims()) {
+        const bool fixed = dim.has_size() && dim.size() >= 0;
+        input.dims->push_back({fixed ? std::optional{dim.size()} : std::nullopt, dim.name()});
+    }
+    return input;
+}
+
+} // namespace
+
+model decode_model(std::string_view bytes, const external_files& files) {
+    proto::Model file;
+    parse(file, bytes, "model");
+    // Writers put the operator sets after the graph, so a file that is cut between the two still parses.
+    if (!file.has_graph() || file.operator_sets().empty())
+        fail("it is truncated or not an ONNX model; export or download it again");
+    proto::Graph& graph = *file.mutable_graph();
+    if (!graph.sparse_initializers().empty())
+        fail("sparse initialisers are not supported; store them as dense tensors");
+
+    model result;
+    const auto shared_files = std::make_shared<external_files>(files);
+    for (const proto::OperatorSet& set : file.operator_sets())
+        if (is_default_domain(set.domain()))
+            result.opset = set.version();
+    for (const proto::Entry& entry : file.metadata())
+        result.metadata[entry.key()] = entry.value();
+    for (proto::Node& node : *graph.mutable_nodes())
+        result.nodes.push_back(take_node(node, shared_files));
+    for (proto::Tensor& tensor : *graph.mutable_initializers()) {
+        lazy_tensor& slot = result.initializers[tensor.name()];
+        slot = take_tensor(tensor, shared_files);
+    }
+    for (const proto::Value& input : graph.inputs())
+        if (!result.initializers.contains(input.name()))
+            result.inputs.push_back(input_of(input));
+    for (const proto::Value& output : graph.outputs())
+        result.outputs.push_back(output.name());
+    return result;
+}
+
+literal decode_tensor(std::string_view bytes, const external_files& files) {
+    proto::Tensor tensor;
+    parse(tensor, bytes, "tensor");
+    return take_tensor(tensor, std::make_shared<external_files>(files))();
+}
+
+element_type element_type_of(std::int64_t number) {
+    if (number < 0 || number >= std::ssize(onnx_types))
+        fail("the element type number ", number, " is not supported");
+    const onnx_type& known = onnx_types.at(static_cast<std::size_t>(number));
+    if (!known.type)
+        fail("the element type ", known.name, " is not supported");
+    return *known.type;
+}
+
+} // namespace ingot::onnx

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "src/onnx/files.hpp"
+
+#include <ingot/argument.hpp>
+
+#include <variant>
+
+/// An ONNX file as plain data, so that only the file that decodes it needs Protobuf.
+namespace ingot::onnx {
+
+/// Decodes a tensor when it is first needed, so that one which no node reads costs nothing and cannot fail.
+using lazy_tensor = std::function<literal()>;
+
+/// `std::monostate` stands for the kinds that no importer reads, such as graphs.
+using attribute_value = std::variant<std::monostate, std::int64_t, double, std::string, lazy_tensor,
+                                     std::vector<std::int64_t>, std::vector<double>>;
+
+struct graph_node {
+    /// Its name in the file, or else its first output's.
+    std::string name;
+    /// With its domain in front, unless that is the default one.
+    std::string op;
+    /// An optional input or output that is left out has an empty name.
+    std::vector<std::string> inputs;
+    std::vector<std::string> outputs;
+    std::map<std::string, attribute_value, std::less<>> attributes;
+};
+
+/// A size, a name or neither.
+struct dimension {
+    std::optional<std::int64_t> size;
+    std::string name;
+};
+
+struct graph_input {
+    std::string name;
+    /// ONNX's number for the element type; 0 if the input is not a tensor.
+    std::int64_t type = 0;
+    std::optional<std::vector<dimension>> dims;
+};
+
+struct model {
+    /// Of the default domain; 0 if the file does not use it.
+    std::int64_t opset = 0;
+    std::vector<graph_node> nodes;
+    std::map<std::string, lazy_tensor> initializers;
+    /// Without those that are initialisers.
+    std::vector<graph_input> inputs;
+    std::vector<std::string> outputs;
+    std::map<std::string, std::string> metadata;
+};
+
+/// The result does not refer to `bytes`.
+model decode_model(std::string_view bytes, const external_files& files);
+literal decode_tensor(std::string_view bytes, const external_files& files);
+
+/// The element type that has this number in ONNX. An error names one that is not supported.
+element_type element_type_of(std::int64_t number);
+
+} // namespace ingot::onnx
