@@ -2,7 +2,6 @@
 
 #include "src/runtime/runtime.hpp"
 #include "targets/cuda/chips.hpp"
-#include "targets/hip/chips.hpp"
 #include "targets/kernel/compile.hpp"
 #include "targets/sim/chips.hpp"
 
@@ -21,9 +20,8 @@ place simulated(std::string_view chip) { return {"sim", sim::describe_chip(chip)
 
 std::vector<place> all_simulated() {
     std::vector<place> all;
-    for (const auto& names : {cuda::chip_names(), hip::chip_names()})
-        for (const std::string& name : names)
-            all.push_back(simulated(name));
+    for (const std::string& name : sim::chip_names())
+        all.push_back(simulated(name));
     return all;
 }
 
