@@ -106,12 +106,13 @@ void check_matrix_instructions(const place& where) {
             instruction, fragment(instruction.operand, instruction.a, a),
             fragment(instruction.operand, instruction.b, b), fragment(float_type, instruction.c, c));
         k.output(float_type, instruction.m * instruction.n).store(k.thread() * sums.lanes(), sums);
-        CHECK(k.run() == distribute(instruction.c, [&](int m, int n) {
-                  double sum = c(m, n);
-                  for (int i = 0; i < instruction.k; ++i)
-                      sum += a(m, i) * b(n, i);
-                  return sum;
-              }));
+        const auto product = [&](int m, int n) {
+            double sum = c(m, n);
+            for (int i = 0; i < instruction.k; ++i)
+                sum += a(m, i) * b(n, i);
+            return sum;
+        };
+        CHECK(k.run() == distribute(instruction.c, product));
     }
 }
 

@@ -1,12 +1,9 @@
 #pragma once
 
 #include "targets/kernel/kernel.hpp"
+#include "targets/kernel/toolchain/foreign_types.hpp"
 
 #include <string_view>
-
-namespace mlir {
-class Operation;
-}
 
 namespace ingot::kernel {
 

@@ -1,8 +1,6 @@
 #pragma once
 
-namespace llvm {
-class Function;
-}
+#include "targets/kernel/toolchain/foreign_types.hpp"
 
 namespace ingot::kernel {
 

@@ -1,16 +1,9 @@
 #pragma once
 
+#include "targets/kernel/toolchain/foreign_types.hpp"
+
 #include <memory>
 #include <string>
-
-namespace llvm {
-class LLVMContext;
-class Module;
-} // namespace llvm
-
-namespace mlir {
-class Operation;
-}
 
 namespace ingot::kernel {
 

@@ -1,0 +1,14 @@
+#pragma once
+
+// These let a header speak of LLVM's and MLIR's types without the cost of including them.
+// NOLINTBEGIN(readability-identifier-naming)
+namespace llvm {
+class Function;
+class LLVMContext;
+class Module;
+} // namespace llvm
+
+namespace mlir {
+class Operation;
+} // namespace mlir
+// NOLINTEND(readability-identifier-naming)
