@@ -2,6 +2,7 @@
 
 #include "src/runtime/runtime.hpp"
 #include "targets/cpu/backend.hpp"
+#include "targets/cpu/backend.hpp"
 #include "targets/cuda/chips.hpp"
 #include "targets/gpu/backend.hpp"
 #include "targets/hip/chips.hpp"
@@ -70,6 +71,8 @@ std::vector<std::string> target_names() {
 }
 
 std::unique_ptr<fused::backend> backend_for(const target& t) {
+    if (t.family() == "cpu")
+        return cpu::make_backend();
     fail("the target ", t.name(), " has no kernel generators");
 }
 

@@ -1,0 +1,106 @@
+#include "passes/pack_weights.hpp"
+
+#include "src/ops/primitives.hpp"
+
+#include <ingot/builder.hpp>
+
+#include <algorithm>
+#include <cstring>
+
+namespace ingot {
+namespace {
+
+/// The matrices of an operand, before a broadcast repeats them along the batch.
+instruction_ref without_batch_broadcast(instruction_ref operand) {
+    if (!operand->is<op::multibroadcast>())
+        return operand;
+    const std::vector<expr>& dims = operand->input(0)->dims();
+    const bool keeps_matrix = dims.size() >= 2 && std::equal(dims.end() - 2, dims.end(), operand->dims().end() - 2);
+    return keeps_matrix ? operand->input(0) : operand;
+}
+
+/// The literal behind `ins`, then the views that lead from it to `ins`. It is empty unless each of those only
+/// rearranges or drops elements, at sizes that are fixed.
+std::vector<instruction_ref> views_of_literal(instruction_ref ins) {
+    std::vector<instruction_ref> chain{ins};
+    for (; !ins->is_literal(); ins = ins->input(0)) {
+        const auto* slice = ins->get_operator().get_if<op::slice>();
+        const bool is_fixed_slice = slice != nullptr && std::ranges::all_of(slice->starts, &expr::is_constant) &&
+                                    std::ranges::all_of(slice->ends, &expr::is_constant);
+        if (ins->get_shape().dynamic() || !(is_fixed_slice || ins->is<op::reshape>() || ins->is<op::transpose>()))
+            return {};
+        chain.push_back(ins->input(0));
+    }
+    std::ranges::reverse(chain);
+    return chain;
+}
+
+argument evaluate_views(const std::vector<instruction_ref>& chain) {
+    argument values = chain.front()->get_literal().get_argument();
+    for (instruction_ref view : std::span{chain}.subspan(1))
+        values = view->get_operator().evaluate(view->get_shape(), {values});
+    return values.contiguous();
+}
+
+literal as_panels(const argument& matrices, std::size_t width) {
+    std::vector<std::size_t> lens = matrices.get_shape().lens();
+    const std::size_t columns = lens.back();
+    const std::size_t depth = lens[lens.size() - 2];
+    const std::size_t panels = (columns + width - 1) / width;
+    lens.back() = width;
+    lens.insert(lens.end() - 2, panels);
+
+    const argument packed(shape{matrices.get_shape().type(), lens});
+    const std::size_t size = size_of(packed.get_shape().type());
+    for (std::size_t row = 0; row < matrices.get_shape().elements() / columns; ++row) {
+        for (std::size_t panel = 0; panel < panels; ++panel) {
+            const std::size_t packed_row = (row / depth * panels + panel) * depth + row % depth;
+            std::memcpy(packed.data() + packed_row * width * size,
+                        matrices.data() + (row * columns + panel * width) * size,
+                        std::min(width, columns - panel * width) * size);
+        }
+    }
+    return literal{packed};
+}
+
+instruction_ref restore(builder& b, instruction_ref panels, std::vector<expr> dims) {
+    const std::size_t last = dims.size() - 1;
+    std::vector<std::int64_t> order = identity_permutation(dims.size() + 1);
+    std::swap(order[last - 1], order[last]);
+    const expr columns = dims.back();
+    dims.back() = panels->dims()[last - 1] * panels->dims().back();
+    return b.slice(b.reshape(b.transpose(panels, order), dims), static_cast<std::int64_t>(last), 0, columns);
+}
+
+/// The same matrices from a packed literal, or `matrices` itself if they are not worth packing.
+instruction_ref packed_copy(const pack_weights& pass, builder& b, instruction_ref matrices) {
+    const std::vector<instruction_ref> chain = views_of_literal(matrices);
+    if (chain.empty() || matrices->get_shape().elements() == 0)
+        return matrices;
+    const std::int64_t columns = matrices->dims().back().constant();
+    const std::int64_t width = pass.panel_width(matrices->type(), columns);
+    const bool is_one_panel = chain.size() == 1 && columns == width;
+    if (is_one_panel || 2 * columns <= width)
+        return matrices;
+    const literal panels = as_panels(evaluate_views(chain), static_cast<std::size_t>(width));
+    return restore(b, b.constant(panels), matrices->dims());
+}
+
+} // namespace
+
+void pack_weights::apply(module& m) const {
+    std::unordered_map<instruction_ref, instruction_ref> copies;
+    for (instruction_ref ins : m.instructions()) {
+        if (!ins->is<op::dot>())
+            continue;
+        builder b(m, ins);
+        instruction_ref matrices = without_batch_broadcast(ins->input(1));
+        const auto [copy, is_new] = copies.try_emplace(matrices);
+        if (is_new)
+            copy->second = packed_copy(*this, b, matrices);
+        if (copy->second != matrices)
+            m.replace_instruction(ins, op::dot{}, ins->input(0), b.broadcast(copy->second, ins->input(1)->dims()));
+    }
+}
+
+} // namespace ingot

@@ -1,0 +1,44 @@
+#include "targets/cpu/backend.hpp"
+
+#include "passes/pack_weights.hpp"
+#include "targets/cpu/generators.hpp"
+#include "targets/cpu/tiling.hpp"
+
+namespace ingot::cpu {
+namespace {
+
+class host_backend final : public fused::backend {
+public:
+    explicit host_backend(kernel::machine machine) : machine_(std::move(machine)) {}
+
+    const kernel::machine& machine() const override { return machine_; }
+
+    std::vector<pass> packing_passes() const override {
+        const auto panel_width = [machine = machine_](element_type type, std::int64_t columns) {
+            return choose_tile(machine, type, columns).columns();
+        };
+        return {pack_weights{panel_width}};
+    }
+
+    bool specializes() const override { return false; }
+
+    std::vector<fused::kernel_plan> plan(const fused::fused_kernel& source, bool /*general*/) const override {
+        const kernel_family family = source.domain().family();
+        if (family == kernel_family::reduce)
+            return plan_reduce(source, machine_);
+        if (family == kernel_family::map)
+            return {{1, generate_map}};
+        return {{1, is_thin_contract(source) ? generate_thin_contract : generate_contract}};
+    }
+
+private:
+    kernel::machine machine_;
+};
+
+} // namespace
+
+std::unique_ptr<fused::backend> make_backend(const kernel::machine& machine) {
+    return std::make_unique<host_backend>(machine);
+}
+
+} // namespace ingot::cpu

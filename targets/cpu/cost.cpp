@@ -1,0 +1,149 @@
+#include "targets/cpu/cost.hpp"
+
+#include "src/ops/primitives.hpp"
+#include "targets/fused/index_values.hpp"
+
+#include <algorithm>
+
+namespace ingot::cpu {
+namespace {
+
+/// Follows elements back to the body's inputs, as the emitter will.
+class read_walk {
+public:
+    explicit read_walk(const fused::fused_kernel& source) : source_(&source) {}
+
+    void visit(instruction_ref ins, const tensor_index& index) {
+        std::vector<tensor_index>& seen = seen_[ins];
+        if (source_->domain().is_placed(ins) || std::ranges::find(seen, index) != seen.end())
+            return;
+        seen.push_back(index);
+        pending_.emplace_back(ins, index);
+    }
+
+    std::vector<expr> finish() {
+        std::vector<expr> offsets;
+        while (!pending_.empty()) {
+            const auto [ins, index] = std::move(pending_.back());
+            pending_.pop_back();
+            if (ins->is_parameter())
+                offsets.push_back(source_->input_offset(source_->input_number(ins), index));
+            else if (ins->inputs().empty())
+                offsets.push_back(linearize(index, ins->dims()));
+            else if (ins->get_operator().is_view())
+                visit_sources(ins, index);
+            else
+                for (instruction_ref input : ins->inputs())
+                    visit(input, index);
+        }
+        return offsets;
+    }
+
+private:
+    void visit_sources(instruction_ref view, const tensor_index& index) {
+        // What a lookup finds changes, by unknown amounts, with whatever its own position changes with.
+        const auto lookup = [&](std::size_t input, const tensor_index& at, const expr& extent) {
+            visit(view->input(input), at);
+            return expr::symbol("@found") * (linearize(at, view->input(input)->dims()) + 1) % extent;
+        };
+        const std::vector<shape> inputs = view->input_shapes();
+        const index_map map = view->get_operator().source_of({inputs, view->get_shape(), index, lookup});
+        for (const index_source& from : map.sources)
+            if (!refuted(from.when))
+                visit(view->input(from.input), from.index);
+    }
+
+    const fused::fused_kernel* source_;
+    std::unordered_map<instruction_ref, std::vector<tensor_index>> seen_;
+    std::vector<std::pair<instruction_ref, tensor_index>> pending_;
+};
+
+void collect_divisors(const expr& e, const expr& index, std::vector<expr>& divisors) {
+    for (const expr_term& term : e.terms()) {
+        for (const atom_ref& atom : term.factors) {
+            if (atom->is_variable() || !to_expr(atom).depends_on(index))
+                continue;
+            if (atom->kind == atom_kind::quotient || atom->kind == atom_kind::remainder)
+                divisors.push_back(atom->operands[1]);
+            for (const expr& operand : atom->operands)
+                collect_divisors(operand, index, divisors);
+        }
+    }
+}
+
+} // namespace
+
+std::vector<expr> offsets_read(const fused::fused_kernel& source, instruction_ref ins, const tensor_index& index) {
+    read_walk walk(source);
+    walk.visit(ins, index);
+    return walk.finish();
+}
+
+std::vector<expr> offsets_touched(const fused::fused_kernel& source, const tensor_index& at) {
+    const kernel_domain& domain = source.domain();
+    read_walk walk(source);
+    for (instruction_ref ins : source.body().instructions()) {
+        if (ins->is<op::reduce>())
+            walk.visit(ins->input(0), at);
+        else if (domain.is_placed(ins) && is_elementwise(ins))
+            for (instruction_ref input : ins->inputs())
+                walk.visit(input, domain.index_of(ins, at));
+    }
+    for (instruction_ref output : source.outputs())
+        walk.visit(output, at);
+
+    std::vector<expr> offsets = walk.finish();
+    for (std::size_t i = 0; i < source.outputs().size(); ++i)
+        offsets.push_back(source.output_offset(i, domain.index_of(source.outputs()[i], at)));
+    return offsets;
+}
+
+int count_scattered(const std::vector<expr>& offsets, int lanes) {
+    const expr lane = fused::index_values::lane(lanes);
+    return static_cast<int>(std::ranges::count_if(offsets, [&](const expr& offset) {
+        return lanes > 1 && offset.depends_on(lane) && (offset - lane).depends_on(lane);
+    }));
+}
+
+std::vector<expr> divisors_of(const std::vector<expr>& offsets, const expr& index) {
+    std::vector<expr> divisors;
+    if (index.is_symbol())
+        for (const expr& offset : offsets)
+            collect_divisors(offset, index, divisors);
+    return divisors;
+}
+
+std::int64_t arithmetic_cost(instruction_ref ins) {
+    const auto* pointwise = ins->get_operator().get_if<op::pointwise>();
+    if (pointwise == nullptr)
+        return ins->get_operator().is_view() || ins->is_literal() ? 0 : 1;
+    switch (pointwise->kind) {
+        using enum op::pointwise_kind;
+    case div:
+    case sqrt:
+    case rsqrt:
+    case exp:
+        return 16;
+    case log:
+    case sin:
+    case cos:
+    case tanh:
+    case erf:
+        return 32;
+    case pow:
+    case mod:
+    case fmod:
+        return 128;
+    default:
+        return 1;
+    }
+}
+
+std::int64_t arithmetic_cost(const module& body) {
+    std::int64_t total = 0;
+    for (instruction_ref ins : body.instructions())
+        total += arithmetic_cost(ins);
+    return total;
+}
+
+} // namespace ingot::cpu

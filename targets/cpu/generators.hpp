@@ -1,0 +1,17 @@
+#pragma once
+
+#include "targets/fused/backend.hpp"
+
+/// The kernel families of the host. Each generator gives the number of blocks.
+namespace ingot::cpu {
+
+expr generate_map(fused::emitter& e);
+std::vector<fused::kernel_plan> plan_reduce(const fused::fused_kernel& source, const kernel::machine& machine);
+
+expr generate_contract(fused::emitter& e);
+/// True for a product whose tiles would be nearly empty: a batch of very narrow matrices, or one with no K.
+bool is_thin_contract(const fused::fused_kernel& source);
+/// Walks the result as a map does, with a loop over K for each vector.
+expr generate_thin_contract(fused::emitter& e);
+
+} // namespace ingot::cpu

@@ -1,0 +1,154 @@
+#include "targets/cpu/operands.hpp"
+
+#include <bit>
+
+namespace ingot::cpu {
+namespace {
+
+/// The steps of a line along all of K that lie in a layer, which starts at a multiple of `lanes`.
+index_range steps_of(const product_layer& layer, const product_tiling& tiling, int lanes) {
+    return {layer.number * (tiling.layer_depth / lanes), ceil_div(layer.depth.end, lanes)};
+}
+
+/// Transposes a square by interleaving its two halves, once for each bit of its size.
+kernel::values transposed(kernel::values rows) {
+    const std::size_t half = rows.size() / 2;
+    std::vector<int> low;
+    std::vector<int> high;
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+        low.push_back(static_cast<int>(i / 2 + i % 2 * rows.size()));
+        high.push_back(low.back() + static_cast<int>(half));
+    }
+    for (std::size_t done = 1; done < rows.size(); done *= 2) {
+        kernel::values next;
+        for (std::size_t i = 0; i < half; ++i) {
+            next.push_back(shuffle(rows[i], rows[i + half], low));
+            next.push_back(shuffle(rows[i], rows[i + half], high));
+        }
+        rows = std::move(next);
+    }
+    return rows;
+}
+
+} // namespace
+
+left_strip::left_strip(fused::emitter& e, const product_tiling& tiling) : e_(&e), tiling_(&tiling) {
+    const tile_shape& tile = tiling.tile;
+    if (tiling.left_route == operand_route::across_depth) {
+        depth_stride_ = std::bit_ceil(static_cast<unsigned>(tile.rows));
+        elements_ = e.code().local(tiling.type, depth_stride_ * tiling.layer_depth);
+    } else {
+        // The spare vector takes what the last run writes past its end, and keeps the rows in different cache sets.
+        row_stride_ = (ceil_div(tiling.layer_depth, tile.lanes).constant() + 1) * tile.lanes;
+        elements_ = e.code().local(tiling.type, row_stride_ * tile.rows);
+    }
+}
+
+void left_strip::fill(const product_layer& layer, const expr& first_row, const expr& height) const {
+    if (tiling_->left_route == operand_route::across_depth) {
+        fill_columns(layer, first_row);
+        return;
+    }
+    loop(*e_, {0, height}, tiling_->tile.rows, [&](const expr& i) {
+        const expr row = hold(*e_, min(first_row + i, tiling_->rows - 1), tiling_->rows);
+        fill_row(layer, row, elements_.at(e_->indices().evaluate(i * row_stride_)));
+    });
+}
+
+void left_strip::fill_row(const product_layer& layer, const expr& row, const kernel::buffer& to) const {
+    const int lanes = tiling_->tile.lanes;
+    const auto copy = [&](const vector_line& line, const index_range& steps, const expr& start) {
+        loop_steps(*e_, line, steps, [&](const vector_step& step) {
+            const fused::position at{matrix_index(layer.batch, row, start + step.element), step.valid};
+            to.store(e_->indices().evaluate(start + step.number * lanes - layer.depth.begin),
+                     splat(e_->compute(tiling_->left, at), lanes));
+        });
+    };
+    const std::int64_t run = tiling_->run;
+    if (run == 0) {
+        copy({tiling_->depth, lanes}, steps_of(layer, *tiling_, lanes), 0);
+        return;
+    }
+    const vector_line line{run, lanes};
+    loop(*e_, {layer.depth.begin / run, layer.depth.end / run}, tiling_->depth / run,
+         [&](const expr& number) { copy(line, line.all(), number * run); });
+}
+
+void left_strip::fill_columns(const product_layer& layer, const expr& first_row) const {
+    const auto lanes = static_cast<int>(depth_stride_);
+    const expr lane = fused::index_values::lane(lanes);
+    const expr valid = less(lane, min(tiling_->rows - first_row, tiling_->tile.rows));
+    loop(*e_, layer.depth, tiling_->depth, [&](const expr& k) {
+        const kernel::value x = e_->compute(tiling_->left, {matrix_index(layer.batch, first_row + lane, k), valid});
+        elements_.store(e_->indices().evaluate((k - layer.depth.begin) * lanes), splat(x, lanes));
+    });
+}
+
+kernel::value left_strip::element(int row, const kernel::value& k) const {
+    return elements_.at(k * depth_stride_).load(row * row_stride_);
+}
+
+right_group::right_group(fused::emitter& e, const product_tiling& tiling) : e_(&e), tiling_(&tiling) {
+    if (tiling.right_route != operand_route::in_place)
+        elements_ = e.code().local(tiling.type, tiling.group_panels * tiling.layer_depth * tiling.tile.columns());
+}
+
+void right_group::fill(const product_layer& layer, const index_range& panels) const {
+    if (tiling_->right_route == operand_route::across_depth)
+        fill_by_rows(layer, panels);
+    else if (tiling_->right_route == operand_route::along_depth)
+        fill_by_columns(layer, panels);
+}
+
+kernel::buffer right_group::panel(const product_layer& layer, const index_range& panels, const expr& number) const {
+    const int width = tiling_->tile.columns();
+    if (tiling_->right_route != operand_route::in_place)
+        return elements_.at(e_->indices().evaluate((number - panels.begin) * tiling_->layer_depth * width));
+    const fused::direct_read read =
+        e_->source().find_direct_read(tiling_->right, {matrix_index(layer.batch, 0, number * width)}).value();
+    return e_->input_buffer(read.input).at(e_->indices().evaluate(read.offset + layer.depth.begin * width));
+}
+
+void right_group::fill_by_rows(const product_layer& layer, const index_range& panels) const {
+    const int width = tiling_->tile.columns();
+    loop(*e_, layer.depth, tiling_->depth, [&](const expr& k) {
+        loop_steps(*e_, {tiling_->columns, width}, panels, [&](const vector_step& step) {
+            const kernel::value x =
+                e_->compute(tiling_->right, {matrix_index(layer.batch, k, step.element), step.valid});
+            panel(layer, panels, step.number)
+                .store(e_->indices().evaluate((k - layer.depth.begin) * width), splat(x, width));
+        });
+    });
+}
+
+void right_group::fill_by_columns(const product_layer& layer, const index_range& panels) const {
+    const tile_shape& tile = tiling_->tile;
+    const int lanes = tile.lanes;
+    // A square passes through the stack, so that the operand's code is emitted once and not for each of its columns.
+    const kernel::buffer square = e_->code().local(tiling_->type, lanes * lanes);
+    const auto copy_square = [&](const expr& first_column, const vector_step& step, const kernel::buffer& to) {
+        loop(*e_, {0, lanes}, lanes, [&](const expr& i) {
+            const expr column = hold(*e_, min(first_column + i, tiling_->columns - 1), tiling_->columns);
+            const kernel::value x =
+                e_->compute(tiling_->right, {matrix_index(layer.batch, step.element, column), step.valid});
+            square.store(e_->indices().evaluate(i * lanes), splat(x, lanes));
+        });
+        kernel::values columns;
+        for (int i = 0; i < lanes; ++i)
+            columns.push_back(square.load(i * lanes, lanes));
+        const kernel::values rows = transposed(columns);
+        for (int i = 0; i < lanes; ++i)
+            to.store(i * tile.columns(), rows[i]);
+    };
+    const index_range vectors{panels.begin * tile.vectors, panels.end * tile.vectors};
+    loop(*e_, vectors, tiling_->panels() * tile.vectors, [&](const expr& vector) {
+        const kernel::buffer to = panel(layer, panels, vector / tile.vectors);
+        loop_steps(*e_, {tiling_->depth, lanes}, steps_of(layer, *tiling_, lanes), [&](const vector_step& step) {
+            const expr offset =
+                (step.number * lanes - layer.depth.begin) * tile.columns() + vector % tile.vectors * lanes;
+            copy_square(vector * lanes, step, to.at(e_->indices().evaluate(offset)));
+        });
+    });
+}
+
+} // namespace ingot::cpu

@@ -1,0 +1,249 @@
+// A row is walked once for each reduction, and once more if there are outputs for each position. The lanes lie along
+// the row if it is contiguous, else across neighbouring rows.
+#include "src/ops/primitives.hpp"
+#include "targets/cpu/cost.hpp"
+#include "targets/cpu/generators.hpp"
+#include "targets/cpu/sweep.hpp"
+#include "targets/fused/reduction.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace ingot::cpu {
+namespace {
+
+using fused::position;
+using kernel::value;
+using kernel::values;
+
+/// Enough independent vectors to hide the latency of an addition.
+constexpr int vectors_in_flight = 4;
+/// A float sum is moved to a float64 total after this many steps.
+constexpr std::int64_t steps_in_partial_sum = 256;
+/// A value that costs this much is kept for later passes, if all of them fit in this much of the stack.
+constexpr std::int64_t cost_worth_keeping = 16;
+constexpr std::int64_t most_kept_bytes = 256 << 10;
+
+/// A value for each position that one pass computes and later ones load.
+struct kept_value {
+    instruction_ref ins = nullptr;
+    std::size_t pass = 0;
+};
+
+struct reduce_plan {
+    sweep rows;
+    sweep columns;
+    std::vector<kept_value> kept;
+    /// How many steps of each kept value there is room for.
+    std::int64_t kept_steps = 0;
+
+    int lanes() const { return rows.lanes * columns.lanes; }
+};
+
+std::vector<instruction_ref> outputs_for_positions(const fused::fused_kernel& source) {
+    std::vector<instruction_ref> outputs = source.outputs();
+    const kernel_domain& domain = source.domain();
+    std::erase_if(outputs, [&](instruction_ref ins) { return domain.is_placed(ins) && domain.is_per_row(ins); });
+    return outputs;
+}
+
+/// The instructions that a pass computes for each position on the way to `roots`, as far back as `stops` allows.
+std::vector<instruction_ref> computed_for(const kernel_domain& domain, std::vector<instruction_ref> roots,
+                                          const std::function<bool(instruction_ref)>& stops) {
+    std::vector<instruction_ref> found;
+    std::unordered_set<instruction_ref> seen;
+    while (!roots.empty()) {
+        instruction_ref ins = roots.back();
+        roots.pop_back();
+        const bool placed = domain.is_placed(ins);
+        const bool for_each_position = placed ? !domain.is_per_row(ins) : ins->dims() == domain.dims();
+        if (!for_each_position || !seen.insert(ins).second || stops(ins))
+            continue;
+        found.push_back(ins);
+        if (placed || is_elementwise(ins))
+            for (instruction_ref input : ins->inputs())
+                if (!placed || domain.is_placed(input) || domain.is_aligned(ins))
+                    roots.push_back(input);
+    }
+    return found;
+}
+
+std::vector<kept_value> values_worth_keeping(const fused::fused_kernel& source) {
+    const kernel_domain& domain = source.domain();
+    std::vector<kept_value> kept;
+    const auto is_kept = [&](instruction_ref ins) { return std::ranges::count(kept, ins, &kept_value::ins) != 0; };
+    std::unordered_map<instruction_ref, std::size_t> first_pass;
+    const auto keep_if_costly = [&](instruction_ref ins) {
+        if (!first_pass.contains(ins))
+            return false;
+        std::int64_t cost = 0;
+        for (instruction_ref part : computed_for(domain, {ins}, is_kept))
+            cost += arithmetic_cost(part);
+        if (cost >= cost_worth_keeping)
+            kept.push_back({ins, first_pass.at(ins)});
+        return true;
+    };
+    for (std::size_t pass = 0; pass <= domain.cores().size(); ++pass) {
+        const auto roots =
+            pass < domain.cores().size() ? domain.cores()[pass]->inputs() : outputs_for_positions(source);
+        for (instruction_ref ins : computed_for(domain, roots, keep_if_costly))
+            first_pass.emplace(ins, pass);
+    }
+    return kept;
+}
+
+reduce_plan plan_sweeps(const fused::fused_kernel& source, const kernel::machine& machine) {
+    const fused::row_layout layout(source);
+    const int lanes = native_lanes(machine);
+    const std::int64_t cost = arithmetic_cost(source.body());
+    if (layout.rows_are_contiguous() || layout.row_dims().empty()) {
+        const tensor_index row = index_symbols("@row", layout.row_dims());
+        const auto offsets = [&](const tensor_index& at) { return offsets_touched(source, layout.index(row, at)); };
+        return {scalar_sweep(layout.row_dims(), 1),
+                cheapest_sweep(layout.column_dims(), {lanes, lanes, cost, offsets})};
+    }
+    // Several vectors at once read whole cache lines of each column, but multiply the code of a large body.
+    const int most_lanes = cost < cost_worth_keeping ? vectors_in_flight * lanes : lanes;
+    const tensor_index column = index_symbols("@column", layout.column_dims());
+    const auto offsets = [&](const tensor_index& at) { return offsets_touched(source, layout.index(at, column)); };
+    const sweep rows = cheapest_sweep(layout.row_dims(), {lanes, most_lanes, cost, offsets});
+    return {rows, scalar_sweep(layout.column_dims(), rows.step_cost)};
+}
+
+class reduce_generator {
+public:
+    reduce_generator(fused::emitter& e, const reduce_plan& plan) : e_(&e), plan_(&plan), layout_(e.source()) {
+        for (const kept_value& kept : plan.kept)
+            buffers_.push_back(e.code().local(compute_type(kept.ins->type()), plan.kept_steps * plan.lanes()));
+    }
+
+    expr generate() {
+        constexpr std::int64_t fold_cost = 32;
+        const expr row_cost = plan_->columns.steps() * plan_->columns.step_cost + fold_cost;
+        return share_out(*e_, plan_->rows, row_cost, [&](const position& row) { do_row(row); });
+    }
+
+private:
+    const std::vector<instruction_ref>& cores() const { return e_->source().domain().cores(); }
+
+    void do_row(const position& row) {
+        const position start{layout_.index(row.index, tensor_index(layout_.column_dims().size())), row.valid};
+        for (std::size_t pass = 0; pass < cores().size(); ++pass) {
+            const value lanes = needs_partial_sums(cores()[pass]) ? sum_in_parts(pass, row) : reduce_whole(pass, row);
+            e_->define(cores()[pass], start,
+                       plan_->columns.lanes > 1 ? fused::reduction_fold(cores()[pass], lanes) : lanes);
+        }
+        e_->store_rows(start);
+        if (outputs_for_positions(e_->source()).empty())
+            return;
+        const vector_line line = plan_->columns.line();
+        loop_nest(*e_, plan_->columns.outer, {}, [&](const tensor_index& outer, const values&) {
+            loop_steps(*e_, line, line.all(),
+                       [&](const vector_step& step) { e_->store_positions(enter(cores().size(), row, outer, step)); });
+            return values{};
+        });
+    }
+
+    /// The position of a step, with the kept values loaded or stored as this pass needs.
+    position enter(std::size_t pass, const position& row, const tensor_index& outer, const vector_step& step) {
+        const sweep& columns = plan_->columns;
+        position at{layout_.index(row.index, columns.index(outer, step.element)), both(row.valid, step.valid)};
+        const expr slot = (linearize(outer, columns.outer) * columns.line().steps() + step.number) * plan_->lanes();
+        for (std::size_t i = 0; i < buffers_.size(); ++i)
+            if (plan_->kept[i].pass < pass)
+                e_->define(plan_->kept[i].ins, at, buffers_[i].load(e_->indices().evaluate(slot), plan_->lanes()));
+        for (std::size_t i = 0; i < buffers_.size(); ++i)
+            if (plan_->kept[i].pass == pass)
+                buffers_[i].store(e_->indices().evaluate(slot),
+                                  splat(e_->compute_in_domain(plan_->kept[i].ins, at), plan_->lanes()));
+        return at;
+    }
+
+    values fresh_accumulators(instruction_ref core) const {
+        const int vectors = std::max(1, plan_->lanes() / native_lanes(e_->code().target()));
+        const bool is_short = proved(less_equal(plan_->columns.steps(), 2 * vectors_in_flight));
+        return values(is_short ? 1 : vectors_in_flight / vectors,
+                      splat(fused::reduction_identity(e_->code(), core), plan_->lanes()));
+    }
+
+    /// The accumulators take turns, so that the loop has the short dependency chains of an unrolled one, but one body.
+    values accumulate(std::size_t pass, const position& row, const tensor_index& outer, const index_range& steps,
+                      const values& accumulators) {
+        instruction_ref core = cores()[pass];
+        return loop_steps(*e_, plan_->columns.line(), steps, accumulators, [&](const vector_step& step, values next) {
+            value x = e_->compute_in_domain(core->input(0), enter(pass, row, outer, step));
+            if (!proved(step.valid))
+                x = select(e_->indices().test(step.valid), x, fused::reduction_identity(e_->code(), core));
+            next.front() = fused::reduction_combine(core, next.front(), splat(x, plan_->lanes()));
+            std::ranges::rotate(next, next.begin() + 1);
+            return next;
+        });
+    }
+
+    static value join(instruction_ref core, values parts) {
+        for (std::size_t half = parts.size() / 2; half > 0; half /= 2)
+            for (std::size_t i = 0; i < half; ++i)
+                parts[i] = fused::reduction_combine(core, parts[i], parts[i + half]);
+        return parts.front();
+    }
+
+    value reduce_whole(std::size_t pass, const position& row) {
+        const auto add_line = [&](const tensor_index& outer, const values& accumulators) {
+            return accumulate(pass, row, outer, plan_->columns.line().all(), accumulators);
+        };
+        return join(cores()[pass], loop_nest(*e_, plan_->columns.outer, fresh_accumulators(cores()[pass]), add_line));
+    }
+
+    bool needs_partial_sums(instruction_ref core) const {
+        return core->as<op::reduce>().kind == op::reduce_kind::sum && is_float(core->type()) &&
+               !proved(less_equal(plan_->columns.steps(), steps_in_partial_sum));
+    }
+
+    value sum_in_parts(std::size_t pass, const position& row) {
+        instruction_ref core = cores()[pass];
+        const expr steps = plan_->columns.line().steps();
+        std::vector<expr> dims = plan_->columns.outer;
+        dims.push_back(ceil_div(steps, steps_in_partial_sum));
+        const auto add_part = [&](const tensor_index& index, const values& total) {
+            const expr first = index.back() * steps_in_partial_sum;
+            const values part = accumulate(pass, row, {index.begin(), index.end() - 1},
+                                           {first, min(first + steps_in_partial_sum, steps)}, fresh_accumulators(core));
+            return values{total.front() + cast(join(core, part), double_type)};
+        };
+        const values total = loop_nest(*e_, dims, {e_->code().zero(double_type, plan_->lanes())}, add_part);
+        return cast(total.front(), compute_type(core->type()));
+    }
+
+    fused::emitter* e_;
+    const reduce_plan* plan_;
+    fused::row_layout layout_;
+    std::vector<kernel::buffer> buffers_;
+};
+
+fused::kernel_plan kernel_for(reduce_plan plan, const expr& guard) {
+    return {guard, [plan = std::move(plan)](fused::emitter& e) { return reduce_generator(e, plan).generate(); }};
+}
+
+} // namespace
+
+std::vector<fused::kernel_plan> plan_reduce(const fused::fused_kernel& source, const kernel::machine& machine) {
+    const reduce_plan recomputing = plan_sweeps(source, machine);
+    reduce_plan keeping = recomputing;
+    keeping.kept = values_worth_keeping(source);
+    std::int64_t step_bytes = 0;
+    for (const kept_value& kept : keeping.kept)
+        step_bytes += static_cast<std::int64_t>(size_of(compute_type(kept.ins->type()))) * keeping.lanes();
+
+    std::vector<fused::kernel_plan> plans;
+    if (step_bytes > 0) {
+        const expr steps = keeping.columns.steps();
+        keeping.kept_steps = std::min(most_kept_bytes / step_bytes, std::max<std::int64_t>(steps.range().high, 1));
+        if (const expr fits = less_equal(steps, keeping.kept_steps); !refuted(fits))
+            plans.push_back(kernel_for(keeping, fits));
+    }
+    if (plans.empty() || !proved(plans.back().guard))
+        plans.push_back(kernel_for(recomputing, 1));
+    return plans;
+}
+
+} // namespace ingot::cpu

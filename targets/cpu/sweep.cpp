@@ -1,0 +1,97 @@
+#include "targets/cpu/sweep.hpp"
+
+#include "passes/graph_facts.hpp"
+#include "targets/cpu/cost.hpp"
+
+#include <algorithm>
+
+namespace ingot::cpu {
+namespace {
+
+// In vector instructions.
+constexpr std::int64_t loop_cost = 2;
+constexpr std::int64_t line_cost = 12;
+constexpr std::int64_t division_cost = 6;
+constexpr std::int64_t scattered_lane_cost = 3;
+
+/// A line of at most this many steps is never cut between blocks.
+constexpr std::int64_t short_line = 64;
+
+sweep joining(const std::vector<expr>& dims, std::size_t joined, int lanes) {
+    const auto cut = dims.end() - static_cast<std::ptrdiff_t>(std::min(joined, dims.size()));
+    return {{dims.begin(), cut}, {cut, dims.end()}, lanes};
+}
+
+std::int64_t step_cost_of(const sweep& walk, const sweep_choices& choices) {
+    const expr number = expr::index("@step", walk.line().steps());
+    const expr element = number * walk.lanes + fused::index_values::lane(walk.lanes);
+    const std::vector<expr> offsets = choices.offsets(walk.index(index_symbols("@outer", walk.outer), element));
+    return loop_cost + choices.body_cost * std::max(1, walk.lanes / choices.native_lanes) +
+           scattered_lane_cost * walk.lanes * count_scattered(offsets, walk.lanes) +
+           division_cost * std::ssize(divisors_of(offsets, number));
+}
+
+double cost_of_element(const sweep& walk) {
+    const std::int64_t length = std::max<std::int64_t>(typical_value(walk.line().length), 1);
+    const std::int64_t steps = (length + walk.lanes - 1) / walk.lanes;
+    return static_cast<double>(steps * walk.step_cost + line_cost) / static_cast<double>(length);
+}
+
+} // namespace
+
+tensor_index sweep::index(tensor_index outer_index, const expr& element) const {
+    for (expr& part : delinearize(element, inner))
+        outer_index.push_back(std::move(part));
+    return outer_index;
+}
+
+int native_lanes(const kernel::machine& machine) { return machine.vector_bytes / 4; }
+
+sweep scalar_sweep(const std::vector<expr>& dims, std::int64_t step_cost) {
+    sweep walk = joining(dims, 1, 1);
+    walk.step_cost = step_cost;
+    return walk;
+}
+
+sweep cheapest_sweep(const std::vector<expr>& dims, const sweep_choices& choices) {
+    sweep best = scalar_sweep(dims, loop_cost + choices.body_cost);
+    if (product(dims) == 0)
+        return best;
+    for (std::size_t joined = 1; joined <= dims.size(); ++joined) {
+        for (int lanes = choices.most_lanes; lanes > 1; lanes /= 2) {
+            sweep walk = joining(dims, joined, lanes);
+            if (proved(less_equal(walk.line().length, lanes / 2)))
+                continue;
+            walk.step_cost = step_cost_of(walk, choices);
+            if (cost_of_element(walk) < cost_of_element(best))
+                best = walk;
+            // Fewer lanes help only by avoiding gathers.
+            if (lanes <= choices.native_lanes && walk.step_cost == loop_cost + choices.body_cost)
+                break;
+        }
+    }
+    return best;
+}
+
+expr share_out(fused::emitter& e, const sweep& walk, const expr& step_cost,
+               const std::function<void(const fused::position&)>& body) {
+    const vector_line line = walk.line();
+    const auto walk_line = [&](const tensor_index& outer, const index_range& steps) {
+        loop_steps(e, line, steps,
+                   [&](const vector_step& step) { body({walk.index(outer, step.element), step.valid}); });
+    };
+    std::vector<expr> dims = walk.outer;
+    if (dims.empty() || !proved(less_equal(line.steps(), short_line))) {
+        dims.push_back(line.steps());
+        return share_out(e, dims, step_cost, walk_line);
+    }
+    return share_out(e, dims, step_cost * line.steps(), [&](const tensor_index& outer, const index_range& run) {
+        loop(e, run, dims.back(), [&](const expr& i) {
+            tensor_index index = outer;
+            index.push_back(i);
+            walk_line(index, line.all());
+        });
+    });
+}
+
+} // namespace ingot::cpu

@@ -1,0 +1,60 @@
+#include "targets/cpu/cost.hpp"
+#include "targets/cpu/generators.hpp"
+#include "targets/cpu/sweep.hpp"
+#include "targets/fused/reduction.hpp"
+
+namespace ingot::cpu {
+namespace {
+
+constexpr std::int64_t most_columns = 3;
+/// The sum has one accumulator, so it must be short to be accurate.
+constexpr std::int64_t most_depth = 512;
+
+/// `index` with the entry that is `from_end` places before its last one replaced.
+tensor_index replaced(tensor_index index, std::size_t from_end, const expr& k) {
+    index[index.size() - 1 - from_end] = k;
+    return index;
+}
+
+} // namespace
+
+bool is_thin_contract(const fused::fused_kernel& source) {
+    const std::vector<expr>& dims = source.domain().dims();
+    const expr& depth = source.domain().cores().front()->input(0)->dims().back();
+    if (depth * product(dims) == 0)
+        return true;
+    const bool has_batch = product(std::span{dims}.first(dims.size() - 2)) != 1;
+    return has_batch && proved(both(less_equal(dims.back(), most_columns), less_equal(depth, most_depth)));
+}
+
+expr generate_thin_contract(fused::emitter& e) {
+    const fused::fused_kernel& source = e.source();
+    instruction_ref core = source.domain().cores().front();
+    const expr& depth = core->input(0)->dims().back();
+    const fused::row_layout layout(source);
+
+    const auto offsets = [&](const tensor_index& row) {
+        const tensor_index at = layout.index(row, tensor_index{});
+        std::vector<expr> all = offsets_touched(source, at);
+        for (std::size_t side = 0; side < 2 && depth != 0; ++side)
+            for (expr& offset : offsets_read(source, core->input(side), replaced(at, side, expr::index("@k", depth))))
+                all.push_back(std::move(offset));
+        return all;
+    };
+    const int lanes = native_lanes(e.code().target());
+    const sweep walk = cheapest_sweep(layout.row_dims(), {lanes, 4 * lanes, arithmetic_cost(source.body()), offsets});
+
+    return share_out(e, walk, walk.step_cost * (depth + 1), [&](const fused::position& row) {
+        const fused::position at{layout.index(row.index, tensor_index{}), row.valid};
+        const auto add_product = [&](const expr& k, const kernel::values& sum) {
+            const kernel::value left = e.compute(core->input(0), {replaced(at.index, 0, k), at.valid});
+            const kernel::value right = e.compute(core->input(1), {replaced(at.index, 1, k), at.valid});
+            return kernel::values{fma(left, right, sum.front())};
+        };
+        const kernel::value zero = e.code().zero(compute_type(core->type()), walk.lanes);
+        e.define(core, at, loop(e, {0, depth}, depth, {zero}, add_product).front());
+        e.store_positions(at);
+    });
+}
+
+} // namespace ingot::cpu

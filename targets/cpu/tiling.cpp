@@ -1,0 +1,164 @@
+#include "targets/cpu/tiling.hpp"
+
+#include "targets/cpu/cost.hpp"
+#include "targets/cpu/sweep.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace ingot::cpu {
+namespace {
+
+constexpr std::int64_t deepest_layer = 384;
+constexpr std::int64_t most_band_rows = 240;
+/// The sums of one row of a group: those of a strip should stay in the first cache, those of a band in the second.
+constexpr std::int64_t most_row_bytes = 1536;
+/// Chips with wider vectors have larger second caches. This much for each byte of a vector is under half of one.
+constexpr std::int64_t group_bytes_per_vector_byte = 6 << 10;
+
+std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+/// The size of each part, if `total` is cut into as few as may have `most` each.
+std::int64_t even_part(std::int64_t total, std::int64_t most) { return divide_up(total, divide_up(total, most)); }
+
+/// What a kernel must have room for: the largest that `size` can be, from 1 to `most`.
+std::int64_t room_for(const expr& size, std::int64_t most) {
+    return std::clamp<std::int64_t>(size.range().high, 1, std::max<std::int64_t>(most, 1));
+}
+
+/// The elements of any one vector of a line.
+expr any_vector(const expr& length, int lanes) {
+    return expr::index("@step", ceil_div(length, lanes)) * lanes + fused::index_values::lane(lanes);
+}
+
+class product_planner {
+public:
+    explicit product_planner(const fused::emitter& e) : e_(&e) {
+        instruction_ref core = e.source().domain().cores().front();
+        const std::vector<expr>& dims = core->dims();
+        t_.left = core->input(0);
+        t_.right = core->input(1);
+        t_.type = compute_type(core->type());
+        t_.batch.assign(dims.begin(), dims.end() - 2);
+        t_.rows = dims[dims.size() - 2];
+        t_.columns = dims.back();
+        t_.depth = t_.left->dims().back();
+        t_.tile = choose_tile(e.code().target(), core->type(), t_.columns);
+        batch_ = index_symbols("@batch", t_.batch);
+        row_ = expr::index("@row", t_.rows);
+        column_ = expr::index("@column", t_.columns);
+        k_ = expr::index("@k", t_.depth);
+    }
+
+    product_tiling plan() {
+        route_left();
+        size_blocks();
+        route_right();
+        const auto offsets = [&](const tensor_index& at) {
+            return offsets_touched(e_->source(), matrix_index(batch_, row_, at.front()));
+        };
+        const std::int64_t cost = arithmetic_cost(e_->source().body());
+        t_.epilogue_lanes = cheapest_sweep({t_.columns}, {t_.tile.lanes, t_.tile.lanes, cost, offsets}).lanes;
+        return t_;
+    }
+
+private:
+    std::vector<expr> offsets(instruction_ref operand, const expr& row, const expr& column) const {
+        return offsets_read(e_->source(), operand, matrix_index(batch_, row, column));
+    }
+    int gathers(instruction_ref operand, const expr& row, const expr& column) const {
+        return count_scattered(offsets(operand, row, column), t_.tile.lanes);
+    }
+
+    /// The longest run that fits in a layer and within which the left operand's offsets need no division, or 0.
+    std::int64_t find_run() const {
+        if (!t_.depth.is_constant())
+            return 0;
+        const std::int64_t depth = t_.depth.constant();
+        std::int64_t period = depth;
+        for (const expr& divisor : divisors_of(offsets(t_.left, row_, k_), k_))
+            if (divisor.is_constant())
+                period = std::gcd(period, divisor.constant());
+        for (std::int64_t run = std::min(period, deepest_layer); period < depth && 2 * run >= t_.tile.lanes; --run)
+            if (period % run == 0)
+                return run;
+        return 0;
+    }
+
+    void route_left() {
+        const int lanes = t_.tile.lanes;
+        const std::int64_t run = find_run();
+        const expr k =
+            run == 0 ? any_vector(t_.depth, lanes) : expr::index("@run", t_.depth / run) * run + any_vector(run, lanes);
+        if (gathers(t_.left, row_, k) == 0)
+            t_.run = run;
+        else if (!proved(less(t_.rows, t_.tile.row_unit())))
+            t_.left_route = operand_route::across_depth;
+    }
+
+    void size_blocks() {
+        const std::int64_t unit = t_.run != 0 ? t_.run : t_.tile.lanes;
+        const expr units = ceil_div(t_.depth, unit);
+        const std::int64_t most = deepest_layer / unit;
+        t_.layer_depth = unit * (units.is_constant() ? even_part(units.constant(), most) : room_for(units, most));
+
+        const auto panel_row_bytes = static_cast<std::int64_t>(size_of(t_.type)) * t_.tile.columns();
+        const std::int64_t group_bytes = group_bytes_per_vector_byte * e_->code().target().vector_bytes;
+        t_.group_panels =
+            room_for(t_.panels(), std::min(most_row_bytes, group_bytes / t_.layer_depth) / panel_row_bytes);
+        t_.band_strips = room_for(t_.strips(), most_band_rows / t_.tile.rows);
+    }
+
+    /// True if whole panels may be read from the input, the last one included, and are cheap to convert.
+    bool right_lies_as_panels() const {
+        const int width = t_.tile.columns();
+        const expr panel = expr::index("@panel", t_.panels());
+        const expr lane = fused::index_values::lane(width);
+        const auto first = e_->source().find_direct_read(t_.right, {matrix_index(batch_, 0, panel * width)});
+        const auto any = e_->source().find_direct_read(t_.right, {matrix_index(batch_, k_, panel * width + lane)});
+        if (!first || !any || !proved(any->valid) || any->offset - first->offset != k_ * width + lane)
+            return false;
+        const shape& input = e_->source().body().get_parameters().at(any->input)->get_shape();
+        const bool is_fp8 = is_float(input.type()) && size_of(input.type()) == 1;
+        return !is_fp8 && (t_.columns % width == 0 || proved(less(any->offset, input.element_count())));
+    }
+
+    void route_right() {
+        const int lanes = t_.tile.lanes;
+        if (right_lies_as_panels())
+            t_.right_route = operand_route::in_place;
+        else if (t_.layer_depth % lanes == 0 && gathers(t_.right, any_vector(t_.depth, lanes), column_) <
+                                                    gathers(t_.right, k_, any_vector(t_.columns, lanes)))
+            t_.right_route = operand_route::along_depth;
+    }
+
+    const fused::emitter* e_;
+    product_tiling t_;
+    // Stand-ins for the indices that the kernel will bind.
+    tensor_index batch_;
+    expr row_;
+    expr column_;
+    expr k_;
+};
+
+} // namespace
+
+tile_shape choose_tile(const kernel::machine& machine, element_type type, const expr& columns) {
+    const int lanes = machine.vector_bytes / std::max(4, static_cast<int>(size_of(compute_type(type))));
+    // Three quarters of the registers hold sums. Where vectors are short and many, a row is a cache line of them.
+    const int sums = machine.vector_registers / 4 * 3;
+    int vectors = machine.vector_registers >= 32 ? std::max(2, 64 / machine.vector_bytes) : 2;
+    while (vectors > 1 && proved(less_equal(columns, lanes * vectors / 2)))
+        vectors /= 2;
+    return {lanes, std::min(12, sums / vectors), vectors};
+}
+
+product_tiling tile_product(const fused::emitter& e) { return product_planner(e).plan(); }
+
+tensor_index matrix_index(tensor_index batch, const expr& row, const expr& column) {
+    batch.push_back(row);
+    batch.push_back(column);
+    return batch;
+}
+
+} // namespace ingot::cpu

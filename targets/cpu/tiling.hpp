@@ -1,0 +1,69 @@
+#pragma once
+
+#include "targets/fused/emitter.hpp"
+
+/// How a product of [M, K] by [K, N] is cut up.
+///
+/// N is cut into *panels* and M into *strips*; a strip of a panel is a *tile*, whose sums stay in registers. K is cut
+/// into *layers*. One layer of a *group* of panels stays in the second cache while a *band* of strips passes over it,
+/// and one layer of a strip stays in the first cache while it passes over the group's panels.
+namespace ingot::cpu {
+
+struct tile_shape {
+    int lanes = 1;
+    /// A tile has this many rows, each of this many vectors.
+    int rows = 1;
+    int vectors = 1;
+
+    int columns() const { return lanes * vectors; }
+    /// The last strip has a tile of one, two or three times this many rows.
+    int row_unit() const { return rows / 3; }
+};
+
+/// For a product in `type` whose result has this many columns.
+tile_shape choose_tile(const kernel::machine& machine, element_type type, const expr& columns);
+
+/// How an operand gets to where the tiles read it.
+enum class operand_route : std::uint8_t {
+    /// It is copied to the stack with the lanes along K.
+    along_depth,
+    /// It is copied with the lanes along M or N.
+    across_depth,
+    /// It is already laid out as panels.
+    in_place,
+};
+
+struct product_tiling {
+    instruction_ref left = nullptr;
+    instruction_ref right = nullptr;
+    /// Of the sums, and of the operands on the stack.
+    element_type type = float_type;
+    std::vector<expr> batch;
+    expr rows;
+    expr columns;
+    expr depth;
+
+    tile_shape tile;
+    std::int64_t layer_depth = 1;
+    std::int64_t group_panels = 1;
+    std::int64_t band_strips = 1;
+
+    operand_route left_route = operand_route::along_depth;
+    operand_route right_route = operand_route::across_depth;
+    /// If not 0, the left operand is contiguous only in runs of this length along K, such as the channels of one pixel
+    /// of a convolution's window. It divides `depth` and `layer_depth`.
+    std::int64_t run = 0;
+    int epilogue_lanes = 1;
+
+    expr strips() const { return ceil_div(rows, tile.rows); }
+    expr panels() const { return ceil_div(columns, tile.columns()); }
+    /// An empty K has one layer, so that its zeros are written.
+    expr layers() const { return max(ceil_div(depth, layer_depth), 1); }
+};
+
+product_tiling tile_product(const fused::emitter& e);
+
+/// The index of an element of one matrix in a batch.
+tensor_index matrix_index(tensor_index batch, const expr& row, const expr& column);
+
+} // namespace ingot::cpu
