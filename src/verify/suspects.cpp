@@ -1,0 +1,114 @@
+#include "src/verify/suspects.hpp"
+
+#include "src/verify/rounding_model.hpp"
+#include "src/verify/widen.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace ingot::verification {
+namespace {
+
+/// An element may be this many times as far out as any sample took it.
+constexpr double margin = 2;
+constexpr std::uint64_t most_samples = 96;
+
+/// How many samples in a row may explain nothing before the rest counts as wrong. A near-tie flips in only some.
+std::uint64_t patience(std::uint64_t work_of_sample) {
+    constexpr std::uint64_t affordable_work = std::uint64_t{1} << 28U;
+    return std::clamp<std::uint64_t>(affordable_work / (work_of_sample + 1), 12, 48);
+}
+
+/// True if both are finite, or the same one of NaN and the infinities.
+bool same_kind(double a, double b) { return (std::isfinite(a) && std::isfinite(b)) || same_value(a, b); }
+
+struct evidence : suspect {
+    /// The reference with extra precision.
+    double precise = 0;
+    /// The model's sample without errors, and the farthest that another was from it.
+    double unperturbed = 0;
+    double spread = 0;
+    /// Rounding was seen to decide between the expected kind of value and the actual one, as at sqrt(0).
+    bool at_singularity = false;
+
+    void add_sample(double x) {
+        if (std::isfinite(x) && std::isfinite(unperturbed))
+            spread = std::max(spread, std::abs(x - unperturbed));
+        else if (same_kind(unperturbed, expected) && !same_kind(x, unperturbed) && same_kind(x, actual))
+            at_singularity = true;
+    }
+
+    double allowed_around(double centre) const {
+        return margin * spread + (is_float(type) && std::isfinite(centre) ? ulp(type, centre) : 0);
+    }
+
+    bool is_near(double centre) const {
+        if (std::isfinite(centre) && std::isinf(actual))
+            return centre * actual > 0 && std::abs(centre) + margin * spread > format_of(type).largest;
+        return same_value(actual, centre) || std::abs(actual - centre) <= allowed_around(centre);
+    }
+
+    bool is_explained() const { return at_singularity || is_near(expected) || is_near(precise); }
+};
+
+/// The samples' errors are legal, but an index that they move may no longer be in range.
+std::optional<std::vector<argument>> try_sample(rounding_model& model, const parameter_map& inputs,
+                                                std::uint64_t number) {
+    try {
+        return model.sample(inputs, number);
+    } catch (const error&) {
+        return std::nullopt;
+    }
+}
+
+/// Removes the open cases that samples explain. More samples only allow more, so it stops once none is left.
+void explain_by_samples(std::vector<evidence>& open, rounding_model& model, const parameter_map& inputs) {
+    const std::vector<argument> unperturbed = model.sample(inputs, 0);
+    for (evidence& each : open)
+        each.unperturbed = element_of(unperturbed[each.output], each.index);
+    std::uint64_t idle = 0;
+    for (std::uint64_t number = 1; number <= most_samples && !open.empty() && idle < patience(model.work()); ++number) {
+        if (const auto outputs = try_sample(model, inputs, number)) {
+            for (evidence& each : open)
+                each.add_sample(element_of((*outputs)[each.output], each.index));
+        }
+        idle = std::erase_if(open, std::mem_fn(&evidence::is_explained)) > 0 ? 0 : idle + 1;
+    }
+}
+
+} // namespace
+
+double element_of(const argument& tensor, std::size_t index) {
+    const element_type type = tensor.get_shape().type();
+    return read_real(type, tensor.data() + index * size_of(type));
+}
+
+bool same_value(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
+
+std::vector<suspect> unexplained(std::vector<suspect> suspects, const program& p, const parameter_map& inputs,
+                                 element_type precision, bool expected_is_ref) {
+    rounding_model model(p, precision);
+    std::vector<evidence> open;
+    std::erase_if(suspects, [&](const suspect& each) {
+        // Integers that differ but are the same double are beyond what rounding a float can tell apart.
+        const bool excusable = model.is_inexact(each.output) && each.actual != each.expected;
+        if (const evidence found{each, each.expected}; excusable && !found.is_explained())
+            open.push_back(found);
+        return excusable;
+    });
+    if (!open.empty() && expected_is_ref) {
+        const std::vector<argument> precise = widen(p).compile(make_target("ref")).eval(inputs);
+        for (evidence& each : open)
+            each.precise = element_of(precise[each.output], each.index);
+        std::erase_if(open, std::mem_fn(&evidence::is_explained));
+    }
+    if (!open.empty())
+        explain_by_samples(open, model, inputs);
+    for (evidence& each : open) {
+        each.allowed = each.allowed_around(each.expected);
+        suspects.push_back(static_cast<const suspect&>(each));
+    }
+    return suspects;
+}
+
+} // namespace ingot::verification
