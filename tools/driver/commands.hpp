@@ -1,0 +1,19 @@
+#pragma once
+
+#include "options.hpp"
+#include "report.hpp"
+
+namespace ingot::driver {
+
+report read_command(const options& given);
+report params_command(const options& given);
+report compile_command(const options& given);
+report run_command(const options& given);
+report verify_command(const options& given);
+report perf_command(const options& given);
+
+report op_command(const options& given);
+report onnx_command(const options& given);
+report targets_command(const options& given);
+
+} // namespace ingot::driver

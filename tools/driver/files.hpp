@@ -1,0 +1,32 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ingot::driver {
+
+/// The whole file, or its first `most` bytes.
+std::string read_file(const std::string& path, std::size_t most = std::string::npos);
+void write_file(const std::string& path, std::string_view contents);
+
+bool file_exists(const std::string& path);
+/// The paths of the entries of a folder whose names start with `prefix`, sorted.
+std::vector<std::string> list_folder(const std::string& path, std::string_view prefix);
+
+/// Writes files that are named after things in a model. No name leads out of the folder or onto an earlier file.
+class output_folder {
+public:
+    /// Creates it if need be.
+    explicit output_folder(std::string path);
+
+    /// Returns the file's path.
+    std::string write(std::string_view name, std::string_view extension, std::string_view contents);
+
+private:
+    std::string path_;
+    std::set<std::string> taken_;
+};
+
+} // namespace ingot::driver

@@ -1,0 +1,86 @@
+// The commands that describe a model or this build, and run nothing.
+
+#include "commands.hpp"
+#include "model.hpp"
+
+#include <ingot/make_op.hpp>
+#include <ingot/onnx.hpp>
+#include <ingot/text.hpp>
+
+#include <algorithm>
+
+namespace ingot::driver {
+namespace {
+
+report list_of_ops(const std::vector<std::string>& names, const options& given) {
+    report r{.facts = {{{"ops"}, names}}};
+    for (const std::string& name : names)
+        r.text += given.json ? "" : name + '\n';
+    return r;
+}
+
+/// The name of the target for this machine's GPU of a family, or why there is none.
+std::string describe_gpu(std::string_view family) {
+    try {
+        return make_target(family).name();
+    } catch (const error& absent) {
+        return absent.what();
+    }
+}
+
+} // namespace
+
+report read_command(const options& given) {
+    if (given.precision != float_type && !given.optimize)
+        fail("--fp16 and --bf16 change the program only with --optimize");
+    program p = load_model(given);
+    std::vector<pass> passes;
+    std::ranges::transform(given.passes, std::back_inserter(passes), make_pass);
+    run_passes(p, passes);
+
+    std::ostringstream out;
+    if (given.optimize) {
+        const target t = make_target(given.target);
+        p = p.optimize(t, compile_options_of(given));
+        out << (given.graphviz ? "//" : "#") << " Target: " << t.name() << '\n';
+    }
+    if (given.graphviz)
+        print_graphviz(out, p);
+    else if (given.full)
+        out << p;
+    else
+        print_abbreviated(out, p);
+    return {.text = out.str()};
+}
+
+report params_command(const options& given) {
+    const program p = load_model(given);
+    table inputs{"inputs", tensor_columns("input")};
+    for (const std::string& name : p.get_parameter_names())
+        inputs.rows.push_back(tensor_cells(name, p.get_parameter_shape(name)));
+    table outputs{"outputs", tensor_columns("output")};
+    const std::vector<std::string> names = p.get_main_module()->get_output_names();
+    for (const shape& s : p.get_output_shapes())
+        outputs.rows.push_back(tensor_cells(names[outputs.rows.size()], s));
+    return {.tables = {inputs, outputs}};
+}
+
+report op_command(const options& given) { return list_of_ops(op_names(), given); }
+report onnx_command(const options& given) { return list_of_ops(onnx_op_names(), given); }
+
+report targets_command(const options&) {
+    const std::string cuda = describe_gpu("cuda");
+    const std::string hip = describe_gpu("hip");
+    table targets{"targets", {{"name", "target"}, {"runs_here", "runs here"}}};
+    for (const std::string& name : target_names()) {
+        const std::string resolved = describe_gpu(name);
+        const bool on_host = name == "ref" || name == "cpu" || name.starts_with("sim:");
+        const bool is_present =
+            (resolved == cuda && cuda.starts_with("cuda:")) || (resolved == hip && hip.starts_with("hip:"));
+        targets.rows.push_back({name, on_host || is_present});
+    }
+    return {{{{"default", "Default"}, make_target().name()}, {{"cuda", "NVIDIA"}, cuda}, {{"hip", "AMD"}, hip}},
+            {targets}};
+}
+
+} // namespace ingot::driver

@@ -1,0 +1,172 @@
+#include "commands.hpp"
+#include "size_flags.hpp"
+
+#include <ingot/error.hpp>
+
+#include <CLI/CLI.hpp>
+
+#include <iostream>
+
+namespace ingot::driver {
+namespace {
+
+using command = report (*)(const options&);
+
+class command_line {
+public:
+    command_line() {
+        app_.set_version_flag("--version", INGOT_VERSION);
+        app_.require_subcommand(0, 1);
+        add_read(add_model_command("read", "Print the program", read_command));
+        add_model_command("params", "List the inputs and outputs", params_command);
+        add_compile(add_model_command("compile", "Compile, and list the kernels", compile_command));
+        add_run(add_model_command("run", "Compile and run once", run_command));
+        add_verify(add_model_command("verify", "Compare the results with a reference", verify_command));
+        add_perf(add_model_command("perf", "Time the model and each of its kernels", perf_command));
+        add_command("op", "List Ingot's ops", op_command).add_flag("--list")->required();
+        add_command("onnx", "List the ONNX ops that can be imported", onnx_command).add_flag("--list")->required();
+        add_command("targets", "List the targets, and say which run here", targets_command);
+    }
+
+    int run(std::span<const char* const> arguments) {
+        std::vector<std::string> words = join_size_groups(arguments);
+        std::ranges::reverse(words);
+        try {
+            app_.parse(words);
+        } catch (const CLI::Success& help) {
+            return app_.exit(help);
+        } catch (const CLI::ParseError& misuse) {
+            const auto chosen = app_.get_subcommands();
+            fail(misuse.what(), "; see ingot ", chosen.empty() ? "" : chosen[0]->get_name() + ' ', "--help");
+        }
+        if (chosen_ == nullptr)
+            fail("a command is needed, such as run, verify or perf; see ingot --help");
+
+        const report r = chosen_(given_);
+        (given_.json ? print_json : print_text)(std::cout, r);
+        if (!std::cout.flush())
+            fail("cannot write to standard output");
+        return r.exit_status;
+    }
+
+private:
+    /// A flag that may be repeated, with one value each time.
+    static CLI::Option* add_list(CLI::App& app, const std::string& name, std::vector<std::string>& values,
+                                 const std::string& type, const std::string& help) {
+        return app.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
+    }
+
+    CLI::App& add_command(const std::string& name, const std::string& help, command action) {
+        CLI::App& app = *app_.add_subcommand(name, help);
+        app.callback([this, action] { chosen_ = action; });
+        app.add_flag("--json", given_.json, "Print the result as JSON");
+        return app;
+    }
+
+    CLI::App& add_model_command(const std::string& name, const std::string& help, command action) {
+        CLI::App& app = add_command(name, help, action);
+        app.add_option("MODEL", given_.model, "An ONNX file, or a program in text form")->required();
+
+        std::vector<CLI::Option*> targets{
+            app.add_option("--target", given_.target, "See ingot targets; a GPU if there is one, else cpu")};
+        for (const std::string target : {"gpu", "cpu", "ref"}) {
+            auto* flag = app.add_flag_callback(
+                "--" + target, [this, target] { given_.target = target; }, "The same as --target " + target);
+            for (CLI::Option* other : targets)
+                flag->excludes(other);
+            targets.push_back(flag);
+        }
+
+        const auto add_sizes = [&](const char* flag, auto* add, const char* type, const char* what) {
+            const auto add_all = [this, add](const std::vector<std::string>& groups) {
+                for (const std::string& group : groups)
+                    add(given_, group);
+            };
+            app.add_option_function<std::vector<std::string>>(flag, add_all, what)
+                ->type_name(type)
+                ->allow_extra_args(false);
+        };
+        add_sizes("--input-dim", add_input_dim, "@NAME SIZE", "Fix all sizes of an input");
+        add_sizes("--dim-param", add_dim_param, "@NAME SIZE", "Fix a named size");
+        add_sizes("--dim-range", add_dim_range, "@NAME LOW HIGH", "Bound a named size");
+        add_list(app, "--fill0", given_.fill0, "NAME", "Make an input all zeros");
+        add_list(app, "--fill1", given_.fill1, "NAME", "Make an input all ones");
+
+        auto* fp16 = app.add_flag_callback(
+            "--fp16", [this] { given_.precision = half_type; }, "Run float32 matrix products and convolutions in half");
+        app.add_flag_callback(
+               "--bf16", [this] { given_.precision = bf16_type; }, "The same in bfloat16")
+            ->excludes(fp16);
+        return app;
+    }
+
+    CLI::Option* add_inputs(CLI::App& app) {
+        return add_list(app, "--input", given_.inputs, "NAME=FILE", "Read an input from a .npy or .pb file");
+    }
+
+    void add_read(CLI::App& app) {
+        app.add_flag("--optimize", given_.optimize, "As the target's passes leave it");
+        add_list(app, "--apply-pass", given_.passes, "NAME", "Run a pass first")->delimiter(',');
+        auto* graphviz = app.add_flag("--graphviz", given_.graphviz, "In Graphviz's dot language");
+        app.add_flag("--full", given_.full, "With all of each literal, so that it can be read back")
+            ->excludes(graphviz);
+    }
+
+    void add_compile(CLI::App& app) {
+        auto* emit = add_list(app, "--emit", given_.emit, "FORM", "Write each kernel in this form")
+                         ->delimiter(',')
+                         ->check(CLI::IsMember({"mlir", "llvm", "asm", "binary"}));
+        emit->needs(app.add_option("--output-dir", given_.output_dir, "Where --emit writes")->needs(emit));
+    }
+
+    void add_run(CLI::App& app) {
+        add_inputs(app);
+        app.add_option("--output-dir", given_.output_dir, "Write a .npy file for each output here");
+    }
+
+    void add_verify(CLI::App& app) {
+        auto* inputs = add_inputs(app);
+        auto* against = app.add_option("--against", given_.against, "The target that gives the expected results")
+                            ->capture_default_str();
+        app.add_option("--test-data", given_.test_data, "A folder of inputs and expected outputs in ONNX's layout")
+            ->excludes(inputs, against)
+            ->excludes("--fill0", "--fill1");
+        const auto add_tolerance = [&](const char* flag, std::optional<double>& bound, const char* help) {
+            const auto set = [flag, &bound](double x) {
+                if (!std::isfinite(x) || x < 0)
+                    fail(flag, " must be finite and not negative");
+                bound = x;
+            };
+            app.add_option_function<double>(flag, set, help);
+        };
+        add_tolerance("--atol", given_.atol, "A fixed absolute tolerance, in place of the derived one");
+        add_tolerance("--rtol", given_.rtol, "A fixed relative tolerance, likewise");
+        app.add_flag("--bisect", given_.bisect, "If the results differ, name the first pass that changes them");
+    }
+
+    void add_perf(CLI::App& app) {
+        add_inputs(app);
+        app.add_option("-n,--iterations", given_.iterations, "Calls to time")
+            ->check(CLI::Range(1, 100'000'000))
+            ->capture_default_str();
+        app.add_option("--trace", given_.trace, "Write the kernels' times to this file, for Perfetto");
+    }
+
+    CLI::App app_{"Ingot compiles neural networks to fused kernels for GPUs and CPUs.", "ingot"};
+    options given_;
+    command chosen_ = nullptr;
+};
+
+} // namespace
+} // namespace ingot::driver
+
+int main(int argc, char** argv) {
+    try {
+        return ingot::driver::command_line().run({argv + std::min(argc, 1), argv + argc});
+    } catch (const std::bad_alloc&) {
+        std::cerr << "error: out of memory; try smaller sizes\n";
+    } catch (const std::exception& failure) {
+        std::cerr << "error: " << failure.what() << '\n';
+    }
+    return 2;
+}

@@ -1,0 +1,139 @@
+#include "model.hpp"
+
+#include "files.hpp"
+#include "npy.hpp"
+
+#include <ingot/onnx.hpp>
+#include <ingot/text.hpp>
+#include <ingot/verify.hpp>
+
+#include <iostream>
+
+#include <unistd.h>
+
+namespace ingot::driver {
+namespace {
+
+bool is_onnx(const std::string& path) {
+    // An ONNX file starts with the tag of its version, which is a control character.
+    return path.ends_with(".onnx") || read_file(path, 1) == "\x08";
+}
+
+program load_onnx(const options& given) {
+    onnx_options settings{.map_input_dims = given.input_dims};
+    for (const auto& [name, range] : given.dim_params)
+        settings.dim_params[name] = range.low == range.high ? dim_param{range.low} : dim_param{range};
+    return parse_onnx(given.model, settings);
+}
+
+/// Fixing an input's sizes pins the symbols in them.
+program load_text(const options& given) {
+    text_options settings{given.dim_params};
+    program p = parse_text_file(given.model, settings);
+    if (given.input_dims.empty())
+        return p;
+    for (const auto& [name, sizes] : given.input_dims) {
+        const shape declared = p.get_parameter_shape(name);
+        for (std::size_t i = 0; i < std::min(sizes.size(), declared.ndim()); ++i) {
+            if (declared.dims()[i].is_symbol())
+                settings.dim_params[declared.dims()[i].name()] = {sizes[i], sizes[i]};
+        }
+    }
+    program pinned = parse_text_file(given.model, settings);
+    for (const auto& [name, sizes] : given.input_dims) {
+        if (const shape s = pinned.get_parameter_shape(name); s != shape{s.type(), sizes})
+            fail("--input-dim gives ", sizes, " for the input '", name, "', which is ", p.get_parameter_shape(name),
+                 " and with the sizes given ", s);
+    }
+    return pinned;
+}
+
+argument read_tensor(const std::string& path, element_type wanted) {
+    if (path.ends_with(".pb"))
+        return read_onnx_tensor(path);
+    const std::string bytes = read_file(path);
+    try {
+        return decode_npy(bytes, wanted);
+    } catch (const error& failure) {
+        fail("cannot read '", path, "': ", failure.what());
+    }
+}
+
+/// Both the name and the path may hold `=`, so the name is the shortest start that is an input's.
+std::pair<std::string, std::string> split_input(const program& p, const std::string& assignment) {
+    const std::map<std::string, shape> known = p.get_parameter_shapes();
+    for (std::size_t at = assignment.find('='); at != std::string::npos; at = assignment.find('=', at + 1)) {
+        if (known.contains(assignment.substr(0, at)))
+            return {assignment.substr(0, at), assignment.substr(at + 1)};
+    }
+    fail("--input takes NAME=FILE, where NAME is one of ", p.get_parameter_names(), ", not '", assignment, "'");
+}
+
+void show_progress(std::size_t done, std::size_t total) {
+    std::cerr << "\r\033[K" << (done < total ? to_text("Building kernels: ", done, " of ", total) : "") << std::flush;
+}
+
+} // namespace
+
+program load_model(const options& given) {
+    program p = is_onnx(given.model) ? load_onnx(given) : load_text(given);
+    if (p.get_output_shapes().empty())
+        fail("'", given.model, "' has no outputs; it must be an ONNX model or a program in text form");
+    return p;
+}
+
+target choose_target(const options& given, report& r) {
+    target t = make_target(given.target);
+    r.facts.push_back({{"target", "Target"}, t.name()});
+    return t;
+}
+
+compile_options compile_options_of(const options& given) {
+    compile_options settings{.precision = given.precision};
+    if (isatty(STDERR_FILENO) != 0)
+        settings.progress = show_progress;
+    return settings;
+}
+
+parameter_map make_inputs(const program& p, const options& given, report& r) {
+    input_options settings;
+    const auto check_new = [&](const std::string& name) {
+        if (settings.given.contains(name) || settings.fill.contains(name))
+            fail("the input '", name, "' is given more than once");
+    };
+    for (const std::string& assignment : given.inputs) {
+        const auto [name, path] = split_input(p, assignment);
+        check_new(name);
+        settings.given[name] = read_tensor(path, p.get_parameter_shape(name).type());
+    }
+    for (const double x : {0, 1}) {
+        for (const std::string& name : x == 0 ? given.fill0 : given.fill1) {
+            check_new(name);
+            settings.fill[name] = x;
+        }
+    }
+
+    generated_inputs inputs = generate_inputs(p, settings);
+    std::vector<std::string> sizes;
+    for (const auto& [name, size] : inputs.chosen_sizes)
+        sizes.push_back(to_text(name, '=', size));
+    r.facts.push_back({{"default_sizes", sizes.empty() ? "" : "Default sizes (--dim-param sets others)"}, sizes});
+    return std::move(inputs.values);
+}
+
+std::vector<label> tensor_columns(const std::string& heading, const std::vector<label>& more) {
+    std::vector<label> columns{{"name", heading}, {"shape", "shape"}, {"type"}, {"dims"}};
+    columns.insert(columns.end(), more.begin(), more.end());
+    return columns;
+}
+
+std::vector<cell> tensor_cells(const std::string& name, const shape& s, const std::vector<cell>& more) {
+    std::vector<std::string> dims;
+    for (const expr& dim : s.dims())
+        dims.push_back(to_text(dim));
+    std::vector<cell> cells{name, to_text(s), to_text(s.type()), dims};
+    cells.insert(cells.end(), more.begin(), more.end());
+    return cells;
+}
+
+} // namespace ingot::driver

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "options.hpp"
+#include "report.hpp"
+
+#include <ingot/program.hpp>
+
+/// The steps that the commands share.
+namespace ingot::driver {
+
+/// Reads an ONNX file or the text form, with the sizes that the options give.
+program load_model(const options& given);
+
+/// Says in `r` which target it is.
+target choose_target(const options& given, report& r);
+
+/// Shows progress if standard error is a terminal.
+compile_options compile_options_of(const options& given);
+
+/// Reads the inputs that are given as files, generates the others, and says in `r` which sizes it chose for them.
+parameter_map make_inputs(const program& p, const options& given, report& r);
+
+/// The columns that describe a tensor, and their cells.
+std::vector<label> tensor_columns(const std::string& heading, const std::vector<label>& more = {});
+std::vector<cell> tensor_cells(const std::string& name, const shape& s, const std::vector<cell>& more = {});
+
+} // namespace ingot::driver

@@ -1,0 +1,47 @@
+#include "commands.hpp"
+#include "files.hpp"
+#include "model.hpp"
+#include "npy.hpp"
+
+namespace ingot::driver {
+namespace {
+
+std::vector<std::string> first_elements(const argument& tensor) {
+    constexpr std::size_t most = 6;
+    const element_type type = tensor.get_shape().type();
+    std::vector<std::string> texts;
+    for (std::size_t i = 0; i < std::min(tensor.get_shape().elements(), most); ++i) {
+        const char* element = tensor.data() + i * size_of(type);
+        const std::int64_t whole = read_integer(type, element);
+        if (is_float(type))
+            texts.push_back(to_text(read_real(type, element)));
+        else
+            texts.push_back(is_signed(type) ? to_text(whole) : to_text(static_cast<std::uint64_t>(whole)));
+    }
+    return texts;
+}
+
+} // namespace
+
+report run_command(const options& given) {
+    report r;
+    const target t = choose_target(given, r);
+    const program p = load_model(given);
+    const parameter_map inputs = make_inputs(p, given, r);
+    const executable exe = p.compile(t, compile_options_of(given));
+    const std::vector<argument> results = exe.eval(inputs);
+
+    std::optional<output_folder> folder;
+    if (!given.output_dir.empty())
+        folder.emplace(given.output_dir);
+    table outputs{"outputs", tensor_columns("output", {{"file", folder ? "file" : ""}, {"first", "first elements"}})};
+    for (std::size_t i = 0; i < results.size(); ++i) {
+        const std::string& name = exe.outputs()[i].name;
+        const std::string file = folder ? folder->write(name, ".npy", encode_npy(results[i])) : "";
+        outputs.rows.push_back(tensor_cells(name, results[i].get_shape(), {file, first_elements(results[i])}));
+    }
+    r.tables = {outputs};
+    return r;
+}
+
+} // namespace ingot::driver

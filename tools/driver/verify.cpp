@@ -1,0 +1,104 @@
+#include "commands.hpp"
+#include "files.hpp"
+#include "model.hpp"
+
+#include <ingot/onnx.hpp>
+#include <ingot/verify.hpp>
+
+namespace ingot::driver {
+namespace {
+
+/// One set of inputs. `expected` is empty where `ref` is to give it.
+struct trial {
+    std::string name;
+    parameter_map inputs;
+    std::vector<argument> expected;
+};
+
+/// Reads `input_0.pb`, `input_1.pb`, ..., or the same for `output`.
+std::vector<argument> read_numbered(const std::string& folder, std::string_view kind, std::size_t count) {
+    const auto path = [&](std::size_t i) { return to_text(folder, '/', kind, '_', i, ".pb"); };
+    if (file_exists(path(count)))
+        fail("there is '", path(count), "', but the model has only ", count, ' ', kind, 's');
+    std::vector<argument> tensors;
+    for (std::size_t i = 0; i < count; ++i)
+        tensors.push_back(read_onnx_tensor(path(i)));
+    return tensors;
+}
+
+std::vector<trial> read_test_data(const program& p, const std::string& path) {
+    std::vector<std::string> folders = list_folder(path, "test_data_set_");
+    if (folders.empty())
+        folders.push_back(path);
+    const std::vector<std::string> names = p.get_parameter_names();
+    std::vector<trial> trials;
+    for (const std::string& folder : folders) {
+        trial& added = trials.emplace_back(trial{folder});
+        for (const argument& input : read_numbered(folder, "input", names.size()))
+            added.inputs.emplace(names[added.inputs.size()], input);
+        added.expected = read_numbered(folder, "output", p.get_output_shapes().size());
+    }
+    return trials;
+}
+
+std::vector<trial> make_trials(const program& p, const options& given, report& r) {
+    r.facts.push_back({{"against", "Against"}, given.test_data.empty() ? given.against : given.test_data});
+    if (!given.test_data.empty())
+        return read_test_data(p, given.test_data);
+    trial only{.inputs = make_inputs(p, given, r)};
+    if (given.against != "ref")
+        only.expected = p.compile(make_target(given.against)).eval(only.inputs);
+    return {only};
+}
+
+void bisect(const program& p, const target& t, const parameter_map& inputs, const verify_options& settings, report& r) {
+    const std::vector<pass> passes = get_passes(t, settings.compile);
+    if (const auto wrong = first_wrong_pass(p, passes, inputs, settings)) {
+        r.facts.push_back({{"wrong_pass", "First pass that changes the result"}, passes[*wrong].name()});
+        r.facts.push_back({{"wrong_pass_position", "Its position, from 0"}, static_cast<std::int64_t>(*wrong)});
+    } else {
+        r.facts.push_back({{"bisect", "Bisection"},
+                           "no pass changes the result on ref: the kernels or the expected values are at fault"});
+    }
+}
+
+} // namespace
+
+report verify_command(const options& given) {
+    report r;
+    const target t = choose_target(given, r);
+    const program p = load_model(given);
+    verify_options settings{compile_options_of(given)};
+    if (given.atol || given.rtol)
+        settings.tolerance = tolerance{given.atol.value_or(0), given.rtol.value_or(0)};
+    const executable exe = compile_guarded(p, t, settings.compile);
+
+    const std::vector<trial> trials = make_trials(p, given, r);
+    table outputs{"outputs", tensor_columns("output", {{"data", trials.size() > 1 ? "data" : ""},
+                                                       {"largest_error", "largest error"},
+                                                       {"wrong", "wrong"},
+                                                       {"problem", "problem"}})};
+    const trial* first_failed = nullptr;
+    for (const trial& each : trials) {
+        const std::vector<argument> actual = exe.eval(each.inputs);
+        const verify_report found = each.expected.empty()
+                                        ? compare_with_ref(p, each.inputs, actual, settings)
+                                        : compare_outputs(p, each.inputs, actual, each.expected, settings);
+        for (const output_report& output : found.outputs)
+            outputs.rows.push_back(tensor_cells(
+                output.name, output.type,
+                {each.name, output.largest_error, static_cast<std::int64_t>(output.wrong), output.problem}));
+        if (!found.passed() && first_failed == nullptr)
+            first_failed = &each;
+    }
+    r.facts.push_back({{"passed", "Passed"}, first_failed == nullptr});
+    if (first_failed == nullptr)
+        outputs.columns.back().heading.clear();
+    else if (given.bisect)
+        bisect(p, t, first_failed->inputs, settings, r);
+    r.tables = {outputs};
+    r.exit_status = first_failed == nullptr ? 0 : 1;
+    return r;
+}
+
+} // namespace ingot::driver
