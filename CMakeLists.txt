@@ -58,7 +58,7 @@ endfunction()
 foreach(folder
     src/base src/runtime src/ir src/ops src/onnx passes
     targets/ref targets/kernel targets/fused targets/gpu targets/cuda targets/hip targets/sim targets/cpu
-    src/compile src/verify src/python tools/driver test)
+    src/compile src/verify src/python tools/driver tools/fuzzer test)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

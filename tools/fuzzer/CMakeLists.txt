@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(ingot_fuzz ${sources})
+target_compile_options(ingot_fuzz PRIVATE -O0)
+target_include_directories(ingot_fuzz PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(ingot_fuzz PRIVATE ingot::verify)

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <ingot/program.hpp>
+
+namespace ingot::fuzzer {
+
+/// A small valid program that depends only on the seed. Its symbols are `n` and `m`.
+program random_program(std::uint64_t seed);
+
+/// A program that is as small as simple steps can make it while `still_fails` holds.
+program shrink(program failing, const std::function<bool(const program&)>& still_fails);
+
+/// Removes what no output needs, parameters too.
+void remove_unused(module& m);
+
+} // namespace ingot::fuzzer
