@@ -21,7 +21,7 @@ namespace {
 const nb::call_guard<nb::gil_scoped_release> unlocked;
 
 /// Names come from files, so they need not be UTF-8.
-nb::object to_str(std::string_view text) {
+nb::object to_str(const std::string& text) {
     return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
 }
 

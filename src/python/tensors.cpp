@@ -123,7 +123,7 @@ struct exported_tensor {
     argument tensor;
     sizes lens;
     sizes strides;
-    DLManagedTensor managed = {};
+    DLManagedTensor managed;
 
     explicit exported_tensor(const argument& source)
         : tensor(source), lens(source.get_shape().lens().begin(), source.get_shape().lens().end()),
