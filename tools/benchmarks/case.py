@@ -1,0 +1,80 @@
+"""A benchmark, and running many so that they prepare together but are timed one at a time."""
+
+import multiprocessing
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from .results import Result
+
+
+@dataclass(frozen=True)
+class Settings:
+    target: str
+    tiny: bool
+    profile: bool
+    build: Path
+    exports: Path
+
+    @property
+    def device(self) -> str:
+        """Where PyTorch runs. It calls AMD's GPUs cuda too."""
+        return "cuda" if self.target.partition(":")[0] in ("gpu", "cuda", "hip") else "cpu"
+
+
+Measure = Callable[[], list[Result]]
+
+
+@dataclass(frozen=True)
+class Case:
+    """`prepare` does all that may share the machine with other cases, and gives the function that may not."""
+
+    name: str
+    prepare: Callable[[Settings], Measure]
+
+
+class Worker:
+    """One case in a process of its own, so that a crash or a broken GPU context ends only that case."""
+
+    def __init__(self, case: Case, settings: Settings) -> None:
+        # A fork shares the parent's imports, which take longer than most cases. The parent never opens the GPU.
+        context = multiprocessing.get_context("fork")
+        self._name = case.name
+        self._results: list[Result] | None = None
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_work, args=(case, settings, theirs), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def wait_until_prepared(self, seconds: float) -> None:
+        self._results = self._receive(seconds)
+
+    def measure(self, seconds: float) -> list[Result]:
+        if self._results is None:
+            self._pipe.send(None)
+            self._results = self._receive(seconds)
+        return self._results or []
+
+    def _receive(self, seconds: float) -> list[Result] | None:
+        if not self._pipe.poll(seconds):
+            self._process.kill()
+            return [Result(self._name, "FAILED", "it ran out of time")]
+        try:
+            results: list[Result] | None = self._pipe.recv()
+        except EOFError:
+            self._process.join()
+            return [Result(self._name, "FAILED", f"its process ended with status {self._process.exitcode}")]
+        return results
+
+
+def _work(case: Case, settings: Settings, pipe: Connection) -> None:
+    try:
+        measure = case.prepare(settings)
+        pipe.send(None)
+        pipe.recv()
+        pipe.send(measure())
+    except Exception as reason:
+        note = f"{type(reason).__name__}: {' '.join(str(reason).split())}"
+        pipe.send([Result(case.name, "FAILED", note, traceback.format_exc())])

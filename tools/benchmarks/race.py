@@ -1,0 +1,138 @@
+"""Checks Ingot against PyTorch, then times the two in alternation."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ingot
+import torch
+
+from .case import Case, Measure, Settings
+from .host_timing import time_calls
+from .results import Result, summarise_profile
+
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+# Errors are the largest difference from the float32 reference, over the reference's largest magnitude.
+FLOAT32_TOLERANCE = 1e-4
+# A 16-bit result may err this many times as much as PyTorch's own in that type.
+PEER_ERROR_FACTOR = 2
+ROUNDS = 20
+
+
+@dataclass
+class Workload:
+    """A model with one output. `peer` is PyTorch's way to it, and `reference` its value in float32."""
+
+    model: Path | bytes
+    inputs: dict[str, Any]
+    reference: Any
+    peer: Callable[[], Any]
+    peer_name: str
+    # What is timed in place of `peer`, where that is not the one to beat.
+    rival: Callable[[], Any] | None = None
+    precision: str | None = None
+    calls_per_graph: int = 1
+    flops: int = 0
+    bytes_moved: int = 0
+
+
+def race_case(name: str, build: Callable[[Settings], Workload]) -> Case:
+    def prepare(settings: Settings) -> Measure:
+        torch.set_num_threads(2)
+        torch.set_grad_enabled(False)
+        torch.manual_seed(0)
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+        # cuDNN keeps the first kernel that it picks for a shape, so it may not run until it has the GPU to itself.
+        torch.backends.cudnn.enabled = False
+        return partial(_measure, Result(name), build(settings), settings)
+
+    return Case(name, prepare)
+
+
+def _error(output: Any, reference: Any) -> float:
+    if output.shape != reference.shape:
+        raise ValueError(f"the output has shape {tuple(output.shape)}, and the reference {tuple(reference.shape)}")
+    return float((output.float() - reference).abs().max() / reference.abs().max())
+
+
+def _measure(result: Result, work: Workload, settings: Settings) -> list[Result]:
+    start = time.perf_counter()
+    exe = ingot.parse_onnx(work.model).compile(settings.target, work.precision)
+    result.compile_seconds = time.perf_counter() - start
+    result.kernels = len(exe.kernels)
+
+    dtype = getattr(torch, exe.outputs[0].dtype.name)
+    output = torch.full_like(work.reference, torch.nan, dtype=dtype, memory_format=torch.contiguous_format)
+    ours = partial(exe.run, work.inputs, {exe.outputs[0].name: output})
+    start = time.perf_counter()
+    ours()
+    exe.synchronize()
+    result.load_seconds = time.perf_counter() - start
+
+    torch.backends.cudnn.enabled = torch.backends.cudnn.benchmark = True
+    result.error, result.peer_error = _error(output, work.reference), _error(work.peer(), work.reference)
+    is_float32 = dtype == torch.float32 and work.precision is None
+    if not result.error <= (FLOAT32_TOLERANCE if is_float32 else PEER_ERROR_FACTOR * result.peer_error):
+        result.status = "WRONG"
+
+    checked = output.clone()
+    contenders: list[Callable[[], Any]] = [ours, work.rival or work.peer]
+    times = _time_graphs(contenders, work.calls_per_graph) if settings.device == "cuda" else time_calls(contenders, 3)
+    result.milliseconds, result.peer_milliseconds = times
+    result.uncaptured_milliseconds = _time_uncaptured(ours, exe)
+    result.note = work.peer_name + _rates(work, times)
+    if not torch.equal(output.nan_to_num(), checked.nan_to_num()):
+        result.status, result.note = "WRONG", "later calls gave other values than the first"
+    if settings.profile:
+        result.profile = summarise_profile(exe.profile(work.inputs, 3))
+    return [result]
+
+
+def _rates(work: Workload, milliseconds: list[float]) -> str:
+    amount, unit = (work.flops, "TFLOP/s") if work.flops else (work.bytes_moved, "TB/s")
+    return f", {amount / milliseconds[0] / 1e9:.3g} vs {amount / milliseconds[1] / 1e9:.3g} {unit}" if amount else ""
+
+
+def _capture(function: Callable[[], Any], calls: int) -> Any:
+    # The libraries make their workspaces for a stream in its first calls, which they cannot while it is captured.
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        for _ in range(2):
+            function()
+        torch.cuda.synchronize()
+        graph = torch.cuda.CUDAGraph()
+        graph.capture_begin()
+        for _ in range(calls):
+            function()
+        graph.capture_end()
+    return graph
+
+
+def _time_graphs(functions: list[Callable[[], Any]], calls: int) -> list[float]:
+    """Nothing waits between the replays, so the GPU always has work queued and the host's time is not counted."""
+    torch.cuda.synchronize()
+    graphs = [_capture(function, calls) for function in functions]
+    spans: list[list[tuple[Any, Any]]] = [[] for _ in graphs]
+    for _ in range(ROUNDS):
+        for graph, its_spans in zip(graphs, spans, strict=True):
+            start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+            start.record()
+            graph.replay()
+            stop.record()
+            its_spans.append((start, stop))
+    torch.cuda.synchronize()
+    return [statistics.median(start.elapsed_time(stop) for start, stop in it) / calls for it in spans]
+
+
+def _time_uncaptured(call: Callable[[], Any], exe: ingot.Executable) -> float:
+    """What a Python loop pays for a call, with Ingot's own graph."""
+    start = time.perf_counter()
+    for _ in range(ROUNDS):
+        call()
+    exe.synchronize()
+    return (time.perf_counter() - start) / ROUNDS * 1e3

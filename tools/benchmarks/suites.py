@@ -1,0 +1,60 @@
+"""The test programs, as far as they need a GPU."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from .results import Result
+
+
+def suite_commands(build: Path, target: str) -> dict[str, list[str]]:
+    """A doctest case needs a GPU if its name speaks of a GPU or a card."""
+    commands = {}
+    for program in sorted((build / "bin").glob("test_*")):
+        name = program.name.replace("test_", "test/", 1)
+        if program.name == "test_verify":
+            commands[name] = [str(program), "--target", target]
+        elif program.name != "test_devices":
+            commands[name] = [str(program), "--test-case=*gpu*,*card*", "--no-colors"]
+    commands["test/python"] = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-m",
+        "gpu",
+        "-q",
+        "--tb=short",
+        "-rfE",
+        str(build.parent / "test/python"),
+    ]
+    return commands
+
+
+class Suite:
+    """Starts a test program at once, to be waited for later."""
+
+    def __init__(self, name: str, command: list[str]) -> None:
+        self._name = name
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115, closed by `finish`
+        self._started = time.monotonic()
+        self._process = subprocess.Popen(command, stdout=self._log, stderr=subprocess.STDOUT)
+
+    def finish(self, seconds: float) -> Result:
+        """Gives it that long from its start."""
+        try:
+            ending = f"status {self._process.wait(max(self._started + seconds - time.monotonic(), 0.1))}"
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+            ending = "out of time"
+        with self._log:
+            self._log.seek(0)
+            log = self._log.read().decode(errors="replace")
+
+        lines = log.strip().splitlines() or [""]
+        summary = " ".join(next((line for line in lines if "test cases:" in line), lines[-1]).split())
+        if self._process.returncode == 0:
+            return Result(self._name, note=summary, log=log)
+        return Result(self._name, "FAILED", f"{ending}; {summary}", log)
