@@ -1,1 +1,1 @@
-ingot_part(compile IN ingot USES ref cpu cuda hip)
+ingot_part(compile IN ingot USES ref cpu cuda hip sim)

@@ -2,10 +2,10 @@
 
 #include "src/runtime/runtime.hpp"
 #include "targets/cpu/backend.hpp"
-#include "targets/cpu/backend.hpp"
 #include "targets/cuda/chips.hpp"
 #include "targets/gpu/backend.hpp"
 #include "targets/hip/chips.hpp"
+#include "targets/sim/chips.hpp"
 
 #include <algorithm>
 #include <array>
@@ -13,19 +13,22 @@
 namespace ingot {
 namespace {
 
-struct gpu_vendor {
+struct gpu_family {
     std::string_view family;
     std::vector<std::string> (*chip_names)();
     gpu::chip (*describe_chip)(std::string_view);
+    /// True if a card can be present, so that the family's name alone is a target.
+    bool is_hardware;
 };
 
-constexpr std::array<gpu_vendor, 2> vendors{{
-    {"cuda", cuda::chip_names, cuda::describe_chip},
-    {"hip", hip::chip_names, hip::describe_chip},
+constexpr std::array<gpu_family, 3> vendors{{
+    {"cuda", cuda::chip_names, cuda::describe_chip, true},
+    {"hip", hip::chip_names, hip::describe_chip, true},
+    {"sim", sim::chip_names, sim::describe_chip, false},
 }};
 
-const gpu_vendor* find_vendor(std::string_view family) {
-    const auto* found = std::ranges::find(vendors, family, &gpu_vendor::family);
+const gpu_family* find_family(std::string_view family) {
+    const auto* found = std::ranges::find(vendors, family, &gpu_family::family);
     return found == vendors.end() ? nullptr : found;
 }
 
@@ -36,18 +39,18 @@ target make_target(std::string_view name) {
         return {std::string(name), {}};
 
     if (const std::size_t colon = name.find(':'); colon != std::string_view::npos) {
-        if (const gpu_vendor* vendor = find_vendor(name.substr(0, colon))) {
+        if (const gpu_family* vendor = find_family(name.substr(0, colon))) {
             vendor->describe_chip(name.substr(colon + 1));
             return {std::string(vendor->family), std::string(name.substr(colon + 1))};
         }
     }
-    const bool any_vendor = name.empty() || name == "gpu";
-    if (!any_vendor && find_vendor(name) == nullptr)
+    const bool any_gpu = name.empty() || name == "gpu";
+    if (const gpu_family* named = find_family(name); !any_gpu && (named == nullptr || !named->is_hardware))
         fail("there is no target named '", name, "'; the targets are ", target_names());
 
     std::string reasons;
-    for (const gpu_vendor& vendor : vendors) {
-        if (!any_vendor && vendor.family != name)
+    for (const gpu_family& vendor : vendors) {
+        if (any_gpu ? !vendor.is_hardware : vendor.family != name)
             continue;
         const runtime::gpu_probe found = runtime::probe_gpu(vendor.family);
         if (!found.chip.empty())
@@ -62,8 +65,9 @@ target make_target(std::string_view name) {
 
 std::vector<std::string> target_names() {
     std::vector<std::string> names{"ref", "cpu", "gpu"};
-    for (const gpu_vendor& vendor : vendors) {
-        names.emplace_back(vendor.family);
+    for (const gpu_family& vendor : vendors) {
+        if (vendor.is_hardware)
+            names.emplace_back(vendor.family);
         for (const std::string& chip : vendor.chip_names())
             names.push_back(to_text(vendor.family, ':', chip));
     }
@@ -71,9 +75,9 @@ std::vector<std::string> target_names() {
 }
 
 std::unique_ptr<fused::backend> backend_for(const target& t) {
-    if (t.family() == "cpu")
-        return cpu::make_backend();
-    fail("the target ", t.name(), " has no kernel generators");
+    if (const gpu_family* vendor = find_family(t.family()))
+        return gpu::make_backend(vendor->describe_chip(t.chip()));
+    return cpu::make_backend();
 }
 
 } // namespace ingot

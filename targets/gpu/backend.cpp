@@ -1,0 +1,42 @@
+#include "targets/gpu/backend.hpp"
+
+#include "targets/gpu/generators.hpp"
+
+namespace ingot::gpu {
+namespace {
+
+class gpu_backend final : public fused::backend {
+public:
+    explicit gpu_backend(chip description) : chip_(std::move(description)) {}
+
+    const kernel::machine& machine() const override { return chip_.machine; }
+    bool specializes() const override { return true; }
+
+    std::vector<fused::kernel_plan> plan(const fused::fused_kernel& source, bool general) const override {
+        switch (source.domain().family()) {
+        case kernel_family::map:
+            return plan_map(chip_);
+        case kernel_family::reduce:
+            return plan_reduce(chip_, source, general);
+        case kernel_family::contract:
+            return plan_contract(chip_, source, general);
+        }
+        __builtin_unreachable();
+    }
+
+    bool generate_strided_copy(kernel::function& f) const override {
+        gpu::generate_strided_copy(chip_, f);
+        return true;
+    }
+
+private:
+    chip chip_;
+};
+
+} // namespace
+
+std::unique_ptr<fused::backend> make_backend(chip description) {
+    return std::make_unique<gpu_backend>(std::move(description));
+}
+
+} // namespace ingot::gpu

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "targets/fused/emitter.hpp"
+#include "targets/gpu/chip.hpp"
+
+namespace ingot::gpu {
+
+/// The bytes of the widest access that one thread can make.
+inline constexpr int widest_access = 16;
+
+/// The thread block for which a generator writes code.
+struct block {
+    /// Sets the function's number of threads, and binds the two indices.
+    block(const chip& target, fused::emitter& body, int threads, const expr& blocks);
+
+    const chip* target;
+    fused::emitter* body;
+    int threads;
+    /// The number of this thread in the block, and of this block in the grid.
+    expr thread;
+    expr number;
+
+    kernel::function& code() const { return body->code(); }
+    fused::index_values& indices() const { return body->indices(); }
+    const primitives& hardware() const { return *target->hardware; }
+    void barrier() const { hardware().barrier(code()); }
+
+    /// `i` where it is below `extent`, else the last position. A thread past the edge repeats another's reads this
+    /// way, so that they need no mask, and only its stores are left out.
+    expr clamp(const expr& i, const expr& extent) const;
+    /// Runs `then` in the threads for which the condition holds.
+    void when(const expr& condition, const std::function<void()>& then) const;
+    /// Computes every output at these positions before any is stored, so that their loads are in flight together.
+    void compute_outputs(const std::vector<fused::position>& positions) const;
+};
+
+/// How many neighbouring elements a thread should take, to make full accesses to the kernel's large tensors.
+int preferred_lanes(const fused::fused_kernel& source);
+/// The largest power of two, up to `most`, that is known to divide `extent`.
+int lanes_dividing(const expr& extent, int most);
+
+} // namespace ingot::gpu

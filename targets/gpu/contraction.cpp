@@ -1,0 +1,72 @@
+#include "targets/gpu/contraction.hpp"
+
+#include "targets/gpu/block.hpp"
+
+namespace ingot::gpu {
+namespace {
+
+/// True if every `lanes` neighbours along one direction are one aligned piece of an input.
+bool comes_in_pieces(const fused::fused_kernel& source, const contraction& whole, const contraction_operand& operand,
+                     bool depth_major, int lanes) {
+    const expr& major = depth_major ? whole.depth : operand.rows;
+    if (lanes_dividing(major, lanes) != lanes)
+        return false;
+    const expr lane = fused::index_values::lane(lanes);
+    const expr along = expr::index("#piece", major / lanes) * lanes + lane;
+    const expr across = expr::index("#across", depth_major ? operand.rows : whole.depth);
+    const auto read = source.find_direct_read(
+        operand.ins, {operand.index(index_symbols("#batch", whole.batch), depth_major ? across : along,
+                                    depth_major ? along : across)});
+    return read && !read->valid.depends_on(lane) && !(read->offset - lane).depends_on(lane) &&
+           lanes_dividing(read->offset - lane, lanes) == lanes;
+}
+
+/// Whether a step along k moves less far in memory than a step to the next row.
+bool is_nearer_along_depth(const fused::fused_kernel& source, const contraction& whole,
+                           const contraction_operand& operand) {
+    const auto offset_at = [&](int row, int depth) {
+        const auto read =
+            source.find_direct_read(operand.ins, {operand.index(tensor_index(whole.batch.size()), row, depth)});
+        return read ? typical_value(read->offset) : 0;
+    };
+    return operand.rows == 1 ||
+           std::abs(offset_at(0, 1) - offset_at(0, 0)) <= std::abs(offset_at(1, 0) - offset_at(0, 0));
+}
+
+contraction_operand examine(const fused::fused_kernel& source, const contraction& whole, bool is_right) {
+    const std::vector<expr>& dims = whole.core->dims();
+    contraction_operand operand{.ins = whole.core->input(is_right ? 1 : 0),
+                                .is_right = is_right,
+                                .rows = dims[dims.size() - (is_right ? 1 : 2)]};
+    if (operand.ins->get_shape().element_count() == 0)
+        return operand;
+    for (int lanes = widest_access / static_cast<int>(size_of(operand.ins->type())); lanes > 1; lanes /= 2) {
+        for (const bool depth_major : {true, false}) {
+            if (comes_in_pieces(source, whole, operand, depth_major, lanes)) {
+                operand.depth_major = depth_major;
+                operand.direct_lanes = lanes;
+                return operand;
+            }
+        }
+    }
+    operand.depth_major = is_nearer_along_depth(source, whole, operand);
+    operand.direct_lanes = comes_in_pieces(source, whole, operand, operand.depth_major, 1) ? 1 : 0;
+    return operand;
+}
+
+} // namespace
+
+tensor_index contraction_operand::index(tensor_index batch, const expr& row, const expr& depth) const {
+    batch.push_back(is_right ? depth : row);
+    batch.push_back(is_right ? row : depth);
+    return batch;
+}
+
+contraction::contraction(const fused::fused_kernel& source)
+    : core(source.domain().cores().at(0)), batch(core->dims().begin(), core->dims().end() - 2),
+      depth(core->input(0)->dims().back()) {
+    left = examine(source, *this, false);
+    right = examine(source, *this, true);
+}
+
+} // namespace ingot::gpu

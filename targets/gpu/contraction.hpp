@@ -1,0 +1,31 @@
+#pragma once
+
+#include "targets/fused/fused_kernel.hpp"
+
+namespace ingot::gpu {
+
+/// One operand of a product, as rows (m for the left one, n for the right) by depth (k).
+struct contraction_operand {
+    instruction_ref ins = nullptr;
+    bool is_right = false;
+    expr rows;
+    /// True if neighbours in memory are along k. Its tile in shared memory lies the same way.
+    bool depth_major = true;
+    /// How many such neighbours are one aligned piece of an input; 0 if elements have to be computed one by one.
+    int direct_lanes = 0;
+
+    tensor_index index(tensor_index batch, const expr& row, const expr& depth) const;
+};
+
+/// The product at the core of a contract kernel. A convolution is one whose left operand is a view of windows.
+struct contraction {
+    explicit contraction(const fused::fused_kernel& source);
+
+    instruction_ref core;
+    std::vector<expr> batch;
+    expr depth;
+    contraction_operand left;
+    contraction_operand right;
+};
+
+} // namespace ingot::gpu

@@ -1,0 +1,152 @@
+#include "targets/gpu/tiling.hpp"
+
+#include "targets/gpu/block.hpp"
+#include "targets/gpu/warp_product.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace ingot::gpu {
+namespace {
+
+// `k` and `stages` are the most that a shape takes.
+constexpr std::array<tiling, 9> matrix_shapes{{
+    {128, 256, 64, 2, 4, 1, 4},
+    {128, 128, 64, 2, 2, 1, 3},
+    {128, 128, 64, 2, 4, 1, 3},
+    {128, 64, 64, 2, 2, 1, 4},
+    {64, 64, 64, 2, 2, 1, 4},
+    {64, 64, 128, 2, 2, 2, 5},
+    {64, 32, 128, 2, 1, 4, 6},
+    {32, 32, 128, 1, 1, 4, 8},
+    {16, 32, 128, 1, 1, 4, 8},
+}};
+constexpr std::array<tiling, 5> plain_shapes{{
+    {128, 128, 16, 4, 2, 1, 3},
+    {128, 64, 16, 2, 2, 1, 3},
+    {64, 64, 16, 2, 2, 1, 3},
+    {32, 32, 32, 1, 1, 4, 4},
+    {16, 32, 64, 1, 1, 4, 4},
+}};
+
+/// What one multiprocessor does in a cycle. They were fitted on an H200; only their ratios matter.
+namespace rates {
+constexpr double matrix_products = 2400;
+constexpr double plain_products = 110;
+constexpr double cached_bytes = 40;
+constexpr double shared_bytes = 128;
+constexpr double outputs = 12;
+/// Threads' loads, where each brings only a few bytes.
+constexpr double narrow_loads = 8;
+/// The cycles in which a block's first loads arrive and its last stores leave.
+constexpr double latency = 2000;
+} // namespace rates
+
+int element_size(const contraction& product) { return static_cast<int>(size_of(product.core->type())); }
+int lanes_of(const contraction_operand& operand) { return std::max(operand.direct_lanes, 1); }
+
+/// Loads that each thread makes for one stage.
+int loads_per_stage(const chip& target, const contraction& product, const tiling& tile) {
+    return (tile.m / lanes_of(product.left) + tile.n / lanes_of(product.right)) * tile.k /
+           (tile.warps() * target.warp_size);
+}
+
+/// Shrinks a shape until it suits the product and the chip, if it can.
+std::optional<tiling> fit(const chip& target, const contraction& product, const matrix_instruction& unit, tiling tile) {
+    if (tile.m / tile.warps_m < unit.m || tile.n / tile.warps_n < unit.n)
+        return std::nullopt;
+    // A thread holds its sums, two sets of fragments and its addresses.
+    const int words = std::max(element_size(product) / 4, 1);
+    const int sums = tile.m / tile.warps_m * (tile.n / tile.warps_n) / target.warp_size * words;
+    const int fragments =
+        (tile.m / tile.warps_m / unit.m * unit.a.elements() + tile.n / tile.warps_n / unit.n * unit.b.elements()) *
+        (find_matrix_instruction(target, product) != nullptr ? 1 : 2 * words);
+    if (sums + fragments + (target.async_copy ? 48 : 96) > target.registers)
+        return std::nullopt;
+
+    constexpr int most_loads = 24;
+    const std::int64_t depth = product.depth.range().high;
+    const int least_k = unit.k * tile.warps_k;
+    if (!target.async_copy)
+        tile.stages = 2;
+    const int least_stages = std::min(tile.stages, 3);
+    const auto is_too_deep = [&] {
+        tiling shallow = tile;
+        shallow.stages = least_stages;
+        return tile.k / 2 >= depth || loads_per_stage(target, product, tile) > most_loads ||
+               shared_bytes_for(product, shallow) > target.shared_bytes;
+    };
+    while (tile.k > least_k && is_too_deep())
+        tile.k /= 2;
+    while (tile.stages > 2 &&
+           (std::int64_t{tile.stages - 2} * tile.k >= depth || shared_bytes_for(product, tile) > target.shared_bytes))
+        --tile.stages;
+    if (tile.k < least_k || shared_bytes_for(product, tile) > target.shared_bytes ||
+        loads_per_stage(target, product, tile) > 2 * most_loads ||
+        std::min(tile.m, tile.n) * tile.k < tile.warps() * target.warp_size)
+        return std::nullopt;
+    return tile;
+}
+
+double expected_cycles(const chip& target, const contraction& product, const tiling& tile, const symbol_values& sizes) {
+    const auto tiles = [&](const expr& extent, int step) {
+        return std::ceil(static_cast<double>(extent.evaluate(sizes)) / step);
+    };
+    const double blocks =
+        tiles(ingot::product(product.batch), 1) * tiles(product.left.rows, tile.m) * tiles(product.right.rows, tile.n);
+    const double depth = tiles(product.depth, tile.k) * tile.k;
+    const double size = element_size(product);
+    const double outputs = static_cast<double>(tile.m) * tile.n;
+
+    const bool has_matrices = find_matrix_instruction(target, product) != nullptr;
+    const double arithmetic = outputs / (has_matrices ? rates::matrix_products : rates::plain_products);
+    const double pieces =
+        static_cast<double>(tile.m) / lanes_of(product.left) + static_cast<double>(tile.n) / lanes_of(product.right);
+    const double fetching = std::max((tile.m + tile.n) * size / rates::cached_bytes, pieces / rates::narrow_loads);
+    const double sharing = (tile.m * (tile.warps_n + 1) + tile.n * (tile.warps_m + 1)) * size / rates::shared_bytes;
+    // The three overlap, but not perfectly.
+    const double step = 0.8 * std::max({arithmetic, fetching, sharing}) + 0.2 * (arithmetic + fetching + sharing);
+    const double work = depth * step + outputs * (3 + tile.warps_k) / 4 / rates::outputs;
+
+    const double turns = std::ceil(blocks / target.multiprocessors);
+    const double by_registers = tile.m * tile.n * tile.warps_k > 128 * 128 ? 1 : 4;
+    const double resident = std::min(
+        std::floor(static_cast<double>(target.shared_bytes) / static_cast<double>(shared_bytes_for(product, tile))),
+        by_registers);
+    return turns * work + std::ceil(turns / resident) * rates::latency;
+}
+
+} // namespace
+
+shared_matrix operand_matrix(const contraction_operand& operand, const tiling& tile) {
+    const int rows = operand.is_right ? tile.n : tile.m;
+    const int piece = widest_access / static_cast<int>(size_of(operand.ins->type()));
+    const int length = operand.depth_major ? tile.k : rows;
+    return {operand.depth_major ? rows : tile.k, std::max(length, piece) + piece};
+}
+
+shared_matrix sum_matrix(const tiling& tile) { return {tile.m * tile.warps_k, tile.n + 8}; }
+
+std::int64_t shared_bytes_for(const contraction& product, const tiling& tile) {
+    const std::int64_t stage =
+        operand_matrix(product.left, tile).elements() + operand_matrix(product.right, tile).elements();
+    const auto sum_size = static_cast<std::int64_t>(size_of(compute_type(product.core->type())));
+    return std::max(stage * tile.stages * element_size(product), sum_matrix(tile).elements() * sum_size);
+}
+
+tiling choose_tiling(const chip& target, const contraction& product, const symbol_values& sizes) {
+    const matrix_instruction unit = warp_unit(target, product);
+    std::vector<tiling> fitting;
+    for (const tiling& shape : find_matrix_instruction(target, product) != nullptr
+                                   ? std::span<const tiling>{matrix_shapes}
+                                   : std::span<const tiling>{plain_shapes})
+        if (const auto tile = fit(target, product, unit, shape))
+            fitting.push_back(*tile);
+    if (fitting.empty())
+        fail("no tile of ", product.core->describe(), " fits the chip ", target.name);
+    return std::ranges::min(fitting, {},
+                            [&](const tiling& tile) { return expected_cycles(target, product, tile, sizes); });
+}
+
+} // namespace ingot::gpu

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "targets/gpu/chip.hpp"
+#include "targets/gpu/contraction.hpp"
+
+namespace ingot::gpu {
+
+/// The part of a product that one block takes, and how its warps share it.
+struct tiling {
+    int m = 0;
+    int n = 0;
+    /// The depth of one stage of the pipeline.
+    int k = 0;
+    int warps_m = 1;
+    int warps_n = 1;
+    /// Warps that share outputs and split each stage's depth; their sums meet in the epilogue.
+    int warps_k = 1;
+    int stages = 2;
+
+    int warps() const { return warps_m * warps_n * warps_k; }
+    friend bool operator==(const tiling&, const tiling&) = default;
+};
+
+/// Where a matrix lies in shared memory. Each line is padded, so that the same column of neighbouring lines is in
+/// other banks.
+struct shared_matrix {
+    int lines = 0;
+    int pitch = 0;
+
+    int elements() const { return lines * pitch; }
+};
+shared_matrix operand_matrix(const contraction_operand& operand, const tiling& tile);
+/// The sums, one matrix below the other for each of `warps_k`.
+shared_matrix sum_matrix(const tiling& tile);
+/// The pipeline's stages and the sums take the same memory, one after the other.
+std::int64_t shared_bytes_for(const contraction& product, const tiling& tile);
+
+/// The tiling that a cost model expects to be fastest at these sizes.
+tiling choose_tiling(const chip& target, const contraction& product, const symbol_values& sizes);
+
+} // namespace ingot::gpu
