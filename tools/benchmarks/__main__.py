@@ -4,15 +4,16 @@ import argparse
 import dataclasses
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
 from fnmatch import fnmatch
 from pathlib import Path
 
-from . import sentences
+import ingot
+
 from .case import Case, Settings, Worker
+from .catalog import SENTENCES, all_cases
 from .results import Result, print_profile, print_table
 from .suites import Suite, suite_commands
 
@@ -38,54 +39,25 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def matches(name: str, pattern: str) -> bool:
-    return fnmatch(name, pattern) or fnmatch(name, pattern + "/*")
+def choose(names: list[str], patterns: list[str]) -> set[str]:
+    chosen = set() if patterns else set(names) - {SENTENCES}
+    for pattern in patterns:
+        found = {name for name in names if fnmatch(name, pattern) or fnmatch(name, pattern + "/*")}
+        if not found:
+            raise ingot.Error(f"no case is named '{pattern}'; see --list")
+        chosen |= found
+    return chosen
 
 
-def is_chosen(name: str, patterns: list[str]) -> bool:
-    return any(matches(name, pattern) for pattern in patterns) if patterns else name != sentences.CASE.name
-
-
-def torch_cases() -> list[Case]:
-    """Importing these takes many seconds, so the tests start first."""
-    from . import kernels, models
-
-    return [*models.cases(), *kernels.cases()]
-
-
-def require_target(target: str) -> None:
-    """Asks in another process, because one that has opened a GPU cannot fork."""
-    script = "import sys, ingot\ntry: print(ingot.resolve_target(sys.argv[1]))\nexcept ingot.Error as e: sys.exit(e)"
-    answer = subprocess.run([sys.executable, "-c", script, target], capture_output=True, text=True, check=False)
-    if answer.returncode != 0:
-        refuse(answer.stderr.strip())
-    print("target", answer.stdout.strip(), flush=True)
-
-
-def refuse(message: str) -> None:
-    print("error:", message, file=sys.stderr)
-    sys.exit(2)
-
-
-def run_all(arguments: argparse.Namespace) -> list[Result]:
-    patterns, seconds = arguments.names, arguments.timeout
+def run_all(commands: dict[str, list[str]], cases: list[Case], arguments: argparse.Namespace) -> list[Result]:
     exports = Path(tempfile.gettempdir()) / f"ingot-exports-{os.getuid()}"
     exports.mkdir(exist_ok=True)
     settings = Settings(arguments.target, arguments.tiny, arguments.profile > 0, BUILD, exports)
-    commands = suite_commands(BUILD, arguments.target)
-    if patterns != [sentences.CASE.name]:
-        require_target(arguments.target)
-
-    started = time.monotonic()
-    suites = [Suite(name, command) for name, command in commands.items() if is_chosen(name, patterns)]
-    needs_torch = not patterns or any(it.partition("/")[0] not in ("test", sentences.CASE.name) for it in patterns)
-    cases = [*(torch_cases() if needs_torch else []), sentences.CASE]
-    workers = [Worker(case, settings) for case in cases if is_chosen(case.name, patterns)]
+    seconds, started = arguments.timeout, time.monotonic()
+    suites = [Suite(name, command) for name, command in commands.items()]
+    workers = [Worker(case, settings) for case in cases]
 
     results = [suite.finish(seconds) for suite in suites]
-    for pattern in patterns:
-        if not any(matches(name, pattern) for name in (*commands, *(case.name for case in cases))):
-            results.append(Result(pattern, "FAILED", "there is no such case; see --list"))
     for worker in workers:
         worker.wait_until_prepared(max(started + seconds - time.monotonic(), 0))
     print(f"tested and prepared in {time.monotonic() - started:.0f} s", flush=True)
@@ -105,11 +77,21 @@ def write_json(results: list[Result], path: Path | None) -> None:
 
 def main() -> int:
     arguments = parse_arguments()
+    commands, cases = suite_commands(BUILD, arguments.target), all_cases()
+    names = [*commands, *(case.name for case in cases)]
     if arguments.list:
-        print(*suite_commands(BUILD, "gpu"), *(case.name for case in (*torch_cases(), sentences.CASE)), sep="\n")
+        print(*names, sep="\n")
         return 0
+    try:
+        chosen = choose(names, arguments.names)
+        if chosen != {SENTENCES}:
+            print("target", ingot.resolve_target(arguments.target), flush=True)
+    except ingot.Error as reason:
+        print("error:", reason, file=sys.stderr)
+        return 2
 
-    results = run_all(arguments)
+    commands = {name: command for name, command in commands.items() if name in chosen}
+    results = run_all(commands, [case for case in cases if case.name in chosen], arguments)
     failures = {result.note: result for result in reversed(results) if result.status != "ok" and result.log}
     for result in failures.values():
         print(f"\n{result.name}:", *(line[:300] for line in result.log.splitlines()[-LOG_LINES:]), sep="\n")

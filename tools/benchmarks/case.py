@@ -1,7 +1,6 @@
 """A benchmark, and running many so that they prepare together but are timed one at a time."""
 
 import multiprocessing
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -39,8 +38,7 @@ class Worker:
     """One case in a process of its own, so that a crash or a broken GPU context ends only that case."""
 
     def __init__(self, case: Case, settings: Settings) -> None:
-        # A fork shares the parent's imports, which take longer than most cases. The parent never opens the GPU.
-        context = multiprocessing.get_context("fork")
+        context = multiprocessing.get_context("spawn")
         self._name = case.name
         self._results: list[Result] | None = None
         self._pipe, theirs = context.Pipe()
@@ -76,5 +74,4 @@ def _work(case: Case, settings: Settings, pipe: Connection) -> None:
         pipe.recv()
         pipe.send(measure())
     except Exception as reason:
-        note = f"{type(reason).__name__}: {' '.join(str(reason).split())}"
-        pipe.send([Result(case.name, "FAILED", note, traceback.format_exc())])
+        pipe.send([Result(case.name).fail(reason)])

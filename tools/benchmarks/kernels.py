@@ -5,11 +5,10 @@ from functools import partial
 from typing import Any
 
 import torch
-
 from onnx import NodeProto, TensorProto, helper
 
-from .case import Case, Settings
-from .race import DTYPES, Workload, race_case
+from .case import Settings
+from .race import DTYPES, Workload
 
 ONNX_TYPES = {
     torch.float32: TensorProto.FLOAT,
@@ -94,23 +93,3 @@ def layer_norm(rows: int, columns: int, dtype: str, settings: Settings) -> Workl
         return torch.nn.functional.layer_norm(x, scale.shape, scale, bias)
 
     return _workload([node("LayerNormalization", list(inputs), ["y"])], inputs, function, "PyTorch")
-
-
-def cases() -> list[Case]:
-    products = [
-        (4096, 4096, 4096, "fp16"),
-        (4096, 4096, 4096, "bf16"),
-        (4096, 3072, 768, "fp16"),
-        (128, 768, 3072, "fp16"),
-        (1, 14336, 4096, "bf16"),
-    ]
-    return [
-        *(race_case(f"matmul/{m}x{n}x{k}/{dtype}", partial(matmul, m, n, k, dtype)) for m, n, k, dtype in products),
-        *(race_case(f"chain/arithmetic/{dtype}", partial(chain, dtype)) for dtype in ("fp32", "fp16")),
-        race_case("chain/sigmoid/fp16", partial(sigmoid_chain, "fp16")),
-        *(
-            race_case(f"{build.__name__}/{rows}x{columns}/bf16", partial(build, rows, columns, "bf16"))
-            for build in (softmax, layer_norm)
-            for rows, columns in ((32768, 1024), (16384, 8192))
-        ),
-    ]

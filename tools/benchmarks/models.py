@@ -8,16 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import onnx
 import torch
+from onnx import numpy_helper
 from torchvision.models.resnet import Bottleneck, ResNet
 from transformers import BertConfig, BertModel
 
-import onnx
-from onnx import numpy_helper
-
 from . import minilm
-from .case import Case, Settings
-from .race import DTYPES, Workload, race_case
+from .case import Settings
+from .race import DTYPES, Workload
 
 
 class Encoder(torch.nn.Module):  # type: ignore[misc]
@@ -121,16 +120,3 @@ def published_minilm(batch: int, dtype: str, settings: Settings) -> Workload:
     peer = partial(_minilm_in_torch(model.graph).to(settings.device, DTYPES[dtype]), **inputs)
     reference = torch.tensor(expected, device=settings.device)
     return Workload(data, inputs, reference, peer, "PyTorch", precision=None if dtype == "fp32" else dtype)
-
-
-def cases() -> list[Case]:
-    return [
-        race_case(f"{name}/b{batch}/{dtype}", partial(build, batch, dtype))
-        for name, build, batches in (
-            ("minilm", published_minilm, (1, 32)),
-            ("bert", bert, (1, 32)),
-            ("resnet50", resnet50, (1, 64)),
-        )
-        for batch in batches
-        for dtype in ("fp32", "fp16")
-    ]

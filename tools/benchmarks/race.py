@@ -1,5 +1,6 @@
 """Checks Ingot against PyTorch, then times the two in alternation."""
 
+import importlib
 import statistics
 import time
 from collections.abc import Callable
@@ -8,10 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import ingot
 import torch
 
-from .case import Case, Measure, Settings
+import ingot
+
+from .case import Measure, Settings
 from .host_timing import time_calls
 from .results import Result, summarise_profile
 
@@ -41,17 +43,16 @@ class Workload:
     bytes_moved: int = 0
 
 
-def race_case(name: str, build: Callable[[Settings], Workload]) -> Case:
-    def prepare(settings: Settings) -> Measure:
-        torch.set_num_threads(2)
-        torch.set_grad_enabled(False)
-        torch.manual_seed(0)
-        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-        # cuDNN keeps the first kernel that it picks for a shape, so it may not run until it has the GPU to itself.
-        torch.backends.cudnn.enabled = False
-        return partial(_measure, Result(name), build(settings), settings)
-
-    return Case(name, prepare)
+def prepare(name: str, builder: str, arguments: tuple[object, ...], settings: Settings) -> Measure:
+    module, function = builder.split(".")
+    build = getattr(importlib.import_module(f".{module}", __package__), function)
+    torch.set_num_threads(2)
+    torch.set_grad_enabled(False)
+    torch.manual_seed(0)
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    # cuDNN keeps the first kernel that it picks for a shape, so it may not run until it has the GPU to itself.
+    torch.backends.cudnn.enabled = False
+    return partial(_measure, Result(name), build(*arguments, settings), settings)
 
 
 def _error(output: Any, reference: Any) -> float:
@@ -61,6 +62,15 @@ def _error(output: Any, reference: Any) -> float:
 
 
 def _measure(result: Result, work: Workload, settings: Settings) -> list[Result]:
+    """A failure leaves the figures that were found before it."""
+    try:
+        _check_and_time(result, work, settings)
+    except Exception as reason:
+        result.fail(reason)
+    return [result]
+
+
+def _check_and_time(result: Result, work: Workload, settings: Settings) -> None:
     start = time.perf_counter()
     exe = ingot.parse_onnx(work.model).compile(settings.target, work.precision)
     result.compile_seconds = time.perf_counter() - start
@@ -90,7 +100,6 @@ def _measure(result: Result, work: Workload, settings: Settings) -> list[Result]
         result.status, result.note = "WRONG", "later calls gave other values than the first"
     if settings.profile:
         result.profile = summarise_profile(exe.profile(work.inputs, 3))
-    return [result]
 
 
 def _rates(work: Workload, milliseconds: list[float]) -> str:

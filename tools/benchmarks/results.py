@@ -1,5 +1,6 @@
 """What a test or benchmark found, and how it is printed."""
 
+import traceback
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -34,6 +35,12 @@ class Result:
     peer_milliseconds: float | None = None
     uncaptured_milliseconds: float | None = None
     profile: list[ProfileLine] = field(default_factory=list)
+
+    def fail(self, reason: Exception) -> "Result":
+        self.status = "FAILED"
+        self.note = f"{type(reason).__name__}: {' '.join(str(reason).split())}"
+        self.log = "".join(traceback.format_exception(reason))
+        return self
 
 
 def summarise_profile(timings: list[ingot.KernelTiming]) -> list[ProfileLine]:

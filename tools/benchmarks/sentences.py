@@ -4,11 +4,12 @@ import os
 import time
 from functools import partial
 
-import ingot
 import numpy as np
 
+import ingot
+
 from . import minilm
-from .case import Case, Measure, Settings
+from .case import Measure, Settings
 from .host_timing import time_calls
 from .results import Result, summarise_profile
 
@@ -16,7 +17,7 @@ from .results import Result, summarise_profile
 SIZES = [(1, 1), (1, 16), (1, 128), (1, 512), (3, 45), (8, 128), (32, 16), (32, 128), (32, 512)]
 
 
-def _measure(settings: Settings) -> list[Result]:
+def _measure(name: str, settings: Settings) -> list[Result]:
     cores = len(os.sched_getaffinity(0))
     peer = minilm.onnx_runtime(minilm.download(), cores)
     start = time.perf_counter()
@@ -26,7 +27,7 @@ def _measure(settings: Settings) -> list[Result]:
     results = []
     for batch, length in SIZES[:2] if settings.tiny else SIZES:
         inputs = minilm.sentence_batch(batch, length)
-        result = Result(f"{CASE.name}/{batch}x{length}", note=f"ONNX Runtime, {cores} cores", kernels=len(exe.kernels))
+        result = Result(f"{name}/{batch}x{length}", note=f"ONNX Runtime, {cores} cores", kernels=len(exe.kernels))
         result.error = float(np.abs(exe.run(inputs)[0] - peer.run(None, inputs)[0]).max())
         result.status = "ok" if result.error <= minilm.TOLERANCE else "WRONG"
         rounds, calls = (7, 5) if batch * length <= 512 else (3, 1)
@@ -39,9 +40,6 @@ def _measure(settings: Settings) -> list[Result]:
     return results
 
 
-def _prepare(settings: Settings) -> Measure:
+def prepare(name: str, settings: Settings) -> Measure:
     minilm.download()
-    return partial(_measure, settings)
-
-
-CASE = Case("sentences", _prepare)
+    return partial(_measure, name, settings)

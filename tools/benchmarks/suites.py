@@ -1,5 +1,6 @@
 """The test programs, as far as they need a GPU."""
 
+import importlib.util
 import subprocess
 import sys
 import tempfile
@@ -29,6 +30,8 @@ def suite_commands(build: Path, target: str) -> dict[str, list[str]]:
         "-rfE",
         str(build.parent / "test/python"),
     ]
+    if importlib.util.find_spec("xdist"):
+        commands["test/python"] += ["--numprocesses", "6"]
     return commands
 
 

@@ -1,0 +1,47 @@
+"""Every benchmark. PyTorch takes seconds to import, so only a case's own process imports what it needs."""
+
+import importlib
+from functools import partial
+
+from .case import Case, Measure
+
+# It needs no GPU, and runs only when it is named.
+SENTENCES = "sentences"
+
+
+def _prepare(module: str, *arguments: object) -> Measure:
+    measure: Measure = importlib.import_module(f".{module}", __package__).prepare(*arguments)
+    return measure
+
+
+def _race(name: str, builder: str, *arguments: object) -> Case:
+    """`builder` is the module and function that makes the `race.Workload`."""
+    return Case(name, partial(_prepare, "race", name, builder, arguments))
+
+
+def all_cases() -> list[Case]:
+    models = [("minilm", "published_minilm", (1, 32)), ("bert", "bert", (1, 32)), ("resnet50", "resnet50", (1, 64))]
+    products = [
+        (4096, 4096, 4096, "fp16"),
+        (4096, 4096, 4096, "bf16"),
+        (4096, 3072, 768, "fp16"),
+        (128, 768, 3072, "fp16"),
+        (1, 14336, 4096, "bf16"),
+    ]
+    return [
+        *(
+            _race(f"{name}/b{batch}/{dtype}", f"models.{builder}", batch, dtype)
+            for name, builder, batches in models
+            for batch in batches
+            for dtype in ("fp32", "fp16")
+        ),
+        *(_race(f"matmul/{m}x{n}x{k}/{dtype}", "kernels.matmul", m, n, k, dtype) for m, n, k, dtype in products),
+        *(_race(f"chain/arithmetic/{dtype}", "kernels.chain", dtype) for dtype in ("fp32", "fp16")),
+        _race("chain/sigmoid/fp16", "kernels.sigmoid_chain", "fp16"),
+        *(
+            _race(f"{name}/{rows}x{columns}/bf16", f"kernels.{name}", rows, columns, "bf16")
+            for name in ("softmax", "layer_norm")
+            for rows, columns in ((32768, 1024), (16384, 8192))
+        ),
+        Case(SENTENCES, partial(_prepare, "sentences", SENTENCES)),
+    ]
