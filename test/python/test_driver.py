@@ -131,7 +131,7 @@ def test_an_absent_gpu_is_an_error(model):
         (["--dim-param", "@batch", "-1"], "from 0"),
         (["--dim-param", "@btach", "2"], "btach"),
         (["--dim-range", "@batch", "9", "2"], "empty"),
-        (["--input-dim", "@x", "2", "4"], "'x'"),
+        (["--input-dim", "@x", "2", "4"], "[2, 4]"),
     ],
 )
 def test_misuse_is_explained(model, arguments, hint):
