@@ -103,6 +103,8 @@ void conversions(const table& t) {
     });
     t.add("cast_rounds", {half_type, bf16_type, fp8e4m3fn_type, int8_type},
           [](const graph& g) { return g.input({131}, float_type).to(g.type()).to(float_type); });
+    t.add("narrowed_one_past_a_vector", {uint8_type, int16_type, int32_type, bf16_type},
+          [](const graph& g) { return g.input({33}, int64_type).to(g.type()); });
     t.add("fp8_arithmetic", fp8_types, [](const graph& g) { return g.input({129}) * g.input({129}); });
     t.add("quantize", {int8_type, fp8e4m3fn_type}, [](const graph& g) {
         const tensor x = g.input({9, 130}, float_type);

@@ -5,10 +5,12 @@
 #include "targets/kernel/toolchain/retarget.hpp"
 #include "targets/kernel/toolchain/translate.hpp"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
@@ -142,6 +144,22 @@ void run_passes(llvm::Module& module, const char* pipeline, llvm::TargetMachine*
     manager.run(module, modules);
 }
 
+/// LLVM 22's x86 backend does this too, but where the value was just truncated it stores the wider element.
+void unmask_single_lane_stores(llvm::Function& kernel) {
+    for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(kernel))) {
+        auto* store = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+        if (store == nullptr || store->getIntrinsicID() != llvm::Intrinsic::masked_store)
+            continue;
+        const llvm::APInt lanes = llvm::possiblyDemandedEltsInMask(store->getArgOperand(2));
+        if (!llvm::isa<llvm::ConstantVector>(store->getArgOperand(2)) || !lanes.isPowerOf2())
+            continue;
+        llvm::IRBuilder<> b(store);
+        llvm::Value* element = b.CreateExtractElement(store->getArgOperand(0), lanes.logBase2());
+        b.CreateStore(element, b.CreateConstGEP1_32(element->getType(), store->getArgOperand(1), lanes.logBase2()));
+        store->eraseFromParent();
+    }
+}
+
 /// LLVM's optimiser and code generator for one machine.
 class backend {
 public:
@@ -169,6 +187,8 @@ public:
             fail("LLVM reports: ", complaint);
 
         run_passes(module, optimizing_pipeline, machine_.get());
+        for (llvm::Function& each : module)
+            unmask_single_lane_stores(each);
     }
 
     std::string emit(llvm::Module& module, llvm::CodeGenFileType kind) const {
