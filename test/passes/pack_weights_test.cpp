@@ -32,7 +32,7 @@ struct packing {
         m.add_return(outputs);
         const std::vector<argument> before = results();
         run_passes(p, {pack_weights{[](element_type, std::int64_t) { return 4; }}});
-        CHECK(results() == before);
+        CHECK((results() == before));
         std::string text;
         for (instruction_ref ins : m.instructions())
             text += ins->is_literal() ? to_text(ins->dims()) : "";
