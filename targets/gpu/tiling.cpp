@@ -62,7 +62,7 @@ std::optional<tiling> fit(const chip& target, const contraction& product, const 
     const int fragments =
         (tile.m / tile.warps_m / unit.m * unit.a.elements() + tile.n / tile.warps_n / unit.n * unit.b.elements()) *
         (find_matrix_instruction(target, product) != nullptr ? 1 : 2 * words);
-    if (sums + fragments + (target.async_copy ? 48 : 96) > target.registers)
+    if (sums + fragments + (target.async_copy ? 48 : 112) > target.registers)
         return std::nullopt;
 
     constexpr int most_loads = 24;
