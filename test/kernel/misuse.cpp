@@ -84,6 +84,11 @@ TEST_CASE("what the toolchain refuses is an error that names the kernel") {
     data.store(0, needy.intrinsic("llvm.sin", {{float_type}}, {data.load(0)}).front());
     CHECK_FAILS(compile(needy), "undefined symbol: sinf");
 
+    const gpu::chip turing = cuda::describe_chip("sm_75");
+    function early(turing.machine, "early");
+    turing.hardware->commit_copies(early);
+    CHECK_FAILS(compile(early), "kernel early for sm_75: LLVM reports: Cannot select");
+
     function empty(host_machine(), "empty");
     CHECK(compile(empty).code.starts_with("\177ELF"));
     CHECK_FAILS(compile(empty), "compiled already");
