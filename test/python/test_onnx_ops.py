@@ -1,0 +1,215 @@
+"""Each ONNX op alone, against ONNX Runtime, with fixed and with symbolic sizes."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import ingot
+from onnx_graphs import assert_matches, make_model, onnxruntime_results, tensor_info
+from test_driver import succeeds
+
+rng = np.random.default_rng(0)
+INT64 = np.iinfo(np.int64)
+SPECIAL = np.array([-np.inf, -2.5, -0.5, 0, 0.5, 1.5, np.inf, np.nan], np.float32)
+
+
+class Const:
+    """An input that is an initialiser. Lists and Python integers are int64."""
+
+    def __init__(self, values, dtype=None):
+        self.values = np.asarray(values, dtype)
+
+
+def real(*dims, dtype=np.float32):
+    return rng.standard_normal(dims).astype(dtype)
+
+
+def positive(*dims):
+    return np.abs(real(*dims)) + 0.5
+
+
+def whole(*dims, low=-9, high=9, dtype=np.int32):
+    return rng.integers(low, high, dims).astype(dtype)
+
+
+def truth(*dims):
+    return rng.random(dims) < 0.5
+
+
+def weights(*dims):
+    return Const(real(*dims))
+
+
+def case(op, *inputs, opset=18, outputs=1, symbolic=True, **attributes):
+    return pytest.param(op, inputs, opset, outputs, symbolic, attributes, id=op)
+
+
+def fill(value, dtype):
+    return numpy_helper.from_array(np.array([value], dtype))
+
+
+ELEMENTWISE = [
+    *(case(op, real(3, 5)) for op in ["Abs", "Neg", "Exp", "Sin", "Cos", "Tanh", "Erf", "Sigmoid", "HardSwish"]),
+    *(case(op, positive(3, 5)) for op in ["Log", "Sqrt", "Reciprocal", "Identity"]),
+    *(case(op, SPECIAL) for op in ["Floor", "Ceil", "Round", "IsNaN", "IsInf"]),
+    *(case(op, SPECIAL[:-1]) for op in ["Relu", "Sign"]),
+    *(case(op, real(2, 1, 5), positive(3, 1)) for op in ["Add", "Sub", "Mul", "Div"]),
+    *(case(op, real(2, 5), real(5), real(3, 1, 1)) for op in ["Min", "Max", "Sum", "Mean"]),
+    *(case(op, SPECIAL, SPECIAL[:, None]) for op in ["Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual"]),
+    *(case(op, whole(20), whole(4, 1)) for op in ["LessOrEqual", "GreaterOrEqual"]),
+    *(case(op, whole(20), whole(4, 1)) for op in ["BitwiseAnd", "BitwiseOr", "BitwiseXor"]),
+    *(case(op, truth(9), truth(4, 1)) for op in ["And", "Or", "Xor"]),
+    *(case(op, whole(20), np.array([[-4], [3]], np.int32)) for op in ["Div", "Mod"]),
+    case("Mod", real(9) * 5, positive(9), fmod=1),
+    case("Not", truth(9)),
+    case("BitwiseNot", whole(9, low=0, dtype=np.uint8)),
+    case("IsInf", SPECIAL, detect_negative=0),
+    case("Where", truth(3, 1), real(4), real()),
+    case("Pow", positive(3, 4), real(4)),
+    case("Pow", real(9), Const(3)),
+    case("Pow", whole(9), Const(3)),
+    case("Clip", real(9), Const(-0.5, np.float32), np.float32(0.25)),
+    case("Clip", whole(9), None, Const(2, np.int32)),
+    case("LeakyRelu", real(9), alpha=0.3),
+    case("PRelu", real(2, 3, 4), weights(3, 1)),
+    case("HardSigmoid", real(20) * 3, alpha=0.3, beta=0.4),
+    case("Gelu", real(20), opset=20),
+    case("Gelu", real(20), opset=20, approximate="tanh"),
+    case("Swish", real(20), opset=24, alpha=1.5),
+    case("Cast", real(9) * 9, to=TensorProto.INT64),
+    case("Cast", SPECIAL, to=TensorProto.BOOL),
+    case("Cast", real(9), to=TensorProto.FLOAT16),
+    case("CastLike", whole(9), real(1)),
+    case("Dropout", real(9), Const(0.5, np.float32), Const(False)),
+]
+
+VIEWS = [
+    case("Reshape", real(2, 3, 4), Const([0, -1, 2])),
+    case("Reshape", real(0, 3), Const([3, 0]), allowzero=1),
+    case("Flatten", real(2, 3, 4), axis=-1),
+    case("Squeeze", real(2, 1, 3, 1)),
+    case("Squeeze", real(2, 1, 3, 1), opset=11, axes=[-1]),
+    case("Unsqueeze", real(2, 3), Const([-1, 0])),
+    case("Unsqueeze", real(2, 3), opset=11, axes=[1]),
+    case("Transpose", real(2, 3, 4)),
+    case("Transpose", real(2, 3, 4), perm=[1, 2, 0]),
+    case("Concat", real(2, 3), real(2, 0), real(2, 4), axis=-1),
+    case("Slice", real(5, 6), Const([1, -4]), Const([INT64.max, -1])),
+    case("Slice", real(5, 6), Const([-1]), Const([INT64.min]), Const([1]), Const([-2])),
+    case("Split", real(2, 7), Const([2, 0, 5]), outputs=3, axis=1),
+    case("Split", real(7, 2), outputs=3, num_outputs=3),
+    case("Split", real(6, 2), outputs=2, opset=11),
+    case("Split", real(6, 2), outputs=2, opset=11, split=[1, 5]),
+    case("Expand", real(3, 1), Const([2, 1, 4])),
+    case("Tile", real(2, 3), Const([3, 2])),
+    case("Pad", real(3, 4), Const([1, -1, 0, 2]), Const(1.5, np.float32)),
+    case("Pad", real(3, 4), Const([1, 2]), None, Const([-1])),
+    case("Pad", whole(3, 4), Const([1, 0, 0, 2]), np.int32(7)),
+    case("Gather", real(3, 4, 2), whole(2, 5, low=-4, high=4), axis=1),
+    case("Gather", real(3, 4), Const(-1)),
+    case("GatherElements", real(3, 4), whole(2, 6, low=-4, high=4), axis=1),
+    case("GatherND", real(3, 4, 2), Const([[2, -1], [0, 1]])),
+    case("GatherND", real(2, 4, 3), whole(2, 5, 1, low=0, high=4, dtype=np.int64), batch_dims=1),
+    case("Trilu", real(2, 4, 5)),
+    case("Trilu", real(4, 5), np.int64(-1), upper=0),
+]
+
+CONSTANTS = [
+    case("Constant", value=fill(3, np.float16)),
+    case("Constant", value_float=1.5),
+    case("Constant", value_ints=[1, INT64.max]),
+    case("ConstantOfShape", Const([20, 30]), value=fill(7, np.int32)),
+    case("ConstantOfShape", Const([2, 0])),
+    case("Shape", real(2, 3, 4), start=-2, end=9),
+    case("Size", real(2, 3, 4)),
+    case("Range", Const(900), Const(-3), Const(-2)),
+    case("Range", Const(0.5, np.float32), Const(2, np.float32), Const(0.25, np.float32)),
+]
+
+REDUCE = ["ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceSum"]
+REDUCTIONS = [
+    *(case(op, real(2, 3, 4), Const([0, -1]), keepdims=0) for op in REDUCE),
+    case("ReduceSum", real(2, 3), opset=11, axes=[1]),
+    case("ReduceSum", real(2, 3), opset=13, noop_with_empty_axes=1),
+    case("ReduceSum", real(2, 0), Const([1])),
+    case("ReduceMean", real(2, 3), opset=17, keepdims=0),
+    case("ReduceMax", whole(2, 3), opset=17, axes=[0]),
+    case("ArgMax", whole(3, 30), axis=1, keepdims=0),
+    case("ArgMin", whole(30, 3), select_last_index=1),
+    case("Softmax", real(2, 3, 4)),
+    case("Softmax", real(2, 3, 4), axis=1),
+    case("Softmax", real(2, 3, 4), opset=11),
+    case("LogSoftmax", real(2, 5) * 50),
+    case("LayerNormalization", real(2, 3, 8), weights(3, 8), weights(3, 8), axis=1, epsilon=0.1),
+    case("LayerNormalization", real(3, 8, dtype=np.float16), real(8, dtype=np.float16)),
+    case("RMSNormalization", real(3, 8), weights(8), opset=23),
+    case("BatchNormalization", real(2, 3, 4), weights(3), weights(3), weights(3), Const(positive(3)), epsilon=0.1),
+]
+
+PRODUCTS = [
+    case("MatMul", real(2, 1, 3, 4), real(5, 4, 6)),
+    case("MatMul", real(2, 3, 4), weights(4, 5)),
+    case("MatMul", real(4), real(2, 4, 3)),
+    case("MatMul", real(4), real(4)),
+    case("Gemm", real(4, 3), weights(5, 4), weights(5), transA=1, transB=1, alpha=0.5, beta=2.0),
+    case("Gemm", real(3, 4), real(4, 5)),
+    case(
+        "Conv", real(2, 3, 7, 6), weights(4, 3, 3, 2), weights(4), pads=[1, 0, 2, 1], strides=[2, 1], dilations=[1, 2]
+    ),
+    case("Conv", real(2, 4, 9), weights(6, 2, 4), group=2, strides=[2], auto_pad="SAME_LOWER"),
+    case("Conv", real(1, 3, 5, 6), weights(6, 1, 2, 3), group=3, auto_pad="SAME_UPPER"),
+    case("Conv", real(1, 2, 3, 4, 5), weights(2, 2, 2, 2, 2), auto_pad="VALID"),
+    case("MaxPool", real(2, 3, 7, 8), kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1], ceil_mode=1),
+    case("MaxPool", real(2, 3, 9), kernel_shape=[2], dilations=[3]),
+    case("AveragePool", real(2, 3, 7, 8), kernel_shape=[3, 2], strides=[2, 3], auto_pad="SAME_UPPER"),
+    case("AveragePool", real(1, 2, 8), opset=19, kernel_shape=[3], strides=[2], pads=[1, 1], ceil_mode=1),
+    case("AveragePool", real(1, 2, 8), opset=19, kernel_shape=[3], pads=[1, 2], count_include_pad=1),
+    case("GlobalAveragePool", real(2, 3, 4, 5)),
+    case("GlobalMaxPool", real(2, 3, 4)),
+]
+
+
+def attention(*inputs, **attributes):
+    return case("Attention", *inputs, opset=23, **attributes)
+
+
+def rotary(*inputs, **attributes):
+    return case("RotaryEmbedding", *inputs, opset=23, **attributes)
+
+
+QUERY, KEYS, VALUES = real(2, 4, 3, 8), real(2, 2, 5, 8), real(2, 2, 5, 6)
+ATTENTION = [
+    attention(QUERY, KEYS, VALUES, symbolic=False),
+    attention(QUERY, KEYS, VALUES, real(2, 1, 3, 5), scale=0.5, softcap=2.0),
+    attention(QUERY, KEYS, VALUES, np.tri(3, 5, -1, bool), scale=0.3),
+    attention(QUERY, KEYS, VALUES, scale=0.3, is_causal=1),
+    attention(QUERY, real(2, 2, 3, 8), real(2, 2, 3, 6), None, KEYS, VALUES, outputs=3, scale=0.3, is_causal=1),
+    attention(real(2, 3, 32), real(2, 5, 16), real(2, 5, 12), q_num_heads=4, kv_num_heads=2, symbolic=False),
+    rotary(QUERY, real(2, 3, 4), real(2, 3, 4)),
+    rotary(real(2, 3, 32), real(2, 3, 4), real(2, 3, 4), num_heads=4, interleaved=1),
+    rotary(QUERY, weights(9, 2), weights(9, 2), whole(2, 3, low=0, dtype=np.int64), rotary_embedding_dim=4),
+]
+
+CASES = [*ELEMENTWISE, *VIEWS, *CONSTANTS, *REDUCTIONS, *PRODUCTS, *ATTENTION]
+
+
+@pytest.mark.parametrize(("op", "inputs", "opset", "outputs", "symbolic", "attributes"), CASES)
+def test_op_matches_onnxruntime(target, op, inputs, opset, outputs, symbolic, attributes):
+    named = {f"x{i}": x for i, x in enumerate(inputs) if x is not None}
+    constants = {name: x.values for name, x in named.items() if isinstance(x, Const)}
+    data = {name: np.asarray(x) for name, x in named.items() if name not in constants}
+    results = [f"y{i}" for i in range(outputs)]
+    only = helper.make_node(op, ["" if x is None else f"x{i}" for i, x in enumerate(inputs)], results, **attributes)
+
+    # Equal sizes share a symbol, and 1 stays a number.
+    infos = [tensor_info(name, [n if n == 1 else f"n{n}" for n in x.shape], x.dtype) for name, x in data.items()]
+    model = make_model([only], infos, results, constants, opset)
+    expected = onnxruntime_results(model, data)
+    fixed = {name: x.shape for name, x in data.items()}
+    for input_dims in [fixed, None] if symbolic and data else [fixed]:
+        program = ingot.parse_onnx(model.SerializeToString(), map_input_dims=input_dims)
+        assert_matches(program.compile(target).run(data), expected)
+
+
+def test_every_op_has_a_case():
+    assert sorted({each.id for each in CASES}) == succeeds("onnx", "--list").split()
