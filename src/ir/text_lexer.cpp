@@ -14,7 +14,7 @@ bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_hex_digit(char c) { return is_digit(c) || (c >= 'a' && c <= 'f') || (c >= 'A' && c <= 'F'); }
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
 bool is_word_part(char c) { return is_letter(c) || is_digit(c); }
-bool is_in_line(char c) { return c != '\n'; }
+bool is_in_line(char c) { return c != '\n' && c != '\r'; }
 
 std::string unquote(const token& quoted) {
     std::string_view rest = quoted.spelling.substr(1, quoted.spelling.size() - 2);
@@ -144,7 +144,7 @@ void lexer::skip_space() {
         const char c = current();
         if (c == '#') {
             skip_while(is_in_line);
-        } else if (c == '\n') {
+        } else if (c == '\n' || (c == '\r' && current(1) != '\n')) {
             ++line_;
             line_start_ = ++position_;
         } else if (c == ' ' || c == '\t' || c == '\r') {

@@ -159,6 +159,7 @@ TEST_CASE("text: options pin symbols and narrow their ranges") {
 TEST_CASE("text: errors give the line and column") {
     const std::string x = "x = @param \"x\" : float[2]\n";
     const std::vector<std::pair<std::string, std::string>> cases{
+        {"# a\r# b\r\n# c\n?", "line 4, column 1: expected a statement"},
         {"ingot 2", "line 1, column 1: this is version 2"},
         {x + "y = text_probe(z)", "line 2, column 16: no value 'z'"},
         {x + "y = text_probe(x) : float[3]", "line 2, column 21: text_probe gives float[2], not float[3]"},
