@@ -41,9 +41,9 @@ report compile_command(const options& given) {
     const executable exe = p.compile(t, settings);
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
 
-    table kernels{"kernels", {{"name", "kernel"}, {"family", "family"}, {"ops", "ops"}, {"nodes"}}};
+    table kernels{"kernels", {{"name", "kernel"}, {"family", "family"}, {"", "fused ops"}, {"ops"}, {"nodes"}}};
     for (const kernel_info& kernel : exe.kernels())
-        kernels.rows.push_back({kernel.name, kernel.family, kernel.ops, kernel.nodes});
+        kernels.rows.push_back({kernel.name, kernel.family, summarize_ops(kernel), kernel.ops, kernel.nodes});
     std::ranges::sort(files.rows);
     r.facts.push_back({{"compile_seconds", "Compile time (s)"}, taken.count()});
     r.tables = {kernels, files};

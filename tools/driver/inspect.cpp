@@ -19,10 +19,10 @@ report list_of_ops(const std::vector<std::string>& names, const options& given) 
     return r;
 }
 
-/// The name of the target for this machine's GPU of a family, or why there is none.
-std::string describe_gpu(std::string_view family) {
+/// The full name of a target, or why there is none such here.
+std::string resolve(std::string_view name) {
     try {
-        return make_target(family).name();
+        return make_target(name).name();
     } catch (const error& absent) {
         return absent.what();
     }
@@ -69,11 +69,11 @@ report op_command(const options& given) { return list_of_ops(op_names(), given);
 report onnx_command(const options& given) { return list_of_ops(onnx_op_names(), given); }
 
 report targets_command(const options&) {
-    const std::string cuda = describe_gpu("cuda");
-    const std::string hip = describe_gpu("hip");
+    const std::string cuda = resolve("cuda");
+    const std::string hip = resolve("hip");
     table targets{"targets", {{"name", "target"}, {"runs_here", "runs here"}}};
     for (const std::string& name : target_names()) {
-        const std::string resolved = describe_gpu(name);
+        const std::string resolved = resolve(name);
         const bool on_host = name == "ref" || name == "cpu" || name.starts_with("sim:");
         const bool is_present =
             (resolved == cuda && cuda.starts_with("cuda:")) || (resolved == hip && hip.starts_with("hip:"));

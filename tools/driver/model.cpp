@@ -7,6 +7,7 @@
 #include <ingot/text.hpp>
 #include <ingot/verify.hpp>
 
+#include <algorithm>
 #include <iostream>
 
 #include <unistd.h>
@@ -119,6 +120,16 @@ parameter_map make_inputs(const program& p, const options& given, report& r) {
         sizes.push_back(to_text(name, '=', size));
     r.facts.push_back({{"default_sizes", sizes.empty() ? "" : "Default sizes (--dim-param sets others)"}, sizes});
     return std::move(inputs.values);
+}
+
+std::string summarize_ops(const kernel_info& kernel) {
+    std::string summary;
+    for (auto op = kernel.ops.begin(); op != kernel.ops.end(); ++op) {
+        const auto count = std::ranges::count(kernel.ops, *op);
+        if (std::ranges::find(kernel.ops, *op) == op && *op != "multibroadcast")
+            summary += to_text(summary.empty() ? "" : ", ", count > 1 ? to_text(count, ' ') : "", *op);
+    }
+    return summary;
 }
 
 std::vector<label> tensor_columns(const std::string& heading, const std::vector<label>& more) {

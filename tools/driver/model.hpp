@@ -20,6 +20,9 @@ compile_options compile_options_of(const options& given);
 /// Reads the inputs that are given as files, generates the others, and says in `r` which sizes it chose for them.
 parameter_map make_inputs(const program& p, const options& given, report& r);
 
+/// A kernel's ops for people: each once, with its count, and without the broadcasts.
+std::string summarize_ops(const kernel_info& kernel);
+
 /// The columns that describe a tensor, and their cells.
 std::vector<label> tensor_columns(const std::string& heading, const std::vector<label>& more = {});
 std::vector<cell> tensor_cells(const std::string& name, const shape& s, const std::vector<cell>& more = {});

@@ -52,13 +52,14 @@ table kernel_table(const std::vector<kernel_info>& kernels, const std::vector<ke
                   {"percent", "%"},
                   {"gb_per_s", "GB/s"},
                   {"tflop_per_s", "TFLOP/s"},
-                  {"ops", "fused ops"},
+                  {"", "fused ops"},
+                  {"ops"},
                   {"nodes"}}};
     for (std::size_t i = 0; i < timings.size(); ++i) {
         const auto& [seconds, bytes, flops] = timings[i];
         result.rows.push_back({kernels[i].name, kernels[i].family, seconds * 1e6, 100 * ratio(seconds, total),
-                               ratio(bytes, seconds) / 1e9, ratio(flops, seconds) / 1e12, kernels[i].ops,
-                               kernels[i].nodes});
+                               ratio(bytes, seconds) / 1e9, ratio(flops, seconds) / 1e12, summarize_ops(kernels[i]),
+                               kernels[i].ops, kernels[i].nodes});
     }
     return result;
 }

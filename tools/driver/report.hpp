@@ -10,7 +10,7 @@ namespace ingot::driver {
 
 using cell = std::variant<std::string, std::int64_t, double, bool, std::vector<std::string>>;
 
-/// A key for JSON, and a heading for people. What has no heading appears only in JSON.
+/// A key for JSON, and a heading for people. What lacks one is left out of that form.
 struct label {
     std::string key;
     std::string heading;

@@ -31,8 +31,10 @@ void print_json(std::ostream& out, const report& r) {
         json& rows = document[t.key] = json::array();
         for (const std::vector<cell>& row : t.rows) {
             json& object = rows.emplace_back();
-            for (std::size_t column = 0; column < row.size(); ++column)
-                object[t.columns[column].key] = json_of(row[column]);
+            for (std::size_t column = 0; column < row.size(); ++column) {
+                if (!t.columns[column].key.empty())
+                    object[t.columns[column].key] = json_of(row[column]);
+            }
         }
     }
     if (!r.text.empty())
