@@ -1,3 +1,3 @@
-#include <ingot/verify_program.hpp>
+#include <ingot/ingot.hpp>
 
 int main(int argc, char** argv) { return ingot::verify_main(argc, argv); }
