@@ -53,14 +53,8 @@ std::optional<argument> constant_from(const shape& s, const std::vector<fraction
     return argument::from_integers(s, integers);
 }
 
-bool has_symbols(const operation& op) {
-    bool found = false;
-    op.transform([&](const expr& e) {
-        found = found || !e.is_constant();
-        return e;
-    });
-    return found;
-}
+/// True if dropping the symbolic terms from its attributes changes nothing.
+bool is_fixed(const operation& op) { return op.transform(&expr::offset) == op; }
 
 } // namespace
 
@@ -108,7 +102,7 @@ known_values::entry known_values::evaluate(instruction_ref ins) {
             elements.push_back(*known.elements);
     }
     const operation& op = ins->get_operator();
-    if (constants.size() == ins->inputs().size() && !has_symbols(op))
+    if (constants.size() == ins->inputs().size() && is_fixed(op))
         return {op.evaluate(ins->get_shape(), constants)};
     if (elements.size() == ins->inputs().size())
         return {std::nullopt, evaluate_symbolically(ins, elements)};

@@ -36,7 +36,7 @@ expr truncated_quotient(const expr& a, const expr& b) {
 }
 
 /// A third is rounded in floating point. Rounding it to a whole number hides that, and further arithmetic does not.
-const fraction& exact(const fraction& x) {
+fraction exact(const fraction& x) {
     if (!std::has_single_bit(static_cast<std::uint64_t>(x.denominator)))
         give_up();
     return x;

@@ -21,8 +21,11 @@ void for_each_index(const integer_list& extents, const Visit& visit) {
     integer_list index(extents.size());
     for (std::int64_t left = count_of(extents); left > 0; --left) {
         visit(index);
-        for (std::size_t d = extents.size(); d-- > 0 && ++index[d] == extents[d];)
+        for (std::size_t d = extents.size(); d-- > 0;) {
+            if (++index[d] < extents[d])
+                break;
             index[d] = 0;
+        }
     }
 }
 

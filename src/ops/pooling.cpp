@@ -30,6 +30,9 @@ struct pooling {
         if (!averages() && mode != "max")
             fail("the mode '", mode, "' is not average or max");
         const shape& input = only_input(inputs, averages() ? type_class::floats : type_class::numbers);
+        // The reference compares in double.
+        if (input.type() == int64_type || input.type() == uint64_type)
+            fail("64-bit integers are not supported; convert the input to a narrower type");
         const std::vector<expr> positions = window().checked_positions(inputs);
         return input.with_dims(join(sublist(input.dims(), 0, 2), positions));
     }

@@ -52,6 +52,7 @@ TEST_CASE("pooling counts padding only if told to, and never what lies beyond it
         pool({{"stride", 3}, {"lengths", 2}, {"ceil_mode", true}, {"padding", {2, 2}}, {"count_include_pad", 1}}),
         {0, 5});
     check_refusal(make_op("pooling", {{"mode", "median"}, {"lengths", 2}}), {x.get_shape()}, "average or max");
+    check_refusal(make_op("pooling", {{"mode", "max"}, {"lengths", 2}}), {shape{int64_type, {1, 1, 4}}}, "64-bit");
     check_refusal(make_op("pooling"), {x.get_shape()}, "at least one dimension");
 }
 
