@@ -59,10 +59,13 @@ std::optional<tiling> fit(const chip& target, const contraction& product, const 
     // A thread holds its sums, two sets of fragments and its addresses.
     const int words = std::max(element_size(product) / 4, 1);
     const int sums = tile.m / tile.warps_m * (tile.n / tile.warps_n) / target.warp_size * words;
+    const bool has_matrices = find_matrix_instruction(target, product) != nullptr;
     const int fragments =
         (tile.m / tile.warps_m / unit.m * unit.a.elements() + tile.n / tile.warps_n / unit.n * unit.b.elements()) *
-        (find_matrix_instruction(target, product) != nullptr ? 1 : 2 * words);
-    if (sums + fragments + (target.async_copy ? 48 : 112) > target.registers)
+        (has_matrices ? 1 : 2 * words);
+    // Without asynchronous copies, the next stage passes through registers too.
+    const int staged = has_matrices ? 64 : 32;
+    if (sums + fragments + 48 + (target.async_copy ? 0 : staged) > target.registers)
         return std::nullopt;
 
     constexpr int most_loads = 24;

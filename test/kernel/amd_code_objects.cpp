@@ -113,10 +113,11 @@ instruction_ref parameter(module& m, const std::string& name, element_type type,
 }
 
 void check_dense_layer(element_type type, const expr& rows) {
-    check_program(type != float_type, [&](builder& b, module& m) {
+    check_program(size_of(type) == 2, [&](builder& b, module& m) {
         const auto product =
             b.add(make_op("dot"), parameter(m, "x", type, {rows, 1024}), parameter(m, "w", type, {1024, 4096}));
-        return b.add(make_op("erf"), b.elementwise("add", {product, parameter(m, "bias", type, {4096})}));
+        return b.add(make_op(type == double_type ? "relu" : "erf"),
+                     b.elementwise("add", {product, parameter(m, "bias", type, {4096})}));
     });
 }
 
@@ -124,6 +125,7 @@ TEST_CASE("AMD code objects: matrix products") {
     check_dense_layer(half_type, expr::symbol("rows"));
     check_dense_layer(bf16_type, 4096);
     check_dense_layer(float_type, 4096);
+    check_dense_layer(double_type, 37);
 }
 
 TEST_CASE("AMD code objects: convolution") {
