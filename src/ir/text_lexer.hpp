@@ -99,7 +99,7 @@ public:
     }
 
     /// The source from the start of `first` to the end of the last token taken.
-    std::string_view source_since(const token& first) const { return {first.spelling.data(), taken_end_}; }
+    std::string_view source_since(const token& first) const { return {first.spelling.begin(), taken_end_}; }
 
     /// Held while a nested construct is read, so that no input overflows the stack.
     class nesting {

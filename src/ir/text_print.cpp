@@ -3,6 +3,8 @@
 
 #include <ingot/text.hpp>
 
+#include <ranges>
+
 namespace ingot {
 namespace text {
 namespace {
@@ -66,9 +68,9 @@ public:
             define(parameter);
         const std::vector<instruction_ref> all = m.instructions();
         // A module puts each new literal ahead of the others, so this order reads back as it is.
-        for (auto ins = all.rbegin(); ins != all.rend(); ++ins) {
-            if ((*ins)->is_literal() && (*ins)->outputs().empty() && m.get_returns() != std::vector{*ins})
-                define(*ins);
+        for (instruction_ref ins : std::views::reverse(all)) {
+            if (ins->is_literal() && ins->outputs().empty() && m.get_returns() != std::vector{ins})
+                define(ins);
         }
         for (instruction_ref ins : all) {
             if (!ins->is_return() && !ins->is_literal())

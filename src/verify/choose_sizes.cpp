@@ -1,6 +1,7 @@
 #include "src/verify/choose_sizes.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 namespace ingot::verification {
@@ -93,12 +94,12 @@ private:
     bool improve() {
         const std::ptrdiff_t before = failures();
         // A later symbol is more likely the one that follows from the others, such as a total length.
-        for (auto symbol = free_.rbegin(); symbol != free_.rend(); ++symbol) {
-            std::int64_t& size = sizes_.at(symbol->name());
+        for (const expr& symbol : std::views::reverse(free_)) {
+            std::int64_t& size = sizes_.at(symbol.name());
             const std::int64_t current = size;
             for (const std::int64_t candidate : candidates(current)) {
                 size = candidate;
-                if (size >= symbol->range().low && size <= symbol->range().high && failures() < before)
+                if (size >= symbol.range().low && size <= symbol.range().high && failures() < before)
                     return true;
             }
             size = current;

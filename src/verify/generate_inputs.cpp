@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <random>
+#include <ranges>
 
 namespace ingot {
 namespace verification {
@@ -15,8 +16,8 @@ class index_ranges {
 public:
     index_ranges(const module& primitives, const symbol_values& sizes) : sizes_(sizes) {
         const std::vector<instruction_ref> all = primitives.instructions();
-        for (auto ins = all.rbegin(); ins != all.rend(); ++ins)
-            visit(*ins);
+        for (instruction_ref ins : std::views::reverse(all))
+            visit(ins);
     }
 
     std::optional<interval> of(instruction_ref ins) const {

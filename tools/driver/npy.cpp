@@ -89,7 +89,7 @@ argument decode_npy(std::string_view bytes, element_type wanted) {
     if (bytes.size() != s.bytes())
         fail("it has ", bytes.size(), " bytes of data, but ", s, " takes ", s.bytes());
 
-    const argument stored(s);
+    argument stored(s);
     std::ranges::copy(bytes, stored.data());
     for (std::size_t i = 0; byte_order == '>' && i < bytes.size(); i += size_of(type))
         std::reverse(stored.data() + i, stored.data() + i + size_of(type));
