@@ -49,6 +49,10 @@ kernel::buffer emitter::input_buffer(std::size_t input) {
     return buffer_for(kernel_parameter::kind::input, input, source_->body().get_parameters().at(input)->type());
 }
 
+kernel::buffer emitter::output_buffer(std::size_t output) {
+    return buffer_for(kernel_parameter::kind::output, output, source_->outputs().at(output)->type());
+}
+
 value emitter::mask_for(const expr& valid) { return proved(valid) ? value{} : indices_.test(valid); }
 
 value emitter::remembered(const request& wanted, const std::function<value()>& make) {
@@ -192,7 +196,7 @@ void emitter::store(std::size_t output, const position& at) {
     if (refuted(at.valid) || ins->get_shape().element_count() == 0)
         return;
     const value x = as_stored(emit_in_domain(ins, at), ins->type());
-    const kernel::buffer memory = buffer_for(kernel_parameter::kind::output, output, ins->type());
+    const kernel::buffer memory = output_buffer(output);
     const expr offset = source_->output_offset(output, source_->domain().index_of(ins, at.index));
     const lane_pattern pattern = indices_.pattern_of(offset);
     const value mask = mask_for(at.valid);

@@ -42,6 +42,7 @@ public:
         return source_->find_direct_read(ins, at);
     }
     kernel::buffer input_buffer(std::size_t input);
+    kernel::buffer output_buffer(std::size_t output);
 
     /// What each of the function's parameters is, in order.
     const std::vector<kernel_parameter>& parameters() const { return parameters_; }
