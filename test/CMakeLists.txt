@@ -12,6 +12,7 @@ foreach(folder base ir ops passes runtime kernel targets compile verification)
   endif()
 endforeach()
 
+target_link_libraries(test_targets PRIVATE ingot::verify)
 target_link_libraries(test_verification PRIVATE ingot::verify)
 
 add_subdirectory(runtime/devices)

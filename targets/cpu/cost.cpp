@@ -8,6 +8,8 @@
 namespace ingot::cpu {
 namespace {
 
+expr looked_up() { return expr::symbol("@found"); }
+
 /// Follows elements back to the body's inputs, as the emitter will.
 class read_walk {
 public:
@@ -21,22 +23,22 @@ public:
         pending_.emplace_back(ins, index);
     }
 
-    std::vector<expr> finish() {
-        std::vector<expr> offsets;
+    accesses finish() {
+        accesses touched;
         while (!pending_.empty()) {
             const auto [ins, index] = std::move(pending_.back());
             pending_.pop_back();
             if (ins->is_parameter())
-                offsets.push_back(source_->input_offset(source_->input_number(ins), index));
+                touched.push_back({ins, source_->input_offset(source_->input_number(ins), index)});
             else if (ins->inputs().empty())
-                offsets.push_back(linearize(index, ins->dims()));
+                touched.push_back({ins, linearize(index, ins->dims())});
             else if (ins->get_operator().is_view())
                 visit_sources(ins, index);
             else
                 for (instruction_ref input : ins->inputs())
                     visit(input, index);
         }
-        return offsets;
+        return touched;
     }
 
 private:
@@ -44,7 +46,7 @@ private:
         // What a lookup finds changes, by unknown amounts, with whatever its own position changes with.
         const auto lookup = [&](std::size_t input, const tensor_index& at, const expr& extent) {
             visit(view->input(input), at);
-            return expr::symbol("@found") * (linearize(at, view->input(input)->dims()) + 1) % extent;
+            return looked_up() * (linearize(at, view->input(input)->dims()) + 1) % extent;
         };
         const std::vector<shape> inputs = view->input_shapes();
         const index_map map = view->get_operator().source_of({inputs, view->get_shape(), index, lookup});
@@ -73,13 +75,15 @@ void collect_divisors(const expr& e, const expr& index, std::vector<expr>& divis
 
 } // namespace
 
-std::vector<expr> offsets_read(const fused::fused_kernel& source, instruction_ref ins, const tensor_index& index) {
+bool element_access::depends_on_data() const { return offset.depends_on(looked_up()); }
+
+accesses reads_for(const fused::fused_kernel& source, instruction_ref ins, const tensor_index& index) {
     read_walk walk(source);
     walk.visit(ins, index);
     return walk.finish();
 }
 
-std::vector<expr> offsets_touched(const fused::fused_kernel& source, const tensor_index& at) {
+accesses accesses_of(const fused::fused_kernel& source, const tensor_index& at) {
     const kernel_domain& domain = source.domain();
     read_walk walk(source);
     for (instruction_ref ins : source.body().instructions()) {
@@ -92,24 +96,26 @@ std::vector<expr> offsets_touched(const fused::fused_kernel& source, const tenso
     for (instruction_ref output : source.outputs())
         walk.visit(output, at);
 
-    std::vector<expr> offsets = walk.finish();
-    for (std::size_t i = 0; i < source.outputs().size(); ++i)
-        offsets.push_back(source.output_offset(i, domain.index_of(source.outputs()[i], at)));
-    return offsets;
+    accesses touched = walk.finish();
+    for (std::size_t i = 0; i < source.outputs().size(); ++i) {
+        instruction_ref output = source.outputs()[i];
+        touched.push_back({output, source.output_offset(i, domain.index_of(output, at)), i});
+    }
+    return touched;
 }
 
-int count_scattered(const std::vector<expr>& offsets, int lanes) {
+int count_scattered(const accesses& touched, int lanes) {
     const expr lane = fused::index_values::lane(lanes);
-    return static_cast<int>(std::ranges::count_if(offsets, [&](const expr& offset) {
-        return lanes > 1 && offset.depends_on(lane) && (offset - lane).depends_on(lane);
+    return static_cast<int>(std::ranges::count_if(touched, [&](const element_access& each) {
+        return lanes > 1 && each.offset.depends_on(lane) && (each.offset - lane).depends_on(lane);
     }));
 }
 
-std::vector<expr> divisors_of(const std::vector<expr>& offsets, const expr& index) {
+std::vector<expr> divisors_of(const accesses& touched, const expr& index) {
     std::vector<expr> divisors;
     if (index.is_symbol())
-        for (const expr& offset : offsets)
-            collect_divisors(offset, index, divisors);
+        for (const element_access& each : touched)
+            collect_divisors(each.offset, index, divisors);
     return divisors;
 }
 

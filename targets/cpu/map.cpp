@@ -10,10 +10,9 @@ expr generate_map(fused::emitter& e) {
     const fused::row_layout layout(source);
     const auto in_domain = [&](const tensor_index& row) { return layout.index(row, tensor_index{}); };
     const int lanes = native_lanes(e.code().target());
-    const sweep walk =
-        cheapest_sweep(layout.row_dims(), {lanes, lanes, arithmetic_cost(source.body()), [&](const tensor_index& row) {
-                                               return offsets_touched(source, in_domain(row));
-                                           }});
+    const sweep walk = cheapest_sweep(layout.row_dims(),
+                                      {lanes, lanes, arithmetic_cost(source.body()),
+                                       [&](const tensor_index& row) { return accesses_of(source, in_domain(row)); }});
     return share_out(e, walk, walk.step_cost,
                      [&](const fused::position& row) { e.store_positions({in_domain(row.index), row.valid}); });
 }

@@ -10,6 +10,12 @@ index_range steps_of(const product_layer& layer, const product_tiling& tiling, i
     return {layer.number * (tiling.layer_depth / lanes), ceil_div(layer.depth.end, lanes)};
 }
 
+/// The address that is `ahead` elements past the element `index` of an operand that is read in place.
+kernel::buffer address_of(fused::emitter& e, instruction_ref operand, const tensor_index& index, const expr& ahead) {
+    const fused::direct_read read = e.source().find_direct_read(operand, {index}).value();
+    return e.input_buffer(read.input).at(e.indices().evaluate(read.offset + ahead));
+}
+
 /// Transposes a square by interleaving its two halves, once for each bit of its size.
 kernel::values transposed(kernel::values rows) {
     const std::size_t half = rows.size() / 2;
@@ -37,22 +43,34 @@ left_strip::left_strip(fused::emitter& e, const product_tiling& tiling) : e_(&e)
     if (tiling.left_route == operand_route::across_depth) {
         depth_stride_ = std::bit_ceil(static_cast<unsigned>(tile.rows));
         elements_ = e.code().local(tiling.type, depth_stride_ * tiling.layer_depth);
-    } else {
+    } else if (tiling.left_route == operand_route::along_depth) {
         // The spare vector takes what the last run writes past its end, and keeps the rows in different cache sets.
         row_stride_ = (ceil_div(tiling.layer_depth, tile.lanes).constant() + 1) * tile.lanes;
         elements_ = e.code().local(tiling.type, row_stride_ * tile.rows);
     }
 }
 
-void left_strip::fill(const product_layer& layer, const expr& first_row, const expr& height) const {
-    if (tiling_->left_route == operand_route::across_depth) {
+std::vector<kernel::buffer> left_strip::fill(const product_layer& layer, const expr& first_row,
+                                             const expr& height) const {
+    const operand_route route = tiling_->left_route;
+    if (route == operand_route::across_depth)
         fill_columns(layer, first_row);
-        return;
-    }
-    loop(*e_, {0, height}, tiling_->tile.rows, [&](const expr& i) {
-        const expr row = hold(*e_, min(first_row + i, tiling_->rows - 1), tiling_->rows);
-        fill_row(layer, row, elements_.at(e_->indices().evaluate(i * row_stride_)));
-    });
+    else if (route == operand_route::along_depth)
+        loop(*e_, {0, height}, tiling_->tile.rows, [&](const expr& i) {
+            fill_row(layer, row_or_last(first_row + i), elements_.at(e_->indices().evaluate(i * row_stride_)));
+        });
+
+    std::vector<kernel::buffer> rows;
+    for (int i = 0; i < tiling_->tile.rows; ++i)
+        rows.push_back(route == operand_route::in_place ? in_place(layer, first_row + i)
+                                                        : elements_.at(i * row_stride_));
+    return rows;
+}
+
+expr left_strip::row_or_last(const expr& row) const { return hold(*e_, min(row, tiling_->rows - 1), tiling_->rows); }
+
+kernel::buffer left_strip::in_place(const product_layer& layer, const expr& row) const {
+    return address_of(*e_, tiling_->left, matrix_index(layer.batch, row_or_last(row), 0), layer.depth.begin);
 }
 
 void left_strip::fill_row(const product_layer& layer, const expr& row, const kernel::buffer& to) const {
@@ -84,10 +102,6 @@ void left_strip::fill_columns(const product_layer& layer, const expr& first_row)
     });
 }
 
-kernel::value left_strip::element(int row, const kernel::value& k) const {
-    return elements_.at(k * depth_stride_).load(row * row_stride_);
-}
-
 right_group::right_group(fused::emitter& e, const product_tiling& tiling) : e_(&e), tiling_(&tiling) {
     if (tiling.right_route != operand_route::in_place)
         elements_ = e.code().local(tiling.type, tiling.group_panels * tiling.layer_depth * tiling.tile.columns());
@@ -104,9 +118,12 @@ kernel::buffer right_group::panel(const product_layer& layer, const index_range&
     const int width = tiling_->tile.columns();
     if (tiling_->right_route != operand_route::in_place)
         return elements_.at(e_->indices().evaluate((number - panels.begin) * tiling_->layer_depth * width));
-    const fused::direct_read read =
-        e_->source().find_direct_read(tiling_->right, {matrix_index(layer.batch, 0, number * width)}).value();
-    return e_->input_buffer(read.input).at(e_->indices().evaluate(read.offset + layer.depth.begin * width));
+    return in_place(layer.batch, number, layer.depth.begin);
+}
+
+kernel::buffer right_group::in_place(const tensor_index& batch, const expr& panel, const expr& k) const {
+    const int width = tiling_->tile.columns();
+    return address_of(*e_, tiling_->right, matrix_index(batch, 0, panel * width), k * width);
 }
 
 void right_group::fill_by_rows(const product_layer& layer, const index_range& panels) const {

@@ -13,15 +13,20 @@ struct product_layer {
     index_range depth;
 };
 
-/// One layer of one strip of the left operand, on the stack.
+/// One layer of one strip of the left operand: on the stack, unless the input already has contiguous rows.
 class left_strip {
 public:
     left_strip(fused::emitter& e, const product_tiling& tiling);
 
-    /// Fills `height` rows. Those past the end of the matrix are arbitrary.
-    void fill(const product_layer& layer, const expr& first_row, const expr& height) const;
-    /// `k` counts from the start of the layer.
-    kernel::value element(int row, const kernel::value& k) const;
+    /// Gives the start of each of a tile's rows. Those from `height` on must not be read, and those past the end of the
+    /// matrix hold arbitrary numbers.
+    std::vector<kernel::buffer> fill(const product_layer& layer, const expr& first_row, const expr& height) const;
+    /// The distance between neighbours in a row.
+    std::int64_t depth_stride() const { return depth_stride_; }
+
+    expr row_or_last(const expr& row) const;
+    /// Where the layer starts in `row_or_last(row)`, if the operand is read in place.
+    kernel::buffer in_place(const product_layer& layer, const expr& row) const;
 
 private:
     void fill_row(const product_layer& layer, const expr& row, const kernel::buffer& to) const;
@@ -43,6 +48,8 @@ public:
     void fill(const product_layer& layer, const index_range& panels) const;
     /// The layer's rows of one of the filled panels, one after the other.
     kernel::buffer panel(const product_layer& layer, const index_range& panels, const expr& number) const;
+    /// The row `k` of any panel, if the operand is read in place.
+    kernel::buffer in_place(const tensor_index& batch, const expr& panel, const expr& k) const;
 
 private:
     void fill_by_rows(const product_layer& layer, const index_range& panels) const;
@@ -51,6 +58,11 @@ private:
     fused::emitter* e_;
     const product_tiling* tiling_;
     kernel::buffer elements_;
+};
+
+struct product_operands {
+    left_strip left;
+    right_group right;
 };
 
 } // namespace ingot::cpu

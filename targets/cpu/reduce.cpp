@@ -3,6 +3,7 @@
 #include "src/ops/primitives.hpp"
 #include "targets/cpu/cost.hpp"
 #include "targets/cpu/generators.hpp"
+#include "targets/cpu/prefetch.hpp"
 #include "targets/cpu/sweep.hpp"
 #include "targets/fused/reduction.hpp"
 
@@ -98,15 +99,15 @@ reduce_plan plan_sweeps(const fused::fused_kernel& source, const kernel::machine
     const std::int64_t cost = arithmetic_cost(source.body());
     if (layout.rows_are_contiguous() || layout.row_dims().empty()) {
         const tensor_index row = index_symbols("@row", layout.row_dims());
-        const auto offsets = [&](const tensor_index& at) { return offsets_touched(source, layout.index(row, at)); };
+        const auto touched = [&](const tensor_index& at) { return accesses_of(source, layout.index(row, at)); };
         return {scalar_sweep(layout.row_dims(), 1),
-                cheapest_sweep(layout.column_dims(), {lanes, lanes, cost, offsets})};
+                cheapest_sweep(layout.column_dims(), {lanes, lanes, cost, touched})};
     }
     // Several vectors at once read whole cache lines of each column, but multiply the code of a large body.
     const int most_lanes = cost < cost_worth_keeping ? vectors_in_flight * lanes : lanes;
     const tensor_index column = index_symbols("@column", layout.column_dims());
-    const auto offsets = [&](const tensor_index& at) { return offsets_touched(source, layout.index(at, column)); };
-    const sweep rows = cheapest_sweep(layout.row_dims(), {lanes, most_lanes, cost, offsets});
+    const auto touched = [&](const tensor_index& at) { return accesses_of(source, layout.index(at, column)); };
+    const sweep rows = cheapest_sweep(layout.row_dims(), {lanes, most_lanes, cost, touched});
     return {rows, scalar_sweep(layout.column_dims(), rows.step_cost)};
 }
 
@@ -156,6 +157,12 @@ private:
             if (plan_->kept[i].pass == pass)
                 buffers_[i].store(e_->indices().evaluate(slot),
                                   splat(e_->compute_in_domain(plan_->kept[i].ins, at), plan_->lanes()));
+        if (pass == 1 && columns.lanes > 1 && !row.index.empty()) {
+            // The first pass has brought this row into the cache, so memory is idle.
+            tensor_index next_row = row.index;
+            next_row.back() = next_row.back() + 1;
+            prefetch_position(*e_, layout_.index(next_row, columns.index(outer, step.number * columns.lanes)));
+        }
         return at;
     }
 

@@ -1,7 +1,6 @@
 #include "targets/cpu/sweep.hpp"
 
 #include "passes/graph_facts.hpp"
-#include "targets/cpu/cost.hpp"
 
 #include <algorithm>
 
@@ -25,10 +24,10 @@ sweep joining(const std::vector<expr>& dims, std::size_t joined, int lanes) {
 std::int64_t step_cost_of(const sweep& walk, const sweep_choices& choices) {
     const expr number = expr::index("@step", walk.line().steps());
     const expr element = number * walk.lanes + fused::index_values::lane(walk.lanes);
-    const std::vector<expr> offsets = choices.offsets(walk.index(index_symbols("@outer", walk.outer), element));
+    const accesses touched = choices.touched(walk.index(index_symbols("@outer", walk.outer), element));
     return loop_cost + choices.body_cost * std::max(1, walk.lanes / choices.native_lanes) +
-           scattered_lane_cost * walk.lanes * count_scattered(offsets, walk.lanes) +
-           division_cost * std::ssize(divisors_of(offsets, number));
+           scattered_lane_cost * walk.lanes * count_scattered(touched, walk.lanes) +
+           division_cost * std::ssize(divisors_of(touched, number));
 }
 
 double cost_of_element(const sweep& walk) {

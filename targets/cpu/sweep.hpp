@@ -1,5 +1,6 @@
 #pragma once
 
+#include "targets/cpu/cost.hpp"
 #include "targets/cpu/loops.hpp"
 
 namespace ingot::cpu {
@@ -18,8 +19,8 @@ struct sweep {
     tensor_index index(tensor_index outer_index, const expr& element) const;
 };
 
-/// The offsets that a body touches at an index under the swept dimensions.
-using offsets_at = std::function<std::vector<expr>(const tensor_index&)>;
+/// What a body touches at an index under the swept dimensions.
+using accesses_at = std::function<accesses(const tensor_index&)>;
 
 /// The lanes of 32 bits in one of the machine's vectors.
 int native_lanes(const kernel::machine& machine);
@@ -33,7 +34,7 @@ struct sweep_choices {
     int most_lanes = 1;
     /// The arithmetic for one native vector.
     std::int64_t body_cost = 1;
-    offsets_at offsets;
+    accesses_at touched;
 };
 /// Chooses how many dimensions the line joins and how many lanes it has, to fill the lanes but avoid gathers.
 sweep cheapest_sweep(const std::vector<expr>& dims, const sweep_choices& choices);

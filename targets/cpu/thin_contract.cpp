@@ -33,16 +33,17 @@ expr generate_thin_contract(fused::emitter& e) {
     const expr& depth = core->input(0)->dims().back();
     const fused::row_layout layout(source);
 
-    const auto offsets = [&](const tensor_index& row) {
+    const auto touched = [&](const tensor_index& row) {
         const tensor_index at = layout.index(row, tensor_index{});
-        std::vector<expr> all = offsets_touched(source, at);
+        accesses all = accesses_of(source, at);
         for (std::size_t side = 0; side < 2 && depth != 0; ++side)
-            for (expr& offset : offsets_read(source, core->input(side), replaced(at, side, expr::index("@k", depth))))
-                all.push_back(std::move(offset));
+            for (element_access& read :
+                 reads_for(source, core->input(side), replaced(at, side, expr::index("@k", depth))))
+                all.push_back(std::move(read));
         return all;
     };
     const int lanes = native_lanes(e.code().target());
-    const sweep walk = cheapest_sweep(layout.row_dims(), {lanes, 4 * lanes, arithmetic_cost(source.body()), offsets});
+    const sweep walk = cheapest_sweep(layout.row_dims(), {lanes, 4 * lanes, arithmetic_cost(source.body()), touched});
 
     return share_out(e, walk, walk.step_cost * (depth + 1), [&](const fused::position& row) {
         const fused::position at{layout.index(row.index, tensor_index{}), row.valid};

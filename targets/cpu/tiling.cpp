@@ -9,7 +9,7 @@
 namespace ingot::cpu {
 namespace {
 
-constexpr std::int64_t deepest_layer = 384;
+constexpr std::int64_t deepest_layer = 256;
 constexpr std::int64_t most_band_rows = 240;
 /// The sums of one row of a group: those of a strip should stay in the first cache, those of a band in the second.
 constexpr std::int64_t most_row_bytes = 1536;
@@ -54,20 +54,20 @@ public:
         route_left();
         size_blocks();
         route_right();
-        const auto offsets = [&](const tensor_index& at) {
-            return offsets_touched(e_->source(), matrix_index(batch_, row_, at.front()));
+        const auto touched = [&](const tensor_index& at) {
+            return accesses_of(e_->source(), matrix_index(batch_, row_, at.front()));
         };
         const std::int64_t cost = arithmetic_cost(e_->source().body());
-        t_.epilogue_lanes = cheapest_sweep({t_.columns}, {t_.tile.lanes, t_.tile.lanes, cost, offsets}).lanes;
+        t_.epilogue_lanes = cheapest_sweep({t_.columns}, {t_.tile.lanes, t_.tile.lanes, cost, touched}).lanes;
         return t_;
     }
 
 private:
-    std::vector<expr> offsets(instruction_ref operand, const expr& row, const expr& column) const {
-        return offsets_read(e_->source(), operand, matrix_index(batch_, row, column));
+    accesses touched(instruction_ref operand, const expr& row, const expr& column) const {
+        return reads_for(e_->source(), operand, matrix_index(batch_, row, column));
     }
     int gathers(instruction_ref operand, const expr& row, const expr& column) const {
-        return count_scattered(offsets(operand, row, column), t_.tile.lanes);
+        return count_scattered(touched(operand, row, column), t_.tile.lanes);
     }
 
     /// The longest run that fits in a layer and within which the left operand's offsets need no division, or 0.
@@ -76,7 +76,7 @@ private:
             return 0;
         const std::int64_t depth = t_.depth.constant();
         std::int64_t period = depth;
-        for (const expr& divisor : divisors_of(offsets(t_.left, row_, k_), k_))
+        for (const expr& divisor : divisors_of(touched(t_.left, row_, k_), k_))
             if (divisor.is_constant())
                 period = std::gcd(period, divisor.constant());
         for (std::int64_t run = std::min(period, deepest_layer); period < depth && 2 * run >= t_.tile.lanes; --run)
@@ -85,7 +85,17 @@ private:
         return 0;
     }
 
+    bool left_lies_as_rows() const {
+        const auto any = e_->source().find_direct_read(t_.left, {matrix_index(batch_, row_, k_)});
+        return any && proved(any->valid) && t_.left->type() == t_.type && k_.is_symbol() &&
+               !(any->offset - k_).depends_on(k_);
+    }
+
     void route_left() {
+        if (left_lies_as_rows()) {
+            t_.left_route = operand_route::in_place;
+            return;
+        }
         const int lanes = t_.tile.lanes;
         const std::int64_t run = find_run();
         const expr k =
@@ -145,11 +155,15 @@ private:
 
 tile_shape choose_tile(const kernel::machine& machine, element_type type, const expr& columns) {
     const int lanes = machine.vector_bytes / std::max(4, static_cast<int>(size_of(compute_type(type))));
-    // Three quarters of the registers hold sums. Where vectors are short and many, a row is a cache line of them.
+    // Three quarters of the registers hold sums. A tile of six rows loads least, so it is narrower only to save
+    // padding.
     const int sums = machine.vector_registers / 4 * 3;
-    int vectors = machine.vector_registers >= 32 ? std::max(2, 64 / machine.vector_bytes) : 2;
-    while (vectors > 1 && proved(less_equal(columns, lanes * vectors / 2)))
-        vectors /= 2;
+    int vectors = sums / 6;
+    const auto padded = [&](int count) { return ceil_div(columns, lanes * count) * count; };
+    if (vectors > 2 && proved(less(padded(2) * 8, padded(vectors) * 7)))
+        vectors = 2;
+    if (proved(less_equal(columns, lanes)))
+        vectors = 1;
     return {lanes, std::min(12, sums / vectors), vectors};
 }
 

@@ -29,7 +29,7 @@ enum class operand_route : std::uint8_t {
     along_depth,
     /// It is copied with the lanes along M or N.
     across_depth,
-    /// It is already laid out as panels.
+    /// It is read where it lies: the left operand as rows, the right one as panels.
     in_place,
 };
 
@@ -50,8 +50,8 @@ struct product_tiling {
 
     operand_route left_route = operand_route::along_depth;
     operand_route right_route = operand_route::across_depth;
-    /// If not 0, the left operand is contiguous only in runs of this length along K, such as the channels of one pixel
-    /// of a convolution's window. It divides `depth` and `layer_depth`.
+    /// If not 0, the left operand is contiguous only in runs of this length along K, such as the channels of one
+    /// pixel of a convolution's window. It divides `depth` and `layer_depth`.
     std::int64_t run = 0;
     int epilogue_lanes = 1;
 
@@ -59,6 +59,9 @@ struct product_tiling {
     expr panels() const { return ceil_div(columns, tile.columns()); }
     /// An empty K has one layer, so that its zeros are written.
     expr layers() const { return max(ceil_div(depth, layer_depth), 1); }
+    expr is_last_layer(const expr& layer) const { return equal(layer, layers() - 1); }
+    /// Also the distance between rows of sums on the stack.
+    std::int64_t group_columns() const { return group_panels * tile.columns(); }
 };
 
 product_tiling tile_product(const fused::emitter& e);

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "targets/cpu/operands.hpp"
+
+/// The innermost loops of a product. tiling.hpp explains the words.
+namespace ingot::cpu {
+
+/// One layer of one strip, while it passes over a group of panels.
+struct strip_work {
+    product_layer layer;
+    index_range panels;
+    /// The band's strips, and which of them this is.
+    index_range band;
+    expr number;
+    /// The strip's sums for the group, row by row.
+    kernel::buffer sums;
+};
+
+/// Adds one layer of a tile to the strip's sums. `rows` is what `left_strip::fill` gave, cut to the tile's height.
+void multiply_tile(fused::emitter& e, const product_tiling& tiling, const product_operands& operands,
+                   const strip_work& strip, std::span<const kernel::buffer> rows, const expr& panel);
+
+} // namespace ingot::cpu

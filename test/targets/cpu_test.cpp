@@ -1,0 +1,259 @@
+#include "passes/passes.hpp"
+#include "src/runtime/runtime.hpp"
+#include "targets/cpu/backend.hpp"
+
+#include <ingot/builder.hpp>
+#include <ingot/generate.hpp>
+#include <ingot/verify.hpp>
+
+#include <doctest/doctest.h>
+
+namespace {
+
+using namespace ingot;
+using dims = std::vector<expr>;
+
+const expr m = expr::symbol("m");
+const expr n = expr::symbol("n");
+const expr k = expr::symbol("k");
+
+/// This processor, and the same one described with the registers of AVX2 and of NEON.
+std::vector<kernel::machine> machines() {
+    std::vector<kernel::machine> all(3, kernel::host_machine());
+    all[1].vector_bytes = 32;
+    all[1].vector_registers = 16;
+    all[2].vector_bytes = 16;
+    all[2].vector_registers = 32;
+    return all;
+}
+
+class graph {
+public:
+    instruction_ref input(element_type type, const dims& sizes) {
+        return main().add_parameter(to_text("x", main().get_parameters().size()), shape{type, sizes});
+    }
+    instruction_ref input(const dims& sizes) { return input(float_type, sizes); }
+    instruction_ref weight(element_type type, const dims& sizes) {
+        return main().add_literal(generate_literal(shape{type, sizes}, main().size()));
+    }
+    instruction_ref weight(const dims& sizes) { return weight(float_type, sizes); }
+
+    instruction_ref add(std::string_view name, std::vector<instruction_ref> inputs, const attributes& settings = {}) {
+        return main().add_instruction(make_op(name, settings), std::move(inputs));
+    }
+    instruction_ref apply(std::string_view name, std::vector<instruction_ref> inputs) {
+        return build().elementwise(name, std::move(inputs));
+    }
+    builder build() { return builder{main()}; }
+
+    /// Compiles once for each machine, and compares with `ref` at each of the sizes.
+    void check(const std::vector<instruction_ref>& outputs, const std::vector<symbol_values>& all_sizes = {{}}) {
+        main().add_return(outputs);
+        std::vector<executable> compiled;
+        for (const kernel::machine& machine : machines())
+            compiled.push_back(compile_for(machine));
+        for (const symbol_values& sizes : all_sizes) {
+            parameter_map inputs;
+            for (instruction_ref x : main().get_parameters())
+                inputs[x->parameter_name()] = generate_argument(x->get_shape().substitute(sizes), inputs.size());
+            for (std::size_t i = 0; i < compiled.size(); ++i) {
+                const verify_report report = compare_with_ref(program_, inputs, compiled[i].eval(inputs));
+                INFO(to_text("with vectors of ", machines()[i].vector_bytes, " bytes: ", report));
+                CHECK(report.passed());
+            }
+        }
+    }
+
+    /// The LLVM IR of all kernels for this processor.
+    std::string kernel_text() const {
+        std::string text;
+        const auto collect = [&](const std::string&, std::string_view form, std::string_view contents) {
+            text += form == "llvm" ? contents : "";
+        };
+        static_cast<void>(program_.compile(make_target("cpu"), {.emit = collect}));
+        return text;
+    }
+    bool gathers_or_scatters() const {
+        const std::string text = kernel_text();
+        return text.find("masked.gather") != std::string::npos || text.find("masked.scatter") != std::string::npos;
+    }
+
+private:
+    module& main() { return *program_.get_main_module(); }
+
+    executable compile_for(const kernel::machine& machine) const {
+        const std::unique_ptr<fused::backend> backend = cpu::make_backend(machine);
+        program work = program_;
+        run_passes(work, passes::simplification());
+        run_passes(work, backend->packing_passes());
+        run_passes(work, {passes::fuse{}, passes::choose_layouts{}});
+        runtime::host_program host = fused::lower(*work.get_main_module(), *backend, {.guard_memory = true});
+        host.family = "cpu";
+        return runtime::make_executable(std::move(host));
+    }
+
+    program program_;
+};
+
+std::vector<symbol_values> sizes_of(std::initializer_list<std::array<std::int64_t, 3>> m_n_k) {
+    std::vector<symbol_values> all;
+    for (const auto& sizes : m_n_k)
+        all.push_back({{"m", sizes[0]}, {"n", sizes[1]}, {"k", sizes[2]}});
+    return all;
+}
+
+const std::vector<symbol_values> ragged =
+    sizes_of({{1, 1, 1}, {3, 16, 2}, {5, 37, 3}, {0, 4, 2}, {2, 0, 1}, {67, 300, 2}});
+
+} // namespace
+
+TEST_SUITE("cpu map") {
+    TEST_CASE("one map kernel serves every size") {
+        graph g;
+        instruction_ref sum = g.apply("add", {g.input({k, m, n}), g.input({n})});
+        g.check({g.apply("mul", {g.apply("tanh", {sum}), g.input({k, m, 1})}), sum}, ragged);
+    }
+
+    TEST_CASE("a long line is cut between blocks") {
+        graph g;
+        g.check({g.apply("neg", {g.input({m, n})})}, sizes_of({{1, 150001, 0}, {50021, 3, 0}}));
+    }
+
+    TEST_CASE("a map takes elements of every size") {
+        for (const element_type type : {int8_type, half_type, bf16_type, int64_type, double_type, fp8e4m3fn_type}) {
+            graph g;
+            instruction_ref a = g.input(type, {3, 35});
+            instruction_ref b = g.input(type, {35});
+            instruction_ref larger = g.apply("greater", {a, b});
+            g.check({g.apply("where", {larger, g.apply("add", {a, b}), b}), larger});
+        }
+    }
+
+    TEST_CASE("a map reads through views") {
+        graph g;
+        instruction_ref turned = g.build().transpose(g.input({k, n, m}), {0, 2, 1});
+        instruction_ref padded = g.add("pad", {g.input({k, m, 3})}, {{"pads", {0, 0, 1, 0, 0, 2}}});
+        g.check({g.add("concat", {turned, padded}, {{"axis", 2}})}, ragged);
+    }
+
+    TEST_CASE("short dimensions are joined into whole vectors, with no gather") {
+        graph g;
+        g.check({g.apply("add", {g.input({4, 32, 3}), g.input({32, 3})})});
+        CHECK_FALSE(g.gathers_or_scatters());
+    }
+
+    TEST_CASE("a map of a single element") {
+        graph g;
+        g.check({g.apply("exp", {g.input({})})});
+    }
+}
+
+TEST_SUITE("cpu reduce") {
+    TEST_CASE("reductions run along and across rows of any size") {
+        for (const std::vector<int>& axes : {std::vector{2}, {1}, {0, 2}, {0, 1, 2}}) {
+            graph g;
+            instruction_ref x = g.input({k, m, n});
+            g.check({g.add("reduce_sum", {x}, {{"axes", axes}}), g.add("reduce_max", {x}, {{"axes", axes}})}, ragged);
+        }
+    }
+
+    TEST_CASE("reductions take other types than float32") {
+        for (const element_type type : {int8_type, int64_type, half_type, double_type}) {
+            graph g;
+            instruction_ref x = g.input(type, {5, 19, 21});
+            g.check({g.add("reduce_min", {x}, {{"axes", {2}}}), g.add("reduce_sum", {x}, {{"axes", {1}}}),
+                     g.add("reduce_prod", {x}, {{"axes", {0}}})});
+        }
+        graph g;
+        g.check({g.add("reduce_max", {g.input(bool_type, {9, 3})}, {{"axes", {1}}})});
+    }
+
+    TEST_CASE("softmax is right whether or not its row fits on the stack") {
+        for (const int axis : {0, 1}) {
+            graph g;
+            g.check({g.add("softmax", {g.input({m, n})}, {{"axis", axis}})},
+                    sizes_of({{1, 1, 0}, {7, 45, 0}, {2, 66001, 0}, {17001, 2, 0}}));
+        }
+    }
+
+    TEST_CASE("a norm takes two passes, and writes rows and positions") {
+        graph g;
+        instruction_ref x = g.apply("add", {g.input({m, 100}), g.weight({100})});
+        instruction_ref mean = g.add("reduce_mean", {x}, {{"axes", {1}}});
+        instruction_ref centred = g.apply("sub", {x, mean});
+        instruction_ref variance = g.add("reduce_mean", {g.apply("mul", {centred, centred})}, {{"axes", {1}}});
+        g.check({g.apply("mul", {centred, g.apply("rsqrt", {variance})}), mean}, ragged);
+    }
+
+    TEST_CASE("a sum of millions of elements stays accurate") {
+        constexpr int count = 1 << 22;
+        for (const shape& s : {shape{float_type, {count, 1}}, shape{float_type, {count, 2}}}) {
+            program p;
+            module& main = *p.get_main_module();
+            main.add_instruction(make_op("reduce_sum", {{"axes", {0}}}), main.add_parameter("x", s));
+            const argument sum = p.compile(make_target("cpu")).eval({{"x", fill_argument(s, 0.1)}}).front();
+            CHECK(sum.reals().front() == doctest::Approx(0.1 * count).epsilon(2e-6));
+        }
+    }
+}
+
+TEST_SUITE("cpu contract") {
+    TEST_CASE("one product kernel serves every M, N and K") {
+        graph g;
+        g.check({g.add("dot", {g.input({m, k}), g.input({k, n})})},
+                sizes_of({{1, 1, 1}, {5, 33, 7}, {20, 64, 0}, {0, 3, 3}, {13, 17, 800}, {251, 9, 390}, {9, 450, 20}}));
+    }
+
+    TEST_CASE("either operand may be transposed") {
+        graph g;
+        instruction_ref left = g.build().transpose(g.input({2, k, m}), {0, 2, 1});
+        instruction_ref right = g.build().transpose(g.input({2, n, k}), {0, 2, 1});
+        g.check({g.add("dot", {left, right})}, sizes_of({{1, 1, 1}, {14, 35, 19}, {3, 5, 0}, {7, 20, 400}}));
+    }
+
+    TEST_CASE("a product takes every type, with weights or without") {
+        for (const element_type type : {half_type, bf16_type, double_type, int8_type, int64_type, fp8e4m3fn_type}) {
+            graph g;
+            instruction_ref x = g.input(type, {14, 21});
+            g.check({g.add("dot", {x, g.weight(type, {21, 45})}), g.add("dot", {x, g.input(type, {21, 7})})});
+        }
+    }
+
+    TEST_CASE("a linear layer reads its packed weights in place, and fuses its epilogue") {
+        graph g;
+        instruction_ref weights = g.build().transpose(g.weight({96, 400}), {1, 0});
+        instruction_ref y = g.apply("add", {g.add("dot", {g.input({m, 400}), weights}), g.weight({96})});
+        g.check({g.apply("add", {g.apply("erf", {y}), g.input({m, 96})})},
+                sizes_of({{1, 0, 0}, {6, 0, 0}, {11, 0, 0}, {24, 0, 0}, {45, 0, 0}}));
+        CHECK_FALSE(g.gathers_or_scatters());
+    }
+
+    TEST_CASE("attention's products read and write heads in place") {
+        graph g;
+        const auto heads = [&](const std::vector<std::int64_t>& order) {
+            return g.build().transpose(g.build().reshape(g.input({m, n, 96}), {m, n, 3, 32}), order);
+        };
+        instruction_ref scores = g.add("dot", {heads({0, 2, 1, 3}), heads({0, 2, 3, 1})});
+        instruction_ref mixed = g.add("dot", {g.add("softmax", {scores}, {{"axis", 3}}), heads({0, 2, 1, 3})});
+        g.check({g.build().reshape(g.build().transpose(mixed, {0, 2, 1, 3}), {m, n, 96})},
+                sizes_of({{1, 1, 0}, {2, 19, 0}, {1, 70, 0}}));
+        CHECK_FALSE(g.gathers_or_scatters());
+    }
+
+    TEST_CASE("convolutions with few and with many channels follow each other") {
+        graph g;
+        instruction_ref x = g.input({m, 3, 11, 9});
+        x = g.add("convolution", {x, g.weight({24, 3, 3, 3})}, {{"padding", {1, 1}}, {"stride", {2, 1}}});
+        x = g.add("convolution", {g.add("relu", {x}), g.weight({64, 24, 3, 2})}, {{"padding", {1, 0}}});
+        x = g.add("convolution", {x, g.weight({20, 64, 3, 3})}, {{"padding", {2, 2}}, {"dilation", {2, 2}}});
+        g.check({g.add("convolution", {x, g.weight({10, 10, 1, 1})}, {{"group", 2}})},
+                sizes_of({{1, 0, 0}, {3, 0, 0}}));
+    }
+
+    TEST_CASE("a batch of narrow matrices, and a product with no K") {
+        graph g;
+        g.check({g.add("dot", {g.input({m, 3, 5}), g.input({m, 5, 2})}),
+                 g.apply("exp", {g.add("dot", {g.input({m, 0}), g.input({0, 40})})})},
+                ragged);
+    }
+}
