@@ -4,6 +4,7 @@
 #include <ingot/generate.hpp>
 
 #include <algorithm>
+#include <numeric>
 #include <random>
 
 namespace ingot::fuzzer {
@@ -12,30 +13,31 @@ namespace {
 using dims = std::vector<expr>;
 using integers = std::vector<std::int64_t>;
 
-constexpr std::int64_t most_elements = 30000;
-
 /// Grows a program by random moves. A move that an op refuses, or that needs a check on sizes, is left unused.
 class generator {
 public:
     generator(module& m, std::uint64_t seed) : module_(m), b_(m), random_(seed) {}
 
     void generate() {
-        is_symbolic_ = one_in(4);
+        most_elements_ = one_in(10) ? 300000 : 30000;
+        is_symbolic_ = one_in(3);
         const element_type type = pick({float_type, float_type, float_type, half_type, half_type, bf16_type,
                                         double_type, int32_type, int8_type, int64_type});
         dims sizes(between(1, 4));
         do {
             std::ranges::generate(sizes, [&] { return any_size(); });
-        } while (product(sizes).range().high > most_elements);
+        } while (product(sizes).range().high > most_elements_);
         // Each symbol has to be a whole dimension of an input, so only this one brings them in.
         values_.push_back(parameter({type, sizes}));
         is_symbolic_ = false;
 
-        for (std::int64_t moves = between(3, 16); moves > 0; --moves)
+        for (std::int64_t moves = between(3, one_in(3) ? 40 : 16); moves > 0; --moves)
             try_move();
         std::vector<instruction_ref> outputs{values_.back()};
-        while (one_in(3))
-            outputs.push_back(pick(values_));
+        for (instruction_ref each : values_) {
+            if (each->outputs().empty() ? one_in(2) : one_in(20))
+                outputs.push_back(each);
+        }
         module_.add_return(outputs);
     }
 
@@ -58,7 +60,9 @@ private:
     expr any_size() {
         if (is_symbolic_ && one_in(2))
             return one_in(2) ? expr::symbol("n", {0, 12}) : expr::symbol("m", {1, 40});
-        return one_in(60) ? 0 : pick({1, 1, 2, 2, 3, 4, 4, 5, 6, 8, 8, 12, 16, 17, 32, 33, 64, 130});
+        if (one_in(25))
+            return pick({0, 96, 256, 257, 1000, 4100});
+        return pick({1, 1, 2, 2, 3, 4, 4, 5, 6, 8, 8, 12, 16, 17, 32, 33, 64, 130});
     }
 
     std::int64_t any_axis(instruction_ref x) {
@@ -71,6 +75,18 @@ private:
         return module_.add_parameter(to_text('x', module_.get_parameters().size()), s);
     }
 
+    /// Generated values, one value, or a count; the last two at times with one element that breaks the pattern.
+    instruction_ref constant(const shape& s) {
+        if (s.elements() == 0 || !one_in(3))
+            return b_.constant(generate_literal(s, random_()));
+        std::vector<double> values(s.elements(), pick({0.0, -0.0, 1.0, 2.0}));
+        if (is_integer(s.type()) && one_in(2))
+            std::iota(values.begin(), values.end(), 0);
+        if (one_in(3))
+            values[between(0, std::ssize(values) - 1)] = 5;
+        return b_.constant({s, values});
+    }
+
     /// An earlier value of that shape, a new input, or a literal.
     instruction_ref operand(const shape& s) {
         std::vector<instruction_ref> alike;
@@ -78,9 +94,9 @@ private:
                              [&](instruction_ref x) { return x->dims() == s.dims(); });
         if (!alike.empty() && !one_in(3))
             return b_.convert(pick(alike), s.type());
-        if (product(s.dims()).range().high > most_elements)
+        if (product(s.dims()).range().high > most_elements_)
             fail("too large");
-        return s.dynamic() || one_in(2) ? parameter(s) : b_.constant(generate_literal(s, random_()));
+        return s.dynamic() || one_in(2) ? parameter(s) : constant(s);
     }
 
     /// Something that broadcasts to `x`: often a constant that a rewrite looks for.
@@ -101,17 +117,21 @@ private:
     }
 
     void try_move() {
-        const move chosen =
-            pick({&generator::unary,   &generator::unary,     &generator::binary,    &generator::binary,
-                  &generator::binary,  &generator::select,    &generator::cast,      &generator::reshape,
-                  &generator::reshape, &generator::transpose, &generator::transpose, &generator::slice,
-                  &generator::expand,  &generator::pad,       &generator::concat,    &generator::gather,
-                  &generator::reduce,  &generator::reduce,    &generator::normalize, &generator::matmul,
-                  &generator::matmul,  &generator::window,    &generator::positions});
+        // Each move with how often it is made.
+        static const std::vector<std::pair<move, int>> moves{
+            {&generator::unary, 2},    {&generator::binary, 3},    {&generator::idiom, 2},     {&generator::select, 1},
+            {&generator::cast, 1},     {&generator::reshape, 3},   {&generator::transpose, 3}, {&generator::slice, 2},
+            {&generator::expand, 1},   {&generator::pad, 1},       {&generator::concat, 1},    {&generator::gather, 1},
+            {&generator::reduce, 2},   {&generator::normalize, 1}, {&generator::matmul, 3},    {&generator::window, 2},
+            {&generator::positions, 1}};
+        std::vector<move> choices;
+        for (const auto& [each, count] : moves)
+            choices.insert(choices.end(), count, each);
+        const move chosen = pick(choices);
         try {
             instruction_ref made = (this->*chosen)(one_in(3) ? pick(values_) : values_.back());
             if (made->checks().empty() && made->dims().size() <= 6 &&
-                product(made->dims()).range().high <= most_elements)
+                product(made->dims()).range().high <= most_elements_)
                 values_.push_back(made);
         } catch (const error&) {
             return;
@@ -136,8 +156,30 @@ private:
         return b_.elementwise(name, one_in(2) ? std::vector{x, other} : std::vector{other, x});
     }
 
+    /// What algebraic rewrites look for, and near misses of it.
+    instruction_ref idiom(instruction_ref x) {
+        const auto number = [&](std::initializer_list<double> choices) { return b_.scalar(x->type(), pick(choices)); };
+        switch (between(0, 4)) {
+        case 0:
+            return b_.elementwise("pow", {one_in(2) ? b_.add(make_op("tanh"), x) : positive(x), number({1, 2, 3, 4})});
+        case 1:
+            values_.push_back(b_.add(make_op("sqrt"), positive(x)));
+            return b_.elementwise("div", {number({1, 1, 2}), values_.back()});
+        case 2:
+            return b_.add(make_op("neg"), b_.add(make_op(pick({"neg", "abs"})), x));
+        case 3:
+            return b_.elementwise("where", {operand({bool_type, one_in(2) ? x->dims() : dims{}}), partner(x), x});
+        default:
+            return b_.elementwise(pick({"div", "add", "sub", "mul"}), {x, number({1, -0.0, 4, -0.25, 3})});
+        }
+    }
+
     instruction_ref select(instruction_ref x) {
         instruction_ref condition = b_.elementwise(pick({"less", "greater"}), {x, partner(x)});
+        if (one_in(4)) {
+            instruction_ref other = partner(condition);
+            condition = b_.elementwise(pick({"logical_and", "logical_or", "logical_xor"}), {condition, other});
+        }
         if (one_in(4))
             return b_.convert(b_.add(make_op("not"), condition), x->type());
         return b_.elementwise("where", {condition, partner(x), x});
@@ -269,14 +311,19 @@ private:
         }
         const attributes slide{{"padding", padding}, {"stride", stride}};
         if (one_in(3)) {
-            const operation pool = make_op("pooling", {{"lengths", lengths}, {"mode", pick({"max", "average"})}});
+            const operation pool = make_op("pooling", {{"lengths", lengths},
+                                                       {"mode", pick({"max", "average"})},
+                                                       {"ceil_mode", one_in(3)},
+                                                       {"count_include_pad", one_in(2)}});
             return b_.add(pool.with_attributes(slide), x);
         }
         const std::int64_t channels = x->dims()[1].constant();
-        const std::int64_t groups = channels > 0 && one_in(3) ? channels : 1;
-        lengths.insert(lengths.begin(), {groups > 1 ? groups : pick({1, 3, 8, 16}), channels / groups});
-        return b_.add(make_op("convolution", slide).with_attributes({{"group", groups}}), x,
-                      operand({x->type(), lengths}));
+        const std::int64_t groups =
+            channels > 0 && one_in(3) ? std::gcd(channels, pick<std::int64_t>({channels, 2, 4})) : 1;
+        lengths.insert(lengths.begin(), {groups * pick({1, 1, 3, 8, 16}), channels / groups});
+        return b_.add(make_op("convolution", slide)
+                          .with_attributes({{"group", groups}, {"dilation", integers(stride.size(), pick({1, 1, 2}))}}),
+                      x, operand({x->type(), lengths}));
     }
 
     instruction_ref positions(instruction_ref x) {
@@ -293,6 +340,7 @@ private:
     module& module_;
     builder b_;
     std::mt19937_64 random_;
+    std::int64_t most_elements_ = 0;
     bool is_symbolic_ = false;
     std::vector<instruction_ref> values_;
 };
