@@ -74,10 +74,10 @@ kernel::values loop_steps(fused::emitter& e, const vector_line& line, const inde
     const expr whole = line.length / line.lanes;
     const expr left_over = line.length % line.lanes;
     const expr end = steps.end == line.steps() ? whole : min(steps.end, whole);
-    const kernel::values after = loop(e, {steps.begin, left_over == 0 ? steps.end : end}, whole, carried,
-                                      [&](const expr& number, const kernel::values& inner) {
-                                          return body({number, number * line.lanes + lane}, inner);
-                                      });
+    kernel::values after = loop(e, {steps.begin, left_over == 0 ? steps.end : end}, whole, carried,
+                                [&](const expr& number, const kernel::values& inner) {
+                                    return body({number, number * line.lanes + lane}, inner);
+                                });
     if (left_over == 0)
         return after;
     return update_when(e, less(whole, steps.end), after,
@@ -97,7 +97,7 @@ expr share_out(fused::emitter& e, const std::vector<expr>& dims, const expr& cos
     const std::vector<expr> outer_dims(dims.begin(), dims.end() - 1);
     const expr& length = dims.back();
     const expr per_block = max(block_cost / max(cost, 1), 1);
-    const expr blocks = ceil_div(total, per_block);
+    expr blocks = ceil_div(total, per_block);
     if (blocks == 1) {
         loop_nest(e, outer_dims, {},
                   carrying_nothing<tensor_index>([&](const tensor_index& outer) { body(outer, {0, length}); }));

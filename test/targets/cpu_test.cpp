@@ -17,9 +17,13 @@ const expr m = expr::symbol("m");
 const expr n = expr::symbol("n");
 const expr k = expr::symbol("k");
 
-/// This processor, and the same one described with the registers of AVX2 and of NEON.
+/// This processor, and the same one with the registers of AVX2 (and only its instructions, if it can) and of NEON.
 std::vector<kernel::machine> machines() {
     std::vector<kernel::machine> all(3, kernel::host_machine());
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        all[1] = {.processor = "x86-64-v3", .features = "+sse2,+avx,+avx2,+fma,+f16c"};
+#endif
     all[1].vector_bytes = 32;
     all[1].vector_registers = 16;
     all[2].vector_bytes = 16;
@@ -226,6 +230,12 @@ TEST_SUITE("cpu contract") {
         g.check({g.apply("add", {g.apply("erf", {y}), g.input({m, 96})})},
                 sizes_of({{1, 0, 0}, {6, 0, 0}, {11, 0, 0}, {24, 0, 0}, {45, 0, 0}}));
         CHECK_FALSE(g.gathers_or_scatters());
+    }
+
+    TEST_CASE("a large product is cut into several bands, groups and layers") {
+        graph g;
+        g.check({g.add("dot", {g.input(int32_type, {m, 259}), g.weight(int32_type, {259, 441})})},
+                sizes_of({{245, 0, 0}}));
     }
 
     TEST_CASE("attention's products read and write heads in place") {
