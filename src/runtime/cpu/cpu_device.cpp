@@ -13,8 +13,8 @@ public:
         : library_(shared_object::from_bytes(binary.code)), entry_(library_.get<entry_point>(binary.entry)) {}
 
     void run(const launch& work) const override {
-        parallel_ranges(work.grid[0],
-                        [&](std::int64_t begin, std::int64_t end) { entry_(work.arguments.data(), begin, end); });
+        parallel_long_ranges(work.grid[0],
+                             [&](std::int64_t begin, std::int64_t end) { entry_(work.arguments.data(), begin, end); });
     }
 
 private:
