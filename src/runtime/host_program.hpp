@@ -38,6 +38,8 @@ struct kernel_binary {
     std::uint32_t threads = 1;
     /// Dynamic shared memory.
     std::uint32_t shared_bytes = 0;
+    /// The code itself tells a driver this, so a launch need not. The grid is a multiple of it.
+    std::uint32_t cluster_blocks = 1;
 };
 
 /// One way to do a launch, for the sizes at which `guard` holds. A grid with no blocks is skipped.

@@ -22,7 +22,7 @@ struct generation {
 // The typical cards are the T4, A100, A10, L4 and H100.
 constexpr std::array generations = {
     generation{"sm_75", 75, 65, 40, 64}, generation{"sm_80", 80, 70, 108, 163},  generation{"sm_86", 86, 71, 72, 99},
-    generation{"sm_89", 89, 78, 58, 99}, generation{"sm_90a", 90, 80, 132, 227},
+    generation{"sm_89", 89, 78, 58, 99}, generation{"sm_90a", 90, 81, 132, 227},
 };
 
 /// 86 for `sm_86`, 90 for `sm_90a`, and 0 for what is no chip's name.
@@ -80,11 +80,12 @@ gpu::chip describe_chip(std::string_view name) {
         .multiprocessors = found.multiprocessors,
         .shared_bytes = found.shared_kibibytes * 1024,
         .registers = 255,
+        .cluster_blocks = found.capability >= 90 ? 16 : 1,
         .async_copy = from_ampere,
         .matrix_loads = true,
         .matrix_instructions =
             from_ampere ? std::vector{mma(half_type, 16), mma(bf16_type, 16)} : std::vector{mma(half_type, 8)},
-        .hardware = make_primitives(),
+        .hardware = make_primitives(found.capability),
     };
 }
 

@@ -16,7 +16,7 @@ void append_registers(std::vector<kernel::intrinsic_operand>& operands, const va
         operands.emplace_back(bitcast(extract(words, i), fragment.type() == half_type ? half_type : int32_type));
 }
 
-class nvvm_primitives final : public gpu::primitives {
+class nvvm_primitives : public gpu::primitives {
 public:
     value thread_index(function& f) const override {
         return f.intrinsic("llvm.nvvm.read.ptx.sreg.tid.x", {{int32_type}}, {}).front();
@@ -80,8 +80,79 @@ public:
     }
 };
 
+const buffer& in_shared_memory(const buffer& address) {
+    if (address.space() != kernel::memory_space::shared)
+        fail("an mbarrier, and what is stored to a peer, must lie in shared memory");
+    return address;
+}
+
+const value& as_int32(const value& x, const char* what) {
+    if (x.type() != int32_type || x.lanes() != 1)
+        fail(what, " must be one int32, not ", x.lanes(), " x ", x.type());
+    return x;
+}
+
+class cluster_primitives final : public nvvm_primitives {
+public:
+    void init_mbarrier(const buffer& mbarrier, int arrivals) const override {
+        update("mbarrier.init.shared::cta.b64 [$0], $1;", mbarrier, arrivals);
+    }
+
+    void publish_mbarriers(function& f) const override {
+        f.intrinsic("llvm.nvvm.fence.mbarrier_init.release.cluster", {}, {});
+    }
+
+    void cluster_arrive(function& f) const override { f.intrinsic("llvm.nvvm.barrier.cluster.arrive.relaxed", {}, {}); }
+    void cluster_wait(function& f) const override { f.intrinsic("llvm.nvvm.barrier.cluster.wait", {}, {}); }
+
+    void expect_bytes(const buffer& mbarrier, int bytes) const override {
+        update("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;", mbarrier, bytes);
+    }
+
+    void wait_mbarrier(const buffer& mbarrier, const value& parity) const override {
+        function& f = mbarrier.owner();
+        // What arrives lies in this block's own shared memory. Acquiring at the cluster's scope would only add a flush
+        // of the L1 cache, which that memory does not pass through.
+        const auto is_pending = [&](const kernel::values&) {
+            return !f.assembly("mbarrier.try_wait.parity.shared::cta.b64 $0, [$1], $2;", "=b,r,r,~{memory}",
+                               {{bool_type}}, {in_shared_memory(mbarrier), as_int32(parity, "a parity")})
+                        .front();
+        };
+        f.loop_while({}, is_pending, [](const kernel::values& none) { return none; });
+    }
+
+    void store_to_peer(const buffer& to, const value& x, const buffer& mbarrier, const value& peer) const override {
+        const std::size_t bytes = x.lanes() * size_of(x.type());
+        if (x.type() != to.type() || x.type() == bool_type || (bytes != 4 && bytes != 8))
+            fail("a store to a peer takes 4 or 8 bytes of its buffer's numbers, not ", x.lanes(), " x ", x.type());
+        to.owner().assembly(
+            to_text("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b", 8 * bytes, " [$0], $1, [$2];"),
+            bytes == 4 ? "r,r,r,~{memory}" : "r,l,r,~{memory}", {},
+            {in_peer(to, peer), bitcast(x, bytes == 4 ? int32_type : int64_type), in_peer(mbarrier, peer)});
+    }
+
+private:
+    static void update(const char* text, const buffer& mbarrier, int count) {
+        function& f = mbarrier.owner();
+        if (count < 0 || count >= (1 << 20))
+            fail("an mbarrier cannot count ", count, " arrivals or bytes: it has 20 bits for each");
+        f.assembly(text, "r,r,~{memory}", {}, {in_shared_memory(mbarrier), f.integer(int32_type, count)});
+    }
+
+    static value in_peer(const buffer& own, const value& peer) {
+        return own.owner()
+            .assembly("mapa.shared::cluster.u32 $0, $1, $2;", "=r,r,r", {{int32_type}},
+                      {in_shared_memory(own), as_int32(peer, "a peer's rank")})
+            .front();
+    }
+};
+
 } // namespace
 
-std::shared_ptr<const gpu::primitives> make_primitives() { return std::make_shared<nvvm_primitives>(); }
+std::shared_ptr<const gpu::primitives> make_primitives(int capability) {
+    if (capability >= 90)
+        return std::make_shared<cluster_primitives>();
+    return std::make_shared<nvvm_primitives>();
+}
 
 } // namespace ingot::cuda

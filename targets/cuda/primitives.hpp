@@ -5,6 +5,7 @@
 namespace ingot::cuda {
 
 /// The hardware's operations as NVVM intrinsics.
-std::shared_ptr<const gpu::primitives> make_primitives();
+/// `capability` is 90 for sm_90a.
+std::shared_ptr<const gpu::primitives> make_primitives(int capability);
 
 } // namespace ingot::cuda

@@ -109,7 +109,8 @@ built_variant build(const job& work, const backend& target, kernel::compiled_ker
         built.fault_sites.push_back(static_cast<std::size_t>(std::ranges::find(sites, site) - sites.begin()));
     built.binary = {.entry = work.entry,
                     .threads = static_cast<std::uint32_t>(std::max(f.threads(), 1)),
-                    .shared_bytes = static_cast<std::uint32_t>(f.shared_bytes())};
+                    .shared_bytes = static_cast<std::uint32_t>(f.shared_bytes()),
+                    .cluster_blocks = static_cast<std::uint32_t>(f.cluster())};
     forms = kernel::compile(f, keep_forms);
     built.binary.code = forms.code;
     return built;

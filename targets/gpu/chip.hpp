@@ -69,7 +69,32 @@ public:
     /// Operands and result are vectors in the instruction's layouts. The whole warp must call it.
     virtual kernel::value multiply_accumulate(const matrix_instruction& instruction, const kernel::value& a,
                                               const kernel::value& b, const kernel::value& c) const = 0;
+
+    // Only where `chip::cluster_blocks` is above 1; elsewhere these are errors.
+    //
+    // An mbarrier is an int64 in shared memory. Its phases count from 0, and one ends when it has had its arrivals and
+    // all the bytes that they expect. A block must not finish while stores to it are in flight.
+    /// By one thread.
+    virtual void init_mbarrier(const kernel::buffer& mbarrier, int arrivals) const;
+    /// The mbarriers that this thread has initialised serve the whole cluster, this block included, from the next
+    /// `cluster_wait` on.
+    virtual void publish_mbarriers(kernel::function& f) const;
+    /// All threads call these two in alternation. The wait ends when all threads of the cluster have arrived. It
+    /// orders no accesses to memory.
+    virtual void cluster_arrive(kernel::function& f) const;
+    virtual void cluster_wait(kernel::function& f) const;
+    /// One arrival, which makes the phase wait for this many more bytes. They may have come already.
+    virtual void expect_bytes(const kernel::buffer& mbarrier, int bytes) const;
+    /// Waits for the end of the phase whose number has this int32 parity. This thread may then read what was stored.
+    virtual void wait_mbarrier(const kernel::buffer& mbarrier, const kernel::value& parity) const;
+    /// Starts a store of 4 or 8 aligned bytes to the block of int32 rank `peer`, which may be this one, and counts them
+    /// at an mbarrier there. Both addresses are this block's, and stand for the same places in the peer.
+    virtual void store_to_peer(const kernel::buffer& to, const kernel::value& x, const kernel::buffer& mbarrier,
+                               const kernel::value& peer) const;
 };
+
+/// Throws the error for a kernel that uses what its chip does not have.
+[[noreturn]] void lacks(const kernel::function& f, const char* what);
 
 /// All that the generators know of a GPU.
 struct chip {
@@ -82,6 +107,8 @@ struct chip {
     int shared_bytes = 0;
     /// The most 32-bit registers that one thread may have.
     int registers = 255;
+    /// The most blocks in a cluster.
+    int cluster_blocks = 1;
     bool async_copy = false;
     bool matrix_loads = false;
     /// The best one for each type of operand.

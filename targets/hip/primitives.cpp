@@ -1,17 +1,12 @@
 #include "targets/hip/primitives.hpp"
 
-#include <ingot/error.hpp>
-
 namespace ingot::hip {
 namespace {
 
+using gpu::lacks;
 using kernel::buffer;
 using kernel::function;
 using kernel::value;
-
-[[noreturn]] void lacks(const function& f, const char* what) {
-    fail("kernel ", f.name(), " uses ", what, ", which ", f.target().processor, " does not have");
-}
 
 class amdgpu_primitives final : public gpu::primitives {
 public:

@@ -121,6 +121,15 @@ void function::set_threads(int count) {
 
 int function::threads() const { return state_->threads; }
 
+void function::set_cluster(int blocks) {
+    require_host(*this, false, "a cluster");
+    if (blocks < 1)
+        fail("kernel ", name(), " cannot have clusters of ", blocks, " blocks");
+    state_->cluster = blocks;
+}
+
+int function::cluster() const { return state_->cluster; }
+
 value function::real(element_type type, double x) { return state_->ir.constant({type}, {bits_of_real(type, x)}); }
 
 value function::integer(element_type type, std::int64_t x) { return integers(type, {x}); }
@@ -214,7 +223,12 @@ void function::fence(ordering order) { state_->ir.fence(order); }
 
 values function::intrinsic(const std::string& name, const std::vector<value_type>& results,
                            const std::vector<intrinsic_operand>& operands) {
-    return state_->ir.intrinsic(name, results, operands);
+    return state_->ir.call(name, std::nullopt, results, operands);
+}
+
+values function::assembly(const std::string& text, const std::string& constraints,
+                          const std::vector<value_type>& results, const std::vector<intrinsic_operand>& operands) {
+    return state_->ir.call(text, constraints, results, operands);
 }
 
 } // namespace ingot::kernel

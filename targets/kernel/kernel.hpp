@@ -212,6 +212,10 @@ public:
     /// On a GPU, the exact number of threads in a block.
     void set_threads(int count);
     int threads() const;
+    /// On a GPU, how many neighbouring blocks run at the same time and reach each other's shared memory. The grid is a
+    /// multiple of it, and a block's rank is its index modulo it.
+    void set_cluster(int blocks);
+    int cluster() const;
 
     /// Constants are visible everywhere. `real` rounds to any float type, `integer` takes the integers and bool.
     value real(element_type type, double x);
@@ -249,6 +253,11 @@ public:
     /// Calls an LLVM intrinsic. Several results are the fields of the struct that it returns.
     values intrinsic(const std::string& name, const std::vector<value_type>& results,
                      const std::vector<intrinsic_operand>& operands);
+
+    /// One instruction for which LLVM has no intrinsic, as LLVM's inline assembly. The simulator knows it by its
+    /// first word.
+    values assembly(const std::string& text, const std::string& constraints, const std::vector<value_type>& results,
+                    const std::vector<intrinsic_operand>& operands);
 
     /// A memory fence among the threads of an AMD block, where a barrier orders no accesses by itself.
     void fence(ordering order);

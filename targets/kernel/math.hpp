@@ -17,6 +17,10 @@ value pow(const value& base, const value& exponent);
 /// Exact, with the dividend's sign.
 value fmod(const value& a, const value& b);
 
+// One instruction for each float32 on a GPU, which takes subnormal numbers as zeros. Otherwise `exp(x)` and `1 / x`.
+value quick_exp(const value& x);
+value quick_reciprocal(const value& x);
+
 /// Between any two element types, with the results of `write_real` and `write_integer`.
 value convert(const value& x, element_type type, bool saturate = true);
 

@@ -33,7 +33,7 @@ using simulated_entry = void (*)(const std::uint64_t* arguments, simulated_threa
 struct simulated_kernel {
     std::int32_t threads;
     std::int32_t parameters;
-    /// The name of the intrinsic at each site, and a space after each.
+    /// The name of the intrinsic or instruction at each site, and a space after each.
     const char* intrinsics;
 };
 inline constexpr const char* simulated_kernel_symbol = "ingot.simulated_kernel";

@@ -20,6 +20,7 @@ struct function::state {
     value first_block;
     value end_block;
     int threads = 1;
+    int cluster = 1;
     std::int64_t shared_bytes = 0;
 
     state(function& owner, machine for_target, std::string with_name)

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <map>
 
 namespace ingot::sim {
@@ -35,6 +36,15 @@ void butterfly_shuffle(block&, lanes warp) {
 void backward_permute(block&, lanes warp) {
     for (const thread& t : warp)
         t.set_result(0, warp[t.operand<std::uint32_t>(0) / word % warp.size()].operand<std::int32_t>(word));
+}
+
+float flush_subnormal(float x) { return std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(0.0F, x) : x; }
+
+/// The hardware's result may differ from this one in its last two bits.
+intrinsic approximation(float (*exact)(float)) {
+    return for_one_thread("approximation", [=](block&, thread& t) {
+        t.set_result(0, flush_subnormal(exact(flush_subnormal(t.operand<float>(0)))));
+    });
 }
 
 /// `cp.async` takes the destination, the source and, if `is_bounded`, how many bytes to read.
@@ -86,8 +96,14 @@ std::map<std::string, intrinsic> all_intrinsics() {
     const intrinsic block_index =
         for_one_thread("block index", [](block& b, thread& t) { t.set_result(0, b.index()); });
     const intrinsic barrier = {"barrier", scope::block, [](block& b, lanes) { b.shared().pass_barrier(); }};
+    const intrinsic power_of_two = approximation([](float x) { return std::exp2(x); });
+    const intrinsic reciprocal = approximation([](float x) { return 1 / x; });
 
     std::map<std::string, intrinsic> all = {
+        {"llvm.nvvm.ex2.approx.ftz.f32", power_of_two},
+        {"llvm.nvvm.rcp.approx.ftz.f", reciprocal},
+        {"llvm.amdgcn.exp2.f32", power_of_two},
+        {"llvm.amdgcn.rcp.f32", reciprocal},
         {"llvm.nvvm.read.ptx.sreg.tid.x", thread_index},
         {"llvm.nvvm.read.ptx.sreg.ctaid.x", block_index},
         {"llvm.nvvm.barrier.cta.sync.aligned.all", barrier},

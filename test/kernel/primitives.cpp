@@ -1,4 +1,7 @@
+#include "targets/kernel/math.hpp"
 #include "test/kernel/test_kernel.hpp"
+
+#include <cmath>
 
 namespace ingot::test {
 namespace {
@@ -116,7 +119,28 @@ void check_matrix_instructions(const place& where) {
     }
 }
 
-/// Each check compares exactly with the primitive's definition, so a card and the simulator that both pass agree.
+void check_quick_functions(const place& where) {
+    constexpr int threads = 256;
+    constexpr int count = 4 * threads;
+    const numbers xs = tabulate(count, [](int i) { return static_cast<float>((i - 511.5) * 0.17); });
+    test_kernel k(where, threads);
+    const value x = k.input(float_type, xs).load(k.thread() * 4, 4);
+    k.output(float_type, count).store(k.thread() * 4, quick_exp(x));
+    k.output(float_type, count).store(k.thread() * 4, quick_reciprocal(x));
+    const numbers results = k.run();
+    for (int i = 0; i < count; ++i) {
+        REQUIRE(std::abs((results[i] / std::exp(xs[i])) - 1) <= (4 + (1.25 * std::abs(xs[i]))) * 0x1p-24);
+        REQUIRE(std::abs((results[count + i] * xs[i]) - 1) <= 0x1p-23);
+    }
+
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    test_kernel edges(where);
+    edges.output(float_type, 4).store(0, quick_exp(edges.loaded(float_type, {-infinity, -90, 0, 89})));
+    edges.output(float_type, 4).store(0, quick_reciprocal(edges.loaded(float_type, {0, -1e-38, 1e38, infinity})));
+    CHECK(edges.run() == numbers{0, 0, 1, infinity, infinity, -infinity, 0, 0});
+}
+
+/// Each check compares with the primitive's definition, so a card and the simulator that both pass agree.
 void check_primitives(const std::vector<place>& places) {
     for (const place& where : places) {
         INFO(where.name());
@@ -125,6 +149,7 @@ void check_primitives(const std::vector<place>& places) {
         check_copies(where);
         check_matrix_loads(where);
         check_matrix_instructions(where);
+        check_quick_functions(where);
     }
 }
 

@@ -78,7 +78,7 @@ kernel::value test_kernel::loaded(element_type type, const numbers& lanes) {
 numbers test_kernel::run(std::int64_t blocks,
                          const std::function<void(runtime::kernel_binary&, runtime::launch&)>& alter) {
     runtime::kernel_binary binary = {name(), kernel::compile(*this).code, static_cast<std::uint32_t>(threads()),
-                                     static_cast<std::uint32_t>(shared_bytes())};
+                                     static_cast<std::uint32_t>(shared_bytes()), static_cast<std::uint32_t>(cluster())};
     launch_.grid[0] = blocks;
     if (alter)
         alter(binary, launch_);

@@ -15,6 +15,7 @@ constexpr int compute_capability_major = 75;
 constexpr int compute_capability_minor = 76;
 constexpr int max_shared_memory_per_block_optin = 97;
 constexpr int max_dynamic_shared_size_bytes = 8;
+constexpr int non_portable_cluster_size_allowed = 14;
 constexpr int jit_error_log_buffer = 5;
 constexpr int jit_error_log_buffer_size_bytes = 6;
 constexpr int jit_input_ptx = 1;
@@ -46,7 +47,7 @@ driver_library open_driver() {
     const std::array<std::string, 1> names = {"libcuda.so.1"};
     driver_library library{device_kind::cuda, shared_object::first_of(names), describe};
     if (library.object.find("cuGraphAddKernelNode_v2") == nullptr)
-        fail("the NVIDIA driver is too old; install one for CUDA 12 or later");
+        fail("the NVIDIA driver is too old; install one for CUDA 12.1 or later");
     driver_call<unsigned>(library, "cuInit")(0);
     return library;
 }
@@ -122,6 +123,9 @@ private:
                  "; compile for cuda:", chip());
         if (needed != 0)
             set_function_attribute_(function, max_dynamic_shared_size_bytes, needed);
+        constexpr unsigned portable_cluster_blocks = 8;
+        if (binary.cluster_blocks > portable_cluster_blocks)
+            set_function_attribute_(function, non_portable_cluster_size_allowed, 1);
     }
 
     std::array<std::int64_t, 3> largest_grid(unsigned /*threads*/) const override {

@@ -68,7 +68,7 @@ private:
     virtual bool runs_code_for(const std::string& compiled_chip) const = 0;
     /// The image that the driver loads as a module.
     virtual std::string assemble(const kernel_binary& binary) = 0;
-    /// Allows the function as much shared memory as the binary needs.
+    /// Allows the function as much shared memory, and as large a cluster, as the binary needs.
     virtual void configure(handle function, const kernel_binary& binary) = 0;
     virtual std::array<std::int64_t, 3> largest_grid(unsigned threads) const = 0;
 

@@ -269,8 +269,8 @@ value builder::shuffle(const value& a, const value& b, const std::vector<int>& p
                   {a.type(), static_cast<int>(picks.size())});
 }
 
-values builder::intrinsic(const std::string& name, const std::vector<value_type>& results,
-                          const std::vector<intrinsic_operand>& operands) {
+values builder::call(const std::string& callee, const std::optional<std::string>& constraints,
+                     const std::vector<value_type>& results, const std::vector<intrinsic_operand>& operands) {
     impl& s = *impl_;
     llvm::SmallVector<mlir::Value> arguments;
     for (const intrinsic_operand& x : operands)
@@ -281,8 +281,14 @@ values builder::intrinsic(const std::string& name, const std::vector<value_type>
         types.push_back(s.true_type(type));
     if (types.size() > 1)
         types = {low::LLVMStructType::getLiteral(&s.context, types)};
-    auto call = low::CallIntrinsicOp::create(s.b, s.where, mlir::TypeRange(types), s.b.getStringAttr(name),
-                                             mlir::ValueRange(arguments), low::FastmathFlagsAttr());
+    mlir::Operation* call = nullptr;
+    if (constraints)
+        call = low::InlineAsmOp::create(s.b, s.where, mlir::TypeRange(types), mlir::ValueRange(arguments), callee,
+                                        *constraints, /*has_side_effects=*/true, /*is_align_stack=*/false,
+                                        low::tailcallkind::TailCallKind::None, {}, {});
+    else
+        call = low::CallIntrinsicOp::create(s.b, s.where, mlir::TypeRange(types), s.b.getStringAttr(callee),
+                                            mlir::ValueRange(arguments), low::FastmathFlagsAttr());
     values returned;
     for (const value_type& type : results) {
         mlir::Value field = call->getResult(0);

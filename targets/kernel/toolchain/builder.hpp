@@ -3,6 +3,7 @@
 #include "targets/kernel/kernel.hpp"
 #include "targets/kernel/toolchain/foreign_types.hpp"
 
+#include <optional>
 #include <string_view>
 
 namespace ingot::kernel {
@@ -40,8 +41,9 @@ public:
     value convert_narrow(const value& x, element_type type);
     /// `a` and `b` are vectors of one type; a pick of -1 is any value.
     value shuffle(const value& a, const value& b, const std::vector<int>& picks);
-    values intrinsic(const std::string& name, const std::vector<value_type>& results,
-                     const std::vector<intrinsic_operand>& operands);
+    /// `callee` is inline assembly if there are constraints, and otherwise the name of an intrinsic.
+    values call(const std::string& callee, const std::optional<std::string>& constraints,
+                const std::vector<value_type>& results, const std::vector<intrinsic_operand>& operands);
 
     buffer offset(const buffer& base, const value& elements);
     /// A mask is undefined, or a vector.

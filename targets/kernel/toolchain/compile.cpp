@@ -98,7 +98,7 @@ void mark_amdgpu_kernel(llvm::Function& kernel, int threads) {
 void describe_intrinsics(llvm::Function& kernel, int threads) {
     for (llvm::Instruction& instruction : llvm::instructions(kernel)) {
         auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
-        if (call == nullptr)
+        if (call == nullptr || call->isInlineAsm())
             continue;
         const llvm::StringRef name = call->getCalledFunction()->getName();
         if (name.ends_with(".tid.x") || name.ends_with(".workitem.id.x"))
@@ -121,6 +121,8 @@ void make_entry_point(llvm::Function& kernel, const function& f) {
     case architecture::nvptx:
         kernel.setCallingConv(llvm::CallingConv::PTX_Kernel);
         kernel.addFnAttr("nvvm.reqntid", to_text(f.threads()));
+        if (f.cluster() > 1)
+            kernel.addFnAttr("nvvm.cluster_dim", to_text(f.cluster(), ",1,1"));
         break;
     case architecture::amdgpu:
         mark_amdgpu_kernel(kernel, f.threads());

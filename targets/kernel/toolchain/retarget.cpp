@@ -6,6 +6,7 @@
 #include <llvm/ADT/SmallVectorExtras.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Module.h>
 
@@ -68,7 +69,7 @@ private:
             check_access(store->getOperandUse(llvm::StoreInst::getPointerOperandIndex()),
                          store->getValueOperand()->getType(), store->getAlign(), true);
         } else if (auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction)) {
-            if (call->getCalledFunction()->isTargetIntrinsic())
+            if (call->isInlineAsm() || call->getCalledFunction()->isTargetIntrinsic())
                 call_simulator(*call);
         } else if (llvm::isa<llvm::FenceInst>(instruction)) {
             instruction.eraseFromParent();
@@ -119,6 +120,11 @@ private:
             frame.setOperand(0, llvm::ConstantInt::get(size->getType(), bytes));
     }
 
+    static llvm::StringRef name_of(const llvm::CallInst& call) {
+        const auto* assembly = llvm::dyn_cast<llvm::InlineAsm>(call.getCalledOperand());
+        return assembly == nullptr ? call.getCalledFunction()->getName() : assembly->getAsmString().split(' ').first;
+    }
+
     void call_simulator(llvm::CallInst& call) {
         std::uint32_t packed = 0;
         const auto pack = [&](llvm::Value* x) {
@@ -136,7 +142,7 @@ private:
         reserve(*operands_, packed);
 
         call_back(offsetof(simulated_thread, call), b_.getVoidTy(), {b_.getInt32(sites_++), operands_, results_});
-        intrinsics_ += call.getCalledFunction()->getName().str() + " ";
+        intrinsics_ += name_of(call).str() + " ";
         if (!call.getType()->isVoidTy()) {
             reserve(*results_, bytes_of(call.getType()));
             call.replaceAllUsesWith(b_.CreateAlignedLoad(call.getType(), results_, llvm::Align(1)));

@@ -109,7 +109,9 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule loaded, const char* 
 }
 
 CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute which, int) {
-    return result(which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ? 0 : invalid_value);
+    const bool is_known = which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ||
+                          which == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+    return result(is_known ? 0 : invalid_value);
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned, unsigned,
