@@ -23,8 +23,8 @@ expr term_reader::make_symbol(const std::string& name, interval declared) const 
         return expr::symbol(name, declared);
     const interval range = given->second;
     if (range.low > range.high || range.low < declared.low || range.high > declared.high)
-        fail("'", name, "' is declared from ", declared.low, " to ", declared.high, ", so it cannot be set from ",
-             range.low, " to ", range.high);
+        fail("'", name, "' is declared from ", declared.low, " to ", declared.high, ", so it cannot be ", range.low,
+             range.low == range.high ? "" : to_text(" to ", range.high));
     return range.low == range.high ? expr{range.low} : expr::symbol(name, range);
 }
 

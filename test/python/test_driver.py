@@ -138,6 +138,18 @@ def test_misuse_is_explained(model, arguments, hint):
     assert hint in refuses("run", model, *arguments)
 
 
+def test_a_program_may_come_from_a_pipe():
+    command = [ROOT / "build/bin/ingot", "params", "/dev/stdin"]
+    result = subprocess.run(command, input=EXAMPLE.read_text(), capture_output=True, text=True, check=True)
+    assert "float[batch, 128, 384]" in result.stdout
+
+
+def test_flags_that_cannot_apply_are_refused(model, tmp_path):
+    assert "no kernels" in refuses("compile", model, "--ref", "--emit", "asm", "--output-dir", tmp_path)
+    assert "--optimize" in refuses("read", model, "--fp16")
+    assert "tpu" in refuses("params", model, "--target", "tpu")
+
+
 def test_a_command_is_needed():
     assert "--help" in refuses()
     assert "perf" in succeeds("--help")

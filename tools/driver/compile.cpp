@@ -13,10 +13,11 @@ std::string_view extension_of(std::string_view form, const target& t) {
         return ".mlir";
     if (form == "llvm")
         return ".ll";
-    if (form == "asm")
-        return t.family() == "cuda" ? ".ptx" : ".s";
+    // NVIDIA's driver is given the assembly itself.
     if (t.family() == "cuda")
-        return ".bin";
+        return ".ptx";
+    if (form == "asm")
+        return ".s";
     return t.family() == "hip" ? ".hsaco" : ".so";
 }
 
@@ -31,6 +32,8 @@ report compile_command(const options& given) {
     std::optional<output_folder> folder;
     table files{"files", {{"path", "wrote"}}};
     if (!given.emit.empty()) {
+        if (t.family() == "ref")
+            fail("the target ref has no kernels for --emit to write");
         folder.emplace(given.output_dir);
         settings.emit = [&](const std::string& kernel, std::string_view form, std::string_view contents) {
             if (std::ranges::find(given.emit, form) != given.emit.end())

@@ -42,9 +42,9 @@ void write_file(const std::string& path, std::string_view contents) {
         fail("cannot write '", path, "': ", last_system_error());
 }
 
-bool file_exists(const std::string& path) {
+bool is_regular_file(const std::string& path) {
     std::error_code ignored;
-    return std::filesystem::exists(path, ignored);
+    return std::filesystem::is_regular_file(path, ignored);
 }
 
 std::vector<std::string> list_folder(const std::string& path, std::string_view prefix) {

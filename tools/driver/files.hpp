@@ -11,7 +11,8 @@ namespace ingot::driver {
 std::string read_file(const std::string& path, std::size_t most = std::string::npos);
 void write_file(const std::string& path, std::string_view contents);
 
-bool file_exists(const std::string& path);
+/// False for a folder or a pipe.
+bool is_regular_file(const std::string& path);
 /// The paths of the entries of a folder whose names start with `prefix`, sorted.
 std::vector<std::string> list_folder(const std::string& path, std::string_view prefix);
 

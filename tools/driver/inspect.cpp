@@ -19,6 +19,12 @@ report list_of_ops(const std::vector<std::string>& names, const options& given) 
     return r;
 }
 
+/// A target that is asked for must exist, even where the command has no use for it.
+void check_target(const options& given) {
+    if (!given.target.empty())
+        make_target(given.target);
+}
+
 /// The full name of a target, or why there is none such here.
 std::string resolve(std::string_view name) {
     try {
@@ -33,6 +39,7 @@ std::string resolve(std::string_view name) {
 report read_command(const options& given) {
     if (given.precision != float_type && !given.optimize)
         fail("--fp16 and --bf16 change the program only with --optimize");
+    check_target(given);
     program p = load_model(given);
     std::vector<pass> passes;
     std::ranges::transform(given.passes, std::back_inserter(passes), make_pass);
@@ -54,6 +61,7 @@ report read_command(const options& given) {
 }
 
 report params_command(const options& given) {
+    check_target(given);
     const program p = load_model(given);
     table inputs{"inputs", tensor_columns("input")};
     for (const std::string& name : p.get_parameter_names())

@@ -16,8 +16,8 @@ namespace ingot::driver {
 namespace {
 
 bool is_onnx(const std::string& path) {
-    // An ONNX file starts with the tag of its version, which is a control character.
-    return path.ends_with(".onnx") || read_file(path, 1) == "\x08";
+    // An ONNX file starts with the tag of its version, which is a control character. A pipe can be read only once.
+    return path.ends_with(".onnx") || (is_regular_file(path) && read_file(path, 1) == "\x08");
 }
 
 program load_onnx(const options& given) {
@@ -80,6 +80,10 @@ program load_model(const options& given) {
     program p = is_onnx(given.model) ? load_onnx(given) : load_text(given);
     if (p.get_output_shapes().empty())
         fail("'", given.model, "' has no outputs; it must be an ONNX model or a program in text form");
+    for (instruction_ref output : p.get_main_module()->get_returns()) {
+        if (output->type() == tuple_type)
+            fail(given.model, ": the output ", output->describe(), " has several results; pick with get_tuple_elem");
+    }
     return p;
 }
 

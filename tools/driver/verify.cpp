@@ -18,7 +18,7 @@ struct trial {
 /// Reads `input_0.pb`, `input_1.pb`, ..., or the same for `output`.
 std::vector<argument> read_numbered(const std::string& folder, std::string_view kind, std::size_t count) {
     const auto path = [&](std::size_t i) { return to_text(folder, '/', kind, '_', i, ".pb"); };
-    if (file_exists(path(count)))
+    if (is_regular_file(path(count)))
         fail("there is '", path(count), "', but the model has only ", count, ' ', kind, 's');
     std::vector<argument> tensors;
     for (std::size_t i = 0; i < count; ++i)
