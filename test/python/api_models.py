@@ -2,10 +2,10 @@
 
 import functools
 
-import ingot
 import numpy as np
-
 from onnx import TensorProto, helper, numpy_helper
+
+import ingot
 
 WEIGHTS = np.random.default_rng(0).standard_normal((24, 16), np.float32) / 4
 TABLE = np.arange(20, dtype=np.float32).reshape(5, 4)

@@ -2,8 +2,9 @@
 
 import functools
 
-import ingot
 import pytest
+
+import ingot
 
 
 @functools.cache

@@ -2,10 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import ingot
 import ml_dtypes
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
+
+import ingot
 from api_models import (
     TABLE,
     Foreign,
@@ -17,8 +19,6 @@ from api_models import (
     serialize,
     transposition,
 )
-
-from onnx import TensorProto, helper
 
 
 @pytest.fixture

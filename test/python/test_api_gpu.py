@@ -1,8 +1,9 @@
 """The Python API with tensors on the GPU."""
 
-import ingot
 import numpy as np
 import pytest
+
+import ingot
 from api_models import Foreign, check_classifier, classifier, compiled, embedding, sample, transposition
 
 pytestmark = pytest.mark.gpu

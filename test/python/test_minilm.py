@@ -1,8 +1,9 @@
 """The published MiniLM, compiled once, gives ONNX Runtime's outputs for real sentences of every size."""
 
-import ingot
 import numpy as np
 import pytest
+
+import ingot
 from benchmarks import minilm
 
 
