@@ -1,5 +1,7 @@
 #include "targets/fused/index_values.hpp"
 
+#include "targets/fused/division.hpp"
+
 #include <ingot/error.hpp>
 
 #include <algorithm>
@@ -91,9 +93,17 @@ value index_values::emit_term(const expr_term& term) {
 value index_values::emit_division(const expr_atom& atom) {
     const value dividend = evaluate(atom.operands[0]);
     // Only an empty tensor gives a divisor of 0, but a processor would trap on it all the same.
-    const value divisor = evaluate(max(atom.operands[1], 1));
+    const expr positive = max(atom.operands[1], 1);
+    const value divisor = evaluate(positive);
     const bool is_quotient = atom.kind == atom_kind::quotient;
-    if (is_nonnegative(atom.operands[0])) {
+    const bool is_natural = is_nonnegative(atom.operands[0]);
+    if (!positive.is_constant() && !has_index(positive)) {
+        const division result =
+            (is_natural ? divide_natural : divide_signed)(dividend, divisor, size(multiplier_for(positive, type_)));
+        return is_quotient ? result.quotient : result.remainder;
+    }
+    // LLVM turns a division by a constant into a product.
+    if (is_natural) {
         const element_type natural = type_ == int32_type ? uint32_type : uint64_type;
         const value a = bitcast(dividend, natural);
         const value b = bitcast(divisor, natural);
