@@ -1,5 +1,6 @@
 #include "targets/fused/arithmetic.hpp"
 
+#include "passes/graph_facts.hpp"
 #include "src/ops/primitives.hpp"
 #include "targets/kernel/math.hpp"
 
@@ -123,12 +124,16 @@ value choose(const value& condition, const value& if_true, const value& if_false
     return select(condition, wide, widen(if_false));
 }
 
-value apply_elementwise(instruction_ref ins, const kernel::values& inputs) {
+value apply_elementwise(instruction_ref ins, const kernel::values& inputs, bool quick) {
     if (ins->is<op::convert>())
         return kernel::convert(widen(inputs[0]), ins->type(), ins->as<op::convert>().saturate);
     const kind what = ins->as<op::pointwise>().kind;
     if (what == kind::where)
         return choose(inputs[0], inputs[1], inputs[2]);
+    if (quick && what == kind::exp)
+        return quick_exp(widen(inputs[0]));
+    if (quick && what == kind::div && is_float(ins->type()) && uniform_value(ins->input(0)) == 1)
+        return quick_reciprocal(widen(inputs[1]));
     if (inputs.size() == 1)
         return apply_unary(what, widen(inputs[0]));
     const int lanes = std::max(inputs[0].lanes(), inputs[1].lanes());

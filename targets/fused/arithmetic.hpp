@@ -13,8 +13,9 @@ kernel::value widen(const kernel::value& x);
 kernel::value scalar_constant(kernel::function& f, const argument& scalar);
 
 /// Applies a pointwise op or a conversion. Inputs and result have their own type or its `compute_type`: what is only
-/// moved keeps its bits, and what is computed is rounded no sooner than it has to be.
-kernel::value apply_elementwise(instruction_ref ins, const kernel::values& inputs);
+/// moved keeps its bits, and what is computed is rounded no sooner than it has to be. With `quick`, `exp`
+/// and `1 / x` are the hardware's approximations.
+kernel::value apply_elementwise(instruction_ref ins, const kernel::values& inputs, bool quick);
 
 /// `select`, between two values that may differ in how far they are widened.
 kernel::value choose(const kernel::value& condition, const kernel::value& if_true, const kernel::value& if_false);

@@ -34,7 +34,7 @@ std::size_t emitter::request_hash::operator()(const request& r) const {
 }
 
 emitter::emitter(const fused_kernel& source, kernel::function& f, element_type index_type)
-    : source_(&source), code_(&f), indices_(f, index_type, parameters_) {}
+    : source_(&source), code_(&f), quick_(source.has_narrow_results()), indices_(f, index_type, parameters_) {}
 
 kernel::buffer emitter::buffer_for(kernel_parameter::kind what, std::size_t index, element_type type) {
     const auto [entry, is_new] = buffers_.try_emplace({what, index});
@@ -156,7 +156,7 @@ value emitter::emit(instruction_ref ins, const position& at) {
         kernel::values inputs;
         for (instruction_ref input : ins->inputs())
             inputs.push_back(emit(input, at));
-        return apply_elementwise(ins, inputs);
+        return apply_elementwise(ins, inputs, quick_);
     });
 }
 
@@ -179,7 +179,7 @@ value emitter::emit_in_domain(instruction_ref ins, const position& at) {
         kernel::values inputs;
         for (instruction_ref input : ins->inputs())
             inputs.push_back(domain.is_placed(input) ? emit_in_domain(input, at) : emit(input, wanted.at));
-        return apply_elementwise(ins, inputs);
+        return apply_elementwise(ins, inputs, quick_);
     });
 }
 

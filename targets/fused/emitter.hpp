@@ -73,6 +73,7 @@ private:
 
     const fused_kernel* source_;
     kernel::function* code_;
+    bool quick_;
     std::vector<kernel_parameter> parameters_;
     index_values indices_;
     std::map<std::pair<kernel_parameter::kind, std::size_t>, kernel::buffer> buffers_;

@@ -43,6 +43,11 @@ bool fused_kernel::is_per_row(std::size_t output) const {
     return domain_.is_placed(outputs_.at(output)) && domain_.is_per_row(outputs_[output]);
 }
 
+bool fused_kernel::has_narrow_results() const {
+    return std::ranges::all_of(
+        outputs_, [](instruction_ref output) { return is_float(output->type()) && size_of(output->type()) <= 2; });
+}
+
 std::size_t fused_kernel::input_number(instruction_ref parameter) const {
     const std::vector<instruction_ref>& all = body_->get_parameters();
     return static_cast<std::size_t>(std::ranges::find(all, parameter) - all.begin());

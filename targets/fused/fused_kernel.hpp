@@ -43,6 +43,9 @@ public:
     /// True if the output has one element for each row of a reduction, rather than for each position.
     bool is_per_row(std::size_t output) const;
 
+    /// True if all results are floats of 16 bits or fewer, whose rounding hides the error of the quick functions.
+    bool has_narrow_results() const;
+
     std::size_t input_number(instruction_ref parameter) const;
     expr input_offset(std::size_t input, const tensor_index& index) const;
     expr output_offset(std::size_t output, const tensor_index& index) const;
