@@ -22,6 +22,20 @@ instruction_ref reduce_and_spread(builder& b, const operation& reduction, instru
     return b.broadcast(b.add(reduction, x), x->dims());
 }
 
+instruction_ref pad_to(builder& b, instruction_ref x, const std::vector<expr>& dims) {
+    std::vector<expr> pads(dims.size(), 0);
+    for (std::size_t d = 0; d < dims.size(); ++d)
+        pads.push_back(dims[d] - x->dims()[d]);
+    return x->dims() == dims ? x : b.add(pad{pads}, x);
+}
+
+instruction_ref crop_to(builder& b, instruction_ref x, const std::vector<expr>& dims) {
+    for (std::size_t d = 0; d < dims.size(); ++d)
+        x = b.slice(x, static_cast<std::int64_t>(d), 0, dims[d]);
+    // A slice clamps its end, and so may spell the same size another way.
+    return b.reshape(x, dims);
+}
+
 std::vector<std::int64_t> axes_between(std::size_t first, std::size_t last) {
     return sublist(identity_permutation(last), first);
 }

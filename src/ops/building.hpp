@@ -27,6 +27,11 @@ instruction_ref positions_along(builder& b, const std::vector<expr>& dims, std::
 /// Reduces `x`, and broadcasts the result back to its dimensions.
 instruction_ref reduce_and_spread(builder& b, const operation& reduction, instruction_ref x);
 
+/// Adds zeros at the end of each dimension, up to `dims`.
+instruction_ref pad_to(builder& b, instruction_ref x, const std::vector<expr>& dims);
+/// Keeps the start of each dimension, up to `dims`, which must not exceed those of `x`.
+instruction_ref crop_to(builder& b, instruction_ref x, const std::vector<expr>& dims);
+
 /// `first`, `first + 1` and so on, up to but not including `last`.
 std::vector<std::int64_t> axes_between(std::size_t first, std::size_t last);
 

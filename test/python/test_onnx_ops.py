@@ -190,7 +190,38 @@ ATTENTION = [
     rotary(QUERY, weights(9, 2), weights(9, 2), whole(2, 3, low=0, dtype=np.int64), rotary_embedding_dim=4),
 ]
 
-CASES = [*ELEMENTWISE, *VIEWS, *CONSTANTS, *REDUCTIONS, *PRODUCTS, *ATTENTION]
+LABELS = whole(6, 3, low=0, high=5, dtype=np.int64)
+GROUPS_AND_LOSSES = [
+    case("GroupNormalization", real(2, 6, 3, 5), real(6), real(6), num_groups=3, epsilon=0.1, opset=21),
+    case("GroupNormalization", real(2, 6, 5), weights(3), weights(3), num_groups=3, symbolic=False),
+    case("InstanceNormalization", real(2, 3, 4, 5), real(3), real(3), epsilon=0.01),
+    *(
+        case(op, real(6, 5, 3), LABELS, *class_weights, reduction=reduction, **ignored)
+        for op in ["SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss"]
+        for reduction in ["none", "sum", "mean"]
+        for class_weights, ignored in [([], {}), ([positive(5)], {"ignore_index": 2})]
+    ),
+    case("SoftmaxCrossEntropyLoss", real(3, 5) + 500, np.array([4, -100, 0], np.int32), ignore_index=-100, outputs=2),
+]
+
+
+def codes(*dims, dtype=np.int8):
+    return whole(*dims, low=np.iinfo(dtype).min, high=np.iinfo(dtype).max, dtype=dtype)
+
+
+QUANTIZATION = [
+    case("QuantizeLinear", np.arange(-300, 600, dtype=np.float32), Const(2, np.float32)),
+    case("QuantizeLinear", real(2, 3, 5) * 99, positive(3), codes(3)),
+    case("QuantizeLinear", real(2, 3, 5) * 99, positive(2), codes(2, dtype=np.uint16), axis=-3, opset=21),
+    case("QuantizeLinear", real(2, 7, 5) * 99, positive(2, 3, 5), codes(2, 3, 5), block_size=3, opset=21),
+    case("QuantizeLinear", real(3, 8) * 99, positive(3, 2), block_size=4, output_dtype=TensorProto.INT8, opset=21),
+    case("DequantizeLinear", codes(2, 3, 5), positive(1)),
+    case("DequantizeLinear", codes(2, 3, dtype=np.int32), positive(3)),
+    case("DequantizeLinear", codes(2, 3, 5, dtype=np.uint8), positive(5), codes(5, dtype=np.uint8), axis=2),
+    case("DequantizeLinear", codes(2, 7, 5), positive(2, 3, 5), codes(2, 3, 5), block_size=3, opset=21),
+]
+
+CASES = [*GROUPS_AND_LOSSES, *QUANTIZATION, *ELEMENTWISE, *VIEWS, *CONSTANTS, *REDUCTIONS, *PRODUCTS, *ATTENTION]
 
 
 @pytest.mark.parametrize(("op", "inputs", "opset", "outputs", "symbolic", "attributes"), CASES)

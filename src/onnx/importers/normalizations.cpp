@@ -19,10 +19,14 @@ importer softmax(std::string_view name) {
     };
 }
 
-operation norm_of(node& n, std::string_view name) {
+void check_stash_type(node& n) {
     const element_type stash = element_type_of(n.integer_or("stash_type", 1));
     if (size_of(stash) > size_of(compute_type(n.input(0)->type())))
         fail("a 'stash_type' of ", stash, " is not supported for ", n.input(0)->type(), " data");
+}
+
+operation norm_of(node& n, std::string_view name) {
+    check_stash_type(n);
     return make_op(name, {{"axis", n.integer_or("axis", -1)}, {"epsilon", n.real_or("epsilon", 1e-5)}});
 }
 
@@ -59,7 +63,34 @@ instruction_ref import_batch_norm(node& n) {
     return n.convert(apply(n, add, y, n.add(spread, channel_values(2))), n.input(0)->type());
 }
 
+instruction_ref add_group_norm(node& n, const expr& groups, const op::input_refs& inputs) {
+    return n.add(make_op("group_norm", {{"num_groups", groups}, {"epsilon", n.real_or("epsilon", 1e-5)}}), inputs);
+}
+
+const expr& channels_of(instruction_ref x) {
+    if (x->dims().size() < 2)
+        fail("the input is ", x->get_shape(), " but must have a batch and channels");
+    return x->dims()[1];
+}
+
+instruction_ref import_group_norm(node& n) {
+    check_stash_type(n);
+    const auto groups = n.required<std::int64_t>("num_groups");
+    const expr& channels = channels_of(n.input(0));
+    const auto by_channel = [&](std::size_t i) {
+        instruction_ref x = n.input_of_rank(i, 1);
+        // Until opset 21 there is one value for each group.
+        if (n.opset() >= 21 || groups < 1)
+            return x;
+        return n.reshape(n.broadcast(n.reshape(x, {groups, 1}), {groups, channels / groups}), {channels});
+    };
+    return add_group_norm(n, groups, {n.input(0), by_channel(1), by_channel(2)});
+}
+
+instruction_ref import_instance_norm(node& n) { return add_group_norm(n, channels_of(n.input(0)), n.inputs()); }
+
 const importer_registration registered{
+    {"GroupNormalization", import_group_norm}, {"InstanceNormalization", import_instance_norm},
     {"BatchNormalization", import_batch_norm}, {"LayerNormalization", import_layer_norm},
     {"LogSoftmax", softmax("logsoftmax")},     {"RMSNormalization", import_rms_norm},
     {"Softmax", softmax("softmax")},
