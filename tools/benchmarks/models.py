@@ -11,6 +11,7 @@ from typing import Any
 import onnx
 import torch
 from onnx import numpy_helper
+from torch.fx.experimental.optimization import fuse
 from torchvision.models.resnet import Bottleneck, ResNet
 from transformers import BertConfig, BertModel
 
@@ -65,7 +66,7 @@ def _exported(name: str, model: Any, inputs: dict[str, Any], dtype: str, setting
     def convert(tensor: Any, to: Any) -> Any:
         return tensor.to(to) if tensor.is_floating_point() else tensor
 
-    model = _vary_vectors(model).to(DTYPES[dtype])
+    model = model.to(DTYPES[dtype])
     inputs = {key: convert(tensor, DTYPES[dtype]) for key, tensor in inputs.items()}
     path = _export(f"{name}-{dtype}", model, inputs, settings)
 
@@ -81,14 +82,20 @@ def _exported(name: str, model: Any, inputs: dict[str, Any], dtype: str, setting
 
 def bert(batch: int, dtype: str, settings: Settings) -> Workload:
     small = {"hidden_size": 48, "intermediate_size": 64, "num_hidden_layers": 1}
-    model = Encoder(**(small if settings.tiny else {}))
+    model = _vary_vectors(Encoder(**(small if settings.tiny else {})))
     return _exported(f"bert-{batch}", model, _tokens(batch, settings), dtype, settings)
 
 
 def resnet50(batch: int, dtype: str, settings: Settings) -> Workload:
+    """The batch norms are folded into the convolutions here, so that both sides have the same weights.
+
+    The exporter would fold them after the weights are rounded to 16 bits, which makes its file another model.
+    """
     blocks, side = ([1, 1, 1, 1], 32) if settings.tiny else ([3, 4, 6, 3], 224)
     inputs = {"image": torch.randn(batch, 3, side, side)}
-    return _exported(f"resnet50-{batch}", ResNet(Bottleneck, blocks), inputs, dtype, settings)
+    return _exported(
+        f"folded-resnet50-{batch}", fuse(_vary_vectors(ResNet(Bottleneck, blocks))), inputs, dtype, settings
+    )
 
 
 def _minilm_in_torch(graph: onnx.GraphProto) -> Any:
