@@ -12,8 +12,9 @@ from pathlib import Path
 
 import ingot
 
+from . import memory_cases
 from .case import Case, Settings, Worker
-from .catalog import SENTENCES, all_cases
+from .catalog import SENTENCES, share_processes, single_cases
 from .results import Result, print_profile, print_table
 from .suites import Suite, suite_commands
 
@@ -33,6 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--list", action="store_true", help="print the cases' names")
     parser.add_argument("--target", default="gpu", help="with cpu, PyTorch runs on the CPU too (default: gpu)")
     parser.add_argument("--tiny", action="store_true", help="shrink the models and tensors, to try the cases out")
+    parser.add_argument("--no-torch-compile", action="store_true", help="leave that peer out of the group memory")
     parser.add_argument("--profile", type=int, default=0, metavar="N", help="print each case's N slowest kernels")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every figure and log there")
     parser.add_argument("--timeout", type=float, default=150, metavar="S", help="for each stage (default: 150)")
@@ -52,7 +54,9 @@ def choose(names: list[str], patterns: list[str]) -> set[str]:
 def run_all(commands: dict[str, list[str]], cases: list[Case], arguments: argparse.Namespace) -> list[Result]:
     exports = Path(tempfile.gettempdir()) / f"ingot-exports-{os.getuid()}"
     exports.mkdir(exist_ok=True)
-    settings = Settings(arguments.target, arguments.tiny, arguments.profile > 0, BUILD, exports)
+    settings = Settings(
+        arguments.target, arguments.tiny, arguments.profile > 0, not arguments.no_torch_compile, BUILD, exports
+    )
     seconds, started = arguments.timeout, time.monotonic()
     suites = [Suite(name, command) for name, command in commands.items()]
     workers = [Worker(case, settings) for case in cases]
@@ -66,6 +70,8 @@ def run_all(commands: dict[str, list[str]], cases: list[Case], arguments: argpar
         results += worker.measure(seconds)
     print(f"done in {time.monotonic() - started:.0f} s")
     write_json(results, arguments.json)
+    for worker in workers:
+        worker.join(2)
     return results
 
 
@@ -77,8 +83,8 @@ def write_json(results: list[Result], path: Path | None) -> None:
 
 def main() -> int:
     arguments = parse_arguments()
-    commands, cases = suite_commands(BUILD, arguments.target), all_cases()
-    names = [*commands, *(case.name for case in cases)]
+    commands, cases = suite_commands(BUILD, arguments.target), single_cases()
+    names = [*commands, *(name for case in cases for name in case.names), *memory_cases.NAMES]
     if arguments.list:
         print(*names, sep="\n")
         return 0
@@ -91,14 +97,19 @@ def main() -> int:
         return 2
 
     commands = {name: command for name, command in commands.items() if name in chosen}
-    results = run_all(commands, [case for case in cases if case.name in chosen], arguments)
+    cases = [case for case in cases if chosen.issuperset(case.names)]
+    cases += share_processes([name for name in memory_cases.NAMES if name in chosen])
+    results = run_all(commands, cases, arguments)
     failures = {result.note: result for result in reversed(results) if result.status != "ok" and result.log}
     for result in failures.values():
         print(f"\n{result.name}:", *(line[:300] for line in result.log.splitlines()[-LOG_LINES:]), sep="\n")
     for result in results:
         if result.profile:
             print_profile(result, arguments.profile)
-    print_table(results)
+    if others := [result for result in results if result.name not in memory_cases.NAMES]:
+        print_table(others)
+    if memory := [result for result in results if result.name in memory_cases.NAMES]:
+        memory_cases.print_table(memory)
     return 0 if all(result.status == "ok" for result in results) else 1
 
 

@@ -14,6 +14,7 @@ class Settings:
     target: str
     tiny: bool
     profile: bool
+    torch_compile: bool
     build: Path
     exports: Path
 
@@ -28,9 +29,12 @@ Measure = Callable[[], list[Result]]
 
 @dataclass(frozen=True)
 class Case:
-    """`prepare` does all that may share the machine with other cases, and gives the function that may not."""
+    """`prepare` does all that may share the machine with other cases, and gives the function that may not.
 
-    name: str
+    That has a result for each of `names`.
+    """
+
+    names: list[str]
     prepare: Callable[[Settings], Measure]
 
 
@@ -39,7 +43,7 @@ class Worker:
 
     def __init__(self, case: Case, settings: Settings) -> None:
         context = multiprocessing.get_context("spawn")
-        self._name = case.name
+        self._names = case.names
         self._results: list[Result] | None = None
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_work, args=(case, settings, theirs), daemon=True)
@@ -55,16 +59,23 @@ class Worker:
             self._results = self._receive(seconds)
         return self._results or []
 
+    def join(self, seconds: float) -> None:
+        """Lets the process clean up after itself."""
+        self._process.join(seconds)
+
     def _receive(self, seconds: float) -> list[Result] | None:
         if not self._pipe.poll(seconds):
             self._process.kill()
-            return [Result(self._name, "FAILED", "it ran out of time")]
+            return self._failures("it ran out of time")
         try:
             results: list[Result] | None = self._pipe.recv()
         except EOFError:
             self._process.join()
-            return [Result(self._name, "FAILED", f"its process ended with status {self._process.exitcode}")]
+            return self._failures(f"its process ended with status {self._process.exitcode}")
         return results
+
+    def _failures(self, note: str) -> list[Result]:
+        return [Result(name, "FAILED", note) for name in self._names]
 
 
 def _work(case: Case, settings: Settings, pipe: Connection) -> None:
@@ -74,4 +85,4 @@ def _work(case: Case, settings: Settings, pipe: Connection) -> None:
         pipe.recv()
         pipe.send(measure())
     except Exception as reason:
-        pipe.send([Result(case.name).fail(reason)])
+        pipe.send([Result(name).fail(reason) for name in case.names])

@@ -1,12 +1,15 @@
 """Every benchmark. PyTorch takes seconds to import, so only a case's own process imports what it needs."""
 
 import importlib
+import os
 from functools import partial
 
 from .case import Case, Measure
 
 # It needs no GPU, and runs only when it is named.
 SENTENCES = "sentences"
+# Each holds a context on the GPU.
+MOST_PROCESSES = 16
 
 
 def _prepare(module: str, *arguments: object) -> Measure:
@@ -16,10 +19,16 @@ def _prepare(module: str, *arguments: object) -> Measure:
 
 def _race(name: str, builder: str, *arguments: object) -> Case:
     """`builder` is the module and function that makes the `race.Workload`."""
-    return Case(name, partial(_prepare, "race", name, builder, arguments))
+    return Case([name], partial(_prepare, "race", name, builder, arguments))
 
 
-def all_cases() -> list[Case]:
+def share_processes(names: list[str]) -> list[Case]:
+    """Deals memory-bound cases out to one process for each core, as starting one takes longer than a case."""
+    count = min(len(os.sched_getaffinity(0)), MOST_PROCESSES, len(names))
+    return [Case(names[first::count], partial(_prepare, "memory", names[first::count])) for first in range(count)]
+
+
+def single_cases() -> list[Case]:
     models = [("minilm", "published_minilm", (1, 32)), ("bert", "bert", (1, 32)), ("resnet50", "resnet50", (1, 64))]
     products = [
         (4096, 4096, 4096, "fp16"),
@@ -38,10 +47,5 @@ def all_cases() -> list[Case]:
         *(_race(f"matmul/{m}x{n}x{k}/{dtype}", "kernels.matmul", m, n, k, dtype) for m, n, k, dtype in products),
         *(_race(f"chain/arithmetic/{dtype}", "kernels.chain", dtype) for dtype in ("fp32", "fp16")),
         _race("chain/sigmoid/fp16", "kernels.sigmoid_chain", "fp16"),
-        *(
-            _race(f"{name}/{rows}x{columns}/bf16", f"kernels.{name}", rows, columns, "bf16")
-            for name in ("softmax", "layer_norm")
-            for rows, columns in ((32768, 1024), (16384, 8192))
-        ),
-        Case(SENTENCES, partial(_prepare, "sentences", SENTENCES)),
+        Case([SENTENCES], partial(_prepare, "sentences", SENTENCES)),
     ]

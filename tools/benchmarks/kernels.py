@@ -1,4 +1,4 @@
-"""Single kernels: matrix products, chains of elementwise ops, and row reductions."""
+"""Single kernels: matrix products, and chains of elementwise ops."""
 
 from collections.abc import Callable
 from functools import partial
@@ -78,18 +78,3 @@ def sigmoid_chain(dtype: str, settings: Settings) -> Workload:
         node("Add", ["gated", "shift"], ["y"]),
     ]
     return _streaming(nodes, lambda x: torch.sigmoid(x * 1.5) * x + 0.25, dtype, settings)
-
-
-def softmax(rows: int, columns: int, dtype: str, settings: Settings) -> Workload:
-    inputs = {"x": _random(settings, dtype, rows, columns)}
-    return _workload([node("Softmax", ["x"], ["y"], axis=-1)], inputs, partial(torch.softmax, dim=-1), "PyTorch")
-
-
-def layer_norm(rows: int, columns: int, dtype: str, settings: Settings) -> Workload:
-    inputs = {"x": _random(settings, dtype, rows, columns)}
-    inputs |= {name: _random(settings, dtype, columns) for name in ("scale", "bias")}
-
-    def function(x: Any, scale: Any, bias: Any) -> Any:
-        return torch.nn.functional.layer_norm(x, scale.shape, scale, bias)
-
-    return _workload([node("LayerNormalization", list(inputs), ["y"])], inputs, function, "PyTorch")

@@ -55,7 +55,7 @@ def prepare(name: str, builder: str, arguments: tuple[object, ...], settings: Se
     return partial(_measure, Result(name), build(*arguments, settings), settings)
 
 
-def _error(output: Any, reference: Any) -> float:
+def relative_error(output: Any, reference: Any) -> float:
     if output.shape != reference.shape:
         raise ValueError(f"the output has shape {tuple(output.shape)}, and the reference {tuple(reference.shape)}")
     return float((output.float() - reference).abs().max() / reference.abs().max())
@@ -85,14 +85,16 @@ def _check_and_time(result: Result, work: Workload, settings: Settings) -> None:
     result.load_seconds = time.perf_counter() - start
 
     torch.backends.cudnn.enabled = torch.backends.cudnn.benchmark = True
-    result.error, result.peer_error = _error(output, work.reference), _error(work.peer(), work.reference)
+    result.error, result.peer_error = (
+        relative_error(output, work.reference),
+        relative_error(work.peer(), work.reference),
+    )
     is_float32 = dtype == torch.float32 and work.precision is None
     if not result.error <= (FLOAT32_TOLERANCE if is_float32 else PEER_ERROR_FACTOR * result.peer_error):
         result.status = "WRONG"
 
     checked = output.clone()
-    contenders: list[Callable[[], Any]] = [ours, work.rival or work.peer]
-    times = _time_graphs(contenders, work.calls_per_graph) if settings.device == "cuda" else time_calls(contenders, 3)
+    times = time_in_turn([ours, work.rival or work.peer], work.calls_per_graph, settings)
     result.milliseconds, result.peer_milliseconds = times
     result.uncaptured_milliseconds = _time_uncaptured(ours, exe)
     result.note = work.peer_name + _rates(work, times)
@@ -105,6 +107,11 @@ def _check_and_time(result: Result, work: Workload, settings: Settings) -> None:
 def _rates(work: Workload, milliseconds: list[float]) -> str:
     amount, unit = (work.flops, "TFLOP/s") if work.flops else (work.bytes_moved, "TB/s")
     return f", {amount / milliseconds[0] / 1e9:.3g} vs {amount / milliseconds[1] / 1e9:.3g} {unit}" if amount else ""
+
+
+def time_in_turn(functions: list[Callable[[], Any]], calls_per_graph: int, settings: Settings) -> list[float]:
+    """The median milliseconds of a call of each."""
+    return _time_graphs(functions, calls_per_graph) if settings.device == "cuda" else time_calls(functions, 3)
 
 
 def _capture(function: Callable[[], Any], calls: int) -> Any:

@@ -34,6 +34,8 @@ class Result:
     milliseconds: float | None = None
     peer_milliseconds: float | None = None
     uncaptured_milliseconds: float | None = None
+    symbolic_milliseconds: float | None = None
+    torch_compile_milliseconds: float | None = None
     profile: list[ProfileLine] = field(default_factory=list)
 
     def fail(self, reason: Exception) -> "Result":
@@ -67,10 +69,11 @@ def print_profile(result: Result, most_lines: int) -> None:
         )
 
 
-def print_table(results: list[Result]) -> None:
-    def cell(value: float | None, form: str) -> str:
-        return "-" if value is None else format(value, form)
+def cell(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
 
+
+def print_table(results: list[Result]) -> None:
     rows = [["case", "status", "error", "peer's", "kernels", "compile s", "load s", "ms", "peer ms", "speed", ""]]
     for it in results:
         speed = it.peer_milliseconds / it.milliseconds if it.peer_milliseconds and it.milliseconds else None
@@ -78,6 +81,10 @@ def print_table(results: list[Result]) -> None:
         build = [cell(it.kernels, "d"), cell(it.compile_seconds, ".1f"), cell(it.load_seconds, ".1f")]
         times = [cell(it.milliseconds, ".4g"), cell(it.peer_milliseconds, ".4g"), cell(speed, ".2f")]
         rows.append([it.name, it.status, *errors, *build, *times, it.note[:160]])
+    print_rows(rows)
+
+
+def print_rows(rows: list[list[str]]) -> None:
     widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
     print()
     for row in rows:

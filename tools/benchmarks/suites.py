@@ -9,16 +9,24 @@ from pathlib import Path
 
 from .results import Result
 
+# A doctest case that needs a GPU speaks of a card in its name.
+CARD_CASES = "--test-case=* card*"
+
+
+def _has_card_case(program: Path) -> bool:
+    """A program that cannot say is kept, so that its failure is reported."""
+    count = subprocess.run([program, CARD_CASES, "--count", "--no-skip"], capture_output=True, text=True, check=False)
+    return not count.stdout.rstrip().endswith(": 0")
+
 
 def suite_commands(build: Path, target: str) -> dict[str, list[str]]:
-    """A doctest case needs a GPU if its name speaks of a GPU or a card."""
     commands = {}
     for program in sorted((build / "bin").glob("test_*")):
         name = program.name.replace("test_", "test/", 1)
         if program.name == "test_verify":
             commands[name] = [str(program), "--target", target]
-        elif program.name != "test_devices":
-            commands[name] = [str(program), "--test-case=*gpu*,*card*", "--no-colors"]
+        elif _has_card_case(program):
+            commands[name] = [str(program), CARD_CASES, "--no-colors"]
     commands["test/python"] = [
         sys.executable,
         "-m",
