@@ -32,6 +32,7 @@ using simulated_entry = void (*)(const std::uint64_t* arguments, simulated_threa
 /// The object exports one of these, under the name `simulated_kernel_symbol`.
 struct simulated_kernel {
     std::int32_t threads;
+    std::int32_t cluster_blocks;
     std::int32_t parameters;
     /// The name of the intrinsic or instruction at each site, and a space after each.
     const char* intrinsics;

@@ -1,5 +1,6 @@
 #include "targets/sim/block.hpp"
 
+#include "targets/sim/cluster.hpp"
 #include "targets/sim/global_memory.hpp"
 
 #include <ingot/error.hpp>
@@ -41,6 +42,11 @@ private:
     std::shared_ptr<char> memory_;
     std::size_t count_ = 0;
 };
+
+void release(std::span<thread> group) {
+    for (thread& t : group)
+        t.is_released = true;
+}
 
 } // namespace
 
@@ -93,6 +99,8 @@ struct block::fiber_side {
             pause(b);
             return;
         }
+        if (called.is_ready && !called.is_ready(b, self))
+            pause(b);
         catching(b, [&] {
             called.run(b, {&self, 1});
             return nullptr;
@@ -100,55 +108,83 @@ struct block::fiber_side {
     }
 };
 
-block::block(const kernel_code& code, const runtime::launch& work)
-    : code_(code), work_(work), shared_(code.shared_bytes) {
+block::block(const kernel_code& code, const runtime::launch& work, cluster& home, int rank)
+    : code_(code), work_(work), home_(home), rank_(rank), shared_(code.shared_bytes) {
     threads_.reserve(code.threads);
     for (int i = 0; i < code.threads; ++i)
         threads_.push_back({{fiber_side::global, fiber_side::shared, fiber_side::call}, this, i});
 }
 
-void block::run(std::int32_t index) {
+void block::start(std::int32_t index) {
     static thread_local fiber_stacks stacks;
-    stacks.reserve(threads_.size());
+    stacks.reserve(threads_.size() * code_.cluster_blocks);
     index_ = index;
+    is_finished_ = false;
     shared_.reset();
     for (thread& t : threads_) {
-        t.fiber = context::make_fcontext(stacks.top(t.index), fiber_stacks::stack_bytes, fiber_side::start);
+        t.fiber =
+            context::make_fcontext(stacks.top(home_.member_of(t).number), fiber_stacks::stack_bytes, fiber_side::start);
+        t.is_released = true;
         t.copies.clear();
-    }
-
-    const std::span<thread> all = threads_;
-    const auto warp_size = static_cast<std::size_t>(code_.warp_size);
-    while (true) {
-        for (std::size_t first = 0; first < all.size(); first += warp_size)
-            run_warp(all.subspan(first, std::min(warp_size, all.size() - first)));
-        const auto waiting = std::ranges::find_if(all, [](const thread& t) { return t.site != thread::finished; });
-        if (waiting == all.end())
-            return;
-        require_together(all, *waiting);
-        code_.sites[waiting->site]->run(*this, all);
     }
 }
 
-/// Until each of its threads has finished or waits for the block.
-void block::run_warp(std::span<thread> warp) {
+bool block::advance() {
+    const std::span<thread> all = threads_;
+    const auto warp_size = static_cast<std::size_t>(code_.warp_size);
+    bool moved = false;
+    while (true) {
+        for (std::size_t first = 0; first < all.size(); first += warp_size)
+            moved = run_warp(all.subspan(first, std::min(warp_size, all.size() - first))) || moved;
+        const auto waiting = std::ranges::find_if(all, [](const thread& t) { return t.site != thread::finished; });
+        is_finished_ = waiting == all.end();
+        if (is_finished_ || std::ranges::any_of(all, [&](const thread& t) { return is_stalled(t); }))
+            return moved;
+        require_together(all, *waiting);
+        code_.sites[waiting->site]->run(*this, all);
+        home_.order().meet_in_block(rank_, shared_.epoch());
+        release(all);
+    }
+}
+
+void block::report_deadlock() {
+    for (thread& t : threads_)
+        if (is_stalled(t))
+            code_.sites[t.site]->run(*this, {&t, 1});
+}
+
+/// True if it paused at an intrinsic that was not ready.
+bool block::is_stalled(const thread& t) const {
+    return t.site != thread::finished && code_.sites[t.site]->among == scope::thread;
+}
+
+/// Until each of its threads has finished or waits for the block, or one is stalled. False if none could go on.
+bool block::run_warp(std::span<thread> warp) {
+    bool moved = false;
     while (true) {
         const thread* waiting = nullptr;
+        bool stalls = false;
         for (thread& t : warp) {
-            t.fiber = context::jump_fcontext(t.fiber, &t).fctx;
-            if (fault_)
-                std::rethrow_exception(std::exchange(fault_, nullptr));
+            if (std::exchange(t.is_released, false) || (is_stalled(t) && code_.sites[t.site]->is_ready(*this, t))) {
+                moved = true;
+                t.fiber = context::jump_fcontext(t.fiber, &t).fctx;
+                if (fault_)
+                    std::rethrow_exception(std::exchange(fault_, nullptr));
+            }
+            stalls = stalls || is_stalled(t);
             if (waiting == nullptr && t.site != thread::finished && code_.sites[t.site]->among == scope::warp)
                 waiting = &t;
         }
-        if (waiting == nullptr)
-            return;
+        if (stalls || waiting == nullptr)
+            return moved;
         const intrinsic& called = *code_.sites[waiting->site];
         if (std::ssize(warp) < code_.warp_size)
             fail("thread ", waiting->index, " waits at a ", called.name, ", but its warp has only ", warp.size(),
                  " of ", code_.warp_size, " threads");
         require_together(warp, *waiting);
         called.run(*this, warp);
+        home_.order().meet_in_warp(home_.member_of(warp.front()).number);
+        release(warp);
     }
 }
 

@@ -11,6 +11,7 @@
 namespace ingot::sim {
 
 class block;
+class cluster;
 
 /// An asynchronous copy that has not been waited for.
 struct pending_copy {
@@ -29,6 +30,8 @@ struct thread : kernel::simulated_thread {
     block* owner = nullptr;
     int index = 0;
     void* fiber = nullptr;
+    /// It has not begun, or the threads that it waited for have come.
+    bool is_released = false;
 
     /// The call of an intrinsic in which it is.
     std::int32_t site = finished;
@@ -58,7 +61,14 @@ struct intrinsic {
     std::string name;
     scope among = scope::thread;
     std::function<void(block&, std::span<thread>)> run;
+    /// If there is one, a thread waits until it holds. Where it never will, `run` is called to report the deadlock.
+    std::function<bool(block&, const thread&)> is_ready;
 };
+
+template <class Body>
+intrinsic for_one_thread(std::string name, Body body) {
+    return {std::move(name), scope::thread, [body](block& b, std::span<thread> one) { body(b, one.front()); }};
+}
 
 /// All that a block needs to know of its kernel.
 struct kernel_code {
@@ -67,18 +77,25 @@ struct kernel_code {
     int threads = 0;
     int warp_size = 0;
     std::uint32_t shared_bytes = 0;
+    int cluster_blocks = 1;
 };
 
-/// Runs blocks of one launch, one after another, on the calling thread. A host thread has only one at a time.
+/// Runs the block of one rank in each of its cluster's turns. A fault of the kernel throws.
 class block {
 public:
-    block(const kernel_code& code, const runtime::launch& work);
+    block(const kernel_code& code, const runtime::launch& work, cluster& home, int rank);
     block(const block&) = delete;
     block& operator=(const block&) = delete;
 
-    /// A fault of the kernel throws.
-    void run(std::int32_t index);
+    void start(std::int32_t index);
+    /// Runs until it has finished, or some threads wait for what is not ready. False if none could go on.
+    bool advance();
+    bool is_finished() const { return is_finished_; }
+    /// Throws if a thread is waiting.
+    void report_deadlock();
 
+    cluster& home() const { return home_; }
+    int rank() const { return rank_; }
     std::int32_t index() const { return index_; }
     const runtime::launch& work() const { return work_; }
     shared_memory& shared() { return shared_; }
@@ -87,14 +104,18 @@ private:
     /// The functions that run on a fiber.
     struct fiber_side;
 
-    void run_warp(std::span<thread> warp);
+    bool is_stalled(const thread& t) const;
+    bool run_warp(std::span<thread> warp);
     void require_together(std::span<const thread> group, const thread& waiting) const;
 
     const kernel_code& code_;
     const runtime::launch& work_;
+    cluster& home_;
+    int rank_;
     shared_memory shared_;
     std::vector<thread> threads_;
     std::int32_t index_ = 0;
+    bool is_finished_ = false;
     void* scheduler_ = nullptr;
     std::exception_ptr fault_;
 };

@@ -2,6 +2,7 @@
 #include "src/runtime/cpu/parallel.hpp"
 #include "src/runtime/shared_object.hpp"
 #include "targets/sim/chips.hpp"
+#include "targets/sim/cluster.hpp"
 #include "targets/sim/intrinsics.hpp"
 
 #include <ingot/error.hpp>
@@ -19,7 +20,8 @@ public:
           code_{.entry = library_.get<kernel::simulated_entry>(binary.entry),
                 .threads = static_cast<int>(binary.threads),
                 .warp_size = chip_.warp_size,
-                .shared_bytes = binary.shared_bytes} {
+                .shared_bytes = binary.shared_bytes,
+                .cluster_blocks = static_cast<int>(binary.cluster_blocks)} {
         std::istringstream names(compiled_.intrinsics);
         for (std::string name; names >> name;)
             code_.sites.push_back(&find_intrinsic(name));
@@ -27,13 +29,13 @@ public:
 
     void run(const runtime::launch& work) const override {
         check_limits(work);
-        runtime::parallel_ranges(work.grid[0], [&](std::int64_t begin, std::int64_t end) {
-            block runner(code_, work);
+        runtime::parallel_ranges(work.grid[0] / code_.cluster_blocks, [&](std::int64_t begin, std::int64_t end) {
+            cluster runner(code_, work);
             try {
                 for (std::int64_t i = begin; i < end; ++i)
-                    runner.run(static_cast<std::int32_t>(i));
+                    runner.run(static_cast<std::int32_t>(i * code_.cluster_blocks));
             } catch (const error& fault) {
-                report("in block ", runner.index(), ", ", fault.what());
+                report("in block ", runner.current_block(), ", ", fault.what());
             }
         });
     }
@@ -52,6 +54,7 @@ private:
     void check_limits(const runtime::launch& work) const {
         check_limit(code_.threads, 1024, "threads in a block");
         check_limit(code_.shared_bytes, chip_.shared_bytes, "bytes of shared memory");
+        check_limit(code_.cluster_blocks, chip_.cluster_blocks, "blocks in a cluster");
         check_limit(work.grid[0], std::numeric_limits<std::int32_t>::max(), "blocks");
         if (chip_.machine.arch == kernel::architecture::amdgpu)
             check_limit(work.grid[0] * code_.threads, std::numeric_limits<std::uint32_t>::max(), "threads");
@@ -59,6 +62,9 @@ private:
 
         if (work.grid[1] != 1 || work.grid[2] != 1)
             report("the launch has a grid of ", work.grid, ", but a kernel can tell only the first dimension");
+        if (code_.cluster_blocks != compiled_.cluster_blocks || work.grid[0] % code_.cluster_blocks != 0)
+            report("the launch has ", work.grid[0], " blocks in clusters of ", code_.cluster_blocks,
+                   ", but the kernel needs whole clusters of ", compiled_.cluster_blocks);
         if (code_.threads != compiled_.threads)
             report("the launch has ", code_.threads, " threads in a block, but the kernel needs ", compiled_.threads);
         if (std::ssize(work.arguments) != compiled_.parameters || work.extents.size() != work.arguments.size())

@@ -1,5 +1,6 @@
 #include "targets/sim/intrinsics.hpp"
 
+#include "targets/sim/cluster.hpp"
 #include "targets/sim/global_memory.hpp"
 #include "targets/sim/matrix_instructions.hpp"
 
@@ -16,11 +17,6 @@ namespace {
 using kernel::simulated_address;
 using lanes = std::span<thread>;
 constexpr std::size_t word = sizeof(std::int32_t);
-
-template <class Body>
-intrinsic for_one_thread(std::string name, Body body) {
-    return {std::move(name), scope::thread, [body](block& b, lanes one) { body(b, one.front()); }};
-}
 
 /// `shfl.sync.bfly` takes the participating lanes, the value, the mask, and the limits of a segment.
 void butterfly_shuffle(block&, lanes warp) {
@@ -125,6 +121,7 @@ std::map<std::string, intrinsic> all_intrinsics() {
         all[name + ".b16.p3"] = load_matrices(count, false);
         all[name + ".trans.b16.p3"] = load_matrices(count, true);
     }
+    all.merge(cluster_intrinsics());
     all.merge(matrix_instructions());
     return all;
 }

@@ -1,21 +1,13 @@
 #include "targets/sim/shared_memory.hpp"
 
-#include <ingot/error.hpp>
-
 #include <algorithm>
 
 namespace ingot::sim {
 namespace {
 
-template <class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void report(const memory_access& what, const Parts&... parts) {
-    fail("thread ", what.thread, what.writes ? " writes " : " reads ", what.bytes, " bytes at address ",
-         static_cast<std::int32_t>(what.address), " of shared memory", parts...);
-}
-
 [[noreturn]] void report_race(const memory_access& what, int other, const char* did) {
-    report(what, ", a race: ", other < 0 ? "other threads" : to_text("thread ", other), " ", did,
-           " there with no barrier between");
+    report_shared(what, ", a race: ", other < 0 ? "other threads" : to_text("thread ", other), " ", did,
+                  " there with no barrier between");
 }
 
 } // namespace
@@ -25,7 +17,7 @@ shared_memory::shared_memory(std::uint32_t bytes)
 
 void shared_memory::reset() {
     std::ranges::fill(histories_, history{});
-    epoch_ = 1;
+    epoch_ = long_ago + 1;
 }
 
 void shared_memory::halve_grain() {
@@ -39,9 +31,9 @@ void shared_memory::halve_grain() {
 template <class Visit>
 char* shared_memory::for_each_history(const memory_access& what, Visit visit) {
     if (!what.lies_within(0, bytes_))
-        report(what, ", out of bounds: the block has ", bytes_, " bytes");
+        report_shared(what, ", out of bounds: the block has ", bytes_, " bytes");
     if (!what.is_aligned())
-        report(what, ", misaligned: it must be a multiple of ", what.alignment);
+        report_shared(what, ", misaligned: it must be a multiple of ", what.alignment);
     while (((what.address | what.bytes) & ((1U << grain_) - 1)) != 0)
         halve_grain();
     const std::size_t end = (what.address + what.bytes) >> grain_;
@@ -50,11 +42,23 @@ char* shared_memory::for_each_history(const memory_access& what, Visit visit) {
     return reinterpret_cast<char*>(data_.data()) + what.address;
 }
 
+template <class Visit>
+char* shared_memory::record(const memory_access& what, Visit visit) {
+    bool is_watched = false;
+    char* bytes = for_each_history(what, [&](history& past) {
+        is_watched = is_watched || past.is_watched;
+        visit(past);
+    });
+    if (is_watched)
+        watcher_(what);
+    return bytes;
+}
+
 inline void shared_memory::record_read(history& past, const memory_access& what, std::int16_t reader) const {
     if (past.awaits_copy)
-        report(what, ", where a copy by thread ", past.writer, " was not waited for");
+        report_shared(what, ", where a copy by thread ", past.writer, " was not waited for");
     if (past.written_at == 0)
-        report(what, ", which were never written");
+        report_shared(what, ", which were never written");
     if (past.written_at == epoch_ && past.writer != reader)
         report_race(what, past.writer, "wrote");
     past.reader = past.read_at == epoch_ && past.reader != reader ? several_threads : reader;
@@ -63,7 +67,7 @@ inline void shared_memory::record_read(history& past, const memory_access& what,
 
 inline void shared_memory::record_write(history& past, const memory_access& what) const {
     if (past.awaits_copy)
-        report(what, ", where a copy by thread ", past.writer, " was not waited for");
+        report_shared(what, ", where a copy by thread ", past.writer, " was not waited for");
     if (past.written_at == epoch_ && past.writer != what.thread)
         report_race(what, past.writer, "wrote");
     if (past.read_at == epoch_ && past.reader != what.thread)
@@ -74,17 +78,17 @@ inline void shared_memory::record_write(history& past, const memory_access& what
 
 char* shared_memory::access(const memory_access& what) {
     if (what.writes)
-        return for_each_history(what, [&](history& past) { record_write(past, what); });
+        return record(what, [&](history& past) { record_write(past, what); });
     const auto reader = static_cast<std::int16_t>(what.thread);
-    return for_each_history(what, [&](history& past) { record_read(past, what, reader); });
+    return record(what, [&](history& past) { record_read(past, what, reader); });
 }
 
 const char* shared_memory::read_for_warp(const memory_access& what) {
-    return for_each_history(what, [&](history& past) { record_read(past, what, several_threads); });
+    return record(what, [&](history& past) { record_read(past, what, several_threads); });
 }
 
 void shared_memory::begin_copy(const memory_access& what) {
-    for_each_history(what, [&](history& past) {
+    record(what, [&](history& past) {
         record_write(past, what);
         past.awaits_copy = true;
     });
@@ -95,6 +99,18 @@ char* shared_memory::end_copy(const memory_access& what) {
         past.awaits_copy = false;
         past.written_at = epoch_;
     });
+}
+
+char* shared_memory::hand_over(const memory_access& what) {
+    return for_each_history(what, [](history& past) { past = {.written_at = long_ago, .is_watched = true}; });
+}
+
+std::uint32_t shared_memory::last_touched(const memory_access& what) {
+    std::uint32_t last = 0;
+    for_each_history(what, [&](const history& past) {
+        last = std::max({last, past.awaits_copy ? epoch_ : past.written_at, past.read_at});
+    });
+    return last;
 }
 
 } // namespace ingot::sim

@@ -2,10 +2,18 @@
 
 #include "targets/sim/access.hpp"
 
-#include <string>
+#include <ingot/error.hpp>
+
+#include <functional>
 #include <vector>
 
 namespace ingot::sim {
+
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void report_shared(const memory_access& what, const Parts&... parts) {
+    fail("thread ", what.thread, what.writes ? " writes " : " reads ", what.bytes, " bytes at address ",
+         static_cast<std::int32_t>(what.address), " of shared memory", parts...);
+}
 
 /// A block's shared memory, with a record of who last touched each part of it. An access that is at fault throws.
 class shared_memory {
@@ -16,6 +24,7 @@ public:
     void reset();
     /// Orders all earlier accesses before all later ones.
     void pass_barrier() { ++epoch_; }
+    std::uint32_t epoch() const { return epoch_; }
 
     char* access(const memory_access& what);
     /// A read that one thread addresses, but whose data other threads receive.
@@ -25,16 +34,24 @@ public:
     void begin_copy(const memory_access& what);
     char* end_copy(const memory_access& what);
 
+    /// From `hand_over` on, the bytes count as written long ago, and the watcher is told of each access to them.
+    void set_watcher(std::function<void(const memory_access&)> watcher) { watcher_ = std::move(watcher); }
+    char* hand_over(const memory_access& what);
+    /// The epoch of the last access to any of these bytes, or 0.
+    std::uint32_t last_touched(const memory_access& what);
+
 private:
+    static constexpr std::uint32_t long_ago = 1;
     static constexpr std::int16_t several_threads = -1;
 
-    /// Times count barriers from 1; 0 is never.
+    /// Times are epochs, which count barriers; 0 is never.
     struct history {
         std::uint32_t written_at = 0;
         std::uint32_t read_at = 0;
         std::int16_t writer = 0;
         std::int16_t reader = 0;
         bool awaits_copy = false;
+        bool is_watched = false;
     };
 
     struct alignas(128) line {
@@ -43,6 +60,8 @@ private:
 
     template <class Visit>
     char* for_each_history(const memory_access& what, Visit visit);
+    template <class Visit>
+    char* record(const memory_access& what, Visit visit);
     void halve_grain();
     void record_read(history& past, const memory_access& what, std::int16_t reader) const;
     void record_write(history& past, const memory_access& what) const;
@@ -52,7 +71,8 @@ private:
     /// One history serves `1 << grain_` bytes. It shrinks to the finest access seen, so most accesses touch only one.
     unsigned grain_ = 4;
     std::vector<history> histories_;
-    std::uint32_t epoch_ = 1;
+    std::uint32_t epoch_ = long_ago + 1;
+    std::function<void(const memory_access&)> watcher_;
 };
 
 } // namespace ingot::sim

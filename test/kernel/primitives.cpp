@@ -119,6 +119,53 @@ void check_matrix_instructions(const place& where) {
     }
 }
 
+/// Sums a number over the cluster five times, with two sets of slots in alternation and no barrier in between.
+void check_exchanges(const place& where, int blocks, int lanes) {
+    constexpr int warps = 2;
+    constexpr int exchanges = 5;
+    const int senders = blocks * warps;
+    test_kernel k(where, 32 * warps);
+    k.set_cluster(blocks);
+    const gpu::primitives& hardware = k.hardware();
+    const buffer mbarriers = k.shared(int64_type, 2);
+    const buffer slots = k.shared(int32_type, 2 * senders * lanes);
+    const value lane = k.thread() % 32;
+    const value warp = (hardware.block_index(k) * warps) + (k.thread() / 32);
+    k.when(k.thread() == 0, [&] {
+        for (const int set : {0, 1})
+            hardware.init_mbarrier(mbarriers.at(set), 1);
+        hardware.publish_mbarriers(k);
+    });
+    hardware.cluster_arrive(k);
+    hardware.cluster_wait(k);
+
+    const buffer out = k.output(int32_type, 2 * senders * exchanges);
+    k.loop(0, exchanges, 1, [&](const value& turn) {
+        const buffer mbarrier = mbarriers.at(turn % 2);
+        const buffer set = slots.at(turn % 2 * senders * lanes);
+        k.when(k.thread() == 0, [&] { hardware.expect_bytes(mbarrier, 4 * lanes * senders); });
+        const value sent = slice(concat({warp * (turn + 1), lane}), 0, lanes);
+        k.when(lane < blocks, [&] { hardware.store_to_peer(set.at(warp % senders * lanes), sent, mbarrier, lane); });
+        hardware.wait_mbarrier(mbarrier, turn / 2 % 2);
+        const value received = set.load(lane * lanes, lanes, {.mask = lane < senders});
+        value sum = lanes == 1 ? received : extract(received, 0) + (extract(received, 1) * 10000);
+        for (int mask = 1; mask < 32; mask *= 2)
+            sum = sum + hardware.shuffle_xor(sum, mask);
+        out.store((warp * exchanges) + turn, sum, {.mask = lane == 0});
+    });
+    CHECK(k.run(2 * blocks) == tabulate(2 * senders * exchanges, [&](int i) {
+              const int warp = i / exchanges;
+              const int sum_of_warps = (warp / senders * senders * senders) + (senders * (senders - 1) / 2);
+              return (sum_of_warps * ((i % exchanges) + 1)) + ((lanes - 1) * 10000 * senders * (warp / warps % blocks));
+          }));
+}
+
+void check_clusters(const place& where) {
+    for (int blocks = 2; blocks <= where.chip.cluster_blocks; blocks *= 2)
+        for (const int lanes : {1, 2})
+            check_exchanges(where, blocks, lanes);
+}
+
 void check_quick_functions(const place& where) {
     constexpr int threads = 256;
     constexpr int count = 4 * threads;
@@ -149,6 +196,7 @@ void check_primitives(const std::vector<place>& places) {
         check_copies(where);
         check_matrix_loads(where);
         check_matrix_instructions(where);
+        check_clusters(where);
         check_quick_functions(where);
     }
 }

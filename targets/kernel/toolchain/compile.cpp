@@ -226,7 +226,7 @@ std::string emit_for_simulator(llvm::Module& module, const function& f) {
     target.adopt(module);
     // With no target, no masked access is legal, and each lane gets a load or store of its own.
     run_passes(module, "function(scalarize-masked-mem-intrin)", nullptr);
-    retarget_to_simulator(*module.getFunction(f.name()), f.threads());
+    retarget_to_simulator(*module.getFunction(f.name()), f.threads(), f.cluster());
     return target.emit(module, llvm::CodeGenFileType::ObjectFile);
 }
 

@@ -19,7 +19,7 @@ public:
     explicit retargeter(llvm::Function& kernel)
         : kernel_(kernel), module_(*kernel.getParent()), b_(kernel.getContext()) {}
 
-    void run(int threads) {
+    void run(int threads, int cluster_blocks) {
         std::vector<llvm::Instruction*> original;
         for (llvm::Instruction& instruction : llvm::instructions(kernel_))
             original.push_back(&instruction);
@@ -31,7 +31,7 @@ public:
         }
         for (llvm::Instruction* instruction : original)
             rewrite(*instruction);
-        describe(threads);
+        describe(threads, cluster_blocks);
         close_entry();
         define_bf16_rounding();
     }
@@ -150,10 +150,10 @@ private:
         call.eraseFromParent();
     }
 
-    void describe(int threads) {
-        llvm::Constant* description =
-            llvm::ConstantStruct::getAnon({b_.getInt32(threads), b_.getInt32(kernel_.arg_size()),
-                                           b_.CreateGlobalString(intrinsics_, "", 0, &module_)});
+    void describe(int threads, int cluster_blocks) {
+        llvm::Constant* description = llvm::ConstantStruct::getAnon(
+            {b_.getInt32(threads), b_.getInt32(cluster_blocks), b_.getInt32(kernel_.arg_size()),
+             b_.CreateGlobalString(intrinsics_, "", 0, &module_)});
         llvm::GlobalVariable* exported = module_.getOrInsertGlobal(simulated_kernel_symbol, description->getType());
         exported->setInitializer(description);
         exported->setConstant(true);
@@ -185,6 +185,8 @@ private:
 
 } // namespace
 
-void retarget_to_simulator(llvm::Function& kernel, int threads) { retargeter(kernel).run(threads); }
+void retarget_to_simulator(llvm::Function& kernel, int threads, int cluster_blocks) {
+    retargeter(kernel).run(threads, cluster_blocks);
+}
 
 } // namespace ingot::kernel

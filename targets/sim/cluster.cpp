@@ -1,0 +1,150 @@
+#include "targets/sim/cluster.hpp"
+
+#include <ingot/error.hpp>
+
+#include <algorithm>
+
+namespace ingot::sim {
+namespace {
+
+constexpr std::size_t address_bytes = sizeof(kernel::simulated_address);
+/// An address in a peer has the peer's rank above these bits.
+constexpr unsigned offset_bits = 24;
+
+std::uint64_t own_address(const thread& t) { return t.operand<kernel::simulated_address>(0).address; }
+peer_memory& own_memory(block& b) { return b.home().memory_of(b.rank()); }
+
+/// `mapa` takes an address and a rank.
+void map_to_peer(block& b, thread& t) {
+    const auto rank = t.operand<std::int32_t>(address_bytes);
+    if (rank < 0 || rank >= b.home().size())
+        fail("thread ", t.index, " names the block of rank ", rank, ", but its cluster has ", b.home().size());
+    const auto offset = static_cast<std::uint32_t>(std::min<std::uint64_t>(own_address(t), (1U << offset_bits) - 1));
+    t.set_result(0, (static_cast<std::uint32_t>(rank) << offset_bits) | offset);
+}
+
+/// `st.async` takes a peer's address, the data, and the address of an mbarrier in the same peer.
+intrinsic store_to_peer(std::uint32_t bytes) {
+    return for_one_thread("store to a peer", [=](block& b, thread& t) {
+        const auto to = t.operand<std::uint32_t>(0);
+        const auto mbarrier = t.operand<std::uint32_t>(sizeof(to) + bytes);
+        if (to >> offset_bits != mbarrier >> offset_bits)
+            fail("thread ", t.index, " stores to one block and counts the bytes in another");
+        b.home()
+            .memory_of(static_cast<int>(to >> offset_bits))
+            .store(b.home().member_of(t), {t.index, to % (1U << offset_bits), bytes, bytes, true},
+                   t.operands + sizeof(to), mbarrier % (1U << offset_bits));
+    });
+}
+
+/// An instruction that takes one of the block's own mbarriers and a number.
+template <class Number>
+intrinsic on_mbarrier(std::string name, void (peer_memory::*use)(const member&, std::uint64_t, Number)) {
+    return for_one_thread(std::move(name), [=](block& b, thread& t) {
+        (own_memory(b).*use)(b.home().member_of(t), own_address(t), t.operand<Number>(address_bytes));
+    });
+}
+
+/// `mbarrier.try_wait` may suspend a thread for a while; here it does until it can give true.
+intrinsic mbarrier_wait() {
+    const intrinsic wait = on_mbarrier("wait for an mbarrier", &peer_memory::wait);
+    return {wait.name, scope::thread,
+            [=](block& b, std::span<thread> one) {
+                wait.run(b, one);
+                one.front().set_result(0, true);
+            },
+            [](block& b, const thread& t) {
+                return own_memory(b).may_pass(own_address(t), t.operand<std::uint32_t>(address_bytes));
+            }};
+}
+
+} // namespace
+
+cluster::cluster(const kernel_code& code, const runtime::launch& work)
+    : threads_per_block_(code.threads), order_(code.cluster_blocks, code.threads, code.warp_size),
+      arrived_in_(static_cast<std::size_t>(code.cluster_blocks) * code.threads) {
+    for (int rank = 0; rank < code.cluster_blocks; ++rank)
+        memories_.emplace_back(blocks_.emplace_back(code, work, *this, rank).shared(), order_, rank, code.threads);
+}
+
+void cluster::run(std::int32_t first_block) {
+    order_.reset();
+    std::ranges::fill(arrived_in_, 0);
+    arrivals_ = 0;
+    announced_.clear();
+    for (block& each : blocks_) {
+        memories_[each.rank()].reset();
+        each.start(first_block + each.rank());
+    }
+    while (advance()) {
+    }
+    for (block& each : blocks_) {
+        current_block_ = each.index();
+        each.report_deadlock();
+    }
+}
+
+/// False if no thread could go on.
+bool cluster::advance() {
+    bool moved = false;
+    for (block& each : blocks_) {
+        current_block_ = each.index();
+        if (each.is_finished() || !each.advance())
+            continue;
+        moved = true;
+        if (each.is_finished())
+            memories_[each.rank()].close();
+    }
+    return moved;
+}
+
+member cluster::member_of(const thread& t) const {
+    return {t.owner->rank(), t.index, (t.owner->rank() * threads_per_block_) + t.index};
+}
+
+void cluster::arrive(const thread& t) {
+    const member who = member_of(t);
+    if (arrived_in_[who.number] != 0)
+        fail("thread ", t.index, " arrives at the cluster's barrier twice, with no wait between");
+    arrived_in_[who.number] = round_;
+    memories_[who.rank].announce(who, announced_);
+    if (++arrivals_ < arrived_in_.size())
+        return;
+    arrivals_ = 0;
+    ++round_;
+    last_round_ = std::make_shared<const causality::clock>(announced_);
+}
+
+bool cluster::may_pass(const thread& t) const { return arrived_in_[member_of(t).number] != round_; }
+
+void cluster::wait(const thread& t) {
+    const member who = member_of(t);
+    if (arrived_in_[who.number] == 0)
+        fail("thread ", t.index, " waits at the cluster's barrier without having arrived");
+    if (!may_pass(t))
+        fail("thread ", t.index, " waits at the cluster's barrier, a deadlock: only ", arrivals_, " of ",
+             arrived_in_.size(), " threads arrive");
+    arrived_in_[who.number] = 0;
+    order_.learn(who.number, last_round_);
+}
+
+std::map<std::string, intrinsic> cluster_intrinsics() {
+    intrinsic cluster_wait = for_one_thread("cluster wait", [](block& b, thread& t) { b.home().wait(t); });
+    cluster_wait.is_ready = [](block& b, const thread& t) { return b.home().may_pass(t); };
+    const std::string store = "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes";
+    return {
+        {"llvm.nvvm.barrier.cluster.arrive.relaxed",
+         for_one_thread("cluster arrival", [](block& b, thread& t) { b.home().arrive(t); })},
+        {"llvm.nvvm.barrier.cluster.wait", cluster_wait},
+        {"llvm.nvvm.fence.mbarrier_init.release.cluster",
+         for_one_thread("fence", [](block& b, thread& t) { own_memory(b).publish(b.home().member_of(t)); })},
+        {"mbarrier.init.shared::cta.b64", on_mbarrier("initialisation", &peer_memory::initialize)},
+        {"mbarrier.arrive.expect_tx.shared::cta.b64", on_mbarrier("arrival", &peer_memory::arrive)},
+        {"mbarrier.try_wait.parity.shared::cta.b64", mbarrier_wait()},
+        {"mapa.shared::cluster.u32", for_one_thread("peer's address", map_to_peer)},
+        {store + ".b32", store_to_peer(4)},
+        {store + ".b64", store_to_peer(8)},
+    };
+}
+
+} // namespace ingot::sim
