@@ -13,7 +13,7 @@ public:
 
     const kernel::machine& machine() const override { return machine_; }
 
-    std::vector<pass> packing_passes() const override {
+    std::vector<pass> own_passes() const override {
         const auto panel_width = [machine = machine_](element_type type, std::int64_t columns) {
             return choose_tile(machine, type, columns).columns();
         };

@@ -22,8 +22,8 @@ public:
 
     virtual const kernel::machine& machine() const = 0;
 
-    /// Passes that rearrange constants for this target's kernels. They run last before fusion.
-    virtual std::vector<pass> packing_passes() const { return {}; }
+    /// Passes that fit a program to this target's kernels. They run last before fusion.
+    virtual std::vector<pass> own_passes() const { return {}; }
 
     /// If true, each kernel with symbolic sizes is built twice: for calls whose tensors are small enough for 32-bit
     /// indices and whose innermost sizes are multiples of 8, and as a `general` kernel for all other calls.

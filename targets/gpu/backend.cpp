@@ -1,5 +1,6 @@
 #include "targets/gpu/backend.hpp"
 
+#include "passes/split_reductions.hpp"
 #include "targets/gpu/generators.hpp"
 
 namespace ingot::gpu {
@@ -10,6 +11,9 @@ public:
     explicit gpu_backend(chip description) : chip_(std::move(description)) {}
 
     const kernel::machine& machine() const override { return chip_.machine; }
+    std::vector<pass> own_passes() const override {
+        return {passes::split_reductions{chip_.multiprocessors, chip_.cluster_blocks}};
+    }
     bool specializes() const override { return true; }
 
     std::vector<fused::kernel_plan> plan(const fused::fused_kernel& source, bool general) const override {

@@ -24,8 +24,9 @@ void block::when(const expr& condition, const std::function<void()>& then) const
 
 void block::compute_outputs(const std::vector<fused::position>& positions) const {
     for (const fused::position& at : positions)
-        for (instruction_ref output : body->source().outputs())
-            body->compute_in_domain(output, at);
+        for (std::size_t i = 0; i < body->source().outputs().size(); ++i)
+            if (!body->source().is_per_row(i))
+                body->compute_in_domain(body->source().outputs()[i], at);
 }
 
 int preferred_lanes(const fused::fused_kernel& source) {

@@ -1,195 +1,214 @@
-// Several threads share a row, and each reduction of the body is one pass over it. Where the passes are unrolled, what
-// they load stays in registers, so the row is read once. Lanes and neighbouring threads follow memory: along the row
-// for a softmax, across rows for a column sum or a pooling.
-#include "targets/fused/reduction.hpp"
-#include "targets/gpu/block.hpp"
+// Several threads share a row, and each reduction of the body is one pass over it. Where a thread's share is resident,
+// the passes are unrolled and the emitter uses again what it has loaded, so the row is read once.
+#include "passes/exp_sum.hpp"
 #include "targets/gpu/generators.hpp"
+#include "targets/gpu/row_exchange.hpp"
+#include "targets/gpu/row_prefetch.hpp"
 
 #include <algorithm>
-#include <bit>
 
 namespace ingot::gpu {
 namespace {
 
+using fused::position;
 using kernel::value;
+using kernel::values;
 
-struct reduce_schedule {
-    /// Threads for one row; a power of two.
-    int parts = 1;
-    /// The vectors that each of them takes, if the passes are unrolled; else 0.
-    int steps = 0;
-};
+int rows_per_block(const row_vectors& vectors, const row_schedule& schedule) {
+    if (schedule.blocks > 1 || schedule.turns > 1)
+        return 1;
+    const int threads = vectors.along() || schedule.parts == 1 ? 128 : 256;
+    return std::max(threads / schedule.parts, 1);
+}
 
-/// How a domain is cut into vectors.
-struct vector_layout {
-    explicit vector_layout(const fused::fused_kernel& source) : rows_and_columns(source) {
-        const std::vector<expr>& dims = along() ? rows_and_columns.column_dims() : rows_and_columns.row_dims();
-        lanes = dims.empty() ? 1 : lanes_dividing(dims.back(), preferred_lanes(source));
-    }
+/// The blocks, or clusters, of the grid. One that takes several turns steps by this many rows, and with a multiple of
+/// the lanes all of its ragged rows start alike.
+expr count_teams(const row_vectors& vectors, const row_schedule& schedule) {
+    const int multiple = schedule.turns > 1 && vectors.ragged ? vectors.lanes : 1;
+    return ceil_div(vectors.rows(), rows_per_block(vectors, schedule) * schedule.turns * multiple) * multiple;
+}
 
-    bool along() const { return rows_and_columns.rows_are_contiguous(); }
-    expr rows() const { return rows_and_columns.rows() / (along() ? 1 : lanes); }
-    expr columns() const { return rows_and_columns.columns() / (along() ? lanes : 1); }
-
-    tensor_index index(const expr& row, const expr& column) const {
-        const expr lane = fused::index_values::lane(lanes);
-        return along() ? rows_and_columns.index(row, column * lanes + lane)
-                       : rows_and_columns.index(row * lanes + lane, column);
-    }
-
-    fused::row_layout rows_and_columns;
-    int lanes = 1;
-};
-
-value shuffle_xor(const primitives& hardware, const value& x, int mask) {
-    if (size_of(x.type()) < 4)
-        return cast(hardware.shuffle_xor(cast(x, int32_type), mask), x.type());
-    const value words = bitcast(x, int32_type);
-    kernel::values exchanged;
-    for (int i = 0; i < words.lanes(); ++i)
-        exchanged.push_back(hardware.shuffle_xor(words.lanes() == 1 ? words : extract(words, i), mask));
-    return bitcast(concat(exchanged), x.type());
+row_place place_of(const block& here, const row_vectors& vectors, const row_schedule& schedule) {
+    const int rows = rows_per_block(vectors, schedule);
+    return {.rows_per_block = rows,
+            .row = vectors.along() ? here.thread / schedule.parts : here.thread % rows,
+            .part = vectors.along() ? here.thread % schedule.parts : here.thread / rows,
+            .rank = here.number % schedule.blocks};
 }
 
 class reduce_generator {
 public:
-    reduce_generator(const chip& target, fused::emitter& body, const reduce_schedule& schedule)
-        : layout_(body.source()), schedule_(schedule),
-          rows_per_block_(std::max(layout_.along() || schedule.parts == 1 ? 128 : 256, schedule.parts) /
-                          schedule.parts),
-          blocks_(ceil_div(layout_.rows(), rows_per_block_)),
-          here_(target, body, rows_per_block_ * schedule.parts, blocks_),
-          part_(layout_.along() ? here_.thread % schedule.parts : here_.thread / rows_per_block_),
-          own_row_(layout_.along() ? here_.thread / schedule.parts : here_.thread % rows_per_block_) {}
+    reduce_generator(const chip& target, fused::emitter& body, const row_schedule& schedule)
+        : vectors_(body.source()), schedule_(schedule), teams_(count_teams(vectors_, schedule)),
+          here_(target, body, rows_per_block(vectors_, schedule) * schedule.parts, teams_ * schedule.blocks),
+          place_(place_of(here_, vectors_, schedule)), exchange_(here_, vectors_, schedule, place_),
+          share_(place_.rank * schedule.parts + place_.part) {
+        // In registers and within a block, a second pass costs less than computing each exp twice.
+        const bool merges_passes = vectors_.along() && (!schedule.resident || schedule.blocks > 1);
+        for (instruction_ref core : body.source().domain().cores()) {
+            const auto includes_core = [&](const running_reduction& pass) { return pass.cores().back() == core; };
+            if (std::ranges::none_of(passes_, includes_core))
+                passes_.emplace_back(here_, core, merges_passes ? find_exp_sum(core) : nullptr);
+        }
+    }
 
     expr run() {
-        fused::emitter& body = *here_.body;
-        const expr wanted = here_.number * rows_per_block_ + own_row_;
-        row_ = here_.clamp(wanted, layout_.rows());
-        const fused::position whole_row{layout_.index(row_, 0)};
-        for (instruction_ref core : body.source().domain().cores())
-            body.define(core, whole_row, across_threads(core, own_share(core)));
-
-        here_.when(less(wanted, layout_.rows()), [&] {
-            over_row({}, [&](const fused::position& at, const value& nothing) {
-                body.store_positions(at);
-                return nothing;
-            });
-            here_.when(equal(part_, 0), [&] { body.store_rows(whole_row); });
+        const expr wanted = here_.number / schedule_.blocks * place_.rows_per_block + place_.row;
+        if (schedule_.turns == 1) {
+            const expr row = here_.clamp(wanted, vectors_.rows());
+            find_edges(row);
+            do_row(row, less(wanted, vectors_.rows()), 0);
+            return teams_ * schedule_.blocks;
+        }
+        const expr first = here_.indices().bind(here_.indices().evaluate(wanted), teams_);
+        const expr turns = bound(ceil_div(vectors_.rows() + teams_ - first, teams_) - 1, schedule_.turns + 1);
+        find_edges(first);
+        const row_prefetch ahead{here_, [&](const expr& turn) { return vectors_at(first + turn * teams_, 0); }, turns,
+                                 schedule_.stages};
+        exchange_.await_cluster();
+        here_.indices().loop(turns, [&](const expr& turn) {
+            ahead.begin_turn(turn);
+            do_row(first + turn * teams_, 1, turn);
         });
-        return blocks_;
+        return teams_ * schedule_.blocks;
     }
 
 private:
-    /// Visits this thread's vectors of the row, carrying a value along if `first` is defined.
-    value over_row(const value& first, const std::function<value(const fused::position&, const value&)>& visit) const {
-        const auto at_step = [&](const expr& step) {
-            const expr column = step * schedule_.parts + part_;
-            return fused::position{layout_.index(row_, column), less(column, layout_.columns())};
-        };
-        if (schedule_.steps > 0) {
-            value carried = first;
-            for (int step = 0; step < schedule_.steps; ++step)
-                carried = visit(at_step(step), carried);
-            return carried;
-        }
-        const expr steps = ceil_div(layout_.columns(), schedule_.parts);
-        if (!first.defined()) {
-            here_.indices().loop(steps, [&](const expr& step) { visit(at_step(step), first); });
-            return first;
-        }
-        return here_.indices().loop(steps, {first}, [&](const expr& step, const kernel::values& carried) {
-            return kernel::values{visit(at_step(step), carried[0])};
-        })[0];
+    expr bound(const expr& e, const expr& extent) const {
+        return here_.indices().bind(here_.indices().evaluate(e), extent);
     }
 
-    value own_share(instruction_ref core) const {
-        const value identity = splat(fused::reduction_identity(here_.code(), core), layout_.lanes);
-        const value total = over_row(identity, [&](const fused::position& at, const value& so_far) {
-            const value next =
-                fused::reduction_combine(core, so_far, here_.body->compute_in_domain(core->input(0), at));
-            return proved(at.valid) ? next : select(here_.indices().test(at.valid), next, so_far);
+    void find_edges(const expr& row) {
+        whole_vectors_ = vectors_.columns();
+        if (!vectors_.ragged)
+            return;
+        // In this form it cancels the row's own offset in an address, which then shows its alignment.
+        const expr start = row * vectors_.layout.columns();
+        first_column_ = ceil_div(start, vectors_.lanes) * vectors_.lanes - start;
+        const expr head = bound(first_column_, vectors_.lanes);
+        whole_vectors_ = max(vectors_.layout.columns() - head, 0) / vectors_.lanes;
+        edge_column_ = select(less(share_, head), share_, share_ + whole_vectors_ * vectors_.lanes);
+    }
+
+    /// The vectors of a row that this thread holds at one time. Its shares of a ragged row's edges are not among them.
+    std::vector<position> vectors_at(const expr& row, const expr& round) const {
+        const expr lane = fused::index_values::lane(vectors_.lanes);
+        std::vector<position> positions;
+        for (int step = 0; step < schedule_.steps; ++step) {
+            const expr vector = (round * schedule_.steps + step) * (schedule_.parts * schedule_.blocks) + share_;
+            positions.push_back({vectors_.along()
+                                     ? vectors_.layout.index(row, first_column_ + vector * vectors_.lanes + lane)
+                                     : vectors_.layout.index(row * vectors_.lanes + lane, vector),
+                                 less(vector, whole_vectors_)});
+        }
+        return positions;
+    }
+
+    position edge_at(const expr& row) const {
+        return {vectors_.layout.index(row, edge_column_), less(edge_column_, vectors_.layout.columns())};
+    }
+
+    /// Visits this thread's part of a row, some positions at a time, and carries values along.
+    values over_row(const expr& row, values carried,
+                    const std::function<values(const std::vector<position>&, const values&)>& visit) const {
+        if (schedule_.resident) {
+            carried = visit(vectors_at(row, 0), carried);
+        } else {
+            const expr rounds = ceil_div(vectors_.columns(), schedule_.steps * schedule_.parts * schedule_.blocks);
+            carried = here_.indices().loop(rounds, carried, [&](const expr& round, const values& now) {
+                return visit(vectors_at(row, round), now);
+            });
+        }
+        return vectors_.ragged ? visit({edge_at(row)}, carried) : carried;
+    }
+
+    values own_share(const running_reduction& pass, const expr& row) const {
+        const value absent = pass.start(1)[0];
+        const auto absorb = [&](const std::vector<position>& positions, const values& state) {
+            values elements;
+            for (const position& at : positions) {
+                const bool is_edge = vectors_.ragged && at == edge_at(row);
+                const value x = splat(here_.body->compute_in_domain(pass.input(), at), is_edge ? 1 : vectors_.lanes);
+                elements.push_back(proved(at.valid) ? x : select(here_.indices().test(at.valid), x, absent));
+            }
+            return pass.absorb(state, elements);
+        };
+        return over_row(row, pass.start(vectors_.along() ? 1 : vectors_.lanes), absorb);
+    }
+
+    /// Starts the row's loads, and those of what its results are combined with, such as a loss's target. Left to the
+    /// end, each of those would be a wait with nothing else in flight.
+    void load_early(const expr& row, const position& whole_row) const {
+        fused::emitter& body = *here_.body;
+        if (schedule_.resident)
+            for (instruction_ref read : reads_at_each_position(body.source()))
+                for (const position& at : vectors_at(row, 0))
+                    body.compute_in_domain(read, at);
+        const kernel_domain& domain = body.source().domain();
+        for (instruction_ref ins : body.source().body().instructions())
+            if (is_elementwise(ins) && domain.is_placed(ins) && domain.is_per_row(ins))
+                for (instruction_ref input : ins->inputs())
+                    if (!domain.is_placed(input))
+                        body.compute(input, {domain.index_of(ins, whole_row.index)});
+    }
+
+    void store_row(const expr& row) const {
+        over_row(row, {}, [&](const std::vector<position>& positions, const values&) {
+            if (!schedule_.resident)
+                here_.compute_outputs(positions);
+            for (const position& at : positions)
+                here_.body->store_positions(at);
+            return values{};
         });
-        return layout_.along() ? fused::reduction_fold(core, total) : total;
     }
 
-    /// Gives every thread of a row the row's result, combined in the same order.
-    value across_threads(instruction_ref core, value x) {
-        const int in_warp = layout_.along() ? std::min(schedule_.parts, here_.target->warp_size) : 1;
-        for (int mask = in_warp / 2; mask > 0; mask /= 2)
-            x = fused::reduction_combine(core, x, shuffle_xor(here_.hardware(), x, mask));
-        const int shares = schedule_.parts / in_warp;
-        if (shares == 1)
-            return x;
-
-        if (exchange_)
-            here_.barrier();
-        else
-            exchange_ = here_.code().shared(int64_type, std::int64_t{shares} * rows_per_block_ * x.lanes());
-        const kernel::buffer memory = exchange_->as(x.type());
-        const kernel::access aligned{std::min(x.lanes() * static_cast<int>(size_of(x.type())), widest_access)};
-        const auto slot = [&](const expr& share) {
-            return here_.indices().evaluate((share * rows_per_block_ + own_row_) * x.lanes());
-        };
-        here_.when(equal(part_ % in_warp, 0), [&] { memory.store(slot(part_ / in_warp), x, aligned); });
-        here_.barrier();
-        value total = memory.load(slot(0), x.lanes(), aligned);
-        for (int share = 1; share < shares; ++share)
-            total = fused::reduction_combine(core, total, memory.load(slot(share), x.lanes(), aligned));
-        return total;
+    void do_row(const expr& row, const expr& exists, const expr& turn) const {
+        fused::emitter& body = *here_.body;
+        const position whole_row{vectors_at(row, 0).front().index};
+        const bool stores_positions = writes_positions(body.source());
+        if (!stores_positions)
+            load_early(row, whole_row);
+        for (std::size_t i = 0; i < passes_.size(); ++i) {
+            const running_reduction& pass = passes_[i];
+            const values own = own_share(pass, row);
+            if (i == 0 && schedule_.turns == 1)
+                exchange_.await_cluster();
+            const values results =
+                pass.finish(exchange_.merge(pass, own, turn * passes_.size() + i), vectors_.layout.columns());
+            for (std::size_t k = 0; k < results.size(); ++k)
+                body.define(pass.cores()[k], whole_row, results[k]);
+        }
+        here_.when(exists, [&] {
+            if (stores_positions)
+                store_row(row);
+            here_.when(equal(share_, 0), [&] { body.store_rows(whole_row); });
+        });
     }
 
-    vector_layout layout_;
-    reduce_schedule schedule_;
-    int rows_per_block_;
-    expr blocks_;
+    row_vectors vectors_;
+    row_schedule schedule_;
+    expr teams_;
     block here_;
-    expr part_;
-    /// Within the block.
-    expr own_row_;
-    expr row_;
-    std::optional<kernel::buffer> exchange_;
+    row_place place_;
+    row_exchange exchange_;
+    /// This thread's number among all that take its row.
+    expr share_;
+    std::vector<running_reduction> passes_;
+
+    expr whole_vectors_;
+    /// In a ragged row: where the first whole vector starts, and the element at an edge that this thread takes.
+    expr first_column_;
+    expr edge_column_;
 };
-
-int power_of_two_from(std::int64_t x, int most) {
-    return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(x, 1, most))));
-}
-
-/// For rows of at most `columns` vectors.
-reduce_schedule schedule_for(const chip& target, const vector_layout& layout, std::int64_t columns) {
-    constexpr std::int64_t usual_steps = 4;
-    reduce_schedule schedule;
-    if (layout.along()) {
-        // A short row still gets enough neighbouring threads to read whole cache lines.
-        schedule.parts = power_of_two_from(
-            std::max((columns + usual_steps - 1) / usual_steps, std::min<std::int64_t>(columns, 8)), 512);
-    } else if (columns > 16 && layout.rows().range().low < std::int64_t{1024} * target.multiprocessors) {
-        schedule.parts = power_of_two_from(columns / 8, 32);
-    }
-    const std::int64_t steps = (columns - 1) / schedule.parts + 1;
-    schedule.steps = steps <= 12 && steps * layout.lanes <= 72 ? static_cast<int>(steps) : 0;
-    return schedule;
-}
 
 } // namespace
 
 std::vector<fused::kernel_plan> plan_reduce(const chip& target, const fused::fused_kernel& source, bool general) {
-    const vector_layout layout{source};
-    const auto plan = [&](const expr& guard, const reduce_schedule& schedule) {
-        return fused::kernel_plan{guard, [&target, schedule](fused::emitter& body) {
-                                      return reduce_generator{target, body, schedule}.run();
-                                  }};
-    };
-    // The general kernel often has scalars where the fast one has vectors, so its short rows have more of them.
-    const std::int64_t short_row = general ? 256 : 128;
-    const interval range = layout.columns().range();
     std::vector<fused::kernel_plan> plans;
-    if (range.low <= short_row && range.high > short_row)
-        plans.push_back(plan(less_equal(layout.columns(), short_row), schedule_for(target, layout, short_row)));
-    reduce_schedule longest = schedule_for(target, layout, std::min(range.high, expr::largest_size));
-    if (longest.steps == 0 && !layout.columns().is_constant())
-        longest.parts = std::min(longest.parts, 128);
-    plans.push_back(plan(1, longest));
+    for (const auto& [guard, schedule] : choose_row_schedules(target, source, general))
+        plans.push_back({guard, [&target, schedule](fused::emitter& body) {
+                             return reduce_generator{target, body, schedule}.run();
+                         }});
     return plans;
 }
 

@@ -89,7 +89,7 @@ private:
         const std::unique_ptr<fused::backend> backend = cpu::make_backend(machine);
         program work = program_;
         run_passes(work, passes::simplification());
-        run_passes(work, backend->packing_passes());
+        run_passes(work, backend->own_passes());
         run_passes(work, {passes::fuse{}, passes::choose_layouts{}});
         runtime::host_program host = fused::lower(*work.get_main_module(), *backend, {.guard_memory = true});
         host.family = "cpu";

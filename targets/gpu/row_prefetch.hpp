@@ -1,0 +1,47 @@
+#pragma once
+
+#include "targets/gpu/block.hpp"
+
+namespace ingot::gpu {
+
+/// What a thread reads while its block takes one row after another. What is the same for every row is loaded once.
+/// The rows themselves come through a ring in shared memory, some turns ahead; each thread reads back only what it
+/// copied, so the ring needs no barrier.
+class row_prefetch {
+public:
+    /// The positions of the thread's vectors at a turn.
+    using positions_at = std::function<std::vector<fused::position>(const expr& turn)>;
+
+    /// Starts on the first of the block's `turns` rows.
+    row_prefetch(const block& here, positions_at positions, expr turns, int stages);
+
+    /// Hands the emitter what a turn reads, and starts on a later row.
+    void begin_turn(const expr& turn) const;
+
+private:
+    struct stream {
+        instruction_ref ins;
+        kernel::buffer ring;
+        int lanes;
+    };
+    struct fixture {
+        instruction_ref ins;
+        kernel::values vectors;
+    };
+
+    void fetch(const expr& turn) const;
+    kernel::value slot(const stream& of, const expr& turn, std::size_t step) const;
+
+    const block* here_;
+    positions_at positions_;
+    expr turns_;
+    int stages_;
+    std::size_t steps_ = 0;
+    std::vector<stream> streams_;
+    std::vector<fixture> fixtures_;
+};
+
+/// The loads and views that a reduce kernel reads at each position of its domain.
+std::vector<instruction_ref> reads_at_each_position(const fused::fused_kernel& source);
+
+} // namespace ingot::gpu

@@ -1,0 +1,51 @@
+// Rows that take more than a warp: a block, a cluster, several turns of a block, or a split into two kernels.
+#include "test/verify/table.hpp"
+
+#include <cmath>
+
+namespace ingot::test {
+namespace {
+
+tensor layer_norm(const graph& g, const tensor& x, const expr& length) {
+    return x.op("layer_norm", {}, {g.input({length}), g.input({length})});
+}
+
+/// -inf in the columns before `open`.
+tensor masked(const graph& g, const tensor& x, const expr& length, double open) {
+    const tensor column = g.source("iota", {{"length", length}}).to(float_type);
+    return column.with("less", {column.number(open)}).with("where", {x.number(-HUGE_VAL), x});
+}
+
+void shared_rows(const table& t) {
+    for (const int length : {4096, 9001, 40000, 70003}) {
+        t.add(to_text("softmax_", length), {bf16_type},
+              [=](const graph& g) { return (g.input({3, length}) * 8).softmax(); });
+        t.add(to_text("layer_norm_", length), single,
+              [=](const graph& g) { return layer_norm(g, g.input({2, length}) + 100, length); });
+    }
+    t.add("residual_and_rms_norm", {half_type}, [](const graph& g) {
+        const tensor sum = g.input({3, 20011}) + g.input({3, 20011});
+        return tensors{sum, sum.op("rms_norm", {}, {g.input({20011})})};
+    });
+    t.add("argmax", {half_type, int8_type},
+          [](const graph& g) { return g.input({2, 40009}).op("argmax", {{"axis", 1}}); });
+    t.add("sum", {uint8_type, int64_type, double_type},
+          [](const graph& g) { return g.input({2, 30001}).reduce("sum", {1}); });
+    for (const int open : {69990, 70000})
+        t.add(to_text("softmax_masked_to_", open), single, [=](const graph& g) {
+            return masked(g, g.input({2, 70000}), 70000, open).op("logsoftmax", {{"axis", 1}});
+        });
+}
+
+void split_rows(const table& t) {
+    t.add("softmax", single,
+          [](const graph& g) { return masked(g, g.input({1, 1100003}), 1100003, 300000).softmax(); });
+    t.add("all_of_a_tensor", {half_type, bool_type},
+          [](const graph& g) { return g.input({3, 401, 1000}).reduce("max", {}); });
+    t.add("columns", common_floats, [](const graph& g) { return g.input({5003, 40}).reduce("sum", {0}); });
+}
+
+const table registered{"long_rows", {shared_rows, split_rows}};
+
+} // namespace
+} // namespace ingot::test
