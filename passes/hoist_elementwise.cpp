@@ -72,7 +72,7 @@ struct ahead_of_rearrangements {
 } // namespace
 
 void hoist_elementwise::apply(module& m) {
-    // The second walk takes what the first brought next to a rearrangement, such as the conversion of a weight.
+    // In between, the ops that the first walk replaced must go, or they would count as users in the second.
     match::find_matches(m, ahead_of_broadcasts{});
     m.remove_dead_code();
     match::find_matches(m, ahead_of_rearrangements{});

@@ -30,7 +30,7 @@ constexpr std::array<tiling, 5> plain_shapes{{
     {16, 32, 64, 1, 1, 4, 4},
 }};
 
-/// What one multiprocessor does in a cycle. They were fitted on an H200; only their ratios matter.
+/// Estimates of what one Hopper multiprocessor does in a cycle. Only their ratios matter.
 namespace rates {
 constexpr double matrix_products = 2400;
 constexpr double plain_products = 110;
