@@ -16,7 +16,7 @@ from . import memory_cases
 from .case import Case, Settings, Worker
 from .catalog import SENTENCES, share_processes, single_cases
 from .results import Result, print_profile, print_table
-from .suites import Suite, suite_commands
+from .suites import SANITIZER, Suite, suite_commands
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 # The most lines that are printed of a failure's log. The JSON has all.
@@ -29,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
         "names",
         nargs="*",
         metavar="NAME",
-        help="a case, a group such as test or bert, or a glob such as '*/fp16'; by default, all but 'sentences'",
+        help="a case, a group such as test or bert, or a glob such as '*/fp16'; by default, all but 'sentences' and 'sanitizer'",
     )
     parser.add_argument("--list", action="store_true", help="print the cases' names")
     parser.add_argument("--target", default="gpu", help="with cpu, PyTorch runs on the CPU too (default: gpu)")
@@ -42,7 +42,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def choose(names: list[str], patterns: list[str]) -> set[str]:
-    chosen = set() if patterns else set(names) - {SENTENCES}
+    chosen = set() if patterns else {name for name in names if not name.startswith((SENTENCES, SANITIZER))}
     for pattern in patterns:
         found = {name for name in names if fnmatch(name, pattern) or fnmatch(name, pattern + "/*")}
         if not found:

@@ -11,6 +11,8 @@ from .results import Result
 
 # A doctest case that needs a GPU speaks of a card in its name.
 CARD_CASES = "--test-case=* card*"
+# The group that runs the verify programs under NVIDIA's compute-sanitizer.
+SANITIZER = "sanitizer"
 
 
 def _has_card_case(program: Path) -> bool:
@@ -27,6 +29,10 @@ def suite_commands(build: Path, target: str) -> dict[str, list[str]]:
             commands[name] = [str(program), "--target", target]
         elif _has_card_case(program):
             commands[name] = [str(program), CARD_CASES, "--no-colors"]
+    commands["test/fuzz"] = [str(build / "bin/ingot_fuzz"), "--target", target, "--count", "1000", "--jobs", "8"]
+    for tool in ("memcheck", "racecheck"):
+        sanitizer = ["compute-sanitizer", "--tool", tool, "--target-processes", "all", "--error-exitcode", "1"]
+        commands[f"{SANITIZER}/{tool}"] = [*sanitizer, *commands["test/verify"]]
     commands["test/python"] = [
         sys.executable,
         "-m",
