@@ -63,3 +63,6 @@ template <class T>
 const bool verify_program<T>::registered = (register_verify_case(detail::make_verify_case<T>()), true);
 
 } // namespace ingot
+
+// Verify tests are written outside any namespace, as MIGraphX's are.
+using ingot::verify_program; // NOLINT(google-global-names-in-headers, misc-unused-using-decls)

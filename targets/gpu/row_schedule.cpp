@@ -1,7 +1,7 @@
 #include "targets/gpu/row_schedule.hpp"
 
 #include "passes/exp_sum.hpp"
-#include "targets/gpu/block.hpp"
+#include "targets/gpu/row_prefetch.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -22,6 +22,16 @@ bool needs_one_pass(const fused::fused_kernel& source) {
     const std::vector<instruction_ref>& cores = source.domain().cores();
     return !writes_positions(source) &&
            (cores.size() == 1 || (cores.size() == 2 && find_exp_sum(cores[0]) == cores[1]));
+}
+
+/// True if the kernel reads a tensor that runs along the row and is the same for all rows, as a norm's weights are.
+bool has_weights(const fused::fused_kernel& source, const row_vectors& vectors) {
+    const expr row = expr::index("#row", vectors.layout.rows());
+    const expr column = expr::index("#column", vectors.layout.columns());
+    return std::ranges::any_of(reads_at_each_position(source), [&](instruction_ref ins) {
+        const auto read = source.find_direct_read(ins, {vectors.layout.index(row, column)});
+        return read && read->offset.depends_on(column) && !read->offset.depends_on(row);
+    });
 }
 
 /// Holds the row in registers if it fits, else walks it in a loop.
@@ -94,6 +104,17 @@ std::vector<std::pair<expr, row_schedule>> choose_row_schedules(const chip& targ
     row_schedule longest = schedule_for(std::min(range.high, expr::largest_size));
     if (!longest.resident && range.low < range.high)
         longest = {.parts = std::min(longest.parts, 256), .steps = usual_steps, .resident = false};
+    // Weights that outgrow the first cache would be fetched again for each row, and double the traffic.
+    if (longest.resident && longest.blocks > 1 && target.async_copy && has_weights(source, vectors)) {
+        row_schedule in_turns = longest;
+        in_turns.turns = 4;
+        in_turns.stages = 2;
+        const expr fills_chip = less_equal(4 * in_turns.turns * target.multiprocessors, vectors.rows() * longest.blocks);
+        if (!refuted(fills_chip))
+            schedules.emplace_back(fills_chip, in_turns);
+        if (proved(fills_chip))
+            return schedules;
+    }
     schedules.emplace_back(1, longest);
     return schedules;
 }
