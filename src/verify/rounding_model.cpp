@@ -5,6 +5,7 @@
 #include <ingot/make_op.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <random>
 #include <set>
@@ -108,6 +109,7 @@ struct perturbed {
             of_terms += epsilon(stored) / std::sqrt(count);
         const double least_normal = ulp(compute_type(stored), 0) / arithmetic;
 
+        const double scale = scale_of_sample();
         argument moved(result.get_shape());
         const std::span<double> from = doubles(result);
         const std::span<double> sums = doubles(terms);
@@ -118,9 +120,17 @@ struct perturbed {
             // A result that is subnormal in the arithmetic's type may be flushed to zero.
             if (size > 0)
                 bound += size < least_normal ? std::max(size, ulp(stored, size)) : ulp(stored, size);
-            to[i] = std::isfinite(bound) ? from[i] + bound * random_factor() : from[i];
+            to[i] = std::isfinite(bound) ? from[i] + bound * scale * random_factor() : from[i];
         }
         return moved;
+    }
+
+    /// Full errors can jump over what smaller ones reach, such as the top of a curve. So after the first samples,
+    /// every other one gives each op a random share of its error.
+    double scale_of_sample() const {
+        constexpr std::uint64_t full_samples = 6;
+        constexpr std::array shares{0.0, 1.0 / 8, 1.0 / 2, 1.0};
+        return shared->sample > full_samples && shared->sample % 2 == 1 ? shares[shared->random() % shares.size()] : 1;
     }
 
     /// From 0.5 to 1 in magnitude, of either sign.

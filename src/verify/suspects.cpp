@@ -11,12 +11,11 @@ namespace {
 
 /// An element may be this many times as far out as any sample took it.
 constexpr double margin = 2;
-constexpr std::uint64_t most_samples = 96;
 
 /// How many samples in a row may explain nothing before the rest counts as wrong. A near-tie flips in only some.
 std::uint64_t patience(std::uint64_t work_of_sample) {
-    constexpr std::uint64_t affordable_work = std::uint64_t{1} << 28U;
-    return std::clamp<std::uint64_t>(affordable_work / (work_of_sample + 1), 12, 48);
+    constexpr std::uint64_t affordable_work = std::uint64_t{1} << 27U;
+    return std::clamp<std::uint64_t>(affordable_work / (work_of_sample + 1), 12, 256);
 }
 
 /// True if both are finite, or the same one of NaN and the infinities.
@@ -67,7 +66,10 @@ void explain_by_samples(std::vector<evidence>& open, rounding_model& model, cons
     for (evidence& each : open)
         each.unperturbed = element_of(unperturbed[each.output], each.index);
     std::uint64_t idle = 0;
-    for (std::uint64_t number = 1; number <= most_samples && !open.empty() && idle < patience(model.work()); ++number) {
+    for (std::uint64_t number = 1; !open.empty(); ++number) {
+        const std::uint64_t most_idle = patience(model.work());
+        if (idle >= most_idle || number > 8 * most_idle)
+            return;
         if (const auto outputs = try_sample(model, inputs, number)) {
             for (evidence& each : open)
                 each.add_sample(element_of((*outputs)[each.output], each.index));

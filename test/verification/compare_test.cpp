@@ -129,6 +129,15 @@ TEST_CASE("verify: only a near-tie may fall the other way") {
     CHECK_FALSE(trial(argmax, {{"a", list(float_type, {1.0 / 3, 0.1428})}, {"b", factors}}).accepts(0, 1));
 }
 
+TEST_CASE("verify: a target may round some results and not others") {
+    // The sum is at the top of the sine, but not once it is rounded. Only a sine that alone is rounded is not below 1.
+    const trial t(on_two("half", "c = add(a, b) s = sin(c) one = @literal half[2] {1} y = less(s, one)"),
+                  {{"a", list(half_type, {303, 303})}, {"b", list(half_type, {0.16, 1})}});
+    REQUIRE(t.at(0) == 1);
+    CHECK(t.accepts(0, 0));
+    CHECK_FALSE(t.accepts(1, 0));
+}
+
 TEST_CASE("verify: a fixed tolerance takes the place of the derived one") {
     const trial t(R"(x = @param "x" : float[2] y = neg(x))", {{"x", list(float_type, {-10, 0})}});
     CHECK(t.accepts(0, 10.5, {.tolerance = tolerance{.rtol = 0.1}}));
