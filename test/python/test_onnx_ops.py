@@ -221,7 +221,35 @@ QUANTIZATION = [
     case("DequantizeLinear", codes(2, 7, 5), positive(2, 3, 5), codes(2, 3, 5), block_size=3, opset=21),
 ]
 
-CASES = [*GROUPS_AND_LOSSES, *QUANTIZATION, *ELEMENTWISE, *VIEWS, *CONSTANTS, *REDUCTIONS, *PRODUCTS, *ATTENTION]
+EINSUMS = [
+    case("Einsum", *(real(*dims) for dims in shapes), equation=equation)
+    for equation, *shapes in [
+        ("bhwc,hkc->bhwk", (2, 3, 4, 5), (3, 6, 5)),
+        ("ij, jk", (3, 4), (4, 5)),
+        ("jb", (3, 4)),
+        ("ij->", (3, 4)),
+        ("i,j->ji", (3,), (4,)),
+        ("i,i", (5,), (5,)),
+        ("iji->ji", (3, 4, 3)),
+        ("ii", (4, 4)),
+        ("...ij,...jk->...ik", (2, 1, 3, 4), (1, 6, 4, 5)),
+        ("i...j,jx", (2, 3, 4), (4, 5)),
+        ("ab,bcx,cd,a->d", (2, 3), (3, 4, 6), (4, 5), (2,)),
+        (",ij->ij", (), (2, 3)),
+    ]
+]
+
+CASES = [
+    *EINSUMS,
+    *GROUPS_AND_LOSSES,
+    *QUANTIZATION,
+    *ELEMENTWISE,
+    *VIEWS,
+    *CONSTANTS,
+    *REDUCTIONS,
+    *PRODUCTS,
+    *ATTENTION,
+]
 
 
 @pytest.mark.parametrize(("op", "inputs", "opset", "outputs", "symbolic", "attributes"), CASES)
