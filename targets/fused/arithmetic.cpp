@@ -75,7 +75,7 @@ value apply_binary(kind what, const value& a, const value& b) {
     case kind::mul:
         return a * b;
     case kind::div:
-        return is_float(a.type()) ? a / b : divide_integers(a, b, false);
+        return divide_integers(a, b, false);
     case kind::mod:
     case kind::fmod:
         return remainder_of(a, b, what == kind::mod);
@@ -134,6 +134,8 @@ value apply_elementwise(instruction_ref ins, const kernel::values& inputs, bool 
         return quick_exp(widen(inputs[0]));
     if (quick && what == kind::div && is_float(ins->type()) && uniform_value(ins->input(0)) == 1)
         return quick_reciprocal(widen(inputs[1]));
+    if (what == kind::div && is_float(ins->type()))
+        return divide(widen(inputs[0]), widen(inputs[1]));
     if (inputs.size() == 1)
         return apply_unary(what, widen(inputs[0]));
     const int lanes = std::max(inputs[0].lanes(), inputs[1].lanes());

@@ -1,3 +1,4 @@
+#include "targets/kernel/fp8_instructions.hpp"
 #include "targets/kernel/math_support.hpp"
 
 #include <cmath>
@@ -48,6 +49,11 @@ narrow_layout layout_of(element_type type) {
 value widen(const value& x) {
     if (x.owner().converts_natively(x.type()))
         return cast(x, float_type);
+    if (has_fp8_instructions(x.owner().target(), x.type()))
+        return decode_fp8(x);
+    // e5m2 is the upper byte of a half.
+    if (x.type() == fp8e5m2_type && x.owner().converts_natively(half_type))
+        return cast(bitcast(cast(bits_of(x), uint16_type) << 8, half_type), float_type);
     const narrow_layout layout = layout_of(x.type());
     const value code = cast(bits_of(x), uint32_type);
     if (layout.rebias == 0)
@@ -77,9 +83,23 @@ value nearest_code(const value& a, const narrow_layout& layout) {
     return select(a < std::ldexp(1.0, 1 - layout.format.bias), bits_of(a + anchor) - bits_of(anchor), normal);
 }
 
+/// Turns the saturated FP8 values of `x` into NaN or infinity, where `x` rounds to more than the largest number.
+value undo_saturation(const value& saturated, const value& x) {
+    const narrow_layout layout = layout_of(saturated.type());
+    const double largest = layout.format.largest;
+    const double tie = largest + std::ldexp(0.5, std::ilogb(largest) - layout.format.mantissa_bits);
+    const value overflows = layout.largest_code % 2 == 0 ? abs(x) > tie : abs(x) >= tie;
+    const value code = bits_of(saturated);
+    const value beyond =
+        layout.format.has_negative_zero ? select(overflows, code + 1, code) : select(overflows, layout.sign, code);
+    return bitcast(beyond, saturated.type());
+}
+
 value narrow(const value& x, element_type type, bool saturate) {
     if (x.owner().converts_natively(type))
         return cast(x, type);
+    if (has_fp8_instructions(x.owner().target(), type))
+        return saturate ? encode_fp8(x, type) : undo_saturation(encode_fp8(x, type), x);
     const narrow_layout layout = layout_of(type);
     value code = nearest_code(abs(x), layout);
     code = select(code > layout.largest_code, code_of(type, infinity, saturate), code);

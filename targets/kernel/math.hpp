@@ -16,6 +16,8 @@ value rsqrt(const value& x);
 value pow(const value& base, const value& exponent);
 /// Exact, with the dividend's sign.
 value fmod(const value& a, const value& b);
+/// The bits of `a / b`. On a GPU, the lanes of a float32 vector share the work on a scalar divisor.
+value divide(const value& a, const value& b);
 
 // One instruction for each float32 on a GPU, which takes subnormal numbers as zeros. Otherwise `exp(x)` and `1 / x`.
 value quick_exp(const value& x);

@@ -3,6 +3,7 @@
 #include "src/runtime/shared_object.hpp"
 #include "targets/sim/chips.hpp"
 #include "targets/sim/cluster.hpp"
+#include "targets/sim/fp8_instructions.hpp"
 #include "targets/sim/intrinsics.hpp"
 
 #include <ingot/error.hpp>
@@ -23,8 +24,10 @@ public:
                 .shared_bytes = binary.shared_bytes,
                 .cluster_blocks = static_cast<int>(binary.cluster_blocks)} {
         std::istringstream names(compiled_.intrinsics);
-        for (std::string name; names >> name;)
-            code_.sites.push_back(&find_intrinsic(name));
+        for (std::string name; names >> name;) {
+            const intrinsic* conversion = find_fp8_instruction(name, chip_.name);
+            code_.sites.push_back(conversion != nullptr ? conversion : &find_intrinsic(name));
+        }
     }
 
     void run(const runtime::launch& work) const override {
