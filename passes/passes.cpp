@@ -26,6 +26,8 @@ std::vector<pass> passes::simplification() {
     return {decompose{},
             shrink_literals{},
             simplify_views{},
+            // A view that two decompositions have in common must not look as if each had its own.
+            eliminate_common_subexpression{},
             hoist_elementwise{},
             fold_constants{},
             simplify_algebra{},
