@@ -168,7 +168,13 @@ struct get_rel_pos {
     }
 
     /// The int64 [q_size, k_size] of rows in the resized table.
-    instruction_ref build_distances(builder& b) const {
+    instruction_ref build_distances(builder& b, bool resizes) const {
+        // What follows from a literal is folded, where the arithmetic would take a kernel of its own.
+        if (q_size.is_constant() && k_size.is_constant() && (resizes || q_size != k_size)) {
+            const std::int64_t keys = k_size.constant();
+            const shape pairs{int64_type, std::vector{q_size, k_size}};
+            return b.constant(literal{tabulate(pairs, [&](std::int64_t i) { return distance(i / keys, i % keys); })});
+        }
         instruction_ref query = positions_along(b, {q_size, k_size}, 0);
         instruction_ref key = apply(b, sub, size_like(b, query, k_size - 1), positions_along(b, query->dims(), 1));
         if (q_size == k_size)
@@ -185,8 +191,9 @@ struct get_rel_pos {
     instruction_ref decompose(builder& b, const input_refs& inputs) const {
         instruction_ref table = inputs[0];
         const expr& length = table->dims()[0];
-        instruction_ref wanted = build_distances(b);
-        if (length == distances())
+        const bool resizes = length != distances();
+        instruction_ref wanted = build_distances(b, resizes);
+        if (!resizes)
             return b.add(gather{0}, table, wanted);
 
         // A row's place in the table is a fraction, with twice the number of distances as its denominator.
