@@ -1,4 +1,4 @@
-"""FP8 conversions against ml_dtypes and ONNX's rules for saturation, bit for bit apart from a NaN's sign and payload."""
+"""FP8 conversions against ml_dtypes and ONNX's saturation, bit for bit apart from a NaN's sign and payload."""
 
 import ml_dtypes
 import numpy as np

@@ -29,7 +29,8 @@ def parse_arguments() -> argparse.Namespace:
         "names",
         nargs="*",
         metavar="NAME",
-        help="a case, a group such as test or bert, or a glob such as '*/fp16'; by default, all but 'sentences' and 'sanitizer'",
+        help="a case, a group such as test or bert, or a glob such as '*/fp16'; "
+        "by default, all but 'sentences' and 'sanitizer'",
     )
     parser.add_argument("--list", action="store_true", help="print the cases' names")
     parser.add_argument("--target", default="gpu", help="with cpu, PyTorch runs on the CPU too (default: gpu)")
