@@ -12,6 +12,10 @@ void lacks(const function& f, const char* what) {
     fail("kernel ", f.name(), " uses ", what, ", which ", f.target().processor, " does not have");
 }
 
+void primitives::copy_for_warp(const buffer& to, const value&, const buffer&, int, const value&) const {
+    lacks(to.owner(), "copies by a whole warp");
+}
+
 void primitives::init_mbarrier(const buffer& mbarrier, int) const { lacks(mbarrier.owner(), "mbarriers"); }
 void primitives::publish_mbarriers(function& f) const { lacks(f, "mbarriers"); }
 void primitives::cluster_arrive(function& f) const { lacks(f, "clusters"); }

@@ -51,11 +51,16 @@ public:
     /// The int32 scalar `x` of the lane whose number is this lane's xor `mask`. The whole warp must call it.
     virtual kernel::value shuffle_xor(const kernel::value& x, int mask) const = 0;
 
-    // Only where `chip::async_copy`.
-    /// Starts a copy of 4, 8 or 16 aligned bytes from global to shared memory. Where the scalar bool `valid` is
-    /// defined and false, nothing is read and zeros arrive.
+    /// Only where `chip::async_copy`. Starts a copy of 4, 8 or 16 aligned bytes from global to shared memory. Where the
+    /// scalar bool `valid` is defined and false, nothing is read and zeros arrive.
     virtual void copy_async(const kernel::buffer& to, const kernel::buffer& from, int bytes,
                             const kernel::value& valid) const = 0;
+    /// Only up to `chip::warp_copy_bytes`. The whole warp starts copies of 4 or 16 aligned bytes a lane, which land one
+    /// after another from the first lane's int32 `offset` on; `to` is the same in all lanes. A lane whose `active` is
+    /// defined and false leaves its place as it is. A barrier must lie between this and any earlier use of that place.
+    virtual void copy_for_warp(const kernel::buffer& to, const kernel::value& offset, const kernel::buffer& from,
+                               int bytes, const kernel::value& active) const;
+    // Where the chip has either kind of copy.
     /// Closes the group of this thread's copies since the last commit.
     virtual void commit_copies(kernel::function& f) const = 0;
     /// Waits until at most `pending` of this thread's newest groups are in flight.
@@ -109,7 +114,10 @@ struct chip {
     int registers = 255;
     /// The most blocks in a cluster.
     int cluster_blocks = 1;
+    /// Each thread can copy asynchronously to any place in shared memory.
     bool async_copy = false;
+    /// The most bytes that a lane moves in `copy_for_warp`: 0, 4 or 16.
+    int warp_copy_bytes = 0;
     bool matrix_loads = false;
     /// The best one for each type of operand.
     std::vector<matrix_instruction> matrix_instructions;

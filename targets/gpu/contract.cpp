@@ -2,6 +2,7 @@
 // through shared memory, so that the epilogue is written once, over whole vectors of a row, whatever instruction made
 // the sums.
 #include "targets/gpu/generators.hpp"
+#include "targets/gpu/pipeline.hpp"
 #include "targets/gpu/warp_product.hpp"
 
 #include <algorithm>
@@ -30,7 +31,7 @@ public:
     contract_generator(const chip& target, fused::emitter& body, const tiling& tile)
         : product_(body.source()), tile_(tile), grid_(grid_of(product_, tile)),
           here_(target, body, tile.warps() * target.warp_size, ingot::product(grid_)), warp_(here_, product_, tile),
-          memory_(body.code().shared(uint8_type, shared_bytes_for(product_, tile))) {
+          memory_(body.code().shared(uint8_type, shared_bytes_for(target, product_, tile))) {
         // Each coordinate is bound on its own, which keeps the divisions that find it out of every later index.
         tensor_index at = delinearize(here_.number, grid_);
         const std::size_t rank = product_.batch.size();
@@ -53,77 +54,48 @@ public:
     }
 
 private:
-    void commit() const {
-        if (here_.target->async_copy)
-            here_.hardware().commit_copies(here_.code());
-    }
-
-    /// Afterwards every thread sees all tiles but the newest `in_flight`, and has stopped reading earlier stages.
-    void await_tiles(int in_flight) const {
-        if (here_.target->async_copy)
-            here_.hardware().wait_copies(here_.code(), in_flight);
-        here_.barrier();
-    }
-
     values multiply() const {
-        fused::index_values& indices = here_.indices();
         const kernel::buffer rings = memory_.as(product_.core->type());
         const operand_pipe left{here_, product_, product_.left, tile_, batch_, first_m_, rings};
-        const operand_pipe right{here_,
-                                 product_,
-                                 product_.right,
-                                 tile_,
-                                 batch_,
-                                 first_n_,
-                                 rings.at(operand_matrix(product_.left, tile_).elements() * tile_.stages)};
-        const int ahead = tile_.stages - 1;
+        const operand_pipe right{
+            here_,
+            product_,
+            product_.right,
+            tile_,
+            batch_,
+            first_n_,
+            rings.at(operand_matrix(*here_.target, product_.left, tile_).elements() * tile_.stages)};
+        pipeline tiles{*here_.target, here_.code(), here_.indices(), tile_.stages,
+                       [&](copier& copies, const expr& step, const expr& stage) {
+                           left.start(copies, step, stage);
+                           right.start(copies, step, stage);
+                       }};
 
-        indices.loop(ahead, [&](const expr& step) {
-            const values from_left = left.start(step, step);
-            right.finish(right.start(step, step), step);
-            left.finish(from_left, step);
-            commit();
-        });
-        await_tiles(ahead - 1);
-
-        // The loop carries the sums, the fragments of its next step, and the stages that it reads and fills.
+        // The loop carries the sums, and the fragments of its next step.
         values state = warp_.zero_sums();
         const auto sum_count = std::ssize(state);
         const values first = warp_.load(left, right, 0, 0);
         state.insert(state.end(), first.begin(), first.end());
-        state.insert(state.end(), {indices.evaluate(0), indices.evaluate(ahead)});
 
-        state = indices.loop(ceil_div(product_.depth, tile_.k), state, [&](const expr& step, const values& now) {
+        const expr steps = ceil_div(product_.depth, tile_.k);
+        state = tiles.run(steps, state, [&](const expr&, const expr& stage, const values& now) {
             values sums(now.begin(), now.begin() + sum_count);
-            values fragments(now.begin() + sum_count, now.end() - 2);
-            const value reading = now[now.size() - 2];
-            const value following = select(reading == ahead, 0, reading + 1);
-            const expr stage = indices.bind(reading, tile_.stages);
-            const expr filling = indices.bind(now.back(), tile_.stages);
-
-            const values from_left = left.start(step + ahead, filling);
-            const values from_right = right.start(step + ahead, filling);
-            commit();
+            values fragments(now.begin() + sum_count, now.end());
             // Fragments are loaded one step ahead of their use, also across the barrier between two stages.
             for (int i = 1; i < warp_.steps(); ++i) {
                 values next = warp_.load(left, right, stage, i);
                 sums = warp_.multiply(std::exchange(fragments, std::move(next)), sums);
             }
-            const bool waits_on_loads = !from_left.empty() || !from_right.empty();
+            const bool waits_on_loads = tiles.waits_on_this_turn();
             if (waits_on_loads)
                 sums = warp_.multiply(fragments, sums);
-            left.finish(from_left, filling);
-            right.finish(from_right, filling);
-            await_tiles(ahead - 1);
-            const values next = warp_.load(left, right, indices.bind(following, tile_.stages), 0);
+            const values next = warp_.load(left, right, tiles.advance(), 0);
             if (!waits_on_loads)
                 sums = warp_.multiply(fragments, sums);
 
             sums.insert(sums.end(), next.begin(), next.end());
-            sums.insert(sums.end(), {following, reading});
             return sums;
         });
-        await_tiles(0);
         return {state.begin(), state.begin() + sum_count};
     }
 

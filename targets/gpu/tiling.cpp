@@ -1,6 +1,7 @@
 #include "targets/gpu/tiling.hpp"
 
 #include "targets/gpu/block.hpp"
+#include "targets/gpu/copier.hpp"
 #include "targets/gpu/warp_product.hpp"
 
 #include <algorithm>
@@ -44,11 +45,20 @@ constexpr double latency = 2000;
 } // namespace rates
 
 int element_size(const contraction& product) { return static_cast<int>(size_of(product.core->type())); }
-int lanes_of(const contraction_operand& operand) { return std::max(operand.direct_lanes, 1); }
+int element_size(const contraction_operand& operand) { return static_cast<int>(size_of(operand.ins->type())); }
+
+/// The lanes of an operand's pieces, up to `most`. They are fewer where that lets whole warps copy them.
+int lanes_of(const chip& target, const contraction_operand& operand, int most = widest_access) {
+    const int widest = std::clamp(operand.direct_lanes, 1, most);
+    for (int lanes = widest; lanes > 0; lanes /= 2)
+        if (copier::goes_by_warp(target, lanes * element_size(operand)))
+            return lanes;
+    return widest;
+}
 
 /// Loads that each thread makes for one stage.
 int loads_per_stage(const chip& target, const contraction& product, const tiling& tile) {
-    return (tile.m / lanes_of(product.left) + tile.n / lanes_of(product.right)) * tile.k /
+    return (tile.m / lanes_of(target, product.left) + tile.n / lanes_of(target, product.right)) * tile.k /
            (tile.warps() * target.warp_size);
 }
 
@@ -78,14 +88,14 @@ std::optional<tiling> fit(const chip& target, const contraction& product, const 
         tiling shallow = tile;
         shallow.stages = least_stages;
         return tile.k / 2 >= depth || loads_per_stage(target, product, tile) > most_loads ||
-               shared_bytes_for(product, shallow) > target.shared_bytes;
+               shared_bytes_for(target, product, shallow) > target.shared_bytes;
     };
     while (tile.k > least_k && is_too_deep())
         tile.k /= 2;
-    while (tile.stages > 2 &&
-           (std::int64_t{tile.stages - 2} * tile.k >= depth || shared_bytes_for(product, tile) > target.shared_bytes))
+    while (tile.stages > 2 && (std::int64_t{tile.stages - 2} * tile.k >= depth ||
+                               shared_bytes_for(target, product, tile) > target.shared_bytes))
         --tile.stages;
-    if (tile.k < least_k || shared_bytes_for(product, tile) > target.shared_bytes ||
+    if (tile.k < least_k || shared_bytes_for(target, product, tile) > target.shared_bytes ||
         loads_per_stage(target, product, tile) > 2 * most_loads ||
         std::min(tile.m, tile.n) * tile.k < tile.warps() * target.warp_size)
         return std::nullopt;
@@ -104,8 +114,8 @@ double expected_cycles(const chip& target, const contraction& product, const til
 
     const bool has_matrices = find_matrix_instruction(target, product) != nullptr;
     const double arithmetic = outputs / (has_matrices ? rates::matrix_products : rates::plain_products);
-    const double pieces =
-        static_cast<double>(tile.m) / lanes_of(product.left) + static_cast<double>(tile.n) / lanes_of(product.right);
+    const double pieces = static_cast<double>(tile.m) / lanes_of(target, product.left) +
+                          static_cast<double>(tile.n) / lanes_of(target, product.right);
     const double fetching = std::max((tile.m + tile.n) * size / rates::cached_bytes, pieces / rates::narrow_loads);
     const double sharing = (tile.m * (tile.warps_n + 1) + tile.n * (tile.warps_m + 1)) * size / rates::shared_bytes;
     // The three overlap, but not perfectly.
@@ -114,26 +124,36 @@ double expected_cycles(const chip& target, const contraction& product, const til
 
     const double turns = std::ceil(blocks / target.multiprocessors);
     const double by_registers = tile.m * tile.n * tile.warps_k > 128 * 128 ? 1 : 4;
-    const double resident = std::min(
-        std::floor(static_cast<double>(target.shared_bytes) / static_cast<double>(shared_bytes_for(product, tile))),
-        by_registers);
+    const double resident = std::min(std::floor(static_cast<double>(target.shared_bytes) /
+                                                static_cast<double>(shared_bytes_for(target, product, tile))),
+                                     by_registers);
     return turns * work + std::ceil(turns / resident) * rates::latency;
 }
 
 } // namespace
 
-shared_matrix operand_matrix(const contraction_operand& operand, const tiling& tile) {
+int piece_lanes(const chip& target, const contraction_operand& operand, const tiling& tile) {
     const int rows = operand.is_right ? tile.n : tile.m;
-    const int piece = widest_access / static_cast<int>(size_of(operand.ins->type()));
+    const int per_thread = rows * tile.k / (tile.warps() * target.warp_size);
+    return lanes_of(target, operand, std::max(std::min(per_thread, operand.depth_major ? tile.k : rows), 1));
+}
+
+shared_matrix operand_matrix(const chip& target, const contraction_operand& operand, const tiling& tile) {
+    const int rows = operand.is_right ? tile.n : tile.m;
+    const int padding = widest_access / element_size(operand);
     const int length = operand.depth_major ? tile.k : rows;
-    return {operand.depth_major ? rows : tile.k, std::max(length, piece) + piece};
+    const int lines = operand.depth_major ? rows : tile.k;
+    const int lanes = piece_lanes(target, operand, tile);
+    const bool by_warp = operand.direct_lanes > 0 && copier::goes_by_warp(target, lanes * element_size(operand));
+    const int side_by_side = by_warp ? std::clamp(target.warp_size * lanes / length, 1, lines) : 1;
+    return {lines / side_by_side, std::max(length * side_by_side, padding) + padding, side_by_side};
 }
 
 shared_matrix sum_matrix(const tiling& tile) { return {tile.m * tile.warps_k, tile.n + 8}; }
 
-std::int64_t shared_bytes_for(const contraction& product, const tiling& tile) {
+std::int64_t shared_bytes_for(const chip& target, const contraction& product, const tiling& tile) {
     const std::int64_t stage =
-        operand_matrix(product.left, tile).elements() + operand_matrix(product.right, tile).elements();
+        operand_matrix(target, product.left, tile).elements() + operand_matrix(target, product.right, tile).elements();
     const auto sum_size = static_cast<std::int64_t>(size_of(compute_type(product.core->type())));
     return std::max(stage * tile.stages * element_size(product), sum_matrix(tile).elements() * sum_size);
 }

@@ -23,17 +23,23 @@ struct tiling {
 
 /// Where a matrix lies in shared memory. Each line is padded, so that the same column of neighbouring lines is in
 /// other banks.
+///
+/// A warp's copy cannot skip padding, so a line here may hold several of the matrix's, side by side. It takes those
+/// that are `lines` apart, which keeps neighbours in other banks.
 struct shared_matrix {
     int lines = 0;
     int pitch = 0;
+    int side_by_side = 1;
 
     int elements() const { return lines * pitch; }
 };
-shared_matrix operand_matrix(const contraction_operand& operand, const tiling& tile);
+/// How many neighbouring elements of an operand's tile one thread moves at once.
+int piece_lanes(const chip& target, const contraction_operand& operand, const tiling& tile);
+shared_matrix operand_matrix(const chip& target, const contraction_operand& operand, const tiling& tile);
 /// The sums, one matrix below the other for each of `warps_k`.
 shared_matrix sum_matrix(const tiling& tile);
 /// The pipeline's stages and the sums take the same memory, one after the other.
-std::int64_t shared_bytes_for(const contraction& product, const tiling& tile);
+std::int64_t shared_bytes_for(const chip& target, const contraction& product, const tiling& tile);
 
 /// The tiling that a cost model expects to be fastest at these sizes.
 tiling choose_tiling(const chip& target, const contraction& product, const symbol_values& sizes);

@@ -46,6 +46,7 @@ struct generation {
     int wave_size;
     int compute_units;
     int shared_kibibytes;
+    int warp_copy_bytes;
     matrix_core core;
 };
 
@@ -58,15 +59,16 @@ const std::vector<generation>& generations() {
     static const matrix_core rdna4_wmma = {16, {8}, {1, 2, 4}, {8}, {1, 2, 4}};
     // The typical cards are the MI210, MI300X, MI355X, RX 7900 XTX and RX 9070 XT.
     static const std::vector<generation> all = {
-        {{"gfx90a"}, 64, 104, 64, mfma_16},
-        {{"gfx942"}, 64, 304, 64, mfma_16},
-        {{"gfx950"}, 64, 256, 160, mfma_32},
+        {{"gfx90a"}, 64, 104, 64, 4, mfma_16},
+        {{"gfx942"}, 64, 304, 64, 4, mfma_16},
+        {{"gfx950"}, 64, 256, 160, 16, mfma_32},
         {{"gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"},
          32,
          96,
          64,
+         0,
          rdna3_wmma},
-        {{"gfx1201", "gfx1200"}, 32, 64, 64, rdna4_wmma},
+        {{"gfx1201", "gfx1200"}, 32, 64, 64, 0, rdna4_wmma},
     };
     return all;
 }
@@ -93,8 +95,9 @@ gpu::chip describe_chip(std::string_view name) {
         .multiprocessors = found->compute_units,
         .shared_bytes = found->shared_kibibytes * 1024,
         .registers = 256,
+        .warp_copy_bytes = found->warp_copy_bytes,
         .matrix_instructions = {found->core.instruction(half_type), found->core.instruction(bf16_type)},
-        .hardware = make_primitives(found->wave_size),
+        .hardware = make_primitives(found->wave_size, found->warp_copy_bytes),
     };
 }
 

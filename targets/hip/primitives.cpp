@@ -10,7 +10,7 @@ using kernel::value;
 
 class amdgpu_primitives final : public gpu::primitives {
 public:
-    explicit amdgpu_primitives(int wave_size) : wave_size_(wave_size) {}
+    amdgpu_primitives(int wave_size, int warp_copy_bytes) : wave_size_(wave_size), warp_copy_bytes_(warp_copy_bytes) {}
 
     value thread_index(function& f) const override {
         return f.intrinsic("llvm.amdgcn.workitem.id.x", {{int32_type}}, {}).front();
@@ -34,10 +34,36 @@ public:
     }
 
     void copy_async(const buffer& to, const buffer&, int, const value&) const override {
-        lacks(to.owner(), "asynchronous copies");
+        lacks(to.owner(), "asynchronous copies by one thread");
     }
-    void commit_copies(function& f) const override { lacks(f, "asynchronous copies"); }
-    void wait_copies(function& f, int) const override { lacks(f, "asynchronous copies"); }
+
+    void copy_for_warp(const buffer& to, const value& offset, const buffer& from, int bytes,
+                       const value& active) const override {
+        function& f = to.owner();
+        if ((bytes != 4 && bytes != 16) || bytes > warp_copy_bytes_)
+            lacks(f, "a warp's copies of that size");
+        const value first = f.intrinsic("llvm.amdgcn.readfirstlane", {{int32_type}}, {cast(offset, int32_type)})[0];
+        const auto start = [&] {
+            const value none = f.zero(int32_type);
+            // The last two are an offset to both addresses, and the cache policy.
+            f.intrinsic("llvm.amdgcn.global.load.lds", {},
+                        {from, to.at(first), f.integer(int32_type, bytes), none, none});
+        };
+        if (active.defined())
+            f.when(active, start);
+        else
+            start();
+    }
+
+    // The hardware counts a wave's loads, not groups, and a wave skips those in which no lane is active. So the only
+    // count that is known is 0, and a wait is for all groups.
+    void commit_copies(function& f) const override { require_copies(f); }
+    void wait_copies(function& f, int) const override {
+        require_copies(f);
+        constexpr int no_loads_from_memory = 0x0F70;
+        f.intrinsic("llvm.amdgcn.s.waitcnt", {}, {f.integer(int32_type, no_loads_from_memory)});
+    }
+
     value load_matrices(const buffer& row, int, bool) const override { lacks(row.owner(), "matrix loads"); }
 
     value multiply_accumulate(const gpu::matrix_instruction& instruction, const value& a, const value& b,
@@ -60,13 +86,19 @@ public:
     }
 
 private:
+    void require_copies(const function& f) const {
+        if (warp_copy_bytes_ == 0)
+            lacks(f, "asynchronous copies");
+    }
+
     int wave_size_;
+    int warp_copy_bytes_;
 };
 
 } // namespace
 
-std::shared_ptr<const gpu::primitives> make_primitives(int wave_size) {
-    return std::make_shared<amdgpu_primitives>(wave_size);
+std::shared_ptr<const gpu::primitives> make_primitives(int wave_size, int warp_copy_bytes) {
+    return std::make_shared<amdgpu_primitives>(wave_size, warp_copy_bytes);
 }
 
 } // namespace ingot::hip

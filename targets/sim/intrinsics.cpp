@@ -59,15 +59,47 @@ intrinsic begin_copy(std::uint32_t bytes, bool is_bounded) {
     });
 }
 
+/// `global_load_lds` takes the source, the place of the wave's first lane, and the bytes for each lane.
+void load_to_lds(block& b, thread& t) {
+    constexpr std::size_t numbers = 2 * sizeof(simulated_address);
+    constexpr int wave_size = 64;
+    const auto from = t.operand<simulated_address>(0);
+    const auto bytes = t.operand<std::uint32_t>(numbers);
+    if (t.operand<std::int32_t>(numbers + word) != 0)
+        fail("thread ", t.index, " gives a load to LDS a constant offset, which the simulator does not model");
+    const std::uint64_t base = t.operand<simulated_address>(sizeof(from)).address;
+    const memory_access to = {t.index, base + (std::uint64_t{bytes} * (t.index % wave_size)), bytes, bytes, true};
+    // It does not stay in order with the thread's own accesses to LDS.
+    if (b.shared().last_touched(to) == b.shared().epoch())
+        report_shared(to, ", a race: they were touched with no barrier between");
+    b.shared().begin_copy(to);
+    t.copies.push_back({to, access_global(b.work(), {t.index, from.address, bytes, bytes}, from.parameter), bytes,
+                        t.committed_groups});
+}
+
+template <class T>
+void read_first_lane(block&, lanes warp) {
+    for (const thread& t : warp)
+        t.set_result(0, warp.front().operand<T>(0));
+}
+
 /// Copies complete only here, and only those that must.
-void wait_for_copies(block& b, thread& t) {
-    const std::int64_t first_in_flight = t.committed_groups - t.operand<std::int32_t>(0);
+void complete_copies(block& b, thread& t, std::int64_t first_in_flight) {
     const auto due = std::ranges::find_if(t.copies, [&](const pending_copy& c) { return c.group >= first_in_flight; });
     for (const pending_copy& copy : std::span(t.copies.begin(), due)) {
         char* to = b.shared().end_copy(copy.to);
         std::fill(std::copy_n(copy.from, copy.source_bytes, to), to + copy.to.bytes, 0);
     }
     t.copies.erase(t.copies.begin(), due);
+}
+
+void wait_for_groups(block& b, thread& t) { complete_copies(b, t, t.committed_groups - t.operand<std::int32_t>(0)); }
+
+/// `s_waitcnt` on gfx9 has the number of loads that may stay in flight in bits 0 to 3, 14 and 15.
+void wait_for_loads(block& b, thread& t) {
+    if ((t.operand<std::uint32_t>(0) & 0xC00FU) != 0)
+        fail("thread ", t.index, " waits for only some of its loads, which the simulator does not model");
+    complete_copies(b, t, t.committed_groups + 1);
 }
 
 /// `ldmatrix`: each eight lanes address the rows of one 8x8 matrix, and each four lanes receive a row or a column.
@@ -105,11 +137,15 @@ std::map<std::string, intrinsic> all_intrinsics() {
         {"llvm.nvvm.barrier.cta.sync.aligned.all", barrier},
         {"llvm.nvvm.shfl.sync.bfly.i32", {"shuffle", scope::warp, butterfly_shuffle}},
         {"llvm.nvvm.cp.async.commit.group", for_one_thread("commit", [](block&, thread& t) { ++t.committed_groups; })},
-        {"llvm.nvvm.cp.async.wait.group", for_one_thread("wait", wait_for_copies)},
+        {"llvm.nvvm.cp.async.wait.group", for_one_thread("wait", wait_for_groups)},
         {"llvm.amdgcn.workitem.id.x", thread_index},
         {"llvm.amdgcn.workgroup.id.x", block_index},
         {"llvm.amdgcn.s.barrier", barrier},
         {"llvm.amdgcn.ds.bpermute", {"shuffle", scope::warp, backward_permute}},
+        {"llvm.amdgcn.readfirstlane.i32", {"read of the first lane", scope::warp, read_first_lane<std::int32_t>}},
+        {"llvm.amdgcn.readfirstlane.i64", {"read of the first lane", scope::warp, read_first_lane<std::int64_t>}},
+        {"llvm.amdgcn.global.load.lds", for_one_thread("copy", load_to_lds)},
+        {"llvm.amdgcn.s.waitcnt", for_one_thread("wait", wait_for_loads)},
     };
     for (const std::uint32_t bytes : {4, 8, 16}) {
         const std::string name = to_text("llvm.nvvm.cp.async.", bytes == 16 ? "cg" : "ca", ".shared.global.", bytes);

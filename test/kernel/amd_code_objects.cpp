@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include <cstring>
+#include <sstream>
 
 // With no AMD card to run them on, these tests read the code objects that the generators make.
 namespace ingot::test {
@@ -87,7 +88,21 @@ void check_code_objects(const runtime::host_program& host, const gpu::chip& chip
     CHECK(kernels.at(*host.strided_copy).at(".args").size() == 4 + (2 * runtime::host_program::strided_copy_rank));
 }
 
-/// Compiles what `build` makes for every chip, and checks each of its kernels.
+/// Compiles a program, checks each of its kernels, and gives the assembly of all.
+std::string checked_assembly(const program& p, const std::string& chip) {
+    const target t = make_target("hip:" + chip);
+    std::string assembly;
+    compile_options options;
+    options.emit = [&](const std::string&, std::string_view form, std::string_view text) {
+        if (form == "asm")
+            assembly += text;
+    };
+    check_code_objects(fused::lower(*p.optimize(t).get_main_module(), *backend_for(t), options),
+                       hip::describe_chip(chip));
+    return assembly;
+}
+
+/// Checks what `build` makes on every chip.
 void check_program(bool uses_matrix_cores, const std::function<instruction_ref(builder&, module&)>& build) {
     program p;
     module& m = *p.get_main_module();
@@ -95,16 +110,8 @@ void check_program(bool uses_matrix_cores, const std::function<instruction_ref(b
     m.add_return({build(b, m)});
     for (const std::string& name : hip::chip_names()) {
         INFO(name);
-        const gpu::chip chip = hip::describe_chip(name);
-        const target t = make_target("hip:" + name);
-        bool found_matrix_instruction = false;
-        compile_options options;
-        options.emit = [&](const std::string&, std::string_view form, std::string_view text) {
-            if (form == "asm" && text.find(chip.warp_size == 64 ? "v_mfma_f32" : "v_wmma_f32") != std::string::npos)
-                found_matrix_instruction = true;
-        };
-        check_code_objects(fused::lower(*p.optimize(t).get_main_module(), *backend_for(t), options), chip);
-        CHECK(found_matrix_instruction == uses_matrix_cores);
+        const char* instruction = hip::describe_chip(name).warp_size == 64 ? "v_mfma_f32" : "v_wmma_f32";
+        CHECK((checked_assembly(p, name).find(instruction) != std::string::npos) == uses_matrix_cores);
     }
 }
 
@@ -128,11 +135,61 @@ TEST_CASE("AMD code objects: matrix products") {
     check_dense_layer(double_type, 37);
 }
 
+TEST_CASE("AMD code objects: products that are thin, ragged or shallow") {
+    for (const auto& [m, k, n] : {std::array{3, 4096, 512}, {250, 1002, 1030}, {2048, 24, 2048}})
+        check_program(true, [&](builder& b, module& into) {
+            return b.add(make_op("dot"), parameter(into, "x", half_type, {m, k}),
+                         parameter(into, "w", half_type, {k, n}));
+        });
+}
+
 TEST_CASE("AMD code objects: convolution") {
     check_program(true, [](builder& b, module& m) {
         return b.add(make_op("convolution", {{"padding", {1, 1}}}), parameter(m, "x", half_type, {8, 64, 56, 56}),
                      parameter(m, "w", half_type, {128, 64, 3, 3}));
     });
+}
+
+std::vector<std::string> instructions_with(const std::string& assembly, std::string_view start, std::string_view part) {
+    std::vector<std::string> found;
+    std::istringstream lines(assembly);
+    for (std::string line; std::getline(lines, line);)
+        if (line.starts_with(to_text("\t", start)) && line.find(part) != std::string::npos)
+            found.push_back(line);
+    return found;
+}
+
+void check_loads_to_lds(const std::string& assembly, const gpu::chip& chip) {
+    const std::vector<std::string> loads = instructions_with(assembly, "global_load", "lds");
+    REQUIRE(loads.empty() == (chip.warp_copy_bytes == 0));
+    if (loads.empty())
+        return;
+    for (const std::string& load : loads)
+        CHECK((load.find("dwordx4") != std::string::npos) == (chip.warp_copy_bytes == 16));
+
+    // Products run while loads are in flight: the only waits are before the loop, at its barrier, and after it.
+    CHECK(instructions_with(assembly, "s_waitcnt", "vmcnt").size() <= 3);
+}
+
+TEST_CASE("AMD code objects: operands go straight to LDS") {
+    program p;
+    module& m = *p.get_main_module();
+    builder b(m);
+    SUBCASE("of a product") {
+        m.add_return({b.add(make_op("dot"), parameter(m, "x", half_type, {4096, 1024}),
+                            parameter(m, "w", half_type, {1024, 4096}))});
+    }
+    SUBCASE("of a convolution with padding") {
+        const auto image =
+            b.add(make_op("transpose", {{"permutation", {0, 3, 1, 2}}}), parameter(m, "x", half_type, {8, 56, 56, 64}));
+        const auto filters =
+            b.add(make_op("transpose", {{"permutation", {0, 3, 1, 2}}}), parameter(m, "w", half_type, {128, 3, 3, 64}));
+        m.add_return({b.add(make_op("convolution", {{"padding", {1, 1}}}), image, filters)});
+    }
+    for (const std::string& name : hip::chip_names()) {
+        INFO(name);
+        check_loads_to_lds(checked_assembly(p, name), hip::describe_chip(name));
+    }
 }
 
 TEST_CASE("AMD code objects: reductions") {

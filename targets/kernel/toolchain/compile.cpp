@@ -1,6 +1,7 @@
 #include "targets/kernel/compile.hpp"
 
 #include "targets/kernel/state.hpp"
+#include "targets/kernel/toolchain/builder.hpp"
 #include "targets/kernel/toolchain/link.hpp"
 #include "targets/kernel/toolchain/retarget.hpp"
 #include "targets/kernel/toolchain/translate.hpp"
@@ -12,6 +13,7 @@
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -110,6 +112,27 @@ void describe_intrinsics(llvm::Function& kernel, int threads) {
     }
 }
 
+/// A kernel waits for its loads straight to LDS by itself. Unless it is told that they overlap no other access, LLVM
+/// would wait for them again before each one, and nothing would run while they are in flight.
+void separate_loads_to_lds(llvm::Function& kernel) {
+    const auto loads_to_lds = [](const llvm::Instruction& instruction) {
+        const auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+        return call != nullptr && call->getCalledFunction()->getName().ends_with(".load.lds");
+    };
+    if (llvm::none_of(llvm::instructions(kernel), loads_to_lds))
+        return;
+    llvm::MDBuilder metadata(kernel.getContext());
+    llvm::MDNode* copies = llvm::MDNode::get(
+        kernel.getContext(), metadata.createAliasScope("copies", metadata.createAliasScopeDomain("lds")));
+    for (llvm::Instruction& instruction : llvm::instructions(kernel)) {
+        const llvm::Value* address = llvm::getLoadStorePointerOperand(&instruction);
+        if (loads_to_lds(instruction))
+            instruction.setMetadata(llvm::LLVMContext::MD_alias_scope, copies);
+        else if (address != nullptr && address->getType()->getPointerAddressSpace() == shared_address_space)
+            instruction.setMetadata(llvm::LLVMContext::MD_noalias, copies);
+    }
+}
+
 void make_entry_point(llvm::Function& kernel, const function& f) {
     describe_intrinsics(kernel, f.threads());
     kernel.setDoesNotThrow();
@@ -189,8 +212,10 @@ public:
             fail("LLVM reports: ", complaint);
 
         run_passes(module, optimizing_pipeline, machine_.get());
-        for (llvm::Function& each : module)
+        for (llvm::Function& each : module) {
             unmask_single_lane_stores(each);
+            separate_loads_to_lds(each);
+        }
     }
 
     std::string emit(llvm::Module& module, llvm::CodeGenFileType kind) const {
