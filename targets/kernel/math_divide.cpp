@@ -13,8 +13,9 @@ value combine_lanes(value x, value (*combine)(const operand&, const operand&)) {
     return x;
 }
 
-/// Orders floats by magnitude, but with the zeros last.
-value rank_of(const value& x) { return bits_of(x) * 2 - 1; }
+/// Orders floats by magnitude, but with the zeros last. Without the product, LLVM would take the bits of a widened
+/// bf16 from the narrow number, and keep both in registers.
+value rank_of(const value& x) { return bits_of(abs(x) * 2) - 1; }
 
 value are_moderate(const value& dividends) {
     const value least = rank_of(dividends.owner().real(float_type, 1 / dividend_limit));
