@@ -1,9 +1,10 @@
 // A kernel walks its domain in the order in which its largest input lies in memory, and writes each result in the
 // order in which it walks. A convolution is a product whose columns are the channels, so its result comes out
 // channels-last, and the kernels that follow keep that, with no rule about images. Only the program's own inputs and
-// outputs are bound to row-major order.
+// outputs are bound to row-major order, and the parts of a concat that is written in place to the first one's.
 #include "passes/kernel_domain.hpp"
 #include "passes/passes.hpp"
+#include "passes/storage.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -76,25 +77,35 @@ expr offset_in_largest_input(instruction_ref kernel, const kernel_domain& domain
     return offset;
 }
 
-void choose_for(module& m, instruction_ref kernel) {
+/// The layout of each buffer that has one so far, by its owner.
+using layout_map = std::unordered_map<instruction_ref, permutation>;
+
+permutation choose_order(instruction_ref kernel, const kernel_domain& domain,
+                         const std::vector<instruction_ref>& owners, const layout_map& layouts) {
+    if (domain.family() == kernel_family::contract)
+        return identity_permutation(domain.dims().size());
+    if (domain.family() == kernel_family::map)
+        for (instruction_ref owner : owners)
+            if (layouts.contains(owner))
+                return layouts.at(owner);
+    return order_by_stride(offset_in_largest_input(kernel, domain), domain.position());
+}
+
+void choose_for(module& m, instruction_ref kernel, const buffer_map& buffers, layout_map& layouts) {
     const module& body = *kernel->module_inputs().at(0);
     const std::vector<instruction_ref> results = body.get_returns();
-    std::vector<bool> returned(results.size());
+    // A result that nothing uses stands for itself.
+    std::vector<instruction_ref> owners = results;
     for (instruction_ref user : kernel->outputs())
-        if (std::ranges::any_of(user->outputs(), &instruction::is_return))
-            returned.at(static_cast<std::size_t>(user->as<op::get_tuple_elem>().index)) = true;
+        owners.at(static_cast<std::size_t>(user->as<op::get_tuple_elem>().index)) = buffers.owner_of(user);
 
     const kernel_domain domain{body};
-    const bool is_free = domain.family() == kernel_family::reduce ||
-                         (domain.family() == kernel_family::map && std::ranges::count(returned, true) == 0);
-    op::fused chosen{.family = kernel->as<op::fused>().family,
-                     .order = is_free ? order_by_stride(offset_in_largest_input(kernel, domain), domain.position())
-                                      : identity_permutation(domain.dims().size())};
+    op::fused chosen{.family = kernel->as<op::fused>().family, .order = choose_order(kernel, domain, owners, layouts)};
     for (std::size_t i = 0; i < results.size(); ++i) {
         const tensor_index index = index_symbols("#r", results[i]->dims());
         const expr moment = linearize(permute(domain.position_of(results[i], index), chosen.order),
                                       permute(domain.dims(), chosen.order));
-        chosen.layouts.push_back(returned[i] ? identity_permutation(index.size()) : order_by_stride(moment, index));
+        chosen.layouts.push_back(layouts.try_emplace(owners[i], order_by_stride(moment, index)).first->second);
     }
     m.replace_instruction(kernel, chosen, kernel->inputs(), kernel->module_inputs());
 }
@@ -103,9 +114,13 @@ void choose_for(module& m, instruction_ref kernel) {
 
 void choose_layouts::apply(module& m) {
     m.ensure_return();
+    const buffer_map buffers{m};
+    layout_map layouts;
+    for (instruction_ref result : m.get_returns())
+        layouts.emplace(result, identity_permutation(result->dims().size()));
     for (instruction_ref ins : m.instructions())
         if (ins->is<op::fused>())
-            choose_for(m, ins);
+            choose_for(m, ins, buffers, layouts);
 }
 
 } // namespace ingot::passes

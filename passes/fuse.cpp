@@ -50,10 +50,14 @@ void fuse::apply(module& m) {
     const auto in_memory = [&](instruction_ref value) { return stored.contains(value) ? stored.at(value) : value; };
     std::size_t count = 0;
     for (const planned_kernel& plan : plan_fusion(m)) {
+        std::vector<instruction_ref> inputs = plan.in_place ? plan.results[0]->inputs() : plan.inputs;
+        std::ranges::transform(inputs, inputs.begin(), in_memory);
+        if (plan.in_place) {
+            stored[plan.results[0]] = m.add_instruction(plan.results[0]->get_operator(), inputs);
+            continue;
+        }
         module_ref body = m.create_module("kernel" + std::to_string(count++));
         write_body(*body, plan);
-        std::vector<instruction_ref> inputs;
-        std::ranges::transform(plan.inputs, std::back_inserter(inputs), in_memory);
         instruction_ref kernel =
             m.add_instruction(op::fused{.family = std::string(name_of(plan.family))}, inputs, {body});
         for (std::size_t i = 0; i < plan.results.size(); ++i)

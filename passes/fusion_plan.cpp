@@ -2,11 +2,13 @@
 //
 // 1. Forwards, each product and reduction starts a kernel, and takes in whatever follows it element for element.
 //    An instruction can only join the newest kernel that it depends on, so kernels never form a cycle.
-// 2. Backwards, a kernel gives up the tail that its readers can compute more cheaply than it can store.
+// 2. Backwards, a kernel gives up the tail that its readers can compute more cheaply than it can store, and
+//    each concat that has to be stored is left to the kernels of its parts, if they can write it in place.
 // 3. Backwards, each instruction that is still free is either recomputed by every kernel that needs it, or stored:
 //    by the first of those kernels if that computes each element once anyway, else by a map kernel of its own.
 #include "passes/fusion_plan.hpp"
 
+#include "passes/fusion_state.hpp"
 #include "src/base/expr_node.hpp"
 #include "src/ops/primitives.hpp"
 
@@ -16,16 +18,19 @@
 namespace ingot {
 namespace {
 
+using fusion::cheap_ops;
+using fusion::is_simple_view;
+using fusion::is_source;
+using fusion::kernel;
+using fusion::node;
+
 // These keep a kernel's code, its list of parameters and its generator's recursion small.
-constexpr std::size_t most_placed = 80;
 constexpr std::size_t most_operands = 200;
 constexpr int most_depth = 200;
 constexpr std::size_t most_copies = 16;
 
 /// What recomputing a free instruction costs, if none of the free instructions before it is stored.
 struct recompute_cost {
-    static constexpr int cheap_ops = 16;
-
     int ops = 0;
     int loads = 0;
 
@@ -47,149 +52,35 @@ struct use {
     int reshapes = 0;
 };
 
-struct node {
-    std::size_t position = 0;
-    /// The newest kernel with a core that it depends on.
-    std::optional<std::size_t> newest;
-    /// The kernel that it is placed in, or stored by.
-    std::optional<std::size_t> home;
-    bool placed = false;
-    bool returned = false;
-    bool feeds_product = false;
-    /// It is a cheap function of values that its kernel has to store anyway.
-    bool derivable = false;
-    recompute_cost cost;
-    std::vector<use> uses;
-};
-
-struct kernel {
-    /// Only kernels with a core have one.
-    std::optional<kernel_domain> domain;
-    std::vector<expr> dims;
-    /// A kernel reads only from kernels of lower rank.
-    std::pair<std::optional<std::size_t>, std::size_t> rank;
-    std::size_t operands = 0;
-    std::vector<instruction_ref> results;
-};
-
-bool is_source(instruction_ref ins) { return ins->is_parameter() || ins->is_literal(); }
-bool is_simple_view(instruction_ref ins) { return ins->get_operator().is_view() && ins->inputs().size() == 1; }
-
-int ops_of(instruction_ref ins) {
-    if (!ins->is<op::pointwise>())
-        return static_cast<int>(ins->inputs().size()) - (is_simple_view(ins) ? 1 : 0);
-    using enum op::pointwise_kind;
-    switch (ins->as<op::pointwise>().kind) {
-    case mod:
-    case fmod:
-    case pow:
-    case exp:
-    case log:
-    case sin:
-    case cos:
-    case tanh:
-    case erf:
-        return recompute_cost::cheap_ops + 1;
-    case div:
-    case sqrt:
-    case rsqrt:
-        return recompute_cost::cheap_ops / 2;
-    default:
-        return 1;
-    }
-}
-
 class planner {
 public:
-    explicit planner(const module& m) : order_(m.instructions()), returns_(m.get_returns()) {
-        std::erase_if(order_, [](instruction_ref ins) { return ins->is_return(); });
-        for (std::size_t i = 0; i < order_.size(); ++i)
-            nodes_[order_[i]].position = i;
-        for (instruction_ref ins : returns_)
-            at(ins).returned = true;
-    }
+    explicit planner(const module& m) : plan_(fusion::place_around_cores(m)), returns_(m.get_returns()) {}
 
     std::vector<planned_kernel> run() {
-        std::ranges::for_each(order_, [&](instruction_ref ins) { place(ins); });
-        std::ranges::for_each(order_, [&](instruction_ref ins) { find_derivable(ins); });
-        std::for_each(order_.rbegin(), order_.rend(), [&](instruction_ref ins) { trim(ins); });
-        std::ranges::for_each(order_, [&](instruction_ref ins) { find_cost(ins); });
-        std::for_each(order_.rbegin(), order_.rend(), [&](instruction_ref ins) { settle(ins); });
+        std::ranges::for_each(plan_.order, [&](instruction_ref ins) { find_cost(ins); });
+        std::for_each(plan_.order.rbegin(), plan_.order.rend(), [&](instruction_ref ins) { settle(ins); });
         return schedule();
     }
 
 private:
-    node& at(instruction_ref ins) { return nodes_.at(ins); }
-
-    bool placed_together(instruction_ref a, instruction_ref b) {
-        return !b->is_return() && at(a).placed && at(b).placed && at(a).home == at(b).home;
-    }
-    bool is_used_elsewhere(instruction_ref ins) {
-        return !std::ranges::all_of(ins->outputs(), [&](instruction_ref user) { return placed_together(ins, user); });
-    }
-
-    void place(instruction_ref ins) {
-        node& self = at(ins);
-        for (instruction_ref input : ins->inputs())
-            self.newest = std::max(self.newest, at(input).newest);
-        const auto is_ready = [&](instruction_ref input) {
-            return at(input).newest != self.newest || at(input).placed;
-        };
-        if (self.newest && !ins->is<op::dot>() && std::ranges::all_of(ins->inputs(), is_ready)) {
-            auto& domain = kernels_[*self.newest].domain;
-            self.placed = domain && domain->placed_count() < most_placed && domain->try_place(ins);
-        }
-        if (!self.placed && (ins->is<op::dot>() || ins->is<op::reduce>())) {
-            self.newest = kernels_.size();
-            self.placed = true;
-            kernel_domain domain = kernel_domain::around(ins);
-            std::vector<expr> dims = domain.dims();
-            kernels_.push_back({.domain = std::move(domain), .dims = std::move(dims), .rank = {self.newest, 0}});
-        }
-        if (self.placed)
-            self.home = self.newest;
-    }
-
-    void find_derivable(instruction_ref ins) {
-        const auto is_at_hand = [&](instruction_ref input) {
-            return placed_together(input, ins) ? at(input).derivable || is_used_elsewhere(input)
-                                               : uniform_value(input).has_value();
-        };
-        at(ins).derivable = at(ins).placed && (is_elementwise(ins) || is_simple_view(ins)) && ops_of(ins) <= 1 &&
-                            std::ranges::all_of(ins->inputs(), is_at_hand);
-    }
-
-    void trim(instruction_ref ins) {
-        node& self = at(ins);
-        self.feeds_product = std::ranges::any_of(ins->outputs(), [&](instruction_ref user) {
-            return user->is<op::dot>() || (is_simple_view(user) && at(user).feeds_product);
-        });
-        if (!self.placed || self.returned ||
-            std::ranges::any_of(ins->outputs(), [&](instruction_ref user) { return placed_together(ins, user); }))
-            return;
-        const bool widens = ins->is<op::convert>() && size_of(ins->type()) > size_of(ins->input(0)->type());
-        if (is_simple_view(ins) || ((widens || self.derivable) && !self.feeds_product)) {
-            self.placed = false;
-            self.home.reset();
-        }
-    }
+    node& at(instruction_ref ins) { return plan_.at(ins); }
 
     void find_cost(instruction_ref ins) {
-        recompute_cost& cost = at(ins).cost;
-        if (at(ins).placed || is_source(ins)) {
+        recompute_cost& cost = costs_[ins];
+        if (at(ins).placed || at(ins).in_place || is_source(ins)) {
             cost.loads = is_scalar_literal(ins) ? 0 : 1;
             return;
         }
-        cost.add({.ops = ops_of(ins)});
+        cost.add({.ops = fusion::ops_of(ins)});
         for (const instruction_ref& input : ins->inputs())
             if (&input == ins->inputs().data() || input != ins->input(0) || !is_elementwise(ins))
-                cost.add(at(input).cost);
+                cost.add(costs_.at(input));
     }
 
     void add_use(instruction_ref ins, const use& next) {
         if (is_source(ins) || at(ins).placed)
             return;
-        at(ins).uses.push_back(next);
+        uses_[ins].push_back(next);
     }
 
     /// Tells the inputs of `ins` that it is computed for `own`.
@@ -209,14 +100,14 @@ private:
     }
 
     void settle_placed(instruction_ref ins, std::size_t home) {
-        kernel& owner = kernels_[home];
+        kernel& owner = plan_.kernels[home];
         use own{.kernel = home};
         if (owner.domain && !ins->is<op::reduce>() && !owner.domain->is_aligned(ins))
             for (const expr& each : owner.domain->index_of(ins, owner.domain->position()))
                 own.path = hash_combine(own.path, each.hash()) | 1U;
         // A value with no dimensions has no index to tell it by.
         own.path |= static_cast<std::size_t>(ins->dims() != owner.dims && !ins->is<op::reduce>());
-        if (is_used_elsewhere(ins))
+        if (plan_.is_used_elsewhere(ins))
             owner.results.push_back(ins);
         owner.operands += ins->inputs().size();
         pass_on(ins, own);
@@ -238,7 +129,7 @@ private:
         for (std::size_t i = 0; i < uses.size(); ++i) {
             const use& each = uses[i];
             if (each.depth >= most_depth || (ins->is<op::reshape>() && each.reshapes >= most_reshapes) ||
-                (more > 0 && kernels_[each.kernel].operands + more > most_operands) ||
+                (more > 0 && plan_.kernels[each.kernel].operands + more > most_operands) ||
                 (i >= most_copies && uses[i - most_copies].kernel == each.kernel))
                 return false;
         }
@@ -246,9 +137,8 @@ private:
     }
 
     bool should_recompute(instruction_ref ins) {
-        const node& self = at(ins);
-        const std::vector<use>& uses = self.uses;
-        if (self.returned || !fits(ins, uses))
+        const std::vector<use>& uses = uses_[ins];
+        if (at(ins).pinned || !fits(ins, uses))
             return false;
         if (is_simple_view(ins))
             return true;
@@ -258,54 +148,69 @@ private:
         if (uses.size() == 1 && !uses.front().repeated)
             return true;
         const bool one_kernel = uses.front().kernel == uses.back().kernel;
-        return self.cost.ops <= recompute_cost::cheap_ops && (one_kernel || self.cost.loads <= 1);
+        const recompute_cost& cost = costs_.at(ins);
+        return cost.ops <= cheap_ops && (one_kernel || cost.loads <= 1);
     }
 
     /// The first kernel that needs `ins`, if it can write it out as it goes.
     std::optional<use> find_host(instruction_ref ins) {
-        const std::vector<use>& uses = at(ins).uses;
-        if (uses.empty())
+        const std::vector<use>& uses = uses_[ins];
+        // The host might read the concat that `ins` is a part of.
+        const auto is_in_place = [&](instruction_ref user) { return !user->is_return() && at(user).in_place; };
+        if (uses.empty() || std::ranges::any_of(ins->outputs(), is_in_place))
             return std::nullopt;
         const std::size_t first =
-            std::ranges::min(uses, {}, [&](const use& each) { return kernels_[each.kernel].rank; }).kernel;
+            std::ranges::min(uses, {}, [&](const use& each) { return plan_.kernels[each.kernel].rank; }).kernel;
         std::vector<use> there;
         std::ranges::copy_if(uses, std::back_inserter(there), [&](const use& each) { return each.kernel == first; });
-        const kernel& host = kernels_[first];
+        const kernel& host = plan_.kernels[first];
         if (there.size() != 1 || there[0].path != 0 || host.dims != ins->dims() || !fits(ins, there) ||
             host.operands >= most_operands)
             return std::nullopt;
         return there[0];
     }
 
-    void settle(instruction_ref ins) {
-        node& self = at(ins);
-        if (is_source(ins))
-            return;
-        if (self.placed && self.home) {
-            settle_placed(ins, *self.home);
-            return;
-        }
-        merge_equal_uses(self.uses);
+    std::size_t add_kernel_for(instruction_ref ins) {
+        plan_.kernels.push_back({.dims = ins->dims(), .rank = {at(ins).newest, at(ins).position + 1}});
+        return plan_.kernels.size() - 1;
+    }
+
+    void store_in(std::size_t home, instruction_ref ins) {
+        at(ins).home = home;
+        plan_.kernels[home].results.push_back(ins);
+        ++plan_.kernels[home].operands;
+    }
+
+    void settle_free(instruction_ref ins) {
+        std::vector<use>& uses = uses_[ins];
+        merge_equal_uses(uses);
         if (!should_recompute(ins)) {
             const std::optional<use> host = find_host(ins);
-            if (!host)
-                kernels_.push_back({.dims = ins->dims(), .rank = {self.newest, self.position + 1}});
-            self.uses = {host.value_or(use{.kernel = kernels_.size() - 1})};
-            self.home = self.uses[0].kernel;
-            kernels_[self.uses[0].kernel].results.push_back(ins);
-            ++kernels_[self.uses[0].kernel].operands;
+            uses = {host ? *host : use{.kernel = add_kernel_for(ins)}};
+            store_in(uses[0].kernel, ins);
         }
-        for (const use& each : self.uses) {
-            kernels_[each.kernel].operands += std::max<std::size_t>(ins->inputs().size(), 1) - 1;
+        for (const use& each : uses) {
+            plan_.kernels[each.kernel].operands += std::max<std::size_t>(ins->inputs().size(), 1) - 1;
             pass_on(ins, each);
         }
-        self.uses = {};
+    }
+
+    void settle(instruction_ref ins) {
+        const node& self = at(ins);
+        if (self.placed && self.home)
+            settle_placed(ins, *self.home);
+        else if (self.in_place)
+            store_in(add_kernel_for(ins), ins);
+        else if (!is_source(ins))
+            settle_free(ins);
+        uses_.erase(ins);
     }
 
     planned_kernel gather_body(std::size_t number) {
-        const kernel& source = kernels_[number];
+        const kernel& source = plan_.kernels[number];
         planned_kernel plan{.family = source.domain ? source.domain->family() : kernel_family::map,
-                            .results = {source.results.rbegin(), source.results.rend()}};
+                            .results = {source.results.rbegin(), source.results.rend()},
+                            .in_place = !source.results.empty() && at(source.results.front()).in_place};
         std::unordered_set<instruction_ref> seen;
         for (std::vector<instruction_ref> pending = plan.results; !pending.empty();) {
             instruction_ref ins = pending.back();
@@ -329,13 +234,13 @@ private:
         for (auto ins = returns_.rbegin(); ins != returns_.rend(); ++ins)
             if (const auto home = at(*ins).home)
                 pending.push_back(*home);
-        for (std::size_t number = kernels_.size(); number-- > 0;)
-            if (kernels_[number].domain)
+        for (std::size_t number = plan_.kernels.size(); number-- > 0;)
+            if (plan_.kernels[number].domain)
                 pending.push_back(number);
 
         enum class progress : std::uint8_t { waiting, opened, done };
-        std::vector<progress> states(kernels_.size());
-        std::vector<planned_kernel> opened(kernels_.size());
+        std::vector<progress> states(plan_.kernels.size());
+        std::vector<planned_kernel> opened(plan_.kernels.size());
         std::vector<planned_kernel> done;
         while (!pending.empty()) {
             const std::size_t number = pending.back();
@@ -355,10 +260,10 @@ private:
         return done;
     }
 
-    std::vector<instruction_ref> order_;
+    fusion::state plan_;
     std::vector<instruction_ref> returns_;
-    std::unordered_map<instruction_ref, node> nodes_;
-    std::vector<kernel> kernels_;
+    std::unordered_map<instruction_ref, recompute_cost> costs_;
+    std::unordered_map<instruction_ref, std::vector<use>> uses_;
 };
 
 } // namespace

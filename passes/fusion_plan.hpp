@@ -13,6 +13,8 @@ struct planned_kernel {
     std::vector<instruction_ref> body;
     /// What it reads: parameters, literals of more than one element, and other kernels' results.
     std::vector<instruction_ref> inputs;
+    /// It is only a concat, and needs no launch: the kernels of its parts write into it.
+    bool in_place = false;
 };
 
 /// Divides a module of primitives into kernels, each after those whose results it reads.

@@ -39,6 +39,8 @@ std::int64_t typical_value(const expr& e) {
 }
 
 std::vector<std::int64_t> layout_of(instruction_ref ins) {
+    while (ins->is<op::concat>())
+        ins = ins->input(0);
     if (ins->is<op::get_tuple_elem>()) {
         const auto& layouts = ins->input(0)->as<op::fused>().layouts;
         if (!layouts.empty())

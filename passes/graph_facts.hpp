@@ -23,7 +23,7 @@ bool is_matrix_transpose(instruction_ref ins);
 /// What `e` comes to at middling sizes. It guides choices that are right either way.
 std::int64_t typical_value(const expr& e);
 
-/// The dimensions of a parameter, a literal or a kernel's result, from outermost to innermost in memory.
+/// The dimensions of a value between the kernels of a fused module, from outermost to innermost in memory.
 std::vector<std::int64_t> layout_of(instruction_ref ins);
 /// Where an element of `tensor` lies under a layout.
 expr offset_in(instruction_ref tensor, const std::vector<std::int64_t>& layout, const tensor_index& index);

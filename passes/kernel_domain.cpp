@@ -45,6 +45,18 @@ kernel_domain::kernel_domain(const module& body) {
     }
 }
 
+std::vector<kernel_domain> kernel_domain::paddings(const module& body) const {
+    std::vector<kernel_domain> found;
+    for (instruction_ref ins : body.instructions()) {
+        instruction_ref pad = is_placed(ins) ? placed_.at(ins).pad : nullptr;
+        if (pad == ins)
+            found.push_back(around(pad));
+        else if (pad != nullptr)
+            std::ranges::find(found, pad, [](const kernel_domain& each) { return each.cores_[0]; })->try_place(ins);
+    }
+    return found;
+}
+
 void kernel_domain::start(instruction_ref core) {
     const bool reduces = core->is<op::reduce>();
     family_ = reduces ? kernel_family::reduce : kernel_family::contract;
@@ -64,7 +76,7 @@ tensor_index kernel_domain::row_of(tensor_index at) const {
 
 bool kernel_domain::is_aligned(instruction_ref ins) const {
     const placement& place = placed_.at(ins);
-    return !place.per_row && place.index == position_ && ins->dims() == dims_;
+    return !place.per_row && !place.shifted && place.index == position_ && ins->dims() == dims_;
 }
 
 std::optional<kernel_domain::placement> kernel_domain::place_reduction(instruction_ref ins) const {
@@ -77,28 +89,67 @@ std::optional<kernel_domain::placement> kernel_domain::place_reduction(instructi
 
 std::optional<kernel_domain::placement> kernel_domain::place_elementwise(instruction_ref ins) const {
     std::optional<placement> result;
+    instruction_ref first = nullptr;
     for (instruction_ref input : ins->inputs()) {
-        const auto found = placed_.find(input);
-        if (found == placed_.end())
+        if (!is_placed(input) || input == first)
             continue;
-        if (result && (result->index != found->second.index || result->per_row != found->second.per_row))
+        const placement& next = placed_.at(input);
+        if (!result) {
+            result = next;
+            first = input;
+            continue;
+        }
+        // Two values that agree at every position may still have their holes in different places.
+        if (result->index != next.index || result->per_row != next.per_row || result->when != next.when ||
+            result->pad != nullptr || next.pad != nullptr)
             return std::nullopt;
-        if (!result || found->second.reshapes > result->reshapes)
-            result = found->second;
+        result->reshapes = std::max(result->reshapes, next.reshapes);
+        result->shifted = result->shifted || next.shifted;
     }
     return result;
+}
+
+std::optional<kernel_domain::placement> kernel_domain::place_shift(instruction_ref ins) const {
+    placement place = placed_.at(ins->input(0));
+    if (ins->is<op::pad>()) {
+        if (place.pad != nullptr || product(dims_) == 0 ||
+            !std::ranges::all_of(ins->as<op::pad>().pads, is_nonnegative))
+            return std::nullopt;
+        place.pad = ins;
+    }
+    const tensor_index own = index_symbols("#s", ins->dims());
+    const index_map map = ins->get_operator().source_of({ins->input_shapes(), ins->get_shape(), own, {}});
+    for (std::size_t i = 0; i < own.size(); ++i) {
+        const expr shift = map.sources.at(0).index[i] - own[i];
+        if (has_index(shift))
+            return std::nullopt;
+        expr& index = place.index[i];
+        index = index - shift;
+        if (ins->is<op::slice>() && shift != 0)
+            place.when = both(place.when, less_equal(0, index));
+        if (ins->is<op::slice>() && shift + ins->dims()[i] != ins->input(0)->dims()[i])
+            place.when = both(place.when, less(index, ins->dims()[i]));
+    }
+    place.shifted = true;
+    return place;
 }
 
 std::optional<kernel_domain::placement> kernel_domain::place_view(instruction_ref ins) const {
     if (ins->inputs().size() != 1 || !is_placed(ins->input(0)))
         return std::nullopt;
     instruction_ref input = ins->input(0);
-    const placement& from = placed_.at(input);
-    if (ins->is<op::transpose>())
-        return placement{permute(from.index, ins->as<op::transpose>().permutation), from.per_row, from.reshapes};
-    if (ins->is<op::reshape>() && from.reshapes < most_reshapes)
-        return placement{reshape_index(from.index, input->dims(), ins->dims()), from.per_row, from.reshapes + 1};
-    if (ins->is<op::multibroadcast>() && from.per_row && ins->dims() == dims_) {
+    placement from = placed_.at(input);
+    if (ins->is<op::slice>() || ins->is<op::pad>())
+        return place_shift(ins);
+    if (ins->is<op::transpose>()) {
+        from.index = permute(from.index, ins->as<op::transpose>().permutation);
+        return from;
+    }
+    if (ins->is<op::reshape>() && from.reshapes++ < most_reshapes) {
+        from.index = reshape_index(from.index, input->dims(), ins->dims());
+        return from;
+    }
+    if (ins->is<op::multibroadcast>() && from.per_row && !from.shifted && ins->dims() == dims_) {
         // Each position must get the value of its own row.
         const index_map map = ins->get_operator().source_of({ins->input_shapes(), ins->get_shape(), position_, {}});
         if (map.sources.at(0).index == from.index)
@@ -126,13 +177,20 @@ tensor_index kernel_domain::index_of(instruction_ref ins, const tensor_index& at
     if (found == placed_.end() || found->second.index == position_)
         return at;
     tensor_index index = found->second.index;
-    for (expr& each : index) {
-        each = recombine(each.transform([&](const expr& symbol) {
-            const auto own = std::ranges::find(position_, symbol);
-            return own == position_.end() ? symbol : at[static_cast<std::size_t>(own - position_.begin())];
-        }));
-    }
+    for (expr& each : index)
+        each = recombine(moved_to(each, at));
     return index;
+}
+
+expr kernel_domain::condition_of(instruction_ref ins, const tensor_index& at) const {
+    return is_placed(ins) ? moved_to(placed_.at(ins).when, at) : 1;
+}
+
+expr kernel_domain::moved_to(const expr& e, const tensor_index& at) const {
+    return e.transform([&](const expr& symbol) {
+        const auto own = std::ranges::find(position_, symbol);
+        return own == position_.end() ? symbol : at[static_cast<std::size_t>(own - position_.begin())];
+    });
 }
 
 tensor_index kernel_domain::position_of(instruction_ref ins, tensor_index index) const {

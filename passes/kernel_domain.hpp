@@ -12,12 +12,15 @@ std::string_view name_of(kernel_family family);
 ///
 /// The reductions or the product are its *cores*. What is computed from a core is *placed*: each position of the
 /// domain computes one particular element of it. Everything else in a body is read at whatever index its users ask.
+/// Behind a `slice` some positions compute no element, and behind a `pad` some elements are computed by no position.
 class kernel_domain {
 public:
     /// The domain of the kernel that grows around one reduction or product.
     static kernel_domain around(instruction_ref core);
     /// The domain of a fused body.
     explicit kernel_domain(const module& body);
+    /// For each `pad` that is placed in `body`, a domain that walks its elements, and has it as its core.
+    std::vector<kernel_domain> paddings(const module& body) const;
 
     kernel_family family() const { return family_; }
     const std::vector<expr>& dims() const { return dims_; }
@@ -37,11 +40,15 @@ public:
     bool is_per_row(instruction_ref ins) const { return placed_.at(ins).per_row; }
     /// True if each position computes the element of a placed instruction that has the position's own index.
     bool is_aligned(instruction_ref ins) const;
+    /// True if a slice or a pad lies between the cores and a placed instruction.
+    bool is_shifted(instruction_ref ins) const { return placed_.at(ins).shifted; }
 
     /// The element of `ins` that the position `at` computes. An instruction that is not placed must have the
     /// domain's dimensions, and is taken at that position.
     tensor_index index_of(instruction_ref ins, const tensor_index& at) const;
-    /// A position that computes the element `index` of `ins`.
+    /// Whether the position `at` computes an element of `ins` at all.
+    expr condition_of(instruction_ref ins, const tensor_index& at) const;
+    /// A position that computes the element `index` of `ins`, but for the shifts of slices and pads.
     tensor_index position_of(instruction_ref ins, tensor_index index) const;
 
 private:
@@ -50,6 +57,11 @@ private:
         tensor_index index;
         bool per_row = false;
         int reshapes = 0;
+        /// Where this is false, the index is out of range.
+        expr when = 1;
+        bool shifted = false;
+        /// The pad that it follows, if any.
+        instruction_ref pad = nullptr;
     };
 
     kernel_domain() = default;
@@ -58,6 +70,8 @@ private:
     std::optional<placement> place_reduction(instruction_ref ins) const;
     std::optional<placement> place_elementwise(instruction_ref ins) const;
     std::optional<placement> place_view(instruction_ref ins) const;
+    std::optional<placement> place_shift(instruction_ref ins) const;
+    expr moved_to(const expr& e, const tensor_index& at) const;
 
     kernel_family family_ = kernel_family::map;
     std::vector<expr> dims_;

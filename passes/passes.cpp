@@ -15,6 +15,7 @@ std::vector<pass> all_passes() {
             hoist_elementwise{},
             lower_precision{},
             merge_dots{},
+            merge_maps{},
             shrink_literals{},
             simplify_algebra{},
             simplify_views{}};

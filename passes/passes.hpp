@@ -73,7 +73,7 @@ struct flatten_dots {
     static void apply(module& m);
 };
 
-/// Leaves one `fused` instruction for each kernel.
+/// Leaves one `fused` instruction for each kernel, and the concats that those write in place.
 struct fuse {
     static std::string name() { return "fuse"; }
     static void apply(module& m);
@@ -82,6 +82,12 @@ struct fuse {
 /// Chooses the order in which each kernel walks its domain, and lays its results out in that order.
 struct choose_layouts {
     static std::string name() { return "choose_layouts"; }
+    static void apply(module& m);
+};
+
+/// Makes one launch of small map kernels that don't depend on each other. Only the GPU's generator takes the result.
+struct merge_maps {
+    static std::string name() { return "merge_maps"; }
     static void apply(module& m);
 };
 

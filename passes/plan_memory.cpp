@@ -1,6 +1,6 @@
 #include "passes/plan_memory.hpp"
 
-#include "passes/graph_facts.hpp"
+#include "passes/storage.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -36,23 +36,23 @@ private:
 } // namespace
 
 std::unordered_map<instruction_ref, std::size_t> plan_memory(const module& m) {
-    std::unordered_map<instruction_ref, std::size_t> slots;
+    const buffer_map buffers{m};
+    std::vector<instruction_ref> kernels = m.instructions();
+    std::erase_if(kernels, [](instruction_ref ins) { return !ins->is<op::fused>(); });
     std::unordered_map<instruction_ref, std::size_t> reads_left;
-    slot_pool pool;
-    for (instruction_ref kernel : m.instructions()) {
-        if (!kernel->is<op::fused>())
-            continue;
-        std::vector<instruction_ref> results = kernel->outputs();
-        std::ranges::sort(results, {}, [](instruction_ref result) { return result->as<op::get_tuple_elem>().index; });
-        for (instruction_ref result : results) {
-            if (std::ranges::any_of(result->outputs(), &instruction::is_return))
-                continue;
-            slots[result] = pool.take(typical_value(result->get_shape().element_count() * size_of(result->type())));
-            reads_left[result] = result->outputs().size();
-        }
+    for (instruction_ref kernel : kernels)
         for (instruction_ref input : kernel->inputs())
-            if (slots.contains(input) && --reads_left.at(input) == 0)
-                pool.give_back(slots.at(input));
+            ++reads_left[buffers.owner_of(input)];
+
+    std::unordered_map<instruction_ref, std::size_t> slots;
+    slot_pool pool;
+    for (instruction_ref kernel : kernels) {
+        for (instruction_ref result : results_of(kernel))
+            if (instruction_ref owner = buffers.owner_of(result); !is_returned(owner) && !slots.contains(owner))
+                slots[owner] = pool.take(typical_value(owner->get_shape().element_count() * size_of(owner->type())));
+        for (instruction_ref input : kernel->inputs())
+            if (instruction_ref owner = buffers.owner_of(input); slots.contains(owner) && --reads_left.at(owner) == 0)
+                pool.give_back(slots.at(owner));
     }
     return slots;
 }

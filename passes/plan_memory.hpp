@@ -4,8 +4,8 @@
 
 namespace ingot {
 
-/// Gives a slot of scratch memory to each kernel's result that is not an output of the fused module `m`. Results that
-/// share a slot are never live together, and none shares one with an input of its own kernel. Slots count from 0.
+/// Gives a slot of scratch memory to each buffer's owner (see `buffer_map`) that is not an input or an output of the
+/// fused module `m`. Buffers that share a slot are never live together, nor used by one kernel. Slots count from 0.
 std::unordered_map<instruction_ref, std::size_t> plan_memory(const module& m);
 
 } // namespace ingot

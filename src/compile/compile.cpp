@@ -65,6 +65,8 @@ std::vector<pass> get_passes(const target& t, const compile_options& options) {
     for (const std::vector<pass>& more : {passes::simplification(), backend_for(t)->own_passes(),
                                           std::vector<pass>{passes::fuse{}, passes::choose_layouts{}}})
         all.insert(all.end(), more.begin(), more.end());
+    if (backend_for(t)->merges_maps())
+        all.emplace_back(passes::merge_maps{});
     return all;
 }
 

@@ -31,6 +31,10 @@ public:
         return {{1, is_thin_contract(source) ? generate_thin_contract : generate_contract}};
     }
 
+    expr generate_with_holes(fused::emitter& body, const fused::kernel_plan& plan) const override {
+        return cpu::generate_with_holes(body, plan.generate);
+    }
+
 private:
     kernel::machine machine_;
 };

@@ -14,4 +14,7 @@ bool is_thin_contract(const fused::fused_kernel& source);
 /// Walks the result as a map does, with a loop over K for each vector.
 expr generate_thin_contract(fused::emitter& e);
 
+/// Has the blocks of `generate` also fill the holes of the kernel's pads.
+expr generate_with_holes(fused::emitter& e, const std::function<expr(fused::emitter&)>& generate);
+
 } // namespace ingot::cpu

@@ -25,11 +25,17 @@ public:
     /// Passes that fit a program to this target's kernels. They run last before fusion.
     virtual std::vector<pass> own_passes() const { return {}; }
 
+    /// True if a launch costs enough to merge small map kernels, and the map generator takes the result.
+    virtual bool merges_maps() const { return false; }
+
     /// If true, each kernel with symbolic sizes is built twice: for calls whose tensors are small enough for 32-bit
     /// indices and whose innermost sizes are multiples of 8, and as a `general` kernel for all other calls.
     /// Otherwise there is only the general kernel, and its indices have 64 bits.
     virtual bool specializes() const = 0;
     virtual std::vector<kernel_plan> plan(const fused_kernel& source, bool general) const = 0;
+
+    /// Emits a plan's code, and around it what fills the holes of the kernel's pads. Gives the number of blocks.
+    virtual expr generate_with_holes(emitter& body, const kernel_plan& plan) const = 0;
 
     /// Emits `runtime::host_program::strided_copy`, or returns false if the target needs none.
     virtual bool generate_strided_copy(kernel::function&) const { return false; }

@@ -160,46 +160,49 @@ value emitter::emit(instruction_ref ins, const position& at) {
     });
 }
 
-emitter::request emitter::request_in_domain(instruction_ref ins, const position& at) const {
-    const kernel_domain& domain = source_->domain();
+emitter::request emitter::request_in(const kernel_domain& domain, instruction_ref ins, const position& at) {
     const bool is_core = std::ranges::find(domain.cores(), ins) != domain.cores().end();
-    return {ins, {domain.index_of(ins, at.index), is_core ? 1 : at.valid}};
+    return {ins, {domain.index_of(ins, at.index), is_core ? 1 : both(at.valid, domain.condition_of(ins, at.index))}};
 }
 
-value emitter::emit_in_domain(instruction_ref ins, const position& at) {
-    const kernel_domain& domain = source_->domain();
+value emitter::emit_in(const kernel_domain& domain, instruction_ref ins, const position& at) {
     if (!domain.is_placed(ins))
         return emit(ins, at);
-    const request wanted = request_in_domain(ins, at);
+    const request wanted = request_in(domain, ins, at);
     return remembered(wanted, [&] {
         if (ins->get_operator().is_view())
-            return emit_in_domain(ins->input(0), at);
+            return emit_in(domain, ins->input(0), at);
         if (!is_elementwise(ins))
             fail("a kernel uses ", ins->describe(), " before its generator has computed it");
         kernel::values inputs;
         for (instruction_ref input : ins->inputs())
-            inputs.push_back(domain.is_placed(input) ? emit_in_domain(input, at) : emit(input, wanted.at));
+            inputs.push_back(domain.is_placed(input) ? emit_in(domain, input, at) : emit(input, wanted.at));
         return apply_elementwise(ins, inputs, quick_);
     });
 }
 
 value emitter::compute(instruction_ref ins, const position& at) { return widen(emit(ins, at)); }
 value emitter::compute_stored(instruction_ref ins, const position& at) { return as_stored(emit(ins, at), ins->type()); }
-value emitter::compute_in_domain(instruction_ref ins, const position& at) { return widen(emit_in_domain(ins, at)); }
-
-void emitter::define(instruction_ref ins, const position& at, const value& x) {
-    known_.insert_or_assign(request_in_domain(ins, at), x);
+value emitter::compute_in_domain(instruction_ref ins, const position& at) {
+    return widen(emit_in(source_->domain(), ins, at));
 }
 
-void emitter::store(std::size_t output, const position& at) {
+void emitter::define(instruction_ref ins, const position& at, const value& x) {
+    known_.insert_or_assign(request_in(source_->domain(), ins, at), x);
+}
+
+void emitter::store(std::size_t output, const position& at) { store_in(source_->domain(), output, at); }
+
+void emitter::store_in(const kernel_domain& domain, std::size_t output, const position& at) {
     instruction_ref ins = source_->outputs().at(output);
-    if (refuted(at.valid) || ins->get_shape().element_count() == 0)
+    const position element{domain.index_of(ins, at.index), both(at.valid, domain.condition_of(ins, at.index))};
+    if (refuted(element.valid) || ins->get_shape().element_count() == 0)
         return;
-    const value x = as_stored(emit_in_domain(ins, at), ins->type());
+    const value x = as_stored(emit_in(domain, ins, at), ins->type());
     const kernel::buffer memory = output_buffer(output);
-    const expr offset = source_->output_offset(output, source_->domain().index_of(ins, at.index));
+    const expr offset = source_->output_offset(output, element.index);
     const lane_pattern pattern = indices_.pattern_of(offset);
-    const value mask = mask_for(at.valid);
+    const value mask = mask_for(element.valid);
     const int lanes = std::max({pattern.lanes, x.lanes(), lanes_of(mask)});
     if (pattern.consecutive || lanes == 1)
         memory.store(indices_.evaluate(pattern.first), splat(x, lanes), {alignment_at(pattern.first, x.type()), mask});
@@ -218,6 +221,15 @@ void emitter::store_rows(const position& at) {
     for (std::size_t i = 0; i < source_->outputs().size(); ++i)
         if (source_->is_per_row(i))
             store(i, at);
+}
+
+void emitter::store_hole(const kernel_domain& padding, const position& at) {
+    instruction_ref pad = padding.cores().front();
+    known_.insert_or_assign(request_in(padding, pad, at),
+                            scalar_constant(*code_, fill_argument(shape{pad->type()}, pad->as<op::pad>().value)));
+    for (std::size_t i = 0; i < source_->outputs().size(); ++i)
+        if (padding.is_placed(source_->outputs()[i]))
+            store_in(padding, i, at);
 }
 
 } // namespace ingot::fused

@@ -37,6 +37,8 @@ public:
     void store_positions(const position& at);
     /// Writes every output that has an element for each row.
     void store_rows(const position& at);
+    /// Writes what the outputs have for the element `at` of a pad that lies outside the pad's input.
+    void store_hole(const kernel_domain& padding, const position& at);
 
     std::optional<direct_read> find_direct_read(instruction_ref ins, const position& at) const {
         return source_->find_direct_read(ins, at);
@@ -59,9 +61,10 @@ private:
         std::size_t operator()(const request& r) const;
     };
 
-    request request_in_domain(instruction_ref ins, const position& at) const;
+    static request request_in(const kernel_domain& domain, instruction_ref ins, const position& at);
+    void store_in(const kernel_domain& domain, std::size_t output, const position& at);
     kernel::value emit(instruction_ref ins, const position& at);
-    kernel::value emit_in_domain(instruction_ref ins, const position& at);
+    kernel::value emit_in(const kernel_domain& domain, instruction_ref ins, const position& at);
     kernel::value emit_source(instruction_ref ins, const position& at);
     kernel::value remembered(const request& wanted, const std::function<kernel::value()>& make);
     kernel::value emit_view(instruction_ref ins, const position& at);

@@ -7,22 +7,35 @@
 #include <cmath>
 
 namespace ingot::fused {
+namespace {
 
-fused_kernel::fused_kernel(instruction_ref fused, std::vector<std::vector<std::int64_t>> input_layouts)
+std::vector<storage> storage_of(const std::vector<instruction_ref>& values, const buffer_map& buffers) {
+    std::vector<storage> all;
+    all.reserve(values.size());
+    for (instruction_ref value : values)
+        all.push_back(buffers.storage_of(value));
+    return all;
+}
+
+std::vector<storage> transformed(std::vector<storage> all, const std::function<expr(const expr&)>& replacement) {
+    for (storage& each : all)
+        each = each.transform(replacement);
+    return all;
+}
+
+} // namespace
+
+fused_kernel::fused_kernel(instruction_ref fused, const buffer_map& buffers)
     // The instruction's module owns the body.
     : fused_kernel({std::shared_ptr<const module>{}, fused->module_inputs().at(0)}, fused->as<op::fused>().order,
-                   std::move(input_layouts), fused->as<op::fused>().layouts) {}
+                   storage_of(fused->inputs(), buffers), storage_of(results_of(fused), buffers)) {}
 
 fused_kernel::fused_kernel(std::shared_ptr<const module> body, std::vector<std::int64_t> order,
-                           std::vector<std::vector<std::int64_t>> input_layouts,
-                           std::vector<std::vector<std::int64_t>> output_layouts)
-    : body_(std::move(body)), domain_(*body_), outputs_(body_->get_returns()), order_(std::move(order)),
-      input_layouts_(std::move(input_layouts)), output_layouts_(std::move(output_layouts)) {
+                           std::vector<storage> input_storage, std::vector<storage> output_storage)
+    : body_(std::move(body)), domain_(*body_), paddings_(domain_.paddings(*body_)), outputs_(body_->get_returns()),
+      order_(std::move(order)), input_storage_(std::move(input_storage)), output_storage_(std::move(output_storage)) {
     if (order_.empty())
         order_ = identity_permutation(domain_.dims().size());
-    if (output_layouts_.empty())
-        for (instruction_ref output : outputs_)
-            output_layouts_.push_back(identity_permutation(output->dims().size()));
 }
 
 fused_kernel fused_kernel::transform(const std::function<expr(const expr&)>& replacement) const {
@@ -36,7 +49,16 @@ fused_kernel fused_kernel::transform(const std::function<expr(const expr&)>& rep
     }
     builder b{*body};
     body->add_return(copy_module(b, *body_, inputs, change));
-    return {std::move(body), order_, input_layouts_, output_layouts_};
+    return {std::move(body), order_, transformed(input_storage_, replacement),
+            transformed(output_storage_, replacement)};
+}
+
+std::vector<expr> fused_kernel::buffer_sizes() const {
+    std::vector<expr> sizes;
+    for (const std::vector<storage>* list : {&input_storage_, &output_storage_})
+        for (const storage& each : *list)
+            sizes.push_back(product(each.dims));
+    return sizes;
 }
 
 bool fused_kernel::is_per_row(std::size_t output) const {
@@ -54,11 +76,11 @@ std::size_t fused_kernel::input_number(instruction_ref parameter) const {
 }
 
 expr fused_kernel::input_offset(std::size_t input, const tensor_index& index) const {
-    return offset_in(body_->get_parameters().at(input), input_layout(input), index);
+    return input_storage_.at(input).offset_of(index);
 }
 
 expr fused_kernel::output_offset(std::size_t output, const tensor_index& index) const {
-    return offset_in(outputs_.at(output), output_layout(output), index);
+    return output_storage_.at(output).offset_of(index);
 }
 
 std::optional<direct_read> fused_kernel::find_direct_read(instruction_ref ins, position at) const {
@@ -74,10 +96,9 @@ std::optional<direct_read> fused_kernel::find_direct_read(instruction_ref ins, p
     return direct_read{input, input_offset(input, at.index), at.valid};
 }
 
-std::pair<int, int> fused_kernel::element_sizes() const {
+std::pair<int, int> fused_kernel::element_sizes(const expr& count) const {
     std::vector<instruction_ref> tensors = body_->get_parameters();
     tensors.insert(tensors.end(), outputs_.begin(), outputs_.end());
-    const expr count = product(domain_.dims());
     const auto is_smaller = [&](instruction_ref tensor) { return tensor->get_shape().element_count() != count; };
     if (!std::ranges::all_of(tensors, is_smaller))
         std::erase_if(tensors, is_smaller);
@@ -88,7 +109,10 @@ std::pair<int, int> fused_kernel::element_sizes() const {
 
 std::string fused_kernel::key() const {
     std::ostringstream out;
-    out << to_text(order_, input_layouts_, output_layouts_);
+    out << to_text(order_);
+    for (const std::vector<storage>* list : {&input_storage_, &output_storage_})
+        for (const storage& each : *list)
+            out << to_text(each.dims, each.layout, each.origin);
     std::unordered_map<instruction_ref, std::size_t> numbers;
     for (instruction_ref ins : body_->instructions()) {
         out << '\n' << ins->get_operator() << ins->get_shape();

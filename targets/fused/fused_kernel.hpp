@@ -1,6 +1,7 @@
 #pragma once
 
 #include "passes/kernel_domain.hpp"
+#include "passes/storage.hpp"
 
 namespace ingot::fused {
 
@@ -24,8 +25,7 @@ struct direct_read {
 /// One fused instruction, as the generators see it.
 class fused_kernel {
 public:
-    /// `input_layouts` has each input's dimensions from outermost to innermost in memory.
-    fused_kernel(instruction_ref fused, std::vector<std::vector<std::int64_t>> input_layouts);
+    fused_kernel(instruction_ref fused, const buffer_map& buffers);
 
     /// The same kernel with every symbol replaced.
     fused_kernel transform(const std::function<expr(const expr&)>& replacement) const;
@@ -33,12 +33,16 @@ public:
     const module& body() const { return *body_; }
     /// The family, the positions that the kernel walks, and its reductions or its product.
     const kernel_domain& domain() const { return domain_; }
+    /// See `kernel_domain::paddings`.
+    const std::vector<kernel_domain>& paddings() const { return paddings_; }
     /// The domain's dimensions from outermost to innermost: the order that suits the memory that it reads and writes.
     const std::vector<std::int64_t>& order() const { return order_; }
 
     const std::vector<instruction_ref>& outputs() const { return outputs_; }
-    const std::vector<std::int64_t>& input_layout(std::size_t i) const { return input_layouts_.at(i); }
-    const std::vector<std::int64_t>& output_layout(std::size_t i) const { return output_layouts_.at(i); }
+    const std::vector<std::int64_t>& input_layout(std::size_t i) const { return input_storage_.at(i).layout; }
+    const std::vector<std::int64_t>& output_layout(std::size_t i) const { return output_storage_.at(i).layout; }
+    /// The elements of each buffer that it uses, which are more than a tensor's own if that is a part of a concat.
+    std::vector<expr> buffer_sizes() const;
 
     /// True if the output has one element for each row of a reduction, rather than for each position.
     bool is_per_row(std::size_t output) const;
@@ -54,22 +58,23 @@ public:
 
     /// The size of the narrowest and of the widest element among the tensors that have as many elements as the
     /// domain, or among all if there are none such. It tells how many lanes make a full memory access.
-    std::pair<int, int> element_sizes() const;
+    std::pair<int, int> element_sizes() const { return element_sizes(product(domain_.dims())); }
+    std::pair<int, int> element_sizes(const expr& count) const;
 
     /// Equal for kernels that compile to the same code.
     std::string key() const;
 
 private:
     fused_kernel(std::shared_ptr<const module> body, std::vector<std::int64_t> order,
-                 std::vector<std::vector<std::int64_t>> input_layouts,
-                 std::vector<std::vector<std::int64_t>> output_layouts);
+                 std::vector<storage> input_storage, std::vector<storage> output_storage);
 
     std::shared_ptr<const module> body_;
     kernel_domain domain_;
+    std::vector<kernel_domain> paddings_;
     std::vector<instruction_ref> outputs_;
     std::vector<std::int64_t> order_;
-    std::vector<std::vector<std::int64_t>> input_layouts_;
-    std::vector<std::vector<std::int64_t>> output_layouts_;
+    std::vector<storage> input_storage_;
+    std::vector<storage> output_storage_;
 };
 
 } // namespace ingot::fused

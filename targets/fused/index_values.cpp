@@ -46,6 +46,11 @@ value index_values::size(const expr& e) {
     return parameter;
 }
 
+void index_values::resolve(const expr& symbol, const expr& meaning) {
+    for (kernel_parameter& parameter : *parameters_)
+        parameter.size = parameter.size.substitute(symbol, meaning);
+}
+
 value index_values::evaluate(const expr& e) {
     if (e.is_constant())
         return code_->integer(type_, e.constant());

@@ -50,6 +50,8 @@ public:
 
     /// An expression with no index in it, as an int64.
     kernel::value size(const expr& e);
+    /// Tells what a symbol stands for that `size` was given before that was known.
+    void resolve(const expr& symbol, const expr& meaning);
 
     lane_pattern pattern_of(const expr& e) const;
 

@@ -38,9 +38,12 @@ struct job {
 
 /// Leaves room for the indices of a tile that overhangs its tensor.
 expr fits_32_bits(const fused_kernel& source) {
-    expr fits = 1;
+    std::vector<expr> counts = source.buffer_sizes();
     for (instruction_ref ins : source.body().instructions())
-        fits = both(fits, less_equal(ins->get_shape().element_count(), std::int64_t{1} << 30));
+        counts.push_back(ins->get_shape().element_count());
+    expr fits = 1;
+    for (const expr& count : counts)
+        fits = both(fits, less_equal(count, std::int64_t{1} << 30));
     return fits;
 }
 
@@ -99,8 +102,10 @@ std::vector<specialization> specializations_of(const fused_kernel& source, const
 built_variant build(const job& work, const backend& target, kernel::compiled_kernel& forms, bool keep_forms) {
     kernel::function f{target.machine(), work.entry};
     emitter body{*work.assumed.source, f, work.assumed.index_type};
+    const bool has_holes = !body.source().paddings().empty();
+    const expr blocks = has_holes ? target.generate_with_holes(body, work.plan) : work.plan.generate(body);
     built_variant built{.guard = both(work.assumed.guard, work.assumed.in_true_sizes(work.plan.guard)),
-                        .blocks = work.assumed.in_true_sizes(work.plan.generate(body))};
+                        .blocks = work.assumed.in_true_sizes(blocks)};
     built.parameters = body.parameters();
     for (kernel_parameter& parameter : built.parameters)
         parameter.size = work.assumed.in_true_sizes(parameter.size);

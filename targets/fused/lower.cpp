@@ -21,7 +21,7 @@ bool has_work(instruction_ref ins) {
 class lowering {
 public:
     lowering(const module& m, const backend& target, const compile_options& options)
-        : module_(&m), target_(&target), options_(&options), slots_(plan_memory(m)) {}
+        : module_(&m), target_(&target), options_(&options), owners_(m), slots_(plan_memory(m)) {}
 
     runtime::host_program run() && {
         program_.guard_memory = options_->guard_memory;
@@ -47,6 +47,7 @@ private:
     }
 
     buffer_ref buffer_of(instruction_ref value) {
+        value = owners_.owner_of(value);
         if (const auto found = buffers_.find(value); found != buffers_.end())
             return found->second;
         if (value->is_literal()) {
@@ -57,11 +58,6 @@ private:
         return buffers_[value] = {buffer_ref::space::scratch, program_.scratch.size() - 1};
     }
 
-    static instruction_ref result_of(instruction_ref kernel, std::size_t output) {
-        return *std::ranges::find(kernel->outputs(), static_cast<std::int64_t>(output),
-                                  [](instruction_ref user) { return user->as<op::get_tuple_elem>().index; });
-    }
-
     runtime::launch_variant bind(instruction_ref kernel, const built_variant& built, std::size_t binary) {
         runtime::launch_variant launch{.guard = built.guard, .binary = binary, .grid = {built.blocks, 1, 1}};
         for (const kernel_parameter& parameter : built.parameters) {
@@ -70,7 +66,7 @@ private:
                 launch.arguments.emplace_back(buffer_of(kernel->input(parameter.index)));
                 break;
             case kernel_parameter::kind::output:
-                launch.arguments.emplace_back(buffer_of(result_of(kernel, parameter.index)));
+                launch.arguments.emplace_back(buffer_of(results_of(kernel).at(parameter.index)));
                 break;
             case kernel_parameter::kind::size:
                 launch.arguments.emplace_back(parameter.size);
@@ -104,9 +100,7 @@ private:
         for (instruction_ref ins : module_->instructions()) {
             if (!has_work(ins))
                 continue;
-            std::vector<std::vector<std::int64_t>> layouts;
-            std::ranges::transform(ins->inputs(), std::back_inserter(layouts), layout_of);
-            fused_kernel source{ins, std::move(layouts)};
+            fused_kernel source{ins, owners_};
             kernel_info info = describe_kernel(ins);
             const auto [entry, is_new] = source_numbers.try_emplace(source.key(), sources.size());
             if (is_new) {
@@ -154,6 +148,7 @@ private:
     const module* module_;
     const backend* target_;
     const compile_options* options_;
+    buffer_map owners_;
     std::unordered_map<instruction_ref, std::size_t> slots_;
     std::unordered_map<instruction_ref, buffer_ref> buffers_;
     runtime::host_program program_;

@@ -14,18 +14,23 @@ public:
     std::vector<pass> own_passes() const override {
         return {passes::split_reductions{chip_.multiprocessors, chip_.cluster_blocks}};
     }
+    bool merges_maps() const override { return true; }
     bool specializes() const override { return true; }
 
     std::vector<fused::kernel_plan> plan(const fused::fused_kernel& source, bool general) const override {
         switch (source.domain().family()) {
         case kernel_family::map:
-            return plan_map(chip_);
+            return plan_map(chip_, source, general);
         case kernel_family::reduce:
             return plan_reduce(chip_, source, general);
         case kernel_family::contract:
             return plan_contract(chip_, source, general);
         }
         __builtin_unreachable();
+    }
+
+    expr generate_with_holes(fused::emitter& body, const fused::kernel_plan& plan) const override {
+        return gpu::generate_with_holes(chip_, body, plan.generate);
     }
 
     bool generate_strided_copy(kernel::function& f) const override {

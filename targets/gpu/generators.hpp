@@ -6,9 +6,13 @@
 /// One generator for each family. The plans refer to `target`, which must outlive them.
 namespace ingot::gpu {
 
-std::vector<fused::kernel_plan> plan_map(const chip& target);
+std::vector<fused::kernel_plan> plan_map(const chip& target, const fused::fused_kernel& source, bool general);
 std::vector<fused::kernel_plan> plan_reduce(const chip& target, const fused::fused_kernel& source, bool general);
 std::vector<fused::kernel_plan> plan_contract(const chip& target, const fused::fused_kernel& source, bool general);
+
+/// Adds blocks after those of `generate`, which fill the holes of the kernel's pads.
+expr generate_with_holes(const chip& target, fused::emitter& body,
+                         const std::function<expr(fused::emitter&)>& generate);
 
 void generate_strided_copy(const chip& target, kernel::function& f);
 

@@ -1,53 +1,79 @@
-// A map walks its domain as one flat list. The first threads take whole vectors, and the rest one each of the
-// elements that are left over.
-#include "targets/fused/reduction.hpp"
-#include "targets/gpu/block.hpp"
+// A map walks its results in the order in which they lie in memory. Results of different dimensions or layouts, which
+// come from merged kernels, each get a range of the blocks.
+#include "targets/gpu/flat_walk.hpp"
 #include "targets/gpu/generators.hpp"
+#include "targets/gpu/map_tiles.hpp"
+
+#include <algorithm>
 
 namespace ingot::gpu {
 namespace {
 
-constexpr int block_threads = 256;
+constexpr int block_threads = 128;
 
-expr generate_map(const chip& target, fused::emitter& body) {
-    const fused::row_layout layout{body.source()};
-    const expr total = layout.rows();
-    const int lanes = preferred_lanes(body.source());
-    // Once the chip is full, a second vector for each thread keeps more bytes in flight.
-    const int repeats = total.range().low / lanes >= std::int64_t{8192} * target.multiprocessors ? 2 : 1;
-    // This many neighbouring threads take neighbouring vectors at a time.
-    const int team = repeats == 1 ? 1 : block_threads;
+/// The numbers of outputs that are walked together.
+using output_group = std::vector<std::size_t>;
 
-    const expr vector_threads = total / (lanes * repeats * team) * team;
-    const expr left_over = total % (lanes * repeats * team);
-    const expr blocks = ceil_div(vector_threads + left_over, block_threads);
-    const block here{target, body, block_threads, blocks};
-    const expr thread = here.number * block_threads + here.thread;
-
-    here.when(less(thread, vector_threads), [&] {
-        const expr own = here.indices().bind(here.indices().evaluate(thread), vector_threads);
-        std::vector<fused::position> positions;
-        for (int i = 0; i < repeats; ++i) {
-            const expr vector = (own / team * repeats + i) * team + own % team;
-            positions.push_back({layout.index(vector * lanes + fused::index_values::lane(lanes), 0)});
-        }
-        here.compute_outputs(positions);
-        for (const fused::position& at : positions)
-            body.store_positions(at);
-    });
-    if (left_over != 0) {
-        const expr element = thread + (total - left_over - vector_threads);
-        here.when(both(less_equal(vector_threads, thread), less(element, total)), [&] {
-            body.store_positions({layout.index(here.indices().bind(here.indices().evaluate(element), total), 0)});
+std::vector<output_group> group_outputs(const fused::fused_kernel& source) {
+    std::vector<output_group> groups;
+    for (std::size_t i = 0; i < source.outputs().size(); ++i) {
+        const auto alike = std::ranges::find_if(groups, [&](const output_group& group) {
+            return source.outputs()[group[0]]->dims() == source.outputs()[i]->dims() &&
+                   source.output_layout(group[0]) == source.output_layout(i);
         });
+        (alike == groups.end() ? groups.emplace_back() : *alike).push_back(i);
     }
-    return blocks;
+    return groups;
+}
+
+flat_walk walk_for(const chip& target, fused::emitter& body, const output_group& group, bool general) {
+    const fused::fused_kernel& source = body.source();
+    const std::vector<expr>& dims = source.outputs()[group[0]]->dims();
+    const std::vector<std::int64_t>& layout = source.output_layout(group[0]);
+    const auto position = [axes = inverse_permutation(layout)](const tensor_index& index) {
+        return fused::position{permute(index, axes)};
+    };
+    // One access of the widest tensor sets the lanes, so that a warp's accesses to every tensor are contiguous.
+    // Repeats make up for what the narrow ones lack, and once the chip is full they keep more bytes in flight.
+    const auto [narrowest, widest] = source.element_sizes(product(dims));
+    const int lanes = widest_access / widest;
+    // The general kernel is for rare sizes, so it is kept short.
+    const interval count = product(dims).range();
+    const bool fills_chip = (general ? count.low : count.high) / lanes >= std::int64_t{8192} * target.multiprocessors;
+    return {.dims = permute(dims, layout),
+            .lanes = lanes,
+            .repeats = std::min(widest / narrowest, 4) * (fills_chip ? 2 : 1),
+            .compute =
+                [&body, group, position](const tensor_index& index) {
+                    for (const std::size_t output : group)
+                        body.compute_in_domain(body.source().outputs()[output], position(index));
+                },
+            .store =
+                [&body, group, position](const tensor_index& index) {
+                    for (const std::size_t output : group)
+                        body.store(output, position(index));
+                }};
+}
+
+expr generate_flat(const chip& target, fused::emitter& body, bool general) {
+    std::vector<flat_walk> walks;
+    for (const output_group& group : group_outputs(body.source()))
+        walks.push_back(walk_for(target, body, group, general));
+    body.code().set_threads(block_threads);
+    return generate_walks(target, body, 0, walks);
 }
 
 } // namespace
 
-std::vector<fused::kernel_plan> plan_map(const chip& target) {
-    return {{.generate = [&target](fused::emitter& body) { return generate_map(target, body); }}};
+std::vector<fused::kernel_plan> plan_map(const chip& target, const fused::fused_kernel& source, bool general) {
+    std::vector<fused::kernel_plan> plans;
+    if (group_outputs(source).size() == 1)
+        if (std::optional<fused::kernel_plan> tiled = plan_tiled_map(target, source))
+            plans.push_back(std::move(*tiled));
+    if (plans.empty() || !proved(plans[0].guard))
+        plans.push_back(
+            {.generate = [&target, general](fused::emitter& body) { return generate_flat(target, body, general); }});
+    return plans;
 }
 
 } // namespace ingot::gpu

@@ -41,6 +41,30 @@ TEST_CASE("symbolic sizes need no divide instruction") {
     CHECK(code.count("rem.") == 0);
 }
 
+TEST_CASE("a transpose goes through shared memory, with 16 bytes in every access") {
+    for (const std::string type : {"uint8", "half", "float", "double"}) {
+        const ptx code{"x = @param \"x\" : " + type + "[4000, 2064]\nt = transpose{permutation=[1, 0]}(x)\n@return(t)"};
+        for (const std::string access : {"ld.global.nc", "st.shared", "ld.shared", "st.global"}) {
+            INFO(type, ' ', access);
+            CHECK(code.count(access) > 0);
+            CHECK(code.count(access) == code.count(access + ".v4.b32") + code.count(access + ".v2.b64"));
+        }
+    }
+}
+
+TEST_CASE("a map needs no shared memory if its innermost dimension stays, or is short") {
+    CHECK(ptx{"x = @param \"x\" : half[64, 64, 64]\nt = transpose{permutation=[1, 0, 2]}(x)\n@return(t)"}.count(
+              "st.shared") == 0);
+    CHECK(ptx{"x = @param \"x\" : half[4096, 3]\nt = transpose{permutation=[1, 0]}(x)\n@return(t)"}.count(
+              "st.shared") == 0);
+}
+
+TEST_CASE("a thread takes one full access of the widest tensor at a time") {
+    const ptx code{"x = @param \"x\" : int8[4096]\ny = convert{target_type=int32_type}(x)\n@return(y)"};
+    CHECK(code.count("ld.global.nc.b32") == 4);
+    CHECK(code.count("st.global.v4.b32") == 4);
+}
+
 TEST_CASE("only a kernel whose results are all narrow floats uses the quick functions") {
     const auto sigmoid = [](const std::string& type, const std::string& results) {
         return ptx{"x = @param \"x\" : " + type + "[64]\ns = sigmoid(x)\nw = convert{target_type=float_type}(s)\n" +

@@ -1,0 +1,163 @@
+// The first two walks of fusion: what the kernel of a product or a reduction takes in after it.
+#include "passes/fusion_state.hpp"
+#include "src/ops/primitives.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace ingot::fusion {
+namespace {
+
+/// Keeps a kernel's code small.
+constexpr std::size_t most_placed = 80;
+
+void place(state& plan, instruction_ref ins) {
+    node& self = plan.at(ins);
+    for (instruction_ref input : ins->inputs())
+        self.newest = std::max(self.newest, plan.at(input).newest);
+    const auto is_ready = [&](instruction_ref input) {
+        return plan.at(input).newest != self.newest || plan.at(input).placed;
+    };
+    if (self.newest && !ins->is<op::dot>() && std::ranges::all_of(ins->inputs(), is_ready)) {
+        auto& domain = plan.kernels[*self.newest].domain;
+        self.placed = domain && domain->placed_count() < most_placed && domain->try_place(ins);
+    }
+    if (!self.placed && (ins->is<op::dot>() || ins->is<op::reduce>())) {
+        self.newest = plan.kernels.size();
+        self.placed = true;
+        kernel_domain domain = kernel_domain::around(ins);
+        std::vector<expr> dims = domain.dims();
+        plan.kernels.push_back({.domain = std::move(domain), .dims = std::move(dims), .rank = {self.newest, 0}});
+    }
+    if (self.placed)
+        self.home = self.newest;
+}
+
+class trimmer {
+public:
+    explicit trimmer(state& plan) : plan_(&plan) {}
+
+    void run() {
+        for (instruction_ref ins : plan_->order) {
+            if (is_derivable(ins))
+                derivable_.insert(ins);
+            if (can_be_in_place(ins))
+                joinable_.insert(ins);
+        }
+        std::for_each(plan_->order.rbegin(), plan_->order.rend(), [&](instruction_ref ins) { trim(ins); });
+    }
+
+private:
+    /// True for a cheap function of values that its kernel has to store anyway.
+    bool is_derivable(instruction_ref ins) const {
+        const auto is_at_hand = [&](instruction_ref input) {
+            return plan_->placed_together(input, ins) ? derivable_.contains(input) || plan_->is_used_elsewhere(input)
+                                                      : uniform_value(input).has_value();
+        };
+        return plan_->at(ins).placed && (is_elementwise(ins) || is_simple_view(ins)) && ops_of(ins) <= 1 &&
+               std::ranges::all_of(ins->inputs(), is_at_hand);
+    }
+
+    /// A value lies in one place only. One part may need a kernel of its own, which then replaces the concat's.
+    bool can_be_in_place(instruction_ref ins) const {
+        if (!ins->is<op::concat>())
+            return false;
+        std::unordered_set<instruction_ref> seen;
+        std::size_t loose = 0;
+        for (instruction_ref part : ins->inputs()) {
+            if (is_source(part) || plan_->at(part).pinned || !seen.insert(part).second)
+                return false;
+            loose += plan_->at(part).placed || joinable_.contains(part) ? 0 : 1;
+        }
+        return loose <= 1;
+    }
+
+    bool is_better_left_to_readers(instruction_ref ins, std::size_t home) const {
+        if (is_simple_view(ins))
+            return true;
+        const auto& domain = plan_->kernels[home].domain;
+        const bool widens = ins->is<op::convert>() && size_of(ins->type()) > size_of(ins->input(0)->type());
+        return (widens || derivable_.contains(ins) || (domain && domain->is_shifted(ins))) &&
+               !feeds_product_.contains(ins);
+    }
+
+    void trim(instruction_ref ins) {
+        node& self = plan_->at(ins);
+        const auto has_user = [&](const auto& predicate) { return std::ranges::any_of(ins->outputs(), predicate); };
+        if (has_user([&](instruction_ref user) {
+                return user->is<op::dot>() || (is_simple_view(user) && feeds_product_.contains(user));
+            }))
+            feeds_product_.insert(ins);
+
+        // Any other concat is folded into the loads of its readers.
+        self.in_place = (self.pinned || feeds_product_.contains(ins)) && can_be_in_place(ins);
+        if (self.in_place)
+            for (instruction_ref part : ins->inputs())
+                plan_->at(part).pinned = true;
+
+        if (!self.home || self.pinned ||
+            has_user([&](instruction_ref user) { return plan_->placed_together(ins, user); }))
+            return;
+        if (is_better_left_to_readers(ins, *self.home)) {
+            self.placed = false;
+            self.home.reset();
+        }
+    }
+
+    state* plan_;
+    std::unordered_set<instruction_ref> derivable_;
+    std::unordered_set<instruction_ref> joinable_;
+    std::unordered_set<instruction_ref> feeds_product_;
+};
+
+} // namespace
+
+bool state::placed_together(instruction_ref a, instruction_ref b) {
+    return !b->is_return() && at(a).placed && at(b).placed && at(a).home == at(b).home;
+}
+
+bool state::is_used_elsewhere(instruction_ref ins) {
+    return !std::ranges::all_of(ins->outputs(), [&](instruction_ref user) { return placed_together(ins, user); });
+}
+
+bool is_source(instruction_ref ins) { return ins->is_parameter() || ins->is_literal(); }
+bool is_simple_view(instruction_ref ins) { return ins->get_operator().is_view() && ins->inputs().size() == 1; }
+
+int ops_of(instruction_ref ins) {
+    if (!ins->is<op::pointwise>())
+        return static_cast<int>(ins->inputs().size()) - (is_simple_view(ins) ? 1 : 0);
+    using enum op::pointwise_kind;
+    switch (ins->as<op::pointwise>().kind) {
+    case mod:
+    case fmod:
+    case pow:
+    case exp:
+    case log:
+    case sin:
+    case cos:
+    case tanh:
+    case erf:
+        return cheap_ops + 1;
+    case div:
+    case sqrt:
+    case rsqrt:
+        return cheap_ops / 2;
+    default:
+        return 1;
+    }
+}
+
+state place_around_cores(const module& m) {
+    state plan{.order = m.instructions()};
+    std::erase_if(plan.order, [](instruction_ref ins) { return ins->is_return(); });
+    for (std::size_t i = 0; i < plan.order.size(); ++i)
+        plan.nodes[plan.order[i]].position = i;
+    for (instruction_ref ins : m.get_returns())
+        plan.at(ins).pinned = true;
+    for (instruction_ref ins : plan.order)
+        place(plan, ins);
+    trimmer{plan}.run();
+    return plan;
+}
+
+} // namespace ingot::fusion

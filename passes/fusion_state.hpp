@@ -1,0 +1,54 @@
+#pragma once
+
+#include "passes/kernel_domain.hpp"
+
+/// What the walks of fusion (see fusion_plan.cpp) have decided so far.
+namespace ingot::fusion {
+
+struct node {
+    std::size_t position = 0;
+    /// The newest kernel with a core that it depends on.
+    std::optional<std::size_t> newest;
+    /// The kernel that it is placed in, or stored by.
+    std::optional<std::size_t> home;
+    bool placed = false;
+    /// It must be in memory: it is an output, or a part of a concat that is written in place.
+    bool pinned = false;
+    /// It is a concat that is written in place.
+    bool in_place = false;
+};
+
+struct kernel {
+    /// Only kernels with a core have one.
+    std::optional<kernel_domain> domain;
+    std::vector<expr> dims;
+    /// A kernel reads only from kernels of lower rank.
+    std::pair<std::optional<std::size_t>, std::size_t> rank;
+    std::size_t operands = 0;
+    std::vector<instruction_ref> results;
+};
+
+struct state {
+    /// All instructions but the return.
+    std::vector<instruction_ref> order;
+    std::unordered_map<instruction_ref, node> nodes;
+    std::vector<kernel> kernels;
+
+    node& at(instruction_ref ins) { return nodes.at(ins); }
+    bool placed_together(instruction_ref a, instruction_ref b);
+    /// True if a placed instruction has a user that is not placed in its kernel.
+    bool is_used_elsewhere(instruction_ref ins);
+};
+
+/// The most arithmetic that is worth doing again to save a store and a load.
+inline constexpr int cheap_ops = 16;
+
+/// The arithmetic for one element of `ins`, in units of an addition.
+int ops_of(instruction_ref ins);
+bool is_source(instruction_ref ins);
+bool is_simple_view(instruction_ref ins);
+
+/// The first two walks: gives each product and reduction a kernel, and decides what is placed in it.
+state place_around_cores(const module& m);
+
+} // namespace ingot::fusion
