@@ -5,6 +5,7 @@
 #include <ingot/builder.hpp>
 
 #include <algorithm>
+#include <ranges>
 
 namespace ingot::passes {
 namespace {
@@ -61,8 +62,8 @@ struct ahead_of_rearrangements {
             return;
         builder b{m, found.root};
         instruction_ref result = apply_at(b, found.root, inputs, source->dims());
-        for (auto view = views.rbegin(); view != views.rend(); ++view)
-            result = b.add((*view)->get_operator(), result);
+        for (instruction_ref view : std::views::reverse(views))
+            result = b.add(view->get_operator(), result);
         m.replace_instruction(found.root, result);
     }
 

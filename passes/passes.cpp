@@ -24,21 +24,11 @@ std::vector<pass> all_passes() {
 } // namespace
 
 std::vector<pass> passes::simplification() {
-    return {decompose{},
-            shrink_literals{},
-            simplify_views{},
+    return {decompose{}, shrink_literals{}, simplify_views{},
             // A view that two decompositions have in common must not look as if each had its own.
-            eliminate_common_subexpression{},
-            hoist_elementwise{},
-            fold_constants{},
-            simplify_algebra{},
-            simplify_views{},
-            eliminate_common_subexpression{},
-            merge_dots{},
-            flatten_dots{},
-            simplify_views{},
-            fold_constants{},
-            eliminate_common_subexpression{}};
+            eliminate_common_subexpression{}, hoist_elementwise{}, fold_constants{}, simplify_algebra{},
+            simplify_views{}, eliminate_common_subexpression{}, merge_dots{}, flatten_dots{}, simplify_views{},
+            fold_constants{}, eliminate_common_subexpression{}};
 }
 
 pass make_pass(std::string_view name) {

@@ -122,9 +122,9 @@ double decode(const float_format& f, std::uint32_t code) {
     double x = std::numeric_limits<double>::quiet_NaN();
     if (magnitude <= codes.largest && code != codes.nan) {
         const int exponent = std::max(static_cast<int>(magnitude >> f.mantissa_bits), 1);
-        const auto unit = static_cast<std::uint64_t>(exponent - f.bias - f.mantissa_bits + 1023);
+        const int unit = exponent - f.bias - f.mantissa_bits + 1023;
         x = (magnitude - (static_cast<std::uint32_t>(exponent - 1) << f.mantissa_bits)) *
-            std::bit_cast<double>(unit << 52U);
+            std::bit_cast<double>(static_cast<std::uint64_t>(unit) << 52U);
     } else if (f.has_infinity && magnitude == codes.largest + 1) {
         x = std::numeric_limits<double>::infinity();
     }

@@ -161,7 +161,8 @@ bool mentions(const expr& e, const expr_atom& variable) {
             if ((atom->name_bits & variable.name_bits) == 0)
                 continue;
             const auto inside = [&](const expr& operand) { return mentions(operand, variable); };
-            if (atom->is_variable() ? atom->kind == variable.kind && atom->name == variable.name : std::ranges::any_of(atom->operands, inside))
+            if (atom->is_variable() ? atom->kind == variable.kind && atom->name == variable.name
+                                    : std::ranges::any_of(atom->operands, inside))
                 return true;
         }
     }

@@ -3,6 +3,7 @@
 #include <ingot/module.hpp>
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 #include <utility>
 
@@ -234,9 +235,9 @@ void module::remove_instruction(instruction_ref ins) {
 void module::remove_dead_code() {
     ensure_return();
     const std::vector<instruction_ref> all = instructions();
-    for (auto ins = all.rbegin(); ins != all.rend(); ++ins)
-        if ((*ins)->outputs_.empty() && *ins != return_ && !(*ins)->is_parameter())
-            remove_instruction(*ins);
+    for (instruction_ref ins : std::views::reverse(all))
+        if (ins->outputs_.empty() && ins != return_ && !ins->is_parameter())
+            remove_instruction(ins);
     const std::vector<module_ref> listed = get_sub_modules();
     const std::unordered_set<module_ref> used(listed.begin(), listed.end());
     std::erase_if(children_, [&](const std::unique_ptr<module>& child) { return !used.contains(child.get()); });

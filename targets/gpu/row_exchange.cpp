@@ -79,7 +79,7 @@ void row_exchange::send_to_cluster(const values& state, const expr& number) cons
 }
 
 values row_exchange::merge(const running_reduction& pass, const values& state, const expr& number) const {
-    const values of_warp = in_warp_ == 1 ? state : pass.merge({state}, in_warp_);
+    values of_warp = in_warp_ == 1 ? state : pass.merge({state}, in_warp_);
     if (shares_ == 1)
         return of_warp;
     if (schedule_.blocks == 1)

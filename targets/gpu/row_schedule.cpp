@@ -109,7 +109,8 @@ std::vector<std::pair<expr, row_schedule>> choose_row_schedules(const chip& targ
         row_schedule in_turns = longest;
         in_turns.turns = 4;
         in_turns.stages = 2;
-        const expr fills_chip = less_equal(4 * in_turns.turns * target.multiprocessors, vectors.rows() * longest.blocks);
+        const expr fills_chip =
+            less_equal(4 * in_turns.turns * target.multiprocessors, vectors.rows() * longest.blocks);
         if (!refuted(fills_chip))
             schedules.emplace_back(fills_chip, in_turns);
         if (proved(fills_chip))
