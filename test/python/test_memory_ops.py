@@ -133,7 +133,9 @@ ONE_KERNEL = {
     ),
     "quantize_rows": (quantized([0]), {"x": "bf16[rows, 512]"}),
     "quantize_vectors": (quantized([128]), {"x": "bf16[rows, 512]"}),
+    "quantize_ragged_vectors": (quantized([128]), {"x": "bf16[rows, 500]"}),
     "quantize_blocks": (quantized([128, 128]), {"x": "bf16[256, 512]"}),
+    "quantize_symbolic_blocks": (quantized([128, 128]), {"x": "bf16[rows, 512]"}),
     "quantize_gated_vectors": (
         "g = gelu(x)\nh = mul(g, r)\n" + quantized([128], "h"),
         {"x": "bf16[rows, 512]", "r": "bf16[rows, 512]"},
