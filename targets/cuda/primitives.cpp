@@ -80,13 +80,13 @@ public:
     }
 };
 
-const buffer& in_shared_memory(const buffer& address) {
+buffer in_shared_memory(const buffer& address) {
     if (address.space() != kernel::memory_space::shared)
         fail("an mbarrier, and what is stored to a peer, must lie in shared memory");
     return address;
 }
 
-const value& as_int32(const value& x, const char* what) {
+value as_int32(const value& x, const char* what) {
     if (x.type() != int32_type || x.lanes() != 1)
         fail(what, " must be one int32, not ", x.lanes(), " x ", x.type());
     return x;

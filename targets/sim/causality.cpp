@@ -63,7 +63,7 @@ causality::shared_clock causality::join(const shared_clock& a, const shared_cloc
         merge(both, *b);
         last_join_ = {a, b, b};
         if (both != *b)
-            last_join_.result = both == *a ? a : std::make_shared<const clock>(std::move(both));
+            last_join_.result = both == *a ? a : std::make_shared<clock>(std::move(both));
     }
     return last_join_.result;
 }

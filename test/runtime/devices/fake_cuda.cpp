@@ -108,10 +108,12 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule loaded, const char* 
     return result(get_function(out(function), loaded, name));
 }
 
-CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute which, int) {
-    const bool is_known = which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ||
-                          which == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
-    return result(is_known ? 0 : invalid_value);
+CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute which, int setting) {
+    if (which == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED)
+        counts().large_clusters += setting;
+    else if (which != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+        return result(invalid_value);
+    return CUDA_SUCCESS;
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned, unsigned,

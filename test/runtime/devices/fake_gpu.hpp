@@ -18,6 +18,8 @@ struct counters {
     int updates = 0;
     int replays = 0;
     int direct_launches = 0;
+    /// Functions that were allowed clusters of more than 8 blocks.
+    int large_clusters = 0;
     /// Of streams that were made to wait for an event on another stream.
     int waits_across_streams = 0;
     /// Allocations that have not been freed.

@@ -129,6 +129,20 @@ TEST_CASE("code runs only on the chips that it is for") {
     });
 }
 
+TEST_CASE("the driver is asked to allow a cluster of more than 8 blocks") {
+    on_each_gpu([](const std::string& family) {
+        if (family != "cuda")
+            return;
+        for (const std::uint32_t blocks : {8, 16}) {
+            host_program program = chain_program(family);
+            program.binaries.front().cluster_blocks = blocks;
+            const int before = fake_gpu::counts().large_clusters;
+            make_executable(program).create_session();
+            CHECK(fake_gpu::counts().large_clusters - before == (blocks == 16 ? 1 : 0));
+        }
+    });
+}
+
 TEST_CASE("what a driver or a chip refuses is a clear error") {
     on_each_gpu([](const std::string& family) {
         CHECK_THROWS_WITH(chain_call(family).s.allocate(shape(float_type, {1 << 30})),
