@@ -59,11 +59,11 @@ causality::shared_clock causality::join(const shared_clock& a, const shared_cloc
     if (!a || !b || a == b)
         return a ? a : b;
     if (a != last_join_.a || b != last_join_.b) {
-        clock both = *a;
-        merge(both, *b);
-        last_join_ = {a, b, b};
-        if (both != *b)
-            last_join_.result = both == *a ? a : std::make_shared<clock>(std::move(both));
+        const auto both = std::make_shared<clock>(*a);
+        merge(*both, *b);
+        // Keeping a clock that already says it all lets more threads share it.
+        const shared_clock& kept = *both == *b ? b : a;
+        last_join_ = {a, b, *both == *kept ? kept : both};
     }
     return last_join_.result;
 }
