@@ -1,6 +1,7 @@
 #include "src/onnx/model.hpp"
 
 #include "src/onnx/context.hpp"
+#include "src/onnx/functions.hpp"
 
 #include <ingot_onnx.pb.h>
 
@@ -45,6 +46,8 @@ constexpr auto onnx_types = std::to_array<onnx_type>({
     {"int4"},
     {"float4e2m1"},
     {"float8e8m0"},
+    {"uint2"},
+    {"int2"},
 });
 
 void parse(google::protobuf::MessageLite& message, std::string_view bytes, std::string_view what) {
@@ -153,6 +156,8 @@ lazy_tensor take_tensor(proto::Tensor& tensor, const std::shared_ptr<external_fi
 
 attribute_value take_attribute(proto::Attribute& attribute, const std::shared_ptr<external_files>& files) {
     enum kind : std::uint8_t { real = 1, integer = 2, text = 3, tensor = 4, reals = 6, integers = 7 };
+    if (!attribute.reference().empty())
+        return attribute_reference{attribute.reference()};
     switch (attribute.kind()) {
     case real:
         return double{attribute.real()};
@@ -173,13 +178,36 @@ attribute_value take_attribute(proto::Attribute& attribute, const std::shared_pt
 
 bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
+std::string op_name(const std::string& domain, const std::string& name, const std::string& overload) {
+    return (is_default_domain(domain) ? name : domain + "." + name) + (overload.empty() ? "" : ":" + overload);
+}
+
+/// The version of the default domain, or 0.
+std::int64_t default_opset(const google::protobuf::RepeatedPtrField<proto::OperatorSet>& sets) {
+    std::int64_t version = 0;
+    for (const proto::OperatorSet& set : sets)
+        if (is_default_domain(set.domain()))
+            version = set.version();
+    return version;
+}
+
 graph_node take_node(proto::Node& node, const std::shared_ptr<external_files>& files) {
     graph_node result{node.name().empty() && node.outputs_size() > 0 ? node.outputs(0) : node.name(),
-                      is_default_domain(node.domain()) ? node.op() : node.domain() + "." + node.op(),
+                      op_name(node.domain(), node.op(), node.overload()),
                       {node.inputs().begin(), node.inputs().end()},
                       {node.outputs().begin(), node.outputs().end()}};
     for (proto::Attribute& attribute : *node.mutable_attributes())
         result.attributes[attribute.name()] = take_attribute(attribute, files);
+    return result;
+}
+
+local_function take_function(proto::Function& function, const std::shared_ptr<external_files>& files) {
+    local_function result{{function.inputs().begin(), function.inputs().end()},
+                          {function.outputs().begin(), function.outputs().end()}};
+    for (proto::Node& node : *function.mutable_nodes())
+        result.nodes.push_back(take_node(node, files));
+    for (proto::Attribute& attribute : *function.mutable_defaults())
+        result.defaults[attribute.name()] = take_attribute(attribute, files);
     return result;
 }
 
@@ -210,13 +238,19 @@ model decode_model(std::string_view bytes, const external_files& files) {
 
     model result;
     const auto shared_files = std::make_shared<external_files>(files);
-    for (const proto::OperatorSet& set : file.operator_sets())
-        if (is_default_domain(set.domain()))
-            result.opset = set.version();
+    result.opset = default_opset(file.operator_sets());
+    function_map functions;
+    for (proto::Function& each : *file.mutable_functions()) {
+        // ONNX requires that a function's ops mean the same in its own opset and in the model's.
+        if (result.opset == 0)
+            result.opset = default_opset(each.operator_sets());
+        functions[op_name(each.domain(), each.name(), each.overload())] = take_function(each, shared_files);
+    }
     for (const proto::Entry& entry : file.metadata())
         result.metadata[entry.key()] = entry.value();
     for (proto::Node& node : *graph.mutable_nodes())
         result.nodes.push_back(take_node(node, shared_files));
+    result.nodes = inline_functions(std::move(result.nodes), functions);
     for (proto::Tensor& tensor : *graph.mutable_initializers()) {
         lazy_tensor& slot = result.initializers[tensor.name()];
         slot = take_tensor(tensor, shared_files);

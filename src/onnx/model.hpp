@@ -12,9 +12,15 @@ namespace ingot::onnx {
 /// Decodes a tensor when it is first needed, so that one which no node reads costs nothing and cannot fail.
 using lazy_tensor = std::function<literal()>;
 
+/// In a function, stands for the call's attribute of this name.
+struct attribute_reference {
+    std::string name;
+};
+
 /// `std::monostate` stands for the kinds that no importer reads, such as graphs.
 using attribute_value = std::variant<std::monostate, std::int64_t, double, std::string, lazy_tensor,
-                                     std::vector<std::int64_t>, std::vector<double>>;
+                                     std::vector<std::int64_t>, std::vector<double>, attribute_reference>;
+using attribute_map = std::map<std::string, attribute_value, std::less<>>;
 
 struct graph_node {
     /// Its name in the file, or else its first output's.
@@ -24,7 +30,7 @@ struct graph_node {
     /// An optional input or output that is left out has an empty name.
     std::vector<std::string> inputs;
     std::vector<std::string> outputs;
-    std::map<std::string, attribute_value, std::less<>> attributes;
+    attribute_map attributes;
 };
 
 /// A size, a name or neither.
@@ -43,6 +49,7 @@ struct graph_input {
 struct model {
     /// Of the default domain; 0 if the file does not use it.
     std::int64_t opset = 0;
+    /// With the file's own functions inlined.
     std::vector<graph_node> nodes;
     std::map<std::string, lazy_tensor> initializers;
     /// Without those that are initialisers.

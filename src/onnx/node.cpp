@@ -16,6 +16,22 @@ integer_list constants_of(const std::vector<expr>& values) {
     return constants;
 }
 
+/// The end of an error that names the parameters whose elements `value` reads. `ingot.backend` looks for these words.
+std::string data_behind(instruction_ref value) {
+    std::string names;
+    std::set<instruction_ref> seen;
+    for (std::vector<instruction_ref> pending{value}; !pending.empty();) {
+        instruction_ref ins = pending.back();
+        pending.pop_back();
+        if (!seen.insert(ins).second)
+            continue;
+        if (ins->is_parameter())
+            names += to_text(names.empty() ? "" : " and ", "the graph's input '", ins->parameter_name(), "'");
+        pending.insert(pending.end(), ins->inputs().begin(), ins->inputs().end());
+    }
+    return names.empty() ? names : "; sizes that depend on data are not supported, and it reads " + names;
+}
+
 } // namespace
 
 node::node(module& m, const graph_node& source, std::vector<instruction_ref> inputs, std::int64_t opset,
@@ -47,9 +63,8 @@ instruction_ref node::input_of_rank(std::size_t i, std::size_t rank) {
 std::vector<expr> node::sizes(std::size_t i) {
     std::optional<std::vector<expr>> values = known_->integers_of(input(i));
     if (!values)
-        fail("input '", source_->inputs[i],
-             "' must be whole numbers that follow from constants and shapes; sizes that depend on data are not "
-             "supported");
+        fail("input '", source_->inputs[i], "' must be whole numbers that follow from constants and shapes",
+             data_behind(input(i)));
     return std::move(*values);
 }
 
@@ -67,11 +82,28 @@ expr node::size(std::size_t i) {
     return values.front();
 }
 
-double node::real(std::size_t i) {
+std::vector<double> node::reals(std::size_t i) {
     const std::optional<argument>& values = known_->constant_of(input(i));
-    if (!values || values->get_shape().elements() != 1)
-        fail("input '", source_->inputs[i], "' must be one constant number");
-    return values->reals().front();
+    if (!values)
+        fail("input '", source_->inputs[i], "' must be constant", data_behind(input(i)));
+    return values->reals();
+}
+
+double node::real(std::size_t i) {
+    const std::vector<double> values = reals(i);
+    if (values.size() != 1)
+        fail("input '", source_->inputs[i], "' must be one number");
+    return values.front();
+}
+
+std::string node::choice(std::string_view name, std::initializer_list<std::string_view> allowed) {
+    std::string chosen = find<std::string>(name).value_or(std::string{*allowed.begin()});
+    if (std::ranges::find(allowed, chosen) != allowed.end())
+        return chosen;
+    std::string list;
+    for (const std::string_view each : allowed)
+        list += to_text(list.empty() ? "'" : ", '", each, "'");
+    fail("'", name, "' is '", chosen, "' but must be one of ", list);
 }
 
 integer_list node::moved_list(std::string_view name, std::size_t i, std::int64_t moved) {

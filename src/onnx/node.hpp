@@ -37,6 +37,8 @@ public:
     /// The one element of such an input, as an expression and as a real.
     expr size(std::size_t i);
     double real(std::size_t i);
+    /// The elements of a constant input.
+    std::vector<double> reals(std::size_t i);
     bool is_constant(std::size_t i) { return known_->constant_of(input(i)).has_value(); }
 
     /// The attribute, if the node has it. `T` is one of the types of `attribute_value`.
@@ -61,8 +63,16 @@ public:
     }
     double real_or(std::string_view name, double usual) { return find<double>(name).value_or(usual); }
     bool flag(std::string_view name, bool usual = false) { return integer_or(name, usual ? 1 : 0) != 0; }
+    /// A string attribute that must be one of `allowed`. The first is the default.
+    std::string choice(std::string_view name, std::initializer_list<std::string_view> allowed);
     /// Accepts an attribute that cannot change the result.
     void ignore(std::string_view name) { read(name); }
+
+    /// Accepts input `i`, if the node has it, where it cannot change the result.
+    void ignore_input(std::size_t i) {
+        if (has_input(i))
+            input(i);
+    }
 
     /// A list that was an attribute until opset `moved`, and is input `i` from then on. Empty if it is left out.
     integer_list moved_list(std::string_view name, std::size_t i, std::int64_t moved);
@@ -80,7 +90,7 @@ private:
     std::set<std::string_view> attributes_read_;
 };
 
-/// A node's outputs in order. It may lack the last ones, and the node is then refused if they are used.
+/// A node's outputs in order. Some may be null or missing, and the node is then refused if they are used.
 struct outputs {
     std::vector<instruction_ref> values;
 

@@ -10,7 +10,7 @@
 namespace ingot::onnx {
 namespace {
 
-constexpr std::int64_t oldest_opset = 11;
+constexpr std::int64_t oldest_opset = 7;
 
 /// The part of a model that is to be imported.
 struct subgraph {
@@ -68,7 +68,7 @@ public:
             const std::string& name = source.outputs[i];
             if (!graph_->used.contains(name))
                 continue;
-            if (i >= results.size())
+            if (i >= results.size() || results[i] == nullptr)
                 fail("output ", i, " ('", name, "') is not supported");
             values_[name] = without_arithmetic(n, results[i]);
         }
@@ -111,7 +111,7 @@ private:
         while (!pending.empty()) {
             instruction_ref ins = pending.back();
             pending.pop_back();
-            if (!seen_.insert(ins).second)
+            if (ins == nullptr || !seen_.insert(ins).second)
                 continue;
             for (const size_check& check : ins->checks())
                 conditions.push_back(check.condition);

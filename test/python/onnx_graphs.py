@@ -18,7 +18,8 @@ def make_model(nodes, inputs, outputs, constants=None, opset=18):
     graph = helper.make_graph(
         nodes, "g", inputs, [helper.make_empty_tensor_value_info(x) for x in outputs], initializers
     )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+    domains = [helper.make_opsetid(domain, 1) for domain in {each.domain for each in nodes} - {""}]
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset), *domains], ir_version=10)
 
 
 def node(op, inputs, outputs, **attributes):

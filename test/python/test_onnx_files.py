@@ -149,8 +149,11 @@ def test_all_unknown_ops_are_listed_at_once():
         ([node("Concat", "x", "y")], "'axis' is missing"),
         ([node("Softmax", "x x", "y")], r"input 1 \('x'\) is not supported"),
         ([node("MatMul", "x", "y")], "input 1 is missing"),
-        ([node("LayerNormalization", "x x", "a y")], r"output 1 \('y'\) is not supported"),
-        ([node("Pad", "x pads", "y", mode="reflect")], "'reflect' is not supported"),
+        ([node("Relu", "x", "a y")], r"output 1 \('y'\) is not supported"),
+        ([node("Pad", "x pads", "y", mode="mirror")], "'mirror' but must be one of 'constant', 'reflect'"),
+        ([node("Resize", "x", "y")], "either scales or sizes"),
+        ([node("LRN", "x", "y", size=0)], "'size' above 0"),
+        ([node("BitShift", "x x", "y", direction="LEFT")], "must be of integers"),
         ([node("Cast", "x", "y", to=TensorProto.STRING)], "string is not supported"),
         ([node("Cast", "x", "n", to=TensorProto.INT64), node("Reshape", "x n", "y")], "depend on data"),
         ([node("Reshape", "x pads", "y", name="flat")], r"node 'flat' \(Reshape\).*cannot reshape"),
@@ -182,5 +185,38 @@ def test_a_tensor_whose_shape_is_not_its_data_is_refused(raw, dims):
 
 
 def test_an_old_opset_is_refused():
-    with pytest.raises(ingot.Error, match="opset 9"):
-        parse(make_model([node("Neg", "x", "y")], [X], ["y"], opset=9))
+    with pytest.raises(ingot.Error, match="opset 6"):
+        parse(make_model([node("Neg", "x", "y")], [X], ["y"], opset=6))
+
+
+def with_functions(nodes, *functions):
+    model = make_model(nodes, [X], ["y"])
+    model.functions.extend(functions)
+    return model
+
+
+def function(name, inputs, nodes, **options):
+    return helper.make_function("local", name, inputs.split(), ["r"], nodes, [helper.make_opsetid("", 18)], **options)
+
+
+def test_local_functions_bind_inputs_and_attributes():
+    leak = node("LeakyRelu", "a", "t")
+    leak.attribute.append(helper.make_attribute_ref("alpha", onnx.AttributeProto.FLOAT, ref_attr_name="slope"))
+    clip = helper.make_node("Clip", ["t", "", "top"], ["r"])
+    inner = function("Leak", "a top", [leak, clip], attribute_protos=[helper.make_attribute("slope", 0.5)])
+    outer = function("Twice", "a", [node("Leak", "a", "t", domain="local"), node("Leak", "t", "r", domain="local")])
+    calls = [node("Twice", "x", "t", domain="local"), node("Leak", "t", "y", domain="local", slope=8.0)]
+    executable = parse(with_functions(calls, inner, outer)).compile("cpu")
+    x = np.array([-4, -1, 3], np.float32)
+    np.testing.assert_array_equal(executable.run({"x": x})[0], [-8, -2, 3])
+
+
+def test_recursive_and_exploding_functions_are_refused():
+    def doubling(name, callee):
+        return function(name, "a", [node(callee, "a", "t", domain="local"), node(callee, "t", "r", domain="local")])
+
+    call = [node("F0", "x", "y", domain="local")]
+    with pytest.raises(ingot.Error, match=r"'local\.F0' is recursive"):
+        parse(with_functions(call, doubling("F0", "F0")))
+    with pytest.raises(ingot.Error, match="expand to more than"):
+        parse(with_functions(call, *(doubling(f"F{i}", f"F{i + 1}") for i in range(70))))

@@ -239,6 +239,140 @@ EINSUMS = [
     ]
 ]
 
+FORMULAS = [
+    *(case(op, real(20) * 3) for op in ["Atan", "Sinh", "Cosh", "Softplus", "Softsign", "Mish", "Selu"]),
+    *(case(op, np.tanh(real(20))) for op in ["Asin", "Acos", "Atanh", "Asinh", "Tan"]),
+    *(case(op, real(20), alpha=0.7) for op in ["Elu", "Celu", "ThresholdedRelu"]),
+    case("Acosh", positive(20) + 0.5),
+    case("Shrink", real(20), bias=0.25, lambd=0.75),
+    *(
+        case("BitShift", codes(9, 1, dtype=np.uint8), np.arange(8, dtype=np.uint8), direction=to)
+        for to in ["LEFT", "RIGHT"]
+    ),
+    case("EyeLike", real(3, 5), k=1, dtype=TensorProto.INT32),
+    *(case(f"{name}Window", Const(9), periodic=0) for name in ["Hann", "Hamming", "Blackman"]),
+]
+
+IMAGE = real(2, 3, 5, 7)
+SCALES = Const([1, 1, 2.5, 0.75], np.float32)
+TRANSFORMS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
+SAMPLING = [
+    *(
+        case("Resize", IMAGE, None, SCALES, opset=19, mode="linear", coordinate_transformation_mode=it)
+        for it in TRANSFORMS
+    ),
+    case("Resize", IMAGE, None, SCALES),
+    case("Resize", IMAGE, None, SCALES, mode="cubic", exclude_outside=1),
+    case("Resize", IMAGE, None, None, Const([3, 2]), axes=[2, 3], mode="linear", antialias=1),
+    case("Resize", whole(1, 2, 3, 4), None, None, Const([1, 2, 9, 7]), nearest_mode="floor"),
+    case("Resize", real(10), None, Const([0.7], np.float32), symbolic=False),
+    case("Resize", IMAGE, SCALES, opset=10),
+    case("Upsample", IMAGE, opset=7, scales=[1.0, 1.0, 2.0, 1.5], mode="linear"),
+    case("GridSample", IMAGE, real(2, 4, 6, 2), opset=16),
+    case("GridSample", IMAGE, real(2, 4, 6, 2), opset=20, mode="nearest", padding_mode="border"),
+    case("GridSample", IMAGE, real(2, 4, 6, 2), opset=20, padding_mode="reflection", align_corners=1),
+    case("AffineGrid", real(2, 2, 3), Const([2, 1, 4, 5]), opset=20),
+    *(case("Pad", real(4, 5), Const([3, 0, 1, 2]), opset=19, mode=mode) for mode in ["reflect", "edge", "wrap"]),
+    case("Pad", real(4, 5), Const([0, -1, 0, 2]), mode="reflect"),
+    case("CenterCropPad", real(4, 7), Const([7, 4])),
+    *(case("DepthToSpace", real(2, 8, 3, 5), blocksize=2, mode=mode) for mode in ["DCR", "CRD"]),
+    case("SpaceToDepth", real(2, 3, 4, 6), blocksize=2),
+    case("OneHot", whole(3, 4, dtype=np.int64), Const(6), real(2), axis=1),
+    case("ReverseSequence", real(5, 3, 2), np.array([5, 1, 3])),
+]
+
+SUMS = [
+    case("ReduceLogSum", positive(2, 3), Const([1])),
+    case("ReduceLogSumExp", real(2, 3, 4) * 200, Const([0, 2]), keepdims=0),
+    case("CumSum", real(2, 5, 3), Const(1)),
+    case("CumSum", whole(2, 700), Const(-1), exclusive=1, reverse=1),
+    case("CumSum", np.array([1, 2, np.inf, 3, np.nan], np.float32), Const(0)),
+    case("CumProd", real(5, 3), Const(0), opset=26),
+    case("Hardmax", whole(2, 3, 4, dtype=np.float32), axis=1),
+    case("LayerNormalization", real(2, 3, 8), weights(8), outputs=3),
+    case("LRN", IMAGE, size=3, alpha=0.5),
+    case("LpNormalization", real(3, 4), axis=0, p=1),
+    case("MeanVarianceNormalization", IMAGE),
+    case("LpPool", IMAGE, kernel_shape=[2, 3], strides=[2, 1], pads=[1, 0, 0, 1], p=3),
+    case("GlobalLpPool", IMAGE),
+    case(
+        "ConvTranspose",
+        IMAGE,
+        weights(3, 4, 3, 4),
+        weights(4),
+        strides=[2, 3],
+        pads=[1, 0, 2, 1],
+        output_padding=[1, 0],
+    ),
+    case("ConvTranspose", real(2, 4, 5), weights(4, 3, 3), group=2, strides=[3], dilations=[2]),
+    case("ConvTranspose", IMAGE, weights(3, 1, 3, 4), group=3, strides=[2, 2], auto_pad="SAME_UPPER"),
+]
+
+
+def quantized(values, scale, zero):
+    return values, Const(scale, np.float32), Const(zero, values.dtype)
+
+
+RESULT = Const(9, np.float32), Const(120, np.uint8)
+PIXELS = codes(2, 3, 5, 6, dtype=np.uint8)
+INTEGER_PRODUCTS = [
+    case("DynamicQuantizeLinear", real(3, 9), outputs=3),
+    case("MatMulInteger", PIXELS, codes(6, 4, dtype=np.uint8), np.uint8(7), codes(4, dtype=np.uint8)),
+    case("ConvInteger", PIXELS, Const(codes(4, 3, 2, 2, dtype=np.uint8)), np.uint8(7), pads=[1, 0, 1, 1]),
+    case("QLinearMatMul", *quantized(PIXELS, 0.5, 128), *quantized(codes(6, 4, dtype=np.uint8), 0.1, 99), *RESULT),
+    case(
+        "QLinearConv",
+        *quantized(PIXELS, 0.5, 128),
+        *quantized(codes(2, 3, 2, 2, dtype=np.uint8), [0.1, 0.2], [99, 99]),
+        *RESULT,
+        whole(2),
+        symbolic=False,
+    ),
+]
+
+OLD_OPSETS = [
+    case("Clip", real(9), opset=7, min=-0.5),
+    case("Pad", real(3, 4), opset=7, pads=[1, 0, 0, 2], value=1.5),
+    case("Slice", real(5, 6), opset=9, starts=[1], ends=[-1], axes=[1]),
+    case(
+        "BatchNormalization", real(2, 3, 4), weights(3), weights(3), weights(3), Const(positive(3)), opset=7, spatial=1
+    ),
+]
+
+
+def microsoft(op, *inputs, **attributes):
+    return case(f"com.microsoft.{op}", *inputs, **attributes)
+
+
+TOKENS = real(2, 3, 8)
+IDS = whole(2, 3, low=0, high=2)
+MICROSOFT = [
+    *(microsoft(op, TOKENS) for op in ["Gelu", "QuickGelu"]),
+    *(microsoft(op, TOKENS, weights(8)) for op in ["BiasGelu", "FastGelu"]),
+    microsoft("SkipLayerNormalization", TOKENS, real(2, 3, 8), weights(8), weights(8), weights(8)),
+    microsoft("SkipSimplifiedLayerNormalization", TOKENS, real(3, 8), weights(8), weights(8), epsilon=0.1),
+    case("SimplifiedLayerNormalization", TOKENS, weights(8)),
+    microsoft(
+        "EmbedLayerNormalization",
+        IDS,
+        1 - IDS,
+        weights(5, 8),
+        weights(4, 8),
+        weights(2, 8),
+        weights(8),
+        weights(8),
+        np.tri(2, 3, dtype=np.int32),
+        outputs=3,
+    ),
+    microsoft("FusedMatMul", TOKENS, real(2, 5, 8), transB=1, alpha=0.5),
+    microsoft("FusedMatMul", TOKENS, real(3, 8, 4), transBatchA=1),
+    microsoft("FusedConv", IMAGE, weights(4, 3, 2, 2), weights(4), real(2, 4, 4, 6), activation="Relu"),
+    microsoft("FusedConv", IMAGE, weights(4, 3, 2, 2), activation="Clip", activation_params=[0.0, 1.5]),
+]
+
+# ONNX Runtime has none of these yet. ONNX's own cases test them.
+ONLY_IN_NODE_CASES = {"Expm1", "GeGLU", "Log1p", "SwiGLU"}
+
 CASES = [
     *EINSUMS,
     *GROUPS_AND_LOSSES,
@@ -249,6 +383,12 @@ CASES = [
     *REDUCTIONS,
     *PRODUCTS,
     *ATTENTION,
+    *FORMULAS,
+    *SAMPLING,
+    *SUMS,
+    *INTEGER_PRODUCTS,
+    *OLD_OPSETS,
+    *MICROSOFT,
 ]
 
 
@@ -258,7 +398,9 @@ def test_op_matches_onnxruntime(target, op, inputs, opset, outputs, symbolic, at
     constants = {name: x.values for name, x in named.items() if isinstance(x, Const)}
     data = {name: np.asarray(x) for name, x in named.items() if name not in constants}
     results = [f"y{i}" for i in range(outputs)]
-    only = helper.make_node(op, ["" if x is None else f"x{i}" for i, x in enumerate(inputs)], results, **attributes)
+    domain, _, kind = op.rpartition(".")
+    names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
+    only = helper.make_node(kind, names, results, domain=domain, **attributes)
 
     # Equal sizes share a symbol, and 1 stays a number.
     infos = [tensor_info(name, [n if n == 1 else f"n{n}" for n in x.shape], x.dtype) for name, x in data.items()]
@@ -270,5 +412,30 @@ def test_op_matches_onnxruntime(target, op, inputs, opset, outputs, symbolic, at
         assert_matches(program.compile(target).run(data), expected)
 
 
+EXACT = {
+    **{name.capitalize(): getattr(np, name) for name in ["tan", "sinh", "cosh", "log1p", "expm1"]},
+    **{f"A{name}": getattr(np, f"arc{name}") for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
+    "Softplus": lambda x: np.logaddexp(x, 0),
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_functions_are_accurate_over_their_whole_range(target, dtype):
+    limits = np.finfo(dtype)
+    small = np.geomspace(limits.eps, 1, 300)
+    extremes = [0, limits.max, np.inf, np.nan, np.log(limits.max) + 0.5]
+    x = np.concatenate(
+        [np.geomspace(limits.tiny, limits.max / 2, 999), np.linspace(0, 9, 999), 1 + small, 1 - small, extremes]
+    )
+    x = np.concatenate([x, -x]).astype(dtype)
+    nodes = [helper.make_node(op, ["x"], [op]) for op in EXACT]
+    model = make_model(nodes, [tensor_info("x", x.shape, dtype)], list(EXACT), opset=29)
+    results = ingot.parse_onnx(model.SerializeToString()).compile(target).run({"x": x})
+    for (op, exact), actual in zip(EXACT.items(), results, strict=True):
+        with np.errstate(all="ignore"):
+            wanted = exact(x.astype(np.longdouble)).astype(dtype)
+        np.testing.assert_allclose(actual, wanted, rtol=4 * limits.eps, atol=limits.tiny, err_msg=op)
+
+
 def test_every_op_has_a_case():
-    assert sorted({each.id for each in CASES}) == succeeds("onnx", "--list").split()
+    assert sorted({each.id for each in CASES} | ONLY_IN_NODE_CASES) == succeeds("onnx", "--list").split()

@@ -1,10 +1,11 @@
 // The ops that read no tensor's data.
 
-#include "src/onnx/node.hpp"
+#include "src/onnx/term.hpp"
 #include "src/ops/shape_rules.hpp"
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 namespace ingot::onnx {
 namespace {
@@ -64,8 +65,8 @@ instruction_ref real_range(node& n, element_type type) {
 
 instruction_ref import_range(node& n) {
     const element_type type = n.input(0)->type();
-    if (!n.is_constant(2) || n.real(2) == 0)
-        fail("the step must be a constant other than 0");
+    if (n.real(2) == 0)
+        fail("the step must not be 0");
     if (is_float(type) && n.is_constant(0) && n.is_constant(1))
         return real_range(n, type);
 
@@ -80,9 +81,36 @@ instruction_ref import_range(node& n) {
     return n.convert(x, type);
 }
 
+term import_eye_like(node& n) {
+    instruction_ref x = n.input_of_rank(0, 2);
+    const std::optional<std::int64_t> type = n.find<std::int64_t>("dtype");
+    const term diagonal = positions(n, x->dims()[1]) - positions(n, x->dims()[0]).placed_at(0, 2);
+    return equal(diagonal, expr{n.integer_or("k", 0)}).to(type ? element_type_of(*type) : x->type());
+}
+
+/// The window a - b cos(t) + c cos(2t), over one turn of t.
+term cosine_window(node& n, double a, double b, double c) {
+    const expr length = n.size(0);
+    const expr period = n.flag("periodic", true) ? length : length - 1;
+    const term angle = positions(n, length).to(double_type) * (2 * std::numbers::pi) / period;
+    return (a - b * cos(angle) + c * cos(2 * angle)).to(element_type_of(n.integer_or("output_datatype", 1)));
+}
+
+term import_hamming_window(node& n) {
+    if (n.opset() < 29)
+        return cosine_window(n, 25.0 / 46, 21.0 / 46, 0);
+    return cosine_window(n, n.real_or("alpha", 0.54), n.real_or("beta", 0.46), 0);
+}
+
 const importer_registration registered{
-    {"Constant", import_constant}, {"ConstantOfShape", import_constant_of_shape},
-    {"Range", import_range},       {"Shape", import_shape},
+    {"BlackmanWindow", [](node& n) { return cosine_window(n, 0.42, 0.5, 0.08); }},
+    {"Constant", import_constant},
+    {"ConstantOfShape", import_constant_of_shape},
+    {"EyeLike", import_eye_like},
+    {"HammingWindow", import_hamming_window},
+    {"HannWindow", [](node& n) { return cosine_window(n, 0.5, 0.5, 0); }},
+    {"Range", import_range},
+    {"Shape", import_shape},
     {"Size", import_size},
 };
 

@@ -1,4 +1,4 @@
-#include "src/onnx/node.hpp"
+#include "src/onnx/term.hpp"
 
 namespace ingot::onnx {
 namespace {
@@ -71,6 +71,10 @@ instruction_ref import_is_inf(node& n) {
 
 instruction_ref import_clip(node& n) {
     instruction_ref x = n.input(0);
+    if (n.opset() < 11) {
+        const double largest = format_of(float_type).largest;
+        return clamp(term{n, x}, n.real_or("min", -largest), n.real_or("max", largest)).get();
+    }
     if (n.has_input(1))
         x = apply(n, max, x, n.broadcast(n.reshape(n.input(1), {}), x->dims()));
     if (n.has_input(2))
@@ -88,35 +92,6 @@ instruction_ref import_prelu(node& n) {
     return apply(n, where, apply(n, less, x, n.scalar_like(x, 0)), sloped, x);
 }
 
-instruction_ref import_gelu(node& n) {
-    const std::string form = n.find<std::string>("approximate").value_or("none");
-    if (form != "none" && form != "tanh")
-        fail("'approximate' is '", form, "' but must be none or tanh");
-    return n.add(make_op("gelu", {{"approximate", form == "tanh"}}), n.input(0));
-}
-
-instruction_ref hard_sigmoid(builder& b, instruction_ref x, double alpha, double beta) {
-    instruction_ref line = apply(b, mul, x, b.scalar_like(x, alpha));
-    line = apply(b, add, line, b.scalar_like(x, beta));
-    return b.elementwise("clip", {line, b.scalar(x->type(), 0), b.scalar(x->type(), 1)});
-}
-
-instruction_ref import_hard_sigmoid(node& n) {
-    instruction_ref x = n.input(0);
-    return n.convert(hard_sigmoid(n, op::widen(n, x), n.real_or("alpha", 0.2), n.real_or("beta", 0.5)), x->type());
-}
-
-instruction_ref import_hard_swish(node& n) {
-    instruction_ref x = op::widen(n, n.input(0));
-    return n.convert(apply(n, mul, x, hard_sigmoid(n, x, 1.0 / 6, 0.5)), n.input(0)->type());
-}
-
-instruction_ref import_swish(node& n) {
-    instruction_ref x = op::widen(n, n.input(0));
-    instruction_ref gate = n.add(make_op("sigmoid"), apply(n, mul, x, n.scalar_like(x, n.real_or("alpha", 1))));
-    return n.convert(apply(n, mul, x, gate), n.input(0)->type());
-}
-
 instruction_ref cast(node& n, element_type type) {
     // It applies only to float8e8m0, which is refused.
     n.ignore("round_mode");
@@ -129,18 +104,39 @@ outputs import_dropout(node& n) {
     // The ratio and the seed matter only in training.
     n.ignore("ratio");
     n.ignore("seed");
-    if (n.has_input(1))
-        n.input(1);
+    n.ignore_input(1);
     if (n.has_input(2) && n.real(2) != 0)
         fail("training mode is not supported; export the model for inference");
     instruction_ref x = n.input(0);
-    return op::input_refs{x, n.broadcast(n.scalar(bool_type, 1), x->dims())};
+    return op::input_refs{x, n.broadcast(n.scalar(n.opset() < 10 ? x->type() : bool_type, 1), x->dims())};
+}
+
+/// A product with a power of two, or a quotient that rounds down.
+term import_bit_shift(node& n) {
+    n.required<std::string>("direction");
+    const bool left = n.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+    const term x = input_term(n, 0);
+    if (!is_integer(x.type()))
+        fail("the input is ", x.get()->get_shape(), " but must be of integers");
+    const bool extends_sign = !left && is_signed(x.type());
+    integer_list powers(8 * size_of(x.type()) - (extends_sign ? 1 : 0));
+    for (std::size_t k = 0; k < powers.size(); ++k)
+        powers[k] = static_cast<std::int64_t>(std::uint64_t{1} << k);
+    const term table{n, n.constant(literal{shape{int64_type, std::vector<expr>{powers.size()}}, powers})};
+    const term amount = input_term(n, 1).to(int64_type);
+    const term within = fold_index(amount, powers.size(), boundary::edge);
+    // Both the product with 0 and the quotient by it are 0, as a shift beyond the type's width is.
+    const term power = table.gather(0, within).to(x.type()) * term::call("equal", {within, amount}).to(x.type());
+    if (left)
+        return x * power;
+    return extends_sign ? term::call("where", {x < 0, -1 - (-1 - x) / power, x / power}) : x / power;
 }
 
 const importer_registration registered{
     {"Abs", same_as("abs")},
     {"Add", same_as("add")},
     {"And", same_as("logical_and")},
+    {"BitShift", import_bit_shift},
     {"BitwiseAnd", same_as("bitwise_and")},
     {"BitwiseNot", import_bitwise_not},
     {"BitwiseOr", same_as("bitwise_or")},
@@ -156,11 +152,8 @@ const importer_registration registered{
     {"Erf", same_as("erf")},
     {"Exp", same_as("exp")},
     {"Floor", same_as("floor")},
-    {"Gelu", import_gelu},
     {"Greater", same_as("greater")},
     {"GreaterOrEqual", or_equal("greater", "less")},
-    {"HardSigmoid", import_hard_sigmoid},
-    {"HardSwish", import_hard_swish},
     {"Identity", [](node& n) { return n.input(0); }},
     {"IsInf", import_is_inf},
     {"IsNaN", same_as("isnan")},
@@ -187,7 +180,6 @@ const importer_registration registered{
     {"Sqrt", same_as("sqrt")},
     {"Sub", same_as("sub")},
     {"Sum", folding("add")},
-    {"Swish", import_swish},
     {"Tanh", same_as("tanh")},
     {"Where", same_as("where")},
     {"Xor", same_as("logical_xor")},

@@ -1,22 +1,29 @@
-#include "src/onnx/node.hpp"
+#include "src/onnx/term.hpp"
+#include "src/ops/shape_rules.hpp"
 
 namespace ingot::onnx {
 namespace {
 
-using op::apply;
-using enum op::pointwise_kind;
-
-/// Softmax and LogSoftmax.
-importer softmax(std::string_view name) {
-    return [name](node& n) {
-        instruction_ref x = n.input(0);
+/// Softmax and its like, from what they do along one axis.
+importer along_rows(const std::function<term(node&, const term&, std::int64_t)>& function) {
+    return [function](node& n) {
+        const term x = input_term(n, 0);
         const std::int64_t axis = n.integer_or("axis", n.opset() < 13 ? 1 : -1);
-        if (n.opset() >= 13 || normalize_axis(axis, x->dims().size()) + 1 == x->dims().size())
-            return n.add(make_op(name, {{"axis", axis}}), x);
+        if (n.opset() >= 13 || normalize_axis(axis, x.dims().size()) + 1 == x.dims().size())
+            return function(n, x, axis);
         // These opsets take all dimensions from the axis on as one.
-        instruction_ref rows = n.add(make_op("flatten", {{"axis", axis}}), x);
-        return n.reshape(n.add(make_op(name, {{"axis", 1}}), rows), x->dims());
+        return function(n, x.then(make_op("flatten", {{"axis", axis}})), 1).reshaped(x.dims());
     };
+}
+
+importer softmax(std::string_view name) {
+    return along_rows(
+        [name](node&, const term& x, std::int64_t axis) { return x.then(make_op(name, {{"axis", axis}})); });
+}
+
+term hardmax(node& n, const term& x, std::int64_t axis) {
+    const term places{n, op::positions_along(n, x.dims(), normalize_axis(axis, x.dims().size()))};
+    return equal(places, x.then(make_op("argmax", {{"axis", axis}}))).to(x.type());
 }
 
 void check_stash_type(node& n) {
@@ -30,11 +37,24 @@ operation norm_of(node& n, std::string_view name) {
     return make_op(name, {{"axis", n.integer_or("axis", -1)}, {"epsilon", n.real_or("epsilon", 1e-5)}});
 }
 
-instruction_ref import_layer_norm(node& n) {
+term mean_of(const term& x, const integer_list& axes) { return x.then(make_op("reduce_mean", {{"axes", axes}})); }
+
+outputs import_layer_norm(node& n) {
     op::input_refs inputs{n.input(0), n.input(1)};
     if (n.has_input(2))
         inputs.push_back(n.input(2));
-    return n.add(norm_of(n, "layer_norm"), inputs);
+    instruction_ref y = n.add(norm_of(n, "layer_norm"), inputs);
+    if (n.output_count() == 1)
+        return y;
+
+    const term x = real_input(n, 0);
+    const std::size_t rank = x.dims().size();
+    const integer_list axes = op::axes_between(normalize_axis(n.integer_or("axis", -1), rank), rank);
+    const term mean = mean_of(x, axes);
+    const term deviation = x - mean;
+    const term inverse = term::call("rsqrt", {mean_of(deviation * deviation, axes) + n.real_or("epsilon", 1e-5)});
+    const element_type stash = element_type_of(n.integer_or("stash_type", 1));
+    return op::input_refs{y, mean.to(stash).get(), inverse.to(stash).get()};
 }
 
 instruction_ref import_rms_norm(node& n) {
@@ -44,23 +64,53 @@ instruction_ref import_rms_norm(node& n) {
         return n.add(norm_of(n, "rms_norm"), x, scale);
     // The result has the scale's type.
     instruction_ref normalized = n.convert(n.add(norm_of(n, "rms_norm"), x), scale->type());
-    return apply(n, mul, normalized, n.broadcast(scale, x->dims()));
+    return op::apply(n, op::pointwise_kind::mul, normalized, n.broadcast(scale, x->dims()));
 }
 
-instruction_ref import_batch_norm(node& n) {
+term import_batch_norm(node& n) {
     if (n.flag("training_mode"))
         fail("training mode is not supported; export the model for inference");
+    if (!n.flag("spatial", true))
+        fail("statistics for each position ('spatial' = 0) are not supported");
     n.ignore("momentum");
-    instruction_ref x = op::widen(n, n.input(0));
-    const auto channel_values = [&](std::size_t i) { return n.convert(n.input_of_rank(i, 1), x->type()); };
-    const operation spread = make_op("broadcast", {{"axis", 1}, {"out_lens", x->dims()}});
+    const term x = real_input(n, 0);
+    const auto channel_values = [&](std::size_t i) { return term{n, n.input_of_rank(i, 1)}.to(x.type()); };
+    const operation spread = make_op("broadcast", {{"axis", 1}, {"out_lens", x.dims()}});
+    const term factor = channel_values(1) / sqrt(channel_values(4) + n.real_or("epsilon", 1e-5));
+    const term y = (x - channel_values(3).then(spread)) * factor.then(spread) + channel_values(2).then(spread);
+    return y.to(n.input(0)->type());
+}
 
-    instruction_ref variance = channel_values(4);
-    variance = apply(n, add, variance, n.scalar_like(variance, n.real_or("epsilon", 1e-5)));
-    instruction_ref factor = apply(n, div, channel_values(1), apply(n, sqrt, variance));
-    instruction_ref y = apply(n, sub, x, n.add(spread, channel_values(3)));
-    y = apply(n, mul, y, n.add(spread, factor));
-    return n.convert(apply(n, add, y, n.add(spread, channel_values(2))), n.input(0)->type());
+term import_mean_variance_norm(node& n) {
+    const integer_list axes = n.find<integer_list>("axes").value_or(integer_list{0, 2, 3});
+    const term x = real_input(n, 0);
+    const term deviation = x - mean_of(x, axes);
+    return (deviation / (sqrt(mean_of(deviation * deviation, axes)) + n.real_or("epsilon", 1e-9)))
+        .to(n.input(0)->type());
+}
+
+term import_lp_norm(node& n) {
+    const std::int64_t p = n.integer_or("p", 2);
+    if (p != 1 && p != 2)
+        fail("'p' is ", p, " but must be 1 or 2");
+    const integer_list axes{n.integer_or("axis", -1)};
+    const term x = real_input(n, 0);
+    const term norm = p == 1 ? abs(x).sum(axes) : sqrt((x * x).sum(axes));
+    return where(equal(norm, 0), 0, x / norm).to(n.input(0)->type());
+}
+
+/// The channels are pooled as if they were the rows of an image.
+term import_lrn(node& n) {
+    const auto size = n.required<std::int64_t>("size");
+    const term x = real_input(n, 0);
+    if (x.dims().size() < 2 || size < 1)
+        fail("it needs a 'size' above 0 and channels, but has ", size, " and ", x.get()->get_shape());
+    const term squares = (x * x).reshaped({x.dims()[0], 1, x.dims()[1], product(op::sublist(x.dims(), 2))});
+    const operation pooling = make_op("pooling", {{"lengths", integer_list{size, 1}},
+                                                  {"padding", integer_list{(size - 1) / 2, 0, size / 2, 0}},
+                                                  {"count_include_pad", true}});
+    const term base = n.real_or("bias", 1) + n.real_or("alpha", 1e-4) * squares.then(pooling).reshaped(x.dims());
+    return (x * pow(base, -n.real_or("beta", 0.75))).to(n.input(0)->type());
 }
 
 instruction_ref add_group_norm(node& n, const expr& groups, const op::input_refs& inputs) {
@@ -90,9 +140,17 @@ instruction_ref import_group_norm(node& n) {
 instruction_ref import_instance_norm(node& n) { return add_group_norm(n, channels_of(n.input(0)), n.inputs()); }
 
 const importer_registration registered{
-    {"GroupNormalization", import_group_norm}, {"InstanceNormalization", import_instance_norm},
-    {"BatchNormalization", import_batch_norm}, {"LayerNormalization", import_layer_norm},
-    {"LogSoftmax", softmax("logsoftmax")},     {"RMSNormalization", import_rms_norm},
+    {"BatchNormalization", import_batch_norm},
+    {"GroupNormalization", import_group_norm},
+    {"Hardmax", along_rows(hardmax)},
+    {"InstanceNormalization", import_instance_norm},
+    {"LRN", import_lrn},
+    {"LayerNormalization", import_layer_norm},
+    {"LogSoftmax", softmax("logsoftmax")},
+    {"LpNormalization", import_lp_norm},
+    {"MeanVarianceNormalization", import_mean_variance_norm},
+    {"RMSNormalization", import_rms_norm},
+    {"SimplifiedLayerNormalization", import_rms_norm},
     {"Softmax", softmax("softmax")},
 };
 

@@ -1,4 +1,5 @@
-#include "src/onnx/node.hpp"
+#include "src/onnx/importers/products.hpp"
+
 #include "src/ops/shape_rules.hpp"
 
 namespace ingot::onnx {
@@ -9,10 +10,44 @@ using op::join;
 using op::pointwise_kind;
 using op::sublist;
 
-/// By NumPy's rule: a vector counts as a matrix of one row on the left, and of one column on the right.
-instruction_ref import_matmul(node& n) {
-    instruction_ref left = n.input(0);
-    instruction_ref right = n.input(1);
+term import_matmul(node& n) { return matmul(n, n.input(0), n.input(1)); }
+
+instruction_ref scaled(node& n, instruction_ref x, std::string_view attribute) {
+    const double factor = n.real_or(attribute, 1);
+    if (factor == 1)
+        return x;
+    if (!is_float(x->type()) && round_to(x->type(), factor) != factor)
+        fail("'", attribute, "' is ", factor, ", which is not supported for ", x->type(), " matrices");
+    instruction_ref wide = op::widen(n, x);
+    return n.convert(apply(n, pointwise_kind::mul, wide, n.scalar_like(wide, factor)), x->type());
+}
+
+instruction_ref import_gemm(node& n) {
+    const auto oriented = [&](instruction_ref x, std::string_view transposed) {
+        return n.flag(transposed) ? transposed_matrices(n, x) : x;
+    };
+    instruction_ref left = oriented(n.input(0), "transA");
+    instruction_ref result = scaled(n, matmul(n, left, oriented(n.input_of_rank(1, 2), "transB")).get(), "alpha");
+    // With a factor of 0, not even a NaN of the third input counts.
+    if (n.real_or("beta", 1) == 0 || !n.has_input(2)) {
+        n.ignore_input(2);
+        return result;
+    }
+    return apply(n, pointwise_kind::add, result, n.broadcast(scaled(n, n.input(2), "beta"), result->dims()));
+}
+
+const importer_registration registered{{"Gemm", import_gemm}, {"MatMul", import_matmul}};
+
+} // namespace
+
+instruction_ref transposed_matrices(builder& b, instruction_ref x) {
+    integer_list order = identity_permutation(x->dims().size());
+    if (order.size() > 1)
+        std::swap(order.back(), order[order.size() - 2]);
+    return b.transpose(x, order);
+}
+
+term matmul(node& n, instruction_ref left, instruction_ref right) {
     if (left->dims().empty() || right->dims().empty())
         fail("the inputs are ", left->get_shape(), " and ", right->get_shape(), ", but neither may be a scalar");
     integer_list added;
@@ -29,34 +64,8 @@ instruction_ref import_matmul(node& n) {
     const std::vector<expr> batch = broadcast_dims(batch_of(left), batch_of(right));
     for (instruction_ref* x : {&left, &right})
         *x = n.broadcast(*x, join(batch, sublist((*x)->dims(), (*x)->dims().size() - 2)));
-    instruction_ref result = n.add(op::dot{}, left, right);
-    return added.empty() ? result : n.add(make_op("squeeze", {{"axes", added}}), result);
+    const term result{n, n.add(op::dot{}, left, right)};
+    return added.empty() ? result : result.then(make_op("squeeze", {{"axes", added}}));
 }
 
-instruction_ref scaled(node& n, instruction_ref x, std::string_view attribute) {
-    const double factor = n.real_or(attribute, 1);
-    if (factor == 1)
-        return x;
-    if (!is_float(x->type()) && round_to(x->type(), factor) != factor)
-        fail("'", attribute, "' is ", factor, ", which is not supported for ", x->type(), " matrices");
-    instruction_ref wide = op::widen(n, x);
-    return n.convert(apply(n, pointwise_kind::mul, wide, n.scalar_like(wide, factor)), x->type());
-}
-
-instruction_ref import_gemm(node& n) {
-    const auto matrix = [&](std::size_t i, std::string_view transposed) {
-        instruction_ref x = n.input_of_rank(i, 2);
-        return n.flag(transposed) ? n.transpose(x, {1, 0}) : x;
-    };
-    instruction_ref result = scaled(n, n.add(op::dot{}, {matrix(0, "transA"), matrix(1, "transB")}), "alpha");
-    if (!n.has_input(2)) {
-        n.ignore("beta");
-        return result;
-    }
-    return apply(n, pointwise_kind::add, result, n.broadcast(scaled(n, n.input(2), "beta"), result->dims()));
-}
-
-const importer_registration registered{{"Gemm", import_gemm}, {"MatMul", import_matmul}};
-
-} // namespace
 } // namespace ingot::onnx

@@ -1,6 +1,6 @@
 // The ops that rearrange or select elements.
 
-#include "src/onnx/node.hpp"
+#include "src/onnx/term.hpp"
 #include "src/ops/shape_rules.hpp"
 
 #include <algorithm>
@@ -32,9 +32,17 @@ instruction_ref import_transpose(node& n) {
 
 instruction_ref import_concat(node& n) { return n.add(op::concat{n.required<std::int64_t>("axis")}, n.inputs()); }
 
+std::vector<expr> listed_sizes(node& n, std::string_view attribute) {
+    const auto listed = n.required<integer_list>(attribute);
+    return {listed.begin(), listed.end()};
+}
+
 instruction_ref import_slice(node& n) {
-    op::slice part{.starts = n.sizes(1), .ends = n.sizes(2)};
-    part.axes = n.has_input(3) ? n.integers(3) : identity_permutation(part.starts.size());
+    const bool old = n.opset() < 10;
+    op::slice part{n.moved_list("axes", 3, 10), old ? listed_sizes(n, "starts") : n.sizes(1),
+                   old ? listed_sizes(n, "ends") : n.sizes(2)};
+    if (part.axes.empty())
+        part.axes = identity_permutation(part.starts.size());
     if (n.has_input(4))
         part.steps = n.integers(4);
     return n.add(part, n.input(0));
@@ -100,13 +108,30 @@ instruction_ref import_tile(node& n) {
     return n.reshape(n.broadcast(n.reshape(x, once), repeated), merged);
 }
 
+/// Pads with the input's own elements. What negative amounts crop is gone before that.
+term pad_from_inside(node& n, const std::vector<expr>& pads, boundary rule) {
+    std::vector<expr> crops(pads.size());
+    std::ranges::transform(pads, crops.begin(), [](const expr& amount) { return min(amount, 0); });
+    term x = input_term(n, 0);
+    if (crops != std::vector<expr>(pads.size(), 0))
+        x = x.then(op::pad{crops});
+    const std::size_t rank = x.dims().size();
+    for (std::size_t d = 0; d < rank; ++d) {
+        const expr before = max(pads[d], 0);
+        const expr added = before + max(pads[rank + d], 0);
+        const expr length = x.dims()[d];
+        if (added != 0)
+            x = x.gather(d, fold_index(positions(n, length + added) - before, length, rule));
+    }
+    return x;
+}
+
 instruction_ref import_pad(node& n) {
-    if (const auto mode = n.find<std::string>("mode"); mode && *mode != "constant")
-        fail("the mode '", *mode, "' is not supported, only constant");
+    const std::string mode = n.choice("mode", {"constant", "reflect", "edge", "wrap"});
     instruction_ref x = n.input(0);
     const std::size_t rank = x->dims().size();
     const integer_list axes = n.has_input(3) ? n.integers(3) : identity_permutation(rank);
-    const std::vector<expr> amounts = n.sizes(1);
+    const std::vector<expr> amounts = n.opset() < 11 ? listed_sizes(n, "pads") : n.sizes(1);
     op::axis_mask(axes, rank);
     if (amounts.size() != 2 * axes.size())
         fail("the pads ", amounts, " must be two for each of the axes ", axes);
@@ -116,6 +141,13 @@ instruction_ref import_pad(node& n) {
         const std::size_t d = normalize_axis(axes[i], rank);
         padding.pads[d] = amounts[i];
         padding.pads[rank + d] = amounts[axes.size() + i];
+    }
+    if (n.opset() < 11)
+        padding.value = n.real_or("value", 0);
+    if (mode != "constant") {
+        n.ignore_input(2);
+        const boundary rule = mode == "edge" ? boundary::edge : mode == "wrap" ? boundary::wrap : boundary::reflect;
+        return pad_from_inside(n, padding.pads, rule).get();
     }
     if (!n.has_input(2))
         return n.add(padding, x);
@@ -146,16 +178,86 @@ instruction_ref import_trilu(node& n) {
     return n.elementwise("where", {dropped, n.scalar(x->type(), 0), x});
 }
 
+instruction_ref import_center_crop_pad(node& n) {
+    instruction_ref x = n.input(0);
+    const std::size_t rank = x->dims().size();
+    const integer_list axes = n.find<integer_list>("axes").value_or(identity_permutation(rank));
+    const std::vector<expr> sizes = n.sizes(1);
+    op::axis_mask(axes, rank);
+    if (sizes.size() != axes.size())
+        fail("the sizes ", sizes, " must be one for each of the axes ", axes);
+    op::pad padding{std::vector<expr>(2 * rank, 0)};
+    for (std::size_t i = 0; i < axes.size(); ++i) {
+        const std::size_t d = normalize_axis(axes[i], rank);
+        const expr added = sizes[i] - x->dims()[d];
+        padding.pads[d] = max(added, 0) / 2 - max(-added, 0) / 2;
+        padding.pads[rank + d] = added - padding.pads[d];
+    }
+    return n.add(padding, x);
+}
+
+/// DepthToSpace and SpaceToDepth.
+importer moving_blocks(bool to_space) {
+    return [to_space](node& n) {
+        const term x{n, n.input_of_rank(0, 4)};
+        const std::vector<expr>& d = x.dims();
+        const expr side = n.required<std::int64_t>("blocksize");
+        op::expect_positive("blocksize", {side.constant()}, 1);
+        const bool channel_first = n.choice("mode", {"DCR", "CRD"}) == "CRD";
+        if (!to_space) {
+            const op::transpose order{channel_first ? integer_list{0, 1, 3, 5, 2, 4} : integer_list{0, 3, 5, 1, 2, 4}};
+            const term blocks = x.reshaped({d[0], d[1], d[2] / side, side, d[3] / side, side}).then(order);
+            return blocks.reshaped({d[0], d[1] * side * side, d[2] / side, d[3] / side});
+        }
+        const expr channels = d[1] / (side * side);
+        const term blocks =
+            channel_first
+                ? x.reshaped({d[0], channels, side, side, d[2], d[3]}).then(op::transpose{{0, 1, 4, 2, 5, 3}})
+                : x.reshaped({d[0], side, side, channels, d[2], d[3]}).then(op::transpose{{0, 3, 4, 1, 5, 2}});
+        return blocks.reshaped({d[0], channels, d[2] * side, d[3] * side});
+    };
+}
+
+term import_one_hot(node& n) {
+    term index = input_term(n, 0).to(int64_type);
+    const expr depth = n.size(1);
+    std::vector<expr> dims = index.dims();
+    const std::size_t axis = normalize_axis(n.integer_or("axis", -1), dims.size() + 1);
+    dims.insert(dims.begin() + static_cast<std::ptrdiff_t>(axis), 1);
+    if (n.opset() >= 11)
+        index = where(index < 0, index + depth, index);
+    const term values = input_term(n, 2).reshaped({2});
+    const term hot = equal(index.reshaped(dims), positions(n, depth).placed_at(axis, dims.size()));
+    return where(hot, values.slice(0, 1, 2), values.slice(0, 0, 1));
+}
+
+instruction_ref import_reverse_sequence(node& n) {
+    instruction_ref x = n.input(0);
+    const std::int64_t time = n.integer_or("time_axis", 0);
+    const std::int64_t batch = n.integer_or("batch_axis", 1);
+    if (std::min(time, batch) != 0 || std::max(time, batch) != 1 || x->dims().size() < 2)
+        fail("'time_axis' and 'batch_axis' must be the first two axes of ", x->get_shape());
+    const term step{n, op::positions_along(n, x->dims(), static_cast<std::size_t>(time))};
+    const term length = term{n, n.input_of_rank(1, 1)}.placed_at(static_cast<std::size_t>(batch), x->dims().size());
+    const term source = where(step < length.broadcast(x->dims()), length - 1 - step, step);
+    return n.add(make_op("gather_elements", {{"axis", time}}), x, source.get());
+}
+
 const importer_registration registered{
+    {"CenterCropPad", import_center_crop_pad},
     {"Concat", import_concat},
+    {"DepthToSpace", moving_blocks(true)},
     {"Expand", import_expand},
     {"Flatten", import_flatten},
     {"Gather", gathering("gather", "axis")},
     {"GatherElements", gathering("gather_elements", "axis")},
     {"GatherND", gathering("gathernd", "batch_dims")},
+    {"OneHot", import_one_hot},
     {"Pad", import_pad},
     {"Reshape", import_reshape},
+    {"ReverseSequence", import_reverse_sequence},
     {"Slice", import_slice},
+    {"SpaceToDepth", moving_blocks(false)},
     {"Split", import_split},
     {"Squeeze", with_axes("squeeze")},
     {"Tile", import_tile},
