@@ -119,11 +119,11 @@ private:
     void try_move() {
         // Each move with how often it is made.
         static const std::vector<std::pair<move, int>> moves{
-            {&generator::unary, 2},    {&generator::binary, 3},    {&generator::idiom, 2},     {&generator::select, 1},
-            {&generator::cast, 1},     {&generator::reshape, 3},   {&generator::transpose, 3}, {&generator::slice, 2},
-            {&generator::expand, 1},   {&generator::pad, 1},       {&generator::concat, 1},    {&generator::gather, 1},
-            {&generator::reduce, 2},   {&generator::normalize, 1}, {&generator::matmul, 3},    {&generator::window, 2},
-            {&generator::positions, 1}};
+            {&generator::unary, 2},     {&generator::binary, 3},    {&generator::idiom, 2},     {&generator::select, 1},
+            {&generator::cast, 1},      {&generator::reshape, 3},   {&generator::transpose, 3}, {&generator::slice, 2},
+            {&generator::expand, 1},    {&generator::pad, 1},       {&generator::concat, 1},    {&generator::gather, 1},
+            {&generator::reduce, 2},    {&generator::normalize, 1}, {&generator::matmul, 3},    {&generator::window, 2},
+            {&generator::positions, 1}, {&generator::epilogue, 1},  {&generator::branches, 1}};
         std::vector<move> choices;
         for (const auto& [each, count] : moves)
             choices.insert(choices.end(), count, each);
@@ -278,6 +278,27 @@ private:
 
     instruction_ref normalize(instruction_ref x) {
         return b_.add(make_op(pick({"softmax", "logsoftmax", "layer_norm", "rms_norm"}), {{"axis", any_axis(x)}}), x);
+    }
+
+    instruction_ref core(instruction_ref x) {
+        return (this->*pick<move>({&generator::reduce, &generator::normalize, &generator::matmul}))(x);
+    }
+
+    /// Views and functions that the kernel of a reduction or a product may take in after it.
+    instruction_ref epilogue(instruction_ref x) {
+        instruction_ref result = core(x);
+        for (std::int64_t steps = between(1, 4); steps > 0 && result->checks().empty(); --steps)
+            result = (this->*pick<move>({&generator::pad, &generator::pad, &generator::slice, &generator::reshape,
+                                         &generator::transpose, &generator::binary}))(result);
+        return result;
+    }
+
+    /// A concat that the kernels of its parts may write in place. Later moves can take up the parts too.
+    instruction_ref branches(instruction_ref x) {
+        std::vector<instruction_ref> parts;
+        for (std::int64_t count = between(2, 3); count > 0; --count)
+            parts.push_back(values_.emplace_back(one_in(4) ? unary(x) : normalize(operand(x->get_shape()))));
+        return b_.add(make_op("concat", {{"axis", any_axis(x)}}), parts);
     }
 
     instruction_ref matmul(instruction_ref x) {
