@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 namespace ingot::passes {
 namespace {
@@ -50,17 +51,17 @@ expr offset_in_largest_input(instruction_ref kernel, const kernel_domain& domain
         return std::accumulate(at.begin(), at.end(), expr{0});
     };
     const std::vector<instruction_ref> all = body.instructions();
-    for (auto ins = all.rbegin(); ins != all.rend(); ++ins) {
-        if (!read_at.contains(*ins))
+    for (instruction_ref ins : std::views::reverse(all)) {
+        if (!read_at.contains(ins))
             continue;
-        const tensor_index index = read_at.at(*ins);
-        const operation& op = (*ins)->get_operator();
+        const tensor_index index = read_at.at(ins);
+        const operation& op = ins->get_operator();
         if (op.is_view())
             for (const index_source& from :
-                 op.source_of({(*ins)->input_shapes(), (*ins)->get_shape(), index, lookup}).sources)
-                read_at.emplace((*ins)->input(from.input), from.index);
+                 op.source_of({ins->input_shapes(), ins->get_shape(), index, lookup}).sources)
+                read_at.emplace(ins->input(from.input), from.index);
         else
-            for (instruction_ref input : (*ins)->inputs())
+            for (instruction_ref input : ins->inputs())
                 read_at.emplace(input, index);
     }
 

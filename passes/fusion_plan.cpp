@@ -13,6 +13,7 @@
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 namespace ingot {
@@ -231,8 +232,8 @@ private:
     /// Kernels with a core keep the module's order. A map kernel waits until it is needed, to keep scratch small.
     std::vector<planned_kernel> schedule() {
         std::vector<std::size_t> pending;
-        for (auto ins = returns_.rbegin(); ins != returns_.rend(); ++ins)
-            if (const auto home = at(*ins).home)
+        for (instruction_ref ins : std::views::reverse(returns_))
+            if (const auto home = at(ins).home)
                 pending.push_back(*home);
         for (std::size_t number = plan_.kernels.size(); number-- > 0;)
             if (plan_.kernels[number].domain)

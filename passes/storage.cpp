@@ -3,6 +3,7 @@
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace ingot {
 
@@ -22,8 +23,7 @@ storage storage::transform(const std::function<expr(const expr&)>& replacement) 
 
 buffer_map::buffer_map(const module& m) {
     const std::vector<instruction_ref> all = m.instructions();
-    for (auto each = all.rbegin(); each != all.rend(); ++each) {
-        instruction_ref ins = *each;
+    for (instruction_ref ins : std::views::reverse(all)) {
         if (!ins->is<op::concat>())
             continue;
         const std::size_t axis = normalize_axis(ins->as<op::concat>().axis, ins->dims().size());

@@ -4,10 +4,12 @@
 // the results' order and compute the rest of the body. So global and shared accesses are all vectors.
 #include "targets/gpu/map_tiles.hpp"
 
+#include "src/ops/primitives.hpp"
 #include "targets/fused/accesses.hpp"
 #include "targets/gpu/block.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 namespace ingot::gpu {
@@ -33,6 +35,8 @@ struct tile_side {
 };
 
 struct tiling {
+    /// What is cut into tiles: the domain, or the same elements in other dimensions.
+    std::vector<expr> dims;
     /// The values that go through shared memory. Their elements have one size.
     std::vector<instruction_ref> staged;
     tile_side read;
@@ -43,32 +47,43 @@ struct tiling {
     int squares() const { return read.vectors * written.vectors; }
 };
 
+/// The domain's dimensions in the order of the results' memory.
+std::vector<expr> dims_in_memory(const fused::fused_kernel& source) {
+    return permute(source.domain().dims(), source.output_layout(0));
+}
+
+tensor_index index_in_domain(const fused::fused_kernel& source, const tiling& tile, const tensor_index& index) {
+    return permute(reshape_index(index, tile.dims, dims_in_memory(source)),
+                   inverse_permutation(source.output_layout(0)));
+}
+
 /// The views and inputs from which the results follow element for element.
 std::vector<instruction_ref> elementwise_sources(const fused::fused_kernel& source) {
     std::unordered_set<instruction_ref> reached(source.outputs().begin(), source.outputs().end());
     std::vector<instruction_ref> found;
     const std::vector<instruction_ref> all = source.body().instructions();
-    for (auto ins = all.rbegin(); ins != all.rend(); ++ins) {
-        if (!reached.contains(*ins))
+    for (instruction_ref ins : std::views::reverse(all)) {
+        if (!reached.contains(ins))
             continue;
-        if (is_elementwise(*ins))
-            reached.insert((*ins)->inputs().begin(), (*ins)->inputs().end());
+        if (is_elementwise(ins))
+            reached.insert(ins->inputs().begin(), ins->inputs().end());
         else
-            found.push_back(*ins);
+            found.push_back(ins);
     }
     return found;
 }
 
-/// The axis other than `written` along which `ins` reads a large input consecutively.
-std::optional<std::size_t> crossing_axis(const fused::fused_kernel& source, instruction_ref ins, std::size_t written) {
-    const tensor_index& at = source.domain().position();
-    const std::int64_t count = typical_value(product(source.domain().dims()));
-    for (const fused::element_access& read : fused::reads_for(source, ins, at)) {
+/// The axis of the tiling, other than the written one, along which `ins` reads a large input consecutively.
+std::optional<std::size_t> crossing_axis(const fused::fused_kernel& source, instruction_ref ins, const tiling& tile) {
+    const tensor_index at = index_symbols("#t", tile.dims);
+    const expr& written = at[tile.written.axis];
+    const std::int64_t count = typical_value(product(tile.dims));
+    for (const fused::element_access& read : fused::reads_for(source, ins, index_in_domain(source, tile, at))) {
         const auto runs_along = [&](const expr& i) {
             return read.offset.depends_on(i) && !(read.offset - i).depends_on(i);
         };
         if (!read.tensor->is_parameter() || typical_value(read.tensor->get_shape().element_count()) < count / 4 ||
-            !read.offset.depends_on(at[written]) || runs_along(at[written]))
+            !read.offset.depends_on(written) || runs_along(written))
             continue;
         if (const auto along = std::ranges::find_if(at, runs_along); along != at.end())
             return static_cast<std::size_t>(along - at.begin());
@@ -78,10 +93,9 @@ std::optional<std::size_t> crossing_axis(const fused::fused_kernel& source, inst
 
 /// Each side has a cache line, or two in a large tensor.
 void choose_sides(const fused::fused_kernel& source, tiling& tile) {
-    const std::vector<expr>& dims = source.domain().dims();
     const int size = tile.element_bytes();
     for (tile_side* side : {&tile.read, &tile.written}) {
-        side->extent = dims[side->axis];
+        side->extent = tile.dims[side->axis];
         side->lanes = lanes_dividing(side->extent, widest_access / std::max(size, source.element_sizes().second));
         side->vectors = line_bytes / (side->lanes * size);
     }
@@ -93,14 +107,13 @@ void choose_sides(const fused::fused_kernel& source, tiling& tile) {
             side->vectors *= 2;
 }
 
-std::optional<tiling> find_tiling(const fused::fused_kernel& source) {
-    std::vector<std::int64_t> order = source.output_layout(0);
-    std::erase_if(order, [&](std::int64_t axis) { return source.domain().dims()[axis] == 1; });
-    if (order.size() < 2)
+std::optional<tiling> tiling_of(const fused::fused_kernel& source, std::vector<expr> dims) {
+    std::erase(dims, 1);
+    if (dims.size() < 2)
         return std::nullopt;
-    tiling tile{.written = {.axis = static_cast<std::size_t>(order.back())}};
+    tiling tile{.dims = dims, .written = {.axis = dims.size() - 1}};
     for (instruction_ref ins : elementwise_sources(source)) {
-        const std::optional<std::size_t> axis = crossing_axis(source, ins, tile.written.axis);
+        const std::optional<std::size_t> axis = crossing_axis(source, ins, tile);
         if (axis && (tile.staged.empty() ||
                      (*axis == tile.read.axis && size_of(ins->type()) == size_of(tile.staged.front()->type())))) {
             tile.read.axis = *axis;
@@ -113,9 +126,18 @@ std::optional<tiling> find_tiling(const fused::fused_kernel& source) {
     return tile;
 }
 
-/// The number of tiles along each dimension of the domain.
-std::vector<expr> grid_of(const fused::fused_kernel& source, const tiling& tile) {
-    std::vector<expr> grid = source.domain().dims();
+/// A reshape after a transpose may merge the dimensions that cross, so those from before each reshape are tried too.
+std::optional<tiling> find_tiling(const fused::fused_kernel& source) {
+    std::optional<tiling> found = tiling_of(source, dims_in_memory(source));
+    for (instruction_ref ins : source.body().instructions())
+        if (!found && ins->is<op::reshape>() && product(ins->input(0)->dims()) == product(source.domain().dims()))
+            found = tiling_of(source, ins->input(0)->dims());
+    return found;
+}
+
+/// The number of tiles along each dimension.
+std::vector<expr> grid_of(const tiling& tile) {
+    std::vector<expr> grid = tile.dims;
     for (const tile_side& side : {tile.read, tile.written})
         grid[side.axis] = side.tiles();
     return grid;
@@ -124,11 +146,9 @@ std::vector<expr> grid_of(const fused::fused_kernel& source, const tiling& tile)
 class tile_generator {
 public:
     tile_generator(const chip& target, fused::emitter& body, const tiling& tile)
-        : tile_(tile), grid_(grid_of(body.source(), tile)),
+        : tile_(tile), grid_(grid_of(tile)),
           here_(target, body, std::min(tile.squares(), most_threads), product(grid_)),
-          aligned_{tile.written.lanes * tile.element_bytes()} {
-        const std::vector<std::int64_t>& layout = body.source().output_layout(0);
-        corner_ = permute(delinearize(here_.number, permute(grid_, layout)), inverse_permutation(layout));
+          aligned_{tile.written.lanes * tile.element_bytes()}, corner_(delinearize(here_.number, grid_)) {
         for (std::size_t i = 0; i < corner_.size(); ++i)
             corner_[i] = here_.indices().bind(here_.indices().evaluate(corner_[i]), grid_[i]);
         for (instruction_ref ins : tile.staged)
@@ -167,10 +187,10 @@ private:
     }
 
     fused::position position(const expr& along_read, const expr& along_written) const {
-        fused::position at{corner_};
-        at.index[tile_.read.axis] = along_read;
-        at.index[tile_.written.axis] = along_written;
-        return at;
+        tensor_index index = corner_;
+        index[tile_.read.axis] = along_read;
+        index[tile_.written.axis] = along_written;
+        return {index_in_domain(here_.body->source(), tile_, index)};
     }
 
     /// Shared memory has a row for each element along `read`. Rows are rotated, so that the threads that write one

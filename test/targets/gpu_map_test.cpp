@@ -52,6 +52,16 @@ TEST_CASE("a transpose goes through shared memory, with 16 bytes in every access
     }
 }
 
+TEST_CASE("a transpose is tiled even if a reshape merges its dimensions") {
+    const ptx code{R"(
+        x = @param "x" : half[4, 64, 128]
+        t = transpose{permutation=[0, 2, 1]}(x)
+        r = reshape{dims=[4, 8192]}(t)
+        @return(r))"};
+    CHECK(code.count("st.shared.v4.b32") == 8);
+    CHECK(code.count("ld.global.nc.b16") == 0);
+}
+
 TEST_CASE("a map needs no shared memory if its innermost dimension stays, or is short") {
     CHECK(ptx{"x = @param \"x\" : half[64, 64, 64]\nt = transpose{permutation=[1, 0, 2]}(x)\n@return(t)"}.count(
               "st.shared") == 0);

@@ -46,6 +46,8 @@ void tiles(const table& t) {
           {.sizes = {{{"a", 72}, {"b", 136}}, {{"a", 131}, {"b", 17}}, {{"a", 8}, {"b", 64}}, {{"a", 0}, {"b", 32}}}});
     t.add("transpose_outer_axis", common_floats,
           [](const graph& g) { return g.input({24, 3, 5, 40}).transpose({3, 1, 2, 0}); });
+    t.add("transpose_then_merge", common_floats,
+          [](const graph& g) { return g.input({a, 24, 40}).transpose({0, 2, 1}).reshape({a, 960}) + g.input({960}); });
     t.add("transposes_in_a_body", common_floats, [](const graph& g) {
         const tensor x = g.input({40, 72}).op("exp").transpose({1, 0});
         const tensor narrow = g.input({40, 72}, int8_type).transpose({1, 0});
