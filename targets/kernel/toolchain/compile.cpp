@@ -3,6 +3,7 @@
 #include "targets/kernel/state.hpp"
 #include "targets/kernel/toolchain/builder.hpp"
 #include "targets/kernel/toolchain/link.hpp"
+#include "targets/kernel/toolchain/ptx_repairs.hpp"
 #include "targets/kernel/toolchain/retarget.hpp"
 #include "targets/kernel/toolchain/translate.hpp"
 
@@ -282,8 +283,7 @@ compiled_kernel lower(function& f, bool keep_forms) {
             target.emit(*module, is_ptx ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile);
     if (!errors.empty())
         fail("LLVM reports: ", errors);
-    if (!is_ptx)
-        result.code = link_shared_object(result.code);
+    result.code = is_ptx ? hide_negations(std::move(result.code)) : link_shared_object(result.code);
     return result;
 }
 

@@ -1,0 +1,20 @@
+#include "targets/kernel/toolchain/ptx_repairs.hpp"
+
+#include <ingot/error.hpp>
+
+namespace ingot::kernel {
+
+std::string hide_negations(std::string ptx) {
+    constexpr std::string_view negation = "\tneg.s32";
+    for (std::size_t start = ptx.find(negation); start != std::string::npos; start = ptx.find(negation, start + 1)) {
+        const std::size_t result = start + negation.size();
+        const std::size_t comma = ptx.find(',', result);
+        const std::size_t end = ptx.find(';', comma) + 1;
+        ptx.replace(start, end - start,
+                    to_text("\t{ .reg .b32 zero; mov.u32 zero, %ctaid.z; sub.s32", ptx.substr(result, comma - result),
+                            ", zero", ptx.substr(comma, end - comma), " }"));
+    }
+    return ptx;
+}
+
+} // namespace ingot::kernel
