@@ -1,7 +1,7 @@
 #include "passes/split_reductions.hpp"
 
-#include "passes/exp_sum.hpp"
 #include "passes/graph_facts.hpp"
+#include "passes/paired_reductions.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <ingot/builder.hpp>

@@ -1,6 +1,5 @@
 // Several threads share a row, and each reduction of the body is one pass over it. Where a thread's share is resident,
 // the passes are unrolled and the emitter uses again what it has loaded, so the row is read once.
-#include "passes/exp_sum.hpp"
 #include "targets/gpu/generators.hpp"
 #include "targets/gpu/row_exchange.hpp"
 #include "targets/gpu/row_prefetch.hpp"
@@ -43,12 +42,13 @@ public:
           here_(target, body, rows_per_block(vectors_, schedule) * schedule.parts, teams_ * schedule.blocks),
           place_(place_of(here_, vectors_, schedule)), exchange_(here_, vectors_, schedule, place_),
           share_(place_.rank * schedule.parts + place_.part) {
-        // In registers and within a block, a second pass costs less than computing each exp twice.
-        const bool merges_passes = vectors_.along() && (!schedule.resident || schedule.blocks > 1);
+        // In registers and within a block, a second pass costs less than the arithmetic that merging needs.
+        const bool merges_passes =
+            vectors_.along() && (!schedule.resident || schedule.blocks > 1 || needs_one_pass(body.source()));
         for (instruction_ref core : body.source().domain().cores()) {
             const auto includes_core = [&](const running_reduction& pass) { return pass.cores().back() == core; };
             if (std::ranges::none_of(passes_, includes_core))
-                passes_.emplace_back(here_, core, merges_passes ? find_exp_sum(core) : nullptr);
+                passes_.emplace_back(here_, core, merges_passes);
         }
     }
 
@@ -63,13 +63,14 @@ public:
         const expr first = here_.indices().bind(here_.indices().evaluate(wanted), teams_);
         const expr turns = bound(ceil_div(vectors_.rows() + teams_ - first, teams_) - 1, schedule_.turns + 1);
         find_edges(first);
-        const row_prefetch ahead{here_, [&](const expr& turn) { return vectors_at(first + turn * teams_, 0); }, turns,
-                                 schedule_.stages};
+        const auto positions_at = [&](const expr& turn) {
+            const expr row = first + turn * teams_;
+            return row_prefetch::turn_positions{vectors_at(row, 0),
+                                                vectors_.ragged ? std::optional{edge_at(row)} : std::nullopt};
+        };
+        const row_prefetch ahead{here_, positions_at, turns, schedule_.stages};
         exchange_.await_cluster();
-        here_.indices().loop(turns, [&](const expr& turn) {
-            ahead.begin_turn(turn);
-            do_row(first + turn * teams_, 1, turn);
-        });
+        ahead.for_each_turn([&](const expr& turn) { do_row(first + turn * teams_, 1, turn); });
         return teams_ * schedule_.blocks;
     }
 
@@ -112,24 +113,24 @@ private:
     values over_row(const expr& row, values carried,
                     const std::function<values(const std::vector<position>&, const values&)>& visit) const {
         if (schedule_.resident) {
-            carried = visit(vectors_at(row, 0), carried);
-        } else {
-            const expr rounds = ceil_div(vectors_.columns(), schedule_.steps * schedule_.parts * schedule_.blocks);
-            carried = here_.indices().loop(rounds, carried, [&](const expr& round, const values& now) {
-                return visit(vectors_at(row, round), now);
-            });
+            std::vector<position> positions = vectors_at(row, 0);
+            if (vectors_.ragged)
+                positions.push_back(edge_at(row));
+            return visit(positions, carried);
         }
+        const expr rounds = ceil_div(vectors_.columns(), schedule_.steps * schedule_.parts * schedule_.blocks);
+        carried = here_.indices().loop(
+            rounds, carried, [&](const expr& round, const values& now) { return visit(vectors_at(row, round), now); });
         return vectors_.ragged ? visit({edge_at(row)}, carried) : carried;
     }
 
     values own_share(const running_reduction& pass, const expr& row) const {
-        const value absent = pass.start(1)[0];
         const auto absorb = [&](const std::vector<position>& positions, const values& state) {
-            values elements;
+            std::vector<running_reduction::element> elements;
             for (const position& at : positions) {
                 const bool is_edge = vectors_.ragged && at == edge_at(row);
                 const value x = splat(here_.body->compute_in_domain(pass.input(), at), is_edge ? 1 : vectors_.lanes);
-                elements.push_back(proved(at.valid) ? x : select(here_.indices().test(at.valid), x, absent));
+                elements.push_back({x, proved(at.valid) ? value{} : here_.indices().test(at.valid)});
             }
             return pass.absorb(state, elements);
         };
@@ -166,6 +167,10 @@ private:
         fused::emitter& body = *here_.body;
         const position whole_row{vectors_at(row, 0).front().index};
         const bool stores_positions = writes_positions(body.source());
+        // A single element that is loaded late would hold up its whole block.
+        if (vectors_.ragged)
+            for (instruction_ref read : reads_at_each_position(body.source()))
+                body.compute_in_domain(read, edge_at(row));
         if (!stores_positions)
             load_early(row, whole_row);
         for (std::size_t i = 0; i < passes_.size(); ++i) {

@@ -17,16 +17,15 @@ kernel::access whole(const value& x) { return {std::min(bytes_of(x), widest_acce
 } // namespace
 
 row_exchange::row_exchange(const block& here, const row_vectors& vectors, const row_schedule& schedule, row_place place)
-    : here_(&here), schedule_(schedule), place_(std::move(place)),
+    : here_(&here), place_(std::move(place)),
       in_warp_(vectors.along() ? std::min(schedule.parts, here.target->warp_size) : 1),
-      shares_(schedule.parts / in_warp_ * schedule.blocks), fields_(vectors.along() ? 2 : 1) {
-    if (shares_ == 1)
-        return;
+      fields_(vectors.along() ? running_reduction::most_fields : 1) {
     for (instruction_ref core : here.body->source().domain().cores()) {
         const auto size = static_cast<int>(size_of(compute_type(core->type())));
         slot_bytes_ = std::max(slot_bytes_, size * (vectors.along() ? 1 : vectors.lanes));
     }
-    slots_ = here.code().shared(uint8_type, std::int64_t{2} * fields_ * shares_ * place_.rows_per_block * slot_bytes_);
+    in_block_ = allocate(schedule.parts / in_warp_);
+    in_cluster_ = allocate(schedule.blocks);
     if (schedule.blocks == 1)
         return;
     here.code().set_cluster(schedule.blocks);
@@ -39,64 +38,72 @@ row_exchange::row_exchange(const block& here, const row_vectors& vectors, const 
     here.hardware().cluster_arrive(here.code());
 }
 
+row_exchange::slots row_exchange::allocate(int shares) const {
+    if (shares == 1)
+        return {};
+    const std::int64_t count = std::int64_t{2} * fields_ * shares * place_.rows_per_block;
+    return {shares, here_->code().shared(uint8_type, count * slot_bytes_)};
+}
+
 void row_exchange::await_cluster() const {
-    if (schedule_.blocks > 1)
+    if (in_cluster_.shares > 1)
         here_->hardware().cluster_wait(here_->code());
 }
 
-kernel::buffer row_exchange::slot(const expr& number, std::size_t field, const expr& share, element_type type) const {
-    const expr index = ((number % 2 * fields_ + field) * shares_ + share) * place_.rows_per_block + place_.row;
-    return slots_.at(here_->indices().evaluate(index * slot_bytes_)).as(type);
+kernel::buffer row_exchange::slot(const slots& in, const expr& number, std::size_t field, const expr& share,
+                                  const value& like) const {
+    const expr index = ((number % 2 * fields_ + field) * in.shares + share) * place_.rows_per_block + place_.row;
+    return in.memory.at(here_->indices().evaluate(index * slot_bytes_)).as(carrier_of(like));
 }
 
-void row_exchange::send_within_block(const values& state, const expr& number) const {
-    here_->when(equal(place_.part % in_warp_, 0), [&] {
-        for (std::size_t i = 0; i < state.size(); ++i) {
-            const element_type carrier = carrier_of(state[i]);
-            slot(number, i, place_.part / in_warp_, carrier).store(0, as_type(state[i], carrier), whole(state[i]));
-        }
-    });
-    here_->barrier();
-}
-
-void row_exchange::send_to_cluster(const values& state, const expr& number) const {
-    fused::index_values& indices = here_->indices();
-    const primitives& hardware = here_->hardware();
-    const kernel::buffer mbarrier = mbarriers_.at(indices.evaluate(number % 2));
-    here_->when(equal(here_->thread, 0), [&] {
-        hardware.expect_bytes(mbarrier, shares_ * static_cast<int>(state.size()) * bytes_of(state[0]));
-    });
-    const expr peer = place_.part % in_warp_;
-    const expr share = place_.rank * (shares_ / schedule_.blocks) + place_.part / in_warp_;
-    here_->when(less(peer, schedule_.blocks), [&] {
-        for (std::size_t i = 0; i < state.size(); ++i) {
-            const element_type carrier = carrier_of(state[i]);
-            hardware.store_to_peer(slot(number, i, share, carrier), as_type(state[i], carrier), mbarrier,
-                                   as_type(indices.evaluate(peer), int32_type));
-        }
-    });
-    hardware.wait_mbarrier(mbarrier, as_type(indices.evaluate(number / 2 % 2), int32_type));
-}
-
-values row_exchange::merge(const running_reduction& pass, const values& state, const expr& number) const {
-    values of_warp = in_warp_ == 1 ? state : pass.merge({state}, in_warp_);
-    if (shares_ == 1)
-        return of_warp;
-    if (schedule_.blocks == 1)
-        send_within_block(of_warp, number);
-    else
-        send_to_cluster(of_warp, number);
-
+values row_exchange::collect(const running_reduction& pass, const slots& from, const values& like,
+                             const expr& number) const {
+    if (from.shares == 1)
+        return like;
     // The lanes of a warp divide the shares among them.
-    const int width = std::min(shares_, in_warp_);
-    std::vector<values> received(static_cast<std::size_t>(shares_ / width));
+    const int width = std::min(from.shares, in_warp_);
+    std::vector<values> received(static_cast<std::size_t>(from.shares / width));
     for (std::size_t k = 0; k < received.size(); ++k) {
-        for (std::size_t i = 0; i < state.size(); ++i) {
-            const kernel::buffer from = slot(number, i, k * width + place_.part % width, carrier_of(state[i]));
-            received[k].push_back(as_type(from.load(0, state[i].lanes(), whole(state[i])), state[i].type()));
+        for (std::size_t i = 0; i < like.size(); ++i) {
+            const kernel::buffer memory = slot(from, number, i, k * width + place_.part % width, like[i]);
+            received[k].push_back(as_type(memory.load(0, like[i].lanes(), whole(like[i])), like[i].type()));
         }
     }
     return pass.merge(received, width);
+}
+
+void row_exchange::send_to_cluster(const values& state, const expr& number, const kernel::buffer& mbarrier) const {
+    const primitives& hardware = here_->hardware();
+    here_->when(equal(place_.part, 0), [&] {
+        hardware.expect_bytes(mbarrier, in_cluster_.shares * static_cast<int>(state.size()) * bytes_of(state[0]));
+    });
+    here_->when(less(place_.part, in_cluster_.shares), [&] {
+        const value peer = as_type(here_->indices().evaluate(place_.part), int32_type);
+        for (std::size_t i = 0; i < state.size(); ++i)
+            hardware.store_to_peer(slot(in_cluster_, number, i, place_.rank, state[i]),
+                                   as_type(state[i], carrier_of(state[i])), mbarrier, peer);
+    });
+}
+
+values row_exchange::merge(const running_reduction& pass, const values& state, const expr& number) const {
+    const values of_warp = in_warp_ == 1 ? state : pass.merge({state}, in_warp_);
+    if (in_block_.shares > 1) {
+        here_->when(equal(place_.part % in_warp_, 0), [&] {
+            for (std::size_t i = 0; i < of_warp.size(); ++i)
+                slot(in_block_, number, i, place_.part / in_warp_, of_warp[i])
+                    .store(0, as_type(of_warp[i], carrier_of(of_warp[i])), whole(of_warp[i]));
+        });
+        here_->barrier();
+    }
+    if (in_cluster_.shares == 1)
+        return collect(pass, in_block_, of_warp, number);
+
+    fused::index_values& indices = here_->indices();
+    const kernel::buffer mbarrier = mbarriers_.at(indices.evaluate(number % 2));
+    here_->when(less(place_.part, in_warp_),
+                [&] { send_to_cluster(collect(pass, in_block_, of_warp, number), number, mbarrier); });
+    here_->hardware().wait_mbarrier(mbarrier, as_type(indices.evaluate(number / 2 % 2), int32_type));
+    return collect(pass, in_cluster_, of_warp, number);
 }
 
 } // namespace ingot::gpu

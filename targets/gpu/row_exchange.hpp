@@ -14,8 +14,9 @@ struct row_place {
     expr rank;
 };
 
-/// Merges the states of all threads of a row: by shuffles within a warp, then through shared memory, which for a
-/// cluster is each block's. Every thread merges the same parts in the same order, and so gets the same bits.
+/// Merges the states of all threads of a row: by shuffles within a warp, through shared memory within a block, and in
+/// a cluster by one warp of each block storing into all the others. Every thread merges the same parts in the same
+/// order, and so gets the same bits.
 ///
 /// Exchanges use two sets of slots in turn. A thread can only be one exchange ahead of another, since each needs a
 /// part from all, so none overwrites a slot that is still being read.
@@ -30,20 +31,28 @@ public:
     kernel::values merge(const running_reduction& pass, const kernel::values& state, const expr& number) const;
 
 private:
-    kernel::buffer slot(const expr& number, std::size_t field, const expr& share, element_type type) const;
-    void send_within_block(const kernel::values& state, const expr& number) const;
-    void send_to_cluster(const kernel::values& state, const expr& number) const;
+    /// Room for the states that meet for each row.
+    struct slots {
+        int shares = 1;
+        kernel::buffer memory;
+    };
+
+    slots allocate(int shares) const;
+    kernel::buffer slot(const slots& in, const expr& number, std::size_t field, const expr& share,
+                        const kernel::value& like) const;
+    /// Merges the states in the slots, each of which is like `like`.
+    kernel::values collect(const running_reduction& pass, const slots& from, const kernel::values& like,
+                           const expr& number) const;
+    void send_to_cluster(const kernel::values& state, const expr& number, const kernel::buffer& mbarrier) const;
 
     const block* here_;
-    row_schedule schedule_;
     row_place place_;
     /// The threads of a row that shuffles reach.
     int in_warp_;
-    /// The states that meet in shared memory for each row.
-    int shares_;
     int fields_;
     int slot_bytes_ = 4;
-    kernel::buffer slots_;
+    slots in_block_;
+    slots in_cluster_;
     kernel::buffer mbarriers_;
 };
 

@@ -31,13 +31,14 @@ std::vector<instruction_ref> reads_at_each_position(const fused::fused_kernel& s
 }
 
 row_prefetch::row_prefetch(const block& here, positions_at positions, expr turns, int stages)
-    : here_(&here), positions_(std::move(positions)), turns_(std::move(turns)), stages_(stages) {
+    : here_(&here), positions_(std::move(positions)), turns_(std::move(turns)), stages_(stages),
+      reads_(reads_at_each_position(here.body->source())) {
     constexpr int most_fixed_elements = 64;
     const expr some_turn = expr::index("#turn", expr::largest_size);
-    const std::vector<fused::position> some = positions_(some_turn);
+    const std::vector<fused::position> some = positions_(some_turn).vectors;
     steps_ = some.size();
     std::vector<instruction_ref> fixed;
-    for (instruction_ref ins : reads_at_each_position(here.body->source())) {
+    for (instruction_ref ins : reads_) {
         const auto read = here.body->find_direct_read(ins, {some.front().index});
         if (!read || !proved(read->valid))
             continue;
@@ -58,7 +59,7 @@ row_prefetch::row_prefetch(const block& here, positions_at positions, expr turns
         fetch(turn);
     for (instruction_ref ins : fixed) {
         fixtures_.push_back({ins});
-        for (const fused::position& at : positions_(0))
+        for (const fused::position& at : positions_(0).vectors)
             fixtures_.back().vectors.push_back(here.body->compute_stored(ins, at));
     }
 }
@@ -70,7 +71,7 @@ kernel::value row_prefetch::slot(const stream& of, const expr& turn, std::size_t
 void row_prefetch::fetch(const expr& turn) const {
     fused::index_values& indices = here_->indices();
     here_->when(less(turn, turns_), [&] {
-        const std::vector<fused::position> positions = positions_(turn);
+        const std::vector<fused::position> positions = positions_(turn).vectors;
         for (const stream& each : streams_) {
             for (std::size_t step = 0; step < steps_; ++step) {
                 const auto read = here_->body->find_direct_read(each.ins, positions[step]);
@@ -86,17 +87,34 @@ void row_prefetch::fetch(const expr& turn) const {
     here_->hardware().commit_copies(here_->code());
 }
 
-void row_prefetch::begin_turn(const expr& turn) const {
-    here_->hardware().wait_copies(here_->code(), stages_ - 1);
-    const std::vector<fused::position> positions = positions_(turn);
-    for (std::size_t step = 0; step < steps_; ++step) {
-        for (const stream& each : streams_)
-            here_->body->define(each.ins, positions[step],
-                                each.ring.load(slot(each, turn, step), each.lanes, {bytes_of(each.ins, each.lanes)}));
-        for (const fixture& each : fixtures_)
-            here_->body->define(each.ins, positions[step], each.vectors[step]);
-    }
-    fetch(turn + stages_);
+kernel::values row_prefetch::load_edges(const expr& turn) const {
+    kernel::values loaded;
+    if (const auto edge = positions_(turn).edge)
+        for (instruction_ref ins : reads_)
+            loaded.push_back(here_->body->compute_stored(ins, {edge->index, both(edge->valid, less(turn, turns_))}));
+    return loaded;
+}
+
+void row_prefetch::for_each_turn(const std::function<void(const expr&)>& body) const {
+    here_->indices().loop(turns_, load_edges(0), [&](const expr& turn, const kernel::values& edges) {
+        here_->hardware().wait_copies(here_->code(), stages_ - 1);
+        const turn_positions now = positions_(turn);
+        for (std::size_t step = 0; step < steps_; ++step) {
+            for (const stream& each : streams_)
+                here_->body->define(
+                    each.ins, now.vectors[step],
+                    each.ring.load(slot(each, turn, step), each.lanes, {bytes_of(each.ins, each.lanes)}));
+            for (const fixture& each : fixtures_)
+                here_->body->define(each.ins, now.vectors[step], each.vectors[step]);
+        }
+        if (now.edge)
+            for (std::size_t i = 0; i < reads_.size(); ++i)
+                here_->body->define(reads_[i], *now.edge, edges[i]);
+        fetch(turn + stages_);
+        kernel::values next_edges = load_edges(turn + 1);
+        body(turn);
+        return next_edges;
+    });
 }
 
 } // namespace ingot::gpu

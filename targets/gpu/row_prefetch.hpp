@@ -9,14 +9,19 @@ namespace ingot::gpu {
 /// copied, so the ring needs no barrier.
 class row_prefetch {
 public:
-    /// The positions of the thread's vectors at a turn.
-    using positions_at = std::function<std::vector<fused::position>(const expr& turn)>;
+    /// What the thread reads at a turn.
+    struct turn_positions {
+        std::vector<fused::position> vectors;
+        /// Its element at the edge of a ragged row.
+        std::optional<fused::position> edge;
+    };
+    using positions_at = std::function<turn_positions(const expr& turn)>;
 
     /// Starts on the first of the block's `turns` rows.
     row_prefetch(const block& here, positions_at positions, expr turns, int stages);
 
-    /// Hands the emitter what a turn reads, and starts on a later row.
-    void begin_turn(const expr& turn) const;
+    /// Runs `body` for each turn, with what that turn reads handed to the emitter.
+    void for_each_turn(const std::function<void(const expr& turn)>& body) const;
 
 private:
     struct stream {
@@ -30,6 +35,8 @@ private:
     };
 
     void fetch(const expr& turn) const;
+    /// Single elements are too small to copy, so they wait in registers, one turn ahead.
+    kernel::values load_edges(const expr& turn) const;
     kernel::value slot(const stream& of, const expr& turn, std::size_t step) const;
 
     const block* here_;
@@ -37,6 +44,7 @@ private:
     expr turns_;
     int stages_;
     std::size_t steps_ = 0;
+    std::vector<instruction_ref> reads_;
     std::vector<stream> streams_;
     std::vector<fixture> fixtures_;
 };

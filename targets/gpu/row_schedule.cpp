@@ -1,7 +1,7 @@
 #include "targets/gpu/row_schedule.hpp"
 
-#include "passes/exp_sum.hpp"
-#include "targets/gpu/row_prefetch.hpp"
+#include "passes/paired_reductions.hpp"
+#include "targets/gpu/block.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -16,23 +16,6 @@ int power_of_two_from(std::int64_t x, int most) {
 }
 
 std::int64_t pieces(std::int64_t length, std::int64_t piece) { return (length + piece - 1) / piece; }
-
-/// True if one pass over a row does all that the kernel has to, so that nothing need stay in registers.
-bool needs_one_pass(const fused::fused_kernel& source) {
-    const std::vector<instruction_ref>& cores = source.domain().cores();
-    return !writes_positions(source) &&
-           (cores.size() == 1 || (cores.size() == 2 && find_exp_sum(cores[0]) == cores[1]));
-}
-
-/// True if the kernel reads a tensor that runs along the row and is the same for all rows, as a norm's weights are.
-bool has_weights(const fused::fused_kernel& source, const row_vectors& vectors) {
-    const expr row = expr::index("#row", vectors.layout.rows());
-    const expr column = expr::index("#column", vectors.layout.columns());
-    return std::ranges::any_of(reads_at_each_position(source), [&](instruction_ref ins) {
-        const auto read = source.find_direct_read(ins, {vectors.layout.index(row, column)});
-        return read && read->offset.depends_on(column) && !read->offset.depends_on(row);
-    });
-}
 
 /// Holds the row in registers if it fits, else walks it in a loop.
 row_schedule with_steps(row_schedule schedule, const row_vectors& vectors, std::int64_t columns) {
@@ -54,17 +37,28 @@ row_schedule across_rows(const chip& target, const row_vectors& vectors, std::in
 row_schedule along_rows(const chip& target, const fused::fused_kernel& source, const row_vectors& vectors,
                         std::int64_t columns) {
     constexpr int usual_threads = 256;
-    // A short row still gets enough neighbouring threads to read whole cache lines, and one for each ragged element.
-    const std::int64_t least = vectors.ragged ? 2 * vectors.lanes : std::min<std::int64_t>(columns, 8);
-    const std::int64_t threads = std::max(pieces(columns, usual_steps), least);
-    row_schedule schedule{.parts = power_of_two_from(threads, usual_threads)};
-    if (threads <= usual_threads)
-        return with_steps(schedule, vectors, columns);
+    constexpr int cluster_threads = 128;
+    const bool one_pass = needs_one_pass(source);
+    if (columns <= std::int64_t{usual_threads} * usual_steps) {
+        const int steps = vectors.columns().is_constant() && columns <= 256 && !one_pass ? 2 : usual_steps;
+        // A short row still gets enough neighbouring threads to read whole cache lines, and one for each ragged
+        // element.
+        const std::int64_t least =
+            vectors.ragged ? std::int64_t{2} * vectors.lanes : std::min<std::int64_t>(columns, 8);
+        return with_steps({.parts = power_of_two_from(std::max(pieces(columns, steps), least), usual_threads)}, vectors,
+                          columns);
+    }
 
-    schedule.blocks = power_of_two_from(pieces(threads, usual_threads), target.cluster_blocks);
-    if (!needs_one_pass(source))
-        schedule.parts = power_of_two_from(pieces(threads, schedule.blocks), 512);
-    return with_steps(schedule, vectors, columns);
+    // Small blocks wait least for each other, so a cluster grows in blocks before its blocks grow.
+    const bool few_rows = vectors.rows().range().high < target.multiprocessors;
+    if (one_pass && !few_rows) {
+        const int blocks = power_of_two_from(pieces(columns, std::int64_t{12} * usual_steps * cluster_threads),
+                                             std::min(target.cluster_blocks, 4));
+        return {.parts = cluster_threads, .blocks = blocks, .steps = usual_steps, .resident = false};
+    }
+    const std::int64_t threads = pieces(columns, few_rows ? usual_steps : 2 * usual_steps);
+    const int blocks = power_of_two_from(pieces(threads, cluster_threads), target.cluster_blocks);
+    return with_steps({.parts = power_of_two_from(pieces(threads, blocks), 512), .blocks = blocks}, vectors, columns);
 }
 
 } // namespace
@@ -74,6 +68,13 @@ bool writes_positions(const fused::fused_kernel& source) {
         if (!source.is_per_row(i))
             return true;
     return false;
+}
+
+bool needs_one_pass(const fused::fused_kernel& source) {
+    const std::vector<instruction_ref>& cores = source.domain().cores();
+    const bool is_pair =
+        cores.size() == 2 && (find_exp_sum(cores[0]) == cores[1] || find_squared_deviations(cores[0]) == cores[1]);
+    return !writes_positions(source) && (cores.size() == 1 || is_pair);
 }
 
 row_vectors::row_vectors(const fused::fused_kernel& source) : layout(source) {
@@ -104,11 +105,11 @@ std::vector<std::pair<expr, row_schedule>> choose_row_schedules(const chip& targ
     row_schedule longest = schedule_for(std::min(range.high, expr::largest_size));
     if (!longest.resident && range.low < range.high)
         longest = {.parts = std::min(longest.parts, 256), .steps = usual_steps, .resident = false};
-    // Weights that outgrow the first cache would be fetched again for each row, and double the traffic.
-    if (longest.resident && longest.blocks > 1 && target.async_copy && has_weights(source, vectors)) {
+    // A cluster is slow to start, and a norm's weights would be fetched again for each row.
+    if (longest.resident && longest.blocks > 1 && target.async_copy) {
         row_schedule in_turns = longest;
         in_turns.turns = 4;
-        in_turns.stages = 2;
+        in_turns.stages = 1;
         const expr fills_chip =
             less_equal(4 * in_turns.turns * target.multiprocessors, vectors.rows() * longest.blocks);
         if (!refuted(fills_chip))

@@ -25,6 +25,9 @@ struct row_vectors {
 /// True if some output has an element for each position, rather than for each row.
 bool writes_positions(const fused::fused_kernel& source);
 
+/// True if one pass over a row does all that the kernel has to, so that nothing need stay in registers.
+bool needs_one_pass(const fused::fused_kernel& source);
+
 /// How threads share the rows.
 struct row_schedule {
     /// The threads of one block that take one row; a power of two.

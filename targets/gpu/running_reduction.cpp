@@ -1,5 +1,6 @@
 #include "targets/gpu/running_reduction.hpp"
 
+#include "passes/paired_reductions.hpp"
 #include "targets/fused/reduction.hpp"
 #include "targets/kernel/math.hpp"
 
@@ -22,18 +23,41 @@ value shuffle_xor(const primitives& hardware, const value& x, int mask) {
 /// What is subtracted before `exp`. It is finite where all elements so far are -inf, so that those add 0, not NaN.
 value shift_for(const value& maximum) { return kernel::max(maximum, -format_of(maximum.type()).largest); }
 
+/// A centre for the deviations of a part. It need not be the exact mean, only the same wherever it is used.
+value centre_of(const value& sum, const value& count) { return sum * kernel::quick_reciprocal(kernel::max(count, 1)); }
+
+value where_valid(const running_reduction::element& each, const value& x, const kernel::operand& otherwise) {
+    return each.valid.defined() ? select(each.valid, x, otherwise) : x;
+}
+
+values field_of(const std::vector<values>& states, std::size_t field) {
+    values parts;
+    for (const values& state : states)
+        parts.push_back(state[field]);
+    return parts;
+}
+
 } // namespace
 
-running_reduction::running_reduction(const block& here, instruction_ref core, instruction_ref exp_sum)
+running_reduction::running_reduction(const block& here, instruction_ref core, bool paired)
     : here_(&here), cores_{core} {
-    if (exp_sum != nullptr)
+    if (!paired)
+        return;
+    if (instruction_ref exp_sum = find_exp_sum(core)) {
+        kind_ = kind::exp_sum;
         cores_.push_back(exp_sum);
+    } else if (instruction_ref deviations = find_squared_deviations(core)) {
+        kind_ = kind::variance;
+        cores_.push_back(deviations);
+    }
 }
 
 values running_reduction::start(int lanes) const {
     values state;
     for (instruction_ref core : cores_)
         state.push_back(splat(fused::reduction_identity(here_->code(), core), lanes));
+    if (kind_ == kind::variance)
+        state.push_back(state.back());
     return state;
 }
 
@@ -46,42 +70,74 @@ value running_reduction::combine(std::size_t core, const values& parts, int widt
     return total;
 }
 
-values running_reduction::absorb(const values& state, const values& elements) const {
-    const auto added_to = [&](std::size_t core, const value& so_far, values parts) {
-        if (so_far.lanes() == 1)
-            for (value& part : parts)
-                part = fused::reduction_fold(cores_[core], part);
-        parts.push_back(so_far);
-        return combine(core, parts, 1);
-    };
-    const value first = added_to(0, state[0], elements);
-    if (cores_.size() == 1)
+values running_reduction::moments_of(const std::vector<element>& elements, const value& sum) const {
+    values counts;
+    for (const element& each : elements)
+        counts.push_back(where_valid(each, here_->code().real(sum.type(), each.x.lanes()), 0));
+    const value count = combine(0, counts, 1);
+    const value centre = centre_of(sum, count);
+    values squares;
+    for (const element& each : elements) {
+        const value deviations = each.x - centre;
+        value square = here_->code().zero(sum.type());
+        for (int lane = 0; lane < deviations.lanes(); ++lane) {
+            const value deviation = deviations.lanes() == 1 ? deviations : extract(deviations, lane);
+            square = fma(deviation, deviation, square);
+        }
+        squares.push_back(where_valid(each, square, 0));
+    }
+    return {sum, combine(1, squares, 1), count};
+}
+
+values running_reduction::absorb(const values& state, const std::vector<element>& elements) const {
+    const int lanes = state[0].lanes();
+    const value identity = start(1)[0];
+    values parts;
+    for (const element& each : elements) {
+        const value part = lanes == 1 ? fused::reduction_fold(cores_[0], each.x) : each.x;
+        parts.push_back(where_valid(each, part, identity));
+    }
+    if (kind_ == kind::variance)
+        return merge({state, moments_of(elements, combine(0, parts, 1))}, 1);
+    parts.push_back(state[0]);
+    const value first = combine(0, parts, 1);
+    if (kind_ == kind::single)
         return {first};
+
     // The quick exp errs most far below 0, where a term hardly adds to the sum.
     const value shift = shift_for(first);
-    values terms;
-    for (const value& x : elements)
-        terms.push_back(kernel::quick_exp(x - shift));
-    return {first, added_to(1, state[1] * kernel::quick_exp(state[0] - shift), terms)};
+    values terms{state[1] * kernel::quick_exp(state[0] - shift)};
+    for (const element& each : elements)
+        terms.push_back(where_valid(each, fused::reduction_fold(cores_[1], kernel::quick_exp(each.x - shift)), 0));
+    return {first, combine(1, terms, 1)};
 }
 
 values running_reduction::merge(const std::vector<values>& states, int width) const {
-    values parts;
-    for (const values& state : states)
-        parts.push_back(state[0]);
-    const value first = combine(0, parts, width);
-    if (cores_.size() == 1)
+    const value first = combine(0, field_of(states, 0), width);
+    if (kind_ == kind::single)
         return {first};
-    const value shift = shift_for(first);
-    for (std::size_t i = 0; i < states.size(); ++i)
-        parts[i] = states[i][1] * kernel::quick_exp(states[i][0] - shift);
-    return {first, combine(1, parts, width)};
+    values parts;
+    if (kind_ == kind::exp_sum) {
+        const value shift = shift_for(first);
+        for (const values& state : states)
+            parts.push_back(state[1] * kernel::quick_exp(state[0] - shift));
+        return {first, combine(1, parts, width)};
+    }
+    const value count = combine(0, field_of(states, 2), width);
+    const value centre = centre_of(first, count);
+    for (const values& state : states) {
+        // The count comes first, so that an empty part adds 0 even where the square would overflow.
+        const value apart = centre_of(state[0], state[2]) - centre;
+        parts.push_back(fma(state[2] * apart, apart, state[1]));
+    }
+    return {first, combine(1, parts, width), count};
 }
 
 values running_reduction::finish(values state, const expr& length) const {
     // A row whose maximum is infinite sums to NaN, as it does when the maximum is subtracted from each element.
-    if (cores_.size() == 2)
+    if (kind_ == kind::exp_sum)
         state[1] = select(here_->indices().test(less(0, length)), state[1] + state[0] * 0, state[1]);
+    state.resize(cores_.size());
     return state;
 }
 

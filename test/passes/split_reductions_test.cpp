@@ -1,4 +1,4 @@
-#include "passes/exp_sum.hpp"
+#include "passes/paired_reductions.hpp"
 #include "passes/split_reductions.hpp"
 #include "test/passes/rewrite.hpp"
 
@@ -38,6 +38,24 @@ TEST_CASE("rows stay whole where they are short, many, or shared by a cluster") 
 TEST_CASE("a norm over a symbolic length stays one kernel") {
     check_unchanged({without_clusters}, R"(x = @param "x" : float[1, n]
         s = reduce_sum{axes=[1]}(x)  b = multibroadcast{out_lens=[1, n]}(s)  y = div(x, b))");
+}
+
+TEST_CASE("a variance pairs with a sum only if its centre is the mean of the same elements") {
+    const auto pairs = [](const std::string& number, const std::string& mean, const std::string& square) {
+        const program p = parse_text(to_text(R"(x = @param "x" : float[3, 4]  s = reduce_sum{axes=[1]}(x)
+            k = @literal float[] {)",
+                                             number, "} n = multibroadcast{out_lens=[3, 1]}(k) m = ", mean,
+                                             " b = multibroadcast{out_lens=[3, 4]}(m) d = sub(x, b) q = ", square,
+                                             " v = reduce_sum{axes=[1]}(q) @return(s, v)"));
+        const std::vector<instruction_ref> results = p.get_main_module()->get_returns();
+        return find_squared_deviations(results[0]) == results[1];
+    };
+    CHECK(pairs("4", "div(s, n)", "mul(d, d)"));
+    CHECK(pairs("0.25", "mul(s, n)", "mul(d, d)"));
+    CHECK_FALSE(pairs("3", "div(s, n)", "mul(d, d)"));
+    CHECK_FALSE(pairs("4", "mul(s, n)", "mul(d, d)"));
+    CHECK_FALSE(pairs("4", "div(n, s)", "mul(d, d)"));
+    CHECK_FALSE(pairs("4", "div(s, n)", "mul(d, x)"));
 }
 
 TEST_CASE("a sum pairs with a maximum only if it is of the same elements, along the same axes") {

@@ -37,6 +37,18 @@ void shared_rows(const table& t) {
         });
 }
 
+/// Enough rows that a cluster takes several.
+void rows_in_turn(const table& t) {
+    t.add("layer_norm_in_turns", {bf16_type},
+          [](const graph& g) { return layer_norm(g, g.input({1061, 8203}) + 4, 8203); });
+    t.add("softmax_in_turns", single, [](const graph& g) { return g.input({1057, 4104}).softmax(); });
+    t.add("variance_of_many_rows", single, [](const graph& g) {
+        const tensor x = g.input({133, 4501}) + 1000;
+        const tensor deviations = x - x.reduce("mean", {1});
+        return (deviations * deviations).reduce("mean", {1});
+    });
+}
+
 void split_rows(const table& t) {
     t.add("softmax", single,
           [](const graph& g) { return masked(g, g.input({1, 1100003}), 1100003, 300000).softmax(); });
@@ -45,7 +57,7 @@ void split_rows(const table& t) {
     t.add("columns", common_floats, [](const graph& g) { return g.input({5003, 40}).reduce("sum", {0}); });
 }
 
-const table registered{"long_rows", {shared_rows, split_rows}};
+const table registered{"long_rows", {shared_rows, rows_in_turn, split_rows}};
 
 } // namespace
 } // namespace ingot::test
