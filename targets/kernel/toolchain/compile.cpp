@@ -284,6 +284,8 @@ compiled_kernel lower(function& f, bool keep_forms) {
     if (!errors.empty())
         fail("LLVM reports: ", errors);
     result.code = is_ptx ? hide_negations(std::move(result.code)) : link_shared_object(result.code);
+    if (is_ptx && keep_forms)
+        result.assembly = result.code;
     return result;
 }
 
