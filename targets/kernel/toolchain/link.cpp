@@ -54,9 +54,11 @@ std::string link_shared_object(const std::string& object) {
     if (!usable)
         fail("the linker crashed earlier in this process, and cannot run again");
     llvm::CrashRecoveryContext::Enable();
-    const lld::Result result =
-        lld::lldMain({"ld.lld", "-shared", "--no-undefined", "--threads=1", input.path(), "-o", output.path()},
-                     messages, messages, {{lld::Gnu, &lld::elf::link}});
+    // With --mmap-output-file, lld writes the output directly. Otherwise it renames a temporary file, whose entry stays
+    // for good on LLVM's list of files to remove at a signal, and each link takes longer than the last.
+    const lld::Result result = lld::lldMain(
+        {"ld.lld", "-shared", "--no-undefined", "--threads=1", "--mmap-output-file", input.path(), "-o", output.path()},
+        messages, messages, {{lld::Gnu, &lld::elf::link}});
     llvm::CrashRecoveryContext::Disable();
     usable = result.canRunAgain;
     if (result.retCode != 0)
