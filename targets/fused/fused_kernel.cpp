@@ -100,8 +100,15 @@ std::pair<int, int> fused_kernel::element_sizes(const expr& count) const {
     std::vector<instruction_ref> tensors = body_->get_parameters();
     tensors.insert(tensors.end(), outputs_.begin(), outputs_.end());
     const auto is_smaller = [&](instruction_ref tensor) { return tensor->get_shape().element_count() != count; };
-    if (!std::ranges::all_of(tensors, is_smaller))
+    if (std::ranges::all_of(tensors, is_smaller)) {
+        const auto typical_count = [](instruction_ref each) {
+            return typical_value(each->get_shape().element_count());
+        };
+        const std::int64_t largest = typical_count(std::ranges::max(tensors, {}, typical_count));
+        std::erase_if(tensors, [&](instruction_ref tensor) { return typical_count(tensor) < largest / 4; });
+    } else {
         std::erase_if(tensors, is_smaller);
+    }
     const auto [narrowest, widest] =
         std::ranges::minmax(tensors, {}, [](instruction_ref tensor) { return size_of(tensor->type()); });
     return {static_cast<int>(size_of(narrowest->type())), static_cast<int>(size_of(widest->type()))};

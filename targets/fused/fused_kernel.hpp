@@ -57,7 +57,7 @@ public:
     std::optional<direct_read> find_direct_read(instruction_ref ins, position at) const;
 
     /// The size of the narrowest and of the widest element among the tensors that have as many elements as the
-    /// domain, or among all if there are none such. It tells how many lanes make a full memory access.
+    /// domain, or among the largest if there are none such. It tells how many lanes make a full memory access.
     std::pair<int, int> element_sizes() const { return element_sizes(product(domain_.dims())); }
     std::pair<int, int> element_sizes(const expr& count) const;
 
