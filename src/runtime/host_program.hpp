@@ -1,5 +1,7 @@
 #pragma once
 
+#include "src/runtime/tensor_map.hpp"
+
 #include <ingot/executable.hpp>
 
 #include <array>
@@ -40,6 +42,8 @@ struct kernel_binary {
     std::uint32_t shared_bytes = 0;
     /// The code itself tells a driver this, so a launch need not. The grid is a multiple of it.
     std::uint32_t cluster_blocks = 1;
+    /// The parameters that the device makes from the arguments.
+    std::vector<tensor_map> tensor_maps;
 };
 
 /// One way to do a launch, for the sizes at which `guard` holds. A grid with no blocks is skipped.

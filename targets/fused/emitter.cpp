@@ -53,6 +53,30 @@ kernel::buffer emitter::output_buffer(std::size_t output) {
     return buffer_for(kernel_parameter::kind::output, output, source_->outputs().at(output)->type());
 }
 
+kernel::buffer emitter::add_tensor_map(const boxed_tensor& tensor) {
+    const bool is_input = tensor.what == kernel_parameter::kind::input;
+    const element_type type =
+        (is_input ? source_->body().get_parameters() : source_->outputs()).at(tensor.index)->type();
+    runtime::tensor_map map{.argument = static_cast<std::uint32_t>(parameters_.size()),
+                            .rank = static_cast<std::uint32_t>(tensor.sizes.size()),
+                            .element_bytes = static_cast<std::uint32_t>(size_of(type))};
+    for (std::size_t i = 0; i < map.rank; ++i)
+        map.box.at(i) = static_cast<std::uint32_t>(tensor.box.at(i));
+    tensor_maps_.push_back(map);
+
+    const kernel::buffer parameter = code_->add_tensor_map_parameter(type);
+    parameters_.push_back({.what = tensor.what, .index = tensor.index});
+    const auto add_number = [&](const expr& number) {
+        code_->add_integer_parameter();
+        parameters_.push_back({.what = kernel_parameter::kind::size, .size = number});
+    };
+    add_number(tensor.offset * map.element_bytes);
+    std::ranges::for_each(tensor.sizes, add_number);
+    for (std::size_t i = 1; i < map.rank; ++i)
+        add_number(tensor.strides.at(i) * map.element_bytes);
+    return parameter;
+}
+
 value emitter::mask_for(const expr& valid) { return proved(valid) ? value{} : indices_.test(valid); }
 
 value emitter::remembered(const request& wanted, const std::function<value()>& make) {

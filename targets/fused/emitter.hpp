@@ -1,9 +1,22 @@
 #pragma once
 
+#include "src/runtime/tensor_map.hpp"
 #include "targets/fused/fused_kernel.hpp"
 #include "targets/fused/index_values.hpp"
 
 namespace ingot::fused {
+
+/// A part of an input's or output's buffer, as the copy engine sees it. All is counted in elements, from the innermost
+/// dimension out; `runtime::tensor_map` has the rules.
+struct boxed_tensor {
+    kernel_parameter::kind what = kernel_parameter::kind::input;
+    std::size_t index = 0;
+    expr offset;
+    std::vector<expr> sizes;
+    /// The first is 1.
+    std::vector<expr> strides;
+    std::vector<int> box;
+};
 
 /// Emits the code of a fused body, an element or a vector of them at a time. A generator supplies the loops, and the
 /// reductions or the product; everything around those comes from here.
@@ -45,6 +58,9 @@ public:
     }
     kernel::buffer input_buffer(std::size_t input);
     kernel::buffer output_buffer(std::size_t output);
+    /// Adds the parameters of a tensor map.
+    kernel::buffer add_tensor_map(const boxed_tensor& tensor);
+    const std::vector<runtime::tensor_map>& tensor_maps() const { return tensor_maps_; }
 
     /// What each of the function's parameters is, in order.
     const std::vector<kernel_parameter>& parameters() const { return parameters_; }
@@ -84,6 +100,7 @@ private:
     std::unordered_map<request, std::pair<expr, kernel::value>, request_hash> lookups_;
     std::vector<instruction_ref> fault_sites_;
     kernel::value first_fault_;
+    std::vector<runtime::tensor_map> tensor_maps_;
 };
 
 } // namespace ingot::fused

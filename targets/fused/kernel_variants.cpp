@@ -115,7 +115,8 @@ built_variant build(const job& work, const backend& target, kernel::compiled_ker
     built.binary = {.entry = work.entry,
                     .threads = static_cast<std::uint32_t>(std::max(f.threads(), 1)),
                     .shared_bytes = static_cast<std::uint32_t>(f.shared_bytes()),
-                    .cluster_blocks = static_cast<std::uint32_t>(f.cluster())};
+                    .cluster_blocks = static_cast<std::uint32_t>(f.cluster()),
+                    .tensor_maps = body.tensor_maps()};
     forms = kernel::compile(f, keep_forms);
     built.binary.code = forms.code;
     return built;

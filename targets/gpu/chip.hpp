@@ -101,6 +101,8 @@ public:
 /// Throws the error for a kernel that uses what its chip does not have.
 [[noreturn]] void lacks(const kernel::function& f, const char* what);
 
+class group_primitives;
+
 /// All that the generators know of a GPU.
 struct chip {
     std::string name;
@@ -122,6 +124,8 @@ struct chip {
     /// The best one for each type of operand.
     std::vector<matrix_instruction> matrix_instructions;
     std::shared_ptr<const primitives> hardware;
+    /// Null unless the chip has warp groups and bulk copies; see warp_groups.hpp.
+    std::shared_ptr<const group_primitives> groups;
 };
 
 } // namespace ingot::gpu

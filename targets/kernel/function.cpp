@@ -8,7 +8,7 @@
 namespace ingot::kernel {
 namespace {
 
-constexpr std::int64_t shared_alignment = 128;
+constexpr int shared_alignment = 128;
 
 bool is_identifier(const std::string& name) {
     return !name.empty() && std::isdigit(static_cast<unsigned char>(name.front())) == 0 &&
@@ -102,6 +102,12 @@ buffer function::add_buffer_parameter(element_type type, bool written) {
 
 value function::add_integer_parameter() { return state_->ir.integer_parameter(); }
 
+buffer function::add_tensor_map_parameter(element_type type) {
+    if (target().arch != architecture::nvptx)
+        fail("kernel ", name(), " takes a tensor map, which ", target().processor, " does not have");
+    return state_->ir.tensor_map_parameter(type);
+}
+
 value function::first_block() const {
     require_host(*this, true, "a range of blocks");
     return state_->first_block;
@@ -148,11 +154,15 @@ value function::zero(element_type type, int lanes) {
     return state_->ir.constant({type, lanes}, {0});
 }
 
-buffer function::shared(element_type type, std::int64_t count) {
+buffer function::shared(element_type type, std::int64_t count) { return shared(type, count, shared_alignment); }
+
+buffer function::shared(element_type type, std::int64_t count, int alignment) {
     require_host(*this, false, "shared memory");
-    const std::int64_t start = (state_->shared_bytes + shared_alignment - 1) / shared_alignment * shared_alignment;
+    if (alignment < 1 || 1024 % alignment != 0)
+        fail("shared memory cannot be aligned to ", alignment, " bytes: use a power of two up to 1024");
+    const std::int64_t start = (state_->shared_bytes + alignment - 1) / alignment * alignment;
     state_->shared_bytes = start + bytes_of_array(type, count);
-    return state_->ir.shared(type, start);
+    return state_->ir.shared(type, start, alignment);
 }
 
 std::int64_t function::shared_bytes() const { return state_->shared_bytes; }

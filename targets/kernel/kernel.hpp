@@ -205,6 +205,8 @@ public:
     buffer add_buffer_parameter(element_type type, bool written);
     /// An int64.
     value add_integer_parameter();
+    /// On NVIDIA, the address of a `runtime::tensor_map` that is passed by value. Only bulk copies can use it.
+    buffer add_tensor_map_parameter(element_type type);
 
     /// On a host, the int64 range of blocks that this call is to do.
     value first_block() const;
@@ -226,6 +228,8 @@ public:
 
     /// Memory that a GPU block shares, aligned to 128 bytes. It is visible everywhere.
     buffer shared(element_type type, std::int64_t count);
+    /// The same at a multiple of up to 1,024 bytes.
+    buffer shared(element_type type, std::int64_t count, int alignment);
     std::int64_t shared_bytes() const;
     /// Memory on one thread's stack, aligned to 64 bytes. It is visible everywhere.
     buffer local(element_type type, std::int64_t count);

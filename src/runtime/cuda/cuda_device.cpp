@@ -19,6 +19,9 @@ constexpr int non_portable_cluster_size_allowed = 14;
 constexpr int jit_error_log_buffer = 5;
 constexpr int jit_error_log_buffer_size_bytes = 6;
 constexpr int jit_input_ptx = 1;
+constexpr int tensor_map_interleave_none = 0;
+constexpr int tensor_map_l2_promotion_l2_128b = 2;
+constexpr int tensor_map_float_oob_fill_none = 0;
 
 /// CUDA_KERNEL_NODE_PARAMS_v2.
 struct kernel_node {
@@ -140,6 +143,19 @@ private:
         return as_description(kernel_node(work));
     }
 
+    void encode(encoded_map& to, const tensor_map& map, tensor_map::numbers arguments) const override {
+        static constexpr std::array<std::uint32_t, tensor_map::most_dimensions> every_element = {1, 1, 1, 1, 1};
+        // The driver numbers the unsigned types of 1, 2 and 4 bytes from 0, and swizzles of 32, 64 and 128 from 1.
+        const int type = std::countr_zero(map.element_bytes);
+        const int swizzle = std::countr_zero(map.line_bytes() / 16);
+        encode_tiled_(&to, type, map.rank, std::bit_cast<void*>(map.address(arguments)), map.sizes(arguments).data(),
+                      map.strides(arguments).data(), map.box.data(), every_element.data(), tensor_map_interleave_none,
+                      swizzle, tensor_map_l2_promotion_l2_128b, tensor_map_float_oob_fill_none);
+    }
+
+    driver_call<encoded_map*, int, std::uint32_t, void*, const std::uint64_t*, const std::uint64_t*,
+                const std::uint32_t*, const std::uint32_t*, int, int, int, int>
+        encode_tiled_{library(), "cuTensorMapEncodeTiled"};
     driver_call<int*, int, int> get_attribute_{library(), "cuDeviceGetAttribute"};
     driver_call<handle*, int> retain_primary_context_{library(), "cuDevicePrimaryCtxRetain"};
     driver_call<handle*> get_context_{library(), "cuCtxGetCurrent"};

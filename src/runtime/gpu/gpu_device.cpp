@@ -3,6 +3,8 @@
 #include <ingot/device.hpp>
 #include <ingot/error.hpp>
 
+#include <algorithm>
+
 namespace ingot::runtime {
 
 void driver_failed(const driver_library& library, std::string_view function, int status) {
@@ -38,6 +40,7 @@ public:
     handle function = nullptr;
     unsigned threads = 0;
     unsigned shared_bytes = 0;
+    std::vector<tensor_map> tensor_maps;
 };
 
 class gpu_device::gpu_graph final : public graph {
@@ -169,6 +172,7 @@ std::unique_ptr<loaded_kernel> gpu_device::load(const host_program& program, con
     kernel->name = binary.entry;
     kernel->threads = binary.threads;
     kernel->shared_bytes = binary.shared_bytes;
+    kernel->tensor_maps = binary.tensor_maps;
     kernel->image = assemble(binary);
     handle loaded = nullptr;
     calls_.load_module(&loaded, kernel->image.data());
@@ -194,8 +198,24 @@ driver_launch gpu_device::translate(const launch& work) const {
     addresses.clear();
     for (const std::uint64_t& argument : work.arguments)
         addresses.push_back(const_cast<std::uint64_t*>(&argument));
+
+    thread_local std::vector<encoded_map> maps;
+    maps.assign(kernel.tensor_maps.size(), {});
+    for (std::size_t i = 0; i < maps.size(); ++i) {
+        const tensor_map& map = kernel.tensor_maps[i];
+        if (!map.fits(work.arguments.size()))
+            fail("kernel ", kernel.name, " has a malformed tensor map");
+        // The driver refuses an empty tensor, from which no kernel copies.
+        if (std::ranges::min(map.sizes(work.arguments)) != 0)
+            encode(maps[i], map, work.arguments);
+        addresses[map.argument] = &maps[i];
+    }
     result.parameters = addresses.data();
     return result;
+}
+
+void gpu_device::encode(encoded_map& /*to*/, const tensor_map& /*map*/, tensor_map::numbers /*arguments*/) const {
+    fail("a kernel takes a tensor map, which ", id(), " does not have");
 }
 
 void gpu_device::run(const launch& work, void* stream) {

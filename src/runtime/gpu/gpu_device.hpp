@@ -27,6 +27,11 @@ node_description as_description(const Node& node) {
     return bytes;
 }
 
+/// A tensor map in the hardware's own form.
+struct alignas(64) encoded_map {
+    std::array<std::uint64_t, 16> words = {};
+};
+
 /// All of a GPU that CUDA and HIP have in common. Each of them adds the functions that are pure here.
 class gpu_device : public device {
 public:
@@ -74,6 +79,8 @@ private:
 
     virtual void copy_async(void* to, const void* from, std::size_t bytes, handle stream) = 0;
     virtual node_description describe_node(const driver_launch& work) const = 0;
+    /// An error where the GPU has no tensor maps.
+    virtual void encode(encoded_map& to, const tensor_map& map, tensor_map::numbers arguments) const;
 
     /// The result is valid until this thread's next call, and while `work` is unchanged.
     driver_launch translate(const launch& work) const;

@@ -179,7 +179,12 @@ value builder::integer_parameter() {
     return s.wrap(s.add_parameter(s.b.getI64Type(), {}), {int64_type});
 }
 
-buffer builder::shared(element_type type, std::int64_t byte_offset) {
+buffer builder::tensor_map_parameter(element_type type) {
+    impl& s = *impl_;
+    return {s.owner, s.add_parameter(s.pointer_type(0), {}).getAsOpaquePointer(), type, memory_space::global};
+}
+
+buffer builder::shared(element_type type, std::int64_t byte_offset, int alignment) {
     impl& s = *impl_;
     const mlir::OpBuilder::InsertionGuard guard(s.b);
     if (!s.shared_memory) {
@@ -189,6 +194,7 @@ buffer builder::shared(element_type type, std::int64_t byte_offset) {
                                                 low::Linkage::External, s.owner.name() + "_shared", mlir::Attribute(),
                                                 shared_alignment, shared_address_space);
     }
+    s.shared_memory.setAlignment(std::max<std::uint64_t>(s.shared_memory.getAlignment().value_or(1), alignment));
     s.b.setInsertionPointToStart(s.entry);
     const mlir::Value base = low::AddressOfOp::create(s.b, s.where, s.shared_memory);
     const mlir::Value bytes = arith::ConstantIntOp::create(s.b, s.where, byte_offset, 32);

@@ -26,7 +26,9 @@ public:
 
     buffer buffer_parameter(element_type type, bool written);
     value integer_parameter();
-    buffer shared(element_type type, std::int64_t byte_offset);
+    /// It is the only kind of a GPU's parameter that points into the generic address space.
+    buffer tensor_map_parameter(element_type type);
+    buffer shared(element_type type, std::int64_t byte_offset, int alignment);
     buffer local(element_type type, std::int64_t bytes);
 
     /// `bits` has one entry for each lane, or one for all.

@@ -11,6 +11,7 @@
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/LegacyPassManager.h>
@@ -101,8 +102,17 @@ void mark_amdgpu_kernel(llvm::Function& kernel, int threads) {
 void describe_intrinsics(llvm::Function& kernel, int threads) {
     for (llvm::Instruction& instruction : llvm::instructions(kernel)) {
         auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
-        if (call == nullptr || call->isInlineAsm())
+        if (call == nullptr)
             continue;
+        if (const auto* assembly = llvm::dyn_cast<llvm::InlineAsm>(call->getCalledOperand())) {
+            const llvm::StringRef text = assembly->getAsmString();
+            if (text.contains(".aligned") || text.starts_with("bar."))
+                call->setConvergent();
+            // NVIDIA's compiler drops the instruction unless it knows how many registers a thread starts with.
+            if (text.starts_with("setmaxnreg"))
+                kernel.addFnAttr("nvvm.minctasm", "1");
+            continue;
+        }
         const llvm::StringRef name = call->getCalledFunction()->getName();
         if (name.ends_with(".tid.x") || name.ends_with(".workitem.id.x"))
             call->addRangeRetAttr({llvm::APInt(32, 0), llvm::APInt(32, threads)});
@@ -134,6 +144,17 @@ void separate_loads_to_lds(llvm::Function& kernel) {
     }
 }
 
+void pass_tensor_maps_by_value(llvm::Function& kernel) {
+    llvm::LLVMContext& context = kernel.getContext();
+    for (llvm::Argument& parameter : kernel.args()) {
+        if (parameter.getType() != llvm::PointerType::get(context, 0))
+            continue;
+        llvm::AttrBuilder attributes(context);
+        attributes.addByValAttr(llvm::ArrayType::get(llvm::Type::getInt8Ty(context), 128));
+        parameter.addAttrs(attributes.addAlignmentAttr(64).addAttribute("nvvm.grid_constant"));
+    }
+}
+
 void make_entry_point(llvm::Function& kernel, const function& f) {
     describe_intrinsics(kernel, f.threads());
     kernel.setDoesNotThrow();
@@ -145,6 +166,7 @@ void make_entry_point(llvm::Function& kernel, const function& f) {
     case architecture::nvptx:
         kernel.setCallingConv(llvm::CallingConv::PTX_Kernel);
         kernel.addFnAttr("nvvm.reqntid", to_text(f.threads()));
+        pass_tensor_maps_by_value(kernel);
         if (f.cluster() > 1)
             kernel.addFnAttr("nvvm.cluster_dim", to_text(f.cluster(), ",1,1"));
         break;

@@ -121,6 +121,16 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
     return result(launch({function, x * y * z, threads, shared_bytes, parameters}, queue));
 }
 
+/// The stand-in's kernels take no tensor maps.
+CUresult cuTensorMapEncodeTiled(CUtensorMap*, CUtensorMapDataType, cuuint32_t, void*, const cuuint64_t*,
+                                const cuuint64_t*, const cuuint32_t*, const cuuint32_t*, CUtensorMapInterleave,
+                                CUtensorMapSwizzle, CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
+    static_assert(CU_TENSOR_MAP_DATA_TYPE_UINT8 == 0 && CU_TENSOR_MAP_DATA_TYPE_UINT32 == 2 &&
+                  CU_TENSOR_MAP_SWIZZLE_32B == 1 && CU_TENSOR_MAP_SWIZZLE_128B == 3 &&
+                  CU_TENSOR_MAP_L2_PROMOTION_L2_128B == 2 && sizeof(CUtensorMap) == 128);
+    return result(invalid_value);
+}
+
 CUresult cuGraphCreate(CUgraph* graph, unsigned) { return result(create_graph(out(graph))); }
 CUresult cuGraphDestroy(CUgraph graph) { return result(destroy_graph(graph)); }
 CUresult cuGraphExecDestroy(CUgraphExec instance) { return result(destroy_graph(instance)); }
