@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ingot/argument.hpp>
 #include <ingot/element_type.hpp>
 #include <ingot/pass.hpp>
 
@@ -30,8 +31,18 @@ target make_target(std::string_view name = {});
 /// Every name of a target that this build can compile for.
 std::vector<std::string> target_names();
 
+/// How the matrix products and convolutions of a floating-point model are quantised.
+enum class quantization : std::uint8_t {
+    none,
+    /// Weights and activations in 8 bits. Both need `compile_options::calibration`.
+    int8,
+    fp8,
+    /// The weights of matrix products in 4 bits, with a scale and a zero point for each group.
+    int4_weights,
+};
+
 struct compile_options {
-    /// `half_type` or `bf16_type` runs a float32 model's matrix products and convolutions in that type.
+    /// `half_type` or `bf16_type` runs a float32 model in that type where that is safe. Its interface stays.
     element_type precision = float_type;
     /// The user's own passes, which run before decomposition.
     std::vector<pass> extra_passes;
@@ -41,6 +52,21 @@ struct compile_options {
     std::function<void(const std::string& kernel, std::string_view form, std::string_view contents)> emit;
     /// If set, it is told how many kernels are built, and of how many. Calls never overlap.
     std::function<void(std::size_t done, std::size_t total)> progress;
+    quantization quantize = quantization::none;
+    /// Typical inputs, on the host, from which the activations' scales are measured.
+    std::vector<parameter_map> calibration;
+    /// How many weights along a product's inner dimension share a scale, for `quantization::int4_weights`.
+    std::int64_t weight_group_size = 32;
+    /// Globs of the names of nodes that `precision` and `quantize` leave as they are.
+    std::vector<std::string> keep_fp32;
+    /// Lets float32 matrix products round their operands to TF32, on chips that have it.
+    bool tf32 = false;
+    /// Times a kernel's candidate tilings on the device, and keeps the winners on disk.
+    bool exhaustive_tune = false;
+    /// From a glob of outputs to a glob of inputs: each such output may reuse the buffer of its input.
+    std::map<std::string, std::string> tie;
+    /// Takes kernels from the cache on disk, and adds new ones to it.
+    bool use_cache = true;
 };
 
 } // namespace ingot

@@ -17,6 +17,8 @@ struct type_facts {
     bool is_signed;
     /// All zero for the types that are not floats.
     float_format format;
+    /// The bits of the last byte that are no part of the code.
+    int spare_bits = 0;
 };
 
 constexpr std::array<type_facts, tuple_type + 1> all_types{{
@@ -37,6 +39,14 @@ constexpr std::array<type_facts, tuple_type + 1> all_types{{
     {"fp8e5m2", 1, true, {5, 2, 15, true, true, 57344}},
     {"fp8e4m3fnuz", 1, true, {4, 3, 8, false, false, 240}},
     {"fp8e5m2fnuz", 1, true, {5, 2, 16, false, false, 57344}},
+    {"fp8e8m0", 1, false, {8, 0, 127, false, false, 0x1p127}},
+    {"fp6e2m3", 1, true, {2, 3, 1, false, true, 7.5, false}, 2},
+    {"fp6e3m2", 1, true, {3, 2, 3, false, true, 28, false}, 2},
+    {"fp4e2m1", 1, true, {2, 1, 1, false, true, 6, false}, 4},
+    {"int4", 1, true, {}, 4},
+    {"uint4", 1, false, {}, 4},
+    {"int2", 1, true, {}, 6},
+    {"uint2", 1, false, {}, 6},
     {"tuple", 0, false, {}},
 }};
 
@@ -54,10 +64,15 @@ void store(void* element, T x) {
     std::memcpy(element, &x, sizeof x);
 }
 
-void store_low_bits(void* element, std::size_t size, std::uint64_t bits) {
-    switch (size) {
+/// The code of a type of one byte.
+std::uint8_t low_bits(element_type type, std::uint64_t bits) {
+    return static_cast<std::uint8_t>(bits & (0xffU >> facts(type).spare_bits));
+}
+
+void store_low_bits(element_type type, void* element, std::uint64_t bits) {
+    switch (size_of(type)) {
     case 1:
-        store(element, static_cast<std::uint8_t>(bits));
+        store(element, low_bits(type, bits));
         break;
     case 2:
         store(element, static_cast<std::uint16_t>(bits));
@@ -70,7 +85,7 @@ void store_low_bits(void* element, std::size_t size, std::uint64_t bits) {
     }
 }
 
-/// The special codes of a float of 8 or 16 bits.
+/// The special codes of a float of up to 16 bits.
 struct float_codes {
     std::uint32_t sign;
     /// The largest finite magnitude.
@@ -79,7 +94,9 @@ struct float_codes {
 
     explicit float_codes(const float_format& f)
         : sign(1U << (f.exponent_bits + f.mantissa_bits)), largest(sign - 1), nan(sign) {
-        if (f.has_infinity) {
+        if (!f.has_nan) {
+            nan = 0;
+        } else if (f.has_infinity) {
             largest -= 1U << f.mantissa_bits;
             nan = largest + 1 + (1U << (f.mantissa_bits - 1));
         } else if (f.has_negative_zero) {
@@ -106,10 +123,10 @@ std::uint32_t encode(const float_format& f, double x, bool saturate) {
     const float_codes codes(f);
     const std::uint32_t sign = std::signbit(x) ? codes.sign : 0;
     if (std::isnan(x))
-        return codes.nan | sign;
+        return f.has_nan ? codes.nan | sign : 0;
     const std::uint64_t magnitude = round_magnitude(f, std::fabs(x));
     if (magnitude > codes.largest) {
-        if (saturate)
+        if (saturate || !f.has_nan)
             return codes.largest | sign;
         return (f.has_infinity ? codes.largest + 1 : codes.nan) | sign;
     }
@@ -120,7 +137,7 @@ double decode(const float_format& f, std::uint32_t code) {
     const float_codes codes(f);
     const std::uint32_t magnitude = code & (codes.sign - 1);
     double x = std::numeric_limits<double>::quiet_NaN();
-    if (magnitude <= codes.largest && code != codes.nan) {
+    if (magnitude <= codes.largest && (code != codes.nan || !f.has_nan)) {
         const int exponent = std::max(static_cast<int>(magnitude >> f.mantissa_bits), 1);
         const int unit = exponent - f.bias - f.mantissa_bits + 1023;
         x = (magnitude - (static_cast<std::uint32_t>(exponent - 1) << f.mantissa_bits)) *
@@ -131,11 +148,28 @@ double decode(const float_format& f, std::uint32_t code) {
     return (code & codes.sign) != 0 ? -x : x;
 }
 
+constexpr std::uint8_t e8m0_nan = 0xff;
+constexpr int e8m0_bias = 127;
+
+std::uint8_t encode_e8m0(double x, bool saturate) {
+    if (std::isnan(x))
+        return e8m0_nan;
+    const auto half_a_binade = std::uint64_t{1} << 51U;
+    const int code =
+        static_cast<int>((std::bit_cast<std::uint64_t>(std::fabs(x)) + half_a_binade) >> 52U) - 1023 + e8m0_bias;
+    const int nearest = std::clamp(code, 0, e8m0_nan - 1);
+    return saturate || nearest == code ? static_cast<std::uint8_t>(nearest) : e8m0_nan;
+}
+
+double decode_e8m0(std::uint8_t code) {
+    return code == e8m0_nan ? std::numeric_limits<double>::quiet_NaN() : std::ldexp(1.0, code - e8m0_bias);
+}
+
 std::uint64_t saturated_integer(element_type type, double x) {
     if (std::isnan(x))
         return 0;
     const bool has_sign = is_signed(type);
-    const int bits = static_cast<int>(8 * size_of(type)) - (has_sign ? 1 : 0);
+    const int bits = bit_width_of(type) - (has_sign ? 1 : 0);
     const std::uint64_t most = ~std::uint64_t{0} >> (64 - bits);
     const double limit = std::ldexp(1.0, bits);
     if (x >= limit)
@@ -155,8 +189,10 @@ double to_double_for_rounding(std::int64_t x) {
 } // namespace
 
 std::size_t size_of(element_type type) { return facts(type).size; }
+int bit_width_of(element_type type) { return static_cast<int>(8 * size_of(type)) - facts(type).spare_bits; }
+bool is_storage_only(element_type type) { return type >= fp8e8m0_type && type <= uint2_type; }
 bool is_float(element_type type) { return facts(type).format.exponent_bits != 0; }
-bool is_integer(element_type type) { return type >= int8_type && type <= uint64_type; }
+bool is_integer(element_type type) { return type != bool_type && type != tuple_type && !is_float(type); }
 bool is_signed(element_type type) { return facts(type).is_signed; }
 
 const float_format& format_of(element_type type) {
@@ -187,9 +223,11 @@ void write_real(element_type type, void* element, double x, bool saturate) {
     else if (type == bool_type)
         store(element, static_cast<std::uint8_t>(x != 0));
     else if (is_integer(type))
-        store_low_bits(element, size, saturated_integer(type, x));
+        store_low_bits(type, element, saturated_integer(type, x));
+    else if (type == fp8e8m0_type)
+        store(element, encode_e8m0(x, saturate));
     else
-        store_low_bits(element, size, encode(format_of(type), x, saturate && size == 1));
+        store_low_bits(type, element, encode(format_of(type), x, saturate && size == 1));
 }
 
 double read_real(element_type type, const void* element) {
@@ -201,12 +239,15 @@ double read_real(element_type type, const void* element) {
         return static_cast<double>(load<std::uint64_t>(element));
     if (type == bool_type || is_integer(type))
         return static_cast<double>(read_integer(type, element));
-    return decode(format_of(type), size_of(type) == 1 ? load<std::uint8_t>(element) : load<std::uint16_t>(element));
+    if (type == fp8e8m0_type)
+        return decode_e8m0(load<std::uint8_t>(element));
+    return decode(format_of(type),
+                  size_of(type) == 1 ? low_bits(type, load<std::uint8_t>(element)) : load<std::uint16_t>(element));
 }
 
 void write_integer(element_type type, void* element, std::int64_t x) {
     if (is_integer(type))
-        store_low_bits(element, size_of(type), static_cast<std::uint64_t>(x));
+        store_low_bits(type, element, static_cast<std::uint64_t>(x));
     else
         write_real(type, element, type == double_type ? static_cast<double>(x) : to_double_for_rounding(x));
 }
@@ -218,7 +259,14 @@ std::int64_t read_integer(element_type type, const void* element) {
     case int8_type:
         return load<std::int8_t>(element);
     case uint8_type:
-        return load<std::uint8_t>(element);
+    case uint4_type:
+    case uint2_type:
+        return low_bits(type, load<std::uint8_t>(element));
+    case int4_type:
+    case int2_type: {
+        const int sign = 1 << (bit_width_of(type) - 1);
+        return (low_bits(type, load<std::uint8_t>(element)) ^ sign) - sign;
+    }
     case int16_type:
         return load<std::int16_t>(element);
     case uint16_type:
