@@ -12,6 +12,24 @@ public:
     using std::runtime_error::runtime_error;
 };
 
+/// The host or a GPU has no room for an allocation. The call has had no effect, and the process can go on.
+class out_of_memory : public error {
+public:
+    using error::error;
+};
+
+/// A saved executable cannot be read or written, is damaged, or has a newer format.
+class file_error : public error {
+public:
+    using error::error;
+};
+
+/// A device is absent, or cannot run what an executable was compiled for.
+class device_error : public error {
+public:
+    using error::error;
+};
+
 namespace detail {
 template <class T>
 void write_text(std::ostream& out, const T& part) {

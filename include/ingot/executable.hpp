@@ -88,7 +88,22 @@ public:
 
     /// Runs on a session that the executable keeps, and returns host tensors.
     std::vector<argument> eval(const parameter_map& inputs) const;
-    session create_session(const session_options& options = {}) const;
+    /// A session on the executable's own device.
+    session create_session() const;
+    session create_session(const session_options& options) const;
+
+    /// The index of the executable's own device: 0, unless `load` or `on_device` chose another.
+    int device_index() const;
+    /// The same executable, with another device as its own.
+    [[nodiscard]] executable on_device(int index) const;
+
+    /// Writes a file that `load` reads. If that fails or is killed midway, an old file at `path` stays whole.
+    void save(const std::string& path) const;
+    /// The bytes of that file.
+    std::string to_bytes() const;
+
+    /// For Ingot's own libraries.
+    const executable_impl& impl() const { return *impl_; }
 
 private:
     struct idle_sessions;
@@ -96,5 +111,20 @@ private:
     std::shared_ptr<const executable_impl> impl_;
     std::shared_ptr<idle_sessions> idle_;
 };
+
+/// Prints the inputs, outputs and steps, for people.
+std::ostream& operator<<(std::ostream& out, const executable& exe);
+
+struct load_options {
+    /// Which GPU.
+    int device = 0;
+};
+
+/// Reads a saved executable, and maps its weights. The file holds native code: trust it as you would a program.
+/// The device is opened by the first session, so a file for a GPU can be inspected on a machine that has none.
+executable load(const std::string& path, const load_options& options = {});
+
+/// Reads the bytes of a saved executable, which are copied.
+executable load_buffer(std::string_view bytes, const load_options& options = {});
 
 } // namespace ingot

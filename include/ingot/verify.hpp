@@ -79,5 +79,7 @@ struct generated_inputs {
 
 /// Seeded inputs that the program accepts: sizes pass its checks, indices are in range, and masks are all ones.
 generated_inputs generate_inputs(const program& p, const input_options& options = {});
+/// The same for an executable whose program is not at hand.
+generated_inputs generate_inputs(const executable& exe, const input_options& options = {});
 
 } // namespace ingot

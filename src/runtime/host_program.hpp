@@ -81,6 +81,12 @@ struct host_program {
     /// `cpu`, `cuda`, `hip` or `sim`, and the chip where the family has chips.
     std::string family;
     std::string chip;
+    /// What host code needs of the processor: its architecture, then features. See `cpu/features.hpp`.
+    std::vector<std::string> host_features;
+    /// See `compile_options::use_cache`. It is not saved.
+    bool use_cache = true;
+    /// For each input that holds indices, the largest value that is safe. Only generated inputs heed it.
+    std::map<std::string, expr> index_limits;
 
     /// Every symbol in the program is a whole dimension of some input.
     std::vector<tensor_info> inputs;
