@@ -1,5 +1,7 @@
 #include "src/runtime/executable_impl.hpp"
 
+#include <ingot/error.hpp>
+
 #include <mutex>
 
 namespace ingot {
@@ -37,6 +39,7 @@ std::vector<kernel_timing> session::profile(const parameter_map& inputs, std::si
 
 /// The sessions that `eval` has made and no thread is using.
 struct executable::idle_sessions {
+    int device = 0;
     std::mutex mutex;
     std::vector<session> sessions;
 
@@ -82,8 +85,20 @@ std::vector<argument> executable::eval(const parameter_map& inputs) const {
     return results;
 }
 
+session executable::create_session() const { return create_session({.device = device_index()}); }
+
 session executable::create_session(const session_options& options) const {
     return session(impl_->create_session(options));
+}
+
+int executable::device_index() const { return idle_->device; }
+
+executable executable::on_device(int index) const {
+    if (index < 0)
+        fail("there is no device number ", index, "; they are numbered from 0");
+    executable moved(impl_);
+    moved.idle_->device = index;
+    return moved;
 }
 
 } // namespace ingot
