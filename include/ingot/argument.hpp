@@ -31,6 +31,15 @@ public:
     /// Views row-major memory on the GPU of the session that it is given to.
     static argument from_device(const shape& s, void* pointer);
 
+    /// A list of tensors, for an input or output that is a sequence. Its shape is the tuple of theirs.
+    static argument sequence(std::vector<argument> items);
+    bool is_sequence() const { return shape_.type() == tuple_type; }
+    /// The tensors of a sequence.
+    const std::vector<argument>& items() const;
+    /// An optional input or output that has no value. It is what the default constructor gives.
+    static argument none() { return {}; }
+    bool is_none() const { return data_ == nullptr && !is_sequence() && shape_.ndim() == 0; }
+
     /// Converts `values`, in row-major order, to the shape's type. Their number must be the shape's.
     template <class T>
     static argument from_values(const shape& s, const std::vector<T>& values) {

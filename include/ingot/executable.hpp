@@ -6,7 +6,20 @@ namespace ingot {
 
 struct tensor_info {
     std::string name;
+    /// For a sequence, only the element type counts.
     shape type;
+    /// It takes an `argument::sequence`.
+    bool sequence = false;
+    /// It may be `argument::none()`. Such an input may also be left out.
+    bool optional = false;
+};
+
+/// An output that reuses the buffer of an input; see `compile_options::tie`. Both are positions in their lists.
+struct tie_info {
+    std::size_t output = 0;
+    std::size_t input = 0;
+    /// True if kernels write it there. Otherwise it is computed elsewhere, and copied.
+    bool in_place = false;
 };
 
 /// One launch of an executable.
@@ -49,9 +62,13 @@ public:
     device_id device() const;
 
     /// Runs and waits. Inputs may be on the host or on this session's device; the outputs are new host tensors.
+    /// A tied output is a view of its input's buffer, or of a larger one in the same place if that has no room.
     std::vector<argument> run(const parameter_map& inputs);
+    /// Like `run`, but on `stream`, and the outputs stay on this session's device. It needs no shapes in advance.
+    std::vector<argument> run_on_device(const parameter_map& inputs, void* stream = nullptr);
     /// Queues a call on `stream` (null is the default stream) that writes into `outputs`: row-major tensors on this
-    /// session's device, of the shapes that `executable::output_shapes` gives.
+    /// session's device, of the shapes that `executable::output_shapes` gives. A tied output may be its
+    /// input's memory, and a view of a larger buffer.
     void run_async(const parameter_map& inputs, const std::vector<argument>& outputs, void* stream = nullptr);
     /// Waits for the queued calls. An error names the op if one of them met an index out of range.
     void synchronize();
@@ -85,6 +102,11 @@ public:
     std::vector<shape> output_shapes(const std::map<std::string, shape>& inputs) const;
     /// True if a call has to wait for the device midway, to learn a size that depends on data.
     bool synchronizes() const;
+    /// False if an output's shape is known only after the call, so that `output_shapes` is an error.
+    bool predicts_output_shapes() const;
+    const std::vector<tie_info>& ties() const;
+    /// The inputs that give an axis or a rank. A call compiles the program for their values, or for all inputs' sizes.
+    const std::vector<std::string>& constant_inputs() const;
 
     /// Runs on a session that the executable keeps, and returns host tensors.
     std::vector<argument> eval(const parameter_map& inputs) const;

@@ -16,6 +16,9 @@ struct onnx_options {
     std::map<std::string, dim_param> dim_params;
     /// The values to return in place of the graph's outputs. Nodes and inputs that they do not need are left out.
     std::vector<std::string> outputs;
+    /// Makes an input of integers a constant with these elements. One that gives an axis then needs no compile at the
+    /// call.
+    std::map<std::string, std::vector<std::int64_t>> input_values;
 };
 
 /// Reads an ONNX model. Its external data, if any, must lie in or below the model's folder, and is mapped, not read.

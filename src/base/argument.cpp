@@ -79,6 +79,26 @@ argument argument::from_device(const shape& s, void* pointer) {
     return {s, pointer, nullptr, {}, {device_kind::cuda, -1}};
 }
 
+argument argument::sequence(std::vector<argument> items) {
+    std::vector<shape> shapes;
+    shapes.reserve(items.size());
+    for (const argument& item : items) {
+        if (item.is_sequence() || item.is_none())
+            fail("a sequence holds only tensors");
+        shapes.push_back(item.get_shape());
+    }
+    argument result;
+    result.shape_ = shape{std::move(shapes)};
+    result.owner_ = std::make_shared<const std::vector<argument>>(std::move(items));
+    return result;
+}
+
+const std::vector<argument>& argument::items() const {
+    if (!is_sequence() || !owner_)
+        fail("a tensor of ", shape_, " is not a sequence");
+    return *static_cast<const std::vector<argument>*>(owner_.get());
+}
+
 argument argument::from_reals(const shape& s, std::span<const double> values) {
     return filled(s, values, [](element_type type, char* element, double x) { write_real(type, element, x); });
 }
@@ -145,6 +165,8 @@ std::vector<std::int64_t> argument::integers() const { return read_all(*this, re
 bool operator==(const argument& a, const argument& b) {
     if (a.shape_ != b.shape_)
         return false;
+    if (a.is_sequence())
+        return a.items() == b.items();
     if (a.shape_.elements() == 0 || (a.data_ == b.data_ && a.strides_ == b.strides_))
         return true;
     return a.data_ != nullptr && b.data_ != nullptr &&

@@ -24,6 +24,9 @@ session::~session() = default;
 
 device_id session::device() const { return impl_->device(); }
 std::vector<argument> session::run(const parameter_map& inputs) { return impl_->run(inputs); }
+std::vector<argument> session::run_on_device(const parameter_map& inputs, void* stream) {
+    return impl_->run_on_device(inputs, stream);
+}
 void session::synchronize() { impl_->synchronize(); }
 argument session::allocate(const shape& s) { return impl_->allocate(s); }
 argument session::to_device(const argument& host) { return impl_->to_device(host); }
@@ -75,8 +78,10 @@ std::vector<shape> executable::output_shapes(const std::map<std::string, shape>&
     return shapes_at(impl_->outputs, impl_->bind_sizes(inputs));
 }
 
-// Every symbol is a dimension of an input, so all sizes are known before the first launch.
-bool executable::synchronizes() const { return false; }
+bool executable::synchronizes() const { return impl_->synchronizes; }
+bool executable::predicts_output_shapes() const { return impl_->predicts_output_shapes; }
+const std::vector<tie_info>& executable::ties() const { return impl_->ties; }
+const std::vector<std::string>& executable::constant_inputs() const { return impl_->constant_inputs; }
 
 std::vector<argument> executable::eval(const parameter_map& inputs) const {
     session borrowed = idle_->take(*this);

@@ -11,6 +11,8 @@ public:
 
     virtual device_id device() const = 0;
     virtual std::vector<argument> run(const parameter_map& inputs) = 0;
+    /// This serves a session whose device is the host.
+    virtual std::vector<argument> run_on_device(const parameter_map& inputs, void* /*stream*/) { return run(inputs); }
     virtual void run_async(const parameter_map& inputs, const std::vector<argument>& outputs, void* stream) = 0;
     virtual void synchronize() = 0;
     virtual argument allocate(const shape& s) = 0;
@@ -29,9 +31,18 @@ public:
     std::map<std::string, std::string> metadata;
     /// Conditions on the sizes, each with what to say when it fails.
     std::vector<std::pair<expr, std::string>> checks;
+    std::vector<tie_info> ties;
+    std::vector<std::string> constant_inputs;
+    bool synchronizes = false;
+    bool predicts_output_shapes = true;
 
     virtual ~executable_impl() = default;
     virtual std::unique_ptr<session_impl> create_session(const session_options& options) const = 0;
+    /// Every symbol of the outputs' shapes. It is asked only if `predicts_output_shapes`.
+    /// `values` has the inputs themselves, or nothing if the caller gave only their shapes.
+    virtual symbol_values predict_sizes(symbol_values from_inputs, const parameter_map& /*values*/) const {
+        return from_inputs;
+    }
 
     /// The symbols' values in a call. An error names the input that is missing, unknown, of the wrong type or shape,
     /// out of its range or at odds with another, or the inputs whose sizes fail a check.

@@ -12,9 +12,9 @@ namespace ingot::runtime {
 inline constexpr std::size_t buffer_alignment = 16;
 
 struct buffer_ref {
-    enum class space : std::uint8_t { input, output, weight, scratch };
+    enum class space : std::uint8_t { input, output, weight, scratch, variable };
     space where = space::scratch;
-    /// Into the program's inputs, outputs, weights or scratch buffers.
+    /// Into the program's inputs, outputs, weights, scratch buffers or variables.
     std::size_t index = 0;
 
     friend bool operator==(const buffer_ref&, const buffer_ref&) = default;
@@ -77,6 +77,91 @@ struct scratch_buffer {
     expr bytes;
 };
 
+// ---- Control. A program that has any runs `host_program::control`, which says when each part of `steps` runs.
+
+/// A value that outlives its stage. It names memory, which several variables may share.
+struct variable {
+    expr bytes;
+    /// The output that it will become, in whose memory it is best written.
+    std::optional<std::size_t> output;
+};
+
+/// Gives the variables `writes` new memory, and runs some of the program's steps. Ranges leave out their ends.
+struct stage_step {
+    std::size_t first_step = 0;
+    std::size_t end_step = 0;
+    std::size_t first_scratch = 0;
+    std::size_t end_scratch = 0;
+    std::vector<std::size_t> writes;
+    /// All that its expressions depend on.
+    std::vector<expr> symbols;
+};
+
+/// Gives each symbol one element of a tensor of integers or bools. It waits for the device, unless that is an input
+/// which lies on the host. Values beyond `expr::largest_size` count as that; one outside its symbol's range is an
+/// error.
+struct read_step {
+    buffer_ref from;
+    element_type type = int64_type;
+    std::vector<expr> symbols;
+    /// For messages.
+    std::string origin;
+};
+
+/// Gives the symbols their values, all at once. One outside its symbol's range is an error.
+struct define_step {
+    std::vector<expr> symbols;
+    std::vector<expr> values;
+    std::string origin;
+};
+
+/// Goes on at control step `to` if the condition holds. Branches and loops are made of these.
+struct jump_step {
+    expr condition = 1;
+    std::size_t to = 0;
+};
+
+/// Makes the variables `to` name the memory of `from`, all at once. It copies nothing.
+struct assign_step {
+    std::vector<std::size_t> to;
+    std::vector<buffer_ref> from;
+};
+
+/// Keeps the first `offset` bytes of a variable, and copies `bytes` behind them.
+struct append_step {
+    std::size_t to = 0;
+    expr offset;
+    buffer_ref from;
+    expr bytes;
+};
+
+/// The variables name no memory any more.
+struct release_step {
+    std::vector<std::size_t> variables;
+};
+
+using control_step =
+    std::variant<stage_step, check_step, read_step, define_step, jump_step, assign_step, append_step, release_step>;
+
+/// An output that may lie in the memory of an input.
+struct tied_buffer {
+    enum class method : std::uint8_t {
+        /// Kernels may still read the input while they write the output, so that goes through scratch memory.
+        copied,
+        /// Kernels are done with the input when they write the output.
+        overwritten,
+        /// Kernels write only what changes, and read the input in the output's memory.
+        updated,
+    };
+
+    std::size_t output = 0;
+    std::size_t input = 0;
+    method how = method::copied;
+    /// If an update appends: the symbol for the length of the buffer along `axis`, which the output's strides tell.
+    std::optional<expr> capacity;
+    std::size_t axis = 0;
+};
+
 struct host_program {
     /// `cpu`, `cuda`, `hip` or `sim`, and the chip where the family has chips.
     std::string family;
@@ -88,7 +173,7 @@ struct host_program {
     /// For each input that holds indices, the largest value that is safe. Only generated inputs heed it.
     std::map<std::string, expr> index_limits;
 
-    /// Every symbol in the program is a whole dimension of some input.
+    /// Each symbol is a whole dimension of some input, a capacity in `ties`, or given by a control step.
     std::vector<tensor_info> inputs;
     std::vector<tensor_info> outputs;
     std::map<std::string, std::string> metadata;
@@ -97,6 +182,11 @@ struct host_program {
     std::vector<scratch_buffer> scratch;
     std::vector<kernel_binary> binaries;
     std::vector<host_step> steps;
+    std::vector<variable> variables;
+    std::vector<control_step> control;
+    /// With `control`: where each output is at the end. Steps then refer to no output.
+    std::vector<buffer_ref> results;
+    std::vector<tied_buffer> ties;
     /// The message of fault number `i + 1`.
     std::vector<std::string> faults;
 
