@@ -10,7 +10,7 @@ namespace ingot::passes {
 namespace {
 
 struct shared_right_operand {
-    static auto matcher() { return match::name("dot"); }
+    static auto matcher() { return match::where(is_product); }
 
     static void apply(module& m, const match::result& found) {
         instruction_ref left = found.root->input(0);
@@ -21,7 +21,7 @@ struct shared_right_operand {
             return;
         builder b{m, found.root};
         const expr rows = product(std::span{left->dims()}.first(left->dims().size() - 1));
-        instruction_ref flat = b.add(op::dot{}, b.reshape(left, {rows, left->dims().back()}),
+        instruction_ref flat = b.add(found.root->get_operator(), b.reshape(left, {rows, left->dims().back()}),
                                      b.reshape(right, {dims[dims.size() - 2], dims.back()}));
         m.replace_instruction(found.root, b.reshape(flat, found.root->dims()));
     }

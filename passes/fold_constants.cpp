@@ -13,8 +13,15 @@ constexpr std::size_t small_bytes = 256;
 /// The product generators read a matrix either way round, so copying it would gain nothing.
 bool only_turns_an_operand(instruction_ref ins) {
     return is_matrix_transpose(ins) && std::ranges::all_of(ins->outputs(), [](instruction_ref user) {
-               return user->is<op::dot>() || user->is<op::multibroadcast>();
+               return is_product(user) || user->is<op::multibroadcast>();
            });
+}
+
+/// The conversion ahead of a sum of codes is too large to fold by itself, but the sum is not.
+instruction_ref source_behind(instruction_ref ins, instruction_ref input) {
+    if (ins->is<op::reduce>() && input->is<op::convert>())
+        return input->input(0);
+    return is_elementwise(ins) ? before_broadcast(input) : input;
 }
 
 bool is_worth_folding(instruction_ref ins) {
@@ -24,7 +31,7 @@ bool is_worth_folding(instruction_ref ins) {
     std::size_t source_bytes = 0;
     bool shared = false;
     for (instruction_ref input : ins->inputs()) {
-        instruction_ref source = is_elementwise(ins) ? before_broadcast(input) : input;
+        instruction_ref source = source_behind(ins, input);
         if (!source->is_literal() || input->get_shape().dynamic())
             return false;
         source_bytes = ins->is<op::concat>() ? source_bytes + source->get_shape().bytes()

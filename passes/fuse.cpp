@@ -12,7 +12,7 @@ namespace {
 using value_map = std::unordered_map<instruction_ref, instruction_ref>;
 
 void expect_primitive(instruction_ref ins) {
-    if (!is_elementwise(ins) && !ins->get_operator().is_view() && !ins->is<op::dot>() && !ins->is<op::reduce>() &&
+    if (!is_elementwise(ins) && !ins->get_operator().is_view() && !is_product(ins) && !ins->is<op::reduce>() &&
         !ins->is<op::iota>() && !ins->is<op::sizes>() && !ins->is_literal() && !ins->is_parameter() &&
         !ins->is_return())
         fail("no kernel can be generated for ", ins->describe(),

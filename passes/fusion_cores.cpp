@@ -18,11 +18,11 @@ void place(state& plan, instruction_ref ins) {
     const auto is_ready = [&](instruction_ref input) {
         return plan.at(input).newest != self.newest || plan.at(input).placed;
     };
-    if (self.newest && !ins->is<op::dot>() && std::ranges::all_of(ins->inputs(), is_ready)) {
+    if (self.newest && !is_product(ins) && std::ranges::all_of(ins->inputs(), is_ready)) {
         auto& domain = plan.kernels[*self.newest].domain;
         self.placed = domain && domain->placed_count() < most_placed && domain->try_place(ins);
     }
-    if (!self.placed && (ins->is<op::dot>() || ins->is<op::reduce>())) {
+    if (!self.placed && (is_product(ins) || ins->is<op::reduce>())) {
         self.newest = plan.kernels.size();
         self.placed = true;
         kernel_domain domain = kernel_domain::around(ins);
@@ -85,7 +85,7 @@ private:
         node& self = plan_->at(ins);
         const auto has_user = [&](const auto& predicate) { return std::ranges::any_of(ins->outputs(), predicate); };
         if (has_user([&](instruction_ref user) {
-                return user->is<op::dot>() || (is_simple_view(user) && feeds_product_.contains(user));
+                return is_product(user) || (is_simple_view(user) && feeds_product_.contains(user));
             }))
             feeds_product_.insert(ins);
 

@@ -10,7 +10,7 @@
 
 #include "passes/fusion_state.hpp"
 #include "src/base/expr_node.hpp"
-#include "src/ops/primitives.hpp"
+#include "src/ops/quantization.hpp"
 
 #include <algorithm>
 #include <ranges>
@@ -34,10 +34,16 @@ constexpr std::size_t most_copies = 16;
 struct recompute_cost {
     int ops = 0;
     int loads = 0;
+    /// It comes from inputs and literals alone.
+    bool from_sources = true;
+    /// On the way it is unpacked, or widened from a literal of bytes, so storing it would undo its quantisation.
+    bool decodes = false;
 
     void add(const recompute_cost& more) {
         ops = std::min(ops + more.ops, cheap_ops + 1);
         loads = std::min(loads + more.loads, cheap_ops + 1);
+        from_sources = from_sources && more.from_sources;
+        decodes = decodes || more.decodes;
     }
 };
 
@@ -52,6 +58,16 @@ struct use {
     int depth = 0;
     int reshapes = 0;
 };
+
+bool decodes_weights(instruction_ref ins) {
+    if (!ins->is<op::convert>() || size_of(ins->type()) == 1)
+        return ins->is<op::extract_bits>();
+    instruction_ref codes = ins->input(0);
+    while (is_simple_view(codes) && !codes->is<op::multibroadcast>())
+        codes = codes->input(0);
+    return codes->is_literal() && codes->dims().size() >= 2 && size_of(codes->type()) == 1 &&
+           codes->type() != bool_type;
+}
 
 class planner {
 public:
@@ -70,9 +86,10 @@ private:
         recompute_cost& cost = costs_[ins];
         if (at(ins).placed || at(ins).in_place || is_source(ins)) {
             cost.loads = is_scalar_literal(ins) ? 0 : 1;
+            cost.from_sources = is_source(ins);
             return;
         }
-        cost.add({.ops = fusion::ops_of(ins)});
+        cost.add({.ops = fusion::ops_of(ins), .decodes = decodes_weights(ins)});
         for (const instruction_ref& input : ins->inputs())
             if (&input == ins->inputs().data() || input != ins->input(0) || !is_elementwise(ins))
                 cost.add(costs_.at(input));
@@ -88,7 +105,7 @@ private:
     void pass_on(instruction_ref ins, use own) {
         ++own.depth;
         own.reshapes += ins->is<op::reshape>() ? 1 : 0;
-        own.by_product = own.by_product || ins->is<op::dot>();
+        own.by_product = own.by_product || is_product(ins);
         const bool moves = !is_elementwise(ins) && !ins->is<op::reduce>();
         own.repeated = own.repeated || (moves && !is_rearrangement(ins) && !ins->is<op::slice>() &&
                                         !ins->is<op::concat>() && !ins->is<op::pad>());
@@ -142,6 +159,8 @@ private:
         if (at(ins).pinned || !fits(ins, uses))
             return false;
         if (is_simple_view(ins))
+            return true;
+        if (const recompute_cost& cost = costs_.at(ins); cost.decodes && cost.from_sources && cost.ops <= cheap_ops)
             return true;
         // A product reads each element of an operand many times, and fastest straight from memory.
         if (std::ranges::any_of(uses, &use::by_product))

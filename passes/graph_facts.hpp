@@ -7,6 +7,8 @@ namespace ingot {
 
 /// True for the ops that compute each element from the same element of their inputs.
 bool is_elementwise(instruction_ref ins);
+/// True for `dot` and `quant_dot`.
+bool is_product(instruction_ref ins);
 /// True for the views that keep every element exactly once.
 bool is_rearrangement(instruction_ref ins);
 bool is_used_once(instruction_ref ins);

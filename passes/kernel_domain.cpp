@@ -8,7 +8,7 @@
 namespace ingot {
 namespace {
 
-bool is_core(instruction_ref ins) { return ins->is<op::dot>() || ins->is<op::reduce>(); }
+bool is_core(instruction_ref ins) { return is_product(ins) || ins->is<op::reduce>(); }
 
 } // namespace
 

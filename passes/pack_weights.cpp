@@ -1,5 +1,6 @@
 #include "passes/pack_weights.hpp"
 
+#include "passes/graph_facts.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <ingot/builder.hpp>
@@ -91,7 +92,7 @@ instruction_ref packed_copy(const pack_weights& pass, builder& b, instruction_re
 void pack_weights::apply(module& m) const {
     std::unordered_map<instruction_ref, instruction_ref> copies;
     for (instruction_ref ins : m.instructions()) {
-        if (!ins->is<op::dot>())
+        if (!is_product(ins))
             continue;
         builder b(m, ins);
         instruction_ref matrices = without_batch_broadcast(ins->input(1));
@@ -99,7 +100,7 @@ void pack_weights::apply(module& m) const {
         if (is_new)
             copy->second = packed_copy(*this, b, matrices);
         if (copy->second != matrices)
-            m.replace_instruction(ins, op::dot{}, ins->input(0), b.broadcast(copy->second, ins->input(1)->dims()));
+            m.replace_instruction(ins, operation{ins->get_operator()}, ins->input(0), b.broadcast(copy->second, ins->input(1)->dims()));
     }
 }
 

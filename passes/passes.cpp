@@ -1,5 +1,7 @@
 #include "passes/passes.hpp"
 
+#include "passes/quantization.hpp"
+
 namespace ingot {
 namespace {
 
@@ -16,9 +18,12 @@ std::vector<pass> all_passes() {
             lower_precision{},
             merge_dots{},
             merge_maps{},
+            multiply_codes{},
+            pack_codes{},
             shrink_literals{},
             simplify_algebra{},
-            simplify_views{}};
+            simplify_views{},
+            use_fnuz{}};
 }
 
 } // namespace

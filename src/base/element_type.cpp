@@ -201,7 +201,13 @@ const float_format& format_of(element_type type) {
     return facts(type).format;
 }
 
-element_type compute_type(element_type type) { return is_float(type) && type != double_type ? float_type : type; }
+element_type compute_type(element_type type) {
+    if (is_float(type))
+        return type == double_type ? type : float_type;
+    if (is_storage_only(type))
+        return is_signed(type) ? int8_type : uint8_type;
+    return type;
+}
 
 std::string_view name_of(element_type type) { return facts(type).name; }
 

@@ -1,6 +1,8 @@
 #include "passes/passes.hpp"
+#include "passes/quantization.hpp"
 #include "src/compile/targets.hpp"
 #include "src/runtime/runtime.hpp"
+#include "targets/kernel/fp8_instructions.hpp"
 #include "targets/ref/ref.hpp"
 
 #include <ingot/program.hpp>
@@ -52,17 +54,26 @@ void expect_bound_symbols(const module& m) {
     }
 }
 
+/// What puts quantised operands into the form in which the target reads them.
+std::vector<pass> code_passes(const target& t) {
+    if (kernel::has_fp8_instructions(backend_for(t)->machine(), fp8e4m3fnuz_type))
+        return {passes::use_fnuz{}, passes::pack_codes{}};
+    return {passes::pack_codes{}};
+}
+
 } // namespace
 
 std::vector<pass> get_passes(const target& t, const compile_options& options) {
     std::vector<pass> all = options.extra_passes;
+    if (t.family() != "ref")
+        all.emplace_back(passes::multiply_codes{});
     if (options.precision == half_type || options.precision == bf16_type)
         all.emplace_back(passes::lower_precision{options.precision});
     else if (options.precision != float_type)
         fail("the precision must be float, half or bf16, not ", options.precision);
     if (t.family() == "ref")
         return all;
-    for (const std::vector<pass>& more : {passes::simplification(), backend_for(t)->own_passes(),
+    for (const std::vector<pass>& more : {passes::simplification(), code_passes(t), backend_for(t)->own_passes(),
                                           std::vector<pass>{passes::fuse{}, passes::choose_layouts{}}})
         all.insert(all.end(), more.begin(), more.end());
     if (backend_for(t)->merges_maps())

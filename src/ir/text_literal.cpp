@@ -77,10 +77,11 @@ std::string real_text(element_type type, element_bits bits) {
 std::string element_text(element_type type, const char* element) {
     element_bits bits = 0;
     std::memcpy(&bits, element, size_of(type));
+    const int used_bits = type == bool_type ? 1 : bit_width_of(type);
+    if (used_bits < 8 && bits >> used_bits != 0)
+        return "0x" + digits_of(bits, 16);
     if (is_float(type))
         return real_text(type, bits);
-    if (type == bool_type && bits > 1)
-        return "0x" + digits_of(bits, 16);
     return is_signed(type) ? digits_of(read_integer(type, &bits)) : digits_of(bits);
 }
 

@@ -42,12 +42,14 @@ constexpr auto onnx_types = std::to_array<onnx_type>({
     {"float8e4m3fnuz", fp8e4m3fnuz_type},
     {"float8e5m2", fp8e5m2_type},
     {"float8e5m2fnuz", fp8e5m2fnuz_type},
-    {"uint4"},
-    {"int4"},
-    {"float4e2m1"},
-    {"float8e8m0"},
-    {"uint2"},
-    {"int2"},
+    {"uint4", uint4_type},
+    {"int4", int4_type},
+    {"float4e2m1", fp4e2m1_type},
+    {"float8e8m0", fp8e8m0_type},
+    {"uint2", uint2_type},
+    {"int2", int2_type},
+    {"float6e2m3", fp6e2m3_type},
+    {"float6e3m2", fp6e3m2_type},
 });
 
 void parse(google::protobuf::MessageLite& message, std::string_view bytes, std::string_view what) {
@@ -120,9 +122,7 @@ argument listed_values(const List& list, const shape& s) {
 }
 
 /// Takes the data out of `tensor`, so that weights are held once.
-argument take_values(proto::Tensor& tensor, external_files& files) {
-    const shape s{element_type_of(tensor.type()),
-                  std::vector<std::int64_t>(tensor.dims().begin(), tensor.dims().end())};
+argument take_elements(proto::Tensor& tensor, const shape& s, external_files& files) {
     if (tensor.is_external())
         return external_values(tensor, s, files);
     if (tensor.has_raw()) {
@@ -142,6 +142,30 @@ argument take_values(proto::Tensor& tensor, external_files& files) {
     default:
         return listed_values(tensor.int32s(), s);
     }
+}
+
+/// A file has the codes of fewer than 8 bits as one stream, the lowest bits first. Only a list of FP6 has one to an item.
+argument take_values(proto::Tensor& tensor, external_files& files) {
+    const shape s{element_type_of(tensor.type()),
+                  std::vector<std::int64_t>(tensor.dims().begin(), tensor.dims().end())};
+    const int bits = bit_width_of(s.type());
+    if (bits >= 8 || (bits == 6 && !tensor.has_raw() && !tensor.is_external()))
+        return take_elements(tensor, s, files);
+    const argument stream = take_elements(tensor, shape{uint8_type, {ceil_div(s.element_count() * bits, 8)}}, files);
+    const auto* next = reinterpret_cast<const std::uint8_t*>(stream.data());
+    argument codes{s};
+    unsigned held = 0;
+    int held_bits = 0;
+    for (char& code : std::span{codes.data(), s.elements()}) {
+        if (held_bits < bits) {
+            held |= unsigned{*next++} << held_bits;
+            held_bits += 8;
+        }
+        code = static_cast<char>(held & ((1U << bits) - 1));
+        held >>= bits;
+        held_bits -= bits;
+    }
+    return codes;
 }
 
 lazy_tensor take_tensor(proto::Tensor& tensor, const std::shared_ptr<external_files>& files) {

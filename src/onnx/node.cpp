@@ -120,6 +120,22 @@ const attribute_value* node::read(std::string_view name) {
     return &found->second;
 }
 
+outputs node::import_as(std::string_view op, std::vector<instruction_ref> inputs, std::int64_t opset) {
+    const auto found = importers().find(op);
+    if (found == importers().end())
+        fail("it is built on ", op, ", which is not supported");
+    node other = *this;
+    other.inputs_read_.assign(inputs.size(), false);
+    other.inputs_ = std::move(inputs);
+    other.opset_ = opset;
+    outputs results = found->second(other);
+    for (std::size_t i = 0; i < other.input_count(); ++i)
+        if (other.has_input(i) && !other.inputs_read_[i])
+            fail("it is built on ", op, ", whose input ", i, " is not supported");
+    attributes_read_ = std::move(other.attributes_read_);
+    return results;
+}
+
 void node::refuse_unread() const {
     for (std::size_t i = 0; i < inputs_.size(); ++i)
         if (has_input(i) && !inputs_read_[i])

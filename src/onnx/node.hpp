@@ -10,6 +10,8 @@ namespace ingot::onnx {
 
 using integer_list = std::vector<std::int64_t>;
 
+struct outputs;
+
 /// One node as its importer sees it, and the builder that adds its instructions.
 ///
 /// It notes which inputs and attributes the importer reads. One that is never read is not implemented, and is refused.
@@ -76,6 +78,9 @@ public:
 
     /// A list that was an attribute until opset `moved`, and is input `i` from then on. Empty if it is left out.
     integer_list moved_list(std::string_view name, std::size_t i, std::int64_t moved);
+
+    /// Runs another op's importer with this node's attributes, and with these inputs, which may be null.
+    outputs import_as(std::string_view op, std::vector<instruction_ref> inputs, std::int64_t opset);
 
     void refuse_unread() const;
 

@@ -1,4 +1,5 @@
 #include "src/ir/op_registry.hpp"
+#include "src/ops/quantization.hpp"
 #include "src/ops/shape_rules.hpp"
 #include "src/ops/window.hpp"
 
@@ -20,13 +21,16 @@ void add_scaled(std::span<double> sums, double weight, const std::vector<double>
 }
 
 /// [batch, channels, spatial...] with weights [filters, channels / group, window...], as ONNX's Conv with no bias.
+/// `quant_convolution` has the types of `quant_dot`.
 struct convolution {
-    static constexpr std::string_view name = "convolution";
+    bool quantized = false;
     std::vector<expr> padding;
     integer_list stride;
     integer_list dilation;
     std::int64_t group = 1;
 
+    std::string_view name() const { return quantized ? "quant_convolution" : "convolution"; }
+    element_type result_type(element_type operand) const { return quantized ? quantized_sum_type(operand) : operand; }
     static auto reflect(auto& self) {
         return fields(field("padding", self.padding), field("stride", self.stride), field("dilation", self.dilation),
                       field("group", self.group));
@@ -38,7 +42,7 @@ struct convolution {
 
     shape compute_shape(const input_shapes& inputs) const {
         inputs.expect_count(2);
-        const shape& input = input_of(inputs, 0, type_class::floats);
+        const shape& input = input_of(inputs, 0, quantized ? type_class::any : type_class::floats);
         const shape& weights = inputs[1];
         expect_same_type(inputs, 0, 1);
         if (weights.ndim() < 3 || weights.dynamic())
@@ -50,7 +54,7 @@ struct convolution {
         const expr channels = weights.dims()[1] * group;
         inputs.require(equal(input.dims()[1], channels), "the weights ", weights, " with group=", group, " take ",
                        channels, " channels, but the input is ", input);
-        return input.with_dims(join(std::vector<expr>{input.dims()[0], filters}, positions));
+        return {result_type(input.type()), join(std::vector<expr>{input.dims()[0], filters}, positions)};
     }
 
     argument evaluate(const shape& output, const input_values& inputs) const {
@@ -116,7 +120,8 @@ struct convolution {
         instruction_ref right = b.reshape(move_axis(b, weights, 1, rank - 1), join(groups, filters, depth));
         right = move_axis(b, right, lead, lead + 1);
 
-        instruction_ref result = b.reshape(b.add(dot{}, left, right), join(groups, batch, positions, filters));
+        const operation multiply = quantized ? operation{quant_dot{}} : dot{};
+        instruction_ref result = b.reshape(b.add(multiply, left, right), join(groups, batch, positions, filters));
         return move_axis(b, move_axis(b, result, result->dims().size() - 1, lead + 1), 0, lead);
     }
 
@@ -131,16 +136,17 @@ struct convolution {
             windows = b.reshape(windows, join(std::vector<expr>{batch, group, 1}, rest));
             windows = b.broadcast(windows, join(std::vector<expr>{batch, group, filters / group}, rest));
         }
-        instruction_ref left = widen(b, b.reshape(windows, dims));
+        const element_type type = result_type(weights->type());
+        instruction_ref left = b.convert(b.reshape(windows, dims), compute_type(type));
         const std::vector<expr> aligned =
             join(std::vector<expr>{filters}, std::vector<expr>(rank - 2, 1), sublist(weights->dims(), 2));
-        instruction_ref right = widen(b, b.broadcast(b.reshape(weights, aligned), dims));
+        instruction_ref right = b.convert(b.broadcast(b.reshape(weights, aligned), dims), left->type());
         const reduce sum{reduce_kind::sum, axes_between(rank, dims.size())};
-        return b.convert(b.add(sum, apply(b, pointwise_kind::mul, left, right)), weights->type());
+        return b.convert(b.add(sum, apply(b, pointwise_kind::mul, left, right)), type);
     }
 };
 
-const op_registration registered{convolution{}};
+const op_registration registered{convolution{}, convolution{.quantized = true}};
 
 } // namespace
 } // namespace ingot::op

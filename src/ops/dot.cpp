@@ -1,12 +1,12 @@
 #include "src/ir/op_registry.hpp"
 #include "src/ops/evaluation.hpp"
-#include "src/ops/primitives.hpp"
+#include "src/ops/quantization.hpp"
 #include "src/ops/shape_rules.hpp"
 
 namespace ingot::op {
 namespace {
 
-const op_registration registered{dot{}};
+const op_registration registered{dot{}, quant_dot{}};
 
 /// Multiplies a few rows of the left matrix by the whole right one, which is thus read once for all of them.
 template <class T>
@@ -66,6 +66,23 @@ shape dot::compute_shape(const input_shapes& inputs) const {
 
 argument dot::evaluate(const shape& output, const input_values& inputs) const {
     return is_float(output.type()) ? multiply<double>(output, inputs) : multiply<std::uint64_t>(output, inputs);
+}
+
+bool is_fp8(element_type type) { return is_float(type) && size_of(type) == 1 && !is_storage_only(type); }
+
+element_type quantized_sum_type(element_type operand) {
+    if (operand != int8_type && operand != uint8_type && !is_fp8(operand))
+        fail("the operands are ", operand, " but must be int8, uint8 or of an FP8 type");
+    return is_float(operand) ? float_type : int32_type;
+}
+
+shape quant_dot::compute_shape(const input_shapes& inputs) const {
+    const shape result = dot{}.compute_shape(inputs);
+    return result.with_type(quantized_sum_type(result.type()));
+}
+
+argument quant_dot::evaluate(const shape& output, const input_values& inputs) const {
+    return dot{}.evaluate(output, inputs);
 }
 
 } // namespace ingot::op

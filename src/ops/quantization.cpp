@@ -1,8 +1,9 @@
 // Quantisation with a scale for each block of a tensor. The attribute `block` has the blocks' lengths along the last
 // dimensions, with 0 for a whole dimension; along earlier ones their length is 1. The last blocks may be cut short.
 
+#include "src/ops/quantization.hpp"
+
 #include "src/ir/op_registry.hpp"
-#include "src/ops/building.hpp"
 #include "src/ops/evaluation.hpp"
 #include "src/ops/shape_rules.hpp"
 
@@ -83,7 +84,9 @@ private:
     integer_list inner_axes_;
 };
 
-bool is_code(element_type type) { return is_integer(type) ? size_of(type) <= 2 : is_float(type) && size_of(type) == 1; }
+bool is_code(element_type type) {
+    return is_integer(type) ? size_of(type) <= 2 : is_float(type) && size_of(type) == 1 && is_signed(type);
+}
 
 /// Checks the inputs (x, scale, optional zero point).
 void check_scales(const input_shapes& inputs, const integer_list& block) {
@@ -129,7 +132,7 @@ struct quantizelinear {
         if (out_type != type && out_type != uint8_type)
             fail("'out_type' is ", out_type, " but the zero point is ", inputs[2]);
         if (!is_code(type))
-            fail("cannot quantise to ", type, "; use an FP8 type, or an integer of 8 or 16 bits");
+            fail("cannot quantise to ", type, "; use a float of up to 8 bits, or an integer of up to 16");
         return input_of(inputs, 0, type_class::floats).with_type(type);
     }
 
@@ -167,7 +170,7 @@ struct dequantizelinear {
     shape compute_shape(const input_shapes& inputs) const {
         check_scales(inputs, block);
         if (!is_code(inputs[0].type()) && inputs[0].type() != int32_type)
-            fail("cannot dequantise ", inputs[0], "; it must have an FP8 type, int32, or an integer of 8 or 16 bits");
+            fail("cannot dequantise ", inputs[0], "; it must be a float of up to 8 bits, an integer of up to 16, or int32");
         if (inputs.size() == 3)
             expect_same_type(inputs, 0, 2);
         return inputs[0].with_type(inputs[1].type());
@@ -211,7 +214,7 @@ struct quantization_scale {
     shape compute_shape(const input_shapes& inputs) const {
         const shape& x = only_input(inputs, type_class::floats);
         if (!is_code(out_type) || !is_signed(out_type))
-            fail("'out_type' is ", out_type, " but must be an FP8 type, int8 or int16");
+            fail("'out_type' is ", out_type, " but must be a float of up to 8 bits, or a signed integer of up to 16");
         return {compute_type(x.type()), blocks_of(x).grid()};
     }
 
@@ -236,4 +239,11 @@ struct quantization_scale {
 const op_registration registered{quantizelinear{}, dequantizelinear{}, quantization_scale{}};
 
 } // namespace
+
+instruction_ref spread_blocks(builder& b, instruction_ref values, const std::vector<expr>& dims,
+                              const integer_list& block) {
+    const blocks cut{dims, block};
+    return cut.unsplit(b, cut.spread(b, values));
+}
+
 } // namespace ingot::op

@@ -7,6 +7,8 @@ namespace {
 
 /// What the type should have been, or nothing if it is of the class.
 std::string_view unmet(type_class types, element_type type) {
+    if (types != type_class::any && is_storage_only(type))
+        return "a type that has arithmetic";
     switch (types) {
     case type_class::numbers:
         return is_float(type) || is_integer(type) ? "" : "a number type";

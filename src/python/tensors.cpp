@@ -22,7 +22,10 @@ struct type_names {
     std::uint8_t code;
 };
 
-constexpr std::array<type_names, 17> types = {{
+/// DLPack packs the types of fewer than 8 bits, and Ingot does not.
+constexpr std::uint8_t no_code = 0xff;
+
+constexpr std::array<type_names, 25> types = {{
     {float_type, "float32", kDLFloat},
     {half_type, "float16", kDLFloat},
     {bf16_type, "bfloat16", kDLBfloat},
@@ -40,6 +43,14 @@ constexpr std::array<type_names, 17> types = {{
     {fp8e4m3fnuz_type, "float8_e4m3fnuz", 11},
     {fp8e5m2_type, "float8_e5m2", 12},
     {fp8e5m2fnuz_type, "float8_e5m2fnuz", 13},
+    {fp8e8m0_type, "float8_e8m0fnu", 14},
+    {fp6e2m3_type, "float6_e2m3fn", no_code},
+    {fp6e3m2_type, "float6_e3m2fn", no_code},
+    {fp4e2m1_type, "float4_e2m1fn", no_code},
+    {int4_type, "int4", no_code},
+    {uint4_type, "uint4", no_code},
+    {int2_type, "int2", no_code},
+    {uint2_type, "uint2", no_code},
 }};
 
 const type_names& names_of(element_type type) {
@@ -108,7 +119,7 @@ argument from_capsule(nb::handle capsule) {
 
     const DLTensor& tensor = managed->dl_tensor;
     const auto* names = std::ranges::find_if(types, [&](const type_names& it) {
-        return it.code == tensor.dtype.code && size_of(it.type) * 8 == tensor.dtype.bits && tensor.dtype.lanes == 1;
+        return it.code != no_code && it.code == tensor.dtype.code && size_of(it.type) * 8 == tensor.dtype.bits && tensor.dtype.lanes == 1;
     });
     if (names == types.end())
         fail("Ingot has no element type for DLPack's code ", +tensor.dtype.code, " of ", +tensor.dtype.bits, " bits");
@@ -143,6 +154,8 @@ struct exported_tensor {
 };
 
 nb::object to_capsule(const argument& tensor) {
+    if (const type_names& names = names_of(tensor.get_shape().type()); names.code == no_code)
+        fail("a tensor of ", names.python, " cannot pass through DLPack; take it as a NumPy array");
     auto exported = std::make_unique<exported_tensor>(tensor);
     PyObject* capsule = PyCapsule_New(&exported->managed, fresh_capsule, [](PyObject* dying) {
         // A consumer renames the capsule, and then calls the deleter itself.

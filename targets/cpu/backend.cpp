@@ -28,7 +28,15 @@ public:
             return plan_reduce(source, machine_);
         if (family == kernel_family::map)
             return {{1, generate_map}};
-        return {{1, is_thin_contract(source) ? generate_thin_contract : generate_contract}};
+        if (is_thin_contract(source))
+            return {{1, generate_thin_contract}};
+        const expr decodes = decoding_contract_guard(source, machine_);
+        std::vector<fused::kernel_plan> plans;
+        if (!refuted(decodes))
+            plans.push_back({decodes, generate_decoding_contract});
+        if (!proved(decodes))
+            plans.push_back({1, generate_contract});
+        return plans;
     }
 
     expr generate_with_holes(fused::emitter& body, const fused::kernel_plan& plan) const override {

@@ -21,7 +21,7 @@ class contract_generator {
 public:
     explicit contract_generator(fused::emitter& e)
         : e_(&e), t_(tile_product(e)), operands_{{e, t_}, {e, t_}}, kept_strips_(t_.layers() == 1 ? 1 : t_.band_strips),
-          sums_(e.code().local(t_.type, kept_strips_ * t_.tile.rows * t_.group_columns())) {}
+          sums_(e.code().local(t_.sum_type, kept_strips_ * t_.tile.rows * t_.group_columns())) {}
 
     expr generate() {
         const expr bands = ceil_div(t_.strips(), t_.band_strips);

@@ -79,7 +79,7 @@ void left_strip::fill_row(const product_layer& layer, const expr& row, const ker
         loop_steps(*e_, line, steps, [&](const vector_step& step) {
             const fused::position at{matrix_index(layer.batch, row, start + step.element), step.valid};
             to.store(e_->indices().evaluate(start + step.number * lanes - layer.depth.begin),
-                     splat(e_->compute(tiling_->left, at), lanes));
+                     splat(cast(e_->compute(tiling_->left, at), to.type()), lanes));
         });
     };
     const std::int64_t run = tiling_->run;
@@ -98,7 +98,7 @@ void left_strip::fill_columns(const product_layer& layer, const expr& first_row)
     const expr valid = less(lane, min(tiling_->rows - first_row, tiling_->tile.rows));
     loop(*e_, layer.depth, tiling_->depth, [&](const expr& k) {
         const kernel::value x = e_->compute(tiling_->left, {matrix_index(layer.batch, first_row + lane, k), valid});
-        elements_.store(e_->indices().evaluate((k - layer.depth.begin) * lanes), splat(x, lanes));
+        elements_.store(e_->indices().evaluate((k - layer.depth.begin) * lanes), splat(cast(x, tiling_->type), lanes));
     });
 }
 
@@ -133,7 +133,7 @@ void right_group::fill_by_rows(const product_layer& layer, const index_range& pa
             const kernel::value x =
                 e_->compute(tiling_->right, {matrix_index(layer.batch, k, step.element), step.valid});
             panel(layer, panels, step.number)
-                .store(e_->indices().evaluate((k - layer.depth.begin) * width), splat(x, width));
+                .store(e_->indices().evaluate((k - layer.depth.begin) * width), splat(cast(x, tiling_->type), width));
         });
     });
 }
@@ -148,7 +148,7 @@ void right_group::fill_by_columns(const product_layer& layer, const index_range&
             const expr column = hold(*e_, min(first_column + i, tiling_->columns - 1), tiling_->columns);
             const kernel::value x =
                 e_->compute(tiling_->right, {matrix_index(layer.batch, step.element, column), step.valid});
-            square.store(e_->indices().evaluate(i * lanes), splat(x, lanes));
+            square.store(e_->indices().evaluate(i * lanes), splat(cast(x, tiling_->type), lanes));
         });
         kernel::values columns;
         for (int i = 0; i < lanes; ++i)

@@ -50,7 +50,8 @@ expr generate_thin_contract(fused::emitter& e) {
         const auto add_product = [&](const expr& k, const kernel::values& sum) {
             const kernel::value left = e.compute(core->input(0), {replaced(at.index, 0, k), at.valid});
             const kernel::value right = e.compute(core->input(1), {replaced(at.index, 1, k), at.valid});
-            return kernel::values{fma(left, right, sum.front())};
+            const element_type type = sum.front().type();
+            return kernel::values{fma(cast(left, type), cast(right, type), sum.front())};
         };
         const kernel::value zero = e.code().zero(compute_type(core->type()), walk.lanes);
         e.define(core, at, loop(e, {0, depth}, depth, {zero}, add_product).front());

@@ -44,6 +44,8 @@ public:
         const auto place = [&](int i) {
             return i / tile.vectors * t_->group_columns() + i % tile.vectors * tile.lanes;
         };
+        for (value& sum : sums)
+            sum = cast(sum, t_->sum_type);
         const auto with_earlier_layers = [&] {
             values total;
             for (int i = 0; i < std::ssize(sums); ++i)

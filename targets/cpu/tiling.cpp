@@ -10,6 +10,7 @@ namespace ingot::cpu {
 namespace {
 
 constexpr std::int64_t deepest_layer = 256;
+static_assert(deepest_layer * 255 * 255 < 1 << 24, "float32 must hold one layer's sum of bytes exactly");
 constexpr std::int64_t most_band_rows = 240;
 /// The sums of one row of a group: those of a strip should stay in the first cache, those of a band in the second.
 constexpr std::int64_t most_row_bytes = 1536;
@@ -38,7 +39,8 @@ public:
         const std::vector<expr>& dims = core->dims();
         t_.left = core->input(0);
         t_.right = core->input(1);
-        t_.type = compute_type(core->type());
+        t_.sum_type = compute_type(core->type());
+        t_.type = core->type() == t_.left->type() ? t_.sum_type : float_type;
         t_.batch.assign(dims.begin(), dims.end() - 2);
         t_.rows = dims[dims.size() - 2];
         t_.columns = dims.back();

@@ -36,8 +36,10 @@ enum class operand_route : std::uint8_t {
 struct product_tiling {
     instruction_ref left = nullptr;
     instruction_ref right = nullptr;
-    /// Of the sums, and of the operands on the stack.
+    /// Of one layer's sums, and of the operands on the stack.
     element_type type = float_type;
+    /// Of the sums of all layers.
+    element_type sum_type = float_type;
     std::vector<expr> batch;
     expr rows;
     expr columns;

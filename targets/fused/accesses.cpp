@@ -1,6 +1,7 @@
 #include "targets/fused/accesses.hpp"
 
 #include "src/ops/primitives.hpp"
+#include "targets/fused/index_values.hpp"
 
 #include <algorithm>
 
@@ -62,6 +63,14 @@ private:
 } // namespace
 
 bool element_access::depends_on_data() const { return offset.depends_on(looked_up()); }
+
+int lanes_per_element(const expr& offset, int lanes) {
+    const expr lane = index_values::lane(lanes);
+    for (int r = 2; r < lanes && lanes % r == 0 && offset.depends_on(lane); r *= 2)
+        if (!(offset - lane / r).depends_on(lane))
+            return r;
+    return 0;
+}
 
 accesses reads_for(const fused_kernel& source, instruction_ref ins, const tensor_index& index) {
     read_walk walk(source);

@@ -17,6 +17,9 @@ struct element_access {
 };
 using accesses = std::vector<element_access>;
 
+/// The `r` for which `offset` is `something + lane / r`, so that each of a few neighbours serves `r` lanes; else 0.
+int lanes_per_element(const expr& offset, int lanes);
+
 /// What is read to compute the element `index` of an instruction that is not placed.
 accesses reads_for(const fused_kernel& source, instruction_ref ins, const tensor_index& index);
 /// What the position `at` of the domain reads or writes, apart from a product's operands.

@@ -1,7 +1,7 @@
 #include "targets/fused/arithmetic.hpp"
 
 #include "passes/graph_facts.hpp"
-#include "src/ops/primitives.hpp"
+#include "src/ops/quantization.hpp"
 #include "targets/kernel/math.hpp"
 
 #include <algorithm>
@@ -105,6 +105,18 @@ value apply_binary(kind what, const value& a, const value& b) {
     }
 }
 
+value reinterpreted(const value& x, element_type from, element_type to) {
+    // A constant or a choice holds the infinity of e5m2 as a float, which must not saturate.
+    const value stored = kernel::convert(x, from, from != fp8e5m2_type);
+    const int bits = bit_width_of(to);
+    return bitcast(bits < 8 ? bitcast(stored, uint8_type) & ((1 << bits) - 1) : stored, to);
+}
+
+value field_of(const value& bytes, const value& places, std::int64_t bits) {
+    const value shifted = cast(bytes, uint32_type) >> ((cast(places, uint32_type) * bits) & 7);
+    return cast(shifted & ((1 << bits) - 1), uint8_type);
+}
+
 } // namespace
 
 value widen(const value& x) {
@@ -114,7 +126,7 @@ value widen(const value& x) {
 value scalar_constant(kernel::function& f, const argument& scalar) {
     const element_type type = scalar.get_shape().type();
     return is_float(type) ? f.real(compute_type(type), read_real(type, scalar.data()))
-                          : f.integer(type, read_integer(type, scalar.data()));
+                          : f.integer(compute_type(type), read_integer(type, scalar.data()));
 }
 
 value choose(const value& condition, const value& if_true, const value& if_false) {
@@ -127,6 +139,10 @@ value choose(const value& condition, const value& if_true, const value& if_false
 value apply_elementwise(instruction_ref ins, const kernel::values& inputs, bool quick) {
     if (ins->is<op::convert>())
         return kernel::convert(widen(inputs[0]), ins->type(), ins->as<op::convert>().saturate);
+    if (ins->is<op::bit_cast>())
+        return reinterpreted(inputs[0], ins->input(0)->type(), ins->type());
+    if (ins->is<op::extract_bits>())
+        return field_of(inputs[0], inputs[1], ins->as<op::extract_bits>().bits);
     const kind what = ins->as<op::pointwise>().kind;
     if (what == kind::where)
         return choose(inputs[0], inputs[1], inputs[2]);

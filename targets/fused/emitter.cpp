@@ -2,6 +2,7 @@
 
 #include "src/ops/primitives.hpp"
 #include "src/runtime/host_program.hpp"
+#include "targets/fused/accesses.hpp"
 #include "targets/fused/arithmetic.hpp"
 #include "targets/kernel/math.hpp"
 
@@ -21,6 +22,13 @@ int alignment_at(const expr& offset, element_type type) {
 }
 
 value as_stored(const value& x, element_type type) { return x.type() == type ? x : kernel::convert(x, type); }
+
+value repeat_each(const value& x, int times) {
+    std::vector<int> picks;
+    for (int lane = 0; lane < x.lanes(); ++lane)
+        picks.insert(picks.end(), times, lane);
+    return shuffle(x, x, picks);
+}
 
 int lanes_of(const value& maybe) { return maybe.defined() ? maybe.lanes() : 1; }
 
@@ -95,6 +103,12 @@ value emitter::load(std::size_t input, const position& at) {
     if (pattern.consecutive || (pattern.lanes == 1 && lanes_of(mask) == 1))
         return memory.load(indices_.evaluate(pattern.first), pattern.lanes,
                            {alignment_at(pattern.first, memory.type()), mask});
+    if (const int r = lanes_of(mask) == 1 ? lanes_per_element(offset, pattern.lanes) : 0; r != 0) {
+        const expr first = offset - index_values::lane(pattern.lanes) / r;
+        if (indices_.pattern_of(first).lanes == 1)
+            return repeat_each(
+                memory.load(indices_.evaluate(first), pattern.lanes / r, {alignment_at(first, memory.type()), mask}), r);
+    }
     const int lanes = std::max(pattern.lanes, lanes_of(mask));
     return memory.gather(splat(indices_.evaluate(offset), lanes), mask.defined() ? splat(mask, lanes) : mask);
 }

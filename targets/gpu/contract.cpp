@@ -55,7 +55,7 @@ public:
 
 private:
     values multiply() const {
-        const kernel::buffer rings = memory_.as(product_.core->type());
+        const kernel::buffer rings = memory_.as(product_.left.ins->type());
         const operand_pipe left{here_, product_, product_.left, tile_, batch_, first_m_, rings};
         const operand_pipe right{
             here_,

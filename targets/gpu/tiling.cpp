@@ -44,7 +44,7 @@ constexpr double narrow_loads = 8;
 constexpr double latency = 2000;
 } // namespace rates
 
-int element_size(const contraction& product) { return static_cast<int>(size_of(product.core->type())); }
+int element_size(const contraction& product) { return static_cast<int>(size_of(product.left.ins->type())); }
 int element_size(const contraction_operand& operand) { return static_cast<int>(size_of(operand.ins->type())); }
 
 /// The lanes of an operand's pieces, up to `most`. They are fewer where that lets whole warps copy them.

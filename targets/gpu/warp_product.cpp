@@ -69,7 +69,7 @@ fragment_layout plain_operand(int lane_bits, int first_bit, int bits, bool depth
 
 const matrix_instruction* find_matrix_instruction(const chip& target, const contraction& product) {
     const auto found =
-        std::ranges::find(target.matrix_instructions, product.core->type(), &matrix_instruction::operand);
+        std::ranges::find(target.matrix_instructions, product.left.ins->type(), &matrix_instruction::operand);
     return found == target.matrix_instructions.end() ? nullptr : &*found;
 }
 
@@ -78,7 +78,7 @@ matrix_instruction warp_unit(const chip& target, const contraction& product) {
         return *instruction;
     constexpr int n_bits = 3;
     const int lane_bits = std::countr_zero(static_cast<unsigned>(target.warp_size));
-    matrix_instruction unit{.operand = product.core->type(),
+    matrix_instruction unit{.operand = product.left.ins->type(),
                             .m = plain_side << (lane_bits - n_bits),
                             .n = plain_side << n_bits,
                             .k = plain_side,
@@ -175,7 +175,7 @@ value warp_product::multiply_plainly(const value& a, const value& b, const value
 values warp_product::multiply(const values& fragments, values sums) const {
     values operands = fragments;
     if (!has_instruction_)
-        std::ranges::transform(operands, operands.begin(), fused::widen);
+        std::ranges::transform(operands, operands.begin(), [&](const value& x) { return cast(fused::widen(x), sum_type_); });
     for (int i = 0; i < units_m_; ++i) {
         for (int turn = 0; turn < units_n_; ++turn) {
             // Going back and forth lets each instruction share an operand with the one before.

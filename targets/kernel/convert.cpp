@@ -36,7 +36,7 @@ struct narrow_layout {
 
 narrow_layout layout_of(element_type type) {
     const float_format& format = format_of(type);
-    const auto width = static_cast<unsigned>(8 * size_of(type));
+    const auto width = static_cast<unsigned>(bit_width_of(type));
     return {.format = format,
             .dropped_bits = float_mantissa_bits - static_cast<unsigned>(format.mantissa_bits),
             .rebias = static_cast<std::uint32_t>(float_bias - format.bias) << float_mantissa_bits,
@@ -46,7 +46,34 @@ narrow_layout layout_of(element_type type) {
             .unit_exponent = 1 - format.bias - format.mantissa_bits};
 }
 
+constexpr std::uint32_t e8m0_nan = 0xff;
+/// The bits of 2^-127, which is the code 0 of E8M0 and subnormal in float32.
+constexpr std::uint32_t e8m0_least = 1U << (float_mantissa_bits - 1);
+
+value decode_e8m0(const value& x) {
+    const value code = cast(bits_of(x), uint32_type);
+    return select(code == e8m0_nan, not_a_number, bitcast(max(code << float_mantissa_bits, e8m0_least), float_type));
+}
+
+value encode_e8m0(const value& x, bool saturate) {
+    const value bits = bits_of(abs(x));
+    value code = select(bits < e8m0_least / 2 * 3, 0, (bits + e8m0_least) >> float_mantissa_bits);
+    code = saturate ? min(code, e8m0_nan - 1) : select(bits < e8m0_least / 4 * 3, e8m0_nan, code);
+    return bitcast(cast(select(is_nan(x), e8m0_nan, code), uint8_type), fp8e8m0_type);
+}
+
+value widen_small_integer(const value& x) {
+    const int spare_bits = 8 - bit_width_of(x.type());
+    return (bitcast(x, compute_type(x.type())) << spare_bits) >> spare_bits;
+}
+
+value keep_low_bits(const value& x, element_type type) {
+    return bitcast(cast(x, uint8_type) & ((1U << bit_width_of(type)) - 1), type);
+}
+
 value widen(const value& x) {
+    if (x.type() == fp8e8m0_type)
+        return decode_e8m0(x);
     if (x.owner().converts_natively(x.type()))
         return cast(x, float_type);
     if (has_fp8_instructions(x.owner().target(), x.type()))
@@ -64,7 +91,8 @@ value widen(const value& x) {
     const value subnormal = cast(bitcast(magnitude, int32_type), float_type) * std::ldexp(1.0, layout.unit_exponent);
     value result = select((magnitude >> layout.format.mantissa_bits) == 0, subnormal, normal);
     const value nan = layout.format.has_negative_zero ? magnitude > layout.largest_code : code == layout.sign;
-    result = select(nan, not_a_number, result);
+    if (layout.format.has_nan)
+        result = select(nan, not_a_number, result);
     if (layout.format.has_infinity)
         result = select(magnitude == layout.largest_code + 1, infinity, result);
     return flip_sign(result, (code & layout.sign) << layout.sign_distance);
@@ -96,6 +124,8 @@ value undo_saturation(const value& saturated, const value& x) {
 }
 
 value narrow(const value& x, element_type type, bool saturate) {
+    if (type == fp8e8m0_type)
+        return encode_e8m0(x, saturate);
     if (x.owner().converts_natively(type))
         return cast(x, type);
     if (has_fp8_instructions(x.owner().target(), type))
@@ -106,6 +136,8 @@ value narrow(const value& x, element_type type, bool saturate) {
     code = select(is_nan(x), code_of(type, not_a_number), code);
     const value with_sign = code | (sign_bit(x) >> layout.sign_distance);
     code = layout.format.has_negative_zero ? with_sign : select(code == 0, code, with_sign);
+    if (!layout.format.has_nan)
+        code = select(is_nan(x), 0, code);
     return bitcast(cast(code, bits_type(type)), type);
 }
 
@@ -136,13 +168,13 @@ value to_odd_float(const value& x) {
 }
 
 value saturate_to_integer(const value& x, element_type type) {
-    const unsigned digits = static_cast<unsigned>(8 * size_of(type)) - (is_signed(type) ? 1 : 0);
+    const unsigned digits = static_cast<unsigned>(bit_width_of(type)) - (is_signed(type) ? 1 : 0);
     const std::uint64_t highest = ~std::uint64_t{0} >> (64 - digits);
     const double too_high = std::ldexp(1.0, static_cast<int>(digits));
     const double lowest = is_signed(type) ? -too_high : 0;
     const value from_lowest = select(x > lowest, x, select(is_nan(x), real_like(x, 0), lowest));
     const value overflows = x >= too_high;
-    return select(overflows, highest, cast(select(overflows, 0, from_lowest), type));
+    return select(overflows, highest, cast(select(overflows, 0, from_lowest), compute_type(type)));
 }
 
 } // namespace
@@ -152,10 +184,14 @@ value convert(const value& x, element_type type, bool saturate) {
         return x;
     if (is_narrow_float(x.type()))
         return convert(widen(x), type, saturate);
+    if (is_storage_only(x.type()))
+        return convert(widen_small_integer(x), type, saturate);
     if (type == bool_type)
         return x != 0;
     if (is_narrow_float(type))
         return narrow(to_odd_float(x), type, saturate);
+    if (is_storage_only(type))
+        return keep_low_bits(is_float(x.type()) ? saturate_to_integer(x, type) : x, type);
     if (is_float(x.type()) && is_integer(type))
         return saturate_to_integer(x, type);
     return cast(x, type);

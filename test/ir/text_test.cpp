@@ -121,7 +121,7 @@ TEST_CASE("text: attributes of each kind") {
 }
 
 TEST_CASE("text: literals survive bit for bit") {
-    for (int t = bool_type; t < fp8e8m0_type; ++t) {
+    for (int t = bool_type; t < tuple_type; ++t) {
         const auto type = static_cast<element_type>(t);
         CAPTURE(type);
         const std::size_t count = size_of(type) == 2 ? 65536 : 4096;

@@ -20,7 +20,7 @@ struct conversion {
 
 std::vector<element_type> all_types() {
     std::vector<element_type> types;
-    for (int type = bool_type; type != fp8e8m0_type; ++type)
+    for (int type = bool_type; type != tuple_type; ++type)
         types.push_back(static_cast<element_type>(type));
     return types;
 }

@@ -86,14 +86,14 @@ void integers_and_bools(const table& t) {
 void conversions(const table& t) {
     const auto to_every_type = [](const tensors& x) {
         tensors results;
-        for (int type = bool_type; type < fp8e8m0_type; ++type)
+        for (int type = bool_type; type < tuple_type; ++type)
             results.push_back(x[0].to(static_cast<element_type>(type)));
         return results;
     };
     std::vector<double> values = special_reals;
     values.insert(values.end(),
                   {0.3, 2.5, 127.5, 240, 255.9, 448, 464, 465, 2049, 65519, 65520, 3e9, -3e9, 1e19, 1e-7});
-    for (int type = bool_type; type < fp8e8m0_type; ++type)
+    for (int type = bool_type; type < tuple_type; ++type)
         t.add_combinations("convert", static_cast<element_type>(type), values, 1, to_every_type);
     t.add_combinations("convert_unsaturated", float_type, values, 1, [](const tensors& x) {
         tensors results;

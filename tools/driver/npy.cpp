@@ -15,7 +15,7 @@ constexpr std::string_view magic = "\x93NUMPY";
 std::string type_code(element_type type) {
     if (type == bool_type)
         return "b1";
-    if (is_integer(type))
+    if (is_integer(type) && !is_storage_only(type))
         return to_text(is_signed(type) ? 'i' : 'u', size_of(type));
     return to_text(type == half_type || size_of(type) >= sizeof(float) ? 'f' : 'V', size_of(type));
 }

@@ -92,14 +92,6 @@ instruction_ref import_prelu(node& n) {
     return apply(n, where, apply(n, less, x, n.scalar_like(x, 0)), sloped, x);
 }
 
-instruction_ref cast(node& n, element_type type) {
-    // It applies only to float8e8m0, which is refused.
-    n.ignore("round_mode");
-    const op::convert conversion{type, n.flag("saturate", true)};
-    instruction_ref x = n.input(0);
-    return x->type() == type ? x : n.add(conversion, x);
-}
-
 outputs import_dropout(node& n) {
     // The ratio and the seed matter only in training.
     n.ignore("ratio");
@@ -141,8 +133,6 @@ const importer_registration registered{
     {"BitwiseNot", import_bitwise_not},
     {"BitwiseOr", same_as("bitwise_or")},
     {"BitwiseXor", same_as("bitwise_xor")},
-    {"Cast", [](node& n) { return cast(n, element_type_of(n.required<std::int64_t>("to"))); }},
-    {"CastLike", [](node& n) { return cast(n, n.input(1)->type()); }},
     {"Ceil", same_as("ceil")},
     {"Clip", import_clip},
     {"Cos", same_as("cos")},

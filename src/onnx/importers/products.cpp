@@ -48,6 +48,11 @@ instruction_ref transposed_matrices(builder& b, instruction_ref x) {
 }
 
 term matmul(node& n, instruction_ref left, instruction_ref right) {
+    return matmul(n, left, right, [&](instruction_ref rows, instruction_ref columns) { return n.add(op::dot{}, rows, columns); });
+}
+
+term matmul(node& n, instruction_ref left, instruction_ref right,
+            const std::function<instruction_ref(instruction_ref, instruction_ref)>& multiply) {
     if (left->dims().empty() || right->dims().empty())
         fail("the inputs are ", left->get_shape(), " and ", right->get_shape(), ", but neither may be a scalar");
     integer_list added;
@@ -64,7 +69,7 @@ term matmul(node& n, instruction_ref left, instruction_ref right) {
     const std::vector<expr> batch = broadcast_dims(batch_of(left), batch_of(right));
     for (instruction_ref* x : {&left, &right})
         *x = n.broadcast(*x, join(batch, sublist((*x)->dims(), (*x)->dims().size() - 2)));
-    const term result{n, n.add(op::dot{}, left, right)};
+    const term result{n, multiply(left, right)};
     return added.empty() ? result : result.then(make_op("squeeze", {{"axes", added}}));
 }
 

@@ -49,7 +49,7 @@ instruction_ref import_quantize(node& n) {
     const element_type precision = compute_type(type_attribute(n, "precision").value_or(float_type));
     if (!is_float(precision))
         fail("'precision' is ", precision, " but must be a floating-point type");
-    if (precision == double_type || !is_float(inputs[0]->type()))
+    if (precision == double_type || !is_float(inputs[0]->type()) || is_storage_only(inputs[0]->type()))
         inputs[0] = n.convert(inputs[0], precision);
     instruction_ref x = n.input(0);
     inputs.insert(inputs.begin(), is_float(x->type()) ? x : n.convert(x, precision));
@@ -61,14 +61,20 @@ instruction_ref import_quantize(node& n) {
 
 instruction_ref import_dequantize(node& n) {
     auto [inputs, block] = read_scales(n);
-    const element_type type = type_attribute(n, "output_dtype").value_or(inputs[0]->type());
-    if (type != inputs[0]->type())
+    const element_type scale_type = inputs[0]->type();
+    const element_type type = type_attribute(n, "output_dtype").value_or(scale_type);
+    if (type != scale_type || is_storage_only(scale_type))
         inputs[0] = op::widen(n, inputs[0]);
     inputs.insert(inputs.begin(), n.input(0));
     return n.convert(n.add(make_op("dequantizelinear", {{"block", block}}), inputs), type);
 }
 
-const importer_registration registered{{"DequantizeLinear", import_dequantize}, {"QuantizeLinear", import_quantize}};
+const importer_registration registered{
+    {"DequantizeLinear", import_dequantize},
+    {"QuantizeLinear", import_quantize},
+    {"com.microsoft.DequantizeLinear", import_dequantize},
+    {"com.microsoft.QuantizeLinear", import_quantize},
+};
 
 } // namespace
 } // namespace ingot::onnx

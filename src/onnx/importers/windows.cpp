@@ -235,13 +235,16 @@ term with_bias(node& n, const term& y, std::size_t i) {
     return n.has_input(i) ? y + term{n, n.input_of_rank(i, 1)}.placed_at(1, y.dims().size()).broadcast(y.dims()) : y;
 }
 
-term convolve(node& n, instruction_ref x, instruction_ref weights) {
+operation convolution_of(node& n, instruction_ref weights) {
     const window_attributes window{n, kernel_lengths(n, weights)};
-    const operation convolution = make_op("convolution", {{"padding", window.padding},
+    return make_op("convolution", {{"padding", window.padding},
                                                           {"stride", window.stride},
                                                           {"dilation", window.dilation},
                                                           {"group", n.integer_or("group", 1)}});
-    return {n, n.add(convolution, x, weights)};
+}
+
+term convolve(node& n, instruction_ref x, instruction_ref weights) {
+    return {n, n.add(convolution_of(n, weights), x, weights)};
 }
 
 } // namespace ingot::onnx

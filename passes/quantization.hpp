@@ -1,0 +1,27 @@
+#pragma once
+
+#include <ingot/module.hpp>
+#include <ingot/target.hpp>
+
+/// The passes of quantised programs. Each is in the file of its name.
+namespace ingot::passes {
+
+/// Multiplies the codes themselves, where both operands of a product or a convolution are dequantised from 8 bits.
+struct multiply_codes {
+    static std::string name() { return "multiply_codes"; }
+    static void apply(module& m);
+};
+
+/// For chips whose only FP8 is fnuz: multiplies halves of e4m3fn operands, which e4m3fnuz holds exactly.
+struct use_fnuz {
+    static std::string name() { return "use_fnuz"; }
+    static void apply(module& m);
+};
+
+/// Stores literals of 2 and 4 bits in that many, for their readers to unpack.
+struct pack_codes {
+    static std::string name() { return "pack_codes"; }
+    static void apply(module& m);
+};
+
+} // namespace ingot::passes

@@ -1,0 +1,111 @@
+// ONNX Runtime's ops with weights that are quantised in blocks. Fusion leaves their dequantising to the reader's loads.
+
+#include "src/onnx/importers/products.hpp"
+#include "src/ops/quantization.hpp"
+
+#include <bit>
+
+namespace ingot::onnx {
+namespace {
+
+element_type code_type(node& n) {
+    const std::int64_t bits = n.integer_or("bits", 4);
+    if (bits != 2 && bits != 4 && bits != 8)
+        fail("'bits' is ", bits, ", and only 2, 4 and 8 are supported");
+    if (bits == 8)
+        return uint8_type;
+    return bits == 4 ? uint4_type : uint2_type;
+}
+
+std::int64_t checked_block(std::int64_t size) {
+    if (size < 16 || size > expr::largest_size || !std::has_single_bit(static_cast<std::uint64_t>(size)))
+        fail("'block_size' is ", size, " but must be a power of 2, and at least 16");
+    return size;
+}
+
+/// The codes of `dims`, from bytes in which each row is packed on its own.
+term unpacked(node& n, const term& bytes, element_type type, const std::vector<expr>& dims) {
+    if (bytes.type() != uint8_type)
+        fail("packed codes must be uint8, not ", bytes.get()->get_shape());
+    std::vector<expr> rows = dims;
+    rows.back() = ceil_div(dims.back() * bit_width_of(type), 8);
+    if (type == uint8_type)
+        return bytes.reshaped(rows);
+    return {n, op::crop_to(n, bytes.reshaped(rows).then(op::unpack{type}).get(), dims)};
+}
+
+term middle_code(node& n, element_type type) { return {n, n.scalar(type, 1 << (bit_width_of(type) - 1))}; }
+
+/// [N, K], in the type of the scales.
+term nbits_weights(node& n, const expr& columns, const expr& depth) {
+    const element_type type = code_type(n);
+    const std::int64_t block = checked_block(n.required<std::int64_t>("block_size"));
+    const std::vector<expr> grid{columns, ceil_div(depth, block)};
+    const term codes = unpacked(n, input_term(n, 1), type, {columns, grid[1] * block});
+    const term scales = real_input(n, 2).reshaped(grid);
+    term zeros = middle_code(n, type);
+    if (n.has_input(3))
+        zeros = is_float(n.input(3)->type()) ? input_term(n, 3).reshaped(grid) : unpacked(n, input_term(n, 3), type, grid);
+
+    // `g_idx` names the block of each k.
+    const auto spread = [&](const term& values) {
+        if (values.dims().empty())
+            return values;
+        if (n.has_input(4))
+            return values.gather(1, term{n, n.input_of_rank(4, 1)}.slice(0, 0, depth));
+        return term{n, op::spread_blocks(n, values.get(), {columns, depth}, {block})};
+    };
+    const term centered = term{n, op::crop_to(n, codes.get(), {columns, depth})}.to(scales.type()) - spread(zeros.to(scales.type()));
+    return (centered * spread(scales)).to(n.input(2)->type());
+}
+
+term import_matmul_nbits(node& n) {
+    // It allows less precision, and does not ask for it.
+    n.ignore("accuracy_level");
+    if (n.flag("weight_prepacked"))
+        fail("weights that are prepacked for one of ONNX Runtime's kernels are not supported");
+    const shape matrix{float_type, integer_list{n.required<std::int64_t>("N"), n.required<std::int64_t>("K")}};
+    const term weights = nbits_weights(n, matrix.dims()[0], matrix.dims()[1]);
+    const term y = matmul(n, n.input(0), transposed_matrices(n, weights.get()));
+    return n.has_input(5) ? y + term{n, n.input_of_rank(5, 1)}.broadcast(y.dims()) : y;
+}
+
+term import_gather_block_quantized(node& n) {
+    const term codes = input_term(n, 0);
+    const term scales{n, n.input_of_rank(2, codes.dims().size())};
+    const std::size_t rank = codes.dims().size();
+    const std::size_t gathered = normalize_axis(n.integer_or("gather_axis", 0), rank);
+    integer_list block(rank - normalize_axis(n.integer_or("quantize_axis", 1), rank), 1);
+    block[0] = n.integer_or("block_size", 128);
+    if (block[0] != 0 || !is_float(codes.type()))
+        checked_block(block[0]);
+
+    op::input_refs inputs{codes.get(), scales.get()};
+    if (codes.type() == uint8_type) {
+        const element_type type = code_type(n);
+        std::vector<expr> dims = codes.dims();
+        dims.back() = dims.back() * (8 / bit_width_of(type));
+        inputs[0] = unpacked(n, codes, type, dims).get();
+        inputs.push_back((n.has_input(3) ? unpacked(n, input_term(n, 3), type, scales.dims()) : middle_code(n, type)).get());
+    } else {
+        n.ignore("bits");
+        if (n.has_input(3))
+            inputs.push_back(n.input(3));
+    }
+    const term table{n, n.add(make_op("dequantizelinear", {{"block", block}}), inputs)};
+
+    // Unlike Gather, it gives zeros for an index that is out of range.
+    const term indices = input_term(n, 1).to(int64_type);
+    const expr& extent = table.dims()[gathered];
+    const term within = clamp(indices, -extent, extent - 1);
+    const term rows = table.gather(gathered, within);
+    return where(equal(within, indices).placed_at(gathered, rows.dims().size()), rows, 0);
+}
+
+const importer_registration registered{
+    {"com.microsoft.GatherBlockQuantized", import_gather_block_quantized},
+    {"com.microsoft.MatMulNBits", import_matmul_nbits},
+};
+
+} // namespace
+} // namespace ingot::onnx
