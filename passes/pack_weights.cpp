@@ -100,7 +100,8 @@ void pack_weights::apply(module& m) const {
         if (is_new)
             copy->second = packed_copy(*this, b, matrices);
         if (copy->second != matrices)
-            m.replace_instruction(ins, operation{ins->get_operator()}, ins->input(0), b.broadcast(copy->second, ins->input(1)->dims()));
+            m.replace_instruction(ins, operation{ins->get_operator()}, ins->input(0),
+                                  b.broadcast(copy->second, ins->input(1)->dims()));
     }
 }
 

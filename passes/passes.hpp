@@ -6,9 +6,11 @@
 /// Ingot's own passes. Each is in the file of its name.
 namespace ingot::passes {
 
-/// Runs float32 products and convolutions in a 16-bit type. All else, and so the interface, stays float32.
+/// Runs float32 products and convolutions in a 16-bit type, and stores activations in it where that is safe.
 struct lower_precision {
     element_type type = half_type;
+    /// Globs of the nodes that it leaves alone.
+    std::vector<std::string> keep_fp32;
 
     static std::string name() { return "lower_precision"; }
     void apply(module& m) const;

@@ -6,6 +6,9 @@
 /// The passes of quantised programs. Each is in the file of its name.
 namespace ingot::passes {
 
+/// True if the name of the node that `ins` came from is one of `globs`, or matches one.
+bool is_named(instruction_ref ins, const std::vector<std::string>& globs);
+
 /// Multiplies the codes themselves, where both operands of a product or a convolution are dequantised from 8 bits.
 struct multiply_codes {
     static std::string name() { return "multiply_codes"; }

@@ -18,6 +18,7 @@
 #include <ingot/onnx.hpp>
 #include <ingot/operation.hpp>
 #include <ingot/pass.hpp>
+#include <ingot/precision.hpp>
 #include <ingot/program.hpp>
 #include <ingot/shape.hpp>
 #include <ingot/target.hpp>

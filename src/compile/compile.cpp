@@ -5,6 +5,7 @@
 #include "targets/kernel/fp8_instructions.hpp"
 #include "targets/ref/ref.hpp"
 
+#include <ingot/precision.hpp>
 #include <ingot/program.hpp>
 
 #include <algorithm>
@@ -68,7 +69,7 @@ std::vector<pass> get_passes(const target& t, const compile_options& options) {
     if (t.family() != "ref")
         all.emplace_back(passes::multiply_codes{});
     if (options.precision == half_type || options.precision == bf16_type)
-        all.emplace_back(passes::lower_precision{options.precision});
+        all.emplace_back(passes::lower_precision{options.precision, options.keep_fp32});
     else if (options.precision != float_type)
         fail("the precision must be float, half or bf16, not ", options.precision);
     if (t.family() == "ref")
@@ -82,7 +83,7 @@ std::vector<pass> get_passes(const target& t, const compile_options& options) {
 }
 
 program program::optimize(const target& t, const compile_options& options) const {
-    program result = *this;
+    program result = quantize(*this, options);
     run_passes(result, get_passes(t, options));
     return result;
 }
@@ -94,7 +95,7 @@ executable program::compile(const target& t, const compile_options& options) con
         if (result->type() == tuple_type)
             fail("an output must be one tensor, but ", result->describe(), " has several results");
     expect_bound_symbols(*main_);
-    program work = *this;
+    program work = quantize(*this, options);
     work.main_->remove_dead_code();
 
     // A pass may remove an op whose check still decides which calls are valid.

@@ -144,7 +144,8 @@ argument take_elements(proto::Tensor& tensor, const shape& s, external_files& fi
     }
 }
 
-/// A file has the codes of fewer than 8 bits as one stream, the lowest bits first. Only a list of FP6 has one to an item.
+/// A file has the codes of fewer than 8 bits as one stream, the lowest bits first. Only a list of FP6 has one to an
+/// item.
 argument take_values(proto::Tensor& tensor, external_files& files) {
     const shape s{element_type_of(tensor.type()),
                   std::vector<std::int64_t>(tensor.dims().begin(), tensor.dims().end())};

@@ -34,10 +34,9 @@ shape bit_cast::compute_shape(const input_shapes& inputs) const {
 
 argument bit_cast::evaluate(const shape& output, const input_values& inputs) const {
     argument result{output};
-    std::ranges::transform(bytes_of(inputs[0]), bytes_of(result).begin(),
-                           [bits = std::min(bit_width_of(target_type), byte_bits)](std::uint8_t byte) {
-                               return field_of(byte, 0, bits);
-                           });
+    std::ranges::transform(
+        bytes_of(inputs[0]), bytes_of(result).begin(),
+        [bits = std::min(bit_width_of(target_type), byte_bits)](std::uint8_t byte) { return field_of(byte, 0, bits); });
     return result;
 }
 

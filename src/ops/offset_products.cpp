@@ -128,8 +128,8 @@ instruction_ref offset_convolution(builder& b, const operation& convolution, con
         const std::vector<expr> groups{setting("group").to<std::int64_t>()};
         window_sums = b.add(product, images.codes, b.broadcast(b.scalar(int8_type, 1), join(groups, sublist(dims, 1))));
         if (images.zero != nullptr)
-            window_sums = minus_product(b, window_sums, images.zero,
-                                        size_like(b, images.zero, ingot::product(sublist(dims, 1))));
+            window_sums =
+                minus_product(b, window_sums, images.zero, size_like(b, images.zero, ingot::product(sublist(dims, 1))));
     }
 
     instruction_ref sums = b.add(product, images.codes, filters.codes);

@@ -170,7 +170,8 @@ struct dequantizelinear {
     shape compute_shape(const input_shapes& inputs) const {
         check_scales(inputs, block);
         if (!is_code(inputs[0].type()) && inputs[0].type() != int32_type)
-            fail("cannot dequantise ", inputs[0], "; it must be a float of up to 8 bits, an integer of up to 16, or int32");
+            fail("cannot dequantise ", inputs[0],
+                 "; it must be a float of up to 8 bits, an integer of up to 16, or int32");
         if (inputs.size() == 3)
             expect_same_type(inputs, 0, 2);
         return inputs[0].with_type(inputs[1].type());

@@ -119,7 +119,8 @@ argument from_capsule(nb::handle capsule) {
 
     const DLTensor& tensor = managed->dl_tensor;
     const auto* names = std::ranges::find_if(types, [&](const type_names& it) {
-        return it.code != no_code && it.code == tensor.dtype.code && size_of(it.type) * 8 == tensor.dtype.bits && tensor.dtype.lanes == 1;
+        return it.code != no_code && it.code == tensor.dtype.code && size_of(it.type) * 8 == tensor.dtype.bits &&
+               tensor.dtype.lanes == 1;
     });
     if (names == types.end())
         fail("Ingot has no element type for DLPack's code ", +tensor.dtype.code, " of ", +tensor.dtype.bits, " bits");

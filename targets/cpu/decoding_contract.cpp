@@ -44,7 +44,8 @@ expr generate_decoding_contract(fused::emitter& e) {
         const tensor_index batch(outer.begin(), outer.end() - 1);
         loop(e, columns, core->dims().back(), [&](const expr& column) {
             const auto add_products = [&](const vector_step& k, const kernel::values& sums) {
-                const kernel::value x = e.compute(core->input(0), {matrix_index(batch, outer.back(), k.element), k.valid});
+                const kernel::value x =
+                    e.compute(core->input(0), {matrix_index(batch, outer.back(), k.element), k.valid});
                 const kernel::value w = e.compute(core->input(1), {matrix_index(batch, k.element, column), k.valid});
                 const kernel::value next = fma(x, w, sums[0]);
                 return kernel::values{proved(k.valid) ? next : select(e.indices().test(k.valid), next, sums[0])};

@@ -107,7 +107,8 @@ value emitter::load(std::size_t input, const position& at) {
         const expr first = offset - index_values::lane(pattern.lanes) / r;
         if (indices_.pattern_of(first).lanes == 1)
             return repeat_each(
-                memory.load(indices_.evaluate(first), pattern.lanes / r, {alignment_at(first, memory.type()), mask}), r);
+                memory.load(indices_.evaluate(first), pattern.lanes / r, {alignment_at(first, memory.type()), mask}),
+                r);
     }
     const int lanes = std::max(pattern.lanes, lanes_of(mask));
     return memory.gather(splat(indices_.evaluate(offset), lanes), mask.defined() ? splat(mask, lanes) : mask);

@@ -175,7 +175,8 @@ value warp_product::multiply_plainly(const value& a, const value& b, const value
 values warp_product::multiply(const values& fragments, values sums) const {
     values operands = fragments;
     if (!has_instruction_)
-        std::ranges::transform(operands, operands.begin(), [&](const value& x) { return cast(fused::widen(x), sum_type_); });
+        std::ranges::transform(operands, operands.begin(),
+                               [&](const value& x) { return cast(fused::widen(x), sum_type_); });
     for (int i = 0; i < units_m_; ++i) {
         for (int turn = 0; turn < units_n_; ++turn) {
             // Going back and forth lets each instruction share an operand with the one before.

@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "conversion.hpp"
 #include "files.hpp"
 #include "model.hpp"
 
@@ -29,6 +30,7 @@ report compile_command(const options& given) {
     const program p = load_model(given);
 
     compile_options settings = compile_options_of(given);
+    set_conversion(settings, p, given);
     std::optional<output_folder> folder;
     table files{"files", {{"path", "wrote"}}};
     if (!given.emit.empty()) {
@@ -50,6 +52,7 @@ report compile_command(const options& given) {
     std::ranges::sort(files.rows);
     r.facts.push_back({{"compile_seconds", "Compile time (s)"}, taken.count()});
     r.tables = {kernels, files};
+    report_conversion(p, exe, settings, given, r);
     return r;
 }
 

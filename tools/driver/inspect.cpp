@@ -1,6 +1,7 @@
 // The commands that describe a model or this build, and run nothing.
 
 #include "commands.hpp"
+#include "conversion.hpp"
 #include "model.hpp"
 
 #include <ingot/make_op.hpp>
@@ -48,7 +49,9 @@ report read_command(const options& given) {
     std::ostringstream out;
     if (given.optimize) {
         const target t = make_target(given.target);
-        p = p.optimize(t, compile_options_of(given));
+        compile_options settings = compile_options_of(given);
+        set_conversion(settings, p, given);
+        p = p.optimize(t, settings);
         out << (given.graphviz ? "//" : "#") << " Target: " << t.name() << '\n';
     }
     if (given.graphviz)

@@ -92,12 +92,28 @@ private:
         add_list(app, "--fill0", given_.fill0, "NAME", "Make an input all zeros");
         add_list(app, "--fill1", given_.fill1, "NAME", "Make an input all ones");
 
-        auto* fp16 = app.add_flag_callback(
-            "--fp16", [this] { given_.precision = half_type; }, "Run float32 matrix products and convolutions in half");
+        auto* fp16 =
+            app.add_flag_callback("--fp16", [this] { given_.precision = half_type; }, "Run a float32 model in half");
         app.add_flag_callback(
                "--bf16", [this] { given_.precision = bf16_type; }, "The same in bfloat16")
             ->excludes(fp16);
+        add_quantization(app);
         return app;
+    }
+
+    void add_quantization(CLI::App& app) {
+        auto* samples = app.add_option("--calibration-data", given_.calibration_data,
+                                       "A folder of typical inputs, to measure ranges and errors on")
+                            ->type_name("DIR");
+        const auto add_mode = [&](const std::string& mode, const std::string& help) {
+            return app.add_flag_callback("--" + mode, [this, mode] { given_.quantize = mode; }, help);
+        };
+        auto* int8 = add_mode("int8", "Quantise weights and activations to int8")->needs(samples);
+        auto* fp8 = add_mode("fp8", "The same to FP8")->needs(samples)->excludes(int8);
+        auto* int4 = add_mode("int4-weights", "Quantise matrix weights to 4 bits")->excludes(int8)->excludes(fp8);
+        app.add_option("--weight-group-size", given_.weight_group_size, "Weights that share a scale; 32 if not given")
+            ->needs(int4);
+        add_list(app, "--keep-fp32", given_.keep_fp32, "GLOB", "Leave the nodes of these names unconverted");
     }
 
     CLI::Option* add_inputs(CLI::App& app) {

@@ -49,17 +49,6 @@ program load_text(const options& given) {
     return pinned;
 }
 
-argument read_tensor(const std::string& path, element_type wanted) {
-    if (path.ends_with(".pb"))
-        return read_onnx_tensor(path);
-    const std::string bytes = read_file(path);
-    try {
-        return decode_npy(bytes, wanted);
-    } catch (const error& failure) {
-        fail("cannot read '", path, "': ", failure.what());
-    }
-}
-
 /// Both the name and the path may hold `=`, so the name is the shortest start that is an input's.
 std::pair<std::string, std::string> split_input(const program& p, const std::string& assignment) {
     const std::map<std::string, shape> known = p.get_parameter_shapes();
@@ -98,6 +87,17 @@ compile_options compile_options_of(const options& given) {
     if (isatty(STDERR_FILENO) != 0)
         settings.progress = show_progress;
     return settings;
+}
+
+argument read_tensor(const std::string& path, element_type wanted) {
+    if (path.ends_with(".pb"))
+        return read_onnx_tensor(path);
+    const std::string bytes = read_file(path);
+    try {
+        return decode_npy(bytes, wanted);
+    } catch (const error& failure) {
+        fail("cannot read '", path, "': ", failure.what());
+    }
 }
 
 parameter_map make_inputs(const program& p, const options& given, report& r) {

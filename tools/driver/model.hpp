@@ -17,6 +17,9 @@ target choose_target(const options& given, report& r);
 /// Shows progress if standard error is a terminal.
 compile_options compile_options_of(const options& given);
 
+/// Reads a `.pb` or `.npy` file. The latter may need `wanted` to tell its type.
+argument read_tensor(const std::string& path, element_type wanted);
+
 /// Reads the inputs that are given as files, generates the others, and says in `r` which sizes it chose for them.
 parameter_map make_inputs(const program& p, const options& given, report& r);
 

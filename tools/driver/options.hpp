@@ -15,6 +15,11 @@ struct options {
     std::vector<std::string> fill0;
     std::vector<std::string> fill1;
     element_type precision = float_type;
+    /// `int8`, `fp8`, `int4-weights`, or empty.
+    std::string quantize;
+    std::string calibration_data;
+    std::optional<std::int64_t> weight_group_size;
+    std::vector<std::string> keep_fp32;
     bool json = false;
 
     // read

@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "conversion.hpp"
 #include "files.hpp"
 #include "model.hpp"
 
@@ -79,7 +80,9 @@ report perf_command(const options& given) {
     const target t = choose_target(given, r);
     const program p = load_model(given);
     parameter_map inputs = make_inputs(p, given, r);
-    const executable exe = p.compile(t, compile_options_of(given));
+    compile_options settings = compile_options_of(given);
+    set_conversion(settings, p, given);
+    const executable exe = p.compile(t, settings);
 
     session s = exe.create_session();
     std::vector<argument> outputs;
@@ -93,6 +96,7 @@ report perf_command(const options& given) {
     r.tables = {kernel_table(exe.kernels(), timings)};
     if (!given.trace.empty())
         write_file(given.trace, trace_of(exe.kernels(), timings));
+    report_conversion(p, exe, settings, given, r);
     return r;
 }
 

@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "conversion.hpp"
 #include "files.hpp"
 #include "model.hpp"
 #include "npy.hpp"
@@ -28,7 +29,9 @@ report run_command(const options& given) {
     const target t = choose_target(given, r);
     const program p = load_model(given);
     const parameter_map inputs = make_inputs(p, given, r);
-    const executable exe = p.compile(t, compile_options_of(given));
+    compile_options settings = compile_options_of(given);
+    set_conversion(settings, p, given);
+    const executable exe = p.compile(t, settings);
     const std::vector<argument> results = exe.eval(inputs);
 
     std::optional<output_folder> folder;
@@ -41,6 +44,7 @@ report run_command(const options& given) {
         outputs.rows.push_back(tensor_cells(name, results[i].get_shape(), {file, first_elements(results[i])}));
     }
     r.tables = {outputs};
+    report_conversion(p, exe, settings, given, r);
     return r;
 }
 

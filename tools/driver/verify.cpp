@@ -1,8 +1,10 @@
 #include "commands.hpp"
+#include "conversion.hpp"
 #include "files.hpp"
 #include "model.hpp"
 
 #include <ingot/onnx.hpp>
+#include <ingot/precision.hpp>
 #include <ingot/verify.hpp>
 
 namespace ingot::driver {
@@ -67,8 +69,11 @@ void bisect(const program& p, const target& t, const parameter_map& inputs, cons
 report verify_command(const options& given) {
     report r;
     const target t = choose_target(given, r);
-    const program p = load_model(given);
+    const program original = load_model(given);
     verify_options settings{compile_options_of(given)};
+    set_conversion(settings.compile, original, given);
+    const compile_options requested = settings.compile;
+    const program p = given.atol || given.rtol ? original : take_quantization(original, settings.compile);
     if (given.atol || given.rtol)
         settings.tolerance = tolerance{given.atol.value_or(0), given.rtol.value_or(0)};
     const executable exe = compile_guarded(p, t, settings.compile);
@@ -97,6 +102,7 @@ report verify_command(const options& given) {
     else if (given.bisect)
         bisect(p, t, first_failed->inputs, settings, r);
     r.tables = {outputs};
+    report_conversion(original, exe, requested, given, r);
     r.exit_status = first_failed == nullptr ? 0 : 1;
     return r;
 }

@@ -45,7 +45,8 @@ term nbits_weights(node& n, const expr& columns, const expr& depth) {
     const term scales = real_input(n, 2).reshaped(grid);
     term zeros = middle_code(n, type);
     if (n.has_input(3))
-        zeros = is_float(n.input(3)->type()) ? input_term(n, 3).reshaped(grid) : unpacked(n, input_term(n, 3), type, grid);
+        zeros =
+            is_float(n.input(3)->type()) ? input_term(n, 3).reshaped(grid) : unpacked(n, input_term(n, 3), type, grid);
 
     // `g_idx` names the block of each k.
     const auto spread = [&](const term& values) {
@@ -55,7 +56,8 @@ term nbits_weights(node& n, const expr& columns, const expr& depth) {
             return values.gather(1, term{n, n.input_of_rank(4, 1)}.slice(0, 0, depth));
         return term{n, op::spread_blocks(n, values.get(), {columns, depth}, {block})};
     };
-    const term centered = term{n, op::crop_to(n, codes.get(), {columns, depth})}.to(scales.type()) - spread(zeros.to(scales.type()));
+    const term centered =
+        term{n, op::crop_to(n, codes.get(), {columns, depth})}.to(scales.type()) - spread(zeros.to(scales.type()));
     return (centered * spread(scales)).to(n.input(2)->type());
 }
 
@@ -86,7 +88,8 @@ term import_gather_block_quantized(node& n) {
         std::vector<expr> dims = codes.dims();
         dims.back() = dims.back() * (8 / bit_width_of(type));
         inputs[0] = unpacked(n, codes, type, dims).get();
-        inputs.push_back((n.has_input(3) ? unpacked(n, input_term(n, 3), type, scales.dims()) : middle_code(n, type)).get());
+        inputs.push_back(
+            (n.has_input(3) ? unpacked(n, input_term(n, 3), type, scales.dims()) : middle_code(n, type)).get());
     } else {
         n.ignore("bits");
         if (n.has_input(3))

@@ -74,7 +74,8 @@ term product_of_codes(node& n, const op::offset_codes& left, const op::offset_co
         const std::vector<expr>& dims = x.zero->dims();
         if (dims.size() > x.codes->dims().size() || (x.codes->dims().size() == 1 && !dims.empty()) ||
             (dims.size() >= from_end && dims[dims.size() - from_end] != 1))
-            fail("the zero point ", x.zero->get_shape(), " of ", x.codes->get_shape(), " must not change along the sum");
+            fail("the zero point ", x.zero->get_shape(), " of ", x.codes->get_shape(),
+                 " must not change along the sum");
     };
     expect_constant_along(left, 1);
     expect_constant_along(right, 2);

@@ -48,7 +48,8 @@ instruction_ref transposed_matrices(builder& b, instruction_ref x) {
 }
 
 term matmul(node& n, instruction_ref left, instruction_ref right) {
-    return matmul(n, left, right, [&](instruction_ref rows, instruction_ref columns) { return n.add(op::dot{}, rows, columns); });
+    return matmul(n, left, right,
+                  [&](instruction_ref rows, instruction_ref columns) { return n.add(op::dot{}, rows, columns); });
 }
 
 term matmul(node& n, instruction_ref left, instruction_ref right,

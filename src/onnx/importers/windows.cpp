@@ -238,9 +238,9 @@ term with_bias(node& n, const term& y, std::size_t i) {
 operation convolution_of(node& n, instruction_ref weights) {
     const window_attributes window{n, kernel_lengths(n, weights)};
     return make_op("convolution", {{"padding", window.padding},
-                                                          {"stride", window.stride},
-                                                          {"dilation", window.dilation},
-                                                          {"group", n.integer_or("group", 1)}});
+                                   {"stride", window.stride},
+                                   {"dilation", window.dilation},
+                                   {"group", n.integer_or("group", 1)}});
 }
 
 term convolve(node& n, instruction_ref x, instruction_ref weights) {

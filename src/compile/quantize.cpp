@@ -1,0 +1,263 @@
+// Writes a float model's products as products of dequantised codes. `multiply_codes` and fusion do the rest.
+
+#include "passes/graph_facts.hpp"
+#include "passes/quantization.hpp"
+#include "src/compile/weight_codes.hpp"
+#include "src/ops/quantization.hpp"
+
+#include <ingot/precision.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+#include <optional>
+#include <unordered_map>
+
+namespace ingot {
+namespace {
+
+using quantizing::weight_codes;
+using quantizing::weight_matrix;
+
+bool is_made_of_literal(instruction_ref ins) {
+    while (is_rearrangement(ins) || (ins->is<op::convert>() && is_float(ins->input(0)->type())))
+        ins = ins->input(0);
+    return ins->is_literal() && size_of(ins->type()) > 1;
+}
+
+argument value_of(instruction_ref ins) {
+    return ins->is_literal() ? ins->get_literal().get_argument()
+                             : ins->get_operator().evaluate(ins->get_shape(), {value_of(ins->input(0))});
+}
+
+/// A product or a convolution with constant weights.
+struct layer {
+    instruction_ref ins = nullptr;
+    instruction_ref weights = nullptr;
+
+    bool is_dot() const { return ins->is<op::dot>(); }
+    weight_matrix matrix() const {
+        const bool turned = is_dot() && is_matrix_transpose(weights);
+        weight_matrix result{value_of(turned ? weights->input(0) : weights), is_dot() && !turned};
+        if (!std::ranges::all_of(result.values, [](float x) { return std::isfinite(x); }))
+            fail("the weights of ", ins->describe(), " are not all finite; leave it out with keep_fp32");
+        return result;
+    }
+};
+
+std::optional<layer> as_layer(instruction_ref ins, bool with_convolutions) {
+    const bool is_dot = ins->is<op::dot>();
+    if ((!is_dot && !(with_convolutions && ins->name() == "convolution")) || compute_type(ins->type()) != float_type ||
+        size_of(ins->type()) == 1)
+        return std::nullopt;
+    instruction_ref weights = before_broadcast(ins->input(1));
+    const std::span<const expr> dims = ins->input(1)->dims();
+    if (!is_made_of_literal(weights) || is_made_of_literal(before_broadcast(ins->input(0))) ||
+        weights->get_shape().dynamic() || weights->get_shape().elements() == 0 ||
+        !std::ranges::equal(weights->dims(), is_dot ? dims.last(2) : dims))
+        return std::nullopt;
+    // An outer product or a depthwise convolution has no sum over channels to gain from.
+    if (weights->dims()[is_dot ? 0 : 1] == 1)
+        return std::nullopt;
+    return layer{ins, weights};
+}
+
+/// Takes [rows, depth] to the dimensions of the layer's second operand.
+instruction_ref as_operand(builder& b, const layer& it, instruction_ref weights) {
+    const std::vector<expr>& dims = it.ins->input(1)->dims();
+    return it.is_dot() ? b.broadcast(b.transpose(weights, {1, 0}), dims) : b.reshape(weights, dims);
+}
+
+void pack_in_four_bits(module& m, const layer& it, const compile_options& options) {
+    const element_type type = it.ins->type();
+    const weight_codes made = codes_by_group(it.matrix(), static_cast<std::size_t>(options.weight_group_size),
+                                             type == float_type ? options.precision : type);
+    builder b{m, it.ins};
+    instruction_ref codes = b.add(op::unpack{uint4_type}, b.constant(literal{op::packed(made.codes)}));
+    const operation dequantize = make_op("dequantizelinear", {{"block", {options.weight_group_size}}});
+    instruction_ref weights = b.add(dequantize, op::crop_to(b, codes, made.codes.get_shape().dims()),
+                                    b.convert(b.constant(literal{made.scales}), type), b.constant(literal{made.zeros}));
+    m.replace_instruction(it.ins, op::dot{}, it.ins->input(0), as_operand(b, it, weights));
+}
+
+/// The layers that read one activation in one way, and so share its codes.
+struct readers {
+    std::vector<layer> layers;
+    /// The largest magnitudes in the samples: one for each k of a product, or one in all for a convolution.
+    std::vector<double> seen;
+
+    instruction_ref activation() const { return layers.front().ins->input(0); }
+};
+
+std::vector<readers> group_by_activation(const std::vector<layer>& layers) {
+    std::vector<readers> groups;
+    std::map<std::pair<instruction_ref, bool>, std::size_t> numbers;
+    for (const layer& it : layers) {
+        const std::size_t number = numbers.try_emplace({it.ins->input(0), it.is_dot()}, groups.size()).first->second;
+        groups.resize(std::max(groups.size(), number + 1));
+        groups[number].layers.push_back(it);
+    }
+    return groups;
+}
+
+/// `p` with the largest magnitudes of the groups' activations as its outputs.
+program observer_of(const program& p, const std::vector<readers>& groups) {
+    program observer = p;
+    module& m = *observer.get_main_module();
+    std::unordered_map<instruction_ref, instruction_ref> copies;
+    const std::vector<instruction_ref> in_order = m.instructions();
+    for (instruction_ref ins : p.get_main_module()->instructions())
+        copies.emplace(ins, in_order.at(copies.size()));
+
+    builder b{m};
+    std::vector<instruction_ref> results;
+    for (const readers& group : groups) {
+        instruction_ref x = b.elementwise("abs", {copies.at(group.activation())});
+        const std::size_t reduced = x->dims().size() - (group.layers.front().is_dot() ? 1 : 0);
+        results.push_back(b.add(op::reduce{op::reduce_kind::max, op::axes_between(0, reduced)}, x));
+    }
+    m.add_return(results);
+    return observer;
+}
+
+void calibrate(const program& p, std::vector<readers>& groups, const compile_options& options) {
+    const executable observer = observer_of(p, groups).compile(make_target("cpu"), {.use_cache = options.use_cache});
+    for (std::size_t number = 0; number < options.calibration.size(); ++number) {
+        std::vector<argument> results;
+        try {
+            results = observer.eval(options.calibration[number]);
+        } catch (const error& failure) {
+            fail("calibration sample ", number, ": ", failure.what());
+        }
+        for (std::size_t i = 0; i < groups.size(); ++i) {
+            const std::vector<double> largest = results[i].reals();
+            groups[i].seen.resize(largest.size());
+            for (std::size_t k = 0; k < largest.size(); ++k) {
+                if (std::isnan(largest[k]) || largest[k] > std::numeric_limits<float>::max())
+                    fail("calibration sample ", number, " gives NaN or an infinity to ",
+                         groups[i].layers.front().ins->describe(),
+                         "; mend the sample, or leave that out with keep_fp32");
+                groups[i].seen[k] = std::max(groups[i].seen[k], largest[k]);
+            }
+        }
+    }
+}
+
+/// What to divide each channel of the activation by, and to multiply its weights by, so that both have the same
+/// largest magnitude. A few large channels then no longer take all of int8's range from the others.
+std::vector<double> balancing_factors(const std::vector<double>& seen, const std::vector<weight_matrix>& matrices) {
+    // A channel that the samples left quiet may not stay so.
+    constexpr double quietest = 1.0 / 64;
+    std::vector<double> weights(seen.size());
+    for (const weight_matrix& matrix : matrices)
+        for (std::size_t i = 0; i < matrix.rows; ++i)
+            std::ranges::transform(weights, matrix.row(i), weights.begin(),
+                                   [](double most, float x) { return std::max<double>(most, std::abs(x)); });
+    const double loudest = std::ranges::max(seen);
+    const double heaviest = std::ranges::max(weights);
+    std::vector<double> factors(seen.size(), 1);
+    for (std::size_t k = 0; k < seen.size() && heaviest > 0; ++k)
+        factors[k] = std::sqrt(std::max(seen[k] / loudest, quietest) / std::max(weights[k] / heaviest, quietest));
+    return factors;
+}
+
+void quantize_both_operands(module& m, const readers& group, element_type code_type) {
+    const layer& first = group.layers.front();
+    if (std::ranges::max(group.seen) == 0)
+        fail("the calibration samples give only zeros to ", first.ins->describe(),
+             "; use real inputs, or leave that out with keep_fp32");
+    std::vector<weight_matrix> matrices;
+    for (const layer& it : group.layers)
+        matrices.push_back(it.matrix());
+    const bool balances = first.is_dot() && is_integer(code_type);
+    std::vector<double> steps = balances ? balancing_factors(group.seen, matrices) : std::vector<double>{1};
+    double largest = 0;
+    for (std::size_t k = 0; k < group.seen.size(); ++k)
+        largest = std::max(largest, group.seen[k] / steps[balances ? k : 0]);
+    for (weight_matrix& matrix : matrices)
+        for (std::size_t i = 0; i < matrix.rows && balances; ++i)
+            std::ranges::transform(matrix.row(i), steps, matrix.row(i).begin(),
+                                   [](float x, double factor) { return static_cast<float>(x * factor); });
+
+    // FP8 loses nothing by leaving room for inputs that are larger than the samples.
+    const double headroom = is_float(code_type) ? 2 : 1;
+    const double scale = std::max<double>(largest * headroom / quantizing::largest_code(code_type), 0x1p-100);
+    for (double& step : steps)
+        step *= scale;
+    builder b{m, first.ins};
+    instruction_ref codes = b.add(make_op("quantizelinear", {{"out_type", code_type}}), group.activation(),
+                                  b.constant(literal{shape{float_type, {steps.size()}}, steps}));
+    instruction_ref x = b.add(make_op("dequantizelinear"), codes, b.scalar(float_type, scale));
+
+    for (std::size_t i = 0; i < matrices.size(); ++i) {
+        const layer& it = group.layers[i];
+        const weight_codes made = codes_by_row(matrices[i], code_type);
+        builder own{m, it.ins};
+        // The product is in float32, as the scales need its range.
+        const operation product = it.ins->get_operator();
+        const element_type type = it.ins->type();
+        instruction_ref weights =
+            own.add(make_op("dequantizelinear"), own.constant(literal{made.codes}), own.constant(literal{made.scales}));
+        m.replace_instruction(it.ins, op::convert{type}, own.add(product, x, as_operand(own, it, weights)));
+    }
+}
+
+void erase_matched(const module& m, std::vector<std::string>& unmatched) {
+    for (instruction_ref ins : m.instructions())
+        std::erase_if(unmatched, [&](const std::string& glob) { return passes::is_named(ins, {glob}); });
+    for (module_ref body : m.get_sub_modules())
+        erase_matched(*body, unmatched);
+}
+
+void check_options(const program& p, const compile_options& options) {
+    std::vector<std::string> unmatched = options.keep_fp32;
+    if (!unmatched.empty())
+        erase_matched(*p.get_main_module(), unmatched);
+    if (!unmatched.empty())
+        fail("keep_fp32 has '", unmatched.front(), "', which matches the name of no node");
+    if (options.precision != float_type && options.precision != half_type && options.precision != bf16_type)
+        fail("the precision must be float, half or bf16, not ", options.precision);
+    if ((options.quantize == quantization::int8 || options.quantize == quantization::fp8) &&
+        options.calibration.empty())
+        fail("int8 and FP8 need calibration samples: a few real inputs of the model");
+    const std::int64_t group = options.weight_group_size;
+    if (options.quantize == quantization::int4_weights && (group < 16 || group > 4096 || group % 16 != 0))
+        fail("the weights' group size is ", group, " but must be a multiple of 16, up to 4096");
+}
+
+} // namespace
+
+program quantize(const program& p, const compile_options& options) {
+    check_options(p, options);
+    program result = p;
+    if (options.quantize == quantization::none)
+        return result;
+    module& m = *result.get_main_module();
+    m.ensure_return();
+    m.remove_dead_code();
+
+    const bool only_weights = options.quantize == quantization::int4_weights;
+    std::vector<layer> layers;
+    for (instruction_ref ins : m.instructions())
+        if (const std::optional<layer> found = as_layer(ins, !only_weights))
+            layers.push_back(*found);
+    if (layers.empty())
+        fail("there is nothing to quantise: outside its branches and loops, the model has no matrix product",
+             only_weights ? "" : " or convolution", " with constant float weights");
+    std::erase_if(layers, [&](const layer& it) { return passes::is_named(it.ins, options.keep_fp32); });
+
+    if (only_weights) {
+        for (const layer& it : layers)
+            pack_in_four_bits(m, it, options);
+    } else if (!layers.empty()) {
+        std::vector<readers> groups = group_by_activation(layers);
+        calibrate(result, groups, options);
+        for (const readers& group : groups)
+            quantize_both_operands(m, group, options.quantize == quantization::int8 ? int8_type : fp8e4m3fn_type);
+    }
+    m.remove_dead_code();
+    return result;
+}
+
+} // namespace ingot

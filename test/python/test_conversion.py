@@ -1,0 +1,175 @@
+"""Converting float32 models to 16, 8 and 4 bits, from Python and from the driver."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import ingot
+from onnx_graphs import make_model, node, tensor_info
+
+DRIVER = Path(ingot.__file__).parents[2] / "bin" / "ingot"
+RANDOM = np.random.default_rng(0)
+
+
+def reals(*dims):
+    return RANDOM.standard_normal(dims).astype(np.float32)
+
+
+def parsed(model):
+    return ingot.parse_onnx(model.SerializeToString())
+
+
+def products(exe):
+    return [op for kernel in exe.kernels for op in kernel.ops if op in ("dot", "quant_dot")]
+
+
+def relative_error(actual, expected):
+    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+
+
+W1, W2 = reals(64, 96) / 8, reals(96, 16) / 8
+PERCEPTRON = make_model(
+    [node("MatMul", "x w1", "h", name="up"), node("Relu", "h", "r"), node("MatMul", "r w2", "y", name="down")],
+    [tensor_info("x", ["n", 64])],
+    ["y"],
+    {"w1": W1, "w2": W2},
+)
+SAMPLES = [{"x": reals(rows, 64)} for rows in (40, 24)]
+
+
+@pytest.mark.parametrize(
+    ("precision", "product", "least", "most"),
+    [
+        ("fp16", "dot", 1e-4, 1e-3),
+        ("bf16", "dot", 1e-3, 1e-2),
+        ("int8", "quant_dot", 3e-3, 3e-2),
+        ("fp8", "quant_dot", 2e-2, 8e-2),
+        ("int4-weights+fp16", "dot", 4e-2, 1.5e-1),
+    ],
+)
+def test_each_precision_reports_its_error(precision, product, least, most, capsys):
+    exe = parsed(PERCEPTRON).compile("cpu", precision, calibration=iter(SAMPLES))
+    assert products(exe) == [product] * 2
+    assert [it.dtype for it in [*exe.inputs, *exe.outputs]] == [np.float32] * 2
+    errors = [relative_error(exe.run(it)[0], np.maximum(it["x"] @ W1, 0) @ W2) for it in SAMPLES]
+    assert least < max(errors) < most
+    [reported] = exe.conversion_errors
+    assert reported.relative_error == pytest.approx(max(errors), rel=1e-2)
+    assert str(reported) in capsys.readouterr().err
+
+
+def test_a_few_large_channels_do_not_take_the_range_of_int8():
+    loud = np.where(np.arange(64) % 16 == 0, 60, 1).astype(np.float32)
+    model = make_model([node("MatMul", "x w", "y")], [tensor_info("x", [50, 64])], ["y"], {"w": W1 / loud[:, None]})
+    exe = parsed(model).compile("cpu", "int8", calibration={"x": reals(50, 64) * loud})
+    assert exe.conversion_errors[0].relative_error < 0.03
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp8"])
+def test_convolutions_are_quantised(precision):
+    layers = [node("Conv", "x k", "c", pads=[1, 1, 1, 1]), node("Conv", "c d", "y", group=8)]
+    model = make_model(
+        layers, [tensor_info("x", [1, 4, 6, 6])], ["y"], {"k": reals(8, 4, 3, 3), "d": reals(8, 1, 3, 3)}
+    )
+    exe = parsed(model).compile("cpu", precision, calibration=[{"x": reals(1, 4, 6, 6)}])
+    assert products(exe) == ["quant_dot"]
+    assert 0.998 < exe.conversion_errors[0].cosine < 1
+
+
+def test_keep_fp32_cures_an_overflow():
+    large = {"x": SAMPLES[0]["x"] * 1e5}
+    program = parsed(PERCEPTRON)
+    assert np.isnan(program.compile("cpu", "fp16", calibration=[large]).conversion_errors[0].cosine)
+    cured = program.compile("cpu", "fp16", keep_fp32=["up", "d*"], calibration=[large])
+    assert cured.conversion_errors[0].largest_error == 0
+    assert products(program.compile("cpu", "int8", keep_fp32=["down"], calibration=SAMPLES)) == ["quant_dot", "dot"]
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_the_lowest_float32_as_a_mask_gives_no_nan(precision):
+    nodes = [
+        node("MatMul", "q k", "scores"),
+        node("Mul", "hidden lowest", "mask"),
+        node("Add", "scores mask", "masked"),
+        node("Softmax", "masked", "p"),
+        node("MatMul", "p v", "y"),
+    ]
+    inputs = {"q": reals(2, 8), "k": reals(8, 5), "v": reals(5, 8), "hidden": np.float32([[0, 0, 1, 0, 1], [1] * 5])}
+    described = [tensor_info(name, x.shape) for name, x in inputs.items()]
+    model = make_model(nodes, described, ["y"], {"lowest": np.finfo(np.float32).min})
+    assert parsed(model).compile("cpu", precision, calibration=inputs).conversion_errors[0].relative_error < 0.02
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"precision": "int8"}, "need calibration samples"),
+        ({"precision": "int8+fp8"}, "excludes"),
+        ({"precision": "fp16", "keep_fp32": ["sideways"]}, "'sideways', which matches the name of no node"),
+        ({"precision": "fp16", "keep_fp32": "up"}, "a list of globs"),
+        ({"precision": "int4", "weight_group_size": 20}, "multiple of 16"),
+        ({"precision": "fp8", "calibration": [SAMPLES[0], {"z": W1}]}, "calibration sample 1"),
+        ({"precision": "int8", "calibration": [{"x": W1.T * np.inf}]}, "NaN or an infinity to node 'up'"),
+        ({"precision": "int8", "calibration": [{"x": W1.T * 0}]}, "only zeros to node 'up'"),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    with pytest.raises(ingot.Error, match=message):
+        parsed(PERCEPTRON).compile("cpu", **arguments)
+
+
+def test_a_model_without_weights_is_not_silently_left_as_it_is():
+    model = make_model([node("MatMul", "x x", "y")], [tensor_info("x", [4, 4])], ["y"])
+    with pytest.raises(ingot.Error, match="nothing to quantise"):
+        parsed(model).compile("cpu", "int4-weights")
+
+
+@pytest.fixture
+def drive(tmp_path):
+    onnx.save(PERCEPTRON, tmp_path / "m.onnx")
+    for i, sample in enumerate(SAMPLES):
+        (tmp_path / "samples" / str(i)).mkdir(parents=True)
+        np.save(tmp_path / "samples" / str(i) / "x.npy", sample["x"])
+
+    def run(words):
+        return subprocess.run(
+            [DRIVER, *words.split(), "m.onnx"], cwd=tmp_path, capture_output=True, text=True, check=False
+        )
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("words", "source"),
+    [
+        ("run --cpu --bf16 --keep-fp32 up", "generated inputs"),
+        ("verify --cpu --int8 --calibration-data samples", "calibration samples"),
+        ("perf --cpu -n 1 --int4-weights --weight-group-size 16", "generated inputs"),
+        ("compile --target hip:gfx942 --dim-param @n 40 --fp8 --calibration-data samples/0", "calibration samples"),
+    ],
+)
+def test_the_driver_prints_the_error(drive, words, source):
+    done = drive(words + " --json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    report = json.loads(done.stdout)
+    assert source in report["conversion_measured"]
+    [error] = report["conversion_errors"]
+    assert 0.98 < error["cosine"] < 1
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--int8", "--calibration-data"),
+        ("--fp8 --calibration-data .", "lacks the input 'x'"),
+        ("--fp8 --calibration-data no", "'no'"),
+    ],
+)
+def test_the_driver_needs_samples(drive, words, message):
+    done = drive("run --cpu " + words)
+    assert done.returncode == 2
+    assert message in done.stderr

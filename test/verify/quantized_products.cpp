@@ -1,0 +1,101 @@
+#include "test/verify/table.hpp"
+
+#include <ingot/generate.hpp>
+
+namespace ingot::test {
+namespace {
+
+const expr rows = expr::symbol("rows");
+
+/// Generated codes stay near 0. These have all the values of their type.
+tensor codes(const graph& g, const dims& sizes, element_type type) {
+    const shape s{type, sizes};
+    if (is_float(type))
+        return g.constant(generate_literal(s));
+    integers values(s.elements());
+    for (std::size_t i = 0; i < values.size(); ++i)
+        values[i] = static_cast<std::int64_t>(i * i * 0x9e3779b1U >> 11U);
+    return g.constant(literal{s, values});
+}
+
+tensor scales(const graph& g, const dims& sizes) {
+    const shape s{float_type, sizes};
+    std::vector<double> values(s.elements());
+    for (std::size_t i = 0; i < values.size(); ++i)
+        values[i] = static_cast<double>(i % 7 + 1) / 64;
+    return g.constant(literal{s, values});
+}
+
+tensor dequantized(const tensor& x, const tensors& parameters, const integers& block = {}) {
+    return x.op("dequantizelinear", {{"block", block}}, parameters);
+}
+
+void primitives(const table& t) {
+    t.add("quant_dot", {int8_type, uint8_type, fp8e4m3fn_type, fp8e5m2_type},
+          [](const graph& g) { return g.input({19, 300}).op("quant_dot", {}, {codes(g, {300, 40}, g.type())}); });
+    t.add("quant_dot_batch", {int8_type}, [](const graph& g) {
+        return g.input({3, rows, 21}).op("quant_dot", {}, {g.input({3, 2, 21}).transpose({0, 2, 1})});
+    });
+    t.add("quant_dot_beyond_float32", {uint8_type}, [](const graph& g) {
+        const tensor x = g.input({2, 1027}) + 239;
+        return x.op("quant_dot", {}, {x.transpose({1, 0})});
+    });
+    t.add("bit_cast", single, [](const graph& g) {
+        const auto as = [](const tensor& x, element_type type) { return x.op("bit_cast", {{"target_type", type}}); };
+        return tensors{as(g.input({37}), int32_type), as(g.input({37}, half_type) * 2, uint16_type),
+                       as(g.input({37}, int4_type), fp4e2m1_type).to(float_type)};
+    });
+    t.add("unpack", {int4_type, uint2_type, fp4e2m1_type}, [](const graph& g) {
+        return (g.input({rows, 19}, uint8_type) * 37).op("unpack", {{"target_type", g.type()}});
+    });
+    t.add("pad_and_join", {int4_type, fp8e8m0_type}, [](const graph& g) {
+        const tensor x = g.input({3, 5}).op("pad", {{"pads", {0, 1, 0, 2}}, {"value", -2.0}});
+        return x.op("concat", {}, {codes(g, {40, 8}, g.type())});
+    });
+}
+
+void both_operands(const table& t) {
+    t.add("zero_points", {int8_type, uint8_type}, [](const graph& g) {
+        const tensor x = dequantized(g.input({2, rows, 40}), {scales(g, {}), g.input({})});
+        return x.dot(dequantized(codes(g, {40, 24}, g.type()), {scales(g, {24}), codes(g, {24}, g.type())}));
+    });
+    t.add("row_scales", {int8_type, fp8e4m3fn_type}, [](const graph& g) {
+        const tensor weights = dequantized(codes(g, {24, 64}, g.type()), {scales(g, {24, 1})});
+        return dequantized(g.input({9, 64}), {scales(g, {9, 1})}).dot(weights.transpose({1, 0}));
+    });
+    t.add("block_scales", {fp8e4m3fn_type}, [](const graph& g) {
+        const tensor weights = dequantized(codes(g, {130, 256}, g.type()), {scales(g, {2, 2})}, {128, 128});
+        return dequantized(g.input({5, 256}), {scales(g, {5, 2})}, {128}).dot(weights.transpose({1, 0}));
+    });
+    for (const std::int64_t group : {1, 2, 4}) {
+        t.add(to_text("convolution_of_", group, "_groups"), {uint8_type}, [=](const graph& g) {
+            const tensor x = dequantized(g.input({2, 4, 6, 5}), {scales(g, {}), g.input({})});
+            const tensor weights = dequantized(codes(g, {8, 4 / group, 3, 2}, int8_type),
+                                               {scales(g, {8, 1, 1, 1}), codes(g, {8, 1, 1, 1}, int8_type)});
+            return x.op("convolution", {{"padding", {1, 0, 1, 1}}, {"stride", {2, 1}}, {"group", group}}, {weights});
+        });
+    }
+    t.add("convolution", {int8_type, fp8e4m3fn_type}, [](const graph& g) {
+        const tensor weights = dequantized(codes(g, {8, 16, 3, 3}, g.type()), {scales(g, {8, 1, 1, 1})});
+        return dequantized(g.input({1, 16, 5, 5}), {scales(g, {})}).op("convolution", {{"padding", {1, 1}}}, {weights});
+    });
+}
+
+void weights_alone(const table& t) {
+    const auto add = [&](const std::string& name, const types& each, const expr& height, const expr& depth) {
+        t.add(name, each, [=](const graph& g) {
+            const dims grid{24, ceil_div(depth, 32)};
+            const tensor weights =
+                dequantized(codes(g, {24, depth}, g.type()), {scales(g, grid), codes(g, grid, g.type())}, {32});
+            return g.input({height, depth}, float_type).dot(weights.transpose({1, 0}));
+        });
+    };
+    add("weights_for_one_row", {uint4_type, int2_type, fp4e2m1_type, int8_type}, 1, 128);
+    add("weights_for_any_rows", {uint4_type}, rows, 128);
+    add("weights_of_odd_depth", {int4_type}, 2, 75);
+}
+
+const table quantized_products{"quantized", {primitives, both_operands, weights_alone}};
+
+} // namespace
+} // namespace ingot::test
