@@ -1,3 +1,4 @@
+#include "builder.hpp"
 #include "tensors.hpp"
 
 #include <ingot/error.hpp>
@@ -19,11 +20,6 @@ namespace ingot::python {
 namespace {
 
 const nb::call_guard<nb::gil_scoped_release> unlocked;
-
-/// Names come from files, so they need not be UTF-8.
-nb::object to_str(const std::string& text) {
-    return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
-}
 
 void bind_error(nb::module_& m) {
     const nb::object type =
@@ -152,9 +148,10 @@ executable compile(const program& source, std::string_view target, std::string_v
 }
 
 void bind_program(nb::module_& m) {
-    nb::class_<program>(m, "Program").def("compile", compile, unlocked).def("text", [](const program& it) {
-        return to_str(to_text(it));
-    });
+    nb::class_<program> programs(m, "Program");
+    programs.def("compile", compile, unlocked);
+    programs.def("text", [](const program& it) { return to_str(to_text(it)); });
+    bind_builder(m, programs);
     m.def("parse_onnx", read_onnx);
     m.def("parse_text", read_text, unlocked);
     m.def("resolve_target", [](std::string_view name) { return make_target(name).name(); }, unlocked);

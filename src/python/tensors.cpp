@@ -49,13 +49,6 @@ const type_names& names_of(element_type type) {
     return *found;
 }
 
-element_type type_named(std::string_view name) {
-    const auto* found = std::ranges::find(types, name, &type_names::python);
-    if (found == types.end())
-        fail("Ingot has no element type ", name);
-    return found->type;
-}
-
 /// Python names a device as DLPack does, by a DLDeviceType and an index.
 device_id device_from(int type, int index) {
     if (type == kDLCPU || type == kDLCUDAHost || type == kDLROCMHost)
@@ -160,6 +153,13 @@ nb::object to_capsule(const argument& tensor) {
 } // namespace
 
 std::string_view python_name(element_type type) { return names_of(type).python; }
+
+element_type type_named(std::string_view name) {
+    const auto* found = std::ranges::find(types, name, &type_names::python);
+    if (found == types.end())
+        fail("Ingot has no element type ", name);
+    return found->type;
+}
 
 void bind_tensors(nb::module_& m) {
     const nb::call_guard<nb::gil_scoped_release> unlocked;

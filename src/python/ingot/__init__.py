@@ -1,20 +1,35 @@
 """Ingot compiles neural networks to fused kernels for NVIDIA and AMD GPUs, and for the CPU."""
 
+from . import match
+from ._builder import Instruction, Module, Operation, Shape, make_op, op_names, symbol
 from ._executable import Executable, Kernel, KernelTiming, TensorInfo
-from ._native import Error
-from ._program import Program, parse_onnx, parse_text, resolve_target
+from ._native import Error, Expr
+from ._passes import Pass, pass_names
+from ._program import Program, parse_onnx, parse_text, resolve_target, run_passes
 from ._tensor import Tensor, empty
 
 __all__ = [
     "Error",
     "Executable",
+    "Expr",
+    "Instruction",
     "Kernel",
     "KernelTiming",
+    "Module",
+    "Operation",
+    "Pass",
     "Program",
+    "Shape",
     "Tensor",
     "TensorInfo",
     "empty",
+    "make_op",
+    "match",
+    "op_names",
     "parse_onnx",
     "parse_text",
+    "pass_names",
     "resolve_target",
+    "run_passes",
+    "symbol",
 ]

@@ -4,28 +4,56 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 
 from . import _checks, _native
+from ._builder import Module
 from ._executable import Executable
 from ._native import Error
+from ._passes import AnyPass, after_passes
 
 DimParams = Mapping[str, int | tuple[int, int]]
 
 
 class Program:
-    """A model, from `parse_onnx` or `parse_text`. `str(program)` is its text form."""
+    """A model: from `parse_onnx` or `parse_text`, or an empty one to build. `str(program)` is its text form."""
 
-    def __init__(self, native: _native.Program) -> None:
-        self._native = native
+    def __init__(self, native: _native.Program | None = None) -> None:
+        self._native = _native.Program() if native is None else native
+        self._main: Module | None = None
 
-    def compile(self, target: str | None = None, precision: str | None = None) -> Executable:
+    def get_main_module(self) -> Module:
+        """The program's instructions, to read or change."""
+        if self._main is None:
+            self._main = Module(self._native.main_module(), self._native)
+        return self._main
+
+    def copy(self) -> "Program":
+        """A program of its own, which shares only the literals' memory."""
+        return Program(self._native.copy())
+
+    def compile(
+        self, target: str | None = None, precision: str | None = None, *, extra_passes: Iterable[AnyPass] = ()
+    ) -> Executable:
         """Compiles for a target; with none, for the GPU if there is one, else for the CPU.
 
         The precision "fp16" or "bf16" runs a float32 model's matrix products and convolutions in that type.
+        `extra_passes` run first, on a copy.
         """
         precision = "fp32" if precision is None else _checks.instance(precision, str, "precision", "a string")
-        return Executable(self._native.compile(_target_name(target), precision))
+        return Executable(after_passes(self._native, extra_passes).compile(_target_name(target), precision))
 
     def __str__(self) -> str:
         return self._native.text()
+
+
+def run_passes(program: Program, passes: Iterable[AnyPass]) -> None:
+    """Runs Ingot's passes, given by name, and your own. A failure leaves the program as it was.
+
+    After each pass, dead code goes and the program is checked. Modules and instructions from before are then void.
+    """
+    _checks.instance(program, Program, "program", "an ingot.Program")
+    program._native = after_passes(program._native, passes)
+    if program._main is not None:
+        program._main._expire("passes have rewritten its program since; call get_main_module() again")
+        program._main = None
 
 
 def resolve_target(target: str | None = None) -> str:

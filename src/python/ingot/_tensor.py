@@ -51,10 +51,7 @@ class Tensor:
 
     def numpy(self) -> npt.NDArray[Any]:
         """Waits for the call that writes this tensor, and copies it to the host."""
-        host = self._on_stream(None).to_host()
-        result = np.empty(self.shape, self.dtype)
-        ctypes.memmove(result.ctypes.data, host.address, result.nbytes)
-        return result
+        return copy_to_array(self._on_stream(None).to_host())
 
     def __dlpack_device__(self) -> Device:
         return self._argument.device
@@ -87,7 +84,7 @@ class Tensor:
 def empty(shape: int | Sequence[int], dtype: Any, device: str = "cpu") -> Tensor | npt.NDArray[Any]:
     """An uninitialised tensor: a NumPy array on "cpu", and a `Tensor` on "cuda", "hip", "gpu" or such as "cuda:1"."""
     lens = _checks.sizes(shape if isinstance(shape, Iterable) else [shape], "shape")
-    name = _type_name(dtype)
+    name = type_name_of(dtype)
     family, _, index = _checks.instance(device, str, "device", "a string").partition(":")
     if device == "cpu":
         return empty_array(lens, name)
@@ -105,7 +102,14 @@ def empty_array(shape: Sequence[int], type_name: str) -> npt.NDArray[Any]:
         raise Error(f"cannot allocate {type_name}{list(shape)} on the host: {reason}") from None
 
 
-def _type_name(dtype: Any) -> str:
+def copy_to_array(host: _native.Argument) -> npt.NDArray[Any]:
+    """Takes a row-major tensor on the host."""
+    result = empty_array(host.shape, host.dtype)
+    ctypes.memmove(result.ctypes.data, host.address, result.nbytes)
+    return result
+
+
+def type_name_of(dtype: Any) -> str:
     """Takes what NumPy does, and PyTorch's types."""
     name = str(dtype).removeprefix("torch.")
     if name in DTYPES:
