@@ -1,0 +1,81 @@
+"""`torch.compile(model, backend="ingot")`, for inference. Unlike the rest of the package, it needs PyTorch."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+
+from .._native import Error
+from . import _elementwise, _layers, _views  # noqa: F401 (they register their lowerings)
+from ._compiled import CompiledGraph, Options, synchronize
+from ._lowering import decompositions
+
+__all__ = ["compile_graph", "synchronize"]
+
+
+def compile_graph(
+    graph: Any, example_inputs: Sequence[Any], *, options: Mapping[str, Any] | None = None, mode: str | None = None
+) -> Callable[..., Any]:
+    """The back end, which takes a graph from TorchDynamo. One that it cannot compile is an error that says why.
+
+    `options` has `target`, `freeze`, `on_compile`, and any argument of `Program.compile`.
+    """
+    if mode is not None:
+        raise Error(f"the mode '{mode}' is Inductor's; Ingot's back end takes only options")
+    settings = Options.parse(options)
+
+    def compile_aten(aten_graph: Any, _: object) -> CompiledGraph:
+        return CompiledGraph(aten_graph, settings)
+
+    wants_gradient = _outputs_with_gradients(graph)
+    final_grad_mode = _remove_grad_modes(graph)
+    with torch.no_grad():
+        forward = aot_autograd(fw_compiler=compile_aten, decompositions=decompositions())(graph, example_inputs)
+
+    def run(*inputs: Any) -> Any:
+        with torch.no_grad():
+            results = list(forward(*inputs))
+        if wants_gradient:
+            with torch.enable_grad():
+                anchor = torch.empty(0, requires_grad=True)
+                for i in wants_gradient:
+                    if not results[i].requires_grad or results[i]._is_view():
+                        results[i] = _NoGradient.apply(anchor, [results[i]])
+        if final_grad_mode is not None:
+            torch.set_grad_enabled(final_grad_mode)
+        return results
+
+    return run
+
+
+class _NoGradient(torch.autograd.Function):  # type: ignore[misc]
+    """Makes a backward pass through a result fail, which else would leave out its gradients in silence."""
+
+    @staticmethod
+    def forward(context: object, anchor: object, boxed: list[Any]) -> Any:
+        return boxed[0].detach()
+
+    @staticmethod
+    def backward(context: object, *gradients: object) -> None:
+        raise Error("Ingot compiles for inference only: there is no backward pass through what it computes")
+
+
+def _outputs_with_gradients(graph: Any) -> list[int]:
+    examples = [getattr(it, "meta", {}).get("example_value") for it in graph.graph.output_node().args[0]]
+    return [i for i, example in enumerate(examples) if getattr(example, "requires_grad", False)]
+
+
+def _remove_grad_modes(graph: Any) -> bool | None:
+    """Keeps the graph from turning gradients on again. Gives the mode in which it would end, if it sets one."""
+    last = None
+    for node in graph.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled):
+        last = node.args[0]
+        graph.graph.erase_node(node)
+    graph.recompile()
+    return last
+
+
+# An installed package has an entry point of this name. One that is used from a checkout has none.
+if "ingot" not in torch._dynamo.list_backends():
+    torch._dynamo.register_backend(compile_graph, name="ingot")

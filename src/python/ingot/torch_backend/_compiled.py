@@ -1,0 +1,280 @@
+"""One ATen graph as an executable, and the calls to it."""
+
+import inspect
+import operator
+import re
+import weakref
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils._python_dispatch import _disable_current_modes
+
+from .. import _checks
+from .._builder import Shape
+from .._executable import Executable
+from .._native import Error
+from .._program import Program
+from ._lowering import Graph, lowering_for
+from ._sizes import Sizes, expression_of
+
+_SYMBOLIC = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
+_executables: weakref.WeakSet[Executable] = weakref.WeakSet()
+
+
+def synchronize() -> None:
+    """Waits for all compiled graphs' calls on the GPU. An error names the op if one met an index out of range."""
+    for executable in list(_executables):
+        executable.synchronize()
+
+
+@dataclass(frozen=True)
+class Options:
+    target: str | None
+    freeze: bool
+    on_compile: Callable[[Program, Executable], object] | None
+    for_compile: dict[str, Any]
+
+    @staticmethod
+    def parse(options: Mapping[str, Any] | None) -> "Options":
+        given = dict(_checks.by_name(options, "options"))
+        known = ["freeze", "on_compile", *list(inspect.signature(Program.compile).parameters)[1:]]
+        if unknown := given.keys() - known:
+            raise Error(f"there is no option '{min(unknown)}'; the options are {', '.join(known)}")
+        return Options(given.pop("target", None), given.pop("freeze", False), given.pop("on_compile", None), given)
+
+
+class CompiledGraph:
+    """Weights are inputs like any other, read where they lie, unless the option `freeze` makes constants of them."""
+
+    _boxed_call = True
+
+    def __init__(self, source: Any, options: Options) -> None:
+        self._source = source
+        self._options = options
+        self._placeholders = source.graph.find_nodes(op="placeholder")
+        self._results = list(source.graph.output_node().args[0])
+        self._nodes = _needed_nodes(source.graph)
+        _refuse_unknown_ops(self._nodes)
+        self._device = _device_of(self._nodes)
+        self._sizes = Sizes([node.meta.get("val") for node in self._placeholders])
+
+        weights = _weight_positions() if options.freeze else set()
+        used = [i for i, node in enumerate(self._placeholders) if _is_tensor(node)]
+        self._frozen = [i for i in used if i in weights]
+        self._inputs = [
+            (self._placeholders[i].name, i, _layout(self._placeholders[i])) for i in used if i not in weights
+        ]
+        self._bases = _bases_of_aliases(self._results)
+        computed = dict.fromkeys(self._bases.get(node, node) for node in self._results if _is_tensor(node))
+        self._outputs = [(node, _inverse(_layout(node)), node.meta["val"].device) for node in computed]
+        self._frozen_executables: dict[tuple[int, ...], tuple[object, Executable]] = {}
+        self._executable = self._compile({}) if self._outputs and not self._frozen else None
+
+    def __call__(self, inputs: list[Any]) -> list[Any]:
+        computed = self._run(inputs) if self._outputs else {}
+        return [self._result(it, computed, inputs) for it in self._results]
+
+    def _result(self, node: Any, computed: dict[Any, Any], inputs: list[Any]) -> Any:
+        if not isinstance(node, torch.fx.Node):
+            return node
+        if node in computed:
+            return computed[node]
+        traced = node.meta["val"]
+        if node not in self._bases:
+            return self._number(traced, inputs)
+        sizes, strides = ([self._number(it, inputs) for it in each] for each in (traced.shape, traced.stride()))
+        return computed[self._bases[node]].as_strided(sizes, strides, self._number(traced.storage_offset(), inputs))
+
+    def _run(self, inputs: list[Any]) -> dict[Any, Any]:
+        executable = self._executable or self._executable_for_weights(inputs)
+        tensors = {name: inputs[i] if order is None else inputs[i].permute(order) for name, i, order in self._inputs}
+        for name in self._sizes.used_arguments:
+            value = inputs[self._sizes.arguments[name]]
+            tensors[f"size_{name}"] = torch.empty(max(value, 0), max(-value, 0), 0, **self._as_carrier)
+        if not tensors:
+            tensors["device"] = torch.empty(0, **self._as_carrier)
+
+        results = {}
+        for (node, order, device), result in zip(self._outputs, executable.run(tensors), strict=True):
+            result = _from_numpy(result) if isinstance(result, np.ndarray) else result
+            result = result if result.device == device else result.to(device)
+            results[node] = result if order is None else result.permute(order)
+        return results
+
+    @property
+    def _as_carrier(self) -> dict[str, Any]:
+        return {"dtype": torch.uint8, "device": self._device}
+
+    def _number(self, traced: Any, inputs: list[Any]) -> Any:
+        if type(traced) in _SYMBOLIC:
+            return _SYMBOLIC[type(traced)](self._sizes.evaluate(expression_of(traced), inputs))
+        return traced
+
+    def _executable_for_weights(self, inputs: list[Any]) -> Executable:
+        """Models of one class share a graph, so each has its own executable, until one of its weights changes."""
+        weights = [inputs[i] for i in self._frozen]
+        model = tuple(map(id, weights))
+        state = [(it.data_ptr(), it.is_inference() or it._version) for it in weights]
+        known_state, executable = self._frozen_executables.get(model, (None, None))
+        if executable is None or known_state != state:
+            for weight in weights if executable is None else ():
+                weakref.finalize(weight, self._frozen_executables.pop, model, None)
+            executable = self._compile(dict(zip(self._frozen, weights, strict=True)))
+            self._frozen_executables[model] = (state, executable)
+        return executable
+
+    def _compile(self, constants: Mapping[int, Any]) -> Executable:
+        target = self._options.target or ("cpu" if self._device.type == "cpu" else "gpu")
+        with _disable_current_modes():
+            program = self._program(constants)
+        executable = program.compile(target, **self._options.for_compile)
+        _executables.add(executable)
+        if self._options.on_compile is not None:
+            self._options.on_compile(program, executable)
+        return executable
+
+    def _program(self, constants: Mapping[int, Any]) -> Program:
+        program = Program()
+        module = program.get_main_module()
+        g = Graph(module, self._sizes)
+        for name, i, order in self._inputs:
+            example = self._placeholders[i].meta["val"]
+            dims = self._sizes.dims(example)
+            stored = module.add_parameter(
+                name, Shape(example.dtype, dims if order is None else [dims[a] for a in order])
+            )
+            g.values[self._placeholders[i]] = g.transpose(stored, _inverse(order) or [])
+        for i, weight in constants.items():
+            g.values[self._placeholders[i]] = module.add_literal(weight.detach().cpu())
+        for node in self._nodes:
+            if node.op == "get_attr":
+                g.values[node] = module.add_literal(operator.attrgetter(node.target)(self._source).detach().cpu())
+            elif _computes_tensors(node):
+                try:
+                    g.lower(node, _origin(node))
+                except Error as reason:
+                    raise Error(f"Ingot cannot compile {_describe(node)}: {reason}") from None
+
+        module.add_return([g.transpose(g.values[node], _inverse(order) or []) for node, order, _ in self._outputs])
+        for name, parts in self._sizes.used_arguments.items():
+            module.add_parameter(f"size_{name}", Shape("uint8", [*parts, 0]))
+        if not module.get_parameters():
+            module.add_parameter("device", Shape("uint8", [0]))
+        return program
+
+
+def _from_numpy(array: np.ndarray[Any, Any]) -> Any:
+    if array.dtype.isbuiltin == 1:
+        return torch.from_numpy(array)
+    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
+
+
+def _is_tensor(node: Any) -> bool:
+    return isinstance(node, torch.fx.Node) and isinstance(node.meta.get("val"), torch.Tensor)
+
+
+def _has_tensors(node: Any) -> bool:
+    return isinstance(node.meta.get("val"), torch.Tensor | list | tuple)
+
+
+def _computes_tensors(node: Any) -> bool:
+    """Arithmetic on sizes is left out, since its results are known as expressions."""
+    return node.op == "call_function" and not isinstance(node.meta.get("val"), (*_SYMBOLIC, int, float))
+
+
+def _needed_nodes(graph: Any) -> list[Any]:
+    """Those that lead to a result or have an effect, but not the checks that PyTorch's own guards make."""
+    checks = ("_assert_tensor_metadata", "sym_constrain_range")
+    needed: set[Any] = set()
+    for node in reversed(graph.nodes):
+        has_effect = node.op == "call_function" and node.is_impure() and not node.name.startswith(checks)
+        if has_effect or node.op in ("placeholder", "output") or needed.intersection(node.users):
+            needed.add(node)
+    return [node for node in graph.nodes if node in needed]
+
+
+def _refuse_unknown_ops(nodes: list[Any]) -> None:
+    unknown: dict[str, Any] = {}
+    for node in nodes:
+        reads_value = node.target is torch.ops.aten._local_scalar_dense.default
+        is_known = node.target is operator.getitem or lowering_for(node.target) is not None
+        if reads_value or (_computes_tensors(node) and not is_known):
+            unknown.setdefault(str(node.target), node)
+    if unknown:
+        raise Error(
+            f"Ingot has no lowering for {'; '.join(map(_describe, unknown.values()))}. "
+            "To have PyTorch run that part, put it in a function under @torch.compiler.disable"
+        )
+
+
+def _describe(node: Any) -> str:
+    places = re.findall(r'File "([^"]+)", line (\d+)', node.meta.get("stack_trace") or "")
+    return f"{node.target} ({':'.join(places[-1]) if places else node.name})"
+
+
+def _origin(node: Any) -> str:
+    """The path of the module that the node is in, then its own name."""
+    path, _ = next(reversed((node.meta.get("nn_module_stack") or {"": ("", None)}).values()))
+    names = re.findall(r"\w+", re.sub(r"^L\['\w+'\]|\._modules", "", path))
+    return "/".join([".".join(names), node.name]) if names else str(node.name)
+
+
+def _device_of(nodes: list[Any]) -> Any:
+    devices = {node.meta["val"].device for node in nodes if _is_tensor(node)} - {torch.device("cpu")}
+    if len(devices) > 1 or any(device.type != "cuda" for device in devices):
+        raise Error(f"Ingot runs a graph on the CPU or on one GPU, not on {', '.join(sorted(map(str, devices)))}")
+    return devices.pop() if devices else torch.device("cpu")
+
+
+def _bases_of_aliases(results: list[Any]) -> dict[Any, Any]:
+    """For results that are views of one tensor, that tensor, so that they share its memory as they do in PyTorch."""
+
+    def storage(node: Any) -> int:
+        traced = node.meta["val"]
+        return int((traced[0] if isinstance(traced, list | tuple) else traced).untyped_storage()._cdata)
+
+    def base_of(node: Any) -> Any:
+        source = node.args[0] if node.args else None
+        is_view = isinstance(source, torch.fx.Node) and _has_tensors(source) and storage(source) == storage(node)
+        return base_of(source) if is_view and (_is_tensor(source) or base_of(source) is not source) else node
+
+    bases = {node: base_of(node) for node in results if _is_tensor(node)}
+    counts = Counter(bases.values())
+    return {node: base for node, base in bases.items() if counts[base] > 1 and base.op != "placeholder"}
+
+
+def _weight_positions() -> set[int]:
+    """The parameters and buffers that the graph does not change."""
+    facts = torch._guards.TracingContext.get().fw_metadata
+    return set(facts.static_input_indices) - set(facts.mutated_inp_runtime_indices)
+
+
+def _layout(node: Any) -> list[int] | None:
+    """The order in which a tensor's axes lie in memory, if it has no gaps and is not row-major.
+
+    Inputs are then read with no copy, and results get the strides on which PyTorch has based its views of them.
+    """
+    example = node.meta["val"]
+    if example.layout != torch.strided:
+        raise Error(f"Ingot takes dense tensors, but {node.name} is {example.layout}")
+    order: list[int] = []
+    waiting, stride = list(range(example.dim())), 1
+    while waiting:
+        fitting = [a for a in waiting if statically_known_true(example.stride(a) == stride)]
+        single = [a for a in waiting if statically_known_true(example.shape[a] == 1)]
+        if not fitting and not single:
+            return None
+        axis = waiting[-1] if waiting[-1] in fitting + single else (single or fitting)[-1]
+        waiting.remove(axis)
+        order.insert(0, axis)
+        stride = stride * example.shape[axis]
+    return None if order == sorted(order) else order
+
+
+def _inverse(order: list[int] | None) -> list[int] | None:
+    return None if order is None else sorted(range(len(order)), key=order.__getitem__)

@@ -1,0 +1,233 @@
+"""ATen's elementwise ops, and those that make a tensor from nothing."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from .._builder import Instruction
+from .._native import Error, Expr
+from ._lowering import BOOL, DOUBLE, INT64, LOWERINGS, Graph, Operand, Type, is_float, lowers, type_of, widened
+
+
+def _working_type(result: Type, *operands: Operand | None) -> Type:
+    """PyTorch does not round a number to a narrow float before using it, so neither may Ingot."""
+
+    def fits(x: Operand | None) -> bool:
+        if isinstance(x, Instruction):
+            return x.dtype in (result, BOOL)
+        with np.errstate(all="ignore"):
+            return x is None or (not isinstance(x, Expr) and float(np.asarray(x).astype(result)) == x)
+
+    return result if all(map(fits, operands)) else widened(result)
+
+
+def _arithmetic(name: str, for_bools: str, g: Graph, *operands: Operand) -> Instruction:
+    return g.apply(for_bools if g.dtype == BOOL else name, *operands, dtype=_working_type(g.dtype, *operands))
+
+
+_UNARY = ["abs", "cos", "erf", "exp", "log", "neg", "relu", "rsqrt", "sigmoid", "sign", "sin", "sqrt", "tanh"]
+LOWERINGS |= {name: functools.partial(_arithmetic, name, "identity") for name in _UNARY}
+LOWERINGS |= {
+    aten: functools.partial(_arithmetic, name, for_bools)
+    for aten, name, for_bools in [
+        ("reciprocal", "recip", ""),
+        ("mul", "mul", "logical_and"),
+        ("maximum", "max", "logical_or"),
+        ("minimum", "min", "logical_and"),
+        ("remainder", "mod", ""),
+        ("fmod", "fmod", ""),
+        ("bitwise_and", "bitwise_and", "logical_and"),
+        ("bitwise_or", "bitwise_or", "logical_or"),
+        ("bitwise_xor", "bitwise_xor", "logical_xor"),
+        ("logical_and", "", "logical_and"),
+        ("logical_or", "", "logical_or"),
+        ("logical_xor", "", "logical_xor"),
+        ("logical_not", "", "not"),
+    ]
+}
+
+
+@lowers("bitwise_not")
+def _bitwise_not(g: Graph, x: Instruction) -> Instruction:
+    return g.add("not", x) if g.dtype == BOOL else g.apply("bitwise_xor", x, -1)
+
+
+def _scaled_sum(name: str, g: Graph, a: Operand, b: Operand, alpha: Operand = 1) -> Instruction:
+    if alpha != 1:
+        b = g.apply("mul", b, alpha, dtype=widened(g.dtype))
+    return _arithmetic(name, "logical_or", g, a, b)
+
+
+LOWERINGS |= {name: functools.partial(_scaled_sum, name) for name in ("add", "sub")}
+
+
+def _rounded(name: str, g: Graph, x: Instruction) -> Instruction:
+    return g.add(name, x) if is_float(x.dtype) else x
+
+
+LOWERINGS |= {name: functools.partial(_rounded, name) for name in ("floor", "ceil")}
+LOWERINGS["round.default"] = functools.partial(_rounded, "nearbyint")
+
+
+@lowers("trunc")
+def _trunc(g: Graph, x: Instruction) -> Instruction:
+    return g.where(g.apply("less", x, 0), _rounded("ceil", g, x), _rounded("floor", g, x), x.dtype)
+
+
+@lowers("div", "true_divide", "prims.div")
+def _div(g: Graph, a: Operand, b: Operand, rounding_mode: str | None = None) -> Instruction:
+    if rounding_mode is None:
+        return _arithmetic("div", "", g, a, b)
+    dtype = widened(g.dtype)
+    if rounding_mode == "trunc":
+        return _trunc(g, g.apply("div", a, b, dtype=dtype))
+    multiple = g.apply("sub", a, g.apply("mod", a, b, dtype=dtype), dtype=dtype)
+    whole = _rounded("nearbyint", g, g.apply("div", multiple, b))
+    return g.where(g.apply("equal", b, 0, dtype=dtype), g.apply("div", a, b, dtype=dtype), whole, dtype)
+
+
+LOWERINGS["floor_divide"] = functools.partial(_div, rounding_mode="floor")
+
+
+@lowers("pow")
+def _pow(g: Graph, base: Operand, exponent: Operand) -> Instruction:
+    if exponent in (1, 2, 3):
+        x = g.tensor(base, widened(g.dtype) if exponent == 3 else g.dtype)
+        return functools.reduce(functools.partial(g.add, "mul"), [x] * (1 if exponent == 1 else 2 + (exponent == 3)))
+    if not is_float(g.dtype):
+        raise Error("of powers of integers, only squares and cubes are supported")
+    if exponent in (0.5, -0.5):
+        return _arithmetic("sqrt" if exponent == 0.5 else "rsqrt", "", g, base)
+    return _arithmetic("pow", "", g, base, exponent)
+
+
+@lowers("log1p")
+def _log1p(g: Graph, x: Instruction) -> Instruction:
+    # The quotient undoes the rounding of 1 + x.
+    x = g.convert(x, widened(g.dtype))
+    sum_ = g.apply("add", x, 1)
+    step = g.apply("sub", sum_, 1)
+    factor = g.where(g.add("equal", step, x), 1, g.add("div", x, step), x.dtype)
+    return g.where(g.apply("equal", step, 0), x, g.add("mul", g.add("log", sum_), factor), x.dtype)
+
+
+@lowers("expm1")
+def _expm1(g: Graph, x: Instruction) -> Instruction:
+    # Near 0, e^x - 1 is tanh(x / 2) (e^x + 1), which loses nothing.
+    x = g.convert(x, widened(g.dtype))
+    power = g.add("exp", x)
+    return g.add("mul", g.add("tanh", g.apply("mul", x, 0.5)), g.apply("add", power, 1))
+
+
+def _logarithm(base: int, g: Graph, x: Instruction) -> Instruction:
+    # Twice the precision keeps the logarithms of whole powers whole, for a floor that follows.
+    return g.apply("div", g.apply("log", x, dtype=DOUBLE), math.log(base))
+
+
+LOWERINGS |= {f"log{base}": functools.partial(_logarithm, base) for base in (2, 10)}
+
+
+@lowers("exp2")
+def _exp2(g: Graph, x: Instruction) -> Instruction:
+    return _arithmetic("pow", "", g, 2, x)
+
+
+@lowers("tan")
+def _tan(g: Graph, x: Instruction) -> Instruction:
+    x = g.convert(x, widened(g.dtype))
+    return g.add("div", g.add("sin", x), g.add("cos", x))
+
+
+@lowers("gelu")
+def _gelu(g: Graph, x: Instruction, approximate: str = "none") -> Instruction:
+    return g.add("gelu", x, approximate=approximate == "tanh")
+
+
+@lowers("silu")
+def _silu(g: Graph, x: Instruction) -> Instruction:
+    return g.add("mul", x, g.add("sigmoid", x))
+
+
+@lowers("clamp")
+def _clamp(g: Graph, x: Instruction, low: Operand | None = None, high: Operand | None = None) -> Instruction:
+    x = g.convert(x, g.dtype)
+    x = x if low is None else g.apply("max", x, low)
+    return x if high is None else g.apply("min", x, high)
+
+
+def _test_of_floats(name: str, g: Graph, x: Instruction) -> Instruction:
+    return g.add(name, x) if is_float(x.dtype) else _full(g, None, False)
+
+
+LOWERINGS |= {name: functools.partial(_test_of_floats, name) for name in ("isnan", "isinf")}
+
+
+def _compare(names: list[str], g: Graph, a: Operand, b: Operand) -> Instruction:
+    traced = [it.meta["val"] if isinstance(it, torch.fx.Node) else it for it in g.node.args]
+    stand_ins = [{torch.SymInt: 0, torch.SymFloat: 0.0}.get(type(it), it) for it in traced]
+    dtype = type_of(torch.empty(0, dtype=torch.result_type(*stand_ins), device="meta"))
+    dtype = INT64 if dtype == BOOL or (not is_float(dtype) and isinstance(b, Expr)) else dtype
+    return functools.reduce(functools.partial(g.add, "logical_or"), [g.apply(it, a, b, dtype=dtype) for it in names])
+
+
+LOWERINGS |= {
+    aten: functools.partial(_compare, names.split())
+    for aten, names in [
+        ("eq", "equal"),
+        ("lt", "less"),
+        ("gt", "greater"),
+        ("le", "less equal"),
+        ("ge", "greater equal"),
+    ]
+}
+
+
+@lowers("ne")
+def _not_equal(g: Graph, a: Operand, b: Operand) -> Instruction:
+    return g.add("not", _compare(["equal"], g, a, b))
+
+
+@lowers("where.self")
+def _where(g: Graph, condition: Instruction, a: Operand, b: Operand) -> Instruction:
+    return g.where(condition, a, b, g.dtype)
+
+
+# A type, a device or a layout among an op's arguments is in its traced result too.
+@lowers("_to_copy", "prims.convert_element_type", "prims.device_put", "clone", "alias", "detach", "lift_fresh_copy")
+def _same_values(g: Graph, x: Instruction, *_: object, **__: object) -> Instruction:
+    return x
+
+
+@lowers("copy")
+def _copy(g: Graph, _: Instruction, source: Instruction, non_blocking: bool = False) -> Instruction:
+    return g.broadcast(source, g.dims)
+
+
+@lowers("full", "full_like", "fill", "new_full")
+def _full(g: Graph, *arguments: Any, **_: object) -> Instruction:
+    return g.broadcast(g.tensor(arguments[-1], g.dtype), g.dims)
+
+
+LOWERINGS["scalar_tensor"] = _full
+
+
+@lowers("empty", "empty_strided", "empty_permuted", "empty_like", "new_empty")
+def _empty(g: Graph, *_: object, **__: object) -> Instruction:
+    return _full(g, 0)
+
+
+@lowers("arange")
+def _arange(g: Graph, *bounds: Operand, **_: object) -> Instruction:
+    return _iota(g, start=bounds[0] if len(bounds) > 1 else 0, step=bounds[2] if len(bounds) > 2 else 1)
+
+
+@lowers("prims.iota")
+def _iota(g: Graph, *_: object, start: Operand, step: Operand, **__: object) -> Instruction:
+    values = g.positions(g.dims, 0)
+    if not all(isinstance(it, int | Expr) for it in (start, step)):
+        values = g.convert(values, DOUBLE)
+    values = values if step == 1 else g.apply("mul", values, step)
+    return values if start == 0 else g.apply("add", values, start)

@@ -1,0 +1,208 @@
+"""ATen's reductions, products, norms, windows and attention."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from .._builder import Dim, Instruction
+from .._native import Error
+from .._tensor import DTYPES
+from ._lowering import BOOL, LOWERINGS, Graph, Operand, lowers, widened
+
+Axes = Sequence[int] | int | None
+
+
+def _reduced(g: Graph, name: str, x: Instruction, dim: Axes) -> Instruction:
+    if x.dtype == BOOL:
+        x = g.convert(x, DTYPES["uint8"])
+    return g.add(name, x, axes=[dim] if isinstance(dim, int) else list(dim or [])) if x.dims else x
+
+
+def _reduce(name: str, g: Graph, x: Instruction, dim: Axes = None, *_: object, **__: object) -> Instruction:
+    return _reduced(g, name, g.convert(x, g.dtype), dim)
+
+
+LOWERINGS |= {f"prims.{name}": functools.partial(_reduce, f"reduce_{name}") for name in ("sum", "prod")}
+LOWERINGS |= {name: functools.partial(_reduce, f"reduce_{name}") for name in ("sum", "mean", "prod")}
+LOWERINGS |= {name: functools.partial(_reduce, "reduce_max") for name in ("amax", "max.default")}
+LOWERINGS |= {name: functools.partial(_reduce, "reduce_min") for name in ("amin", "min.default")}
+
+
+@lowers("any")
+def _any(g: Graph, x: Instruction, dim: Axes = None, keepdim: bool = False) -> Instruction:
+    x = g.convert(x, BOOL)
+    return x if dim is not None and not isinstance(dim, int) and not dim else _reduced(g, "reduce_max", x, dim)
+
+
+def _position(name: str, g: Graph, x: Instruction, dim: int | None = None, keepdim: bool = False) -> Instruction:
+    flat = dim is None or not x.dims
+    x = g.convert(x, DTYPES["uint8"]) if x.dtype == BOOL else x
+    return g.add(name, g.add("reshape", x, dims=[-1]) if flat else x, axis=0 if flat else dim)
+
+
+def _extreme(name: str, g: Graph, x: Instruction, dim: int, keepdim: bool = False) -> list[Instruction]:
+    return [_reduced(g, f"reduce_{name}", x, dim), _position(f"arg{name}", g, x, dim)]
+
+
+LOWERINGS |= {name: functools.partial(_position, name) for name in ("argmax", "argmin")}
+LOWERINGS |= {f"{name}.dim": functools.partial(_extreme, name) for name in ("max", "min")}
+
+
+@lowers("var_mean.correction")
+def _var_mean(
+    g: Graph, x: Instruction, dim: Axes = None, correction: float | None = None, keepdim: bool = False
+) -> list[Instruction]:
+    x = g.convert(x, widened(x.dtype))
+    mean = _reduced(g, "reduce_mean", x, dim)
+    centred = g.apply("sub", x, mean)
+    variance = _reduced(g, "reduce_mean", g.add("mul", centred, centred), dim)
+    if correction != 0:
+        kept = zip(x.dims, mean.dims, strict=True)
+        count = g.tensor(math.prod(size for size, left in kept if left == 1), x.dtype)
+        freedom = g.apply("max", g.apply("sub", count, 1 if correction is None else correction), 0)
+        variance = g.apply("mul", variance, g.add("div", count, freedom))
+    return [variance, mean]
+
+
+@lowers("var.correction", "prims.var")
+def _var(g: Graph, *arguments: Any, **keywords: Any) -> Instruction:
+    return _var_mean(g, *arguments, **keywords)[0]
+
+
+def _softmax(name: str, g: Graph, x: Instruction, dim: int, half_to_float: bool) -> Instruction:
+    return g.add(name, g.reshape(g.convert(x, g.dtype), x.dims or [1]), axis=dim)
+
+
+LOWERINGS["_softmax"] = functools.partial(_softmax, "softmax")
+LOWERINGS["_log_softmax"] = functools.partial(_softmax, "logsoftmax")
+
+
+@lowers("native_layer_norm")
+def _layer_norm(
+    g: Graph, x: Instruction, dims: Sequence[Dim], scale: Instruction | None, bias: Instruction | None, epsilon: float
+) -> list[Instruction]:
+    given = [it for it in (scale, bias) if it is not None]
+    dtype = x.dtype if all(it.dtype == x.dtype for it in given) else widened(x.dtype)
+    ones = [g.tensor(1, dtype)] if scale is None and given else []
+    operands = [g.convert(it, dtype) for it in (x, *ones, *given)]
+    return [g.add("layer_norm", *operands, axis=-len(dims), epsilon=epsilon)]
+
+
+@lowers("mm.default", "bmm.default")
+def _dot(g: Graph, a: Instruction, b: Instruction) -> Instruction:
+    return g.add("dot", a, b)
+
+
+@lowers("addmm.default", "baddbmm.default")
+def _addmm(
+    g: Graph, bias: Instruction, a: Instruction, b: Instruction, beta: Operand = 1, alpha: Operand = 1
+) -> Instruction:
+    def scaled(x: Instruction, factor: Operand) -> Instruction:
+        return x if factor == 1 else g.convert(g.apply("mul", x, factor, dtype=widened(x.dtype)), x.dtype)
+
+    product = scaled(g.add("dot", a, b), alpha)
+    return product if beta == 0 else g.apply("add", product, scaled(bias, beta))
+
+
+def _each(values: Sequence[int] | int, rank: int) -> list[int]:
+    values = [values] if isinstance(values, int) else list(values)
+    return values * rank if len(values) == 1 else values
+
+
+@lowers("convolution")
+def _convolution(
+    g: Graph,
+    x: Instruction,
+    weights: Instruction,
+    bias: Instruction | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    transposed: bool,
+    output_padding: Sequence[int],
+    groups: int,
+) -> Instruction:
+    if transposed:
+        raise Error("a transposed convolution is not supported")
+    rank = len(x.dims) - 2
+    window = {"stride": _each(stride, rank), "padding": _each(padding, rank), "dilation": _each(dilation, rank)}
+    result = g.add("convolution", x, weights, group=groups, **window)
+    return result if bias is None else g.apply("add", result, g.reshape(bias, [*bias.dims, *[1] * rank]))
+
+
+def _pool(
+    g: Graph, rank: int, x: Instruction, lengths: Any, stride: Any, padding: Any, **attributes: Any
+) -> Instruction:
+    window = {"lengths": lengths, "stride": stride or lengths, "padding": padding}
+    batched = x if len(x.dims) == rank + 2 else g.reshape(x, [1, *x.dims])
+    return g.add("pooling", batched, **{key: _each(it, rank) for key, it in window.items()}, **attributes)
+
+
+def _max_pool(
+    rank: int,
+    g: Graph,
+    x: Instruction,
+    lengths: Any,
+    stride: Any = (),
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+) -> list[Instruction]:
+    more = {"mode": "max", "dilations": _each(dilation, rank), "ceil_mode": ceil_mode}
+    return [_pool(g, rank, x, lengths, stride, padding, **more)]
+
+
+def _average_pool(
+    rank: int,
+    g: Graph,
+    x: Instruction,
+    lengths: Any,
+    stride: Any = (),
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Instruction:
+    if divisor_override is not None:
+        raise Error("divisor_override is not supported")
+    return _pool(g, rank, x, lengths, stride, padding, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
+
+
+LOWERINGS |= {f"max_pool{rank}d_with_indices": functools.partial(_max_pool, rank) for rank in (2, 3)}
+LOWERINGS |= {f"avg_pool{rank}d": functools.partial(_average_pool, rank) for rank in (2, 3)}
+
+
+@lowers(
+    *(f"_scaled_dot_product_{kind}_attention" for kind in ("flash", "efficient", "cudnn")),
+    "_scaled_dot_product_flash_attention_for_cpu",
+)
+def _attention(g: Graph, query: Instruction, key: Instruction, value: Instruction, *rest: Any, **keywords: Any) -> Any:
+    """All of PyTorch's fused kernels, as the products and softmax in which the passes find attention."""
+    named = dict(zip([it.name for it in g.node.target._schema.arguments[3:]], rest, strict=False)) | keywords
+    if named.get("dropout_p"):
+        raise Error("attention with dropout is for training; call eval() on the model")
+    mask, scale = named.get("attn_mask") or named.get("attn_bias"), named.get("scale")
+    batch, heads, _, width = query.dims
+
+    def for_each_head(x: Instruction) -> Instruction:
+        _, groups, *rows = x.dims
+        if groups == heads:
+            return g.broadcast(x, [batch, heads, *rows])
+        spread = g.broadcast(g.reshape(x, [x.dims[0], groups, 1, *rows]), [batch, groups, heads // groups, *rows])
+        return g.reshape(spread, [batch, heads, *rows])
+
+    # The scores stay in float32 from the product on, as they do in PyTorch's kernels.
+    dtype = widened(query.dtype)
+    if scale is None:
+        scale = width**-0.5 if isinstance(width, int) else g.apply("rsqrt", width, dtype=dtype)
+    scores = g.apply("mul", g.add("dot", query, g.transpose(for_each_head(key), [0, 1, 3, 2])), scale, dtype=dtype)
+    if named.get("is_causal"):
+        later = g.apply("greater", g.positions(scores.dims, -1), g.positions(scores.dims, -2))
+        scores = g.where(later, -math.inf, scores, dtype)
+    if mask is not None:
+        scores = g.where(mask, scores, -math.inf, dtype) if mask.dtype == BOOL else g.apply("add", scores, mask)
+    weights = g.add("softmax", scores, axis=-1)
+    if mask is not None:
+        weights = g.where(g.add("isnan", weights), 0, weights, dtype)
+    return [g.add("dot", g.convert(weights, value.dtype), for_each_head(value))]

@@ -1,0 +1,161 @@
+"""ATen's ops that only move elements."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .. import _native
+from .._builder import Dim, Instruction
+from .._native import Error, Expr
+from ._lowering import INT64, Graph, lowers
+
+
+@lowers("view.default", "_unsafe_view", "reshape", "squeeze", "unsqueeze", "view_copy.default")
+def _reshape(g: Graph, x: Instruction, *_: object) -> Instruction:
+    return g.reshape(x, g.dims)
+
+
+@lowers("expand")
+def _expand(g: Graph, x: Instruction, *_: object, **__: object) -> Instruction:
+    return g.broadcast(x, g.dims)
+
+
+@lowers("prims.broadcast_in_dim")
+def _broadcast_in_dim(g: Graph, x: Instruction, _: object, places: Sequence[int]) -> Instruction:
+    placed = dict(zip(places, x.dims, strict=True))
+    return g.broadcast(g.reshape(x, [placed.get(axis, 1) for axis in range(len(g.dims))]), g.dims)
+
+
+@lowers("permute")
+def _permute(g: Graph, x: Instruction, order: Sequence[int]) -> Instruction:
+    return g.transpose(x, [axis % len(order) for axis in order])
+
+
+def _bound(index: Dim, length: Dim) -> Dim:
+    """An end of a slice, as a position from 0 to the length."""
+    if isinstance(index, Expr):
+        negative = _native.minimum(_native.maximum(-index, 0), 1)
+        return _native.minimum(_native.maximum(index + negative * length, 0), length)
+    index = max(-_native.largest_size, min(index, _native.largest_size))
+    return _native.maximum(length + index, 0) if index < 0 else _native.minimum(index, length)
+
+
+def _part(g: Graph, x: Instruction, axis: int, start: Dim, length: Dim, step: Dim = 1) -> Instruction:
+    if start == 0 and step == 1 and length == x.dims[axis]:
+        return x
+    return g.add("slice", x, axes=[axis], starts=[start], ends=[start + length * step], steps=[step])
+
+
+@lowers("slice.Tensor")
+def _slice(
+    g: Graph, x: Instruction, dim: int = 0, start: Dim | None = None, end: Dim | None = None, step: Dim = 1
+) -> Instruction:
+    return _part(g, x, dim, _bound(start or 0, x.dims[dim]), g.dims[dim], step)
+
+
+@lowers("select.int")
+def _select(g: Graph, x: Instruction, dim: int, index: Dim) -> Instruction:
+    return _part(g, x, dim, _bound(index, x.dims[dim]), 1)
+
+
+@lowers("split_with_sizes", "split.Tensor")
+def _split(g: Graph, x: Instruction, _: object, dim: int = 0) -> list[Instruction]:
+    parts: list[Instruction] = []
+    start: Dim = 0
+    for example in g.node.meta["val"]:
+        length = g.sizes.dim(example.shape[dim])
+        parts.append(_part(g, x, dim, start, length))
+        start += length
+    return parts
+
+
+@lowers("cat")
+def _cat(g: Graph, tensors: Sequence[Instruction], dim: int = 0) -> Instruction:
+    # PyTorch lets a tensor of the shape [0] join any others.
+    parts = [g.convert(x, g.dtype) for x in tensors if x.dims != [0]] or [tensors[0]]
+    return parts[0] if len(parts) == 1 else g.add("concat", *parts, axis=dim)
+
+
+@lowers("repeat")
+def _repeat(g: Graph, x: Instruction, counts: Sequence[Dim]) -> Instruction:
+    dims = [1] * (len(counts) - len(x.dims)) + x.dims
+    spread = g.reshape(x, [size for dim in dims for size in (1, dim)])
+    return g.broadcast(spread, [size for pair in zip(counts, dims, strict=True) for size in pair])
+
+
+@lowers("flip")
+def _flip(g: Graph, x: Instruction, axes: Sequence[int]) -> Instruction:
+    for axis in axes if x.dims else ():
+        x = g.add("slice", x, axes=[axis], starts=[-1], ends=[-2 * _native.largest_size], steps=[-1])
+    return x
+
+
+@lowers("constant_pad_nd")
+def _pad(g: Graph, x: Instruction, amounts: Sequence[Dim], value: float = 0) -> Instruction:
+    # PyTorch lists pairs, from the last dimension to the first.
+    amounts = [*amounts, *[0] * (2 * len(x.dims) - len(amounts))]
+    return g.add("pad", x, pads=[*reversed(amounts[0::2]), *reversed(amounts[1::2])], value=value)
+
+
+@lowers("embedding")
+def _embedding(g: Graph, table: Instruction, indices: Instruction, *_: object) -> Instruction:
+    return g.add("gather", table, indices, axis=0)
+
+
+@lowers("index_select")
+def _index_select(g: Graph, x: Instruction, dim: int, indices: Instruction) -> Instruction:
+    return g.add("gather", x, indices, axis=dim)
+
+
+@lowers("gather")
+def _gather(g: Graph, x: Instruction, dim: int, indices: Instruction, sparse_grad: bool = False) -> Instruction:
+    return g.add("gather_elements", x, indices, axis=dim)
+
+
+def _index_axes(indices: Sequence[Instruction | None]) -> dict[int, Instruction]:
+    given = {axis: index for axis, index in enumerate(indices) if index is not None}
+    if any(index.dtype.itemsize == 1 for index in given.values()):
+        raise Error("indexing with a mask is not supported; use torch.where")
+    return given
+
+
+@lowers("index.Tensor", "_unsafe_index")
+def _index(g: Graph, x: Instruction, indices: Sequence[Instruction | None]) -> Instruction:
+    given = _index_axes(indices)
+    axes = list(given)
+    if len(axes) == 1:
+        return g.add("gather", x, given[axes[0]], axis=axes[0])
+
+    # The indices' dimensions come where the indexed axes were if those are neighbours, and else first.
+    rank = max(len(index.dims) for index in given.values())
+    first = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
+    dims = g.dims[first : first + rank]
+    columns = [g.reshape(g.broadcast(g.convert(index, INT64), dims), [*dims, 1]) for index in given.values()]
+    leading = g.transpose(x, axes + [axis for axis in range(len(x.dims)) if axis not in given])
+    picked = g.add("gathernd", leading, g.add("concat", *columns, axis=-1))
+    return g.transpose(picked, [*range(rank, rank + first), *range(rank), *range(rank + first, len(g.dims))])
+
+
+def _replace_part(g: Graph, x: Instruction, part: Instruction, axis: int, start: Dim) -> Instruction:
+    end = start + part.dims[axis]
+    pieces = [_part(g, x, axis, 0, start), g.convert(part, x.dtype), _part(g, x, axis, end, x.dims[axis] - end)]
+    return g.add("concat", *pieces, axis=axis)
+
+
+@lowers("slice_scatter")
+def _slice_scatter(
+    g: Graph, x: Instruction, part: Instruction, dim: int = 0, start: Dim | None = None, end: Any = None, step: Dim = 1
+) -> Instruction:
+    start = _bound(start or 0, x.dims[dim])
+    if step == 1 or part.dims[dim] == 0:
+        return _replace_part(g, x, part, dim, start)
+    offsets = g.apply("sub", g.add("iota", length=x.dims[dim]), start)
+    rows = g.apply("max", g.apply("min", g.apply("div", offsets, step), part.dims[dim] - 1), 0)
+    written = g.reshape(g.add("equal", g.apply("mul", rows, step), offsets), g.positions(x.dims, dim).dims)
+    return g.where(written, g.add("gather", part, rows, axis=dim), x, x.dtype)
+
+
+@lowers("select_scatter")
+def _select_scatter(g: Graph, x: Instruction, part: Instruction, dim: int, index: Dim) -> Instruction:
+    dims = x.dims
+    dims[dim] = 1
+    return _replace_part(g, x, g.reshape(part, dims), dim, _bound(index, x.dims[dim]))
