@@ -1,4 +1,5 @@
 #include "builder.hpp"
+#include "conversion.hpp"
 #include "tensors.hpp"
 
 #include <ingot/error.hpp>
@@ -139,12 +140,8 @@ program read_text(std::string_view text, const ranges& dim_params) {
     return parse_text(text, options);
 }
 
-executable compile(const program& source, std::string_view target, std::string_view precision) {
-    const std::map<std::string_view, element_type> precisions = {
-        {"fp32", float_type}, {"fp16", half_type}, {"bf16", bf16_type}};
-    if (!precisions.contains(precision))
-        fail("there is no precision '", precision, "'; use fp32, fp16 or bf16");
-    return source.compile(make_target(target), {.precision = precisions.at(precision)});
+executable compile(const program& source, std::string_view target, const conversion& converting) {
+    return source.compile(make_target(target), converting.options);
 }
 
 void bind_program(nb::module_& m) {
@@ -166,5 +163,6 @@ NB_MODULE(_native, m) {
     ingot::python::bind_error(m);
     ingot::python::bind_tensors(m);
     ingot::python::bind_executable(m);
+    ingot::python::bind_conversion(m);
     ingot::python::bind_program(m);
 }

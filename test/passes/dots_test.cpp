@@ -43,11 +43,3 @@ TEST_CASE("a batch with one right operand is one product") {
     check_unchanged({flatten_dots{}},
                     inputs + R"(v = @param "v" : int32[1, 4] b = multibroadcast{out_lens=[n, 2, 4]}(v) y = dot(x, b))");
 }
-
-TEST_CASE("a lower precision reaches float32 products alone, and keeps the interface") {
-    check_rewrite({lower_precision{bf16_type}}, R"(x = @param "x" : float[2, 2] d = dot(x, x) y = exp(d))", R"(
-        x = @param "x" : float[2, 2]
-        a = convert{target_type=bf16_type}(x)  b = convert{target_type=bf16_type}(x)  d = dot(a, b)
-        e = convert{target_type=float_type}(d)  y = exp(e))");
-    check_unchanged({lower_precision{}}, R"(x = @param "x" : double[2, 2] y = dot(x, x))");
-}

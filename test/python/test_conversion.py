@@ -11,7 +11,7 @@ import pytest
 import ingot
 from onnx_graphs import make_model, node, tensor_info
 
-DRIVER = Path(ingot.__file__).parents[2] / "bin" / "ingot"
+DRIVER = Path(__file__).parents[2] / "build/bin/ingot"
 RANDOM = np.random.default_rng(0)
 
 

@@ -2,13 +2,14 @@
 
 from . import match
 from ._builder import Instruction, Module, Operation, Shape, make_op, op_names, symbol
-from ._executable import Executable, Kernel, KernelTiming, TensorInfo
+from ._executable import ConversionResult, Executable, Kernel, KernelTiming, TensorInfo
 from ._native import Error, Expr
 from ._passes import Pass, pass_names
 from ._program import Program, parse_onnx, parse_text, resolve_target, run_passes
 from ._tensor import Tensor, empty
 
 __all__ = [
+    "ConversionResult",
     "Error",
     "Executable",
     "Expr",

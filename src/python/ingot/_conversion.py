@@ -1,32 +1,15 @@
 """Converting a model to lower precision, and measuring what that costs."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from . import _checks, _native
 from ._call import Call
-from ._executable import Executable
+from ._executable import ConversionResult, Executable
 from ._native import Error
-
-
-@dataclass(frozen=True)
-class ConversionResult:
-    """How far one output of a converted model is from the original's, at its worst over the samples."""
-
-    output: str
-    largest_error: float
-    relative_error: float
-    cosine: float
-
-    def __str__(self) -> str:
-        return (
-            f"{self.output}: largest error {self.largest_error:.3g}, relative error {self.relative_error:.3g}, "
-            f"cosine {self.cosine:.6f}"
-        )
 
 
 class Conversion:
@@ -53,19 +36,19 @@ class Conversion:
         group = _checks.size(weight_group_size, "weight_group_size")
         self.native = _native.make_conversion(self._precision.split("+"), globs, views, group)
 
-    def report(self, converted: Executable, compile_for: Callable[[str, "Conversion"], Executable]) -> None:
+    def report(self, converted: Executable, source: _native.Program) -> None:
         """If there are samples, measures the errors on them, prints those, and keeps them in `converted`."""
         if not self._samples or self._precision == "fp32":
             return
-        measured = converted
+        measured = converted._native
         try:
-            _native.Session(converted._native, 0)
+            _native.Session(measured, 0)
         except Error:
-            measured = compile_for("cpu", self)
-        original = compile_for(measured.target, Conversion())
-        figures = self.native.errors(original._native, measured._native)
+            measured = source.compile("cpu", self.native)
+        original = source.compile(measured.target, Conversion().native)
+        figures = self.native.errors(original, measured)
         converted.conversion_errors = [
-            ConversionResult(output.name, *each) for output, each in zip(original.outputs, figures, strict=True)
+            ConversionResult(output.name, *each) for output, each in zip(converted.outputs, figures, strict=True)
         ]
         for each in converted.conversion_errors:
             print(f"ingot: {self._precision} against the original on {measured.target}: {each}", file=sys.stderr)

@@ -42,6 +42,22 @@ class KernelTiming:
     flops: int
 
 
+@dataclass(frozen=True)
+class ConversionResult:
+    """How far one output of a converted model is from the original's, at its worst over the samples."""
+
+    output: str
+    largest_error: float
+    relative_error: float
+    cosine: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.output}: largest error {self.largest_error:.3g}, relative error {self.relative_error:.3g}, "
+            f"cosine {self.cosine:.6f}"
+        )
+
+
 class Executable:
     """A compiled program, from `Program.compile`. Any number of threads may run it at once."""
 
@@ -51,6 +67,7 @@ class Executable:
         self.outputs = [TensorInfo(name, DTYPES[dtype], tuple(dims)) for name, dtype, dims in native.outputs]
         self.kernels = [Kernel(it.name, it.family, it.ops, it.nodes) for it in native.kernels]
         self.metadata = native.metadata
+        self.conversion_errors: list[ConversionResult] = []
 
         self._native = native
         self._gpu_type = GPU_TYPES.get(self.target.partition(":")[0])

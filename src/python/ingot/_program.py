@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from . import _checks, _native
 from ._builder import Module
+from ._conversion import Conversion
 from ._executable import Executable
 from ._native import Error
 from ._passes import AnyPass, after_passes
@@ -30,15 +32,27 @@ class Program:
         return Program(self._native.copy())
 
     def compile(
-        self, target: str | None = None, precision: str | None = None, *, extra_passes: Iterable[AnyPass] = ()
+        self,
+        target: str | None = None,
+        precision: str | None = None,
+        *,
+        keep_fp32: Iterable[str] | None = None,
+        calibration: Iterable[Mapping[str, Any]] | None = None,
+        weight_group_size: int = 32,
+        extra_passes: Iterable[AnyPass] = (),
     ) -> Executable:
         """Compiles for a target; with none, for the GPU if there is one, else for the CPU.
 
-        The precision "fp16" or "bf16" runs a float32 model's matrix products and convolutions in that type.
+        `precision` converts a float32 model: "fp16", "bf16", "int8", "fp8", "int4-weights", or such as "int8+fp16".
+        `keep_fp32` has globs of nodes to leave alone. `calibration` has samples of the inputs, which int8 and FP8 need;
+        the error on them is printed, and kept in the result's `conversion_errors`.
         `extra_passes` run first, on a copy.
         """
-        precision = "fp32" if precision is None else _checks.instance(precision, str, "precision", "a string")
-        return Executable(after_passes(self._native, extra_passes).compile(_target_name(target), precision))
+        conversion = Conversion(precision, keep_fp32, calibration, weight_group_size)
+        source = after_passes(self._native, extra_passes)
+        executable = Executable(source.compile(_target_name(target), conversion.native))
+        conversion.report(executable, source)
+        return executable
 
     def __str__(self) -> str:
         return self._native.text()
