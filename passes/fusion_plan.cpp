@@ -39,6 +39,8 @@ struct recompute_cost {
     /// On the way it is unpacked, or widened from a literal of bytes, so storing it would undo its quantisation.
     bool decodes = false;
 
+    bool is_decoding() const { return decodes && from_sources && ops <= cheap_ops; }
+
     void add(const recompute_cost& more) {
         ops = std::min(ops + more.ops, cheap_ops + 1);
         loads = std::min(loads + more.loads, cheap_ops + 1);
@@ -55,6 +57,8 @@ struct use {
     /// Each element is needed many times.
     bool repeated = false;
     bool by_product = false;
+    /// It is on the way to weights that are decoded where they are read.
+    bool for_decoding = false;
     int depth = 0;
     int reshapes = 0;
 };
@@ -105,6 +109,7 @@ private:
     void pass_on(instruction_ref ins, use own) {
         ++own.depth;
         own.reshapes += ins->is<op::reshape>() ? 1 : 0;
+        own.for_decoding = own.for_decoding || costs_.at(ins).is_decoding();
         own.by_product = own.by_product || is_product(ins);
         const bool moves = !is_elementwise(ins) && !ins->is<op::reduce>();
         own.repeated = own.repeated || (moves && !is_rearrangement(ins) && !ins->is<op::slice>() &&
@@ -160,7 +165,7 @@ private:
             return false;
         if (is_simple_view(ins))
             return true;
-        if (const recompute_cost& cost = costs_.at(ins); cost.decodes && cost.from_sources && cost.ops <= cheap_ops)
+        if (costs_.at(ins).is_decoding() || std::ranges::all_of(uses, &use::for_decoding))
             return true;
         // A product reads each element of an operand many times, and fastest straight from memory.
         if (std::ranges::any_of(uses, &use::by_product))

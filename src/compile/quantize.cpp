@@ -110,6 +110,7 @@ program observer_of(const program& p, const std::vector<readers>& groups) {
     for (instruction_ref ins : p.get_main_module()->instructions())
         copies.emplace(ins, in_order.at(copies.size()));
 
+    m.remove_instruction(*std::ranges::find_if(in_order, &instruction::is_return));
     builder b{m};
     std::vector<instruction_ref> results;
     for (const readers& group : groups) {
