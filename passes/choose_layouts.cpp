@@ -83,7 +83,7 @@ using layout_map = std::unordered_map<instruction_ref, permutation>;
 
 permutation choose_order(instruction_ref kernel, const kernel_domain& domain,
                          const std::vector<instruction_ref>& owners, const layout_map& layouts) {
-    if (domain.family() == kernel_family::contract)
+    if (domain.family() != kernel_family::map && domain.family() != kernel_family::reduce)
         return identity_permutation(domain.dims().size());
     if (domain.family() == kernel_family::map)
         for (instruction_ref owner : owners)

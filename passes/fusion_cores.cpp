@@ -1,5 +1,6 @@
 // The first two walks of fusion: what the kernel of a product or a reduction takes in after it.
 #include "passes/fusion_state.hpp"
+#include "passes/ordering_cores.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -22,7 +23,7 @@ void place(state& plan, instruction_ref ins) {
         auto& domain = plan.kernels[*self.newest].domain;
         self.placed = domain && domain->placed_count() < most_placed && domain->try_place(ins);
     }
-    if (!self.placed && (ins->is<op::dot>() || ins->is<op::reduce>())) {
+    if (!self.placed && (ins->is<op::dot>() || ins->is<op::reduce>() || ordering_family(ins))) {
         self.newest = plan.kernels.size();
         self.placed = true;
         kernel_domain domain = kernel_domain::around(ins);

@@ -9,6 +9,7 @@
 #include "passes/fusion_plan.hpp"
 
 #include "passes/fusion_state.hpp"
+#include "passes/ordering_cores.hpp"
 #include "src/base/expr_node.hpp"
 #include "src/ops/primitives.hpp"
 
@@ -89,9 +90,12 @@ private:
         ++own.depth;
         own.reshapes += ins->is<op::reshape>() ? 1 : 0;
         own.by_product = own.by_product || ins->is<op::dot>();
+        // A sort reads each key as often as a product does an operand.
+        own.by_product = own.by_product || ordering_family(ins) == kernel_family::sort;
         const bool moves = !is_elementwise(ins) && !ins->is<op::reduce>();
-        own.repeated = own.repeated || (moves && !is_rearrangement(ins) && !ins->is<op::slice>() &&
-                                        !ins->is<op::concat>() && !ins->is<op::pad>());
+        own.repeated =
+            own.repeated || (moves && !is_rearrangement(ins) && !ins->is<op::slice>() && !ins->is<op::concat>() &&
+                             !ins->is<op::pad>() && ordering_family(ins) != kernel_family::scan);
         for (std::size_t slot = 0; slot < ins->inputs().size(); ++slot) {
             use next = own;
             if (moves)

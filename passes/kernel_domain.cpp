@@ -1,5 +1,6 @@
 #include "passes/kernel_domain.hpp"
 
+#include "passes/ordering_cores.hpp"
 #include "src/base/expr_node.hpp"
 #include "src/ops/primitives.hpp"
 
@@ -8,7 +9,7 @@
 namespace ingot {
 namespace {
 
-bool is_core(instruction_ref ins) { return ins->is<op::dot>() || ins->is<op::reduce>(); }
+bool is_core(instruction_ref ins) { return ins->is<op::dot>() || ins->is<op::reduce>() || ordering_family(ins); }
 
 } // namespace
 
@@ -18,6 +19,12 @@ std::string_view name_of(kernel_family family) {
         return "map";
     case kernel_family::reduce:
         return "reduce";
+    case kernel_family::scan:
+        return "scan";
+    case kernel_family::sort:
+        return "sort";
+    case kernel_family::scatter:
+        return "scatter";
     case kernel_family::contract:
         return "contract";
     }
@@ -59,7 +66,7 @@ std::vector<kernel_domain> kernel_domain::paddings(const module& body) const {
 
 void kernel_domain::start(instruction_ref core) {
     const bool reduces = core->is<op::reduce>();
-    family_ = reduces ? kernel_family::reduce : kernel_family::contract;
+    family_ = reduces ? kernel_family::reduce : ordering_family(core).value_or(kernel_family::contract);
     dims_ = reduces ? core->input(0)->dims() : core->dims();
     reduced_ = reduces ? core->as<op::reduce>().reduced(dims_.size()) : std::vector<bool>(dims_.size());
     position_ = index_symbols("#d", dims_);
@@ -159,6 +166,8 @@ std::optional<kernel_domain::placement> kernel_domain::place_view(instruction_re
 }
 
 bool kernel_domain::try_place(instruction_ref ins) {
+    if (sorts_in_place(cores_.front()))
+        return false;
     std::optional<placement> place;
     if (ins->is<op::reduce>())
         place = place_reduction(ins);

@@ -26,6 +26,8 @@ std::span<double> doubles(const argument& a) { return {reinterpret_cast<double*>
 double epsilon(element_type type) { return ulp(type, 1); }
 
 argument magnitudes(const argument& a) {
+    if (!is_float(a.get_shape().type()))
+        return a;
     argument result(a.get_shape());
     std::ranges::transform(doubles(a), doubles(result).begin(), [](double x) { return std::abs(x); });
     return result;
@@ -33,6 +35,8 @@ argument magnitudes(const argument& a) {
 
 /// True if `type` holds every element, and all whole numbers below it, exactly.
 bool has_small_whole_numbers(const argument& a, element_type type) {
+    if (!is_float(a.get_shape().type()))
+        return true;
     const double limit = 1 / epsilon(type);
     return std::ranges::all_of(doubles(a), [&](double x) { return std::abs(x) <= limit && x == std::floor(x); });
 }
@@ -71,7 +75,9 @@ struct perturbed {
     }
 
     bool is_sum() const {
-        return exact.name() == "add" || exact.name() == "sub" || exact.name() == "reduce_sum" || exact.name() == "dot";
+        return exact.name() == "add" || exact.name() == "sub" || exact.name() == "reduce_sum" ||
+               exact.name() == "dot" || exact.name() == "prefix_scan_sum" ||
+               (exact.name() == "reduce_segments" && exact == exact.with_attributes({{"reduction", "add"}}));
     }
 
     /// Masks and positions that are computed in floats have no error.
@@ -83,6 +89,11 @@ struct perturbed {
     /// How many terms or factors make one element.
     std::size_t term_count(const shape& output, const input_values& inputs) const {
         const shape& first = inputs.at(0).get_shape();
+        if (exact.name().starts_with("prefix_scan") || exact.name() == "reduce_segments") {
+            const shape& terms = inputs.at(inputs.size() / 2).get_shape();
+            const auto axis = exact.get_attributes().front().content.to<std::int64_t>();
+            return terms.lens()[normalize_axis(axis, terms.ndim())] + 1;
+        }
         const std::size_t count = exact.name() == "dot"
                                       ? first.lens().back()
                                       : first.elements() / std::max<std::size_t>(output.elements(), 1);

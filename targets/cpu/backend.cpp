@@ -2,6 +2,7 @@
 
 #include "passes/pack_weights.hpp"
 #include "targets/cpu/generators.hpp"
+#include "targets/cpu/ordering.hpp"
 #include "targets/cpu/tiling.hpp"
 
 namespace ingot::cpu {
@@ -26,6 +27,8 @@ public:
         const kernel_family family = source.domain().family();
         if (family == kernel_family::reduce)
             return plan_reduce(source, machine_);
+        if (family == kernel_family::scan || family == kernel_family::sort || family == kernel_family::scatter)
+            return {{1, generate_ordering}};
         if (family == kernel_family::map)
             return {{1, generate_map}};
         return {{1, is_thin_contract(source) ? generate_thin_contract : generate_contract}};

@@ -1,6 +1,7 @@
 #include "targets/fused/describe_kernel.hpp"
 
 #include "passes/graph_facts.hpp"
+#include "passes/ordering_cores.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -43,7 +44,7 @@ kernel_info describe_kernel(instruction_ref kernel) {
         info.ops.emplace_back(ins->name());
         add_once(info.nodes, ins->origin());
         info.flops = info.flops + flops_of(ins);
-        if (ins->is<op::dot>() || ins->is<op::reduce>())
+        if (ins->is<op::dot>() || ins->is<op::reduce>() || ordering_family(ins))
             computing.emplace(computing.begin(), ins->name());
         else if (ins->is<op::pointwise>())
             computing.emplace_back(ins->name());

@@ -1,7 +1,9 @@
 #include "targets/gpu/backend.hpp"
 
 #include "passes/split_reductions.hpp"
+#include "passes/split_rows.hpp"
 #include "targets/gpu/generators.hpp"
+#include "targets/gpu/ordering.hpp"
 
 namespace ingot::gpu {
 namespace {
@@ -12,7 +14,8 @@ public:
 
     const kernel::machine& machine() const override { return chip_.machine; }
     std::vector<pass> own_passes() const override {
-        return {passes::split_reductions{chip_.multiprocessors, chip_.cluster_blocks}};
+        return {passes::split_rows{chip_.multiprocessors},
+                passes::split_reductions{chip_.multiprocessors, chip_.cluster_blocks}};
     }
     bool merges_maps() const override { return true; }
     bool specializes() const override { return true; }
@@ -23,6 +26,10 @@ public:
             return plan_map(chip_, source, general);
         case kernel_family::reduce:
             return plan_reduce(chip_, source, general);
+        case kernel_family::scan:
+        case kernel_family::sort:
+        case kernel_family::scatter:
+            return plan_ordering(chip_, source);
         case kernel_family::contract:
             return plan_contract(chip_, source, general);
         }

@@ -65,59 +65,9 @@ instruction_ref import_reduce_log_sum_exp(node& n) {
     return honor_keepdims(n, (log(exp(x - shift).sum(axes)) + shift).to(n.input(0)->type()).get(), axes);
 }
 
-/// Running sums or products along the middle axis of [outer, length, inner], as masked reductions.
-struct running_total {
-    /// Elements are combined within blocks of this length, and then the blocks, so that the masks stay small.
-    static constexpr std::int64_t block = 128;
-    builder* b;
-    op::reduce_kind kind;
-
-    double identity() const { return kind == op::reduce_kind::sum ? 0 : 1; }
-
-    term directly(const term& x, bool exclusive) const {
-        const std::vector<expr>& dims = x.dims();
-        const term place = positions(*b, dims[1]);
-        const term counted = place.placed_at(2, 4) < (exclusive ? place : place + 1).placed_at(1, 4);
-        const term chosen = where(counted, x.reshaped({dims[0], 1, dims[1], dims[2]}), identity());
-        return chosen.then(op::reduce{kind, {2}}).reshaped(dims);
-    }
-
-    term operator()(const term& x, bool exclusive) const {
-        const std::vector<expr>& dims = x.dims();
-        if (proved(less_equal(dims[1], 2 * block)))
-            return directly(x, exclusive);
-        const expr count = ceil_div(dims[1], block);
-        const term blocks = x.then(op::pad{{0, 0, 0, 0, count * block - dims[1], 0}, identity()})
-                                .reshaped({dims[0] * count, block, dims[2]});
-        const term totals = blocks.then(op::reduce{kind, {1}}).reshaped({dims[0], count, dims[2]});
-        const term before = directly(totals, true).reshaped({dims[0] * count, 1, dims[2]});
-        const term within = directly(blocks, exclusive);
-        const term all = (kind == op::reduce_kind::sum ? before + within : before * within);
-        return all.reshaped({dims[0], count * block, dims[2]}).then(op::pad{{0, 0, 0, 0, dims[1] - count * block, 0}});
-    }
-};
-
-/// CumSum and CumProd.
-importer accumulating(op::reduce_kind kind) {
-    return [kind](node& n) {
-        const term x{n, op::widen(n, n.input(0))};
-        const std::vector<expr>& dims = x.dims();
-        const std::size_t axis = normalize_axis(n.size(1).constant(), dims.size());
-        const auto oriented = [&](const term& rows) {
-            return n.flag("reverse") ? rows.gather(1, (dims[axis] - 1) - positions(n, dims[axis])) : rows;
-        };
-        const term rows =
-            x.reshaped({product(op::sublist(dims, 0, axis)), dims[axis], product(op::sublist(dims, axis + 1))});
-        const term totals = running_total{&n, kind}(oriented(rows), n.flag("exclusive"));
-        return oriented(totals).reshaped(dims).to(n.input(0)->type());
-    };
-}
-
 const importer_registration registered{
     {"ArgMax", locating("argmax")},
     {"ArgMin", locating("argmin")},
-    {"CumProd", accumulating(op::reduce_kind::prod)},
-    {"CumSum", accumulating(op::reduce_kind::sum)},
     {"ReduceL1", import_reduce_l1},
     {"ReduceL2", import_reduce_l2},
     {"ReduceLogSum", import_reduce_log_sum},

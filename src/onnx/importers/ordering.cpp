@@ -1,0 +1,92 @@
+// Running totals, sorting and scattering.
+
+#include "src/ops/ordering.hpp"
+#include "src/onnx/term.hpp"
+#include "src/ops/shape_rules.hpp"
+
+namespace ingot::onnx {
+namespace {
+
+/// CumSum and CumProd.
+importer accumulating(op::scan_kind kind) {
+    return [kind](node& n) {
+        const integer_list axis = n.integers(1);
+        if (axis.size() != 1)
+            fail("the axis must be one number, not ", axis);
+        return n.add(op::scan{kind, axis[0], n.flag("exclusive"), n.flag("reverse")}, n.input(0));
+    };
+}
+
+instruction_ref import_log_cum_sum_exp(node& n) {
+    return n.add(op::scan{op::scan_kind::log_sum_exp, n.integer_or("axis", 0)}, n.input(0));
+}
+
+outputs import_top_k(node& n) {
+    // The results are in order either way.
+    n.ignore("sorted");
+    const std::int64_t axis = n.integer_or("axis", -1);
+    const expr k = n.opset() < 10 ? n.required<std::int64_t>("k") : n.size(1);
+    instruction_ref indices = n.add(op::topk_indices{axis, k, n.flag("largest", true)}, n.input(0));
+    return op::input_refs{n.add(make_op("gather_elements", {{"axis", axis}}), n.input(0), indices), indices};
+}
+
+term scattered(node& n, const operation& scatter) {
+    const std::string reduction = n.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+    if (reduction != "mean")
+        return {n, n.add(scatter.with_attributes({{"reduction", reduction}}), n.input(0), n.input(1), n.input(2))};
+
+    const element_type type = n.input(0)->type();
+    const element_type wide = is_float(type) || type == uint64_type ? compute_type(type) : int64_type;
+    const auto sum = [&](instruction_ref data, instruction_ref updates) {
+        return term{n, n.add(scatter.with_attributes({{"reduction", "add"}}), data, n.input(1), updates)};
+    };
+    instruction_ref data = n.convert(n.input(0), wide);
+    instruction_ref updates = n.convert(n.input(2), wide);
+    const term total = sum(data, updates);
+    const term count = sum(n.scalar_like(data, 1), n.scalar_like(updates, 1));
+    return (is_float(type) ? total / count : (total - total % count) / count).to(type);
+}
+
+term import_scatter_elements(node& n) {
+    return scattered(n, make_op("scatter_elements", {{"axis", n.integer_or("axis", 0)}}));
+}
+
+/// Each row of the cache looks up which row of the update, if any, replaces it.
+term import_tensor_scatter(node& n) {
+    const term cache = input_term(n, 0);
+    const std::size_t rank = cache.dims().size();
+    const std::size_t axis = normalize_axis(n.integer_or("axis", -2), rank);
+    const bool circular = n.choice("mode", {"linear", "circular"}) == "circular";
+    if (axis == 0)
+        fail("'axis' must not be the batch");
+    const expr capacity = cache.dims()[axis];
+    const expr count = n.input_of_rank(1, rank)->dims()[axis];
+    term start = n.has_input(2) ? term{n, n.input_of_rank(2, 1)} : term{n, n.scalar(int64_type, 0)};
+    if (!circular) {
+        // A negative start would pass for one from the end, so it is moved out of range too.
+        start = where(start < 0, capacity + 1, start);
+        start = positions(n, max(capacity - count + 1, 0)).gather(0, start);
+    }
+    term row = positions(n, capacity).placed_at(axis, rank) - start.placed_at(0, rank);
+    if (circular)
+        row = row % capacity;
+    const term own = positions(n, capacity).placed_at(axis, rank);
+    const term source = where((row < 0) | (row > count - 1), own, row + capacity).broadcast(cache.dims());
+    const auto along = static_cast<std::int64_t>(axis);
+    return {n, n.add(make_op("gather_elements", {{"axis", along}}), n.add(op::concat{along}, cache.get(), n.input(1)),
+                     source.get())};
+}
+
+const importer_registration registered{
+    {"CumProd", accumulating(op::scan_kind::prod)},
+    {"CumSum", accumulating(op::scan_kind::sum)},
+    {"LogCumSumExp", import_log_cum_sum_exp},
+    {"Scatter", import_scatter_elements},
+    {"ScatterElements", import_scatter_elements},
+    {"ScatterND", [](node& n) { return scattered(n, make_op("scatternd")); }},
+    {"TensorScatter", import_tensor_scatter},
+    {"TopK", import_top_k},
+};
+
+} // namespace
+} // namespace ingot::onnx

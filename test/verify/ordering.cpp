@@ -1,0 +1,97 @@
+#include "test/verify/table.hpp"
+
+namespace ingot::test {
+namespace {
+
+const expr batch = expr::symbol("batch");
+const expr length = expr::symbol("length");
+const expr count = expr::symbol("count");
+
+verify_case with_sizes(const std::vector<symbol_values>& sizes) { return {.sizes = sizes}; }
+
+void scans(const table& t) {
+    for (const dims& sizes : {dims{70, 5}, dims{3, 2500}, dims{2, 37, 21}, dims{1, 17000}})
+        t.add("sum_" + label(sizes), {float_type, int64_type},
+              [=](const graph& g) { return g.input(sizes).op("prefix_scan_sum", {{"axis", 1}}); });
+    t.add(
+        "symbolic", {half_type, int32_type},
+        [](const graph& g) {
+            const tensor x = g.input({batch, length});
+            return tensors{x.op("prefix_scan_sum", {{"axis", 1}, {"exclusive", true}, {"reverse", true}}),
+                           x.op("prefix_scan_max", {{"axis", 0}})};
+        },
+        with_sizes({{{"batch", 0}, {"length", 3}}, {{"batch", 3}, {"length", 40}}, {{"batch", 35}, {"length", 2}}}));
+    t.add("parts_reversed", {int32_type}, [](const graph& g) {
+        return g.input({16500}).op("prefix_scan_sum", {{"exclusive", true}, {"reverse", true}});
+    });
+    for (const std::string kind : {"prod", "min", "log_sum_exp"})
+        t.add(kind, {double_type},
+              [=](const graph& g) { return g.input({3, 45}).op("prefix_scan_" + kind, {{"axis", 1}}); });
+    t.add("fused", single, [](const graph& g) {
+        const tensor x = g.input({50, 4}).transpose({1, 0});
+        const tensor sums = x.op("exp").op("prefix_scan_sum", {{"axis", -1}});
+        return tensors{(sums * x).transpose({1, 0}), sums.op("pad", {{"pads", {0, 1, 0, 2}}}), sums.slice(1, 49, 50)};
+    });
+}
+
+void sorts(const table& t) {
+    t.add("argsort", {float_type, half_type, uint8_type, int64_type, bool_type},
+          [](const graph& g) { return g.input({3, 45}).op("argsort", {{"axis", 1}}); });
+    t.add("top_5_of_columns", single,
+          [](const graph& g) { return g.input({2, 70, 3}).op("topk_indices", {{"axis", 1}, {"k", 5}}); });
+    t.add("long_with_ties", {int8_type},
+          [](const graph& g) { return g.input({4500}).op("argsort", {{"descending", true}}); });
+    t.add(
+        "symbolic", single,
+        [](const graph& g) {
+            return g.input({batch, length}).op("topk_indices", {{"axis", 1}, {"k", min(length, 7)}});
+        },
+        with_sizes({{{"batch", 2}, {"length", 0}}, {{"batch", 2}, {"length", 9}}, {{"batch", 1}, {"length", 2100}}}));
+    t.add("runs_in_global_memory", single,
+          [](const graph& g) { return g.input({2300}).op("sort_runs", {{"run", 2100}}); });
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    t.add_combinations(
+        "special_values", float_type, {1, std::numeric_limits<double>::quiet_NaN(), 0.0, -infinity, -0.0, infinity}, 2,
+        [](const tensors& x) { return tensors{x[0].op("argsort"), x[1].op("argsort", {{"descending", true}})}; });
+    t.add("search", {float_type, int8_type}, [](const graph& g) {
+        const tensor x = g.input({3, 20});
+        const tensor sorted = x.op("gather_elements", {{"axis", 1}}, {x.op("argsort", {{"axis", 1}})});
+        return sorted.op("search_sorted", {{"axis", 1}}, {g.input({3, 9})});
+    });
+}
+
+/// Valid indices along `extent`, with repeats and negative ones.
+tensor indices(const graph& g, const dims& sizes, std::int64_t extent) {
+    const tensor any = g.input(sizes, int8_type).to(int64_type);
+    return any.with("fmod", {any.number(static_cast<double>(extent))});
+}
+
+void scatters(const table& t) {
+    for (const std::string reduction : {"none", "add", "mul", "max", "min"})
+        t.add("elements_" + reduction, single, [=](const graph& g) {
+            return g.input({4, 6, 3}).op("scatter_elements", {{"axis", 1}, {"reduction", reduction}},
+                                         {indices(g, {3, 9, 2}, 6), g.input({3, 9, 2})});
+        });
+    for (const std::string reduction : {"none", "add"}) {
+        t.add("nd_" + reduction, {half_type, int32_type, bool_type}, [=](const graph& g) {
+            return g.input({4, 5, 19})
+                .op("scatternd", {{"reduction", reduction}}, {indices(g, {3, 7, 2}, 4), g.input({3, 7, 19})});
+        });
+        t.add(
+            "symbolic_" + reduction, single,
+            [=](const graph& g) {
+                const tensor targets = indices(g, {count, 1}, 3).broadcast({count, length});
+                return g.input({3, length})
+                           .op("scatter_elements", {{"reduction", reduction}}, {targets, g.input({count, length})}) +
+                       1;
+            },
+            with_sizes({{{"count", 0}, {"length", 3}}, {{"count", 11}, {"length", 8}}, {{"count", 2}, {"length", 0}}}));
+    }
+}
+
+const table scan_programs{"scan", {scans}};
+const table sort_programs{"sort", {sorts}};
+const table scatter_programs{"scatter", {scatters}};
+
+} // namespace
+} // namespace ingot::test
