@@ -1,5 +1,6 @@
 #include "targets/cuda/chips.hpp"
 
+#include "targets/cuda/group_primitives.hpp"
 #include "targets/cuda/primitives.hpp"
 
 #include <ingot/error.hpp>
@@ -86,6 +87,7 @@ gpu::chip describe_chip(std::string_view name) {
         .matrix_instructions =
             from_ampere ? std::vector{mma(half_type, 16), mma(bf16_type, 16)} : std::vector{mma(half_type, 8)},
         .hardware = make_primitives(found.capability),
+        .groups = found.capability == 90 ? make_group_primitives() : nullptr,
     };
 }
 

@@ -50,6 +50,15 @@ void release(std::span<thread> group) {
 
 } // namespace
 
+void thread::complete_copies(std::int64_t first_in_flight) {
+    const auto due = std::ranges::find_if(copies, [&](const pending_copy& c) { return c.group >= first_in_flight; });
+    for (const pending_copy& copy : std::span(copies.begin(), due)) {
+        char* to = owner->shared().end_copy(copy.to);
+        std::fill(std::copy_n(copy.from, copy.source_bytes, to), to + copy.to.bytes, 0);
+    }
+    copies.erase(copies.begin(), due);
+}
+
 struct block::fiber_side {
     static void pause(block& b) { b.scheduler_ = context::jump_fcontext(b.scheduler_, nullptr).fctx; }
 
@@ -99,6 +108,11 @@ struct block::fiber_side {
             pause(b);
             return;
         }
+        if (called.on_entry)
+            catching(b, [&] {
+                called.on_entry(b, self);
+                return nullptr;
+            });
         if (called.is_ready && !called.is_ready(b, self))
             pause(b);
         catching(b, [&] {
@@ -110,6 +124,11 @@ struct block::fiber_side {
 
 block::block(const kernel_code& code, const runtime::launch& work, cluster& home, int rank)
     : code_(code), work_(work), home_(home), rank_(rank), shared_(code.shared_bytes) {
+    if (std::ranges::any_of(code.sites, &intrinsic::is_for_roles)) {
+        groups_ =
+            std::make_unique<group_state>(group_state{.log = {home.order(), rank, code.threads, code.shared_bytes}});
+        shared_.set_log(&groups_->log);
+    }
     threads_.reserve(code.threads);
     for (int i = 0; i < code.threads; ++i)
         threads_.push_back({{fiber_side::global, fiber_side::shared, fiber_side::call}, this, i});
@@ -121,6 +140,8 @@ void block::start(std::int32_t index) {
     index_ = index;
     is_finished_ = false;
     shared_.reset();
+    if (groups_)
+        groups_->reset(code_.threads);
     for (thread& t : threads_) {
         t.fiber =
             context::make_fcontext(stacks.top(home_.member_of(t).number), fiber_stacks::stack_bytes, fiber_side::start);
@@ -138,6 +159,8 @@ bool block::advance() {
             moved = run_warp(all.subspan(first, std::min(warp_size, all.size() - first))) || moved;
         const auto waiting = std::ranges::find_if(all, [](const thread& t) { return t.site != thread::finished; });
         is_finished_ = waiting == all.end();
+        if (is_finished_ && groups_)
+            groups_->close();
         if (is_finished_ || std::ranges::any_of(all, [&](const thread& t) { return is_stalled(t); }))
             return moved;
         require_together(all, *waiting);

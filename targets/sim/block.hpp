@@ -2,10 +2,12 @@
 
 #include "src/runtime/device.hpp"
 #include "targets/kernel/simulation.hpp"
+#include "targets/sim/group_state.hpp"
 #include "targets/sim/shared_memory.hpp"
 
 #include <cstring>
 #include <functional>
+#include <memory>
 #include <span>
 
 namespace ingot::sim {
@@ -41,6 +43,9 @@ struct thread : kernel::simulated_thread {
     std::vector<pending_copy> copies;
     std::int64_t committed_groups = 0;
 
+    /// Copies complete only here, and only those that must.
+    void complete_copies(std::int64_t first_in_flight);
+
     template <class T>
     T operand(std::size_t byte_offset) const {
         T x;
@@ -63,6 +68,10 @@ struct intrinsic {
     std::function<void(block&, std::span<thread>)> run;
     /// If there is one, a thread waits until it holds. Where it never will, `run` is called to report the deadlock.
     std::function<bool(block&, const thread&)> is_ready;
+    /// If there is one, a thread runs it before it waits.
+    std::function<void(block&, const thread&)> on_entry;
+    /// Only kernels whose warps have different roles use it.
+    bool is_for_roles = false;
 };
 
 template <class Body>
@@ -78,6 +87,7 @@ struct kernel_code {
     int warp_size = 0;
     std::uint32_t shared_bytes = 0;
     int cluster_blocks = 1;
+    std::vector<runtime::tensor_map> tensor_maps;
 };
 
 /// Runs the block of one rank in each of its cluster's turns. A fault of the kernel throws.
@@ -99,6 +109,9 @@ public:
     std::int32_t index() const { return index_; }
     const runtime::launch& work() const { return work_; }
     shared_memory& shared() { return shared_; }
+    const kernel_code& code() const { return code_; }
+    /// Only for intrinsics that are `is_for_roles`.
+    group_state& groups() { return *groups_; }
 
 private:
     /// The functions that run on a fiber.
@@ -113,6 +126,7 @@ private:
     cluster& home_;
     int rank_;
     shared_memory shared_;
+    std::unique_ptr<group_state> groups_;
     std::vector<thread> threads_;
     std::int32_t index_ = 0;
     bool is_finished_ = false;

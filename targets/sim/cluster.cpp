@@ -37,6 +37,20 @@ intrinsic store_to_peer(std::uint32_t bytes) {
     });
 }
 
+void arrive_at_peer(block& b, thread& t) {
+    const auto mbarrier = t.operand<std::uint32_t>(0);
+    b.home()
+        .memory_of(static_cast<int>(mbarrier >> offset_bits))
+        .arrive_from_afar(b.home().member_of(t), mbarrier % (1U << offset_bits));
+}
+
+void arrive_here(block& b, thread& t) { own_memory(b).arrive(b.home().member_of(t), own_address(t), 0); }
+
+void arrive_after_copies(block& b, thread& t) {
+    t.complete_copies(t.committed_groups + 1);
+    arrive_here(b, t);
+}
+
 /// An instruction that takes one of the block's own mbarriers and a number.
 template <class Number>
 intrinsic on_mbarrier(std::string name, void (peer_memory::*use)(const member&, std::uint64_t, Number)) {
@@ -126,6 +140,14 @@ void cluster::wait(const thread& t) {
              arrived_in_.size(), " threads arrive");
     arrived_in_[who.number] = 0;
     order_.learn(who.number, last_round_);
+}
+
+std::map<std::string, intrinsic> arrival_intrinsics() {
+    return {
+        {"mbarrier.arrive.shared::cta.b64", for_one_thread("arrival", arrive_here)},
+        {"mbarrier.arrive.shared::cluster.b64", for_one_thread("arrival", arrive_at_peer)},
+        {"cp.async.mbarrier.arrive.noinc.shared::cta.b64", for_one_thread("arrival", arrive_after_copies)},
+    };
 }
 
 std::map<std::string, intrinsic> cluster_intrinsics() {

@@ -50,5 +50,7 @@ private:
 
 /// The emulations of all that concerns clusters and mbarriers, by name.
 std::map<std::string, intrinsic> cluster_intrinsics();
+/// Those by which warps of different roles hand over shared memory.
+std::map<std::string, intrinsic> arrival_intrinsics();
 
 } // namespace ingot::sim

@@ -22,7 +22,8 @@ public:
                 .threads = static_cast<int>(binary.threads),
                 .warp_size = chip_.warp_size,
                 .shared_bytes = binary.shared_bytes,
-                .cluster_blocks = static_cast<int>(binary.cluster_blocks)} {
+                .cluster_blocks = static_cast<int>(binary.cluster_blocks),
+                .tensor_maps = binary.tensor_maps} {
         std::istringstream names(compiled_.intrinsics);
         for (std::string name; names >> name;) {
             const intrinsic* conversion = find_fp8_instruction(name, chip_.name);

@@ -3,6 +3,7 @@
 #include "targets/sim/cluster.hpp"
 #include "targets/sim/global_memory.hpp"
 #include "targets/sim/matrix_instructions.hpp"
+#include "targets/sim/warp_roles.hpp"
 
 #include <ingot/error.hpp>
 
@@ -83,23 +84,13 @@ void read_first_lane(block&, lanes warp) {
         t.set_result(0, warp.front().operand<T>(0));
 }
 
-/// Copies complete only here, and only those that must.
-void complete_copies(block& b, thread& t, std::int64_t first_in_flight) {
-    const auto due = std::ranges::find_if(t.copies, [&](const pending_copy& c) { return c.group >= first_in_flight; });
-    for (const pending_copy& copy : std::span(t.copies.begin(), due)) {
-        char* to = b.shared().end_copy(copy.to);
-        std::fill(std::copy_n(copy.from, copy.source_bytes, to), to + copy.to.bytes, 0);
-    }
-    t.copies.erase(t.copies.begin(), due);
-}
-
-void wait_for_groups(block& b, thread& t) { complete_copies(b, t, t.committed_groups - t.operand<std::int32_t>(0)); }
+void wait_for_groups(block&, thread& t) { t.complete_copies(t.committed_groups - t.operand<std::int32_t>(0)); }
 
 /// `s_waitcnt` on gfx9 has the number of loads that may stay in flight in bits 0 to 3, 14 and 15.
-void wait_for_loads(block& b, thread& t) {
+void wait_for_loads(block&, thread& t) {
     if ((t.operand<std::uint32_t>(0) & 0xC00FU) != 0)
         fail("thread ", t.index, " waits for only some of its loads, which the simulator does not model");
-    complete_copies(b, t, t.committed_groups + 1);
+    t.complete_copies(t.committed_groups + 1);
 }
 
 /// `ldmatrix`: each eight lanes address the rows of one 8x8 matrix, and each four lanes receive a row or a column.
@@ -159,6 +150,12 @@ std::map<std::string, intrinsic> all_intrinsics() {
     }
     all.merge(cluster_intrinsics());
     all.merge(matrix_instructions());
+    for (const auto family : {role_intrinsics, arrival_intrinsics, box_copy_intrinsics, group_product_intrinsics}) {
+        for (auto& [name, each] : family()) {
+            each.is_for_roles = true;
+            all.emplace(name, std::move(each));
+        }
+    }
     return all;
 }
 

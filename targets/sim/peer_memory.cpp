@@ -86,6 +86,25 @@ void peer_memory::arrive(const member& who, std::uint64_t address, std::int32_t 
     count(who, known_mbarrier(who, address), 1, expected_bytes);
 }
 
+void peer_memory::arrive_from_afar(const member& who, std::uint64_t address) {
+    if (is_closed_)
+        report_use(who, address, rank_, ", which has finished");
+    mbarrier& at = known_mbarrier(who, address);
+    if (who.rank != rank_)
+        at.needed_phases = at.phase + 1;
+    count(who, at, 1, 0);
+}
+
+char* peer_memory::receive_box(const member& who, const memory_access& what, std::uint64_t mbarrier_address) {
+    if (is_closed_)
+        report_store(what, rank_, ", which has finished");
+    mbarrier& at = known_mbarrier(who, mbarrier_address);
+    at.needed_phases = at.phase + 1;
+    char* place = memory_.engine_write(what, who.number, at.counter, at.phase + 2);
+    count(who, at, 0, -static_cast<std::int32_t>(what.bytes));
+    return place;
+}
+
 bool peer_memory::has_landed(int thread, const slot& stored) const {
     return order_.knows(thread, stored.counted_at->counter) > stored.phase + 1;
 }
@@ -157,6 +176,10 @@ void peer_memory::wait(const member& who, std::uint64_t address, std::uint32_t p
 
 void peer_memory::close() {
     is_closed_ = true;
+    for (const auto& [address, each] : mbarriers_)
+        if (each.awaited_phases < each.needed_phases)
+            fail("this block has finished without waiting for the mbarrier at address ", address,
+                 ", at which a bulk copy or another block counts");
     for (const auto& [address, stored] : slots_)
         if (stored.phase >= stored.counted_at->awaited_phases)
             fail("thread ", stored.sender.index, " of rank ", stored.sender.rank, " stores to address ", address,

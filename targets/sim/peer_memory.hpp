@@ -34,6 +34,10 @@ public:
 
     void arrive(const member& who, std::uint64_t address, std::int32_t expected_bytes);
     void store(const member& who, const memory_access& what, const char* data, std::uint64_t mbarrier_address);
+    /// An arrival from any block of the cluster.
+    void arrive_from_afar(const member& who, std::uint64_t address);
+    /// Counts a bulk copy, and gives the place for its bytes.
+    char* receive_box(const member& who, const memory_access& what, std::uint64_t mbarrier_address);
     /// False while the phase of this parity is under way; `wait` then reports a deadlock.
     bool may_pass(std::uint64_t address, std::uint32_t parity) const;
     void wait(const member& who, std::uint64_t address, std::uint32_t parity);
@@ -57,6 +61,8 @@ private:
         causality::shared_clock last_phase;
         /// How many phases some thread has seen end.
         std::uint32_t awaited_phases = 0;
+        /// How many it must have seen before it finishes, since bulk copies or other blocks count in them.
+        std::uint32_t needed_phases = 0;
     };
 
     struct read {

@@ -51,6 +51,8 @@ char* shared_memory::record(const memory_access& what, Visit visit) {
     });
     if (is_watched)
         watcher_(what);
+    if (log_ != nullptr)
+        log_->access(what);
     return bytes;
 }
 
@@ -59,7 +61,7 @@ inline void shared_memory::record_read(history& past, const memory_access& what,
         report_shared(what, ", where a copy by thread ", past.writer, " was not waited for");
     if (past.written_at == 0)
         report_shared(what, ", which were never written");
-    if (past.written_at == epoch_ && past.writer != reader)
+    if (past.written_at == epoch_ && past.writer != reader && log_ == nullptr)
         report_race(what, past.writer, "wrote");
     past.reader = past.read_at == epoch_ && past.reader != reader ? several_threads : reader;
     past.read_at = epoch_;
@@ -68,9 +70,9 @@ inline void shared_memory::record_read(history& past, const memory_access& what,
 inline void shared_memory::record_write(history& past, const memory_access& what) const {
     if (past.awaits_copy)
         report_shared(what, ", where a copy by thread ", past.writer, " was not waited for");
-    if (past.written_at == epoch_ && past.writer != what.thread)
+    if (past.written_at == epoch_ && past.writer != what.thread && log_ == nullptr)
         report_race(what, past.writer, "wrote");
-    if (past.read_at == epoch_ && past.reader != what.thread)
+    if (past.read_at == epoch_ && past.reader != what.thread && log_ == nullptr)
         report_race(what, past.reader, "read");
     past.writer = static_cast<std::int16_t>(what.thread);
     past.written_at = epoch_;
@@ -94,7 +96,25 @@ void shared_memory::begin_copy(const memory_access& what) {
     });
 }
 
+char* shared_memory::begin_engine_read(const memory_access& what) {
+    char* bytes = for_each_history(what, [&](history& past) { record_read(past, what, several_threads); });
+    log_->begin_engine_read(what);
+    return bytes;
+}
+
+char* shared_memory::engine_write(const memory_access& what, int sender, std::size_t counter, std::uint32_t done_at) {
+    char* bytes = for_each_history(what, [&](history& past) {
+        if (past.is_watched)
+            report_shared(what, ", where an mbarrier or a peer's store lies");
+        record_write(past, what);
+    });
+    log_->engine_write(what, sender, counter, done_at);
+    return bytes;
+}
+
 char* shared_memory::end_copy(const memory_access& what) {
+    if (log_ != nullptr)
+        log_->access(what);
     return for_each_history(what, [&](history& past) {
         past.awaits_copy = false;
         past.written_at = epoch_;

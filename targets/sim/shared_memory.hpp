@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/sim/access.hpp"
+#include "targets/sim/access_log.hpp"
 
 #include <ingot/error.hpp>
 
@@ -40,6 +40,11 @@ public:
     /// The epoch of the last access to any of these bytes, or 0.
     std::uint32_t last_touched(const memory_access& what);
 
+    /// From now on the log finds the races, and not the epochs. The engines' accesses need one; see `access_log`.
+    void set_log(access_log* log) { log_ = log; }
+    char* begin_engine_read(const memory_access& what);
+    char* engine_write(const memory_access& what, int sender, std::size_t counter, std::uint32_t done_at);
+
 private:
     static constexpr std::uint32_t long_ago = 1;
     static constexpr std::int16_t several_threads = -1;
@@ -73,6 +78,7 @@ private:
     std::vector<history> histories_;
     std::uint32_t epoch_ = long_ago + 1;
     std::function<void(const memory_access&)> watcher_;
+    access_log* log_ = nullptr;
 };
 
 } // namespace ingot::sim

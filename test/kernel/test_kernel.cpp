@@ -5,6 +5,9 @@
 #include "targets/kernel/compile.hpp"
 #include "targets/sim/chips.hpp"
 
+#include <algorithm>
+#include <numeric>
+
 namespace ingot::test {
 
 numbers tabulate(int count, const std::function<double(int)>& f) {
@@ -44,7 +47,7 @@ test_kernel::test_kernel(place where, int threads)
         set_threads(threads);
 }
 
-kernel::buffer test_kernel::add_buffer(element_type type, const numbers& contents, bool written) {
+kernel::buffer test_kernel::add_buffer(element_type type, const numbers& contents, bool written, bool is_boxed) {
     std::vector<char> bytes(contents.size() * size_of(type));
     for (std::size_t i = 0; i < contents.size(); ++i)
         write_real(type, &bytes[i * size_of(type)], contents[i]);
@@ -53,7 +56,7 @@ kernel::buffer test_kernel::add_buffer(element_type type, const numbers& content
     device_.wait(nullptr);
     launch_.arguments.push_back(reinterpret_cast<std::uint64_t>(memory_.back().get()));
     launch_.extents.push_back(bytes.size());
-    return add_buffer_parameter(type, written);
+    return is_boxed ? add_tensor_map_parameter(type) : add_buffer_parameter(type, written);
 }
 
 kernel::buffer test_kernel::input(element_type type, const numbers& contents) {
@@ -63,6 +66,26 @@ kernel::buffer test_kernel::input(element_type type, const numbers& contents) {
 kernel::buffer test_kernel::output(element_type type, int count) {
     outputs_.push_back({type, launch_.arguments.size()});
     return add_buffer(type, numbers(count, unwritten), true);
+}
+
+kernel::buffer test_kernel::boxed(element_type type, const std::vector<int>& sizes, const std::vector<int>& box,
+                                  const numbers& contents) {
+    runtime::tensor_map& map = tensor_maps_.emplace_back();
+    map = {static_cast<std::uint32_t>(launch_.arguments.size()), static_cast<std::uint32_t>(sizes.size()),
+           static_cast<std::uint32_t>(size_of(type))};
+    std::ranges::copy(box, map.box.begin());
+    std::vector<int> counts(sizes.size());
+    std::partial_sum(sizes.begin(), sizes.end(), counts.begin(), std::multiplies{});
+    if (contents.empty())
+        outputs_.push_back({type, launch_.arguments.size()});
+    const kernel::buffer parameter =
+        add_buffer(type, contents.empty() ? numbers(counts.back(), unwritten) : contents, contents.empty(), true);
+    number(0);
+    for (const int size : sizes)
+        number(size);
+    for (std::size_t i = 0; i + 1 < counts.size(); ++i)
+        number(std::int64_t{counts[i]} * map.element_bytes);
+    return parameter;
 }
 
 kernel::value test_kernel::number(std::int64_t x) {
@@ -79,6 +102,7 @@ numbers test_kernel::run(std::int64_t blocks,
                          const std::function<void(runtime::kernel_binary&, runtime::launch&)>& alter) {
     runtime::kernel_binary binary = {name(), kernel::compile(*this).code, static_cast<std::uint32_t>(threads()),
                                      static_cast<std::uint32_t>(shared_bytes()), static_cast<std::uint32_t>(cluster())};
+    binary.tensor_maps = tensor_maps_;
     launch_.grid[0] = blocks;
     if (alter)
         alter(binary, launch_);

@@ -35,6 +35,7 @@ public:
     explicit test_kernel(place where, int threads = 1);
 
     const gpu::primitives& hardware() const { return *where_.chip.hardware; }
+    const gpu::group_primitives& groups() const { return *where_.chip.groups; }
     kernel::value thread() { return hardware().thread_index(*this); }
     void barrier() { hardware().barrier(*this); }
 
@@ -42,6 +43,9 @@ public:
     /// It starts as `unwritten`, which is true in a bool.
     kernel::buffer output(element_type type, int count);
     static constexpr double unwritten = 99;
+    /// A tensor map of a row-major input, or of an output if there are no contents. The innermost size comes first.
+    kernel::buffer boxed(element_type type, const std::vector<int>& sizes, const std::vector<int>& box,
+                         const numbers& contents = {});
     /// An int64 that the optimiser cannot see.
     kernel::value number(std::int64_t x);
     /// A vector that the optimiser cannot see.
@@ -57,13 +61,14 @@ private:
         std::size_t argument;
     };
 
-    kernel::buffer add_buffer(element_type type, const numbers& contents, bool written);
+    kernel::buffer add_buffer(element_type type, const numbers& contents, bool written, bool is_boxed = false);
 
     place where_;
     runtime::device& device_;
     runtime::launch launch_;
     std::vector<std::shared_ptr<char>> memory_;
     std::vector<written_buffer> outputs_;
+    std::vector<runtime::tensor_map> tensor_maps_;
 };
 
 } // namespace ingot::test

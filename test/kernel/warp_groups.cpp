@@ -1,0 +1,321 @@
+#include "targets/gpu/warp_groups.hpp"
+
+#include "test/kernel/test_kernel.hpp"
+
+#include <cmath>
+
+namespace ingot::test {
+namespace {
+
+using namespace kernel;
+using gpu::swizzled_layout;
+
+/// The simulator, and the card if it has warp groups. Both must give the same.
+std::vector<place> group_places() {
+    std::vector<place> all = all_on_nvidia_card();
+    std::erase_if(all, [](const place& where) { return !where.chip.groups; });
+    all.push_back(simulated("sm_90a"));
+    return all;
+}
+
+/// Each of them is exact in every type.
+double left_at(int row, int k) { return ((row * 7) + (k * 3) + (row * k / 5)) % 5; }
+double right_at(int row, int k) { return ((row * 5) + k + (row * k / 3)) % 4; }
+
+struct group_kernel : test_kernel {
+    explicit group_kernel(const place& where = simulated("sm_90a"), int threads = gpu::group_threads)
+        : test_kernel(where, threads) {}
+
+    value t = thread();
+    buffer mbarrier = shared(int64_type, 1);
+
+    value word(int x) { return integer(int32_type, x); }
+    buffer tile(element_type type, int count) { return shared(type, count, gpu::swizzle_alignment); }
+    void wait() { hardware().wait_mbarrier(mbarrier, word(0)); }
+
+    void initialize(int arrivals) {
+        when(t == 0, [&] {
+            hardware().init_mbarrier(mbarrier, arrivals);
+            hardware().publish_mbarriers(*this);
+        });
+        barrier();
+        hardware().cluster_arrive(*this);
+        hardware().cluster_wait(*this);
+    }
+
+    /// Starts to load `rows` by `depth`, panel by panel.
+    gpu::group_operand fetch(element_type type, int rows, int depth, int line_bytes, bool depth_major,
+                             double (*at)(int, int)) {
+        const int length = depth_major ? depth : rows;
+        const swizzled_layout layout{type, depth_major ? rows : depth, line_bytes};
+        const buffer map = boxed(type, {length, layout.lines}, {layout.line_elements(), layout.lines},
+                                 tabulate(rows * depth, [&](int i) {
+                                     return depth_major ? at(i / length, i % length) : at(i % length, i / length);
+                                 }));
+        const buffer start = tile(type, rows * depth);
+        when(t == 0, [&] {
+            groups().prefetch_map(map);
+            hardware().expect_bytes(mbarrier, rows * depth * static_cast<int>(size_of(type)));
+            for (int first = 0; first < length; first += layout.line_elements())
+                groups().load_box(start.at(first * layout.lines), map, {word(first), word(0)}, mbarrier, 1);
+        });
+        return {start, layout, depth_major};
+    }
+
+    void write_sums(const values& sums) {
+        const int n = 2 * static_cast<int>(sums.size());
+        const buffer out = output(sums[0].type(), gpu::group_rows * n);
+        for (int i = 0; i < n / 2; ++i)
+            out.store((t / 32 * 16 + t % 32 / 4 + i / 2 % 2 * 8) * n + t % 4 * 2 + (i / 4 * 8 + i % 2), sums[i]);
+    }
+};
+
+struct product_case {
+    element_type type = half_type;
+    int n = 64;
+    int line_bytes = 128;
+    bool left_depth_major = true;
+    bool right_depth_major = true;
+    bool left_in_registers = false;
+};
+
+value left_fragment(group_kernel& k, element_type type, int first) {
+    const int per_word = 4 / static_cast<int>(size_of(type));
+    const int lanes = 4 * per_word;
+    const numbers all = tabulate(gpu::group_threads * lanes, [&](int i) {
+        const int t = i / lanes;
+        const int r = i % lanes / per_word;
+        return left_at((t / 32 * 16) + (t % 32 / 4) + (r % 2 * 8),
+                       first + (((r / 2 * 4) + (t % 4)) * per_word) + (i % per_word));
+    });
+    const value words = bitcast(k.input(type, all).load(k.t * lanes, lanes), int32_type);
+    return bitcast(concat(k.groups().begin_products(
+                       k, {extract(words, 0), extract(words, 1), extract(words, 2), extract(words, 3)})),
+                   type);
+}
+
+void check_product(const place& where, const product_case& it) {
+    INFO(to_text(where.name(), " ", it.type, " n ", it.n, " lines of ", it.line_bytes, " ", it.left_depth_major,
+                 it.right_depth_major, it.left_in_registers));
+    const int step = gpu::group_depth_bytes / static_cast<int>(size_of(it.type));
+    const int depth = 4 * step;
+    group_kernel k(where);
+    k.initialize(2);
+    gpu::group_operand left = k.fetch(it.type, gpu::group_rows, depth, it.line_bytes, it.left_depth_major, left_at);
+    gpu::group_operand right = k.fetch(it.type, it.n, depth, it.line_bytes, it.right_depth_major, right_at);
+    k.wait();
+    values sums = k.groups().begin_products(k, values(it.n / 2, cast(k.t, gpu::group_sum_type(it.type))));
+    for (int first = 0; first < depth; first += step) {
+        left.depth = right.depth = first;
+        const value adds = k.integer(bool_type, first);
+        sums = it.left_in_registers ? k.groups().multiply(left_fragment(k, it.type, first), right, sums, adds)
+                                    : k.groups().multiply(left, right, sums, adds);
+    }
+    k.groups().commit_products(k);
+    k.write_sums(k.groups().wait_products(k, 0, sums));
+    CHECK(k.run() == tabulate(gpu::group_rows * it.n, [&](int i) {
+              double sum = 0;
+              for (int d = 0; d < depth; ++d)
+                  sum += left_at(i / it.n, d) * right_at(i % it.n, d);
+              return sum;
+          }));
+}
+
+TEST_CASE("a warp group multiplies what bulk copies bring, in every type and layout, on a card too") {
+    for (const place& where : group_places()) {
+        for (const element_type type : {bf16_type, float_type, int8_type, uint8_type, fp8e4m3fn_type, fp8e5m2_type})
+            check_product(where, {.type = type, .n = 16});
+        for (const element_type type : {half_type, float_type, int8_type})
+            check_product(where, {.type = type, .n = 16, .left_in_registers = true});
+        for (const int line_bytes : {32, 64, 128}) {
+            check_product(where, {.n = 24, .line_bytes = line_bytes, .left_depth_major = false});
+            check_product(where, {.n = line_bytes, .line_bytes = line_bytes, .right_depth_major = false});
+        }
+    }
+}
+
+TEST_CASE("a box is swizzled as its layout says, is filled with zeros and reaches a cluster, on a card too") {
+    for (const place& where : group_places()) {
+        for (const int line_bytes : {32, 64, 128}) {
+            const swizzled_layout layout{int32_type, 16, line_bytes};
+            const int width = layout.line_elements();
+            const int count = layout.panel_elements();
+            group_kernel k(where, count);
+            k.set_cluster(2);
+            k.initialize(1);
+            const buffer map =
+                k.boxed(int32_type, {12, 9, 2}, {width, 8, 1}, tabulate(216, [](int i) { return i + 1; }));
+            const buffer tile = k.tile(int32_type, count);
+            const value rank = k.hardware().block_index(k);
+            k.when(k.t == 0, [&] {
+                k.hardware().expect_bytes(k.mbarrier, 4 * count);
+                k.groups().load_box(tile.at(rank * (count / 2)), map, {k.word(4), rank * 8 - 1, k.word(1)}, k.mbarrier,
+                                    2);
+            });
+            k.wait();
+            k.output(int32_type, 2 * count)
+                .store(rank * count + k.t, tile.load(layout.offset(k.t / width, k.t % width)));
+            k.hardware().cluster_arrive(k);
+            k.hardware().cluster_wait(k);
+            CHECK(k.run(2) == tabulate(2 * count, [&](int i) {
+                      const int row = (i % count / width) - 1;
+                      const int column = (i % width) + 4;
+                      return row < 0 || row >= 9 || column >= 12 ? 0 : 109 + (12 * row) + column;
+                  }));
+        }
+    }
+}
+
+TEST_CASE("stored matrices leave as a box that is cut at the tensor's edges, on a card too") {
+    for (const place& where : group_places()) {
+        for (const bool transposed : {false, true}) {
+            group_kernel k(where, 32);
+            const swizzled_layout layout{half_type, 16, 32};
+            const buffer tile = k.tile(half_type, 256);
+            const value x = k.input(half_type, tabulate(256, [](int i) { return i; })).load(k.t * 8, 8);
+            k.groups().store_matrices(tile.at(layout.offset(k.t % 16, k.t / 16 * 8)), x, transposed);
+            k.groups().fence_for_engines(k);
+            k.groups().meet_in_warp(k);
+            const buffer map = k.boxed(half_type, {24, 12}, {16, 16});
+            k.when(k.t == 0, [&] {
+                k.groups().store_box(map, {k.word(8), k.word(0)}, tile);
+                k.groups().commit_box_stores(k);
+                k.groups().wait_box_stores(k, 0);
+            });
+            CHECK(k.run() == tabulate(24 * 12, [&](int i) -> double {
+                      const int row = i / 24;
+                      const int column = (i % 24) - 8;
+                      const int place = transposed ? (column % 8 * 8) + (row % 8) : (row % 8 * 8) + (column % 8);
+                      const int matrix = (row / 8) + (column / 8 * 2);
+                      return column < 0 ? test_kernel::unwritten : (place / 2 * 8) + (2 * matrix) + (place % 2);
+                  }));
+        }
+    }
+}
+
+TEST_CASE("warp groups of different roles hand over registers and shared memory, on a card too") {
+    for (const place& where : group_places()) {
+        group_kernel k(where, 3 * gpu::group_threads);
+        k.initialize(gpu::group_threads);
+        const buffer in = k.input(int32_type, tabulate(128, [](int i) { return 3 * i; }));
+        const buffer out = k.output(int32_type, 128);
+        const buffer slots = k.shared(int32_type, 256);
+        const value role = k.groups().uniform(k.t / gpu::group_threads);
+        const auto produce = [&] {
+            k.groups().release_registers(k, 40);
+            k.hardware().copy_async(slots.at(k.t), in.at(k.t), 4, {});
+            k.groups().arrive_after_copies(k.mbarrier);
+            k.hardware().commit_copies(k);
+            k.hardware().wait_copies(k, 0);
+            return values{};
+        };
+        k.branch(role == 0, produce, [&] {
+            k.groups().claim_registers(k, 232);
+            k.when(role == 1, [&] {
+                k.wait();
+                slots.store(k.t, slots.load(255 - k.t) + 1);
+                k.groups().pass_at(k.word(3), 256);
+            });
+            k.when(role == 2, [&] {
+                k.groups().meet_at(k.word(3), 256);
+                out.store(k.t - 256, slots.load(k.t - 128));
+            });
+            return values{};
+        });
+        CHECK(k.run() == tabulate(128, [](int i) { return (3 * (127 - i)) + 1; }));
+    }
+}
+
+struct planted_product : group_kernel {
+    planted_product() {
+        initialize(1);
+        operand = fetch(half_type, 64, 16, 32, true, left_at);
+    }
+
+    gpu::group_operand operand;
+
+    values start() {
+        const values sums = groups().multiply(
+            operand, operand, groups().begin_products(*this, values(4, zero(float_type))), integer(bool_type, 1));
+        groups().commit_products(*this);
+        return sums;
+    }
+    void overwrite() { operand.start.store(t, zero(half_type)); }
+};
+
+TEST_CASE_FIXTURE(planted_product, "misuse of a group's product is caught") {
+    SUBCASE("an operand that has not arrived") {
+        groups().wait_products(*this, 0, start());
+        CHECK_FAILS(run(), "where a bulk copy was not waited for");
+    }
+    SUBCASE("a write while it reads") {
+        wait();
+        start();
+        barrier();
+        overwrite();
+        CHECK_FAILS(run(), "that was not waited for still reads");
+    }
+    SUBCASE("a write that only this warp's wait precedes") {
+        wait();
+        groups().wait_products(*this, 0, start());
+        when(t == 127, [&] { overwrite(); });
+        CHECK_FAILS(run(), "a race: thread 0 of rank 0 read there");
+    }
+    SUBCASE("stores with no fence") {
+        wait();
+        overwrite();
+        barrier();
+        groups().wait_products(*this, 0, start());
+        CHECK_FAILS(run(), "with no fence since thread");
+    }
+    SUBCASE("a wait that leaves it in flight") {
+        wait();
+        groups().wait_products(*this, 1, start());
+        CHECK_FAILS(run(), "does not cover their product");
+    }
+    SUBCASE("sums that are used before the wait") {
+        wait();
+        write_sums(start());
+        groups().wait_products(*this, 0, {});
+        CHECK(std::isnan(run().front()));
+    }
+    SUBCASE("no wait") {
+        wait();
+        start();
+        CHECK_FAILS(run(), "has finished without waiting for a product");
+    }
+    SUBCASE("no wait for the copy") { CHECK_FAILS(run(), "has finished without waiting for the mbarrier"); }
+}
+
+TEST_CASE_FIXTURE(group_kernel, "misuse of boxes, barriers and registers is caught") {
+    initialize(1);
+    const buffer place = tile(float_type, 256);
+    const auto load = [&](int width, int to, int first) {
+        const buffer map = boxed(float_type, {width, 8}, {8, 8}, numbers(8 * static_cast<std::size_t>(width), 1));
+        when(t == 0, [&] { groups().load_box(place.at(to), map, {word(first), word(0)}, mbarrier, 1); });
+    };
+    SUBCASE("a stride that is no multiple of 16 bytes") {
+        load(10, 0, 0);
+        CHECK_FAILS(run(), "a tensor map that is empty, misaligned or too large");
+    }
+    SUBCASE("a corner that is none") {
+        load(8, 0, 1);
+        CHECK_FAILS(run(), "the first must be a multiple of 16 bytes");
+    }
+    SUBCASE("a box within a swizzle's period") {
+        load(8, 32, 0);
+        CHECK_FAILS(run(), "misaligned: it must be a multiple of 256");
+    }
+    SUBCASE("a barrier that too few reach") {
+        groups().meet_at(word(1), 256);
+        CHECK_FAILS(run(), "a deadlock: only 128 of 256 threads come");
+    }
+    SUBCASE("registers that nobody releases") {
+        set_threads(384);
+        groups().claim_registers(*this, 232);
+        CHECK_FAILS(run(), "the others do not release enough");
+    }
+}
+
+} // namespace
+} // namespace ingot::test
