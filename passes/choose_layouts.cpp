@@ -85,6 +85,13 @@ permutation choose_order(instruction_ref kernel, const kernel_domain& domain,
                          const std::vector<instruction_ref>& owners, const layout_map& layouts) {
     if (domain.family() == kernel_family::contract)
         return identity_permutation(domain.dims().size());
+    if (domain.family() == kernel_family::attention) {
+        // A token's heads lie together, as the projection that follows reads them.
+        permutation order = identity_permutation(domain.dims().size());
+        if (order.size() >= 5)
+            std::swap(order[order.size() - 3], order[order.size() - 2]);
+        return order;
+    }
     if (domain.family() == kernel_family::map)
         for (instruction_ref owner : owners)
             if (layouts.contains(owner))

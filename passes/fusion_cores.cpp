@@ -1,5 +1,6 @@
 // The first two walks of fusion: what the kernel of a product or a reduction takes in after it.
 #include "passes/fusion_state.hpp"
+#include "src/ops/fused_attention.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -11,10 +12,33 @@ namespace {
 /// Keeps a kernel's code small.
 constexpr std::size_t most_placed = 80;
 
-void place(state& plan, instruction_ref ins) {
+/// The first of an attention's results starts its kernel, and the others join it.
+void place_attention(state& plan, instruction_ref ins) {
     node& self = plan.at(ins);
-    for (instruction_ref input : ins->inputs())
+    for (instruction_ref other : ins->input(0)->outputs())
+        if (const auto home = plan.at(other).home; home && !self.home && other->is<op::attention>())
+            if (auto& domain = plan.kernels[*home].domain; domain && domain->try_place(ins))
+                self.home = home;
+    if (!self.home) {
+        self.home = plan.kernels.size();
+        plan.kernels.push_back({.domain = kernel_domain::around(ins), .dims = ins->dims(), .rank = {self.home, 0}});
+    }
+    self.newest = self.home;
+    self.placed = true;
+}
+
+void place(state& plan, instruction_ref ins) {
+    if (ins->is<op::attention>()) {
+        place_attention(plan, ins);
+        return;
+    }
+    node& self = plan.at(ins);
+    for (instruction_ref input : ins->inputs()) {
         self.newest = std::max(self.newest, plan.at(input).newest);
+        self.is_score = self.is_score || plan.at(input).is_score || ins->is<op::attention_scores>();
+    }
+    if (self.is_score)
+        return;
     const auto is_ready = [&](instruction_ref input) {
         return plan.at(input).newest != self.newest || plan.at(input).placed;
     };
@@ -85,7 +109,9 @@ private:
         node& self = plan_->at(ins);
         const auto has_user = [&](const auto& predicate) { return std::ranges::any_of(ins->outputs(), predicate); };
         if (has_user([&](instruction_ref user) {
-                return user->is<op::dot>() || (is_simple_view(user) && feeds_product_.contains(user));
+                return user->is<op::dot>() || user->is<op::attention_scores>() ||
+                       (user->is<op::attention>() && user->input(op::attention::values) == ins) ||
+                       (is_simple_view(user) && feeds_product_.contains(user));
             }))
             feeds_product_.insert(ins);
 

@@ -10,6 +10,7 @@
 
 #include "passes/fusion_state.hpp"
 #include "src/base/expr_node.hpp"
+#include "src/ops/fused_attention.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -84,8 +85,23 @@ private:
         uses_[ins].push_back(next);
     }
 
+    /// An attention reads its keys and values as a product does, and each query, score and bound once.
+    void pass_on_in_attention(instruction_ref ins, const use& own) {
+        if (ins->is<op::attention>() && ins->as<op::attention>().result != "values")
+            return;
+        for (std::size_t slot = 0; slot < ins->inputs().size(); ++slot) {
+            instruction_ref input = ins->input(slot);
+            const std::size_t path = at(input).is_score ? 1 : hash_combine(at(ins).position, slot) | 1U;
+            add_use(input, {.kernel = own.kernel, .path = path, .repeated = slot == 1, .by_product = slot == 1});
+        }
+    }
+
     /// Tells the inputs of `ins` that it is computed for `own`.
     void pass_on(instruction_ref ins, use own) {
+        if (ins->is<op::attention>() || ins->is<op::attention_scores>()) {
+            pass_on_in_attention(ins, own);
+            return;
+        }
         ++own.depth;
         own.reshapes += ins->is<op::reshape>() ? 1 : 0;
         own.by_product = own.by_product || ins->is<op::dot>();
@@ -139,6 +155,8 @@ private:
 
     bool should_recompute(instruction_ref ins) {
         const std::vector<use>& uses = uses_[ins];
+        if (at(ins).is_score)
+            return true;
         if (at(ins).pinned || !fits(ins, uses))
             return false;
         if (is_simple_view(ins))

@@ -16,6 +16,8 @@ struct node {
     bool pinned = false;
     /// It is a concat that is written in place.
     bool in_place = false;
+    /// It lies between an attention's two ops, and only that kernel computes it.
+    bool is_score = false;
 };
 
 struct kernel {

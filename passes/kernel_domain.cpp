@@ -1,6 +1,7 @@
 #include "passes/kernel_domain.hpp"
 
 #include "src/base/expr_node.hpp"
+#include "src/ops/fused_attention.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -8,7 +9,7 @@
 namespace ingot {
 namespace {
 
-bool is_core(instruction_ref ins) { return ins->is<op::dot>() || ins->is<op::reduce>(); }
+bool is_core(instruction_ref ins) { return ins->is<op::dot>() || ins->is<op::reduce>() || ins->is<op::attention>(); }
 
 } // namespace
 
@@ -20,6 +21,8 @@ std::string_view name_of(kernel_family family) {
         return "reduce";
     case kernel_family::contract:
         return "contract";
+    case kernel_family::attention:
+        return "attention";
     }
     __builtin_unreachable();
 }
@@ -65,6 +68,11 @@ void kernel_domain::start(instruction_ref core) {
     position_ = index_symbols("#d", dims_);
     cores_.push_back(core);
     placed_.emplace(core, placement{row_of(position_), reduces});
+    // An attention's maximum and total have one element for each row of its values.
+    if (core->is<op::attention>()) {
+        family_ = kernel_family::attention;
+        reduced_.back() = true;
+    }
 }
 
 tensor_index kernel_domain::row_of(tensor_index at) const {
@@ -162,6 +170,8 @@ bool kernel_domain::try_place(instruction_ref ins) {
     std::optional<placement> place;
     if (ins->is<op::reduce>())
         place = place_reduction(ins);
+    else if (ins->is<op::attention>() && family_ == kernel_family::attention && ins->inputs() == cores_[0]->inputs())
+        place = placement{row_of(position_), true};
     else
         place = is_elementwise(ins) ? place_elementwise(ins) : place_view(ins);
     if (!place)

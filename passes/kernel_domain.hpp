@@ -4,7 +4,7 @@
 
 namespace ingot {
 
-enum class kernel_family : std::uint8_t { map, reduce, contract };
+enum class kernel_family : std::uint8_t { map, reduce, contract, attention };
 
 std::string_view name_of(kernel_family family);
 

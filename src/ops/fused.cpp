@@ -19,8 +19,8 @@ bool is_order_of(const std::vector<std::int64_t>& order, std::size_t rank) {
 shape fused::compute_shape(const input_shapes& inputs) const {
     if (inputs.modules().size() != 1)
         fail("it must have one submodule, its body");
-    if (family != "map" && family != "reduce" && family != "contract")
-        fail("the family '", family, "' is not map, reduce or contract");
+    if (family != "map" && family != "reduce" && family != "contract" && family != "attention")
+        fail("the family '", family, "' is not map, reduce, contract or attention");
     if (!is_order_of(order, order.size()))
         fail("the order ", order, " is not a permutation");
 

@@ -1,6 +1,7 @@
 #include "targets/fused/describe_kernel.hpp"
 
 #include "passes/graph_facts.hpp"
+#include "src/ops/fused_attention.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -22,7 +23,9 @@ expr elements_read(instruction_ref parameter) {
 }
 
 expr flops_of(instruction_ref ins) {
-    if (ins->is<op::dot>())
+    if (ins->is<op::attention>() && ins->as<op::attention>().result == "values")
+        return 2 * ins->input(0)->get_shape().element_count() * ins->dims().back();
+    if (ins->is<op::dot>() || ins->is<op::attention_scores>())
         return 2 * ins->get_shape().element_count() * ins->input(0)->dims().back();
     if ((ins->is<op::reduce>() || ins->is<op::pointwise>()) && is_float(ins->type()))
         return ins->input(0)->get_shape().element_count();
@@ -43,7 +46,7 @@ kernel_info describe_kernel(instruction_ref kernel) {
         info.ops.emplace_back(ins->name());
         add_once(info.nodes, ins->origin());
         info.flops = info.flops + flops_of(ins);
-        if (ins->is<op::dot>() || ins->is<op::reduce>())
+        if (ins->is<op::dot>() || ins->is<op::reduce>() || ins->is<op::attention>())
             computing.emplace(computing.begin(), ins->name());
         else if (ins->is<op::pointwise>())
             computing.emplace_back(ins->name());

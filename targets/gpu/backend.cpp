@@ -25,6 +25,8 @@ public:
             return plan_reduce(chip_, source, general);
         case kernel_family::contract:
             return plan_contract(chip_, source, general);
+        case kernel_family::attention:
+            fail("a GPU has no attention kernel");
         }
         __builtin_unreachable();
     }

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <ingot/builder.hpp>
+
+/// What the pass `find_attention` makes of a product, a softmax and a product. The elementwise work on the scores
+/// stays between the two ops, as the instructions that it was, and fusion makes one kernel of them all.
+namespace ingot::op {
+
+/// A `dot` of queries [..., S, D] and keys [..., D, T] that is never stored.
+struct attention_scores {
+    static constexpr std::string_view name = "attention_scores";
+
+    static shape compute_shape(const input_shapes& inputs);
+    static instruction_ref decompose(builder& b, const std::vector<instruction_ref>& inputs);
+};
+
+/// The sums of a softmax over the keys and of its product with the values, in float32 and not yet divided.
+///
+/// The keys of each row are shared out among `parts` parts, in any way. With m a part's largest score and
+/// w = exp(score - m), `result` is one of:
+///
+///     "values"    the sum of w * value, [parts, ..., S, E]
+///     "maximum"   m, [parts, ..., S, 1]
+///     "total"     the sum of w, [parts, ..., S, 1]
+///
+/// Where m is -inf, both sums are 0. The instructions that have the same inputs are one kernel's.
+struct attention {
+    static constexpr std::string_view name = "attention";
+
+    /// The inputs. The bounds are int64 [..., S, 1], from 0 to T.
+    enum input : std::uint8_t {
+        /// [..., S, T].
+        scores,
+        /// [..., T, E].
+        values,
+        /// The keys outside this range count as -inf.
+        begin,
+        end,
+        /// Cheaper scores, which equal `scores` for the keys in the last two inputs' range.
+        plain_scores,
+        plain_begin,
+        plain_end,
+        input_count,
+    };
+
+    std::string result = "values";
+    expr parts = 1;
+    /// This many neighbours along the last batch dimension have the same keys and values.
+    std::int64_t group = 1;
+
+    static auto reflect(auto& self) {
+        return fields(field("result", self.result), field("parts", self.parts), field("group", self.group));
+    }
+    shape compute_shape(const input_shapes& inputs) const;
+    instruction_ref decompose(builder& b, const std::vector<instruction_ref>& inputs) const;
+};
+
+} // namespace ingot::op
