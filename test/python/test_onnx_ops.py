@@ -372,6 +372,11 @@ MICROSOFT = [
 
 # ONNX Runtime has none of these yet. ONNX's own cases test them.
 ONLY_IN_NODE_CASES = {"Expm1", "GeGLU", "Log1p", "SwiGLU"}
+# test_onnx_attention.py has these.
+ONLY_IN_NODE_CASES |= {
+    f"com.microsoft.{op}"
+    for op in ["Attention", "GroupQueryAttention", "MultiHeadAttention", "QAttention", "RotaryEmbedding"]
+}
 
 CASES = [
     *EINSUMS,

@@ -1,0 +1,186 @@
+// ONNX Runtime's MultiHeadAttention, its Attention and QAttention, which have the projection too, and RotaryEmbedding.
+
+#include "src/onnx/importers/attention.hpp"
+#include "src/onnx/importers/products.hpp"
+
+#include <array>
+
+namespace ingot::onnx {
+namespace {
+
+struct operands {
+    instruction_ref query = nullptr;
+    instruction_ref keys = nullptr;
+    instruction_ref values = nullptr;
+    /// The keys that precede the first query.
+    expr past = 0;
+
+    void prepend(builder& b, instruction_ref past_keys, instruction_ref past_values) {
+        past = past_keys->dims()[2];
+        keys = b.add(op::concat{2}, past_keys, keys);
+        values = b.add(op::concat{2}, past_values, values);
+    }
+};
+
+/// Where input `i` pads. It is a mask, or for each batch entry the end of its keys, perhaps followed by their starts.
+term padding_of(node& n, std::size_t i, const term& scores) {
+    const term given = input_term(n, i);
+    const std::vector<expr>& dims = given.dims();
+    const expr batch = scores.dims()[0];
+    if (dims.size() == 2 || dims.size() == 3)
+        return (given < 1).reshaped({dims[0], 1, dims.size() == 2 ? 1 : dims[1], dims.back()});
+    if (dims.size() != 1 || dims[0] == 3 * batch + 2)
+        fail("a mask of ", given.get()->get_shape(), " is not supported");
+    const term key = key_positions(n, scores);
+    if (dims[0] == batch)
+        return key > for_each_entry(given, batch) - 1;
+    // Where the list has no starts, they are 0.
+    const term both_halves = filled_up(given, 2 * batch, 0).reshaped({2, batch});
+    return (key > for_each_entry(both_halves.slice(0, 0, 1), batch) - 1) |
+           (key < for_each_entry(both_halves.slice(0, 1, 2), batch));
+}
+
+/// The scores, with the padding of input `mask` and the bias of input `bias`.
+term masked_scores(node& n, const operands& x, std::size_t mask, std::optional<std::size_t> bias) {
+    const double scale = n.real_or("scale", 0);
+    term scores = scaled_scores(n, x.query, x.keys, scale == 0 ? std::nullopt : std::optional{scale});
+    if (bias && n.has_input(*bias))
+        scores = scores + term{n, n.input_of_rank(*bias, 4)}.to(scores.type()).broadcast(scores.dims());
+    const term filter{n, n.scalar(scores.type(), n.real_or("mask_filter_value", -10000))};
+    if (n.has_input(mask))
+        scores = scores + where(padding_of(n, mask, scores), filter, 0).broadcast(scores.dims());
+    // One query sees all keys, even where they are another sequence's.
+    const expr queries = scores.dims()[2];
+    const expr reach = x.past + select(equal(queries, 1), scores.dims()[3] - x.past - 1, 0);
+    if (n.flag("unidirectional"))
+        scores = hide(scores, key_positions(n, scores) > query_positions(n, scores) + reach);
+    return scores;
+}
+
+instruction_ref attended(node& n, const term& scores, const operands& x) {
+    return join_heads(n, weighted_values(n, softmax_of_keys(scores), x.values));
+}
+
+/// Part `i` of [batch, tokens, heads, parts, size].
+instruction_ref unpacked(builder& b, instruction_ref packed, std::int64_t i, std::int64_t parts) {
+    const std::vector<expr> dims = packed->dims();
+    if (refuted(equal(dims[3], parts)))
+        fail("the packed input ", packed->get_shape(), " must have ", parts, " parts along axis 3");
+    return b.reshape(b.slice(packed, 3, i, i + 1), {dims[0], dims[1], dims[2] * dims[4]});
+}
+
+operands operands_of_multi_head(node& n) {
+    std::array<instruction_ref, 3> x{};
+    if (n.input(0)->dims().size() == 5)
+        x = {unpacked(n, n.input(0), 0, 3), unpacked(n, n.input(0), 1, 3), unpacked(n, n.input(0), 2, 3)};
+    else if (n.input(1)->dims().size() == 5)
+        x = {n.input_of_rank(0, 3), unpacked(n, n.input(1), 0, 2), unpacked(n, n.input(1), 1, 2)};
+    else
+        x = {n.input_of_rank(0, 3), n.input(1), n.input_of_rank(2, n.input(1)->dims().size() == 4 ? 4 : 3)};
+
+    expr first = 0;
+    for (instruction_ref& each : x) {
+        // Keys and values that come by heads are a cache, and have their bias already.
+        if (each->dims().size() == 4)
+            continue;
+        if (each->dims().size() != 3)
+            fail("the keys ", each->get_shape(), " must have 3 to 5 dimensions");
+        const expr last = first + each->dims()[2];
+        if (n.has_input(3))
+            each = (term{n, each} + term{n, n.input_of_rank(3, 1)}.slice(0, first, last).broadcast(each->dims())).get();
+        first = last;
+        each = split_heads(n, each, head_count(n, "num_heads"));
+    }
+    return {x[0], x[1], x[2]};
+}
+
+outputs import_multi_head_attention(node& n) {
+    operands x = operands_of_multi_head(n);
+    if (n.has_input(6) || n.has_input(7))
+        x.prepend(n, n.input_of_rank(6, 4), n.input_of_rank(7, 4));
+    const term scores = masked_scores(n, x, 4, 5);
+    return op::input_refs{attended(n, scores, x), x.keys, x.values, scores.to(x.query->type()).get()};
+}
+
+/// Cuts the projections [batch, tokens, all hidden sizes] apart, and attends. Input `past` has keys and values.
+outputs self_attention(node& n, const term& projected, std::size_t mask, std::size_t past,
+                       std::optional<std::size_t> bias) {
+    for (const std::string_view attribute : {"do_rotary", "past_present_share_buffer"})
+        if (n.flag(attribute))
+            fail("the attribute '", attribute, "' is not supported");
+    n.ignore("rotary_embedding_dim");
+    const expr width = projected.dims()[2];
+    std::vector<expr> sizes(3, width / 3);
+    if (const auto given = n.find<integer_list>("qkv_hidden_sizes"))
+        sizes.assign(given->begin(), given->end());
+    if (sizes.size() != 3 || refuted(equal(sizes[0] + sizes[1] + sizes[2], width)))
+        fail("the ", width, " columns of the weights must be three hidden sizes, not ", sizes);
+    const auto part = [&](const expr& first, const expr& size) {
+        return split_heads(n, projected.slice(2, first, first + size).get(), head_count(n, "num_heads"));
+    };
+    operands x{part(0, sizes[0]), part(sizes[0], sizes[1]), part(sizes[0] + sizes[1], sizes[2])};
+    if (n.has_input(past)) {
+        const term stacked{n, n.input_of_rank(past, 5)};
+        const std::vector<expr> dims(stacked.dims().begin() + 1, stacked.dims().end());
+        x.prepend(n, stacked.slice(0, 0, 1).reshaped(dims).get(), stacked.slice(0, 1, 2).reshaped(dims).get());
+    }
+    op::input_refs results{attended(n, masked_scores(n, x, mask, bias), x)};
+    if (sizes[1] == sizes[2]) {
+        std::vector<expr> dims = x.keys->dims();
+        dims.insert(dims.begin(), 1);
+        results.push_back(n.add(op::concat{0}, n.reshape(x.keys, dims), n.reshape(x.values, dims)));
+    }
+    return results;
+}
+
+outputs import_attention(node& n) {
+    const term product = matmul(n, n.input_of_rank(0, 3), n.input_of_rank(1, 2));
+    return self_attention(n, n.has_input(2) ? product + input_term(n, 2).broadcast(product.dims()) : product, 3, 4, 5);
+}
+
+outputs import_quantized_attention(node& n) {
+    const auto centered = [&](std::size_t i, std::size_t rank, std::size_t zero) {
+        const term x = term{n, n.input_of_rank(i, rank)}.to(int32_type);
+        return (n.has_input(zero) ? x - input_term(n, zero).to(int32_type).broadcast(x.dims()) : x).get();
+    };
+    instruction_ref left = centered(0, 3, 6);
+    const term sums = matmul(n, left, centered(1, 2, 7)).to(float_type);
+    const term scale = real_input(n, 3) * real_input(n, 4);
+    const term projected = sums * scale.broadcast(sums.dims()) + real_input(n, 2).broadcast(sums.dims());
+    return self_attention(n, projected.to(n.input(2)->type()), 5, 8, std::nullopt);
+}
+
+instruction_ref import_rotary_embedding(node& n) {
+    if (n.flag("is_packed_batching") || n.real_or("scale", 1) != 1)
+        fail("the attributes 'is_packed_batching' and 'scale' are not supported");
+    const std::int64_t rotated = n.integer_or("rotary_embedding_dim", 0);
+    const std::int64_t given_heads = n.integer_or("num_heads", 0);
+    const expr half = rotated > 0 ? expr{rotated / 2} : n.input_of_rank(2, 2)->dims()[1];
+    instruction_ref x = n.input(0);
+    const bool is_joined = x->dims().size() == 3;
+    if (is_joined && given_heads <= 0 && (rotated > 0 || half == 0))
+        fail("it needs 'num_heads' to tell the head size");
+    x = is_joined ? split_heads(n, x, given_heads > 0 ? given_heads : x->dims()[2] / (2 * half))
+                  : n.input_of_rank(0, 4);
+
+    // One position is the first token's.
+    term at = input_term(n, 1).to(int64_type);
+    if (at.dims().size() < 2)
+        at = at.reshaped({1, 1}) + positions(n, x->dims()[2]);
+    if (at.dims().size() != 2)
+        fail("the positions ", n.input(1)->get_shape(), " must be one number, or [batch, tokens]");
+    const auto table = [&](std::size_t i) { return term{n, n.input_of_rank(i, 2)}.slice(1, 0, half).gather(0, at); };
+    const term cos = table(2);
+    instruction_ref y = rotate_heads(n, x, cos, table(3), n.flag("interleaved"));
+    return is_joined ? join_heads(n, y) : y;
+}
+
+const importer_registration registered{
+    {"com.microsoft.Attention", import_attention},
+    {"com.microsoft.MultiHeadAttention", import_multi_head_attention},
+    {"com.microsoft.QAttention", import_quantized_attention},
+    {"com.microsoft.RotaryEmbedding", import_rotary_embedding},
+};
+
+} // namespace
+} // namespace ingot::onnx
