@@ -371,7 +371,23 @@ MICROSOFT = [
 ]
 
 # ONNX Runtime has none of these yet. ONNX's own cases test them.
-ONLY_IN_NODE_CASES = {"Expm1", "GeGLU", "Log1p", "SwiGLU"}
+ONLY_IN_NODE_CASES = {
+    "LogCumSumExp",
+    "Scatter",
+    "ScatterElements",
+    "ScatterND",
+    "TensorScatter",
+    "TopK",
+    "Expm1",
+    "GeGLU",
+    "Log1p",
+    "SwiGLU",
+}
+# test_onnx_attention.py has these.
+ONLY_IN_NODE_CASES |= {
+    f"com.microsoft.{op}"
+    for op in ["Attention", "GroupQueryAttention", "MultiHeadAttention", "QAttention", "RotaryEmbedding"]
+}
 
 CASES = [
     *EINSUMS,

@@ -73,8 +73,9 @@ def test_matmul_nbits_reads_its_codes_in_the_products_kernel(bits, rows, depth, 
 
 
 def test_matmul_nbits_with_a_block_for_each_row():
-    constants = {"w": codes([8, 2, 8]), "s": scales([8, 2]), "z": codes([8, 1]), "g": np.arange(32, dtype=np.int32) % 2}
-    product = node("MatMulNBits", "x w s z g", "y", K=32, N=8, bits=4, block_size=16, **MS)
+    constants = {"w": codes([8, 2, 8]), "s": scales([8, 2]), "g": np.arange(32, dtype=np.int32) % 2}
+    # With `g_idx`, ONNX Runtime ignores packed zero points.
+    product = helper.make_node("MatMulNBits", ["x", "w", "s", "", "g"], ["y"], K=32, N=8, bits=4, block_size=16, **MS)
     check([product], {"x": reals([3, 32])}, constants)
 
 
