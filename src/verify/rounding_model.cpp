@@ -152,8 +152,9 @@ struct perturbed {
 };
 
 bool rounds(instruction_ref ins, bool has_inexact_input) {
-    static const std::set<std::string_view> exact_ops{"abs", "ceil",      "floor",      "get_tuple_elem", "max",  "min",
-                                                      "neg", "nearbyint", "reduce_max", "reduce_min",     "where"};
+    static const std::set<std::string_view> exact_ops{"abs",        "bit_cast", "ceil", "floor",     "get_tuple_elem",
+                                                      "max",        "min",      "neg",  "nearbyint", "reduce_max",
+                                                      "reduce_min", "where"};
     const operation& op = ins->get_operator();
     if (ins->type() == tuple_type || !is_float(ins->type()) || op.is_view() || !op.can_evaluate() ||
         ins->inputs().empty())
@@ -186,6 +187,9 @@ rounding_model::rounding_model(const program& p, element_type precision) : state
             inexact.insert(ins);
         if (!has_error)
             return ins->get_operator();
+        // The operands are widened like any others.
+        if (ins->name() == "quant_dot")
+            return perturbed{make_op("dot"), float_type, float_type, has_inexact_input, state_};
         const bool lowered = ins->type() == float_type;
         return perturbed{ins->name() == "convert" ? make_op("convert", {{"target_type", double_type}})
                                                   : ins->get_operator(),

@@ -28,9 +28,12 @@ term cast(node& n, element_type type) {
         return x;
     if (type == fp8e8m0_type)
         return to_power_of_two(x, rounding, saturate);
-    // ONNX leaves a float out of range undefined. Its test data and ONNX Runtime keep the low bits.
-    if (is_integer(type) && is_storage_only(type) && is_float(x.type()))
-        return x.to(int32_type).to(type);
+    // ONNX leaves a float out of range undefined. Its reference, which is ml_dtypes, gives 0.
+    if (is_integer(type) && is_storage_only(type) && is_float(x.type())) {
+        const term wide = real_input(n, 0);
+        const double infinity = std::numeric_limits<double>::infinity();
+        return where((wide < round_to(type, -infinity)) | (wide > round_to(type, infinity)), 0, wide).to(type);
+    }
     return x.then(op::convert{type, saturate});
 }
 
