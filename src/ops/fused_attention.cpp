@@ -34,6 +34,7 @@ shape attention::compute_shape(const input_shapes& inputs) const {
     const std::vector<expr> dims = dot{}.compute_shape(operands).dims();
     for (const size_check& check : operands.checks())
         inputs.require(check.condition, check.message);
+    inputs.require(less(all.dims().back(), most_keys), "the scores ", all, " must have fewer than 2^30 keys");
     inputs.require_same_dims(scores, plain_scores);
     const shape bounds{int64_type, with_last(all.dims(), 1)};
     for (const input bound : {begin, end, plain_begin, plain_end})

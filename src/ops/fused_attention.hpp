@@ -43,6 +43,9 @@ struct attention {
         input_count,
     };
 
+    /// A kernel counts keys in 32 bits.
+    static constexpr std::int64_t most_keys = std::int64_t{1} << 30;
+
     std::string result = "values";
     expr parts = 1;
     /// This many neighbours along the last batch dimension have the same keys and values.

@@ -1,5 +1,6 @@
 #include "targets/gpu/backend.hpp"
 
+#include "passes/find_attention.hpp"
 #include "passes/split_reductions.hpp"
 #include "targets/gpu/generators.hpp"
 
@@ -12,7 +13,8 @@ public:
 
     const kernel::machine& machine() const override { return chip_.machine; }
     std::vector<pass> own_passes() const override {
-        return {passes::split_reductions{chip_.multiprocessors, chip_.cluster_blocks}};
+        const passes::find_attention attention{std::bind_front(has_attention_kernel, chip_), 2 * chip_.multiprocessors};
+        return {attention, passes::split_reductions{chip_.multiprocessors, chip_.cluster_blocks}};
     }
     bool merges_maps() const override { return true; }
     bool specializes() const override { return true; }
@@ -26,7 +28,7 @@ public:
         case kernel_family::contract:
             return plan_contract(chip_, source, general);
         case kernel_family::attention:
-            fail("a GPU has no attention kernel");
+            return plan_attention(chip_, source);
         }
         __builtin_unreachable();
     }

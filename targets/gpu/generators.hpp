@@ -9,6 +9,9 @@ namespace ingot::gpu {
 std::vector<fused::kernel_plan> plan_map(const chip& target, const fused::fused_kernel& source, bool general);
 std::vector<fused::kernel_plan> plan_reduce(const chip& target, const fused::fused_kernel& source, bool general);
 std::vector<fused::kernel_plan> plan_contract(const chip& target, const fused::fused_kernel& source, bool general);
+std::vector<fused::kernel_plan> plan_attention(const chip& target, const fused::fused_kernel& source);
+/// False where a query of `depth` elements and a value of `width` are too large for the chip.
+bool has_attention_kernel(const chip& target, element_type type, std::int64_t depth, std::int64_t width);
 
 /// Adds blocks after those of `generate`, which fill the holes of the kernel's pads.
 expr generate_with_holes(const chip& target, fused::emitter& body,

@@ -19,8 +19,9 @@ value fmod(const value& a, const value& b);
 /// The bits of `a / b`. On a GPU, the lanes of a float32 vector share the work on a scalar divisor.
 value divide(const value& a, const value& b);
 
-// One instruction for each float32 on a GPU, which takes subnormal numbers as zeros. Otherwise `exp(x)` and `1 / x`.
+// One instruction for each float32 on a GPU, which takes subnormal numbers as zeros. Otherwise e^x, 2^x and `1 / x`.
 value quick_exp(const value& x);
+value quick_exp2(const value& x);
 value quick_reciprocal(const value& x);
 
 /// Between any two element types, with the results of `write_real` and `write_integer`.

@@ -20,10 +20,12 @@ value approximate(const value& x, const char* on_nvptx, const char* on_amdgpu) {
 
 } // namespace
 
-value quick_exp(const value& x) {
+value quick_exp(const value& x) { return has_approximations(x) ? quick_exp2(x * std::numbers::log2e) : exp(x); }
+
+value quick_exp2(const value& x) {
     if (!has_approximations(x))
-        return exp(x);
-    return approximate(x * std::numbers::log2e, "llvm.nvvm.ex2.approx.ftz", "llvm.amdgcn.exp2");
+        return exp(x * std::numbers::ln2);
+    return approximate(x, "llvm.nvvm.ex2.approx.ftz", "llvm.amdgcn.exp2");
 }
 
 value quick_reciprocal(const value& x) {

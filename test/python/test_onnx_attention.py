@@ -50,7 +50,9 @@ def gqa_inputs(tokens, rows, lengths, packed=False, heads=4, kv_heads=2, size=16
 
 def gqa_model(data, total, outputs=3, **attributes):
     constants = {"total": np.int32(total)}
-    return one_node("GroupQueryAttention", GQA_INPUTS, data, outputs, constants, num_heads=4, kv_num_heads=2, **attributes)
+    return one_node(
+        "GroupQueryAttention", GQA_INPUTS, data, outputs, constants, num_heads=4, kv_num_heads=2, **attributes
+    )
 
 
 def assert_gqa_matches(results, expected, lengths, new_tokens):
@@ -133,7 +135,9 @@ def test_group_query_attention_normalizes_queries_and_keys():
     """ONNX Runtime has this only on GPUs, so it is given heads that are normalised already."""
     data = gqa_inputs(3, 4, [7]) | {"cos": real(12, 8), "sin": real(12, 8)}
     weights = {"q_norm": real(16), "k_norm": real(16)}
-    results = run(gqa_model(data | weights, 7, qk_norm_epsilon=0.5, k_norm_epsilon=0.25, **ROTARY), data | weights, "ref")
+    results = run(
+        gqa_model(data | weights, 7, qk_norm_epsilon=0.5, k_norm_epsilon=0.25, **ROTARY), data | weights, "ref"
+    )
     for name, weight, epsilon in [("query", "q_norm", 0.5), ("key", "k_norm", 0.25)]:
         x = data[name].reshape(-1, 16)
         x = x / np.sqrt((x * x).mean(-1, keepdims=True) + epsilon) * weights[weight]

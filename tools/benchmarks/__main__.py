@@ -12,7 +12,7 @@ from pathlib import Path
 
 import ingot
 
-from . import memory_cases
+from . import attention_cases, memory_cases
 from .case import Case, Settings, Worker
 from .catalog import SENTENCES, share_processes, single_cases
 from .results import Result, print_profile, print_table
@@ -85,7 +85,7 @@ def write_json(results: list[Result], path: Path | None) -> None:
 def main() -> int:
     arguments = parse_arguments()
     commands, cases = suite_commands(BUILD, arguments.target), single_cases()
-    names = [*commands, *(name for case in cases for name in case.names), *memory_cases.NAMES]
+    names = [*commands, *(name for case in cases for name in case.names), *attention_cases.CASES, *memory_cases.NAMES]
     if arguments.list:
         print(*names, sep="\n")
         return 0
@@ -100,6 +100,7 @@ def main() -> int:
     commands = {name: command for name, command in commands.items() if name in chosen}
     cases = [case for case in cases if chosen.issuperset(case.names)]
     cases += share_processes([name for name in memory_cases.NAMES if name in chosen])
+    cases += share_processes([name for name in attention_cases.CASES if name in chosen], "attention")
     results = run_all(commands, cases, arguments)
     failures = {result.note: result for result in reversed(results) if result.status != "ok" and result.log}
     for result in failures.values():
@@ -109,6 +110,7 @@ def main() -> int:
             print_profile(result, arguments.profile)
     if others := [result for result in results if result.name not in memory_cases.NAMES]:
         print_table(others)
+        attention_cases.print_means(others)
     if memory := [result for result in results if result.name in memory_cases.NAMES]:
         memory_cases.print_table(memory)
     return 0 if all(result.status == "ok" for result in results) else 1

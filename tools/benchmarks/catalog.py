@@ -22,10 +22,10 @@ def _race(name: str, builder: str, *arguments: object) -> Case:
     return Case([name], partial(_prepare, "race", name, builder, arguments))
 
 
-def share_processes(names: list[str]) -> list[Case]:
-    """Deals memory-bound cases out to one process for each core, as starting one takes longer than a case."""
+def share_processes(names: list[str], module: str = "memory") -> list[Case]:
+    """Deals a module's cases out to one process for each core, as starting one takes longer than a case."""
     count = min(len(os.sched_getaffinity(0)), MOST_PROCESSES, len(names))
-    return [Case(names[first::count], partial(_prepare, "memory", names[first::count])) for first in range(count)]
+    return [Case(names[first::count], partial(_prepare, module, names[first::count])) for first in range(count)]
 
 
 def single_cases() -> list[Case]:
