@@ -83,9 +83,9 @@ using layout_map = std::unordered_map<instruction_ref, permutation>;
 
 permutation choose_order(instruction_ref kernel, const kernel_domain& domain,
                          const std::vector<instruction_ref>& owners, const layout_map& layouts) {
-    if (domain.family() == kernel_family::contract)
+    if (domain.family() == kernel_family::contract || !domain.groups().empty())
         return identity_permutation(domain.dims().size());
-    if (domain.family() == kernel_family::map)
+    if (domain.cores().empty())
         for (instruction_ref owner : owners)
             if (layouts.contains(owner))
                 return layouts.at(owner);

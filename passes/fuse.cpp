@@ -42,14 +42,14 @@ void write_body(module& body, const planned_kernel& plan) {
 
 } // namespace
 
-void fuse::apply(module& m) {
+void fuse::apply(module& m) const {
     m.remove_dead_code();
     std::ranges::for_each(m.instructions(), expect_primitive);
     const std::vector<instruction_ref> returns = m.get_returns();
     value_map stored;
     const auto in_memory = [&](instruction_ref value) { return stored.contains(value) ? stored.at(value) : value; };
     std::size_t count = 0;
-    for (const planned_kernel& plan : plan_fusion(m)) {
+    for (const planned_kernel& plan : plan_fusion(m, takes_groups)) {
         std::vector<instruction_ref> inputs = plan.in_place ? plan.results[0]->inputs() : plan.inputs;
         std::ranges::transform(inputs, inputs.begin(), in_memory);
         if (plan.in_place) {

@@ -11,6 +11,23 @@ namespace {
 /// Keeps a kernel's code small.
 constexpr std::size_t most_placed = 80;
 
+/// True for an elementwise output whose only other use is a view that is an output too, and that keeps whole rows.
+bool is_output_twice(state& plan, instruction_ref ins) {
+    if (!is_elementwise(ins) || !plan.at(ins).pinned || ins->dims().empty())
+        return false;
+    kernel_domain domain = kernel_domain::around(ins);
+    for (instruction_ref view = ins;;) {
+        std::vector<instruction_ref> users = view->outputs();
+        std::erase_if(users, [](instruction_ref user) { return user->is_return(); });
+        if (users.empty())
+            return view != ins && !view->dims().empty() &&
+                   domain.index_of(view, domain.position()).back() == domain.position().back();
+        view = users.front();
+        if (users.size() > 1 || !is_simple_view(view) || !domain.try_place(view))
+            return false;
+    }
+}
+
 void place(state& plan, instruction_ref ins) {
     node& self = plan.at(ins);
     for (instruction_ref input : ins->inputs())
@@ -20,9 +37,10 @@ void place(state& plan, instruction_ref ins) {
     };
     if (self.newest && !ins->is<op::dot>() && std::ranges::all_of(ins->inputs(), is_ready)) {
         auto& domain = plan.kernels[*self.newest].domain;
-        self.placed = domain && domain->placed_count() < most_placed && domain->try_place(ins);
+        self.placed = domain && domain->placed_count() < most_placed &&
+                      (domain->try_place(ins) || (plan.takes_groups && domain->try_place_group(ins)));
     }
-    if (!self.placed && (ins->is<op::dot>() || ins->is<op::reduce>())) {
+    if (!self.placed && (ins->is<op::dot>() || ins->is<op::reduce>() || is_output_twice(plan, ins))) {
         self.newest = plan.kernels.size();
         self.placed = true;
         kernel_domain domain = kernel_domain::around(ins);
@@ -147,8 +165,8 @@ int ops_of(instruction_ref ins) {
     }
 }
 
-state place_around_cores(const module& m) {
-    state plan{.order = m.instructions()};
+state place_around_cores(const module& m, bool takes_groups) {
+    state plan{.order = m.instructions(), .takes_groups = takes_groups};
     std::erase_if(plan.order, [](instruction_ref ins) { return ins->is_return(); });
     for (std::size_t i = 0; i < plan.order.size(); ++i)
         plan.nodes[plan.order[i]].position = i;

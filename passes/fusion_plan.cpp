@@ -55,7 +55,8 @@ struct use {
 
 class planner {
 public:
-    explicit planner(const module& m) : plan_(fusion::place_around_cores(m)), returns_(m.get_returns()) {}
+    planner(const module& m, bool takes_groups)
+        : plan_(fusion::place_around_cores(m, takes_groups)), returns_(m.get_returns()) {}
 
     std::vector<planned_kernel> run() {
         std::ranges::for_each(plan_.order, [&](instruction_ref ins) { find_cost(ins); });
@@ -269,6 +270,6 @@ private:
 
 } // namespace
 
-std::vector<planned_kernel> plan_fusion(const module& m) { return planner{m}.run(); }
+std::vector<planned_kernel> plan_fusion(const module& m, bool takes_groups) { return planner{m, takes_groups}.run(); }
 
 } // namespace ingot

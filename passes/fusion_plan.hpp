@@ -18,6 +18,6 @@ struct planned_kernel {
 };
 
 /// Divides a module of primitives into kernels, each after those whose results it reads.
-std::vector<planned_kernel> plan_fusion(const module& m);
+std::vector<planned_kernel> plan_fusion(const module& m, bool takes_groups);
 
 } // namespace ingot

@@ -33,6 +33,8 @@ struct state {
     std::vector<instruction_ref> order;
     std::unordered_map<instruction_ref, node> nodes;
     std::vector<kernel> kernels;
+    /// See `passes::fuse::takes_groups`.
+    bool takes_groups = false;
 
     node& at(instruction_ref ins) { return nodes.at(ins); }
     bool placed_together(instruction_ref a, instruction_ref b);
@@ -49,6 +51,6 @@ bool is_source(instruction_ref ins);
 bool is_simple_view(instruction_ref ins);
 
 /// The first two walks: gives each product and reduction a kernel, and decides what is placed in it.
-state place_around_cores(const module& m);
+state place_around_cores(const module& m, bool takes_groups);
 
 } // namespace ingot::fusion

@@ -4,11 +4,19 @@
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace ingot {
 namespace {
 
 bool is_core(instruction_ref ins) { return ins->is<op::dot>() || ins->is<op::reduce>(); }
+
+/// True for the core of a map: a result of which the kernel also stores a view.
+bool is_stored_and_viewed(instruction_ref ins) {
+    const auto is_view = [](instruction_ref user) { return !user->is_return() && user->get_operator().is_view(); };
+    return is_elementwise(ins) && std::ranges::any_of(ins->outputs(), &instruction::is_return) &&
+           std::ranges::any_of(ins->outputs(), is_view);
+}
 
 } // namespace
 
@@ -31,11 +39,13 @@ kernel_domain kernel_domain::around(instruction_ref core) {
 }
 
 kernel_domain::kernel_domain(const module& body) {
-    for (instruction_ref ins : body.instructions()) {
+    const std::vector<instruction_ref> all = body.instructions();
+    const bool is_map = std::ranges::none_of(all, is_core);
+    for (instruction_ref ins : all) {
         const bool follows_core = std::ranges::any_of(ins->inputs(), [&](auto input) { return is_placed(input); });
-        if (is_core(ins) && cores_.empty())
+        if ((is_map ? is_stored_and_viewed(ins) : is_core(ins)) && cores_.empty())
             start(ins);
-        else if ((follows_core || is_core(ins)) && !ins->is_return() && !try_place(ins))
+        else if ((follows_core || is_core(ins)) && !ins->is_return() && !try_place(ins) && !try_place_group(ins))
             fail(ins->describe(), " cannot be in one kernel with ", cores_.front()->describe());
     }
     if (cores_.empty()) {
@@ -59,7 +69,8 @@ std::vector<kernel_domain> kernel_domain::paddings(const module& body) const {
 
 void kernel_domain::start(instruction_ref core) {
     const bool reduces = core->is<op::reduce>();
-    family_ = reduces ? kernel_family::reduce : kernel_family::contract;
+    if (!is_elementwise(core))
+        family_ = reduces ? kernel_family::reduce : kernel_family::contract;
     dims_ = reduces ? core->input(0)->dims() : core->dims();
     reduced_ = reduces ? core->as<op::reduce>().reduced(dims_.size()) : std::vector<bool>(dims_.size());
     position_ = index_symbols("#d", dims_);
@@ -81,7 +92,7 @@ bool kernel_domain::is_aligned(instruction_ref ins) const {
 
 std::optional<kernel_domain::placement> kernel_domain::place_reduction(instruction_ref ins) const {
     instruction_ref input = ins->input(0);
-    if (family_ != kernel_family::reduce || input->dims() != dims_ ||
+    if (family_ != kernel_family::reduce || !groups_.empty() || input->dims() != dims_ ||
         ins->as<op::reduce>().reduced(dims_.size()) != reduced_ || (is_placed(input) && !is_aligned(input)))
         return std::nullopt;
     return placement{row_of(position_), true};
@@ -101,7 +112,7 @@ std::optional<kernel_domain::placement> kernel_domain::place_elementwise(instruc
         }
         // Two values that agree at every position may still have their holes in different places.
         if (result->index != next.index || result->per_row != next.per_row || result->when != next.when ||
-            result->pad != nullptr || next.pad != nullptr)
+            group_length(first) != group_length(input) || result->pad != nullptr || next.pad != nullptr)
             return std::nullopt;
         result->reshapes = std::max(result->reshapes, next.reshapes);
         result->shifted = result->shifted || next.shifted;
@@ -140,7 +151,7 @@ std::optional<kernel_domain::placement> kernel_domain::place_view(instruction_re
     instruction_ref input = ins->input(0);
     placement from = placed_.at(input);
     if (ins->is<op::slice>() || ins->is<op::pad>())
-        return place_shift(ins);
+        return from.group == nullptr ? place_shift(ins) : std::nullopt;
     if (ins->is<op::transpose>()) {
         from.index = permute(from.index, ins->as<op::transpose>().permutation);
         return from;
@@ -149,6 +160,9 @@ std::optional<kernel_domain::placement> kernel_domain::place_view(instruction_re
         from.index = reshape_index(from.index, input->dims(), ins->dims());
         return from;
     }
+    if (ins->is<op::multibroadcast>() && from.group != nullptr && input->dims() == from.group->dims() &&
+        from.index == placed_.at(from.group).index && ins->dims() == from.group->input(0)->dims())
+        return placed_.at(from.group->input(0));
     if (ins->is<op::multibroadcast>() && from.per_row && !from.shifted && ins->dims() == dims_) {
         // Each position must get the value of its own row.
         const index_map map = ins->get_operator().source_of({ins->input_shapes(), ins->get_shape(), position_, {}});
@@ -170,6 +184,40 @@ bool kernel_domain::try_place(instruction_ref ins) {
         cores_.push_back(ins);
     placed_.emplace(ins, std::move(*place));
     return true;
+}
+
+bool kernel_domain::try_place_group(instruction_ref ins) {
+    // One vector never spans two groups, and one warp always holds a whole group.
+    constexpr std::int64_t shortest = 16;
+    constexpr std::int64_t longest = 256;
+    if (family_ != kernel_family::reduce || dims_.empty() || !reduced_.back() || !ins->is<op::reduce>() ||
+        !is_placed(ins->input(0)) || ins->dims().empty())
+        return false;
+    const std::vector<expr>& dims = ins->input(0)->dims();
+    const std::int64_t length = dims.back().is_constant() ? dims.back().constant() : 0;
+    placement place = placed_.at(ins->input(0));
+    if (length < shortest || length > longest || !std::has_single_bit(static_cast<std::uint64_t>(length)) ||
+        content(dims_.back()) % length != 0 || place.per_row || place.shifted || place.group != nullptr ||
+        !std::equal(dims.begin(), dims.end() - 1, ins->dims().begin()) || ins->dims().back() != 1)
+        return false;
+
+    const expr member = expr::index("#member", length);
+    tensor_index at = position_;
+    at.back() = expr::index("#group", dims_.back() / length) * length + member;
+    const tensor_index index = index_of(ins->input(0), at);
+    if (index.back() != member ||
+        std::any_of(index.begin(), index.end() - 1, [&](const expr& i) { return i.depends_on(member); }))
+        return false;
+    place.index.back() = 0;
+    place.group = ins;
+    groups_.push_back(ins);
+    placed_.emplace(ins, std::move(place));
+    return true;
+}
+
+int kernel_domain::group_length(instruction_ref ins) const {
+    instruction_ref group = is_placed(ins) ? placed_.at(ins).group : nullptr;
+    return group == nullptr ? 1 : static_cast<int>(group->input(0)->dims().back().constant());
 }
 
 tensor_index kernel_domain::index_of(instruction_ref ins, const tensor_index& at) const {
@@ -194,7 +242,13 @@ expr kernel_domain::moved_to(const expr& e, const tensor_index& at) const {
 }
 
 tensor_index kernel_domain::position_of(instruction_ref ins, tensor_index index) const {
-    while (is_placed(ins) && !is_core(ins) && !ins->is<op::multibroadcast>()) {
+    while (is_placed(ins) && std::ranges::find(cores_, ins) == cores_.end()) {
+        if (ins->is<op::multibroadcast>()) {
+            instruction_ref group = placed_.at(ins->input(0)).group;
+            if (group == nullptr)
+                break;
+            ins = group;
+        }
         if (is_rearrangement(ins))
             index =
                 ins->get_operator().source_of({ins->input_shapes(), ins->get_shape(), index, {}}).sources.at(0).index;

@@ -13,9 +13,10 @@ std::string_view name_of(kernel_family family);
 /// The reductions or the product are its *cores*. What is computed from a core is *placed*: each position of the
 /// domain computes one particular element of it. Everything else in a body is read at whatever index its users ask.
 /// Behind a `slice` some positions compute no element, and behind a `pad` some elements are computed by no position.
+/// A map has a core only if it stores both a value and a view of that value.
 class kernel_domain {
 public:
-    /// The domain of the kernel that grows around one reduction or product.
+    /// The domain of the kernel that grows around one core.
     static kernel_domain around(instruction_ref core);
     /// The domain of a fused body.
     explicit kernel_domain(const module& body);
@@ -34,6 +35,12 @@ public:
     /// Makes `ins` a core or a placed instruction, if it can be one. Its inputs that are not placed must not depend
     /// on a core.
     bool try_place(instruction_ref ins);
+    /// Places a reduction over short runs of a row, such as the scale of each 128 values after a norm.
+    bool try_place_group(instruction_ref ins);
+    /// Those reductions, in the body's order. No core needs one.
+    const std::vector<instruction_ref>& groups() const { return groups_; }
+    /// How many neighbours along the last dimension compute the same element of `ins`, because it is a group's.
+    int group_length(instruction_ref ins) const;
     bool is_placed(instruction_ref ins) const { return placed_.contains(ins); }
     std::size_t placed_count() const { return placed_.size(); }
     /// True if a placed instruction has one element for each row, rather than for each position.
@@ -62,6 +69,8 @@ private:
         bool shifted = false;
         /// The pad that it follows, if any.
         instruction_ref pad = nullptr;
+        /// The reduction for each of whose groups it has one element, if any.
+        instruction_ref group = nullptr;
     };
 
     kernel_domain() = default;
@@ -78,6 +87,7 @@ private:
     std::vector<bool> reduced_;
     tensor_index position_;
     std::vector<instruction_ref> cores_;
+    std::vector<instruction_ref> groups_;
     std::unordered_map<instruction_ref, placement> placed_;
 };
 

@@ -1,6 +1,7 @@
 // A small map kernel moves up into the latest launch of small maps, if all that it reads is ready before that launch.
 // Every kernel still comes after what it reads, so no cycle can form.
 #include "passes/copy_module.hpp"
+#include "passes/kernel_domain.hpp"
 #include "passes/passes.hpp"
 #include "passes/storage.hpp"
 #include "src/ops/primitives.hpp"
@@ -29,7 +30,8 @@ bool may_transpose(instruction_ref kernel) {
 }
 
 bool is_small_map(instruction_ref ins) {
-    if (!ins->is<op::fused>() || ins->as<op::fused>().family != "map")
+    if (!ins->is<op::fused>() || ins->as<op::fused>().family != "map" ||
+        !kernel_domain{*ins->module_inputs().at(0)}.cores().empty())
         return false;
     const expr count = ins->get_shape().sub_shapes().at(0).element_count();
     // A merged kernel has no tiles, which a transpose needs if its sizes turn out large.

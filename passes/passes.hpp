@@ -75,8 +75,11 @@ struct flatten_dots {
 
 /// Leaves one `fused` instruction for each kernel, and the concats that those write in place.
 struct fuse {
+    /// True if the target's reduce kernels can also reduce short runs of a row; see `kernel_domain::groups`.
+    bool takes_groups = false;
+
     static std::string name() { return "fuse"; }
-    static void apply(module& m);
+    void apply(module& m) const;
 };
 
 /// Chooses the order in which each kernel walks its domain, and lays its results out in that order.

@@ -62,8 +62,9 @@ std::vector<pass> get_passes(const target& t, const compile_options& options) {
         fail("the precision must be float, half or bf16, not ", options.precision);
     if (t.family() == "ref")
         return all;
-    for (const std::vector<pass>& more : {passes::simplification(), backend_for(t)->own_passes(),
-                                          std::vector<pass>{passes::fuse{}, passes::choose_layouts{}}})
+    for (const std::vector<pass>& more :
+         {passes::simplification(), backend_for(t)->own_passes(),
+          std::vector<pass>{passes::fuse{backend_for(t)->takes_groups()}, passes::choose_layouts{}}})
         all.insert(all.end(), more.begin(), more.end());
     if (backend_for(t)->merges_maps())
         all.emplace_back(passes::merge_maps{});

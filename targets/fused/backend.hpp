@@ -28,6 +28,9 @@ public:
     /// True if a launch costs enough to merge small map kernels, and the map generator takes the result.
     virtual bool merges_maps() const { return false; }
 
+    /// See `passes::fuse::takes_groups`.
+    virtual bool takes_groups() const { return false; }
+
     /// If true, each kernel with symbolic sizes is built twice: for calls whose tensors are small enough for 32-bit
     /// indices and whose innermost sizes are multiples of 8, and as a `general` kernel for all other calls.
     /// Otherwise there is only the general kernel, and its indices have 64 bits.

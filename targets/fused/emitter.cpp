@@ -161,7 +161,7 @@ value emitter::emit(instruction_ref ins, const position& at) {
 }
 
 emitter::request emitter::request_in(const kernel_domain& domain, instruction_ref ins, const position& at) {
-    const bool is_core = std::ranges::find(domain.cores(), ins) != domain.cores().end();
+    const bool is_core = ins->is<op::reduce>() || std::ranges::find(domain.cores(), ins) != domain.cores().end();
     return {ins, {domain.index_of(ins, at.index), is_core ? 1 : both(at.valid, domain.condition_of(ins, at.index))}};
 }
 

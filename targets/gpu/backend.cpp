@@ -15,6 +15,7 @@ public:
         return {passes::split_reductions{chip_.multiprocessors, chip_.cluster_blocks}};
     }
     bool merges_maps() const override { return true; }
+    bool takes_groups() const override { return true; }
     bool specializes() const override { return true; }
 
     std::vector<fused::kernel_plan> plan(const fused::fused_kernel& source, bool general) const override {

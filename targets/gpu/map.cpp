@@ -14,12 +14,15 @@ constexpr int block_threads = 128;
 /// The numbers of outputs that are walked together.
 using output_group = std::vector<std::size_t>;
 
+/// A map with a core walks that, and all its results follow.
+bool has_core(const fused::fused_kernel& source) { return !source.domain().cores().empty(); }
+
 std::vector<output_group> group_outputs(const fused::fused_kernel& source) {
     std::vector<output_group> groups;
     for (std::size_t i = 0; i < source.outputs().size(); ++i) {
         const auto alike = std::ranges::find_if(groups, [&](const output_group& group) {
-            return source.outputs()[group[0]]->dims() == source.outputs()[i]->dims() &&
-                   source.output_layout(group[0]) == source.output_layout(i);
+            return has_core(source) || (source.outputs()[group[0]]->dims() == source.outputs()[i]->dims() &&
+                                        source.output_layout(group[0]) == source.output_layout(i));
         });
         (alike == groups.end() ? groups.emplace_back() : *alike).push_back(i);
     }
@@ -28,8 +31,8 @@ std::vector<output_group> group_outputs(const fused::fused_kernel& source) {
 
 flat_walk walk_for(const chip& target, fused::emitter& body, const output_group& group, bool general) {
     const fused::fused_kernel& source = body.source();
-    const std::vector<expr>& dims = source.outputs()[group[0]]->dims();
-    const std::vector<std::int64_t>& layout = source.output_layout(group[0]);
+    const std::vector<expr>& dims = has_core(source) ? source.domain().dims() : source.outputs()[group[0]]->dims();
+    const std::vector<std::int64_t>& layout = has_core(source) ? source.order() : source.output_layout(group[0]);
     const auto position = [axes = inverse_permutation(layout)](const tensor_index& index) {
         return fused::position{permute(index, axes)};
     };
@@ -67,7 +70,7 @@ expr generate_flat(const chip& target, fused::emitter& body, bool general) {
 
 std::vector<fused::kernel_plan> plan_map(const chip& target, const fused::fused_kernel& source, bool general) {
     std::vector<fused::kernel_plan> plans;
-    if (group_outputs(source).size() == 1)
+    if (group_outputs(source).size() == 1 && !has_core(source))
         if (std::optional<fused::kernel_plan> tiled = plan_tiled_map(target, source))
             plans.push_back(std::move(*tiled));
     if (plans.empty() || !proved(plans[0].guard))

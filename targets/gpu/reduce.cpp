@@ -153,12 +153,36 @@ private:
                         body.compute(input, {domain.index_of(ins, whole_row.index)});
     }
 
-    void store_row(const expr& row) const {
+    /// All lanes of a warp must get here.
+    void reduce_groups(const std::vector<position>& positions) const {
+        const kernel_domain& domain = here_.body->source().domain();
+        for (instruction_ref group : domain.groups()) {
+            const running_reduction pass{here_, group, false};
+            for (const position& at : positions) {
+                const value x = splat(here_.body->compute_in_domain(group->input(0), at), vectors_.lanes);
+                const values own = pass.absorb(pass.start(1), {{x}});
+                here_.body->define(group, at, pass.merge({own}, domain.group_length(group) / vectors_.lanes)[0]);
+            }
+        }
+    }
+
+    /// A group's results are stored by the thread that holds its first element.
+    void store_position(const position& at) const {
+        const fused::fused_kernel& source = here_.body->source();
+        for (std::size_t i = 0; i < source.outputs().size(); ++i) {
+            const int length = source.domain().group_length(source.outputs()[i]);
+            if (!source.is_per_row(i))
+                here_.when(equal(share_ % std::max(length / vectors_.lanes, 1), 0), [&] { here_.body->store(i, at); });
+        }
+    }
+
+    void store_row(const expr& row, const expr& exists) const {
         over_row(row, {}, [&](const std::vector<position>& positions, const values&) {
+            reduce_groups(positions);
             if (!schedule_.resident)
                 here_.compute_outputs(positions);
-            for (const position& at : positions)
-                here_.body->store_positions(at);
+            here_.when(exists,
+                       [&] { std::ranges::for_each(positions, [&](const position& at) { store_position(at); }); });
             return values{};
         });
     }
@@ -183,11 +207,9 @@ private:
             for (std::size_t k = 0; k < results.size(); ++k)
                 body.define(pass.cores()[k], whole_row, results[k]);
         }
-        here_.when(exists, [&] {
-            if (stores_positions)
-                store_row(row);
-            here_.when(equal(share_, 0), [&] { body.store_rows(whole_row); });
-        });
+        if (stores_positions)
+            store_row(row, exists);
+        here_.when(both(exists, equal(share_, 0)), [&] { body.store_rows(whole_row); });
     }
 
     row_vectors vectors_;

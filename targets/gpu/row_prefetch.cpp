@@ -7,6 +7,7 @@ namespace ingot::gpu {
 namespace {
 
 int bytes_of(instruction_ref ins, int lanes) { return lanes * static_cast<int>(size_of(ins->type())); }
+kernel::access whole_vector(instruction_ref ins, int lanes) { return {std::min(bytes_of(ins, lanes), widest_access)}; }
 
 } // namespace
 
@@ -33,7 +34,6 @@ std::vector<instruction_ref> reads_at_each_position(const fused::fused_kernel& s
 row_prefetch::row_prefetch(const block& here, positions_at positions, expr turns, int stages)
     : here_(&here), positions_(std::move(positions)), turns_(std::move(turns)), stages_(stages),
       reads_(reads_at_each_position(here.body->source())) {
-    constexpr int most_fixed_elements = 64;
     const expr some_turn = expr::index("#turn", expr::largest_size);
     const std::vector<fused::position> some = positions_(some_turn).vectors;
     steps_ = some.size();
@@ -44,24 +44,47 @@ row_prefetch::row_prefetch(const block& here, positions_at positions, expr turns
             continue;
         const fused::lane_pattern pattern = here.indices().pattern_of(read->offset);
         const int bytes = bytes_of(ins, pattern.lanes);
-        const auto count = static_cast<std::int64_t>(steps_) * pattern.lanes;
         if (!read->offset.depends_on(some_turn)) {
-            if (count * (std::ssize(fixed) + 1) <= most_fixed_elements)
-                fixed.push_back(ins);
+            fixed.push_back(ins);
         } else if (pattern.consecutive && bytes >= 4 && bytes <= widest_access &&
-                   lanes_dividing(pattern.first, pattern.lanes) == pattern.lanes &&
-                   here.code().shared_bytes() + stages * here.threads * bytes * std::ssize(some) <=
-                       here.target->shared_bytes) {
-            streams_.push_back({ins, here.code().shared(ins->type(), count * stages * here.threads), pattern.lanes});
+                   lanes_dividing(pattern.first, pattern.lanes) == pattern.lanes) {
+            if (const std::optional<stream> ring = allocate(ins, pattern.lanes, stages))
+                streams_.push_back(*ring);
         }
     }
     for (int turn = 0; turn < stages; ++turn)
         fetch(turn);
-    for (instruction_ref ins : fixed) {
-        fixtures_.push_back({ins});
-        for (const fused::position& at : positions_(0).vectors)
-            fixtures_.back().vectors.push_back(here.body->compute_stored(ins, at));
+    int free_register_bytes = 128;
+    for (instruction_ref ins : fixed)
+        hold(ins, free_register_bytes);
+}
+
+std::optional<row_prefetch::stream> row_prefetch::allocate(instruction_ref ins, int lanes, int turns) const {
+    const auto vectors = static_cast<std::int64_t>(steps_) * turns * here_->threads;
+    if (here_->code().shared_bytes() + vectors * bytes_of(ins, lanes) > here_->target->shared_bytes)
+        return std::nullopt;
+    return stream{ins, here_->code().shared(ins->type(), vectors * lanes), lanes};
+}
+
+void row_prefetch::hold(instruction_ref ins, int& free_register_bytes) {
+    fixture held{ins};
+    for (const fused::position& at : positions_(0).vectors)
+        held.vectors.push_back(here_->body->compute_stored(ins, at));
+    const int lanes = held.vectors.front().lanes();
+    if (const int bytes = bytes_of(ins, lanes) * static_cast<int>(steps_); bytes <= free_register_bytes) {
+        free_register_bytes -= bytes;
+    } else if (const std::optional<stream> memory = allocate(ins, lanes, 1)) {
+        for (std::size_t step = 0; step < steps_; ++step)
+            memory->ring.store(slot(*memory, 0, step), splat(held.vectors[step], lanes), whole_vector(ins, lanes));
+        held = {ins, {}, *memory};
+    } else {
+        return;
     }
+    fixtures_.push_back(std::move(held));
+}
+
+kernel::value row_prefetch::read_back(const stream& from, const expr& turn, std::size_t step) const {
+    return from.ring.load(slot(from, turn, step), from.lanes, whole_vector(from.ins, from.lanes));
 }
 
 kernel::value row_prefetch::slot(const stream& of, const expr& turn, std::size_t step) const {
@@ -101,11 +124,10 @@ void row_prefetch::for_each_turn(const std::function<void(const expr&)>& body) c
         const turn_positions now = positions_(turn);
         for (std::size_t step = 0; step < steps_; ++step) {
             for (const stream& each : streams_)
-                here_->body->define(
-                    each.ins, now.vectors[step],
-                    each.ring.load(slot(each, turn, step), each.lanes, {bytes_of(each.ins, each.lanes)}));
+                here_->body->define(each.ins, now.vectors[step], read_back(each, turn, step));
             for (const fixture& each : fixtures_)
-                here_->body->define(each.ins, now.vectors[step], each.vectors[step]);
+                here_->body->define(each.ins, now.vectors[step],
+                                    each.vectors.empty() ? read_back(each.memory, 0, step) : each.vectors[step]);
         }
         if (now.edge)
             for (std::size_t i = 0; i < reads_.size(); ++i)

@@ -43,8 +43,9 @@ row_schedule along_rows(const chip& target, const fused::fused_kernel& source, c
         const int steps = vectors.columns().is_constant() && columns <= 256 && !one_pass ? 2 : usual_steps;
         // A short row still gets enough neighbouring threads to read whole cache lines, and one for each ragged
         // element.
-        const std::int64_t least =
-            vectors.ragged ? std::int64_t{2} * vectors.lanes : std::min<std::int64_t>(columns, 8);
+        const std::int64_t least = vectors.ragged
+                                       ? std::int64_t{2} * vectors.lanes
+                                       : std::max<std::int64_t>(std::min<std::int64_t>(columns, 8), vectors.in_group);
         return with_steps({.parts = power_of_two_from(std::max(pieces(columns, steps), least), usual_threads)}, vectors,
                           columns);
     }
@@ -82,8 +83,13 @@ row_vectors::row_vectors(const fused::fused_kernel& source) : layout(source) {
     const std::vector<expr>& dims = along() ? layout.column_dims() : layout.row_dims();
     if (dims.empty())
         return;
-    const int preferred = preferred_lanes(source);
+    constexpr int narrowest_warp = 32;
+    int longest_group = 1;
+    for (instruction_ref group : source.domain().groups())
+        longest_group = std::max(longest_group, source.domain().group_length(group));
+    const int preferred = std::max(preferred_lanes(source), longest_group / narrowest_warp);
     lanes = lanes_dividing(dims.back(), preferred);
+    in_group = std::max(longest_group / lanes, 1);
     ragged = along() && dims.size() == 1 && lanes < preferred && dims.back().range().high >= shortest_ragged;
     if (ragged)
         lanes = preferred;

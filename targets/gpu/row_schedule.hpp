@@ -20,6 +20,8 @@ struct row_vectors {
     /// True if a row's length is no multiple of `lanes`. Its vectors then lie where memory is aligned, and the
     /// elements before the first and after the last are taken one by one.
     bool ragged = false;
+    /// The vectors of the longest of `kernel_domain::groups`, which neighbouring threads of one warp must take.
+    int in_group = 1;
 };
 
 /// True if some output has an element for each position, rather than for each row.

@@ -145,6 +145,7 @@ ONE_KERNEL = {
         {"q": "fp8e4m3fn[130, 300]", "s": "float[2, 3]"},
     ),
     "add_norm_quantize_rows": (NORMED + quantized([0], "n").replace("(q, s)", "(q, s, sum)"), RESIDUAL),
+    "add_and_win_part": ("s = add(x, x)\ny = win_part{window=14}(s)\n@return(s, y)", {"x": "half[b, 64, 50, 32]"}),
     "add_norm_quantize_static": (
         NORMED + "q = quantizelinear{out_type=fp8e4m3fn_type}(n, s)\n@return(q, sum)",
         RESIDUAL | {"s": "float[]"},
@@ -157,4 +158,12 @@ ONE_KERNEL = {
 def test_is_one_kernel(name, chip):
     body, shapes = ONE_KERNEL[name]
     kernels = parse(body, **shapes).compile(chip).kernels
+    assert len(kernels) == 1, [it.name for it in kernels]
+
+
+@pytest.mark.parametrize("chip", ["cuda:sm_90a", "hip:gfx942"])
+@pytest.mark.parametrize("norm", ["rms_norm(sum, w)", "layer_norm(sum, w, w)"])
+def test_a_norm_and_scales_by_vector_are_one_gpu_kernel(norm, chip):
+    body = f"sum = add(x, r)\nn = {norm}\n" + quantized([128], "n").replace("(q, s)", "(q, s, sum)")
+    kernels = parse(body, **RESIDUAL).compile(chip).kernels
     assert len(kernels) == 1, [it.name for it in kernels]

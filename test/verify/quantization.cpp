@@ -34,6 +34,35 @@ void dynamic_scales(const table& t) {
     });
 }
 
+void scales_after_norms(const table& t) {
+    const auto add = [&](const std::string& name, element_type type, const dims& sizes, std::int64_t length) {
+        t.add("norm_and_groups/" + name, {type}, [=](const graph& g) {
+            const tensor sum = g.input(sizes) + g.input(sizes);
+            tensors results = quantize(sum.op("rms_norm", {}, {g.input({sizes.back()})}), fp8e4m3fn_type, {length});
+            results.push_back(sum);
+            return results;
+        });
+    };
+    add("several_rows_in_a_warp", bf16_type, {5, 64}, 16);
+    add("one_group", half_type, {3, 128}, 128);
+    add("part_of_a_step", bf16_type, {2, 3, 640}, 128);
+    add("longest_groups", float_type, {rows, 768}, 256);
+    add("wide_elements", double_type, {3, 256}, 128);
+    add("long_rows", bf16_type, {2, 20480}, 128);
+    add("not_a_power_of_two", half_type, {3, 96}, 48);
+    t.add("norm_and_groups/transposed", single, [](const graph& g) {
+        return quantize(g.input({64, 40}).transpose({1, 0}).op("layer_norm"), int8_type, {32});
+    });
+    t.add("norm_and_groups/two_reductions_and_a_sum", single, [](const graph& g) {
+        const tensor groups = g.input({3, 96}).softmax().reshape({3, 3, 32});
+        const tensor range = groups.reduce("max", {2}) - groups.reduce("min", {2});
+        return tensors{range.transpose({1, 0, 2}), (groups / range).reshape({3, 96}).reduce("sum", {1})};
+    });
+    t.add("norm_and_groups/across_the_runs", single, [](const graph& g) {
+        return g.input({3, 512}).softmax().reshape({3, 16, 32}).transpose({0, 2, 1}).reduce("max", {2});
+    });
+}
+
 void given_scales(const table& t) {
     const auto scales = [](const graph& g, const dims& sizes) { return g.input(sizes, float_type).op("exp") * 0.01; };
     t.add("zero_points", {int8_type, uint8_type, uint16_type}, [=](const graph& g) {
@@ -51,7 +80,7 @@ void given_scales(const table& t) {
     });
 }
 
-const table quantization{"quantize", {dynamic_scales, given_scales}};
+const table quantization{"quantize", {dynamic_scales, scales_after_norms, given_scales}};
 
 } // namespace
 } // namespace ingot::test

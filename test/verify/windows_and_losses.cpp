@@ -9,6 +9,11 @@ const expr width = expr::symbol("width", {1, 100});
 
 void windows(const table& t) {
     const types floats{float_type, half_type, bf16_type, double_type, fp8e4m3fn_type};
+    t.add("sum_and_its_windows", floats, [](const graph& g) {
+        const dims sizes{expr::symbol("batch"), 9, 6, 24};
+        const tensor sum = g.input(sizes) + g.input(sizes);
+        return tensors{sum.op("win_part", {{"window", 4}}), sum, g.input({3}) + 1};
+    });
     t.add("part", floats, [](const graph& g) { return g.input({2, 9, 6, 24}).op("win_part", {{"window", 4}}); });
     t.add("unpart", floats, [](const graph& g) {
         return g.input({12, 4, 4, 24}).op("win_unpart", {{"window", 4}, {"height", 9}, {"width", 6}});
