@@ -6,6 +6,16 @@
 namespace ingot::gpu {
 namespace {
 
+std::vector<fused::kernel_plan> plan_product(const chip& target, const fused::fused_kernel& source, bool general) {
+    const std::optional<fused::kernel_plan> for_few_rows = general ? std::nullopt : plan_matrix_vector(target, source);
+    if (for_few_rows && proved(for_few_rows->guard))
+        return {*for_few_rows};
+    std::vector<fused::kernel_plan> plans = plan_contract(target, source, general);
+    if (for_few_rows)
+        plans.insert(plans.begin(), *for_few_rows);
+    return plans;
+}
+
 class gpu_backend final : public fused::backend {
 public:
     explicit gpu_backend(chip description) : chip_(std::move(description)) {}
@@ -25,7 +35,7 @@ public:
         case kernel_family::reduce:
             return plan_reduce(chip_, source, general);
         case kernel_family::contract:
-            return plan_contract(chip_, source, general);
+            return plan_product(chip_, source, general);
         }
         __builtin_unreachable();
     }

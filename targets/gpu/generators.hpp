@@ -9,6 +9,8 @@ namespace ingot::gpu {
 std::vector<fused::kernel_plan> plan_map(const chip& target, const fused::fused_kernel& source, bool general);
 std::vector<fused::kernel_plan> plan_reduce(const chip& target, const fused::fused_kernel& source, bool general);
 std::vector<fused::kernel_plan> plan_contract(const chip& target, const fused::fused_kernel& source, bool general);
+/// For a product of few rows with many weights; it goes ahead of the plans for tiles.
+std::optional<fused::kernel_plan> plan_matrix_vector(const chip& target, const fused::fused_kernel& source);
 
 /// Adds blocks after those of `generate`, which fill the holes of the kernel's pads.
 expr generate_with_holes(const chip& target, fused::emitter& body,
