@@ -3,6 +3,7 @@
 // channels-last, and the kernels that follow keep that, with no rule about images. Only the program's own inputs and
 // outputs are bound to row-major order, and the parts of a concat that is written in place to the first one's.
 #include "passes/kernel_domain.hpp"
+#include "passes/ordering_cores.hpp"
 #include "passes/passes.hpp"
 #include "passes/storage.hpp"
 #include "src/ops/primitives.hpp"
@@ -83,8 +84,16 @@ using layout_map = std::unordered_map<instruction_ref, permutation>;
 
 permutation choose_order(instruction_ref kernel, const kernel_domain& domain,
                          const std::vector<instruction_ref>& owners, const layout_map& layouts) {
-    if (domain.family() == kernel_family::contract || !domain.groups().empty())
+    if (domain.family() == kernel_family::contract || !domain.groups().empty() ||
+        (!domain.cores().empty() && ordering_family(domain.cores()[0])))
         return identity_permutation(domain.dims().size());
+    if (domain.family() == kernel_family::attention) {
+        // A token's heads lie together, as the projection that follows reads them.
+        permutation order = identity_permutation(domain.dims().size());
+        if (order.size() >= 5)
+            std::swap(order[order.size() - 3], order[order.size() - 2]);
+        return order;
+    }
     if (domain.cores().empty())
         for (instruction_ref owner : owners)
             if (layouts.contains(owner))
