@@ -9,6 +9,7 @@
 #include "passes/fusion_plan.hpp"
 
 #include "passes/fusion_state.hpp"
+#include "passes/ordering_cores.hpp"
 #include "src/base/expr_node.hpp"
 #include "src/ops/fused_attention.hpp"
 #include "src/ops/primitives.hpp"
@@ -56,7 +57,8 @@ struct use {
 
 class planner {
 public:
-    explicit planner(const module& m) : plan_(fusion::place_around_cores(m)), returns_(m.get_returns()) {}
+    planner(const module& m, bool takes_groups)
+        : plan_(fusion::place_around_cores(m, takes_groups)), returns_(m.get_returns()) {}
 
     std::vector<planned_kernel> run() {
         std::ranges::for_each(plan_.order, [&](instruction_ref ins) { find_cost(ins); });
@@ -105,9 +107,12 @@ private:
         ++own.depth;
         own.reshapes += ins->is<op::reshape>() ? 1 : 0;
         own.by_product = own.by_product || ins->is<op::dot>();
+        // A sort reads each key as often as a product does an operand.
+        own.by_product = own.by_product || ordering_family(ins) == kernel_family::sort;
         const bool moves = !is_elementwise(ins) && !ins->is<op::reduce>();
-        own.repeated = own.repeated || (moves && !is_rearrangement(ins) && !ins->is<op::slice>() &&
-                                        !ins->is<op::concat>() && !ins->is<op::pad>());
+        own.repeated =
+            own.repeated || (moves && !is_rearrangement(ins) && !ins->is<op::slice>() && !ins->is<op::concat>() &&
+                             !ins->is<op::pad>() && ordering_family(ins) != kernel_family::scan);
         for (std::size_t slot = 0; slot < ins->inputs().size(); ++slot) {
             use next = own;
             if (moves)
@@ -287,6 +292,6 @@ private:
 
 } // namespace
 
-std::vector<planned_kernel> plan_fusion(const module& m) { return planner{m}.run(); }
+std::vector<planned_kernel> plan_fusion(const module& m, bool takes_groups) { return planner{m, takes_groups}.run(); }
 
 } // namespace ingot

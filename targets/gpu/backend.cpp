@@ -2,10 +2,22 @@
 
 #include "passes/find_attention.hpp"
 #include "passes/split_reductions.hpp"
+#include "passes/split_rows.hpp"
 #include "targets/gpu/generators.hpp"
+#include "targets/gpu/ordering.hpp"
 
 namespace ingot::gpu {
 namespace {
+
+std::vector<fused::kernel_plan> plan_product(const chip& target, const fused::fused_kernel& source, bool general) {
+    const std::optional<fused::kernel_plan> for_few_rows = general ? std::nullopt : plan_matrix_vector(target, source);
+    if (for_few_rows && proved(for_few_rows->guard))
+        return {*for_few_rows};
+    std::vector<fused::kernel_plan> plans = plan_contract(target, source, general);
+    if (for_few_rows)
+        plans.insert(plans.begin(), *for_few_rows);
+    return plans;
+}
 
 class gpu_backend final : public fused::backend {
 public:
@@ -14,9 +26,11 @@ public:
     const kernel::machine& machine() const override { return chip_.machine; }
     std::vector<pass> own_passes() const override {
         const passes::find_attention attention{std::bind_front(has_attention_kernel, chip_), 2 * chip_.multiprocessors};
-        return {attention, passes::split_reductions{chip_.multiprocessors, chip_.cluster_blocks}};
+        return {attention, passes::split_rows{chip_.multiprocessors},
+                passes::split_reductions{chip_.multiprocessors, chip_.cluster_blocks}};
     }
     bool merges_maps() const override { return true; }
+    bool takes_groups() const override { return true; }
     bool specializes() const override { return true; }
 
     std::vector<fused::kernel_plan> plan(const fused::fused_kernel& source, bool general) const override {
@@ -25,8 +39,12 @@ public:
             return plan_map(chip_, source, general);
         case kernel_family::reduce:
             return plan_reduce(chip_, source, general);
+        case kernel_family::scan:
+        case kernel_family::sort:
+        case kernel_family::scatter:
+            return plan_ordering(chip_, source);
         case kernel_family::contract:
-            return plan_contract(chip_, source, general);
+            return plan_product(chip_, source, general);
         case kernel_family::attention:
             return plan_attention(chip_, source);
         }
