@@ -17,7 +17,8 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
-add_link_options(-fuse-ld=lld)
+# The kernel cache tells builds of the compiler apart by their ids.
+add_link_options(-fuse-ld=lld LINKER:--build-id)
 
 # Two libraries: ingot_runtime runs executables and has no LLVM; ingot is the compiler.
 add_library(ingot_runtime SHARED)
@@ -53,6 +54,27 @@ function(ingot_part name)
 
   list(TRANSFORM part_USES REPLACE "(.+)" "ingot_\\1_part")
   target_link_libraries(ingot_${name}_part ${scope} ${part_USES})
+endfunction()
+
+# Protobuf 22 and later need Abseil, which only their own package file knows. Debian's has no such file.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf REQUIRED)
+endif()
+
+# ingot_protobuf(PART IN library FILE) adds the classes of a .proto file to a part, hidden inside its library.
+function(ingot_protobuf name in library file)
+  cmake_path(ABSOLUTE_PATH file)
+  cmake_path(GET file PARENT_PATH folder)
+  cmake_path(GET file STEM stem)
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/${stem}.pb)
+  add_custom_command(OUTPUT ${generated}.cc ${generated}.h DEPENDS ${file}
+    COMMAND protobuf::protoc --cpp_out ${CMAKE_CURRENT_BINARY_DIR} -I ${folder} ${file})
+  target_sources(ingot_${name}_part PRIVATE ${generated}.cc ${generated}.h)
+  target_include_directories(ingot_${name}_part SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+  set_source_files_properties(${generated}.cc PROPERTIES COMPILE_OPTIONS "-w;-fvisibility=hidden")
+  target_link_libraries(ingot_${name}_part PRIVATE protobuf::libprotobuf-lite)
+  target_link_libraries(${library} PRIVATE protobuf::libprotobuf-lite)
 endfunction()
 
 foreach(folder

@@ -1,5 +1,5 @@
 # Each folder of doctest files is one program, test_<folder>. Tests are not optimised, so that they build quickly.
-add_library(ingot_test_main OBJECT main.cpp)
+add_library(ingot_test_main OBJECT main.cpp no_cache.cpp)
 target_compile_options(ingot_test_main PRIVATE -O0)
 
 foreach(folder base ir ops passes runtime kernel targets compile verification)
@@ -17,3 +17,5 @@ target_link_libraries(test_verification PRIVATE ingot::verify)
 
 add_subdirectory(runtime/devices)
 add_subdirectory(verify)
+target_sources(test_verify PRIVATE no_cache.cpp)
+target_sources(ingot_fuzz PRIVATE no_cache.cpp)

@@ -1,3 +1,4 @@
+#include "passes/index_limits.hpp"
 #include "passes/passes.hpp"
 #include "src/compile/targets.hpp"
 #include "src/runtime/runtime.hpp"
@@ -98,6 +99,9 @@ executable program::compile(const target& t, const compile_options& options) con
     host.family = t.family();
     host.chip = t.chip();
     host.metadata = metadata;
+    host.host_features = host_features_of(t);
+    host.use_cache = options.use_cache;
+    host.index_limits = index_limits_of(*this);
     host.steps.insert(host.steps.begin(), checks.steps.begin(), checks.steps.end());
     return runtime::make_executable(std::move(host));
 }

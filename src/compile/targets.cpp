@@ -1,7 +1,9 @@
 #include "src/compile/targets.hpp"
 
+#include "src/runtime/cpu/features.hpp"
 #include "src/runtime/runtime.hpp"
 #include "targets/cpu/backend.hpp"
+#include "targets/cpu/levels.hpp"
 #include "targets/cuda/chips.hpp"
 #include "targets/gpu/backend.hpp"
 #include "targets/hip/chips.hpp"
@@ -37,6 +39,8 @@ const gpu_family* find_family(std::string_view family) {
 target make_target(std::string_view name) {
     if (name == "ref" || name == "cpu")
         return {std::string(name), {}};
+    if (constexpr std::string_view level = "cpu:"; name.starts_with(level) && name != level)
+        return {"cpu", cpu::describe_level(name.substr(level.size())).processor};
 
     if (const std::size_t colon = name.find(':'); colon != std::string_view::npos) {
         if (const gpu_family* vendor = find_family(name.substr(0, colon))) {
@@ -65,6 +69,8 @@ target make_target(std::string_view name) {
 
 std::vector<std::string> target_names() {
     std::vector<std::string> names{"ref", "cpu", "gpu"};
+    for (const std::string& level : cpu::level_names())
+        names.push_back("cpu:" + level);
     for (const gpu_family& vendor : vendors) {
         if (vendor.is_hardware)
             names.emplace_back(vendor.family);
@@ -77,7 +83,13 @@ std::vector<std::string> target_names() {
 std::unique_ptr<fused::backend> backend_for(const target& t) {
     if (const gpu_family* vendor = find_family(t.family()))
         return gpu::make_backend(vendor->describe_chip(t.chip()));
-    return cpu::make_backend();
+    return cpu::make_backend(cpu::describe_level(t.chip()));
+}
+
+std::vector<std::string> host_features_of(const target& t) {
+    if (t.family() != "cpu" && t.family() != "sim")
+        return {};
+    return runtime::host_features_for(cpu::describe_level(t.family() == "cpu" ? t.chip() : "").features);
 }
 
 } // namespace ingot

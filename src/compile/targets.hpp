@@ -7,4 +7,7 @@ namespace ingot {
 /// The kernel generators of any target but `ref`.
 std::unique_ptr<fused::backend> backend_for(const target& t);
 
+/// See `runtime::host_program::host_features`.
+std::vector<std::string> host_features_of(const target& t);
+
 } // namespace ingot

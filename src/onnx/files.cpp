@@ -2,10 +2,6 @@
 
 #include "src/onnx/context.hpp"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <filesystem>
 
@@ -40,27 +36,6 @@ fs::path external_path(const fs::path& model, const fs::path& location) {
 }
 
 } // namespace
-
-mapped_file map_file(const std::string& path) {
-    // This also refuses folders and pipes, and opening a pipe could wait for ever.
-    std::error_code cause;
-    const std::size_t size = fs::file_size(path, cause);
-    if (cause)
-        fail_to_read(cause);
-    if (size == 0)
-        return {};
-
-    const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        fail_to_read({errno, std::generic_category()});
-    void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    cause = {errno, std::generic_category()};
-    ::close(descriptor);
-    if (address == MAP_FAILED)
-        fail_to_read(cause);
-    return {{static_cast<const char*>(address), size},
-            std::shared_ptr<void>{address, [size](void* mapping) { ::munmap(mapping, size); }}};
-}
 
 const mapped_file& external_files::open(const std::string& location) {
     if (!model_path_)

@@ -1,21 +1,12 @@
 #pragma once
 
+#include "src/base/files.hpp"
+
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
 
 namespace ingot::onnx {
-
-/// A file's bytes, which stay mapped for as long as `owner` has a copy.
-struct mapped_file {
-    std::string_view bytes;
-    std::shared_ptr<const void> owner;
-};
-
-/// An error says why the file cannot be read, and leaves it to the caller to name it.
-mapped_file map_file(const std::string& path);
 
 /// The files beside a model that hold its tensors. Each is mapped once.
 class external_files {

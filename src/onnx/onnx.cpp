@@ -159,7 +159,7 @@ namespace ingot {
 
 program parse_onnx(const std::string& path, const onnx_options& options) {
     return onnx::in_context(path, [&] {
-        const onnx::model file = onnx::decode_model(onnx::map_file(path).bytes, onnx::external_files{path});
+        const onnx::model file = onnx::decode_model(map_file(path).bytes, onnx::external_files{path});
         return onnx::import_model(file, options);
     });
 }
@@ -171,7 +171,7 @@ program parse_onnx_buffer(std::string_view bytes, const onnx_options& options) {
 argument read_onnx_tensor(const std::string& path) {
     return onnx::in_context(path, [&] {
         // A copy, as the caller may write to it and external data is mapped read-only.
-        const literal values = onnx::decode_tensor(onnx::map_file(path).bytes, onnx::external_files{path});
+        const literal values = onnx::decode_tensor(map_file(path).bytes, onnx::external_files{path});
         argument copy{values.get_shape()};
         std::copy_n(values.data(), values.get_shape().bytes(), copy.data());
         return copy;

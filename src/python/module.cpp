@@ -80,6 +80,26 @@ private:
     session session_;
 };
 
+void save(const executable& exe, const nb::bytes& path) {
+    const std::string name(path.c_str(), path.size());
+    const nb::gil_scoped_release release;
+    exe.save(name);
+}
+
+nb::bytes to_bytes(const executable& exe) {
+    const std::string bytes = [&] {
+        const nb::gil_scoped_release release;
+        return exe.to_bytes();
+    }();
+    return nb::bytes(bytes.data(), bytes.size());
+}
+
+executable load_saved(const nb::bytes& source, bool is_path, int device) {
+    const std::string_view bytes(source.c_str(), source.size());
+    const nb::gil_scoped_release release;
+    return is_path ? load(std::string(bytes), {.device = device}) : load_buffer(bytes, {.device = device});
+}
+
 void bind_executable(nb::module_& m) {
     nb::class_<kernel_info>(m, "KernelInfo")
         .def_ro("name", &kernel_info::name)
@@ -108,12 +128,18 @@ void bind_executable(nb::module_& m) {
                              entries[to_str(key)] = to_str(text);
                          return entries;
                      })
+        .def_prop_ro("device", &executable::device_index)
+        .def("on_device", &executable::on_device)
+        .def("save", save)
+        .def("to_bytes", to_bytes)
         .def("output_shapes", [](const executable& it, const parameter_map& inputs) {
             std::vector<std::vector<std::size_t>> shapes;
             for (const shape& s : it.output_shapes(inputs))
                 shapes.push_back(s.lens());
             return shapes;
         });
+
+    m.def("load", load_saved);
 
     nb::class_<shared_session>(m, "Session")
         .def(nb::init<const executable&, int>(), unlocked)

@@ -42,10 +42,14 @@ device& get_device(const std::string& family, int index) {
     const std::scoped_lock lock(known.mutex);
     const auto opener = known.families.find(family);
     if (opener == known.families.end())
-        fail("the runtime has no device for the target ", family, "; link the compiler's library too");
+        throw device_error("the runtime has no device for the target " + family + "; link the compiler's library too");
     std::unique_ptr<device>& found = known.opened[{family, index}];
-    if (!found)
-        found = opener->second(index);
+    try {
+        if (!found)
+            found = opener->second(index);
+    } catch (const error& reason) {
+        throw device_error(reason.what());
+    }
     return *found;
 }
 

@@ -1,5 +1,6 @@
 #include "src/runtime/runtime.hpp"
 
+#include "src/runtime/cpu/features.hpp"
 #include "src/runtime/device_session.hpp"
 
 #include <mutex>
@@ -23,11 +24,14 @@ public:
     }
 
     std::unique_ptr<session_impl> create_session(const session_options& options) const override {
+        expect_host_features(program_);
         device& where = get_device(program_.family, options.device);
         const std::scoped_lock lock(mutex_);
         const loaded_program& loaded = loaded_.try_emplace(options.device, program_, where).first->second;
         return make_device_session(shared_from_this(), loaded);
     }
+
+    const host_program& program() const { return program_; }
 
 private:
     host_program program_;
@@ -39,6 +43,11 @@ private:
 
 executable make_executable(host_program program) {
     return executable(std::make_shared<host_executable>(std::move(program)));
+}
+
+const host_program* program_of(const executable& exe) {
+    const auto* host = dynamic_cast<const host_executable*>(&exe.impl());
+    return host != nullptr ? &host->program() : nullptr;
 }
 
 } // namespace ingot::runtime

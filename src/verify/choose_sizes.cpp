@@ -11,9 +11,29 @@ constexpr std::int64_t default_size = 32;
 /// The search tries every size up to this.
 constexpr std::int64_t largest_tried = 4096;
 
-bool only_leads(const module& m, const expr& symbol) {
-    return std::ranges::all_of(m.get_parameters(), [&](instruction_ref parameter) {
-        const std::vector<expr>& dims = parameter->dims();
+std::vector<tensor_info> inputs_of(const module& m) {
+    std::vector<tensor_info> inputs;
+    for (instruction_ref parameter : m.get_parameters())
+        inputs.push_back({parameter->parameter_name(), parameter->get_shape()});
+    return inputs;
+}
+
+std::vector<expr> symbols_of(const std::vector<tensor_info>& inputs) {
+    std::vector<expr> result;
+    for (const tensor_info& input : inputs) {
+        for (const expr& dim : input.type.dims()) {
+            for (const expr& symbol : dim.symbols()) {
+                if (std::ranges::find(result, symbol) == result.end())
+                    result.push_back(symbol);
+            }
+        }
+    }
+    return result;
+}
+
+bool only_leads(const std::vector<tensor_info>& inputs, const expr& symbol) {
+    return std::ranges::all_of(inputs, [&](const tensor_info& input) {
+        const std::vector<expr>& dims = input.type.dims();
         return dims.empty() ||
                std::none_of(dims.begin() + 1, dims.end(), [&](const expr& dim) { return dim.depends_on(symbol); });
     });
@@ -22,19 +42,19 @@ bool only_leads(const module& m, const expr& symbol) {
 /// Changes one size at a time, each time so that fewer conditions fail.
 class size_search {
 public:
-    size_search(const module& m, const input_options& options) : free_(input_symbols(m)) {
+    size_search(const signature& expected, const input_options& options) : free_(symbols_of(expected.inputs)) {
         for (const expr& symbol : free_) {
             const auto preferred = options.preferred_sizes.find(symbol.name());
-            const std::int64_t usual = only_leads(m, symbol) ? 1 : default_size;
+            const std::int64_t usual = only_leads(expected.inputs, symbol) ? 1 : default_size;
             const std::int64_t wish = preferred == options.preferred_sizes.end() ? usual : preferred->second;
             sizes_[symbol.name()] = std::clamp(wish, symbol.range().low, symbol.range().high);
         }
-        for (const auto& [name, given] : options.given)
-            fit(m.get_parameter(name), given.get_shape());
-        for (instruction_ref ins : m.instructions()) {
-            for (const size_check& check : ins->checks())
-                require({check.condition, to_text(ins->describe(), ": ", check.message)});
+        for (const tensor_info& input : expected.inputs) {
+            if (options.given.contains(input.name))
+                fit(input, options.given.at(input.name).get_shape());
         }
+        for (const size_check& check : expected.checks)
+            require(check);
     }
 
     symbol_values run() {
@@ -51,12 +71,12 @@ public:
     }
 
 private:
-    void fit(instruction_ref parameter, const shape& given) {
-        for (std::size_t i = 0; i < std::min(parameter->dims().size(), given.ndim()); ++i) {
-            const expr& dim = parameter->dims()[i];
+    void fit(const tensor_info& input, const shape& given) {
+        for (std::size_t i = 0; i < std::min(input.type.ndim(), given.ndim()); ++i) {
+            const expr& dim = input.type.dims()[i];
             const std::int64_t size = given.dims()[i].constant();
             if (!dim.is_symbol())
-                require({equal(dim, size), to_text("input '", parameter->parameter_name(), "' is ", given)});
+                require({equal(dim, size), to_text("input '", input.name, "' is ", given)});
             else if (std::erase(free_, dim) > 0)
                 sizes_[dim.name()] = size;
         }
@@ -115,19 +135,19 @@ private:
 
 } // namespace
 
-std::vector<expr> input_symbols(const module& m) {
-    std::vector<expr> result;
-    for (instruction_ref parameter : m.get_parameters()) {
-        for (const expr& dim : parameter->dims()) {
-            for (const expr& symbol : dim.symbols()) {
-                if (std::ranges::find(result, symbol) == result.end())
-                    result.push_back(symbol);
-            }
-        }
+std::vector<expr> input_symbols(const module& m) { return symbols_of(inputs_of(m)); }
+
+signature signature_of(const module& m) {
+    signature expected{inputs_of(m)};
+    for (instruction_ref ins : m.instructions()) {
+        for (const size_check& check : ins->checks())
+            expected.checks.push_back({check.condition, to_text(ins->describe(), ": ", check.message)});
     }
-    return result;
+    return expected;
 }
 
-symbol_values choose_sizes(const module& m, const input_options& options) { return size_search(m, options).run(); }
+symbol_values choose_sizes(const signature& expected, const input_options& options) {
+    return size_search(expected, options).run();
+}
 
 } // namespace ingot::verification

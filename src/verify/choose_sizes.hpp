@@ -7,7 +7,14 @@ namespace ingot::verification {
 /// The symbols in the parameters' dimensions, in order of first use.
 std::vector<expr> input_symbols(const module& m);
 
-/// A value for each of those symbols that fits the given inputs and passes the module's checks.
-symbol_values choose_sizes(const module& m, const input_options& options);
+/// What a program or an executable asks of a call.
+struct signature {
+    std::vector<tensor_info> inputs;
+    std::vector<size_check> checks;
+};
+signature signature_of(const module& m);
+
+/// A value for each symbol of the inputs that fits the given inputs and passes the checks.
+symbol_values choose_sizes(const signature& expected, const input_options& options);
 
 } // namespace ingot::verification

@@ -1,73 +1,16 @@
+#include "passes/index_limits.hpp"
+#include "src/runtime/executable_impl.hpp"
+#include "src/runtime/runtime.hpp"
 #include "src/verify/choose_sizes.hpp"
-#include "src/verify/widen.hpp"
 
 #include <ingot/generate.hpp>
 
 #include <algorithm>
 #include <random>
-#include <ranges>
 
 namespace ingot {
 namespace verification {
 namespace {
-
-/// Finds the integer values that end up as indices, and the range in which each is safe.
-class index_ranges {
-public:
-    index_ranges(const module& primitives, const symbol_values& sizes) : sizes_(sizes) {
-        const std::vector<instruction_ref> all = primitives.instructions();
-        for (instruction_ref ins : std::views::reverse(all))
-            visit(ins);
-    }
-
-    std::optional<interval> of(instruction_ref ins) const {
-        const auto found = ranges_.find(ins);
-        return found == ranges_.end() ? std::nullopt : std::optional(found->second);
-    }
-
-private:
-    void visit(instruction_ref ins) {
-        const std::vector<bool> is_index = ins->get_operator().is_view() ? limit_lookups(ins) : std::vector<bool>{};
-        const auto range = of(ins);
-        if (!range)
-            return;
-        const bool keeps_values = ins->get_operator().is_view() || ins->name() == "convert" || ins->name() == "where" ||
-                                  ins->name() == "min" || ins->name() == "max";
-        for (std::size_t i = 0; i < ins->inputs().size(); ++i) {
-            // An offset or a length that arithmetic turns into an index is safest when it is small.
-            if (is_index.empty() || !is_index[i])
-                limit(ins->input(i), keeps_values ? range->high : 0);
-        }
-    }
-
-    /// Returns for each input of a view whether it holds indices.
-    std::vector<bool> limit_lookups(instruction_ref view) {
-        const std::vector<shape> inputs = view->input_shapes();
-        std::vector<bool> is_index(inputs.size());
-        if (inputs.size() < 2)
-            return is_index;
-        const auto lookup = [&](std::size_t input, const tensor_index&, const expr& extent) {
-            is_index[input] = true;
-            if (const expr size = extent.substitute(sizes_); size.is_constant())
-                limit(view->input(input), std::max<std::int64_t>(size.constant() - 1, 0));
-            return expr::index(to_text("lookup", lookups_++), extent);
-        };
-        view->get_operator().source_of({inputs, view->get_shape(), index_symbols("i", view->dims()), lookup});
-        return is_index;
-    }
-
-    void limit(instruction_ref ins, std::int64_t highest) {
-        if (ins->type() == tuple_type || !is_integer(ins->type()))
-            return;
-        const auto type_limit = static_cast<std::int64_t>(round_to(ins->type(), expr::largest_size));
-        interval& range = ranges_.try_emplace(ins, interval{0, type_limit}).first->second;
-        range.high = std::min(range.high, highest);
-    }
-
-    const symbol_values& sizes_;
-    std::unordered_map<instruction_ref, interval> ranges_;
-    std::size_t lookups_ = 0;
-};
 
 bool is_mask(std::string name) {
     std::ranges::transform(name, name.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
@@ -89,43 +32,58 @@ void check_names(const std::vector<std::string>& known, const auto& named) {
     }
 }
 
-} // namespace
-} // namespace verification
-
-generated_inputs generate_inputs(const program& p, const input_options& options) {
-    using namespace verification;
-    const std::vector<std::string> names = p.get_parameter_names();
+generated_inputs generate(const signature& expected, const std::function<std::map<std::string, expr>()>& find_limits,
+                          const input_options& options) {
+    std::vector<std::string> names;
+    std::ranges::transform(expected.inputs, std::back_inserter(names), &tensor_info::name);
     check_names(names, options.given);
     check_names(names, options.fill);
     if (options.given.size() == names.size())
         return {options.given};
 
-    const symbol_values sizes = choose_sizes(*p.get_main_module(), options);
-    const program primitives = decomposed(p);
-    const index_ranges indices(*primitives.get_main_module(), sizes);
+    const symbol_values sizes = choose_sizes(expected, options);
+    const std::map<std::string, expr> index_limits = find_limits();
     generated_inputs result{options.given, sizes};
     std::mt19937_64 seeds(options.seed);
-    for (const std::string& name : names) {
+    for (const tensor_info& input : expected.inputs) {
+        const std::string& name = input.name;
         const std::uint64_t seed = seeds();
-        instruction_ref parameter = primitives.get_main_module()->get_parameter(name);
         if (options.given.contains(name)) {
-            for (const expr& dim : parameter->dims()) {
+            for (const expr& dim : input.type.dims()) {
                 for (const expr& symbol : dim.symbols())
                     result.chosen_sizes.erase(symbol.name());
             }
             continue;
         }
-        const shape s = parameter->get_shape().substitute(sizes);
+        const shape s = input.type.substitute(sizes);
         if (options.fill.contains(name))
             result.values[name] = fill_argument(s, options.fill.at(name));
         else if (is_mask(name))
             result.values[name] = fill_argument(s, 1);
-        else if (const auto range = indices.of(parameter))
-            result.values[name] = generate_indices(s, *range, seed);
+        else if (index_limits.contains(name))
+            result.values[name] = generate_indices(s, {0, index_limits.at(name).evaluate(sizes)}, seed);
         else
             result.values[name] = generate_argument(s, seed);
     }
     return result;
+}
+
+} // namespace
+} // namespace verification
+
+generated_inputs generate_inputs(const program& p, const input_options& options) {
+    const verification::signature expected = verification::signature_of(*p.get_main_module());
+    return verification::generate(expected, [&] { return index_limits_of(p); }, options);
+}
+
+generated_inputs generate_inputs(const executable& exe, const input_options& options) {
+    verification::signature expected{exe.inputs()};
+    for (const auto& [condition, message] : exe.impl().checks)
+        expected.checks.push_back({condition, message});
+    const runtime::host_program* host = runtime::program_of(exe);
+    if (host == nullptr)
+        fail("inputs for ", exe.target_name(), " are generated from the program, not from the executable");
+    return verification::generate(expected, [&] { return host->index_limits; }, options);
 }
 
 } // namespace ingot

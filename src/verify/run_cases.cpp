@@ -1,3 +1,4 @@
+#include "src/runtime/runtime.hpp"
 #include "src/verify/choose_sizes.hpp"
 #include "src/verify/verify_cases.hpp"
 #include "src/verify/workers.hpp"
@@ -32,10 +33,15 @@ void print_timings(std::ostream& out, const executable& exe, const parameter_map
         out << "    " << exe.kernels()[i].name << ": " << timings[i].seconds * 1e6 << " us\n";
 }
 
+/// So every verify program also tests that the file format keeps all of its executable.
+executable saved_and_loaded(const executable& exe) {
+    return runtime::program_of(exe) != nullptr ? load_buffer(exe.to_bytes()) : exe;
+}
+
 bool run_case(const verify_case& each, const run_settings& settings, std::ostringstream& details) {
     const program p = each.create_program();
     const target t = make_target(settings.target);
-    const executable exe = compile_guarded(p, t, each.options.compile);
+    const executable exe = saved_and_loaded(compile_guarded(p, t, each.options.compile));
     if (settings.compile_only)
         return true;
     const parameter_map given = each.get_inputs ? each.get_inputs() : parameter_map{};

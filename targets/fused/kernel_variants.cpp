@@ -1,9 +1,10 @@
 #include "targets/fused/kernel_variants.hpp"
 
 #include "src/runtime/cpu/parallel.hpp"
-#include "targets/kernel/compile.hpp"
+#include "targets/fused/kernel_cache.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 
 namespace ingot::fused {
@@ -99,7 +100,8 @@ std::vector<specialization> specializations_of(const fused_kernel& source, const
     return {fast, specialization{.source = general.source, .index_type = proved(fits) ? int32_type : int64_type}};
 }
 
-built_variant build(const job& work, const backend& target, kernel::compiled_kernel& forms, bool keep_forms) {
+built_variant build(const job& work, const backend& target, kernel::compiled_kernel& forms,
+                    const compile_options& options) {
     kernel::function f{target.machine(), work.entry};
     emitter body{*work.assumed.source, f, work.assumed.index_type};
     const bool has_holes = !body.source().paddings().empty();
@@ -117,7 +119,7 @@ built_variant build(const job& work, const backend& target, kernel::compiled_ker
                     .shared_bytes = static_cast<std::uint32_t>(f.shared_bytes()),
                     .cluster_blocks = static_cast<std::uint32_t>(f.cluster()),
                     .tensor_maps = body.tensor_maps()};
-    forms = kernel::compile(f, keep_forms);
+    forms = kernel::compile(f, static_cast<bool>(options.emit), kernel_cache(options));
     built.binary.code = forms.code;
     return built;
 }
@@ -151,7 +153,7 @@ std::vector<std::vector<built_variant>> build_variants(const std::vector<fused_k
     const auto build_one = [&](std::size_t i) {
         kernel::compiled_kernel forms;
         try {
-            built[i] = build(jobs[i], target, forms, static_cast<bool>(options.emit));
+            built[i] = build(jobs[i], target, forms, options);
         } catch (const error& e) {
             fail("cannot build the kernel ", jobs[i].entry, ": ", e.what());
         }
@@ -165,9 +167,16 @@ std::vector<std::vector<built_variant>> build_variants(const std::vector<fused_k
         if (options.progress)
             options.progress(++done, jobs.size());
     };
+    // A failure, or an interruption from `progress`, also stops the ranges that other threads have begun.
+    std::atomic<bool> stopped = false;
     runtime::parallel_ranges(std::ssize(jobs), [&](std::int64_t begin, std::int64_t end) {
-        for (std::int64_t i = begin; i < end; ++i)
-            build_one(static_cast<std::size_t>(i));
+        try {
+            for (std::int64_t i = begin; i < end && !stopped; ++i)
+                build_one(static_cast<std::size_t>(i));
+        } catch (...) {
+            stopped = true;
+            throw;
+        }
     });
 
     std::vector<std::vector<built_variant>> variants(kernels.size());

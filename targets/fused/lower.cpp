@@ -1,8 +1,8 @@
 #include "passes/plan_memory.hpp"
 #include "src/ops/primitives.hpp"
 #include "targets/fused/describe_kernel.hpp"
+#include "targets/fused/kernel_cache.hpp"
 #include "targets/fused/kernel_variants.hpp"
-#include "targets/kernel/compile.hpp"
 
 #include <algorithm>
 
@@ -142,7 +142,8 @@ private:
             return;
         program_.strided_copy = program_.binaries.size();
         const auto threads = static_cast<std::uint32_t>(f.threads());
-        program_.binaries.push_back({.entry = f.name(), .code = kernel::compile(f).code, .threads = threads});
+        const std::string code = kernel::compile(f, false, kernel_cache(*options_)).code;
+        program_.binaries.push_back({.entry = f.name(), .code = code, .threads = threads});
     }
 
     const module* module_;

@@ -14,7 +14,12 @@ struct compiled_kernel {
     std::string assembly;
 };
 
+/// Gives the code that it has for a key, or else what `build` gives. Within one build of Ingot, the key decides the
+/// code.
+using code_cache = std::function<std::string(const std::string& key, const std::function<std::string()>& build)>;
+
 /// Lowers a finished function, which is of no use afterwards. Any number of threads may call this at once.
-compiled_kernel compile(function& f, bool keep_forms = false);
+/// The cache has no forms, so it is not asked if they are wanted.
+compiled_kernel compile(function& f, bool keep_forms = false, const code_cache& cache = {});
 
 } // namespace ingot::kernel

@@ -1,6 +1,8 @@
 """Fixtures for the targets. A test that needs a GPU has the mark `gpu`, and is skipped where there is none."""
 
 import functools
+import os
+import tempfile
 
 import pytest
 
@@ -18,6 +20,10 @@ def why_no_gpu():
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a GPU")
+    # The tests, and the programs that they start, neither read nor fill the user's kernel cache.
+    cache = tempfile.TemporaryDirectory(prefix="ingot-cache-")
+    config.add_cleanup(cache.cleanup)
+    os.environ["INGOT_CACHE_DIR"] = cache.name
 
 
 def pytest_runtest_setup(item):

@@ -1,9 +1,11 @@
 #include "commands.hpp"
 #include "files.hpp"
 #include "model.hpp"
+#include "saved.hpp"
 
 #include <algorithm>
 #include <chrono>
+#include <filesystem>
 
 namespace ingot::driver {
 namespace {
@@ -21,16 +23,12 @@ std::string_view extension_of(std::string_view form, const target& t) {
     return t.family() == "hip" ? ".hsaco" : ".so";
 }
 
-} // namespace
-
-report compile_command(const options& given) {
-    report r;
+executable compile_model(const options& given, report& r, table& files) {
     const target t = choose_target(given, r);
     const program p = load_model(given);
 
     compile_options settings = compile_options_of(given);
     std::optional<output_folder> folder;
-    table files{"files", {{"path", "wrote"}}};
     if (!given.emit.empty()) {
         if (t.family() == "ref")
             fail("the target ref has no kernels for --emit to write");
@@ -43,12 +41,28 @@ report compile_command(const options& given) {
     const auto start = std::chrono::steady_clock::now();
     const executable exe = p.compile(t, settings);
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    r.facts.push_back({{"compile_seconds", "Compile time (s)"}, taken.count()});
+    return exe;
+}
+
+} // namespace
+
+report compile_command(const options& given) {
+    if (std::error_code ignored;
+        !is_saved(given.model) && std::filesystem::equivalent(given.model, given.output, ignored))
+        fail("-o would overwrite the model '", given.model, "'; name another file");
+    report r;
+    table files{"files", {{"path", "wrote"}}};
+    const executable exe = is_saved(given.model) ? load_saved(given, r) : compile_model(given, r, files);
+    std::ranges::sort(files.rows);
+    if (std::ranges::count(given.flags, "--output") != 0) {
+        exe.save(given.output);
+        files.rows.push_back({given.output});
+    }
 
     table kernels{"kernels", {{"name", "kernel"}, {"family", "family"}, {"", "fused ops"}, {"ops"}, {"nodes"}}};
     for (const kernel_info& kernel : exe.kernels())
         kernels.rows.push_back({kernel.name, kernel.family, summarize_ops(kernel), kernel.ops, kernel.nodes});
-    std::ranges::sort(files.rows);
-    r.facts.push_back({{"compile_seconds", "Compile time (s)"}, taken.count()});
     r.tables = {kernels, files};
     return r;
 }

@@ -2,6 +2,7 @@
 
 #include "commands.hpp"
 #include "model.hpp"
+#include "saved.hpp"
 
 #include <ingot/make_op.hpp>
 #include <ingot/onnx.hpp>
@@ -34,9 +35,30 @@ std::string resolve(std::string_view name) {
     }
 }
 
+/// Not every processor has every level's features.
+bool processor_runs(const std::string& level) {
+    program p;
+    p.get_main_module()->add_parameter("x", shape{float_type, {1}});
+    try {
+        p.compile(make_target(level)).create_session();
+        return true;
+    } catch (const device_error&) {
+        return false;
+    }
+}
+
+table tensor_table(const std::string& key, const std::string& heading, const std::vector<tensor_info>& tensors) {
+    table result{key, tensor_columns(heading)};
+    for (const tensor_info& tensor : tensors)
+        result.rows.push_back(tensor_cells(tensor.name, tensor.type));
+    return result;
+}
+
 } // namespace
 
 report read_command(const options& given) {
+    if (report r; is_saved(given.model))
+        return {.text = to_text(load_saved(given, r))};
     if (given.precision != float_type && !given.optimize)
         fail("--fp16 and --bf16 change the program only with --optimize");
     check_target(given);
@@ -61,6 +83,11 @@ report read_command(const options& given) {
 }
 
 report params_command(const options& given) {
+    if (report r; is_saved(given.model)) {
+        const executable exe = load_saved(given, r);
+        r.tables = {tensor_table("inputs", "input", exe.inputs()), tensor_table("outputs", "output", exe.outputs())};
+        return r;
+    }
     check_target(given);
     const program p = load_model(given);
     table inputs{"inputs", tensor_columns("input")};
@@ -82,7 +109,8 @@ report targets_command(const options&) {
     table targets{"targets", {{"name", "target"}, {"runs_here", "runs here"}}};
     for (const std::string& name : target_names()) {
         const std::string resolved = resolve(name);
-        const bool on_host = name == "ref" || name == "cpu" || name.starts_with("sim:");
+        const bool on_host = name == "ref" || name == "cpu" || name.starts_with("sim:") ||
+                             (name.starts_with("cpu:") && processor_runs(name));
         const bool is_present =
             (resolved == cuda && cuda.starts_with("cuda:")) || (resolved == hip && hip.starts_with("hip:"));
         targets.rows.push_back({name, on_host || is_present});

@@ -58,14 +58,19 @@ private:
 
     CLI::App& add_command(const std::string& name, const std::string& help, command action) {
         CLI::App& app = *app_.add_subcommand(name, help);
-        app.callback([this, action] { chosen_ = action; });
+        app.callback([this, action, &app] {
+            chosen_ = action;
+            for (const CLI::Option* flag : app.parse_order())
+                given_.flags.push_back(flag->get_name());
+        });
         app.add_flag("--json", given_.json, "Print the result as JSON");
         return app;
     }
 
     CLI::App& add_model_command(const std::string& name, const std::string& help, command action) {
         CLI::App& app = add_command(name, help, action);
-        app.add_option("MODEL", given_.model, "An ONNX file, or a program in text form")->required();
+        app.add_option("MODEL", given_.model, "An ONNX file, a saved executable, or a program in text form")
+            ->required();
 
         std::vector<CLI::Option*> targets{
             app.add_option("--target", given_.target, "See ingot targets; a GPU if there is one, else cpu")};
@@ -89,6 +94,7 @@ private:
         add_sizes("--input-dim", add_input_dim, "@NAME SIZE", "Fix all sizes of an input");
         add_sizes("--dim-param", add_dim_param, "@NAME SIZE", "Fix a named size");
         add_sizes("--dim-range", add_dim_range, "@NAME LOW HIGH", "Bound a named size");
+        app.add_flag("--no-cache", given_.no_cache, "Neither read nor fill the kernel cache");
         add_list(app, "--fill0", given_.fill0, "NAME", "Make an input all zeros");
         add_list(app, "--fill1", given_.fill1, "NAME", "Make an input all ones");
 
@@ -113,6 +119,7 @@ private:
     }
 
     void add_compile(CLI::App& app) {
+        app.add_option("-o,--output", given_.output, "Save the executable in this file")->type_name("FILE");
         auto* emit = add_list(app, "--emit", given_.emit, "FORM", "Write each kernel in this form")
                          ->delimiter(',')
                          ->check(CLI::IsMember({"mlir", "llvm", "asm", "binary"}));
@@ -131,6 +138,7 @@ private:
         app.add_option("--test-data", given_.test_data, "A folder of inputs and expected outputs in ONNX's layout")
             ->excludes(inputs, against)
             ->excludes("--fill0", "--fill1");
+        app.add_option("--source", given_.source, "For a saved executable: the model that it was compiled from");
         const auto add_tolerance = [&](const char* flag, std::optional<double>& bound, const char* help) {
             const auto set = [flag, &bound](double x) {
                 if (!std::isfinite(x) || x < 0)

@@ -2,6 +2,7 @@
 
 #include "files.hpp"
 #include "npy.hpp"
+#include "saved.hpp"
 
 #include <ingot/onnx.hpp>
 #include <ingot/text.hpp>
@@ -14,6 +15,8 @@
 
 namespace ingot::driver {
 namespace {
+
+using shape_map = std::map<std::string, shape>;
 
 bool is_onnx(const std::string& path) {
     // An ONNX file starts with the tag of its version, which is a control character. A pipe can be read only once.
@@ -61,22 +64,54 @@ argument read_tensor(const std::string& path, element_type wanted) {
 }
 
 /// Both the name and the path may hold `=`, so the name is the shortest start that is an input's.
-std::pair<std::string, std::string> split_input(const program& p, const std::string& assignment) {
-    const std::map<std::string, shape> known = p.get_parameter_shapes();
+std::pair<std::string, std::string> split_input(const shape_map& known, const std::string& assignment) {
     for (std::size_t at = assignment.find('='); at != std::string::npos; at = assignment.find('=', at + 1)) {
         if (known.contains(assignment.substr(0, at)))
             return {assignment.substr(0, at), assignment.substr(at + 1)};
     }
-    fail("--input takes NAME=FILE, where NAME is one of ", p.get_parameter_names(), ", not '", assignment, "'");
+    std::vector<std::string> names;
+    for (const auto& entry : known)
+        names.push_back(entry.first);
+    fail("--input takes NAME=FILE, where NAME is one of ", names, ", not '", assignment, "'");
 }
 
 void show_progress(std::size_t done, std::size_t total) {
     std::cerr << "\r\033[K" << (done < total ? to_text("Building kernels: ", done, " of ", total) : "") << std::flush;
 }
 
+input_options read_inputs(const shape_map& known, const options& given) {
+    input_options settings;
+    const auto check_new = [&](const std::string& name) {
+        if (settings.given.contains(name) || settings.fill.contains(name))
+            fail("the input '", name, "' is given more than once");
+    };
+    for (const std::string& assignment : given.inputs) {
+        const auto [name, path] = split_input(known, assignment);
+        check_new(name);
+        settings.given[name] = read_tensor(path, known.at(name).type());
+    }
+    for (const double x : {0, 1}) {
+        for (const std::string& name : x == 0 ? given.fill0 : given.fill1) {
+            check_new(name);
+            settings.fill[name] = x;
+        }
+    }
+    return settings;
+}
+
+parameter_map announce_sizes(generated_inputs inputs, report& r) {
+    std::vector<std::string> sizes;
+    for (const auto& [name, size] : inputs.chosen_sizes)
+        sizes.push_back(to_text(name, '=', size));
+    r.facts.push_back({{"default_sizes", sizes.empty() ? "" : "Default sizes (--dim-param sets others)"}, sizes});
+    return std::move(inputs.values);
+}
+
 } // namespace
 
 program load_model(const options& given) {
+    if (is_saved(given.model))
+        fail("'", given.model, "' is compiled already, and this needs the program; give the ONNX file instead");
     program p = is_onnx(given.model) ? load_onnx(given) : load_text(given);
     if (p.get_output_shapes().empty())
         fail("'", given.model, "' has no outputs; it must be an ONNX model or a program in text form");
@@ -95,35 +130,34 @@ target choose_target(const options& given, report& r) {
 
 compile_options compile_options_of(const options& given) {
     compile_options settings{.precision = given.precision};
+    settings.use_cache = !given.no_cache;
     if (isatty(STDERR_FILENO) != 0)
         settings.progress = show_progress;
     return settings;
 }
 
 parameter_map make_inputs(const program& p, const options& given, report& r) {
-    input_options settings;
-    const auto check_new = [&](const std::string& name) {
-        if (settings.given.contains(name) || settings.fill.contains(name))
-            fail("the input '", name, "' is given more than once");
-    };
-    for (const std::string& assignment : given.inputs) {
-        const auto [name, path] = split_input(p, assignment);
-        check_new(name);
-        settings.given[name] = read_tensor(path, p.get_parameter_shape(name).type());
-    }
-    for (const double x : {0, 1}) {
-        for (const std::string& name : x == 0 ? given.fill0 : given.fill1) {
-            check_new(name);
-            settings.fill[name] = x;
-        }
-    }
+    return announce_sizes(generate_inputs(p, read_inputs(p.get_parameter_shapes(), given)), r);
+}
 
-    generated_inputs inputs = generate_inputs(p, settings);
-    std::vector<std::string> sizes;
-    for (const auto& [name, size] : inputs.chosen_sizes)
-        sizes.push_back(to_text(name, '=', size));
-    r.facts.push_back({{"default_sizes", sizes.empty() ? "" : "Default sizes (--dim-param sets others)"}, sizes});
-    return std::move(inputs.values);
+prepared_call prepare_call(const options& given, report& r) {
+    if (!is_saved(given.model)) {
+        const target t = choose_target(given, r);
+        const program p = load_model(given);
+        parameter_map inputs = make_inputs(p, given, r);
+        return {p.compile(t, compile_options_of(given)), std::move(inputs)};
+    }
+    const executable exe = load_saved(given, r);
+    shape_map known;
+    for (const tensor_info& input : exe.inputs())
+        known.emplace(input.name, input.type);
+    input_options settings = read_inputs(known, given);
+    settings.preferred_sizes = sizes_asked_of(exe, given);
+    generated_inputs inputs = generate_inputs(exe, settings);
+    expect_sizes_asked(exe, given, inputs.values);
+    for (const auto& asked : settings.preferred_sizes)
+        inputs.chosen_sizes.erase(asked.first);
+    return {exe, announce_sizes(std::move(inputs), r)};
 }
 
 std::string summarize_ops(const kernel_info& kernel) {

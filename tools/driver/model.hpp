@@ -20,6 +20,13 @@ compile_options compile_options_of(const options& given);
 /// Reads the inputs that are given as files, generates the others, and says in `r` which sizes it chose for them.
 parameter_map make_inputs(const program& p, const options& given, report& r);
 
+/// MODEL, compiled or loaded, with its inputs.
+struct prepared_call {
+    executable exe;
+    parameter_map inputs;
+};
+prepared_call prepare_call(const options& given, report& r);
+
 /// A kernel's ops for people: each once, with its count, and without the broadcasts.
 std::string summarize_ops(const kernel_info& kernel);
 

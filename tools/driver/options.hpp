@@ -8,6 +8,8 @@ namespace ingot::driver {
 /// The command line, for all commands.
 struct options {
     std::string model;
+    /// The long names of all flags that were given.
+    std::vector<std::string> flags;
     /// Empty if the driver is to choose.
     std::string target;
     std::map<std::string, std::vector<std::int64_t>> input_dims;
@@ -16,6 +18,7 @@ struct options {
     std::vector<std::string> fill1;
     element_type precision = float_type;
     bool json = false;
+    bool no_cache = false;
 
     // read
     bool optimize = false;
@@ -25,6 +28,7 @@ struct options {
 
     // compile
     std::vector<std::string> emit;
+    std::string output;
     // compile, run
     std::string output_dir;
     // run, verify, perf: NAME=FILE
@@ -33,6 +37,7 @@ struct options {
     // verify
     std::string against = "ref";
     std::string test_data;
+    std::string source;
     std::optional<double> atol;
     std::optional<double> rtol;
     bool bisect = false;

@@ -76,10 +76,7 @@ std::string trace_of(const std::vector<kernel_info>& kernels, const std::vector<
 
 report perf_command(const options& given) {
     report r;
-    const target t = choose_target(given, r);
-    const program p = load_model(given);
-    parameter_map inputs = make_inputs(p, given, r);
-    const executable exe = p.compile(t, compile_options_of(given));
+    auto [exe, inputs] = prepare_call(given, r);
 
     session s = exe.create_session();
     std::vector<argument> outputs;

@@ -25,10 +25,7 @@ std::vector<std::string> first_elements(const argument& tensor) {
 
 report run_command(const options& given) {
     report r;
-    const target t = choose_target(given, r);
-    const program p = load_model(given);
-    const parameter_map inputs = make_inputs(p, given, r);
-    const executable exe = p.compile(t, compile_options_of(given));
+    const auto [exe, inputs] = prepare_call(given, r);
     const std::vector<argument> results = exe.eval(inputs);
 
     std::optional<output_folder> folder;

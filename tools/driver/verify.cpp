@@ -1,6 +1,7 @@
 #include "commands.hpp"
 #include "files.hpp"
 #include "model.hpp"
+#include "saved.hpp"
 
 #include <ingot/onnx.hpp>
 #include <ingot/verify.hpp>
@@ -66,12 +67,15 @@ void bisect(const program& p, const target& t, const parameter_map& inputs, cons
 
 report verify_command(const options& given) {
     report r;
-    const target t = choose_target(given, r);
-    const program p = load_model(given);
+    const std::optional<executable> saved = is_saved(given.model) ? std::optional(load_saved(given, r)) : std::nullopt;
+    if (!saved && !given.source.empty())
+        fail("--source goes with a saved executable, which '", given.model, "' is not");
+    const target t = saved ? make_target(saved->target_name()) : choose_target(given, r);
     verify_options settings{compile_options_of(given)};
     if (given.atol || given.rtol)
         settings.tolerance = tolerance{given.atol.value_or(0), given.rtol.value_or(0)};
-    const executable exe = compile_guarded(p, t, settings.compile);
+    const program p = saved ? source_of(*saved, given, settings) : load_model(given);
+    const executable exe = saved ? *saved : compile_guarded(p, t, settings.compile);
 
     const std::vector<trial> trials = make_trials(p, given, r);
     table outputs{"outputs", tensor_columns("output", {{"data", trials.size() > 1 ? "data" : ""},

@@ -1,6 +1,6 @@
 """Ingot compiles neural networks to fused kernels for NVIDIA and AMD GPUs, and for the CPU."""
 
-from ._executable import Executable, Kernel, KernelTiming, TensorInfo
+from ._executable import Executable, Kernel, KernelTiming, TensorInfo, load
 from ._native import Error
 from ._program import Program, parse_onnx, parse_text, resolve_target
 from ._tensor import Tensor, empty
@@ -14,6 +14,7 @@ __all__ = [
     "Tensor",
     "TensorInfo",
     "empty",
+    "load",
     "parse_onnx",
     "parse_text",
     "resolve_target",

@@ -1,6 +1,7 @@
 """Checks of what the caller passes, so that a wrong value is an `Error` that names it."""
 
 import operator
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -25,6 +26,15 @@ def by_name(value: object, what: str) -> Mapping[str, Any]:
         if not isinstance(key, str):
             raise Error(f"{what} must have names as its keys, not {key!r}")
     return value
+
+
+def path(value: object, what: str) -> bytes:
+    if not isinstance(value, str | os.PathLike):
+        raise Error(f"{what} must be a path, not {type(value).__name__}")
+    encoded = os.fsencode(value)
+    if b"\0" in encoded:
+        raise Error(f"{what} must not hold a null character")
+    return encoded
 
 
 def size(value: Any, what: str) -> int:

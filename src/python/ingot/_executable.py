@@ -1,5 +1,6 @@
 """Running a compiled program."""
 
+import os
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -51,6 +52,7 @@ class Executable:
         self.outputs = [TensorInfo(name, DTYPES[dtype], tuple(dims)) for name, dtype, dims in native.outputs]
         self.kernels = [Kernel(it.name, it.family, it.ops, it.nodes) for it in native.kernels]
         self.metadata = native.metadata
+        self.device = native.device
 
         self._native = native
         self._gpu_type = GPU_TYPES.get(self.target.partition(":")[0])
@@ -112,12 +114,20 @@ class Executable:
             idle.append(session)
         return [KernelTiming(k, it.seconds, it.bytes, it.flops) for k, it in zip(self.kernels, timings, strict=True)]
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a file that `load` reads. If that fails or is killed midway, an old file at `path` stays whole."""
+        self._native.save(_checks.path(path, "path"))
+
+    def to_bytes(self) -> bytes:
+        """The bytes of the file that `save` writes."""
+        return self._native.to_bytes()
+
     def __repr__(self) -> str:
         return f"<ingot.Executable for {self.target}, {len(self.kernels)} kernels>"
 
     def _take_session(self, call: Call) -> tuple[_native.Session, list[_native.Session]]:
         """A session on the call's device that no other thread is using, and the list to which it goes back."""
-        index = 0 if call.gpu is None else call.gpu[1]
+        index = self.device if call.gpu is None else call.gpu[1]
         idle = self._idle_sessions[index]
         try:
             return idle.pop(), idle
@@ -125,3 +135,16 @@ class Executable:
             session = _native.Session(self._native, index)
             self._sessions.append(session)
             return session, idle
+
+
+def load(path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview, device: int = 0) -> Executable:
+    """Reads a saved executable. It holds native code: trust it as you would a program.
+
+    Calls with host tensors alone run on the GPU whose index is `device`.
+    """
+    index = _checks.size(device, "device")
+    if index >= 2**31:
+        raise Error(f"there is no device number {index}")
+    if isinstance(path_or_bytes, bytes | bytearray | memoryview):
+        return Executable(_native.load(bytes(path_or_bytes), False, index))
+    return Executable(_native.load(_checks.path(path_or_bytes, "path_or_bytes, unless it is bytes,"), True, index))

@@ -38,7 +38,7 @@ public:
 std::shared_ptr<char> host_device::allocate(std::size_t bytes) {
     void* memory = nullptr;
     if (posix_memalign(&memory, allocation_alignment, std::max<std::size_t>(bytes, 1)) != 0)
-        fail("out of memory: cannot allocate ", bytes, " bytes on the host");
+        throw out_of_memory(to_text("out of memory: cannot allocate ", bytes, " bytes on the host"));
     return {static_cast<char*>(memory), std::free};
 }
 

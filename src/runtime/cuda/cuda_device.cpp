@@ -98,8 +98,13 @@ private:
         return compiled_chip.ends_with('a') ? capability_ == needed : capability_ >= needed;
     }
 
+    std::string assemble(const kernel_binary& binary, const disk_cache& cache) override {
+        const std::string key = to_text("cubin ", driver_identity_, ' ', capability_, '\n', binary.code);
+        return cache.get(key, [&] { return compile_ptx(binary); });
+    }
+
     /// Goes through the linker, which compiles PTX on many threads at once; loading PTX as a module takes a lock.
-    std::string assemble(const kernel_binary& binary) override {
+    std::string compile_ptx(const kernel_binary& binary) {
         std::array<char, 4096> log = {};
         std::array<int, 2> options = {jit_error_log_buffer, jit_error_log_buffer_size_bytes};
         std::array<void*, 2> values = {log.data(), std::bit_cast<void*>(log.size() - 1)};
@@ -168,6 +173,7 @@ private:
     driver_call<handle, int, int> set_function_attribute_{library(), "cuFuncSetAttribute"};
     driver_call<void*, const void*, std::size_t, handle> copy_{library(), "cuMemcpyAsync"};
 
+    std::string driver_identity_ = library_identity(library().object.find("cuInit"));
     /// 90 for compute capability 9.0.
     int capability_;
     std::once_flag retained_;

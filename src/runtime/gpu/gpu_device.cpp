@@ -8,7 +8,11 @@
 namespace ingot::runtime {
 
 void driver_failed(const driver_library& library, std::string_view function, int status) {
-    fail(function, " failed: ", library.describe(library.object, status), " (error ", status, ")");
+    const std::string message =
+        to_text(function, " failed: ", library.describe(library.object, status), " (error ", status, ")");
+    if (status == driver_constants::out_of_memory)
+        throw out_of_memory(message);
+    throw device_error(message);
 }
 
 /// While it lives, the driver's calls on this thread go to one device. They are also allowed while the caller is
@@ -132,7 +136,8 @@ std::shared_ptr<char> gpu_device::allocate(std::size_t bytes) {
     void* memory = nullptr;
     const int status = calls_.allocate.attempt(&memory, std::max<std::size_t>(bytes, 1));
     if (status == driver_constants::out_of_memory)
-        fail("out of memory: cannot allocate ", bytes, " bytes on ", id(), "; try smaller inputs, or free some");
+        throw out_of_memory(to_text("out of memory: cannot allocate ", bytes, " bytes on ", id(),
+                                    "; try smaller inputs, or free some"));
     if (status != 0)
         driver_failed(library_, "allocating GPU memory", status);
     return std::static_pointer_cast<char>(own(memory, calls_.free));
@@ -164,8 +169,8 @@ void gpu_device::fill(void* to, std::uint8_t byte, std::size_t bytes, void* stre
 
 std::unique_ptr<loaded_kernel> gpu_device::load(const host_program& program, const kernel_binary& binary) {
     if (!runs_code_for(program.chip))
-        fail("this executable is for ", program.chip, ", which ", id(), " (", card_name(), ", ", chip(),
-             ") cannot run; compile it for ", program.family, ":", chip());
+        throw device_error(to_text("this executable is for ", program.chip, ", which ", id(), " (", card_name(), ", ",
+                                   chip(), ") cannot run; compile it for ", program.family, ":", chip()));
 
     const activation active(*this);
     auto kernel = std::make_unique<gpu_kernel>();
@@ -173,7 +178,7 @@ std::unique_ptr<loaded_kernel> gpu_device::load(const host_program& program, con
     kernel->threads = binary.threads;
     kernel->shared_bytes = binary.shared_bytes;
     kernel->tensor_maps = binary.tensor_maps;
-    kernel->image = assemble(binary);
+    kernel->image = assemble(binary, program.use_cache ? disk_cache::of_user() : disk_cache());
     handle loaded = nullptr;
     calls_.load_module(&loaded, kernel->image.data());
     kernel->loaded_module = own(loaded, calls_.unload_module);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "src/runtime/device.hpp"
+#include "src/runtime/disk_cache.hpp"
 #include "src/runtime/gpu/driver.hpp"
 
 #include <cstring>
@@ -72,7 +73,7 @@ private:
 
     virtual bool runs_code_for(const std::string& compiled_chip) const = 0;
     /// The image that the driver loads as a module.
-    virtual std::string assemble(const kernel_binary& binary) = 0;
+    virtual std::string assemble(const kernel_binary& binary, const disk_cache& cache) = 0;
     /// Allows the function as much shared memory, and as large a cluster, as the binary needs.
     virtual void configure(handle function, const kernel_binary& binary) = 0;
     virtual std::array<std::int64_t, 3> largest_grid(unsigned threads) const = 0;

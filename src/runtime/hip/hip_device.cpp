@@ -79,7 +79,7 @@ private:
     }
 
     bool runs_code_for(const std::string& compiled_chip) const override { return compiled_chip == chip_; }
-    std::string assemble(const kernel_binary& binary) override { return binary.code; }
+    std::string assemble(const kernel_binary& binary, const disk_cache& /*cache*/) override { return binary.code; }
     /// A launch may use all of the local data share without asking.
     void configure(handle /*function*/, const kernel_binary& /*binary*/) override {}
 

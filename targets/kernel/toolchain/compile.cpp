@@ -278,7 +278,17 @@ std::string emit_for_simulator(llvm::Module& module, const function& f) {
     return target.emit(module, llvm::CodeGenFileType::ObjectFile);
 }
 
-compiled_kernel lower(function& f, bool keep_forms) {
+/// All that the steps after `make_entry_point` read.
+std::string key_of(const llvm::Module& module, const function& f) {
+    std::string key = to_text(f.target().processor, ' ', f.target().features, '\n');
+    if (f.target().simulated)
+        key +=
+            to_text(f.threads(), ' ', f.cluster(), ' ', host_machine().processor, ' ', host_machine().features, '\n');
+    llvm::raw_string_ostream(key) << module;
+    return key;
+}
+
+compiled_kernel lower(function& f, bool keep_forms, const code_cache& cache) {
     compiled_kernel result;
     mlir::Operation* source = f.get_state().ir.finish();
     if (keep_forms)
@@ -291,21 +301,21 @@ compiled_kernel lower(function& f, bool keep_forms) {
     const backend target(f.target());
     target.adopt(*module);
     make_entry_point(*module->getFunction(f.name()), f);
-    target.optimize(*module);
-    if (keep_forms) {
-        llvm::raw_string_ostream(result.llvm) << *module;
-        result.assembly = target.emit(*llvm::CloneModule(*module), llvm::CodeGenFileType::AssemblyFile);
-    }
 
     const bool is_ptx = f.target().arch == architecture::nvptx && !f.target().simulated;
-    if (f.target().simulated)
-        result.code = emit_for_simulator(*module, f);
-    else
-        result.code =
-            target.emit(*module, is_ptx ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile);
-    if (!errors.empty())
-        fail("LLVM reports: ", errors);
-    result.code = is_ptx ? hide_negations(std::move(result.code)) : link_shared_object(result.code);
+    const auto build = [&] {
+        target.optimize(*module);
+        if (keep_forms) {
+            llvm::raw_string_ostream(result.llvm) << *module;
+            result.assembly = target.emit(*llvm::CloneModule(*module), llvm::CodeGenFileType::AssemblyFile);
+        }
+        const auto kind = is_ptx ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
+        std::string code = f.target().simulated ? emit_for_simulator(*module, f) : target.emit(*module, kind);
+        if (!errors.empty())
+            fail("LLVM reports: ", errors);
+        return is_ptx ? hide_negations(std::move(code)) : link_shared_object(code);
+    };
+    result.code = cache && !keep_forms ? cache(key_of(*module, f), build) : build();
     if (is_ptx && keep_forms)
         result.assembly = result.code;
     return result;
@@ -313,9 +323,9 @@ compiled_kernel lower(function& f, bool keep_forms) {
 
 } // namespace
 
-compiled_kernel compile(function& f, bool keep_forms) {
+compiled_kernel compile(function& f, bool keep_forms, const code_cache& cache) {
     try {
-        return lower(f, keep_forms);
+        return lower(f, keep_forms, cache);
     } catch (const error& problem) {
         fail("cannot compile kernel ", f.name(), " for ", f.target().processor, ": ", problem.what());
     }

@@ -1,0 +1,90 @@
+#include "passes/index_limits.hpp"
+
+#include "passes/passes.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace ingot {
+namespace {
+
+bool holds_integers(instruction_ref ins) { return ins->type() != tuple_type && is_integer(ins->type()); }
+
+/// Follows the integer values that end up as indices back to their sources.
+class limit_finder {
+public:
+    explicit limit_finder(const module& primitives) {
+        for (instruction_ref parameter : primitives.get_parameters())
+            known_sizes_.insert(parameter->dims().begin(), parameter->dims().end());
+        const std::vector<instruction_ref> all = primitives.instructions();
+        for (instruction_ref ins : std::views::reverse(all))
+            visit(ins);
+    }
+
+    std::optional<expr> of(instruction_ref ins) const {
+        const auto found = limits_.find(ins);
+        return found == limits_.end() ? std::nullopt : std::optional(found->second);
+    }
+
+private:
+    void visit(instruction_ref ins) {
+        const std::vector<bool> is_index = ins->get_operator().is_view() ? limit_lookups(ins) : std::vector<bool>{};
+        const auto largest = of(ins);
+        if (!largest)
+            return;
+        const bool keeps_values = ins->get_operator().is_view() || ins->name() == "convert" || ins->name() == "where" ||
+                                  ins->name() == "min" || ins->name() == "max";
+        for (std::size_t i = 0; i < ins->inputs().size(); ++i) {
+            // An offset or a length that arithmetic turns into an index is safest when it is small.
+            if (is_index.empty() || !is_index[i])
+                limit(ins->input(i), keeps_values ? *largest : 0);
+        }
+    }
+
+    /// Returns for each input of a view whether it holds indices.
+    std::vector<bool> limit_lookups(instruction_ref view) {
+        const std::vector<shape> inputs = view->input_shapes();
+        std::vector<bool> is_index(inputs.size());
+        if (inputs.size() < 2)
+            return is_index;
+        const auto lookup = [&](std::size_t input, const tensor_index&, const expr& extent) {
+            is_index[input] = true;
+            if (std::ranges::all_of(extent.symbols(), [&](const expr& size) { return known_sizes_.contains(size); }))
+                limit(view->input(input), max(extent - 1, 0));
+            return expr::index(to_text("lookup", lookups_++), extent);
+        };
+        view->get_operator().source_of({inputs, view->get_shape(), index_symbols("i", view->dims()), lookup});
+        return is_index;
+    }
+
+    void limit(instruction_ref ins, const expr& largest) {
+        if (!holds_integers(ins))
+            return;
+        const auto type_limit = static_cast<std::int64_t>(round_to(ins->type(), expr::largest_size));
+        expr& so_far = limits_.try_emplace(ins, type_limit).first->second;
+        so_far = min(so_far, largest);
+    }
+
+    std::unordered_set<expr> known_sizes_;
+    std::unordered_map<instruction_ref, expr> limits_;
+    std::size_t lookups_ = 0;
+};
+
+} // namespace
+
+std::map<std::string, expr> index_limits_of(const program& p) {
+    if (std::ranges::none_of(p.get_main_module()->get_parameters(), holds_integers))
+        return {};
+    program primitives = p;
+    run_passes(primitives, {passes::decompose{}});
+    const limit_finder found(*primitives.get_main_module());
+    std::map<std::string, expr> limits;
+    for (instruction_ref parameter : primitives.get_main_module()->get_parameters())
+        if (const auto largest = found.of(parameter))
+            limits.emplace(parameter->parameter_name(), *largest);
+    return limits;
+}
+
+} // namespace ingot

@@ -1,0 +1,75 @@
+#include "src/runtime/device.hpp"
+#include "src/runtime/runtime.hpp"
+#include "src/runtime/saved/program.hpp"
+
+#include <ingot/error.hpp>
+
+namespace ingot {
+namespace {
+
+const runtime::host_program& saved_program(const executable& exe) {
+    const runtime::host_program* program = runtime::program_of(exe);
+    if (!exe.constant_inputs().empty())
+        fail("this executable is compiled at each call for the values of the inputs ", exe.constant_inputs(),
+             ", so it cannot be saved; fix them with input_values, or --input-value");
+    if (program == nullptr)
+        fail("an executable for ", exe.target_name(), " has no code to save; compile for cpu or a GPU");
+    return *program;
+}
+
+saved::file_image image_of(const runtime::host_program& program) {
+    saved::file_contents contents = saved::encode(program);
+    return {std::move(contents.header), contents.blobs};
+}
+
+executable load_from(const std::string& name, const std::function<mapped_file()>& get, const load_options& options) {
+    runtime::host_program program;
+    try {
+        const mapped_file file = get();
+        program = saved::decode(saved::open_container(file.bytes), file.owner);
+    } catch (const out_of_memory&) {
+        throw;
+    } catch (const error& reason) {
+        throw file_error(to_text(name, ": ", reason.what()));
+    }
+    return runtime::make_executable(std::move(program)).on_device(options.device);
+}
+
+} // namespace
+
+void executable::save(const std::string& path) const {
+    const saved::file_image image = image_of(saved_program(*this));
+    try {
+        replace_file(path, image.pieces(), durability::on_disk);
+    } catch (const error& reason) {
+        throw file_error(to_text(path, ": ", reason.what()));
+    }
+}
+
+std::string executable::to_bytes() const {
+    const saved::file_image image = image_of(saved_program(*this));
+    std::size_t size = 0;
+    for (const std::string_view piece : image.pieces())
+        size += piece.size();
+    std::string bytes;
+    bytes.reserve(size);
+    for (const std::string_view piece : image.pieces())
+        bytes += piece;
+    return bytes;
+}
+
+executable load(const std::string& path, const load_options& options) {
+    return load_from(path, [&] { return map_file(path); }, options);
+}
+
+executable load_buffer(std::string_view bytes, const load_options& options) {
+    const auto aligned_copy = [&] {
+        runtime::device& host = runtime::get_device("cpu", 0);
+        const std::shared_ptr<char> copy = host.allocate(bytes.size());
+        host.copy(copy.get(), bytes.data(), bytes.size(), nullptr);
+        return mapped_file{{copy.get(), bytes.size()}, copy};
+    };
+    return load_from("the executable's bytes", aligned_copy, options);
+}
+
+} // namespace ingot

@@ -1,0 +1,119 @@
+#include "saved.hpp"
+
+#include "files.hpp"
+#include "model.hpp"
+
+#include <ingot/error.hpp>
+
+#include <algorithm>
+
+namespace ingot::driver {
+namespace {
+
+/// Every other flag needs the program.
+const std::set<std::string> flags_for_saved = {
+    "MODEL",       "--json",   "--target", "--gpu",     "--cpu",        "--ref",    "--input-dim",
+    "--dim-param", "--fill0",  "--fill1",  "--input",   "--output-dir", "--output", "--iterations",
+    "--trace",     "--report", "--source", "--against", "--test-data",  "--atol",   "--rtol"};
+/// These say how the file was compiled, which the tolerance depends on.
+const std::set<std::string> flags_for_source = {"--fp16", "--bf16", "--tf32", "--keep-fp32"};
+
+bool is_for(const executable& exe, const std::string& wanted) {
+    const std::string& name = exe.target_name();
+    if (wanted == "gpu")
+        return name.starts_with("cuda:") || name.starts_with("hip:");
+    return wanted.empty() || name == wanted || name.starts_with(wanted + ':');
+}
+
+const shape& declared_shape(const executable& exe, const std::string& name) {
+    const auto found = std::ranges::find(exe.inputs(), name, &tensor_info::name);
+    if (found == exe.inputs().end())
+        fail("--input-dim names '", name, "', which is not an input");
+    return found->type;
+}
+
+program outline_of(const executable& exe) {
+    program p;
+    module& m = *p.get_main_module();
+    for (const tensor_info& input : exe.inputs())
+        m.add_parameter(input.name, input.type);
+    std::vector<instruction_ref> outputs;
+    std::vector<std::string> names;
+    for (const tensor_info& output : exe.outputs()) {
+        outputs.push_back(m.add_literal(literal(argument(shape(output.type.type())))));
+        names.push_back(output.name);
+    }
+    m.add_return(outputs, names);
+    return p;
+}
+
+} // namespace
+
+bool is_saved(const std::string& path) {
+    return path.ends_with(".ingot") || (is_regular_file(path) && read_file(path, 6) == "\x89INGOT");
+}
+
+executable load_saved(const options& given, report& r) {
+    const executable exe = load(given.model);
+    for (const std::string& flag : given.flags) {
+        if (!flags_for_saved.contains(flag) && (given.source.empty() || !flags_for_source.contains(flag)))
+            fail(flag, " needs the program, and '", given.model, "' is compiled already; give the ONNX file instead");
+    }
+    if (!is_for(exe, given.target))
+        fail("'", given.model, "' was compiled for ", exe.target_name(), ", not for ", given.target,
+             "; leave out the target, or compile the model again");
+    r.facts.push_back({{"target", "Target"}, exe.target_name()});
+    return exe;
+}
+
+symbol_values sizes_asked_of(const executable& exe, const options& given) {
+    symbol_values sizes;
+    for (const auto& [name, range] : given.dim_params)
+        sizes[name] = range.low;
+    for (const auto& [name, lens] : given.input_dims) {
+        const std::vector<expr>& dims = declared_shape(exe, name).dims();
+        for (std::size_t i = 0; i < std::min(lens.size(), dims.size()); ++i) {
+            if (dims[i].is_symbol())
+                sizes.emplace(dims[i].name(), lens[i]);
+        }
+    }
+    return sizes;
+}
+
+void expect_sizes_asked(const executable& exe, const options& given, const parameter_map& inputs) {
+    for (const auto& [name, lens] : given.input_dims) {
+        if (const shape& s = inputs.at(name).get_shape(); s != shape{s.type(), lens})
+            fail("--input-dim gives ", lens, " for the input '", name, "', which '", given.model, "' takes as ",
+                 declared_shape(exe, name), " and the other sizes make ", s);
+    }
+    symbol_values sizes;
+    for (const tensor_info& input : exe.inputs()) {
+        const std::vector<expr>& actual = inputs.at(input.name).get_shape().dims();
+        for (std::size_t i = 0; i < std::min(actual.size(), input.type.ndim()); ++i) {
+            if (input.type.dims()[i].is_symbol())
+                sizes.emplace(input.type.dims()[i].name(), actual[i].constant());
+        }
+    }
+    for (const auto& [name, range] : given.dim_params) {
+        if (!sizes.contains(name))
+            fail("'", given.model, "' has no size named '", name, "' that is left open; see ingot params");
+        if (sizes.at(name) != range.low)
+            fail("'", given.model, "' does not take ", range.low, " for the size '", name, "' with these inputs");
+    }
+}
+
+program source_of(const executable& exe, const options& given, verify_options& settings) {
+    if (!given.source.empty()) {
+        options of_source = given;
+        of_source.model = given.source;
+        return load_model(of_source);
+    }
+    if (given.test_data.empty())
+        fail("'", given.model, "' is compiled, so there is nothing to compare it with; give its model with --source, ",
+             "or expected outputs with --test-data");
+    if (!settings.tolerance)
+        settings.tolerance = tolerance{.rtol = 1e-3, .epsilons = 8};
+    return outline_of(exe);
+}
+
+} // namespace ingot::driver
