@@ -1,5 +1,7 @@
 // The first two walks of fusion: what the kernel of a product or a reduction takes in after it.
 #include "passes/fusion_state.hpp"
+#include "passes/ordering_cores.hpp"
+#include "src/ops/fused_attention.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -11,18 +13,60 @@ namespace {
 /// Keeps a kernel's code small.
 constexpr std::size_t most_placed = 80;
 
-void place(state& plan, instruction_ref ins) {
+/// True for an elementwise output whose only other use is a view that is an output too, and that keeps whole rows.
+bool is_output_twice(state& plan, instruction_ref ins) {
+    if (!is_elementwise(ins) || !plan.at(ins).pinned || ins->dims().empty())
+        return false;
+    kernel_domain domain = kernel_domain::around(ins);
+    for (instruction_ref view = ins;;) {
+        std::vector<instruction_ref> users = view->outputs();
+        std::erase_if(users, [](instruction_ref user) { return user->is_return(); });
+        if (users.empty())
+            return view != ins && !view->dims().empty() &&
+                   domain.index_of(view, domain.position()).back() == domain.position().back();
+        view = users.front();
+        if (users.size() > 1 || !is_simple_view(view) || !domain.try_place(view))
+            return false;
+    }
+}
+
+/// The first of an attention's results starts its kernel, and the others join it.
+void place_attention(state& plan, instruction_ref ins) {
     node& self = plan.at(ins);
-    for (instruction_ref input : ins->inputs())
+    for (instruction_ref other : ins->input(0)->outputs())
+        if (const auto home = plan.at(other).home; home && !self.home && other->is<op::attention>())
+            if (auto& domain = plan.kernels[*home].domain; domain && domain->try_place(ins))
+                self.home = home;
+    if (!self.home) {
+        self.home = plan.kernels.size();
+        plan.kernels.push_back({.domain = kernel_domain::around(ins), .dims = ins->dims(), .rank = {self.home, 0}});
+    }
+    self.newest = self.home;
+    self.placed = true;
+}
+
+void place(state& plan, instruction_ref ins) {
+    if (ins->is<op::attention>()) {
+        place_attention(plan, ins);
+        return;
+    }
+    node& self = plan.at(ins);
+    for (instruction_ref input : ins->inputs()) {
         self.newest = std::max(self.newest, plan.at(input).newest);
+        self.is_score = self.is_score || plan.at(input).is_score || ins->is<op::attention_scores>();
+    }
+    if (self.is_score)
+        return;
     const auto is_ready = [&](instruction_ref input) {
         return plan.at(input).newest != self.newest || plan.at(input).placed;
     };
     if (self.newest && !ins->is<op::dot>() && std::ranges::all_of(ins->inputs(), is_ready)) {
         auto& domain = plan.kernels[*self.newest].domain;
-        self.placed = domain && domain->placed_count() < most_placed && domain->try_place(ins);
+        self.placed = domain && domain->placed_count() < most_placed &&
+                      (domain->try_place(ins) || (plan.takes_groups && domain->try_place_group(ins)));
     }
-    if (!self.placed && (ins->is<op::dot>() || ins->is<op::reduce>())) {
+    if (!self.placed &&
+        (ins->is<op::dot>() || ins->is<op::reduce>() || ordering_family(ins) || is_output_twice(plan, ins))) {
         self.newest = plan.kernels.size();
         self.placed = true;
         kernel_domain domain = kernel_domain::around(ins);
@@ -85,7 +129,9 @@ private:
         node& self = plan_->at(ins);
         const auto has_user = [&](const auto& predicate) { return std::ranges::any_of(ins->outputs(), predicate); };
         if (has_user([&](instruction_ref user) {
-                return user->is<op::dot>() || (is_simple_view(user) && feeds_product_.contains(user));
+                return user->is<op::dot>() || user->is<op::attention_scores>() ||
+                       (user->is<op::attention>() && user->input(op::attention::values) == ins) ||
+                       (is_simple_view(user) && feeds_product_.contains(user));
             }))
             feeds_product_.insert(ins);
 
@@ -147,8 +193,8 @@ int ops_of(instruction_ref ins) {
     }
 }
 
-state place_around_cores(const module& m) {
-    state plan{.order = m.instructions()};
+state place_around_cores(const module& m, bool takes_groups) {
+    state plan{.order = m.instructions(), .takes_groups = takes_groups};
     std::erase_if(plan.order, [](instruction_ref ins) { return ins->is_return(); });
     for (std::size_t i = 0; i < plan.order.size(); ++i)
         plan.nodes[plan.order[i]].position = i;

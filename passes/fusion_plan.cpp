@@ -9,7 +9,9 @@
 #include "passes/fusion_plan.hpp"
 
 #include "passes/fusion_state.hpp"
+#include "passes/ordering_cores.hpp"
 #include "src/base/expr_node.hpp"
+#include "src/ops/fused_attention.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -55,7 +57,8 @@ struct use {
 
 class planner {
 public:
-    explicit planner(const module& m) : plan_(fusion::place_around_cores(m)), returns_(m.get_returns()) {}
+    planner(const module& m, bool takes_groups)
+        : plan_(fusion::place_around_cores(m, takes_groups)), returns_(m.get_returns()) {}
 
     std::vector<planned_kernel> run() {
         std::ranges::for_each(plan_.order, [&](instruction_ref ins) { find_cost(ins); });
@@ -84,14 +87,32 @@ private:
         uses_[ins].push_back(next);
     }
 
+    /// An attention reads its keys and values as a product does, and each query, score and bound once.
+    void pass_on_in_attention(instruction_ref ins, const use& own) {
+        if (ins->is<op::attention>() && ins->as<op::attention>().result != "values")
+            return;
+        for (std::size_t slot = 0; slot < ins->inputs().size(); ++slot) {
+            instruction_ref input = ins->input(slot);
+            const std::size_t path = at(input).is_score ? 1 : hash_combine(at(ins).position, slot) | 1U;
+            add_use(input, {.kernel = own.kernel, .path = path, .repeated = slot == 1, .by_product = slot == 1});
+        }
+    }
+
     /// Tells the inputs of `ins` that it is computed for `own`.
     void pass_on(instruction_ref ins, use own) {
+        if (ins->is<op::attention>() || ins->is<op::attention_scores>()) {
+            pass_on_in_attention(ins, own);
+            return;
+        }
         ++own.depth;
         own.reshapes += ins->is<op::reshape>() ? 1 : 0;
         own.by_product = own.by_product || ins->is<op::dot>();
+        // A sort reads each key as often as a product does an operand.
+        own.by_product = own.by_product || ordering_family(ins) == kernel_family::sort;
         const bool moves = !is_elementwise(ins) && !ins->is<op::reduce>();
-        own.repeated = own.repeated || (moves && !is_rearrangement(ins) && !ins->is<op::slice>() &&
-                                        !ins->is<op::concat>() && !ins->is<op::pad>());
+        own.repeated =
+            own.repeated || (moves && !is_rearrangement(ins) && !ins->is<op::slice>() && !ins->is<op::concat>() &&
+                             !ins->is<op::pad>() && ordering_family(ins) != kernel_family::scan);
         for (std::size_t slot = 0; slot < ins->inputs().size(); ++slot) {
             use next = own;
             if (moves)
@@ -139,6 +160,8 @@ private:
 
     bool should_recompute(instruction_ref ins) {
         const std::vector<use>& uses = uses_[ins];
+        if (at(ins).is_score)
+            return true;
         if (at(ins).pinned || !fits(ins, uses))
             return false;
         if (is_simple_view(ins))
@@ -269,6 +292,6 @@ private:
 
 } // namespace
 
-std::vector<planned_kernel> plan_fusion(const module& m) { return planner{m}.run(); }
+std::vector<planned_kernel> plan_fusion(const module& m, bool takes_groups) { return planner{m, takes_groups}.run(); }
 
 } // namespace ingot
