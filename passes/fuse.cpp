@@ -1,6 +1,7 @@
 #include "passes/fusion_plan.hpp"
 #include "passes/ordering_cores.hpp"
 #include "passes/passes.hpp"
+#include "src/ops/entropy.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <ingot/builder.hpp>
@@ -14,8 +15,8 @@ using value_map = std::unordered_map<instruction_ref, instruction_ref>;
 
 void expect_primitive(instruction_ref ins) {
     if (!is_elementwise(ins) && !ins->get_operator().is_view() && !ins->is<op::dot>() && !ins->is<op::reduce>() &&
-        !ins->is<op::iota>() && !ins->is<op::sizes>() && !ins->is_literal() && !ins->is_parameter() &&
-        !ins->is_return() && !ordering_family(ins))
+        !ins->is<op::iota>() && !ins->is<op::sizes>() && !ins->is<op::entropy>() && !ins->is_literal() &&
+        !ins->is_parameter() && !ins->is_return() && !ordering_family(ins))
         fail("no kernel can be generated for ", ins->describe(),
              ins->get_operator().can_decompose() || ins->is<op::fused>()
                  ? "; run the pass decompose first"

@@ -1,6 +1,7 @@
 // The first two walks of fusion: what the kernel of a product or a reduction takes in after it.
 #include "passes/fusion_state.hpp"
 #include "passes/ordering_cores.hpp"
+#include "src/ops/entropy.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -125,6 +126,9 @@ bool is_source(instruction_ref ins) { return ins->is_parameter() || ins->is_lite
 bool is_simple_view(instruction_ref ins) { return ins->get_operator().is_view() && ins->inputs().size() == 1; }
 
 int ops_of(instruction_ref ins) {
+    // Computed again, it would be another number.
+    if (ins->is<op::entropy>())
+        return cheap_ops + 1;
     if (!ins->is<op::pointwise>())
         return static_cast<int>(ins->inputs().size()) - (is_simple_view(ins) ? 1 : 0);
     using enum op::pointwise_kind;

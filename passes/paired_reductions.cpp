@@ -39,6 +39,19 @@ instruction_ref find_exp_sum(instruction_ref maximum) {
     return sum_of(users_named(differences_from(maximum, {maximum}), "exp"), maximum);
 }
 
+instruction_ref find_exp_rest(instruction_ref maximum) {
+    instruction_ref sum = find_exp_sum(maximum);
+    if (sum == nullptr)
+        return nullptr;
+    instruction_ref terms = sum->input(0);
+    std::vector<instruction_ref> masked = users_named({terms}, "where");
+    std::erase_if(masked, [&](instruction_ref each) {
+        return each->input(0)->name() != "less" || each->input(0)->inputs() != terms->input(0)->inputs() ||
+               each->input(1) != terms || uniform_value(each->input(2)) != 0;
+    });
+    return sum_of(masked, maximum);
+}
+
 instruction_ref find_squared_deviations(instruction_ref sum) {
     if (sum->name() != "reduce_sum" || !is_float(sum->type()))
         return nullptr;

@@ -1,5 +1,7 @@
 #include "passes/passes.hpp"
 
+#include "passes/refine_log_sums.hpp"
+
 namespace ingot {
 namespace {
 
@@ -16,6 +18,7 @@ std::vector<pass> all_passes() {
             lower_precision{},
             merge_dots{},
             merge_maps{},
+            refine_log_sums{},
             shrink_literals{},
             simplify_algebra{},
             simplify_views{}};
@@ -27,8 +30,8 @@ std::vector<pass> passes::simplification() {
     return {decompose{}, shrink_literals{}, simplify_views{},
             // A view that two decompositions have in common must not look as if each had its own.
             eliminate_common_subexpression{}, hoist_elementwise{}, fold_constants{}, simplify_algebra{},
-            simplify_views{}, eliminate_common_subexpression{}, merge_dots{}, flatten_dots{}, simplify_views{},
-            fold_constants{}, eliminate_common_subexpression{}};
+            simplify_views{}, eliminate_common_subexpression{}, refine_log_sums{}, merge_dots{}, flatten_dots{},
+            simplify_views{}, fold_constants{}, eliminate_common_subexpression{}};
 }
 
 pass make_pass(std::string_view name) {

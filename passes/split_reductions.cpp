@@ -124,6 +124,15 @@ void split(module& m, instruction_ref reduction, const rows_of& rows, std::int64
     instruction_ref sums = b.add(op::reduce{op::reduce_kind::sum, {-1}}, exp_from(pieces, finite));
     instruction_ref maximum = b.add(op::reduce{kind, {-2}}, of_parts);
     instruction_ref scaled = b.add(make_op("mul"), sums, exp_from(of_parts, maximum));
+    if (instruction_ref rest = find_exp_rest(reduction)) {
+        const auto sum_where_below = [&](instruction_ref x, instruction_ref top, instruction_ref below,
+                                         instruction_ref elsewhere, std::int64_t axis) {
+            instruction_ref terms = b.elementwise("where", {b.elementwise("less", {x, top}), below, elsewhere});
+            return b.add(op::reduce{op::reduce_kind::sum, {axis}}, terms);
+        };
+        instruction_ref rests = sum_where_below(pieces, finite, sums->input(0), b.scalar(pieces->type(), 0), -1);
+        replace(rest, sum_where_below(of_parts, maximum, scaled, rests, -2));
+    }
     replace(exp_sum, b.add(op::reduce{op::reduce_kind::sum, {-2}}, scaled));
     replace(reduction, maximum);
 }

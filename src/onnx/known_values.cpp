@@ -102,7 +102,7 @@ known_values::entry known_values::evaluate(instruction_ref ins) {
             elements.push_back(*known.elements);
     }
     const operation& op = ins->get_operator();
-    if (constants.size() == ins->inputs().size() && is_fixed(op))
+    if (constants.size() == ins->inputs().size() && op.can_evaluate() && is_fixed(op))
         return {op.evaluate(ins->get_shape(), constants)};
     if (elements.size() == ins->inputs().size())
         return {std::nullopt, evaluate_symbolically(ins, elements)};

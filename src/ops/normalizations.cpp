@@ -47,11 +47,13 @@ struct softmax {
     argument evaluate(const shape& output, const input_values& inputs) const {
         const auto normalize = [&](std::vector<double>& row) {
             const double largest = std::accumulate(row.begin(), row.end(), -HUGE_VAL, larger<double>);
-            double total = 0;
+            // The sum less 1, in two parts so that small terms count.
+            double ties = -1;
+            double rest = 0;
             for (const double x : row)
-                total += std::exp(x - largest);
+                (x == largest ? ties : rest) += std::exp(x - largest);
             for (double& x : row)
-                x = logarithm ? x - largest - std::log(total) : std::exp(x - largest) / total;
+                x = logarithm ? x - largest - std::log1p(ties + rest) : std::exp(x - largest) / (ties + rest + 1);
         };
         const axis_split split{output, normalize_axis(axis, output.ndim())};
         return argument::from_reals(output, change_rows(inputs[0], split, normalize));

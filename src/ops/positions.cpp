@@ -1,4 +1,5 @@
 #include "src/ir/op_registry.hpp"
+#include "src/ops/entropy.hpp"
 #include "src/ops/evaluation.hpp"
 #include "src/ops/primitives.hpp"
 #include "src/ops/shape_rules.hpp"
@@ -6,7 +7,7 @@
 namespace ingot::op {
 namespace {
 
-const op_registration registered{iota{}, sizes{}};
+const op_registration registered{iota{}, sizes{}, entropy{}};
 
 } // namespace
 

@@ -1,5 +1,6 @@
 #include "targets/fused/emitter.hpp"
 
+#include "src/ops/entropy.hpp"
 #include "src/ops/primitives.hpp"
 #include "src/runtime/host_program.hpp"
 #include "targets/fused/arithmetic.hpp"
@@ -160,6 +161,11 @@ value emitter::emit_source(instruction_ref ins, const position& at) {
         return cast(indices_.evaluate(at.index.at(0)), int64_type);
     if (ins->is_literal())
         return scalar_constant(*code_, ins->get_literal().get_argument());
+    if (ins->is<op::entropy>()) {
+        // The cycle counter of some AMD chips has only 20 bits.
+        const bool is_amd = code_->target().arch == kernel::architecture::amdgpu && !code_->target().simulated;
+        return code_->intrinsic(is_amd ? "llvm.readsteadycounter" : "llvm.readcyclecounter", {{uint64_type}}, {}).at(0);
+    }
     const std::vector<expr>& sizes = ins->as<op::sizes>().values;
     value result = code_->integer(int64_type, 0);
     for (std::size_t i = 0; i < sizes.size(); ++i) {

@@ -46,7 +46,9 @@ public:
         const bool merges_passes =
             vectors_.along() && (!schedule.resident || schedule.blocks > 1 || needs_one_pass(body.source()));
         for (instruction_ref core : body.source().domain().cores()) {
-            const auto includes_core = [&](const running_reduction& pass) { return pass.cores().back() == core; };
+            const auto includes_core = [&](const running_reduction& pass) {
+                return std::ranges::count(pass.cores(), core) != 0;
+            };
             if (std::ranges::none_of(passes_, includes_core))
                 passes_.emplace_back(here_, core, merges_passes);
         }

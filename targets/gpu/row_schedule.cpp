@@ -74,7 +74,8 @@ bool needs_one_pass(const fused::fused_kernel& source) {
     const std::vector<instruction_ref>& cores = source.domain().cores();
     const bool is_pair =
         cores.size() == 2 && (find_exp_sum(cores[0]) == cores[1] || find_squared_deviations(cores[0]) == cores[1]);
-    return !writes_positions(source) && (cores.size() == 1 || is_pair);
+    return !writes_positions(source) &&
+           (cores.size() == 1 || is_pair || (cores.size() == 3 && find_exp_rest(cores[0]) != nullptr));
 }
 
 row_vectors::row_vectors(const fused::fused_kernel& source) : layout(source) {

@@ -46,6 +46,8 @@ running_reduction::running_reduction(const block& here, instruction_ref core, bo
     if (instruction_ref exp_sum = find_exp_sum(core)) {
         kind_ = kind::exp_sum;
         cores_.push_back(exp_sum);
+        if (instruction_ref rest = find_exp_rest(core))
+            cores_.push_back(rest);
     } else if (instruction_ref deviations = find_squared_deviations(core)) {
         kind_ = kind::variance;
         cores_.push_back(deviations);
@@ -107,9 +109,18 @@ values running_reduction::absorb(const values& state, const std::vector<element>
     // The quick exp errs most far below 0, where a term hardly adds to the sum.
     const value shift = shift_for(first);
     values terms{state[1] * kernel::quick_exp(state[0] - shift)};
-    for (const element& each : elements)
-        terms.push_back(where_valid(each, fused::reduction_fold(cores_[1], kernel::quick_exp(each.x - shift)), 0));
-    return {first, combine(1, terms, 1)};
+    const bool has_rest = cores_.size() > 2;
+    values rests = has_rest ? values{select(state[0] < first, terms[0], state[2])} : values{};
+    for (const element& each : elements) {
+        const value powers = kernel::quick_exp(each.x - shift);
+        terms.push_back(where_valid(each, fused::reduction_fold(cores_[1], powers), 0));
+        if (has_rest)
+            rests.push_back(where_valid(each, fused::reduction_fold(cores_[1], select(each.x < first, powers, 0)), 0));
+    }
+    values next{first, combine(1, terms, 1)};
+    if (has_rest)
+        next.push_back(combine(1, rests, 1));
+    return next;
 }
 
 values running_reduction::merge(const std::vector<values>& states, int width) const {
@@ -121,7 +132,13 @@ values running_reduction::merge(const std::vector<values>& states, int width) co
         const value shift = shift_for(first);
         for (const values& state : states)
             parts.push_back(state[1] * kernel::quick_exp(state[0] - shift));
-        return {first, combine(1, parts, width)};
+        values merged{first, combine(1, parts, width)};
+        if (cores_.size() > 2) {
+            for (std::size_t i = 0; i < states.size(); ++i)
+                parts[i] = select(states[i][0] < first, parts[i], states[i][2]);
+            merged.push_back(combine(1, parts, width));
+        }
+        return merged;
     }
     const value count = combine(0, field_of(states, 2), width);
     const value centre = centre_of(first, count);

@@ -1,8 +1,11 @@
 #include "targets/ref/interpreter.hpp"
 
+#include "src/ops/entropy.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <ingot/builder.hpp>
+
+#include <random>
 
 namespace ingot::ref {
 namespace {
@@ -66,6 +69,8 @@ results evaluate(instruction_ref ins, const input_values& inputs, const symbol_v
         return {ins->get_literal().get_argument()};
     if (ins->is<op::fused>())
         return interpret(*ins->module_inputs().front(), inputs, sizes);
+    if (ins->is<op::entropy>())
+        return {argument::from_values(ins->get_shape(), std::vector{std::random_device{}()})};
     if (ins->is<op::get_tuple_elem>())
         return {inputs.at(static_cast<std::size_t>(ins->as<op::get_tuple_elem>().index))};
     return {evaluate_op(ins, inputs, sizes)};

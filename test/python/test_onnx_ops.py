@@ -370,11 +370,97 @@ MICROSOFT = [
     microsoft("FusedConv", IMAGE, weights(4, 3, 2, 2), activation="Clip", activation_params=[0.0, 1.5]),
 ]
 
+ORDERING = [
+    case("TopK", real(3, 40), Const([5]), outputs=2),
+    case("TopK", whole(30, 2, dtype=np.int64), Const([30]), axis=0, largest=0, outputs=2),
+    case("TopK", real(2, 9), k=3, opset=9, outputs=2),
+    case("Scatter", real(3, 4), np.array([[1, 0, 2]]), real(1, 3), opset=10),
+    *(
+        case("ScatterElements", real(3, 5), whole(2, 9, low=-5, high=5), real(2, 9), axis=1, reduction=how)
+        for how in ["none", "add", "max"]
+    ),
+    case("ScatterND", real(4, 3, 5), Const([[3, -1], [0, 2], [3, 2]]), real(3, 5), reduction="mul"),
+    case("ScatterND", truth(4, 3), Const([[[1], [-1]]]), truth(1, 2, 3)),
+    case("TensorScatter", real(2, 3, 7, 4), real(2, 3, 2, 4), np.array([5, 1]), opset=24),
+    case("TensorScatter", real(2, 7, 4), real(2, 3, 4), np.array([6, 15]), mode="circular", opset=24),
+]
+
+BOXES = np.array([[1.2, 0.4, 12.3, 9.1], [-4, 3, 7.7, 30], [5, 5, 5.4, 6], [30, 30, 40, 40], [3, 1, 4, 16]], np.float32)
+MOVED_WINDOWS = [
+    case("MaxPool", real(2, 3, 7, 9), kernel_shape=[3, 2], strides=[2, 2], pads=[1, 0, 1, 1], outputs=2),
+    case("MaxPool", whole(2, 3, 7, 9, dtype=np.int8), kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1, outputs=2),
+    case("MaxPool", real(2, 3, 4, 5, 6), kernel_shape=[2, 2, 2], dilations=[1, 2, 1], storage_order=1, outputs=2),
+    case("MaxUnpool", real(2, 3, 4), rng.permutation(48)[:24].reshape(2, 3, 4), kernel_shape=[2], strides=[2]),
+    case("Col2Im", real(2, 18, 20), Const([7, 6]), Const([2, 3]), strides=[2, 1], pads=[1, 2, 0, 1], dilations=[1, 2]),
+    case(
+        "DeformConv",
+        *[real(2, 4, 7, 9), weights(6, 2, 2, 3), real(2, 24, 4, 7) * 2, weights(6), positive(2, 12, 4, 7)],
+        group=2,
+        offset_group=2,
+        strides=[2, 1],
+        pads=[1, 0, 0, 0],
+        opset=19,
+    ),
+]
+
+SIGNALS = [
+    case("DFT", real(2, 16, 3, 2), inverse=1),
+    case("DFT", real(2, 9, 1), Const(16), onesided=1),
+    case("DFT", real(2, 3, 11, 2), Const(8), Const(-2), opset=20),
+    case("DFT", real(2, 1024, 1), onesided=1),
+    case("STFT", real(2, 50, 1), Const(7), weights(16)),
+    case("STFT", real(2, 50, 1), Const(5), None, Const(8), onesided=0),
+    case("MelWeightMatrix", *map(Const, [20, 256, 16000]), np.array(50, np.float32), np.array(7600, np.float32)),
+]
+
+
+def recurrent(op, gates, *more, directions=1, **attributes):
+    shapes = [(directions, gates * 4, 6), (directions, gates * 4, 4), (directions, gates * 8)]
+    learned = [Const(real(*dims) * 0.5) for dims in shapes]
+    outputs = 3 if op == "LSTM" else 2
+    return case(op, real(5, 3, 6), *learned, *more, hidden_size=4, outputs=outputs, **attributes)
+
+
+LENGTHS = np.array([5, 1, 3], np.int32)
+BOTH_WAYS = {"directions": 2, "direction": "bidirectional"}
+RECURRENT = [
+    recurrent("RNN", 1, LENGTHS, real(2, 3, 4), activations=["Relu", "Softsign"], **BOTH_WAYS),
+    recurrent("GRU", 3, None, real(1, 3, 4), direction="reverse"),
+    recurrent("GRU", 3, LENGTHS, linear_before_reset=1, clip=0.8, **BOTH_WAYS),
+    recurrent("LSTM", 4, LENGTHS, real(2, 3, 4), real(2, 3, 4), weights(2, 12), **BOTH_WAYS),
+    recurrent("LSTM", 4, input_forget=1, clip=0.8),
+    recurrent(
+        "LSTM",
+        4,
+        activations=["HardSigmoid", "LeakyRelu", "ScaledTanh"],
+        activation_alpha=[0.3, 0.1, 1.5],
+        activation_beta=[0.4, 0.7],
+    ),
+]
+
+OTHER_MODES = [
+    case("BatchNormalization", real(4, 3, 5), *(positive(3) for _ in range(4)), training_mode=1, outputs=3),
+    case("BatchNormalization", real(4, 3, 5), *(positive(3, 5) for _ in range(4)), spatial=0, opset=7),
+    case("com.microsoft.FusedGemm", real(3, 5), weights(4, 5), weights(4), transB=1, activation="Tanh"),
+    case("com.microsoft.FusedGemm", real(3, 5), weights(5, 4), activation="LeakyRelu", activation_alpha=0.3),
+    case("com.microsoft.TransposeMatMul", real(2, 5, 3), real(2, 5, 4), transA=1, alpha=0.5),
+]
+
+# test_onnx_without_oracle.py has these.
+WITHOUT_ORACLE = {
+    *["Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"],
+    *(f"com.microsoft.{op}" for op in ["BiasAdd", "BiasSplitGelu", "GemmFastGelu", "GroupNorm", "NhwcConv", "SkipGroupNorm"]),
+}
+
 # ONNX Runtime has none of these yet. ONNX's own cases test them.
-ONLY_IN_NODE_CASES = {"Expm1", "GeGLU", "Log1p", "SwiGLU"}
+ONLY_IN_NODE_CASES = {"CausalConvWithState", "GroupedMatMul", "LogCumSumExp", "Expm1", "GeGLU", "Log1p", "SwiGLU"}
 
 CASES = [
     *EINSUMS,
+    *ORDERING,
+    *MOVED_WINDOWS,
+    *SIGNALS,
+    *OTHER_MODES,
     *GROUPS_AND_LOSSES,
     *QUANTIZATION,
     *ELEMENTWISE,
@@ -438,4 +524,4 @@ def test_functions_are_accurate_over_their_whole_range(target, dtype):
 
 
 def test_every_op_has_a_case():
-    assert sorted({each.id for each in CASES} | ONLY_IN_NODE_CASES) == succeeds("onnx", "--list").split()
+    assert sorted({each.id for each in CASES} | ONLY_IN_NODE_CASES | WITHOUT_ORACLE) == succeeds("onnx", "--list").split()

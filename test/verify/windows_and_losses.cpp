@@ -38,6 +38,16 @@ void losses(const table& t) {
         t.add("cross_entropy_" + label(sizes), matrix_floats, [=](const graph& g) {
             return g.input(sizes).op("cross_entropy", {{"reduction", "none"}}, {g.input({sizes[0]}, int64_type)});
         });
+    // One class is so far ahead that the others vanish in a sum with its term, so only a relative error is allowed.
+    for (const dims& sizes : {dims{3, 40}, dims{2, 40000}, dims{1, 1100000}})
+        t.add("confident_" + label(sizes), single,
+              [=](const graph& g) {
+                  const tensor place = g.source("iota", {{"length", sizes[1]}}).to(float_type);
+                  const tensor logits = g.input(sizes) + place.with("equal", {place.number(33)}).to(float_type) * 40;
+                  const tensor targets = g.constant(literal{shape{int64_type}, {33}}).broadcast({sizes[0]});
+                  return logits.op("cross_entropy", {{"reduction", "none"}}, {targets});
+              },
+              {.options = {.tolerance = tolerance{0, 1e-4}}});
     for (const std::string name : {"cross_entropy", "nll_loss"})
         t.add(name + "_weighted_mean", common_floats, [=](const graph& g) {
             const tensors rest{g.input({6, 11}, int32_type), g.input({5}).op("abs")};

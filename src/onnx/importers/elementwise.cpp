@@ -100,17 +100,6 @@ instruction_ref cast(node& n, element_type type) {
     return x->type() == type ? x : n.add(conversion, x);
 }
 
-outputs import_dropout(node& n) {
-    // The ratio and the seed matter only in training.
-    n.ignore("ratio");
-    n.ignore("seed");
-    n.ignore_input(1);
-    if (n.has_input(2) && n.real(2) != 0)
-        fail("training mode is not supported; export the model for inference");
-    instruction_ref x = n.input(0);
-    return op::input_refs{x, n.broadcast(n.scalar(n.opset() < 10 ? x->type() : bool_type, 1), x->dims())};
-}
-
 /// A product with a power of two, or a quotient that rounds down.
 term import_bit_shift(node& n) {
     n.required<std::string>("direction");
@@ -147,7 +136,6 @@ const importer_registration registered{
     {"Clip", import_clip},
     {"Cos", same_as("cos")},
     {"Div", same_as("div")},
-    {"Dropout", import_dropout},
     {"Equal", same_as("equal")},
     {"Erf", same_as("erf")},
     {"Exp", same_as("exp")},

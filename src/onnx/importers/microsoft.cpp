@@ -32,8 +32,16 @@ importer skip_norm(bool centered) {
         const term x = real_input(n, 0);
         const term sum = plus_input(n, x + real_input(n, 1).broadcast(x.dims()), centered ? 4 : 3);
         const term y = normalized(n, centered ? "layer_norm" : "rms_norm", sum, 2);
-        return op::input_refs{(centered ? plus_input(n, y, 3) : y).to(type).get(), nullptr, nullptr,
-                              sum.to(type).get()};
+        op::input_refs results{(centered ? plus_input(n, y, 3) : y).to(type).get(), nullptr, nullptr,
+                               sum.to(type).get()};
+        if (n.output_count() > 1) {
+            const operation mean = make_op("reduce_mean", {{"axes", {-1}}});
+            const term deviation = centered ? sum - sum.then(mean) : sum;
+            const term variance = (deviation * deviation).then(mean) + n.real_or("epsilon", 1e-12);
+            results[1] = centered ? sum.then(mean).to(float_type).get() : nullptr;
+            results[2] = term::call("rsqrt", {variance}).to(float_type).get();
+        }
+        return results;
     };
 }
 
@@ -88,7 +96,81 @@ term import_fused_conv(node& n) {
     return kind.empty() ? y : y.then(make_op(kind == "Relu" ? "relu" : kind == "Tanh" ? "tanh" : "sigmoid"));
 }
 
+term import_fused_gemm(node& n) {
+    const term y{n, importers().at("Gemm")(n).values.at(0)};
+    const auto kind = n.required<std::string>("activation");
+    const term x = y.to(compute_type(y.type()));
+    const auto alpha = [&](double usual) { return n.real_or("activation_alpha", usual); };
+    const auto beta = [&](double usual) { return n.real_or("activation_beta", usual); };
+    if (kind == "HardSigmoid")
+        return clamp(x * alpha(0.2) + beta(0.5), 0, 1).to(y.type());
+    if (kind == "LeakyRelu")
+        return y.then(make_op("leaky_relu", {{"alpha", alpha(0.01)}}));
+    if (kind == "Elu")
+        return where(x < 0, (exp(x) - 1) * alpha(1), x).to(y.type());
+    if (kind == "Selu")
+        return (where(x < 0, (exp(x) - 1) * alpha(1.67326319), x) * n.real_or("activation_gamma", 1.05070102))
+            .to(y.type());
+    if (kind == "ThresholdedRelu")
+        return where(x > alpha(1), x, 0).to(y.type());
+    if (kind == "Softplus")
+        return (max(x, 0) + log(exp(-abs(x)) + 1)).to(y.type());
+    if (kind == "Softsign")
+        return (x / (abs(x) + 1)).to(y.type());
+    if (kind != "Relu" && kind != "Tanh" && kind != "Sigmoid")
+        fail("the activation '", kind, "' is not supported");
+    return y.then(make_op(kind == "Relu" ? "relu" : kind == "Tanh" ? "tanh" : "sigmoid"));
+}
+
+term import_gemm_fast_gelu(node& n) {
+    const term y = matmul(n, n.input(0), n.input(1));
+    return plus_input(n, y.to(compute_type(y.type())), 2).then(make_op("gelu", {{"approximate", true}})).to(y.type());
+}
+
+/// The second half of the last dimension gates the first.
+term import_bias_split_gelu(node& n) {
+    const expr half = n.input_of_rank(0, 3)->dims()[2] / 2;
+    const term x = plus_input(n, real_input(n, 0), 1);
+    return (x.slice(2, 0, half) * x.slice(2, half, x.dims()[2]).then(make_op("gelu"))).to(n.input(0)->type());
+}
+
+/// GroupNorm, and SkipGroupNorm, which first adds inputs 3 and 4 and also gives that sum.
+outputs import_image_group_norm(node& n) {
+    const element_type type = n.input_of_rank(0, 4)->type();
+    const bool channels_last = n.flag("channels_last", true);
+    term x = real_input(n, 0);
+    if (n.has_input(3)) {
+        const term skip = real_input(n, 3);
+        const bool is_per_channel = skip.dims().size() == 2;
+        x = plus_input(n, x + (is_per_channel ? skip.reshaped({skip.dims()[0], 1, 1, skip.dims()[1]}) : skip), 4);
+    }
+    const operation norm = make_op(
+        "group_norm", {{"num_groups", n.required<std::int64_t>("groups")}, {"epsilon", n.real_or("epsilon", 1e-5)}});
+    instruction_ref planes = channels_last ? n.transpose(x.get(), {0, 3, 1, 2}) : x.get();
+    term y{n, n.add(norm, planes, n.convert(n.input(1), x.type()), n.convert(n.input(2), x.type()))};
+    if (n.flag("activation"))
+        y = y * y.then(make_op("sigmoid"));
+    return op::input_refs{(channels_last ? y.then(op::transpose{{0, 2, 3, 1}}) : y).to(type).get(), x.to(type).get()};
+}
+
+term import_nhwc_conv(node& n) {
+    const auto channels_first = [&](std::size_t i) { return n.transpose(n.input_of_rank(i, 4), {0, 3, 1, 2}); };
+    if (n.find<std::string>("auto_pad").value_or("").starts_with("SAME"))
+        fail("'auto_pad' is not supported; give 'pads'");
+    instruction_ref x = channels_first(0);
+    return with_bias(n, convolve(n, x, channels_first(1)), 2).then(op::transpose{{0, 2, 3, 1}});
+}
+
 const importer_registration registered{
+    {"com.microsoft.BiasAdd",
+     [](node& n) { return plus_input(n, plus_input(n, real_input(n, 0), 1), 2).to(n.input(0)->type()); }},
+    {"com.microsoft.BiasSplitGelu", import_bias_split_gelu},
+    {"com.microsoft.FusedGemm", import_fused_gemm},
+    {"com.microsoft.GemmFastGelu", import_gemm_fast_gelu},
+    {"com.microsoft.GroupNorm", import_image_group_norm},
+    {"com.microsoft.NhwcConv", import_nhwc_conv},
+    {"com.microsoft.SkipGroupNorm", import_image_group_norm},
+    {"com.microsoft.TransposeMatMul", import_fused_matmul},
     {"com.microsoft.BiasGelu", biased_gelu(false)},
     {"com.microsoft.EmbedLayerNormalization", import_embed_layer_norm},
     {"com.microsoft.FastGelu", biased_gelu(true)},

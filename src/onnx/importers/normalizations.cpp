@@ -67,18 +67,32 @@ instruction_ref import_rms_norm(node& n) {
     return op::apply(n, op::pointwise_kind::mul, normalized, n.broadcast(scale, x->dims()));
 }
 
-term import_batch_norm(node& n) {
-    if (n.flag("training_mode"))
-        fail("training mode is not supported; export the model for inference");
-    if (!n.flag("spatial", true))
-        fail("statistics for each position ('spatial' = 0) are not supported");
-    n.ignore("momentum");
+/// In training it takes the batch's own statistics, and also gives the running ones.
+outputs import_batch_norm(node& n) {
     const term x = real_input(n, 0);
-    const auto channel_values = [&](std::size_t i) { return term{n, n.input_of_rank(i, 1)}.to(x.type()); };
-    const operation spread = make_op("broadcast", {{"axis", 1}, {"out_lens", x.dims()}});
-    const term factor = channel_values(1) / sqrt(channel_values(4) + n.real_or("epsilon", 1e-5));
-    const term y = (x - channel_values(3).then(spread)) * factor.then(spread) + channel_values(2).then(spread);
-    return y.to(n.input(0)->type());
+    const std::size_t rank = x.dims().size();
+    const bool spatial = n.flag("spatial", true);
+    const auto given = [&](std::size_t i) {
+        return term{n, spatial ? n.input_of_rank(i, 1) : n.input(i)}.to(x.type());
+    };
+    const operation spread = make_op("broadcast", {{"axis", rank == 1 ? 0 : 1}, {"out_lens", x.dims()}});
+    const auto normalized = [&](const term& mean, const term& variance) {
+        const term factor = given(1) / sqrt(variance + n.real_or("epsilon", 1e-5));
+        return ((x - mean.then(spread)) * factor.then(spread) + given(2).then(spread)).to(n.input(0)->type()).get();
+    };
+    const double momentum = n.real_or("momentum", 0.9);
+    if (n.opset() >= 14 ? !n.flag("training_mode") : n.output_count() == 1)
+        return normalized(given(3), given(4));
+
+    const integer_list axes =
+        op::join(integer_list{0}, op::axes_between(spatial ? std::min<std::size_t>(2, rank) : rank, rank));
+    const term deviation = x - mean_of(x, axes);
+    const term mean = mean_of(x, axes).reshaped(n.input(3)->dims());
+    const term variance = mean_of(deviation * deviation, axes).reshaped(n.input(4)->dims());
+    const auto running = [&](std::size_t i, const term& latest) {
+        return (given(i) * momentum + latest * (1 - momentum)).to(n.input(i)->type()).get();
+    };
+    return op::input_refs{normalized(mean, variance), running(3, mean), running(4, variance)};
 }
 
 term import_mean_variance_norm(node& n) {

@@ -1,6 +1,7 @@
 // Convolution and pooling.
 
 #include "src/onnx/importers/products.hpp"
+#include "src/onnx/importers/window_attributes.hpp"
 #include "src/ops/shape_rules.hpp"
 #include "src/ops/window.hpp"
 
@@ -9,60 +10,6 @@ namespace {
 
 using op::join;
 using op::sublist;
-
-/// The attributes that say how a window slides.
-struct window_attributes {
-    integer_list stride;
-    integer_list dilation;
-    std::vector<expr> padding;
-
-    window_attributes(node& n, const std::vector<expr>& lengths)
-        : stride(steps(n, "strides", lengths.size())), dilation(steps(n, "dilations", lengths.size())) {
-        const std::size_t rank = lengths.size();
-        const std::string rule = n.find<std::string>("auto_pad").value_or("NOTSET");
-        const integer_list listed = n.find<integer_list>("pads").value_or(integer_list(2 * rank, 0));
-        if (listed.size() != 2 * rank)
-            fail("'pads' is ", listed, " but must have ", 2 * rank, " values");
-        if (rule != "NOTSET" && listed != integer_list(2 * rank, 0))
-            fail("'pads' and 'auto_pad' cannot both be given");
-        padding.assign(listed.begin(), listed.end());
-        if (rule == "SAME_UPPER" || rule == "SAME_LOWER")
-            pad_to_same(op::sublist(n.input_of_rank(0, rank + 2)->dims(), 2), lengths, rule == "SAME_UPPER");
-        else if (rule != "NOTSET" && rule != "VALID")
-            fail("'auto_pad' is '", rule, "' but must be NOTSET, VALID, SAME_UPPER or SAME_LOWER");
-    }
-
-    static integer_list steps(node& n, std::string_view name, std::size_t rank) {
-        integer_list values = n.find<integer_list>(name).value_or(integer_list(rank, 1));
-        op::expect_positive(name, values, rank);
-        return values;
-    }
-
-    /// Pads so that there are `ceil(dim / stride)` windows.
-    void pad_to_same(const std::vector<expr>& dims, const std::vector<expr>& lengths, bool more_at_end) {
-        for (std::size_t k = 0; k < dims.size(); ++k) {
-            const expr last_start = (ceil_div(dims[k], stride[k]) - 1) * stride[k];
-            const expr total = max(last_start + (lengths[k] - 1) * dilation[k] + 1 - dims[k], 0);
-            padding[k] = more_at_end ? total / 2 : total - total / 2;
-            padding[dims.size() + k] = total - padding[k];
-        }
-    }
-};
-
-/// The dimensions after the first two, of which there must be some.
-std::vector<expr> spatial_dims(instruction_ref x) {
-    if (x->dims().size() < 3)
-        fail(x->get_shape(), " must have at least 3 dimensions");
-    return op::sublist(x->dims(), 2);
-}
-
-std::vector<expr> kernel_lengths(node& n, instruction_ref weights) {
-    std::vector<expr> lengths = spatial_dims(weights);
-    if (const auto stated = n.find<integer_list>("kernel_shape");
-        stated && std::vector<expr>(stated->begin(), stated->end()) != lengths)
-        fail("'kernel_shape' is ", *stated, " but the weights are ", weights->get_shape());
-    return lengths;
-}
 
 /// Adds `amounts` zeros at the end of the last dimensions.
 term extended(const term& x, const std::vector<expr>& amounts) {
@@ -178,10 +125,36 @@ operation pooling_of(node& n, const char* mode, bool count_include_pad) {
                                {"count_include_pad", count_include_pad}});
 }
 
-instruction_ref import_max_pool(node& n) {
-    // It applies only to the second output, which is refused.
-    n.ignore("storage_order");
-    return n.add(pooling_of(n, "max", false), n.input(0));
+/// The second output is the offset in the whole input of each window's first largest element.
+outputs import_max_pool(node& n) {
+    const term x = input_term(n, 0);
+    const term largest = x.then(pooling_of(n, "max", false));
+    const bool column_major = n.flag("storage_order");
+    if (n.output_count() < 2)
+        return largest;
+
+    const auto lengths = n.required<integer_list>("kernel_shape");
+    const window_attributes window{n, {lengths.begin(), lengths.end()}};
+    const op::sliding_window sliding{lengths, window.padding, window.stride, window.dilation, n.flag("ceil_mode")};
+    const std::size_t rank = x.dims().size();
+    const term values{n, sliding.unfolded(n, x.get(), 0, 0)};
+    const term offsets{
+        n, sliding.unfolded(n, positions(n, product(x.dims())).reshaped(x.dims()).get(), HUGE_VAL, HUGE_VAL)};
+    term is_largest = equal(values, largest.placed_at(0, values.dims().size()));
+    if (is_float(x.type()))
+        is_largest = is_largest | term::call("isnan", {values});
+    const term first = where(is_largest, offsets, HUGE_VAL)
+                           .then(op::reduce{op::reduce_kind::min, op::axes_between(rank, rank + lengths.size())})
+                           .reshaped(largest.dims());
+    if (!column_major)
+        return op::input_refs{largest.get(), first.get()};
+    term rest = first;
+    term turned = first / product(sublist(x.dims(), 2));
+    for (std::size_t d = rank; d-- > 2;) {
+        turned = turned * x.dims()[d] + rest % x.dims()[d];
+        rest = rest / x.dims()[d];
+    }
+    return op::input_refs{largest.get(), turned.get()};
 }
 
 importer global_pool(std::string_view reduction) {

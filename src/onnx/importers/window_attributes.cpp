@@ -1,0 +1,62 @@
+#include "src/onnx/importers/window_attributes.hpp"
+
+#include "src/ops/shape_rules.hpp"
+
+namespace ingot::onnx {
+namespace {
+
+integer_list steps(node& n, std::string_view name, std::size_t rank) {
+    integer_list values = n.find<integer_list>(name).value_or(integer_list(rank, 1));
+    op::expect_positive(name, values, rank);
+    return values;
+}
+
+/// Pads so that there are `ceil(dim / stride)` windows.
+void pad_to_same(window_attributes& window, const std::vector<expr>& dims, const std::vector<expr>& lengths,
+                 bool more_at_end) {
+    for (std::size_t k = 0; k < dims.size(); ++k) {
+        const expr last_start = (ceil_div(dims[k], window.stride[k]) - 1) * window.stride[k];
+        const expr total = max(last_start + (lengths[k] - 1) * window.dilation[k] + 1 - dims[k], 0);
+        window.padding[k] = more_at_end ? total / 2 : total - total / 2;
+        window.padding[dims.size() + k] = total - window.padding[k];
+    }
+}
+
+} // namespace
+
+window_attributes::window_attributes(node& n, const std::vector<expr>& lengths)
+    : stride(steps(n, "strides", lengths.size())), dilation(steps(n, "dilations", lengths.size())) {
+    const std::size_t rank = lengths.size();
+    const std::string rule = n.find<std::string>("auto_pad").value_or("NOTSET");
+    const integer_list listed = n.find<integer_list>("pads").value_or(integer_list(2 * rank, 0));
+    if (listed.size() != 2 * rank)
+        fail("'pads' is ", listed, " but must have ", 2 * rank, " values");
+    if (rule != "NOTSET" && listed != integer_list(2 * rank, 0))
+        fail("'pads' and 'auto_pad' cannot both be given");
+    padding.assign(listed.begin(), listed.end());
+    if (rule == "SAME_UPPER" || rule == "SAME_LOWER")
+        pad_to_same(*this, op::sublist(n.input_of_rank(0, rank + 2)->dims(), 2), lengths, rule == "SAME_UPPER");
+    else if (rule != "NOTSET" && rule != "VALID")
+        fail("'auto_pad' is '", rule, "' but must be NOTSET, VALID, SAME_UPPER or SAME_LOWER");
+}
+
+expr window_attributes::places(std::size_t k, const expr& length, const expr& extent) const {
+    const expr room = extent + padding[k] + padding[stride.size() + k] - (length - 1) * dilation[k] - 1;
+    return max(room / stride[k] + 1, 0);
+}
+
+std::vector<expr> spatial_dims(instruction_ref x) {
+    if (x->dims().size() < 3)
+        fail(x->get_shape(), " must have at least 3 dimensions");
+    return op::sublist(x->dims(), 2);
+}
+
+std::vector<expr> kernel_lengths(node& n, instruction_ref weights) {
+    std::vector<expr> lengths = spatial_dims(weights);
+    if (const auto stated = n.find<integer_list>("kernel_shape");
+        stated && std::vector<expr>(stated->begin(), stated->end()) != lengths)
+        fail("'kernel_shape' is ", *stated, " but the weights are ", weights->get_shape());
+    return lengths;
+}
+
+} // namespace ingot::onnx
