@@ -1,4 +1,4 @@
-"""The ops for which ONNX Runtime on a CPU is no oracle: the random ones, those that it has only for GPUs, and errors."""
+"""What ONNX Runtime on a CPU is no oracle for: the random ops, those that it has only for GPUs, and errors."""
 
 import math
 
