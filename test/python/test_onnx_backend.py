@@ -1,109 +1,34 @@
 """`ingot.backend`, and the node cases of ONNX's backend suite through it."""
 
-import random
+import os
 import re
-import tomllib
-import warnings
-from fnmatch import fnmatchcase
-from pathlib import Path
+import subprocess
+import sys
 
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, numpy_helper
-from onnx.backend.test.loader import load_model_tests
-from onnx.backend.test.runner import Runner
 
 import ingot
+import onnx_node_cases
 from ingot import backend
-from onnx_graphs import make_model, node, onnxruntime_results, tensor_info
-
-EXCEPTIONS = tomllib.loads(Path(__file__).with_name("onnx_node_exceptions.toml").read_text())
-REFUSED = " ".join(EXCEPTIONS["refused"].values()).split()
-SAMPLE_SIZE = 400
-DEVICES = ["CPU", pytest.param("CUDA", marks=pytest.mark.gpu)]
+from onnx_graphs import make_model, node, tensor_info
 
 
-@pytest.fixture(scope="module")
-def cases():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return sorted(load_model_tests(kind="node"), key=lambda case: case.name)
+@pytest.mark.parametrize("device", ["CPU", pytest.param("CUDA", marks=pytest.mark.gpu)])
+def test_the_node_cases(device):
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, onnx_node_cases.__file__, device]
+    run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    print(run.stdout)
+    assert run.returncode == 0, run.stdout + run.stderr
 
 
-def features(case):
-    graph = case.model.graph
-    yield case.name
-    yield from (f"opset{each.version}" for each in case.model.opset_import if not each.domain)
-    for value in [*graph.input, *graph.output]:
-        yield value.type.WhichOneof("value")
-        yield TensorProto.DataType.Name(value.type.tensor_type.elem_type).lower()
-    for each in graph.node:
-        yield each.op_type
-        yield from (f"{each.op_type}.{attribute.name}" for attribute in each.attribute)
-        yield from (f"{each.op_type}:input{i}" for i, name in enumerate(each.input) if name)
-        yield from (f"{each.op_type}:output{i}" for i, name in enumerate(each.output) if name)
-
-
-def reasons_to_refuse(case):
-    found = set(features(case))
-    return {it for it in REFUSED if it in found or fnmatchcase(case.name, it)}
-
-
-def known_difference(case):
-    return next((it for it in EXCEPTIONS["differs"] if re.fullmatch(it["cases"], case.name)), None)
-
-
-def arrays(values):
-    return [numpy_helper.to_array(x) if isinstance(x, TensorProto) else x for x in values]
-
-
-def check(case, device):
-    [(inputs, expected)] = [map(arrays, data) for data in case.data_sets]
-    if reasons_to_refuse(case):
-        with pytest.raises(ingot.Error, match="supported"):
-            backend.run_model(case.model, inputs, device)
-        return
-    results = backend.run_model(case.model, inputs, device)
-    difference = known_difference(case)
-    if difference is None:
-        Runner.assert_similar_outputs(expected, results, case.rtol, case.atol)
-        return
-    if device == "CPU":
-        with pytest.raises(AssertionError):
-            Runner.assert_similar_outputs(expected, results, case.rtol, case.atol)
-    if "error" not in difference:
-        names = [it.name for it in case.model.graph.input]
-        expected = onnxruntime_results(case.model, dict(zip(names, inputs, strict=True)))
-    Runner.assert_similar_outputs(expected, results, case.rtol, difference.get("error", case.atol))
-
-
-def check_all(cases, device):
-    failures = []
-    for case in cases:
-        try:
-            check(case, device)
-        except (AssertionError, ingot.Error, pytest.fail.Exception) as failure:
-            failures.append(f"{case.name}: {' '.join(str(failure).split())[:300]}")
-    assert not failures, "\n".join(["these cases disagree with onnx_node_exceptions.toml:", *failures])
-
-
-@pytest.mark.parametrize("device", DEVICES)
-def test_a_sample_of_the_node_cases(cases, device):
-    check_all(random.Random(0).sample(cases, SAMPLE_SIZE), device)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("device", DEVICES)
-def test_all_node_cases(cases, device):
-    check_all(cases, device)
-
-
-def test_every_exception_has_a_case_and_every_refusal_holds(cases):
-    assert set().union(*map(reasons_to_refuse, cases)) == set(REFUSED)
-    for difference in EXCEPTIONS["differs"]:
-        assert difference in map(known_difference, cases)
-    check_all(filter(reasons_to_refuse, cases), "CPU")
+def test_the_exceptions_are_few_and_each_has_a_case_and_a_reason():
+    assert len(onnx_node_cases.EXCEPTIONS) <= 10
+    for name, exception in onnx_node_cases.EXCEPTIONS.items():
+        assert name in onnx_node_cases.all_cases()
+        assert exception["reason"]
 
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
