@@ -1,6 +1,7 @@
 #include "passes/fusion_plan.hpp"
 #include "passes/ordering_cores.hpp"
 #include "passes/passes.hpp"
+#include "src/ops/entropy.hpp"
 #include "src/ops/fused_attention.hpp"
 #include "src/ops/primitives.hpp"
 
@@ -17,8 +18,8 @@ void expect_primitive(instruction_ref ins) {
     if (ins->is<op::attention>() || ins->is<op::attention_scores>())
         return;
     if (!is_elementwise(ins) && !ins->get_operator().is_view() && !ins->is<op::dot>() && !ins->is<op::reduce>() &&
-        !ins->is<op::iota>() && !ins->is<op::sizes>() && !ins->is_literal() && !ins->is_parameter() &&
-        !ins->is_return() && !ordering_family(ins))
+        !ins->is<op::iota>() && !ins->is<op::sizes>() && !ins->is<op::entropy>() && !ins->is_literal() &&
+        !ins->is_parameter() && !ins->is_return() && !ordering_family(ins))
         fail("no kernel can be generated for ", ins->describe(),
              ins->get_operator().can_decompose() || ins->is<op::fused>()
                  ? "; run the pass decompose first"

@@ -2,7 +2,7 @@
 
 from . import match
 from ._builder import Instruction, Module, Operation, Shape, make_op, op_names, symbol
-from ._executable import Executable, Kernel, KernelTiming, TensorInfo
+from ._executable import Executable, Kernel, KernelTiming, TensorInfo, load
 from ._native import Error, Expr
 from ._passes import Pass, pass_names
 from ._program import Program, parse_onnx, parse_text, resolve_target, run_passes
@@ -23,6 +23,7 @@ __all__ = [
     "Tensor",
     "TensorInfo",
     "empty",
+    "load",
     "make_op",
     "match",
     "op_names",
