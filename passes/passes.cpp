@@ -8,14 +8,11 @@ namespace {
 
 std::vector<pass> all_passes() {
     using namespace passes;
-    return {choose_layouts{},    dead_code_elimination{}, decompose{},      eliminate_common_subexpression{},
-            find_attention{},    flatten_dots{},          fold_constants{}, fuse{},
-            hoist_elementwise{}, lower_precision{},       merge_dots{},     merge_maps{},
-            shrink_literals{},   simplify_algebra{},      simplify_views{}};
     return {choose_layouts{},
             dead_code_elimination{},
             decompose{},
             eliminate_common_subexpression{},
+            find_attention{},
             flatten_dots{},
             fold_constants{},
             fuse{},
