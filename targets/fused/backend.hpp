@@ -13,6 +13,15 @@ struct kernel_plan {
     expr guard = 1;
     /// Emits the code, and gives the number of blocks. It may run on any thread.
     std::function<expr(emitter&)> generate;
+
+    struct rival {
+        std::string name;
+        std::function<expr(emitter&)> generate;
+    };
+    /// All ways to build it that are worth timing, from the one that a cost model expects most of, and the sizes to
+    /// time them at. None if there is no choice.
+    std::vector<rival> rivals;
+    symbol_values typical_sizes;
 };
 
 /// A target that generates kernels.

@@ -211,6 +211,11 @@ value emitter::compute_in_domain(instruction_ref ins, const position& at) {
     return widen(emit_in(source_->domain(), ins, at));
 }
 
+value emitter::compute_output(std::size_t output, const position& at) {
+    instruction_ref ins = source_->outputs().at(output);
+    return as_stored(emit_in(source_->domain(), ins, at), ins->type());
+}
+
 void emitter::define(instruction_ref ins, const position& at, const value& x) {
     known_.insert_or_assign(request_in(source_->domain(), ins, at), x);
 }

@@ -39,6 +39,8 @@ public:
     kernel::value compute_stored(instruction_ref ins, const position& at);
     /// What the position `at` of the domain computes of `ins`, such as the input of a reduction.
     kernel::value compute_in_domain(instruction_ref ins, const position& at);
+    /// What it computes of an output, in the output's own type.
+    kernel::value compute_output(std::size_t output, const position& at);
     /// Supplies what the position `at` of the domain computes of `ins`: a core's result, or a value that the generator
     /// kept. For a reduction only the row matters. A core must be supplied before anything that uses it is asked for.
     void define(instruction_ref ins, const position& at, const kernel::value& x);

@@ -33,11 +33,10 @@ bool is_nearer_along_depth(const fused::fused_kernel& source, const contraction&
            std::abs(offset_at(0, 1) - offset_at(0, 0)) <= std::abs(offset_at(1, 0) - offset_at(0, 0));
 }
 
-contraction_operand examine(const fused::fused_kernel& source, const contraction& whole, bool is_right) {
+contraction_operand examine(const fused::fused_kernel& source, const contraction& whole, instruction_ref ins,
+                            bool is_right) {
     const std::vector<expr>& dims = whole.core->dims();
-    contraction_operand operand{.ins = whole.core->input(is_right ? 1 : 0),
-                                .is_right = is_right,
-                                .rows = dims[dims.size() - (is_right ? 1 : 2)]};
+    contraction_operand operand{.ins = ins, .is_right = is_right, .rows = dims[dims.size() - (is_right ? 1 : 2)]};
     if (operand.ins->get_shape().element_count() == 0)
         return operand;
     for (int lanes = widest_access / static_cast<int>(size_of(operand.ins->type())); lanes > 1; lanes /= 2) {
@@ -65,8 +64,17 @@ tensor_index contraction_operand::index(tensor_index batch, const expr& row, con
 contraction::contraction(const fused::fused_kernel& source)
     : core(source.domain().cores().at(0)), batch(core->dims().begin(), core->dims().end() - 2),
       depth(core->input(0)->dims().back()) {
-    left = examine(source, *this, false);
-    right = examine(source, *this, true);
+    left = examine(source, *this, core->input(0), false);
+    right = examine(source, *this, core->input(1), true);
+    if (source.domain().cores().size() > 1)
+        twin = examine(source, *this, source.domain().cores()[1]->input(1), true);
+}
+
+contraction contraction::part(std::size_t number) const {
+    contraction alone = *this;
+    alone.right = right_of(number);
+    alone.twin.reset();
+    return alone;
 }
 
 } // namespace ingot::gpu

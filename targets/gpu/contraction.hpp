@@ -26,6 +26,13 @@ struct contraction {
     expr depth;
     contraction_operand left;
     contraction_operand right;
+    /// The right operand of a *twin*: a second core with the same left operand and shape, as in a gated activation.
+    std::optional<contraction_operand> twin;
+
+    std::size_t parts() const { return twin ? 2 : 1; }
+    const contraction_operand& right_of(std::size_t part) const { return part == 1 && twin ? *twin : right; }
+    /// The product, or with 1 its twin, as if it were alone.
+    contraction part(std::size_t number) const;
 };
 
 } // namespace ingot::gpu

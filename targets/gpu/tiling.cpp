@@ -102,6 +102,8 @@ std::optional<tiling> fit(const chip& target, const contraction& product, const 
     return tile;
 }
 
+} // namespace
+
 double expected_cycles(const chip& target, const contraction& product, const tiling& tile, const symbol_values& sizes) {
     const auto tiles = [&](const expr& extent, int step) {
         return std::ceil(static_cast<double>(extent.evaluate(sizes)) / step);
@@ -130,7 +132,7 @@ double expected_cycles(const chip& target, const contraction& product, const til
     return turns * work + std::ceil(turns / resident) * rates::latency;
 }
 
-} // namespace
+std::string tiling::name() const { return to_text(m, "x", n, "x", k, "_warps", warps_m, "x", warps_n, "x", warps_k); }
 
 int piece_lanes(const chip& target, const contraction_operand& operand, const tiling& tile) {
     const int rows = operand.is_right ? tile.n : tile.m;
@@ -152,13 +154,17 @@ shared_matrix operand_matrix(const chip& target, const contraction_operand& oper
 shared_matrix sum_matrix(const tiling& tile) { return {tile.m * tile.warps_k, tile.n + 8}; }
 
 std::int64_t shared_bytes_for(const chip& target, const contraction& product, const tiling& tile) {
+    const auto sum_size = static_cast<std::int64_t>(size_of(compute_type(product.core->type())));
+    if (product.twin)
+        return std::max(shared_bytes_for(target, product.part(0), tile),
+                        shared_bytes_for(target, product.part(1), tile)) +
+               sum_matrix(tile).elements() * sum_size;
     const std::int64_t stage =
         operand_matrix(target, product.left, tile).elements() + operand_matrix(target, product.right, tile).elements();
-    const auto sum_size = static_cast<std::int64_t>(size_of(compute_type(product.core->type())));
     return std::max(stage * tile.stages * element_size(product), sum_matrix(tile).elements() * sum_size);
 }
 
-tiling choose_tiling(const chip& target, const contraction& product, const symbol_values& sizes) {
+std::vector<tiling> warp_tilings(const chip& target, const contraction& product) {
     const matrix_instruction unit = warp_unit(target, product);
     std::vector<tiling> fitting;
     for (const tiling& shape : find_matrix_instruction(target, product) != nullptr
@@ -168,8 +174,7 @@ tiling choose_tiling(const chip& target, const contraction& product, const symbo
             fitting.push_back(*tile);
     if (fitting.empty())
         fail("no tile of ", product.core->describe(), " fits the chip ", target.name);
-    return std::ranges::min(fitting, {},
-                            [&](const tiling& tile) { return expected_cycles(target, product, tile, sizes); });
+    return fitting;
 }
 
 } // namespace ingot::gpu

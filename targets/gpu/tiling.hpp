@@ -1,5 +1,6 @@
 #pragma once
 
+#include "targets/fused/emitter.hpp"
 #include "targets/gpu/chip.hpp"
 #include "targets/gpu/contraction.hpp"
 
@@ -18,6 +19,7 @@ struct tiling {
     int stages = 2;
 
     int warps() const { return warps_m * warps_n * warps_k; }
+    std::string name() const;
     friend bool operator==(const tiling&, const tiling&) = default;
 };
 
@@ -38,10 +40,14 @@ int piece_lanes(const chip& target, const contraction_operand& operand, const ti
 shared_matrix operand_matrix(const chip& target, const contraction_operand& operand, const tiling& tile);
 /// The sums, one matrix below the other for each of `warps_k`.
 shared_matrix sum_matrix(const tiling& tile);
-/// The pipeline's stages and the sums take the same memory, one after the other.
+/// The pipeline's stages and the sums take the same memory, one after the other. A twin's sums have their own.
 std::int64_t shared_bytes_for(const chip& target, const contraction& product, const tiling& tile);
 
-/// The tiling that a cost model expects to be fastest at these sizes.
-tiling choose_tiling(const chip& target, const contraction& product, const symbol_values& sizes);
+/// Those that suit the product and the chip; an error if there is none.
+std::vector<tiling> warp_tilings(const chip& target, const contraction& product);
+double expected_cycles(const chip& target, const contraction& product, const tiling& tile, const symbol_values& sizes);
+
+/// Emits the kernel, and gives its number of blocks.
+expr generate_warp_contract(const chip& target, fused::emitter& body, const tiling& tile);
 
 } // namespace ingot::gpu

@@ -1,0 +1,110 @@
+#include "targets/fused/tuning.hpp"
+
+#include "src/runtime/cpu/parallel.hpp"
+#include "src/runtime/device.hpp"
+
+#include <ingot/error.hpp>
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+namespace ingot::fused {
+namespace {
+
+constexpr std::size_t rotated_bytes = std::size_t{192} << 20U;
+constexpr std::size_t least_sets = 2;
+constexpr std::size_t most_sets = 48;
+constexpr int rounds = 2;
+
+/// A copy of each input and output of a kernel.
+class tensor_set {
+public:
+    tensor_set(runtime::device& device, const fused_kernel& source, const symbol_values& sizes)
+        : inputs_(source.body().get_parameters().size()) {
+        for (const expr& count : source.buffer_sizes()) {
+            const std::size_t i = memory_.size();
+            const element_type type =
+                (i < inputs_ ? source.body().get_parameters()[i] : source.outputs()[i - inputs_])->type();
+            bytes_.push_back(static_cast<std::size_t>(count.evaluate(sizes)) * size_of(type));
+            memory_.push_back(device.allocate(bytes_.back()));
+            if (i < inputs_)
+                fill(device, type, memory_.back().get(), bytes_.back());
+        }
+    }
+
+    std::size_t bytes() const { return std::accumulate(bytes_.begin(), bytes_.end(), std::size_t{0}); }
+
+    runtime::launch launch_of(const built_variant& build, const symbol_values& sizes,
+                              const std::uint32_t* fault) const {
+        runtime::launch work{.grid = {std::max<std::int64_t>(build.blocks.evaluate(sizes), 1), 1, 1}};
+        for (const kernel_parameter& parameter : build.parameters) {
+            using enum kernel_parameter::kind;
+            const std::size_t i = parameter.index + (parameter.what == output ? inputs_ : 0);
+            const bool is_tensor = parameter.what == input || parameter.what == output;
+            const void* address = is_tensor ? static_cast<const void*>(memory_[i].get()) : fault;
+            const bool is_address = is_tensor || parameter.what == fault_word;
+            work.arguments.push_back(is_address ? reinterpret_cast<std::uint64_t>(address)
+                                                : static_cast<std::uint64_t>(parameter.size.evaluate(sizes)));
+            work.extents.push_back(is_tensor ? bytes_[i] : (is_address ? sizeof(*fault) : 0));
+        }
+        return work;
+    }
+
+private:
+    /// A GPU draws more power, and so slows down, with numbers that vary. Wide integers may be indices, and stay 0.
+    static void fill(runtime::device& device, element_type type, char* to, std::size_t bytes) {
+        std::vector<char> pattern(std::min<std::size_t>(bytes, 1U << 12U));
+        std::minstd_rand bits(bytes);
+        std::uniform_real_distribution<double> numbers(is_float(type) ? -1 : 0, is_float(type) ? 1 : 100);
+        for (std::size_t i = 0; i < pattern.size() && (is_float(type) || size_of(type) == 1); i += size_of(type))
+            write_real(type, &pattern[i], numbers(bits));
+        device.copy(to, pattern.data(), pattern.size(), nullptr);
+        device.wait(nullptr);
+        for (std::size_t done = pattern.size(); done < bytes; done *= 2)
+            device.copy(to + done, to, std::min(done, bytes - done), nullptr);
+    }
+
+    std::size_t inputs_;
+    std::vector<std::size_t> bytes_;
+    std::vector<std::shared_ptr<char>> memory_;
+};
+
+} // namespace
+
+std::vector<double> time_builds(const kernel::machine& target, const fused_kernel& source,
+                                const std::vector<built_variant>& builds, const symbol_values& sizes) {
+    const char* vendor = target.arch == kernel::architecture::nvptx ? "cuda" : "hip";
+    const runtime::host_program program{.family = target.simulated ? "sim" : vendor, .chip = target.processor};
+    runtime::device& device = runtime::get_device(program.family, 0);
+    std::vector<std::unique_ptr<runtime::loaded_kernel>> kernels(builds.size());
+    runtime::parallel_ranges(std::ssize(builds), [&](std::int64_t begin, std::int64_t end) {
+        for (std::int64_t i = begin; i < end; ++i)
+            kernels[i] = device.load(program, builds[i].binary);
+    });
+
+    std::vector<tensor_set> sets;
+    const std::size_t most = target.simulated ? 1 : most_sets;
+    while (sets.size() < most && (sets.size() < least_sets || sets.size() * sets[0].bytes() < rotated_bytes))
+        sets.emplace_back(device, source, sizes);
+    const std::shared_ptr<std::uint32_t> fault = device.allocate_shared_word();
+    std::vector<std::unique_ptr<runtime::graph>> graphs;
+    for (std::size_t i = 0; i < builds.size(); ++i) {
+        std::vector<runtime::launch> launches;
+        for (const tensor_set& set : sets)
+            launches.emplace_back(set.launch_of(builds[i], sizes, fault.get())).kernel = kernels[i].get();
+        graphs.push_back(device.record(launches));
+    }
+
+    // Rounds go there and back, so that a clock that drifts favours none.
+    std::vector<double> seconds(builds.size());
+    for (int round = 0; round < rounds; ++round) {
+        for (std::size_t turn = 0; turn < builds.size(); ++turn) {
+            const std::size_t i = round % 2 == 0 ? turn : builds.size() - 1 - turn;
+            seconds[i] += device.time(*graphs[i]) / static_cast<double>(rounds * sets.size());
+        }
+    }
+    return seconds;
+}
+
+} // namespace ingot::fused

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "targets/fused/emitter.hpp"
+#include "targets/gpu/contraction.hpp"
+
+namespace ingot::gpu {
+
+/// A product's operand or result that bulk copies can move: along its lines, across them, and to a matrix of the batch.
+class boxed_matrix {
+public:
+    /// Null unless the elements lie at regular, aligned distances in one buffer.
+    static std::optional<boxed_matrix> of_operand(const fused::fused_kernel& source, const contraction& product,
+                                                  const contraction_operand& operand);
+    /// The same for a kernel's only output, if it has all of the product's elements.
+    static std::optional<boxed_matrix> of_output(const fused::fused_kernel& source, const contraction& product);
+
+    kernel::buffer add_map(fused::emitter& body, int line_elements, int lines) const;
+    kernel::values corner(fused::index_values& indices, const tensor_index& batch, const expr& line,
+                          const expr& along) const;
+
+private:
+    /// The indices of an element: the batch's, then the line and the place along it.
+    struct element;
+    static std::optional<boxed_matrix> find(fused::boxed_tensor tensor, element_type type, const element& at,
+                                            const expr& offset, const expr& buffer_size);
+
+    fused::boxed_tensor tensor_;
+    tensor_index batch_;
+    /// The third coordinate, in terms of `batch_`.
+    expr matrix_;
+};
+
+} // namespace ingot::gpu

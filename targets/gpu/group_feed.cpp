@@ -1,0 +1,87 @@
+#include "targets/gpu/group_feed.hpp"
+
+#include <ingot/error.hpp>
+
+namespace ingot::gpu {
+
+group_feed::group_feed(const block& here, const group_problem& problem, const group_problem::operand& operand,
+                       const group_tiling& tile)
+    : here_(&here), problem_(&problem), operand_(&operand), layout_(problem.layout(operand, tile)),
+      rows_(problem.rows(operand, tile)), sharers_(group_problem::sharers(operand, tile)) {
+    if (operand.boxes)
+        map_ = operand.boxes->add_map(*here.body, layout_.line_elements(), layout_.lines / sharers_);
+}
+
+group_operand group_feed::in_stage(const kernel::buffer& tile, const expr& row) const {
+    return {tile.at(here_->indices().evaluate(row * problem_->stage_depth())), layout_, operand_->matrix.depth_major};
+}
+
+void group_feed::prefetch() const {
+    if (is_boxed())
+        here_->target->groups->prefetch_map(map_);
+}
+
+void group_feed::begin(const tile_corner& corner, const expr& thread) {
+    const contraction_operand& matrix = operand_->matrix;
+    batch_ = corner.batch;
+    first_row_ = matrix.is_right ? corner.n : corner.m;
+    pieces_.clear();
+    if (is_boxed())
+        return;
+    fused::index_values& indices = here_->indices();
+    const int lanes = matrix.direct_lanes;
+    const int in_line = (matrix.depth_major ? problem_->stage_depth() : rows_) / lanes;
+    // The swizzle repeats every 8 lines, so that most places differ by constants.
+    const auto place_of = [&](const expr& line, const expr& along) {
+        return layout_.offset(indices.evaluate(line % 8), indices.evaluate(along)) +
+               cast(indices.evaluate(line / 8 * 8 * layout_.line_elements()), int32_type);
+    };
+    for (int first = 0; first < elements() / lanes; first += group_threads) {
+        const expr line = (first + thread) / in_line;
+        const expr along = (first + thread) % in_line * lanes;
+        const expr row = matrix.depth_major ? here_->clamp(first_row_ + line, matrix.rows)
+                                            : here_->clamp((first_row_ + along) / lanes, matrix.rows / lanes) * lanes +
+                                                  fused::index_values::lane(lanes);
+        pieces_.push_back({place_of(line, along), row, matrix.depth_major ? along : line});
+    }
+}
+
+void group_feed::load_boxes(const kernel::buffer& tile, const expr& step, const kernel::buffer& mbarrier,
+                            const expr& rank) const {
+    if (!operand_->boxes)
+        return;
+    fused::index_values& indices = here_->indices();
+    const bool depth_major = operand_->matrix.depth_major;
+    const expr depth = step * problem_->stage_depth();
+    const expr own_line = rank % sharers_ * (layout_.lines / sharers_);
+    for (int panel = 0; panel < elements() / layout_.panel_elements(); ++panel) {
+        const expr place = panel * layout_.panel_elements() + own_line * layout_.line_elements();
+        const kernel::values corner =
+            operand_->boxes->corner(indices, batch_, (depth_major ? first_row_ : depth) + own_line,
+                                    (depth_major ? depth : first_row_) + panel * layout_.line_elements());
+        here_->target->groups->load_box(tile.at(indices.evaluate(place)), map_, corner, mbarrier, sharers_);
+    }
+}
+
+void group_feed::gather(const kernel::buffer& tile, const expr& step) const {
+    fused::index_values& indices = here_->indices();
+    const contraction_operand& matrix = operand_->matrix;
+    const expr lane = fused::index_values::lane(matrix.direct_lanes);
+    for (const piece& each : pieces_) {
+        const expr depth = step * problem_->stage_depth() + each.depth;
+        const auto read = here_->body->find_direct_read(
+            matrix.ins, {matrix.index(batch_, each.row, depth + (matrix.depth_major ? lane : 0)),
+                         less(depth, problem_->product.depth)});
+        if (!read)
+            fail("a piece of ", matrix.ins->describe(), " is not one of an input");
+        // `direct_lanes` has shown that a piece is aligned and whole, so its first lane speaks for it.
+        const auto first = [&](const expr& e) { return lane.is_constant() ? e : e.substitute(lane, 0); };
+        const expr valid = first(read->valid);
+        here_->hardware().copy_async(tile.at(each.place),
+                                     here_->body->input_buffer(read->input).at(indices.evaluate(first(read->offset))),
+                                     matrix.direct_lanes * static_cast<int>(size_of(tile.type())),
+                                     proved(valid) ? kernel::value{} : indices.test(valid));
+    }
+}
+
+} // namespace ingot::gpu

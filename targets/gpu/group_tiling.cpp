@@ -1,0 +1,223 @@
+#include "targets/gpu/group_tiling.hpp"
+
+#include "targets/gpu/warp_product.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+namespace ingot::gpu {
+namespace {
+
+/// Rows, columns, groups and teams.
+constexpr std::array<group_tiling, 19> shapes{{
+    {128, 256, 2, 1}, {256, 128, 2, 1}, {256, 192, 2, 1}, {128, 192, 2, 1}, {128, 128, 2, 1},
+    {128, 96, 2, 1},  {256, 64, 2, 1},  {128, 64, 2, 1},  {128, 32, 2, 1},  {128, 192, 1, 2},
+    {128, 128, 1, 2}, {64, 256, 1, 2},  {128, 64, 1, 2},  {64, 128, 1, 2},  {64, 128, 1, 1},
+    {64, 96, 1, 1},   {64, 64, 1, 1},   {64, 32, 1, 1},   {64, 16, 1, 1},
+}};
+
+/// What one multiprocessor does in a cycle, and the cycles that things take.
+namespace rates {
+/// Products, times the bytes of an operand's element.
+constexpr double product_bytes = 4096;
+constexpr double shared_bytes = 128;
+/// From the L2 cache: for one multiprocessor alone, and for each if all load at once.
+constexpr double lone_bytes = 56;
+constexpr double crowded_bytes = 36;
+constexpr double gathered_piece = 40;
+constexpr double least_step = 130;
+/// Of the arithmetic of one warp group, and of the bytes that it moves.
+constexpr double epilogue_ops = 90;
+constexpr double epilogue_bytes = 32;
+constexpr double tile_change = 350;
+constexpr double cluster_start = 500;
+constexpr double exchanged_bytes = 16;
+} // namespace rates
+
+int widest_line(int bytes) { return std::gcd(bytes, 128); }
+
+bool can_feed(const group_problem& problem, const group_problem::operand& each) {
+    const std::size_t size = size_of(problem.type());
+    return (each.matrix.depth_major || size == 2) && (each.boxes || each.matrix.direct_lanes * size >= 4);
+}
+
+/// Gives a shape its stages and buffers, if it suits the product.
+std::optional<group_tiling> fit(const chip& target, const group_problem& problem, group_tiling tile) {
+    const int columns = problem.columns(tile);
+    const auto size = static_cast<int>(size_of(problem.output_type));
+    if (columns % 16 != 0 || (problem.output && columns * size % 32 != 0) || problem.spare_registers(tile) < 0 ||
+        problem.gathered_pieces(tile) > 24 || (tile.cluster() > 1 && problem.has_holes))
+        return std::nullopt;
+    for (const group_problem::operand& each : problem.operands)
+        if (!each.boxes && ((each.matrix.is_right ? tile.cluster_m : tile.cluster_n) > 1 ||
+                            !std::has_single_bit(static_cast<unsigned>(problem.rows(each, tile)))))
+            return std::nullopt;
+    const std::int64_t steps = ceil_div(problem.product.depth, problem.stage_depth()).range().high;
+    if (tile.splits > 1 && (tile.teams > 1 || tile.m * tile.n > 128 * 128 || steps < 2 * std::int64_t{tile.splits} ||
+                            tile.m * columns / tile.splits % (tile.groups * group_threads) != 0))
+        return std::nullopt;
+
+    constexpr int mbarrier_bytes = 1024;
+    const int stage_bytes = (tile.m + tile.n) * stage_depth_bytes;
+    const auto room = [&](int buffers) {
+        tile.buffers = buffers;
+        return target.shared_bytes - mbarrier_bytes - problem.epilogue_bytes(tile);
+    };
+    const int chunks = tile.units() * columns / problem.chunk_columns(tile);
+    const int most_buffers = problem.output ? chunks : 1;
+    constexpr int most_stages = 12;
+    tile.stages = std::min(room(std::min(most_buffers, 2)) / stage_bytes, most_stages);
+    if (tile.splits > 1)
+        tile.stages =
+            static_cast<int>(std::min<std::int64_t>(tile.stages, (steps + tile.splits - 1) / tile.splits + 1));
+    // Beyond five stages, room for the results is worth more.
+    tile.stages = std::max(std::min({tile.stages, room(most_buffers) / stage_bytes}), std::min(tile.stages, 5));
+    int buffers = most_buffers;
+    while (room(buffers) < tile.stages * stage_bytes && buffers > 1)
+        --buffers;
+    return tile.stages >= 3 ? std::optional{tile} : std::nullopt;
+}
+
+/// The cycles of one stage, while `busy` multiprocessors work.
+double step_cycles(const chip& target, const group_problem& problem, const group_tiling& tile, double busy) {
+    const double products = static_cast<double>(tile.m) * tile.n * stage_depth_bytes / rates::product_bytes;
+    const double reading =
+        tile.m / double{group_rows} * (group_rows + tile.n) * stage_depth_bytes / rates::shared_bytes;
+    const double arriving = (tile.m + tile.n) * stage_depth_bytes / rates::lone_bytes;
+    const double fetched =
+        (static_cast<double>(tile.m) / tile.cluster_n + static_cast<double>(tile.n) / tile.cluster_m);
+    const double fetching = fetched * stage_depth_bytes / rates::crowded_bytes * busy / target.multiprocessors;
+    const double gathering = problem.gathered_pieces(tile) * rates::gathered_piece;
+    // A lone group leaves the tensor cores idle while it adds.
+    const double multiplying = products * (problem.promotes() && tile.groups == 1 ? 1.5 : 1);
+    // They overlap, but not perfectly.
+    return std::max({multiplying, reading, arriving, fetching, gathering, rates::least_step}) +
+           0.08 * (reading + fetching + gathering);
+}
+
+} // namespace
+
+std::string group_tiling::name() const {
+    return to_text(m, "x", n, "_groups", groups, "_teams", teams, "_cluster", cluster_m, "x", cluster_n, "_splits",
+                   splits, "_stages", stages);
+}
+
+group_problem::group_problem(const fused::fused_kernel& source)
+    : product(source), work(source), output_type(source.outputs().front()->type()),
+      has_holes(!source.paddings().empty()) {
+    for (std::size_t i = 0; i <= product.parts(); ++i) {
+        const contraction_operand& each = i == 0 ? product.left : product.right_of(i - 1);
+        operands.push_back({each, boxed_matrix::of_operand(source, product, each)});
+    }
+    // Beside a tensor that streams in, whole vectors of a row are worth the way through shared memory.
+    if (work.streamed_bytes == 0)
+        output = boxed_matrix::of_output(source, product);
+}
+
+bool group_problem::gathers() const {
+    return std::ranges::any_of(operands, [](const operand& each) { return !each.boxes; });
+}
+
+swizzled_layout group_problem::layout(const operand& of, const group_tiling& tile) const {
+    if (of.matrix.depth_major)
+        return {type(), rows(of, tile), stage_depth_bytes};
+    return {type(), stage_depth(), widest_line(rows(of, tile) * static_cast<int>(size_of(type())))};
+}
+
+int group_problem::sharers(const operand& of, const group_tiling& tile) {
+    return of.matrix.is_right ? tile.cluster_m : tile.cluster_n;
+}
+
+int group_problem::gathered_pieces(const group_tiling& tile) const {
+    int pieces = 0;
+    for (const operand& each : operands)
+        if (!each.boxes)
+            pieces += rows(each, tile) * stage_depth() / each.matrix.direct_lanes / group_threads;
+    return pieces;
+}
+
+int group_problem::chunk_columns(const group_tiling& tile) const {
+    const auto size = static_cast<int>(size_of(output_type));
+    return output ? widest_line(columns(tile) * size) / size
+                  : std::gcd(columns(tile), 64 / static_cast<int>(product.parts()));
+}
+
+int group_problem::chunk_bytes(const group_tiling& tile) const {
+    return warp_rows * chunk_columns(tile) * static_cast<int>(output ? size_of(output_type) : 4 * product.parts());
+}
+
+int group_problem::epilogue_bytes(const group_tiling& tile) const {
+    if (tile.splits > 1)
+        return tile.m * (tile.n + 8) * 4;
+    return tile.consumers() * (group_rows / warp_rows) * tile.buffers * chunk_bytes(tile);
+}
+
+int group_problem::producer_registers(const group_tiling& tile) const {
+    const int pieces = gathered_pieces(tile);
+    if (pieces == 0)
+        return tile.sums() > 128 ? 24 : 40;
+    return pieces <= 8 ? 88 : 120;
+}
+
+int group_problem::consumer_registers(const group_tiling& tile) const {
+    // Three groups start with 168 each.
+    return tile.consumers() == 1 ? 248 : (3 * 168 - producer_registers(tile)) / 2;
+}
+
+int group_problem::spare_registers(const group_tiling& tile) const {
+    constexpr int addresses = 36;
+    return consumer_registers(tile) - tile.sums() - (promotes() ? tile.n / 2 : 0) - addresses;
+}
+
+std::vector<group_tiling> group_tilings(const chip& target, const group_problem& problem) {
+    const contraction& product = problem.product;
+    if (!target.groups || !has_group_product(problem.type()) ||
+        (problem.type() == float_type && find_matrix_instruction(target, product) == nullptr) || product.depth == 0 ||
+        product.right_of(product.parts() - 1).depth_major != product.right.depth_major ||
+        !std::ranges::all_of(problem.operands, [&](const auto& each) { return can_feed(problem, each); }))
+        return {};
+    std::vector<group_tiling> all;
+    for (const group_tiling& shape : shapes) {
+        for (const auto& [cluster_m, cluster_n, splits] :
+             {std::array{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {1, 1, 2}, {1, 1, 4}, {1, 1, 8}}) {
+            const group_tiling wanted{shape.m, shape.n, shape.groups, shape.teams, cluster_m, cluster_n, splits};
+            if (const auto tile = fit(target, problem, wanted))
+                all.push_back(*tile);
+        }
+    }
+    return all;
+}
+
+double expected_cycles(const chip& target, const group_problem& problem, const group_tiling& tile,
+                       const symbol_values& sizes) {
+    const auto parts = [&](const expr& extent, int step) {
+        return std::ceil(static_cast<double>(extent.evaluate(sizes)) / step);
+    };
+    const contraction& product = problem.product;
+    const double tiles = parts(ingot::product(product.batch), 1) * parts(product.left.rows, tile.m * tile.cluster_m) *
+                         parts(product.right.rows, problem.columns(tile) * tile.cluster_n);
+    // A cluster lies within one part of the chip, so large ones leave multiprocessors over.
+    const int usable = tile.cluster() > 2 ? target.multiprocessors * 10 / 11 : target.multiprocessors;
+    const double clusters = std::max(usable / tile.cluster(), 1);
+    const double turns = std::ceil(tiles / clusters);
+    const double steps = parts(product.depth, problem.stage_depth() * tile.splits);
+    const double multiplying = steps * step_cycles(target, problem, tile, std::min(tiles, clusters) * tile.cluster());
+
+    const epilogue_work& work = problem.work;
+    const double outputs = static_cast<double>(tile.m) * problem.columns(tile) / tile.splits;
+    const double ops = work.arithmetic + (problem.output && tile.splits == 1 ? 2 : 5);
+    const double finishing = outputs * std::max(ops / rates::epilogue_ops / (tile.groups == 1 ? 1 : 1.3),
+                                                (work.written_bytes + work.streamed_bytes) / rates::epilogue_bytes);
+    const double start = tile.cluster() > 1 ? rates::cluster_start : 0;
+    if (tile.splits > 1)
+        return turns * (2 * start + multiplying + tile.m * tile.n * 4 / rates::exchanged_bytes + finishing);
+    if (tile.teams == 1)
+        return start + turns * (multiplying + rates::tile_change + finishing);
+    return start + multiplying + (turns - 1) * std::max(multiplying + 0.15 * finishing, (multiplying + finishing) / 2) +
+           rates::tile_change + finishing;
+}
+
+} // namespace ingot::gpu

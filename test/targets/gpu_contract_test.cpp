@@ -1,0 +1,179 @@
+// Every way to tile a product, on a simulated chip so small that its blocks take several tiles each, and on a card.
+#include "src/runtime/runtime.hpp"
+#include "targets/cuda/chips.hpp"
+#include "targets/gpu/backend.hpp"
+#include "targets/gpu/group_tiling.hpp"
+#include "targets/sim/chips.hpp"
+
+#include <ingot/text.hpp>
+#include <ingot/verify.hpp>
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <unistd.h>
+
+namespace {
+
+using namespace ingot;
+using gpu::group_tiling;
+
+/// Builds each product with one tiling for warp groups, whose stages and buffers it leaves open.
+class forced_backend final : public fused::backend {
+public:
+    forced_backend(gpu::chip chip, group_tiling wanted)
+        : chip_(std::move(chip)), usual_(gpu::make_backend(chip_)), wanted_(wanted) {}
+
+    const kernel::machine& machine() const override { return chip_.machine; }
+    bool specializes() const override { return true; }
+
+    std::vector<fused::kernel_plan> plan(const fused::fused_kernel& source, bool general) const override {
+        if (general || source.domain().family() != kernel_family::contract)
+            return usual_->plan(source, general);
+        for (const group_tiling& tile : gpu::group_tilings(chip_, gpu::group_problem{source})) {
+            group_tiling shape = tile;
+            shape.stages = shape.buffers = 0;
+            if (shape == wanted_)
+                return {{.generate = [this, tile](fused::emitter& body) {
+                    return generate_group_contract(chip_, body, tile);
+                }}};
+        }
+        fail("the tiling ", wanted_.name(), " does not suit the product");
+    }
+
+    expr generate_with_holes(fused::emitter& body, const fused::kernel_plan& plan) const override {
+        return usual_->generate_with_holes(body, plan);
+    }
+
+private:
+    gpu::chip chip_;
+    std::unique_ptr<fused::backend> usual_;
+    group_tiling wanted_;
+};
+
+struct tiled_case {
+    std::string lines;
+    group_tiling tile;
+    symbol_values sizes;
+
+    program parsed() const { return parse_text("ingot 1\nsymbol m 0 1000\nsymbol k 0 1000\n" + lines); }
+
+    runtime::host_program lower(const std::string& family) const {
+        gpu::chip chip = family == "sim" ? sim::describe_chip("sm_90a") : cuda::describe_chip("sm_90a");
+        chip.multiprocessors = 2;
+        const program fused = parsed().optimize(make_target(family + ":sm_90a"));
+        runtime::host_program host =
+            fused::lower(*fused.get_main_module(), forced_backend{chip, tile}, {.guard_memory = true});
+        host.family = family;
+        host.chip = chip.name;
+        return host;
+    }
+};
+
+std::string input(const std::string& name, const std::string& shape) {
+    return name + " = @param \"" + name + "\" : " + shape + "\n";
+}
+
+/// Leaves `p`, the product of `a` and `b`. An operand that is `turned` lies transposed in memory.
+std::string product(const std::string& type, const std::string& m, int n, const std::string& k,
+                    bool left_turned = false, bool right_turned = true) {
+    const auto operand = [&](const std::string& name, const std::string& rows, const std::string& columns,
+                             bool turned) {
+        return turned ? input(name + "t", to_text(type, "[", columns, ", ", rows, "]")) +
+                            to_text(name, " = transpose{permutation=[1, 0]}(", name, "t)\n")
+                      : input(name, to_text(type, "[", rows, ", ", columns, "]"));
+    };
+    return operand("a", m, k, left_turned) + operand("b", k, to_text(n), right_turned) + "p = dot(a, b)\n";
+}
+
+std::string with_bias(const std::string& type, const std::string& m, int n) {
+    return input("c", to_text(type, "[", n, "]")) +
+           to_text("w = multibroadcast{out_lens=[", m, ", ", n, "]}(c)\ns = add(p, w)\ny = relu(s)\n@return(y)");
+}
+
+std::string with_residual(const std::string& type, const std::string& m, int n) {
+    return input("r", to_text(type, "[", m, ", ", n, "]")) + "y = add(p, r)\n@return(y)";
+}
+
+std::string convolution(int channels) {
+    return input("x", to_text("half[2, 9, 10, ", channels, "]")) +
+           input("f", to_text("half[40, 3, 3, ", channels, "]")) +
+           "a = transpose{permutation=[0, 3, 1, 2]}(x)\nb = transpose{permutation=[0, 3, 1, 2]}(f)\n"
+           "p = convolution{padding=[1, 1, 1, 1], stride=[1, 1], dilation=[1, 1], group=1}(a, b)\n"
+           "y = transpose{permutation=[0, 2, 3, 1]}(p)\n@return(y)";
+}
+
+std::vector<tiled_case> tiled_cases() {
+    const std::string plain = "@return(p)";
+    return {
+        {product("bf16", "300", 264, "136") + with_bias("bf16", "300", 264), {128, 256, 2, 1, 2, 1}},
+        {product("half", "264", 200, "72", true, false) + with_residual("half", "264", 200), {256, 128, 2, 1, 1, 2}},
+        {product("half", "600", 136, "200", false, false) + with_bias("half", "600", 136), {128, 192, 1, 2, 2, 1}},
+        {product("half", "330", 72, "264") + with_residual("half", "330", 72), {64, 128, 1, 2}},
+        {product("half", "130", 104, "72", false, false) + plain, {128, 96, 2, 1, 2, 1}},
+        {product("half", "70", 37, "900") + plain, {64, 16, 1, 1}},
+        {product("bf16", "70", 40, "520", false, false) + with_bias("bf16", "70", 40), {64, 32, 1, 1, 1, 1, 4}},
+        {product("half", "100", 64, "1024") + with_residual("half", "100", 64), {128, 64, 2, 1, 1, 1, 8}},
+        {product("half", "70", 36, "76", false, false) + plain, {64, 32, 1, 1}},
+        {product("half", "70", 48, "64") + "y = convert{target_type=float_type}(p)\n@return(y)", {64, 32, 1, 1}},
+        {product("half", "70", 48, "64") + "y = transpose{permutation=[1, 0]}(p)\n@return(y, p)", {64, 64, 1, 1}},
+        {product("half", "m", 40, "k") + plain, {64, 128, 1, 2}, {{"m", 333}, {"k", 72}}},
+        {product("half", "m", 40, "k") + with_bias("half", "m", 40), {64, 32, 1, 1, 1, 1, 2}, {{"m", 9}, {"k", 8}}},
+        {product("half", "m", 40, "k") + plain, {64, 32, 1, 1, 2, 1}, {{"m", 9}, {"k", 0}}},
+        {input("x", "half[2, 70, 3, 24]") + input("b", "half[2, 3, 24, 40]") +
+             "a = transpose{permutation=[0, 2, 1, 3]}(x)\np = dot(a, b)\n"
+             "y = transpose{permutation=[0, 2, 1, 3]}(p)\n@return(y)",
+         {64, 64, 1, 1}},
+        {convolution(24), {128, 64, 1, 2, 2, 1}},
+        {convolution(4), {128, 64, 2, 1}},
+        {convolution(32), {64, 32, 1, 1, 1, 1, 2}},
+    };
+}
+
+void check_tilings(const std::string& family) {
+    for (const tiled_case& each : tiled_cases()) {
+        INFO(each.tile.name(), "\n", each.lines);
+        const program p = each.parsed();
+        const parameter_map inputs = generate_inputs(p, {.preferred_sizes = each.sizes}).values;
+        verify_report report;
+        CHECK_NOTHROW(report = compare_with_ref(p, inputs, runtime::make_executable(each.lower(family)).create_session().run(inputs)));
+        CHECK_MESSAGE(report.passed(), to_text(report));
+    }
+}
+
+TEST_CASE("warp groups give the right product with each kind of tiling") { check_tilings("sim"); }
+
+TEST_CASE("warp groups give the right product on a card" * doctest::skip(runtime::probe_gpu("cuda").chip != "sm_90a")) {
+    check_tilings("cuda");
+}
+
+bool has_ptxas() { return std::system("ptxas --version >/dev/null 2>&1") == 0; } // NOLINT(cert-env33-c)
+
+std::string assembler_report(const std::string& ptx) {
+    const std::string stem = std::filesystem::temp_directory_path() / to_text("ingot-ptxas-", getpid());
+    std::ofstream(stem + ".ptx") << ptx;
+    const std::string command = to_text("ptxas -v -arch sm_90a -o /dev/null '", stem, ".ptx' >'", stem, ".log' 2>&1");
+    CHECK(std::system(command.c_str()) == 0); // NOLINT(cert-env33-c)
+    const std::string report = to_text(std::ifstream(stem + ".log").rdbuf());
+    for (const char* ending : {".ptx", ".log"})
+        std::filesystem::remove(stem + ending);
+    return report;
+}
+
+TEST_CASE("NVIDIA's assembler neither spills, nor serialises products, nor drops a change of registers" *
+          doctest::skip(!has_ptxas())) {
+    for (const tiled_case& each : tiled_cases()) {
+        const std::string report = assembler_report(each.lower("cuda").binaries.front().code);
+        INFO(each.tile.name(), "\n", each.lines, "\n", report);
+        CHECK(report.find(" 0 bytes spill stores") != std::string::npos);
+        for (const char* complaint : {"Potential Performance Loss", "setmaxnreg", "wgmma", "warning"})
+            CHECK(report.find(complaint) == std::string::npos);
+        // With fewer, the consumers would wait for their registers for ever.
+        CHECK((each.tile.consumers() == 1 || report.find("Used 168 registers") != std::string::npos));
+    }
+}
+
+} // namespace
