@@ -95,7 +95,7 @@ executable program::compile(const target& t, const compile_options& options) con
         return ref::make_executable(*work.main_, metadata);
     checks.add_from(*work.main_);
 
-    runtime::host_program host = fused::lower(*work.main_, *backend_for(t), options);
+    runtime::host_program host = fused::lower(*work.main_, *backend_for(t, options), options);
     host.family = t.family();
     host.chip = t.chip();
     host.metadata = metadata;

@@ -74,9 +74,9 @@ std::vector<std::string> target_names() {
     return names;
 }
 
-std::unique_ptr<fused::backend> backend_for(const target& t) {
+std::unique_ptr<fused::backend> backend_for(const target& t, const compile_options& options) {
     if (const gpu_family* vendor = find_family(t.family()))
-        return gpu::make_backend(vendor->describe_chip(t.chip()));
+        return gpu::make_backend(vendor->describe_chip(t.chip()), options);
     return cpu::make_backend();
 }
 

@@ -5,6 +5,6 @@
 namespace ingot {
 
 /// The kernel generators of any target but `ref`.
-std::unique_ptr<fused::backend> backend_for(const target& t);
+std::unique_ptr<fused::backend> backend_for(const target& t, const compile_options& options = {});
 
 } // namespace ingot

@@ -2,10 +2,12 @@
 
 #include "src/runtime/cpu/parallel.hpp"
 #include "src/runtime/device.hpp"
+#include "targets/fused/kernel_variants.hpp"
 
 #include <ingot/error.hpp>
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <random>
 
@@ -70,7 +72,29 @@ private:
     std::vector<std::shared_ptr<char>> memory_;
 };
 
-} // namespace
+/// Has a plan's rivals built, as if they were the variants of a kernel.
+class rival_backend final : public backend {
+public:
+    rival_backend(const backend& target, const kernel_plan& plan) : target_(&target), plan_(&plan) {}
+
+    const kernel::machine& machine() const override { return target_->machine(); }
+    bool specializes() const override { return true; }
+
+    std::vector<kernel_plan> plan(const fused_kernel& /*source*/, bool general) const override {
+        std::vector<kernel_plan> plans;
+        for (std::size_t i = 0; i < plan_->rivals.size() && !general; ++i)
+            plans.push_back({.generate = plan_->rivals[i].generate});
+        return plans;
+    }
+
+    expr generate_with_holes(emitter& body, const kernel_plan& plan) const override {
+        return target_->generate_with_holes(body, plan);
+    }
+
+private:
+    const backend* target_;
+    const kernel_plan* plan_;
+};
 
 std::vector<double> time_builds(const kernel::machine& target, const fused_kernel& source,
                                 const std::vector<built_variant>& builds, const symbol_values& sizes) {
@@ -105,6 +129,45 @@ std::vector<double> time_builds(const kernel::machine& target, const fused_kerne
         }
     }
     return seconds;
+}
+
+/// A line for each rival, from the fastest on: its name and its microseconds.
+std::string race(const kernel_plan& plan, const fused_kernel& source, const backend& target, const symbol_values& sizes,
+                 bool use_cache) {
+    const std::vector<built_variant> builds =
+        build_variants({source}, {"rival"}, rival_backend{target, plan}, {.use_cache = use_cache}).front();
+    const std::vector<double> seconds = time_builds(target.machine(), source, builds, sizes);
+    std::multimap<double, std::string> ranking;
+    for (std::size_t i = 0; i < seconds.size(); ++i)
+        ranking.emplace(seconds[i], plan.rivals.at(i).name);
+    std::string table;
+    for (const auto& [taken, name] : ranking)
+        table += to_text(name, ' ', taken * 1e6, '\n');
+    return table;
+}
+
+} // namespace
+
+void tune(kernel_plan& plan, const fused_kernel& source, const backend& target, const compile_options& options) {
+    if (plan.rivals.size() < 2)
+        return;
+    symbol_values sizes = plan.typical_sizes;
+    for (const expr& count : source.buffer_sizes())
+        for (const expr& symbol : count.symbols())
+            sizes.try_emplace(symbol.name(), typical_value(symbol));
+    std::string table;
+    try {
+        table = race(plan, source, target, sizes, options.use_cache);
+    } catch (const error& problem) {
+        fail("cannot tune ", source.domain().cores().at(0)->describe(), ": ", problem.what());
+    }
+    if (options.emit)
+        options.emit(to_text("product_", std::hash<std::string>{}(source.key() + to_text(plan.guard))), "tuning",
+                     to_text("# ", source.domain().dims(), ' ', source.domain().cores().at(0)->input(0)->get_shape(),
+                             '\n', table));
+    const auto winner = std::ranges::find(plan.rivals, table.substr(0, table.find(' ')), &kernel_plan::rival::name);
+    if (winner != plan.rivals.end())
+        plan.generate = winner->generate;
 }
 
 } // namespace ingot::fused

@@ -1,6 +1,7 @@
 #include "targets/gpu/backend.hpp"
 
 #include "passes/split_reductions.hpp"
+#include "targets/fused/tuning.hpp"
 #include "targets/gpu/generators.hpp"
 
 namespace ingot::gpu {
@@ -8,7 +9,9 @@ namespace {
 
 class gpu_backend final : public fused::backend {
 public:
-    explicit gpu_backend(chip description) : chip_(std::move(description)) {}
+    gpu_backend(chip description, const compile_options& options)
+        : chip_(std::move(description)),
+          tuning_{.emit = options.emit, .exhaustive_tune = options.exhaustive_tune, .use_cache = options.use_cache} {}
 
     const kernel::machine& machine() const override { return chip_.machine; }
     std::vector<pass> own_passes() const override {
@@ -25,7 +28,7 @@ public:
         case kernel_family::reduce:
             return plan_reduce(chip_, source, general);
         case kernel_family::contract:
-            return plan_contract(chip_, source, general);
+            return plan_product(source, general);
         }
         __builtin_unreachable();
     }
@@ -40,13 +43,22 @@ public:
     }
 
 private:
+    std::vector<fused::kernel_plan> plan_product(const fused::fused_kernel& source, bool general) const {
+        std::vector<fused::kernel_plan> plans = plan_contract(chip_, source, general);
+        if (tuning_.exhaustive_tune && !general)
+            for (fused::kernel_plan& each : plans)
+                fused::tune(each, source, *this, tuning_);
+        return plans;
+    }
+
     chip chip_;
+    compile_options tuning_;
 };
 
 } // namespace
 
-std::unique_ptr<fused::backend> make_backend(chip description) {
-    return std::make_unique<gpu_backend>(std::move(description));
+std::unique_ptr<fused::backend> make_backend(chip description, const compile_options& options) {
+    return std::make_unique<gpu_backend>(std::move(description), options);
 }
 
 } // namespace ingot::gpu

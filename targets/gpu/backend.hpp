@@ -5,6 +5,6 @@
 
 namespace ingot::gpu {
 
-std::unique_ptr<fused::backend> make_backend(chip description);
+std::unique_ptr<fused::backend> make_backend(chip description, const compile_options& options = {});
 
 } // namespace ingot::gpu

@@ -224,8 +224,8 @@ private:
         return state;
     }
 
-    /// `pass_on` runs as soon as the last products have begun.
-    std::vector<values> multiply(const expr& turn, const expr& first_unit, const std::function<void()>& pass_on) const {
+    /// `pass_on` runs as soon as the last products have begun. There is at least one step.
+    values multiply(const expr& turn, const expr& first_unit, const std::function<void()>& pass_on) const {
         const ring_place start = first_place(turn);
         values state(tile_.sums() + (problem_.promotes() ? tile_.n / 2 : 0), f_.zero(group_sum_type(problem_.type())));
         state.insert(state.end(), {start.stage, start.parity});
@@ -251,8 +251,19 @@ private:
         values sums(state.begin(), state.begin() + tile_.sums());
         if (!problem_.promotes()) {
             sums = groups_.wait_products(f_, 0, sums);
-            release_before(state[state.size() - 2], less(0, steps_));
+            release_before(state[state.size() - 2], 1);
         }
+        return sums;
+    }
+
+    /// NVIDIA's compiler serialises all products if zeros can reach their wait without passing one.
+    std::vector<values> sums_of(const expr& turn, const expr& first_unit, const std::function<void()>& pass_on) const {
+        const auto all = [&] { return multiply(turn, first_unit, pass_on); };
+        const auto none = [&] {
+            pass_on();
+            return values(tile_.sums(), f_.zero(group_sum_type(problem_.type())));
+        };
+        const values sums = proved(less(0, steps_)) ? all() : f_.branch(indices_.evaluate(steps_) > 0, all, none);
         std::vector<values> units;
         for (int unit = 0; unit < tile_.units(); ++unit)
             units.push_back(unit_of(sums, unit));
@@ -273,7 +284,7 @@ private:
                 here_.when(alternates ? equal(here_.thread % warp_size, 0) : 0,
                            [&] { groups_.arrive(turns_.at(word(1 - team))); });
             };
-            epilogue_.finish(multiply(turn, first_unit, pass_on), round);
+            epilogue_.finish(sums_of(turn, first_unit, pass_on), round);
         });
         epilogue_.close();
     }

@@ -11,6 +11,8 @@ namespace {
 std::string_view extension_of(std::string_view form, const target& t) {
     if (form == "mlir")
         return ".mlir";
+    if (form == "tuning")
+        return ".txt";
     if (form == "llvm")
         return ".ll";
     // NVIDIA's driver is given the assembly itself.

@@ -89,6 +89,7 @@ private:
         add_sizes("--input-dim", add_input_dim, "@NAME SIZE", "Fix all sizes of an input");
         add_sizes("--dim-param", add_dim_param, "@NAME SIZE", "Fix a named size");
         add_sizes("--dim-range", add_dim_range, "@NAME LOW HIGH", "Bound a named size");
+        app.add_flag("--exhaustive-tune", given_.exhaustive_tune, "Time the tilings of each product on the GPU");
         add_list(app, "--fill0", given_.fill0, "NAME", "Make an input all zeros");
         add_list(app, "--fill1", given_.fill1, "NAME", "Make an input all ones");
 
@@ -115,7 +116,7 @@ private:
     void add_compile(CLI::App& app) {
         auto* emit = add_list(app, "--emit", given_.emit, "FORM", "Write each kernel in this form")
                          ->delimiter(',')
-                         ->check(CLI::IsMember({"mlir", "llvm", "asm", "binary"}));
+                         ->check(CLI::IsMember({"mlir", "llvm", "asm", "binary", "tuning"}));
         emit->needs(app.add_option("--output-dir", given_.output_dir, "Where --emit writes")->needs(emit));
     }
 

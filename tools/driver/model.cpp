@@ -97,6 +97,8 @@ compile_options compile_options_of(const options& given) {
     compile_options settings{.precision = given.precision};
     if (isatty(STDERR_FILENO) != 0)
         settings.progress = show_progress;
+    settings.tf32 = given.tf32;
+    settings.exhaustive_tune = given.exhaustive_tune;
     return settings;
 }
 

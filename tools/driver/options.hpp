@@ -16,6 +16,8 @@ struct options {
     std::vector<std::string> fill1;
     element_type precision = float_type;
     bool json = false;
+    bool tf32 = false;
+    bool exhaustive_tune = false;
 
     // read
     bool optimize = false;
