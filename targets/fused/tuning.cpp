@@ -7,6 +7,7 @@
 #include <ingot/error.hpp>
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <numeric>
 #include <random>
@@ -17,7 +18,7 @@ namespace {
 constexpr std::size_t rotated_bytes = std::size_t{192} << 20U;
 constexpr std::size_t least_sets = 2;
 constexpr std::size_t most_sets = 48;
-constexpr int rounds = 2;
+constexpr int rounds = 3;
 
 /// A copy of each input and output of a kernel.
 class tensor_set {
@@ -121,11 +122,11 @@ std::vector<double> time_builds(const kernel::machine& target, const fused_kerne
     }
 
     // Rounds go there and back, so that a clock that drifts favours none.
-    std::vector<double> seconds(builds.size());
+    std::vector<double> seconds(builds.size(), std::numeric_limits<double>::infinity());
     for (int round = 0; round < rounds; ++round) {
         for (std::size_t turn = 0; turn < builds.size(); ++turn) {
             const std::size_t i = round % 2 == 0 ? turn : builds.size() - 1 - turn;
-            seconds[i] += device.time(*graphs[i]) / static_cast<double>(rounds * sets.size());
+            seconds[i] = std::min(seconds[i], device.time(*graphs[i]) / static_cast<double>(sets.size()));
         }
     }
     return seconds;

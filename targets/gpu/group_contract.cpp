@@ -52,7 +52,7 @@ public:
             here_.hardware().cluster_arrive(f_);
             here_.hardware().cluster_wait(f_);
         }
-        const bool trades_registers = tile_.consumers() > 1;
+        const bool trades_registers = problem_.trades_registers(tile_);
         f_.branch(
             warp < group_warps,
             [&] {
@@ -263,7 +263,7 @@ private:
             pass_on();
             return values(tile_.sums(), f_.zero(group_sum_type(problem_.type())));
         };
-        const values sums = proved(less(0, steps_)) ? all() : f_.branch(indices_.evaluate(steps_) > 0, all, none);
+        const values sums = steps_.is_constant() ? all() : f_.branch(indices_.evaluate(steps_) > 0, all, none);
         std::vector<values> units;
         for (int unit = 0; unit < tile_.units(); ++unit)
             units.push_back(unit_of(sums, unit));

@@ -155,6 +155,11 @@ int group_problem::epilogue_bytes(const group_tiling& tile) const {
     return tile.consumers() * (group_rows / warp_rows) * tile.buffers * chunk_bytes(tile);
 }
 
+bool group_problem::trades_registers(const group_tiling& tile) const {
+    const bool is_light = work.arithmetic <= 4 && work.cached_bytes + work.streamed_bytes == 0 && output;
+    return tile.consumers() > 1 && tile.sums() + (promotes() ? tile.n / 2 : 0) > (is_light ? 128 : 64);
+}
+
 int group_problem::producer_registers(const group_tiling& tile) const {
     const int pieces = gathered_pieces(tile);
     if (pieces == 0)
@@ -163,8 +168,10 @@ int group_problem::producer_registers(const group_tiling& tile) const {
 }
 
 int group_problem::consumer_registers(const group_tiling& tile) const {
-    // Three groups start with 168 each.
-    return tile.consumers() == 1 ? 248 : (3 * 168 - producer_registers(tile)) / 2;
+    constexpr int third = 168;
+    if (tile.consumers() == 1)
+        return 248;
+    return trades_registers(tile) ? (3 * third - producer_registers(tile)) / 2 : third;
 }
 
 int group_problem::spare_registers(const group_tiling& tile) const {

@@ -77,6 +77,8 @@ struct group_problem {
     /// All that the epilogue needs of shared memory.
     int epilogue_bytes(const group_tiling& tile) const;
 
+    /// True if the consumers need some of the producer's registers. Such a kernel takes longer to load.
+    bool trades_registers(const group_tiling& tile) const;
     int producer_registers(const group_tiling& tile) const;
     int consumer_registers(const group_tiling& tile) const;
     /// What is left of a consumer's registers beside its sums and addresses.

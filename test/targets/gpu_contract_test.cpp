@@ -139,7 +139,8 @@ void check_tilings(const std::string& family) {
         const program p = each.parsed();
         const parameter_map inputs = generate_inputs(p, {.preferred_sizes = each.sizes}).values;
         verify_report report;
-        CHECK_NOTHROW(report = compare_with_ref(p, inputs, runtime::make_executable(each.lower(family)).create_session().run(inputs)));
+        CHECK_NOTHROW(report = compare_with_ref(
+                          p, inputs, runtime::make_executable(each.lower(family)).create_session().run(inputs)));
         CHECK_MESSAGE(report.passed(), to_text(report));
     }
 }
@@ -166,13 +167,14 @@ std::string assembler_report(const std::string& ptx) {
 TEST_CASE("NVIDIA's assembler neither spills, nor serialises products, nor drops a change of registers" *
           doctest::skip(!has_ptxas())) {
     for (const tiled_case& each : tiled_cases()) {
-        const std::string report = assembler_report(each.lower("cuda").binaries.front().code);
+        const std::string ptx = each.lower("cuda").binaries.front().code;
+        const std::string report = assembler_report(ptx);
         INFO(each.tile.name(), "\n", each.lines, "\n", report);
         CHECK(report.find(" 0 bytes spill stores") != std::string::npos);
         for (const char* complaint : {"Potential Performance Loss", "setmaxnreg", "wgmma", "warning"})
             CHECK(report.find(complaint) == std::string::npos);
         // With fewer, the consumers would wait for their registers for ever.
-        CHECK((each.tile.consumers() == 1 || report.find("Used 168 registers") != std::string::npos));
+        CHECK((ptx.find("setmaxnreg") == std::string::npos || report.find("Used 168 registers") != std::string::npos));
     }
 }
 

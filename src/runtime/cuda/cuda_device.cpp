@@ -101,6 +101,9 @@ private:
     /// Goes through the linker, which compiles PTX on many threads at once; loading PTX as a module takes a lock.
     std::string assemble(const kernel_binary& binary) override {
         std::array<char, 4096> log = {};
+        // For the linker, the compiler would drop the instruction and spill. The driver keeps a cache of its own.
+        if (binary.code.find("setmaxnreg") != std::string::npos)
+            return binary.code;
         std::array<int, 2> options = {jit_error_log_buffer, jit_error_log_buffer_size_bytes};
         std::array<void*, 2> values = {log.data(), std::bit_cast<void*>(log.size() - 1)};
         handle state = nullptr;
