@@ -1,3 +1,4 @@
+#include "builder.hpp"
 #include "tensors.hpp"
 
 #include <ingot/error.hpp>
@@ -19,11 +20,6 @@ namespace ingot::python {
 namespace {
 
 const nb::call_guard<nb::gil_scoped_release> unlocked;
-
-/// Names come from files, so they need not be UTF-8.
-nb::object to_str(const std::string& text) {
-    return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
-}
 
 void bind_error(nb::module_& m) {
     const nb::object type =
@@ -80,6 +76,26 @@ private:
     session session_;
 };
 
+void save(const executable& exe, const nb::bytes& path) {
+    const std::string name(path.c_str(), path.size());
+    const nb::gil_scoped_release release;
+    exe.save(name);
+}
+
+nb::bytes to_bytes(const executable& exe) {
+    const std::string bytes = [&] {
+        const nb::gil_scoped_release release;
+        return exe.to_bytes();
+    }();
+    return nb::bytes(bytes.data(), bytes.size());
+}
+
+executable load_saved(const nb::bytes& source, bool is_path, int device) {
+    const std::string_view bytes(source.c_str(), source.size());
+    const nb::gil_scoped_release release;
+    return is_path ? load(std::string(bytes), {.device = device}) : load_buffer(bytes, {.device = device});
+}
+
 void bind_executable(nb::module_& m) {
     nb::class_<kernel_info>(m, "KernelInfo")
         .def_ro("name", &kernel_info::name)
@@ -108,12 +124,18 @@ void bind_executable(nb::module_& m) {
                              entries[to_str(key)] = to_str(text);
                          return entries;
                      })
+        .def_prop_ro("device", &executable::device_index)
+        .def("on_device", &executable::on_device)
+        .def("save", save)
+        .def("to_bytes", to_bytes)
         .def("output_shapes", [](const executable& it, const parameter_map& inputs) {
             std::vector<std::vector<std::size_t>> shapes;
             for (const shape& s : it.output_shapes(inputs))
                 shapes.push_back(s.lens());
             return shapes;
         });
+
+    m.def("load", load_saved);
 
     nb::class_<shared_session>(m, "Session")
         .def(nb::init<const executable&, int>(), unlocked)
@@ -152,9 +174,10 @@ executable compile(const program& source, std::string_view target, std::string_v
 }
 
 void bind_program(nb::module_& m) {
-    nb::class_<program>(m, "Program").def("compile", compile, unlocked).def("text", [](const program& it) {
-        return to_str(to_text(it));
-    });
+    nb::class_<program> programs(m, "Program");
+    programs.def("compile", compile, unlocked);
+    programs.def("text", [](const program& it) { return to_str(to_text(it)); });
+    bind_builder(m, programs);
     m.def("parse_onnx", read_onnx);
     m.def("parse_text", read_text, unlocked);
     m.def("resolve_target", [](std::string_view name) { return make_target(name).name(); }, unlocked);

@@ -2,6 +2,9 @@
 
 #include "src/runtime/cpu/parallel.hpp"
 #include "src/runtime/device.hpp"
+#include "src/runtime/disk_cache.hpp"
+#include "src/runtime/runtime.hpp"
+#include "targets/fused/kernel_cache.hpp"
 #include "targets/fused/kernel_variants.hpp"
 
 #include <ingot/error.hpp>
@@ -19,6 +22,12 @@ constexpr std::size_t rotated_bytes = std::size_t{192} << 20U;
 constexpr std::size_t least_sets = 2;
 constexpr std::size_t most_sets = 48;
 constexpr int rounds = 3;
+
+const char* family_of(const kernel::machine& target) {
+    if (target.simulated)
+        return "sim";
+    return target.arch == kernel::architecture::nvptx ? "cuda" : "hip";
+}
 
 /// A copy of each input and output of a kernel.
 class tensor_set {
@@ -99,8 +108,7 @@ private:
 
 std::vector<double> time_builds(const kernel::machine& target, const fused_kernel& source,
                                 const std::vector<built_variant>& builds, const symbol_values& sizes) {
-    const char* vendor = target.arch == kernel::architecture::nvptx ? "cuda" : "hip";
-    const runtime::host_program program{.family = target.simulated ? "sim" : vendor, .chip = target.processor};
+    const runtime::host_program program{.family = family_of(target), .chip = target.processor};
     runtime::device& device = runtime::get_device(program.family, 0);
     std::vector<std::unique_ptr<runtime::loaded_kernel>> kernels(builds.size());
     runtime::parallel_ranges(std::ssize(builds), [&](std::int64_t begin, std::int64_t end) {
@@ -156,14 +164,23 @@ void tune(kernel_plan& plan, const fused_kernel& source, const backend& target, 
     for (const expr& count : source.buffer_sizes())
         for (const expr& symbol : count.symbols())
             sizes.try_emplace(symbol.name(), typical_value(symbol));
+    const kernel::machine& machine = target.machine();
+    std::string key =
+        to_text("tune ", compiler_identity(), '\n', machine.processor, ' ',
+                machine.simulated ? "sim" : runtime::probe_gpu(family_of(machine)).description, '\n', source.key());
+    for (const auto& [symbol, size] : sizes)
+        key += to_text('\n', symbol, '=', size);
+    for (const kernel_plan::rival& each : plan.rivals)
+        key += '\n' + each.name;
+    const runtime::disk_cache cache = options.use_cache ? runtime::disk_cache::of_user() : runtime::disk_cache{};
     std::string table;
     try {
-        table = race(plan, source, target, sizes, options.use_cache);
+        table = cache.get(key, [&] { return race(plan, source, target, sizes, options.use_cache); });
     } catch (const error& problem) {
         fail("cannot tune ", source.domain().cores().at(0)->describe(), ": ", problem.what());
     }
     if (options.emit)
-        options.emit(to_text("product_", std::hash<std::string>{}(source.key() + to_text(plan.guard))), "tuning",
+        options.emit(to_text("product_", std::hash<std::string>{}(key)), "tuning",
                      to_text("# ", source.domain().dims(), ' ', source.domain().cores().at(0)->input(0)->get_shape(),
                              '\n', table));
     const auto winner = std::ranges::find(plan.rivals, table.substr(0, table.find(' ')), &kernel_plan::rival::name);
