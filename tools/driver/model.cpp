@@ -133,6 +133,8 @@ compile_options compile_options_of(const options& given) {
     settings.use_cache = !given.no_cache;
     if (isatty(STDERR_FILENO) != 0)
         settings.progress = show_progress;
+    settings.tf32 = given.tf32;
+    settings.exhaustive_tune = given.exhaustive_tune;
     return settings;
 }
 
