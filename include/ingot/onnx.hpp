@@ -27,6 +27,9 @@ program parse_onnx_buffer(std::string_view bytes, const onnx_options& options = 
 /// Reads a file that holds one ONNX TensorProto, as the `.pb` files of ONNX's test data do.
 argument read_onnx_tensor(const std::string& path);
 
+/// From the name of each node of a model's graph, which instructions have as their origin, to those of its outputs.
+std::multimap<std::string, std::string> onnx_node_outputs(const std::string& path);
+
 /// The ONNX ops that can be imported, sorted.
 std::vector<std::string> onnx_op_names();
 

@@ -122,6 +122,7 @@ private:
     void add_run(CLI::App& app) {
         add_inputs(app);
         app.add_option("--output-dir", given_.output_dir, "Write a .npy file for each output here");
+        add_list(app, "--dump", given_.dump, "GLOB", "Also give the results of the nodes or values of these names");
     }
 
     void add_verify(CLI::App& app) {
@@ -142,6 +143,7 @@ private:
         add_tolerance("--atol", given_.atol, "A fixed absolute tolerance, in place of the derived one");
         add_tolerance("--rtol", given_.rtol, "A fixed relative tolerance, likewise");
         app.add_flag("--bisect", given_.bisect, "If the results differ, name the first pass that changes them");
+        app.add_flag("--per-node", given_.per_node, "Give each node's range and error, and find the first NaN");
     }
 
     void add_perf(CLI::App& app) {
@@ -150,6 +152,12 @@ private:
             ->check(CLI::Range(1, 100'000'000))
             ->capture_default_str();
         app.add_option("--trace", given_.trace, "Write the kernels' times to this file, for Perfetto");
+        app.add_option("--report", given_.page, "Write an HTML page with the kernels, their graph and a roofline");
+        app.add_option("--roofline", given_.roofline, "The device's GB/s and TFLOP/s, in place of measured ones")
+            ->expected(2)
+            ->allow_extra_args(false)
+            ->type_name("NUMBER")
+            ->check(CLI::Range(1e-6, 1e9));
     }
 
     CLI::App app_{"Ingot compiles neural networks to fused kernels for GPUs and CPUs.", "ingot"};

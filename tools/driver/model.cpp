@@ -1,6 +1,7 @@
 #include "model.hpp"
 
 #include "files.hpp"
+#include "node_values.hpp"
 #include "npy.hpp"
 
 #include <ingot/onnx.hpp>
@@ -83,6 +84,13 @@ program load_model(const options& given) {
     for (instruction_ref output : p.get_main_module()->get_returns()) {
         if (output->type() == tuple_type)
             fail(given.model, ": the output ", output->describe(), " has several results; pick with get_tuple_elem");
+    }
+    if (!given.dump.empty()) {
+        std::multimap<std::string, std::string> values;
+        if (is_onnx(given.model))
+            values = onnx_node_outputs(given.model);
+        add_dumped_values(p, given.dump, values,
+                          narrow_results(p, make_target(given.target), compile_options_of(given)));
     }
     return p;
 }

@@ -30,16 +30,23 @@ struct options {
     // run, verify, perf: NAME=FILE
     std::vector<std::string> inputs;
 
+    // run
+    std::vector<std::string> dump;
+
     // verify
     std::string against = "ref";
     std::string test_data;
     std::optional<double> atol;
     std::optional<double> rtol;
     bool bisect = false;
+    bool per_node = false;
 
     // perf
     std::size_t iterations = 100;
     std::string trace;
+    std::string page;
+    /// GB/s and TFLOP/s, if they are not to be measured.
+    std::vector<double> roofline;
 };
 
 } // namespace ingot::driver

@@ -1,6 +1,7 @@
 #include "commands.hpp"
 #include "files.hpp"
 #include "model.hpp"
+#include "perf_page.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -38,30 +39,67 @@ void add_latency(report& r, const std::vector<double>& times) {
                                    {{"calls_per_second", "Throughput (calls/s)"}, 1000 / mean}});
 }
 
-table kernel_table(const std::vector<kernel_info>& kernels, const std::vector<kernel_timing>& timings) {
-    const auto ratio = [](auto amount, double divisor) {
-        return divisor > 0 ? static_cast<double>(amount) / divisor : 0;
-    };
+/// The type in which the model's matrix products are taken to run.
+element_type product_type(const executable& exe, const options& given) {
+    for (const std::vector<tensor_info>* tensors : {&exe.inputs(), &exe.outputs()})
+        for (const tensor_info& tensor : *tensors)
+            if (tensor.type.type() == half_type || tensor.type.type() == bf16_type)
+                return tensor.type.type();
+    return given.precision;
+}
+
+roofline find_roofline(const executable& exe, const std::vector<kernel_total>& totals, const options& given,
+                       report& r) {
+    const bool is_given = !given.roofline.empty();
+    roofline roof = is_given ? roofline{given.roofline[0] * 1e9, given.roofline[1] * 1e12}
+                             : measure_roofline(make_target(exe.target_name()), product_type(exe, given),
+                                                compile_options_of(given));
+    if (!roof.is_known())
+        return roof;
+    // A kernel in a narrower type may beat the product that was timed.
+    for (const kernel_total& kernel : totals)
+        if (!is_given)
+            roof.flops_per_second = std::max(roof.flops_per_second, kernel.tflop_per_second() * 1e12);
+    const std::string source = is_given ? "given" : "measured";
+    r.facts.push_back({{"roofline_gb_per_s", "Roofline, " + source + " (GB/s)"}, roof.bytes_per_second / 1e9});
+    r.facts.push_back({{"roofline_tflop_per_s", "Roofline, " + source + " (TFLOP/s)"}, roof.flops_per_second / 1e12});
+    return roof;
+}
+
+std::string summarize_nodes(const std::vector<std::string>& nodes) {
+    return nodes.empty() ? "" : nodes.front() + (nodes.size() > 1 ? to_text(" +", nodes.size() - 1) : "");
+}
+
+table kernel_table(std::string key, const std::vector<kernel_total>& kernels, const roofline& roof) {
     double total = 0;
-    for (const kernel_timing& timing : timings)
-        total += timing.seconds;
-    table result{"kernels",
+    for (const kernel_total& kernel : kernels)
+        total += kernel.seconds;
+    const auto if_known = [&](const char* text) { return roof.is_known() ? text : ""; };
+    const bool has_nodes = std::ranges::any_of(kernels, [](const kernel_total& it) { return !it.info.nodes.empty(); });
+    table result{std::move(key),
                  {{"name", "kernel"},
                   {"family", "family"},
+                  {"launches", "launches"},
                   {"time_us", "time (us)"},
                   {"percent", "%"},
                   {"gb_per_s", "GB/s"},
                   {"tflop_per_s", "TFLOP/s"},
+                  {if_known("roofline_percent"), if_known("% of roofline")},
+                  {if_known("limit"), if_known("limit")},
+                  {"", has_nodes ? "nodes" : ""},
                   {"", "fused ops"},
                   {"ops"},
                   {"nodes"}}};
-    for (std::size_t i = 0; i < timings.size(); ++i) {
-        const auto& [seconds, bytes, flops] = timings[i];
-        result.rows.push_back({kernels[i].name, kernels[i].family, seconds * 1e6, 100 * ratio(seconds, total),
-                               ratio(bytes, seconds) / 1e9, ratio(flops, seconds) / 1e12, summarize_ops(kernels[i]),
-                               kernels[i].ops, kernels[i].nodes});
-    }
+    for (const kernel_total& it : kernels)
+        result.rows.push_back({it.info.name, it.info.family, it.launches, it.seconds * 1e6,
+                               total > 0 ? 100 * it.seconds / total : 0, it.gb_per_second(), it.tflop_per_second(),
+                               it.share_of(roof), it.limit_under(roof), summarize_nodes(it.info.nodes),
+                               summarize_ops(it.info), it.info.ops, it.info.nodes});
     return result;
+}
+
+std::vector<kernel_links> links_of(const executable& exe, const options& given) {
+    return link_kernels(load_model(given).optimize(make_target(exe.target_name()), compile_options_of(given)), exe);
 }
 
 std::string trace_of(const std::vector<kernel_info>& kernels, const std::vector<kernel_timing>& timings) {
@@ -90,7 +128,16 @@ report perf_command(const options& given) {
     add_latency(r, time_calls(s, inputs, outputs, given.iterations));
 
     const std::vector<kernel_timing> timings = s.profile(inputs, given.iterations);
-    r.tables = {kernel_table(exe.kernels(), timings)};
+    std::vector<kernel_total> launches;
+    std::ranges::transform(exe.kernels(), timings, std::back_inserter(launches), total_of);
+    const std::vector<kernel_total> totals = totals_by_kernel(launches);
+    const roofline roof = find_roofline(exe, totals, given, r);
+    // People get the totals. JSON also has each launch.
+    r.tables = {kernel_table("kernels", launches, roof), kernel_table("totals", totals, roof)};
+    for (label& column : r.tables.front().columns)
+        column.heading.clear();
+    if (!given.page.empty())
+        write_file(given.page, to_html({given.model, r, roof, launches, links_of(exe, given), totals}));
     if (!given.trace.empty())
         write_file(given.trace, trace_of(exe.kernels(), timings));
     return r;

@@ -36,6 +36,12 @@ struct report {
     int exit_status = 0;
 };
 
+/// A cell as it is printed for people.
+std::string text_of(const cell& content);
+bool is_number(const cell& content);
+/// False for a table with no rows, or one that is only for JSON.
+bool is_shown(const table& t);
+
 void print_text(std::ostream& out, const report& r);
 void print_json(std::ostream& out, const report& r);
 

@@ -19,7 +19,7 @@ json json_of(const std::vector<fact>& facts) {
 }
 
 /// Names in a model need not be valid UTF-8.
-std::string text_of(const json& document) {
+std::string serialize(const json& document) {
     return document.dump(2, ' ', false, json::error_handler_t::replace) + '\n';
 }
 
@@ -39,7 +39,7 @@ void print_json(std::ostream& out, const report& r) {
     }
     if (!r.text.empty())
         document["text"] = r.text;
-    out << text_of(document);
+    out << serialize(document);
 }
 
 std::string trace_json(const std::vector<trace_event>& events) {
@@ -55,7 +55,7 @@ std::string trace_json(const std::vector<trace_event>& events) {
                         {"args", json_of(each.details)}});
         start += each.microseconds;
     }
-    return text_of({{"traceEvents", list}});
+    return serialize({{"traceEvents", list}});
 }
 
 } // namespace ingot::driver

@@ -26,26 +26,16 @@ struct cell_printer {
     }
 };
 
-std::string text_of(const cell& content) {
-    std::ostringstream out;
-    std::visit(cell_printer{out}, content);
-    std::string text = out.str();
-    // Names come from files, and must not steer the terminal.
-    std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, '?');
-    return text;
-}
-
 /// Adds one column to the heading's line and the rows' lines. Numbers are aligned to the right.
 void add_column(std::vector<std::string>& lines, const table& t, std::size_t column) {
     std::vector<std::string> texts{t.columns[column].heading};
     for (const std::vector<cell>& row : t.rows)
         texts.push_back(text_of(row[column]));
     const std::size_t width = std::ranges::max(texts, {}, &std::string::size).size();
-    const cell& first = t.rows.front()[column];
-    const bool is_number = std::holds_alternative<double>(first) || std::holds_alternative<std::int64_t>(first);
+    const bool to_the_right = is_number(t.rows.front()[column]);
     for (std::size_t i = 0; i < lines.size(); ++i) {
         const std::string padding(width - texts[i].size(), ' ');
-        lines[i] += (is_number ? padding + texts[i] : texts[i] + padding) + "  ";
+        lines[i] += (to_the_right ? padding + texts[i] : texts[i] + padding) + "  ";
     }
 }
 
@@ -61,6 +51,23 @@ void print_table(std::ostream& out, const table& t) {
 
 } // namespace
 
+std::string text_of(const cell& content) {
+    std::ostringstream out;
+    std::visit(cell_printer{out}, content);
+    std::string text = out.str();
+    // Names come from files, and must not steer the terminal.
+    std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, '?');
+    return text;
+}
+
+bool is_number(const cell& content) {
+    return std::holds_alternative<double>(content) || std::holds_alternative<std::int64_t>(content);
+}
+
+bool is_shown(const table& t) {
+    return !t.rows.empty() && std::ranges::any_of(t.columns, [](const label& it) { return !it.heading.empty(); });
+}
+
 void print_text(std::ostream& out, const report& r) {
     bool started = false;
     for (const fact& each : r.facts) {
@@ -70,8 +77,7 @@ void print_text(std::ostream& out, const report& r) {
         }
     }
     for (const table& t : r.tables) {
-        const auto is_shown = [](const label& column) { return !column.heading.empty(); };
-        if (!t.rows.empty() && std::ranges::any_of(t.columns, is_shown)) {
+        if (is_shown(t)) {
             print_table(out << (started ? "\n" : ""), t);
             started = true;
         }

@@ -1,6 +1,7 @@
 #include "commands.hpp"
 #include "files.hpp"
 #include "model.hpp"
+#include "per_node.hpp"
 
 #include <ingot/onnx.hpp>
 #include <ingot/verify.hpp>
@@ -97,6 +98,9 @@ report verify_command(const options& given) {
     else if (given.bisect)
         bisect(p, t, first_failed->inputs, settings, r);
     r.tables = {outputs};
+    if (given.per_node)
+        compare_nodes(p, exe, settings.compile, make_target(given.against),
+                      (first_failed != nullptr ? *first_failed : trials.front()).inputs, r);
     r.exit_status = first_failed == nullptr ? 0 : 1;
     return r;
 }

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "report.hpp"
+
+#include <ingot/program.hpp>
+
+namespace ingot::driver {
+
+/// Runs the model with every node's result stored, both as `exe` was compiled and unconverted on `reference`.
+/// Adds to `r` each node's range and error, and where NaN or infinity first arises and what to do about it.
+void compare_nodes(program p, const executable& exe, const compile_options& settings, const target& reference,
+                   const parameter_map& inputs, report& r);
+
+} // namespace ingot::driver
