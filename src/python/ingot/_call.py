@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ _PINNED = (3, 11)
 class Call:
     """Finds a call's GPU and stream, views its tensors where they lie, and makes results of the same kind."""
 
-    def __init__(self, target: str, gpu_type: int | None, tensors: Iterable[object], stream: object) -> None:
+    def __init__(self, target: str, gpu_type: int | None, tensors: Collection[Any], stream: object) -> None:
         self._target = target
         self._gpu_type = gpu_type
         # PyTorch is never imported here: a caller who has its tensors has done that.
@@ -36,6 +36,10 @@ class Call:
                 if isinstance(tensor, self._torch.Tensor) and tensor.is_cuda:
                     self._follow_torch(tensor.device)
                     break
+        if self.stream is None and gpu_type is not None and (cupy := sys.modules.get("cupy")):
+            devices = (tensor.device.id for tensor in tensors if isinstance(tensor, cupy.ndarray))
+            if (index := next(devices, None)) is not None:
+                self.stream = plain_stream(cupy.cuda.get_current_stream(index).ptr)
 
     @property
     def waits(self) -> bool:
