@@ -1,5 +1,7 @@
 #include "src/runtime/executable_impl.hpp"
 
+#include <ingot/error.hpp>
+
 #include <mutex>
 
 namespace ingot {
@@ -22,6 +24,9 @@ session::~session() = default;
 
 device_id session::device() const { return impl_->device(); }
 std::vector<argument> session::run(const parameter_map& inputs) { return impl_->run(inputs); }
+std::vector<argument> session::run_on_device(const parameter_map& inputs, void* stream) {
+    return impl_->run_on_device(inputs, stream);
+}
 void session::synchronize() { impl_->synchronize(); }
 argument session::allocate(const shape& s) { return impl_->allocate(s); }
 argument session::to_device(const argument& host) { return impl_->to_device(host); }
@@ -37,6 +42,7 @@ std::vector<kernel_timing> session::profile(const parameter_map& inputs, std::si
 
 /// The sessions that `eval` has made and no thread is using.
 struct executable::idle_sessions {
+    int device = 0;
     std::mutex mutex;
     std::vector<session> sessions;
 
@@ -72,8 +78,10 @@ std::vector<shape> executable::output_shapes(const std::map<std::string, shape>&
     return shapes_at(impl_->outputs, impl_->bind_sizes(inputs));
 }
 
-// Every symbol is a dimension of an input, so all sizes are known before the first launch.
-bool executable::synchronizes() const { return false; }
+bool executable::synchronizes() const { return impl_->synchronizes; }
+bool executable::predicts_output_shapes() const { return impl_->predicts_output_shapes; }
+const std::vector<tie_info>& executable::ties() const { return impl_->ties; }
+const std::vector<std::string>& executable::constant_inputs() const { return impl_->constant_inputs; }
 
 std::vector<argument> executable::eval(const parameter_map& inputs) const {
     session borrowed = idle_->take(*this);
@@ -82,8 +90,20 @@ std::vector<argument> executable::eval(const parameter_map& inputs) const {
     return results;
 }
 
+session executable::create_session() const { return create_session({.device = device_index()}); }
+
 session executable::create_session(const session_options& options) const {
     return session(impl_->create_session(options));
+}
+
+int executable::device_index() const { return idle_->device; }
+
+executable executable::on_device(int index) const {
+    if (index < 0)
+        fail("there is no device number ", index, "; they are numbered from 0");
+    executable moved(impl_);
+    moved.idle_->device = index;
+    return moved;
 }
 
 } // namespace ingot
