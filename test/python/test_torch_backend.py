@@ -136,6 +136,19 @@ def views(x, y, i):
     )
 
 
+def indexing(x, y, i):
+    rows = torch.arange(3, device=x.device) * 2
+    cube, masked = x[:, None] * y[None], x.clone()
+    cube[:, rows, rows + 1] = y[0, :3]
+    cube[rows, :, rows] = 5
+    masked[y[:, 0] > 0] = -1
+    return (
+        *(cube, masked, x.index_copy(1, rows, y[:, :3]), x.index_put((i[:, 0].abs(),), y, accumulate=True)),
+        *(x.scatter(1, i[:, :1].abs(), 2.5), x.scatter_add(1, i[:, :5].abs(), y), x.cumsum(0), (i > 0).cumsum(1)),
+        *(*x.sort(0, descending=True), *x.topk(3), *i.sort(stable=True), F.one_hot(i[0].abs(), 6)),
+    )
+
+
 def layers(x, y, i):
     image = (x[:, None] * y[None])[None]
     weights = y[:4, :4].reshape(4, 1, 2, 2)
@@ -147,13 +160,14 @@ def layers(x, y, i):
         *(F.group_norm(image, 1), x @ y.T, torch.addmm(x[:, :1], x, y.T, beta=2, alpha=0.5), x @ y[0]),
         *(F.conv2d(image[:, :2], weights, y[0, :4], (2, 1), 1, groups=2), F.max_pool2d(image, 3, 2, 1)),
         *(F.avg_pool2d(image[0], 2, ceil_mode=True), F.interpolate(image, scale_factor=2.0)),
+        F.conv_transpose2d(image[:, :4], weights, None, (2, 3), (1, 0), (1, 2), groups=2, dilation=(1, 2)),
         F.scaled_dot_product_attention(heads, heads[:, :2], heads[:, 2:], is_causal=True, enable_gqa=True),
         F.scaled_dot_product_attention(heads, heads, heads, (x[:, :1] > 0) & (y[:, 0] > -1), scale=0.3),
     )
 
 
 @pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["fixed", "dynamic"])
-@pytest.mark.parametrize("function", [elementwise, views, layers])
+@pytest.mark.parametrize("function", [elementwise, views, indexing, layers])
 def test_ops_match_pytorch(device, function, dynamic):
     fast, _ = compiled(function, dynamic)
     for rows in (7, 10) if dynamic else (7,):

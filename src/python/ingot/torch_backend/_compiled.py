@@ -19,7 +19,7 @@ from .._builder import Shape
 from .._executable import Executable
 from .._native import Error
 from .._program import Program
-from ._lowering import Graph, lowering_for
+from ._lowering import Graph, inverse, lowering_for
 from ._sizes import Sizes, expression_of
 
 _SYMBOLIC = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
@@ -71,7 +71,7 @@ class CompiledGraph:
         ]
         self._bases = _bases_of_aliases(self._results)
         computed = dict.fromkeys(self._bases.get(node, node) for node in self._results if _is_tensor(node))
-        self._outputs = [(node, _inverse(_layout(node)), node.meta["val"].device) for node in computed]
+        self._outputs = [(node, inverse(_layout(node)), node.meta["val"].device) for node in computed]
         self._frozen_executables: dict[tuple[int, ...], tuple[object, Executable]] = {}
         self._executable = self._compile({}) if self._outputs and not self._frozen else None
 
@@ -92,7 +92,7 @@ class CompiledGraph:
 
     def _run(self, inputs: list[Any]) -> dict[Any, Any]:
         executable = self._executable or self._executable_for_weights(inputs)
-        tensors = {name: inputs[i] if order is None else inputs[i].permute(order) for name, i, order in self._inputs}
+        tensors = {name: inputs[i].permute(order) if order else inputs[i] for name, i, order in self._inputs}
         for name in self._sizes.used_arguments:
             value = inputs[self._sizes.arguments[name]]
             tensors[f"size_{name}"] = torch.empty(max(value, 0), max(-value, 0), 0, **self._as_carrier)
@@ -103,7 +103,7 @@ class CompiledGraph:
         for (node, order, device), result in zip(self._outputs, executable.run(tensors), strict=True):
             result = _from_numpy(result) if isinstance(result, np.ndarray) else result
             result = result if result.device == device else result.to(device)
-            results[node] = result if order is None else result.permute(order)
+            results[node] = result.permute(order) if order else result
         return results
 
     @property
@@ -145,10 +145,8 @@ class CompiledGraph:
         for name, i, order in self._inputs:
             example = self._placeholders[i].meta["val"]
             dims = self._sizes.dims(example)
-            stored = module.add_parameter(
-                name, Shape(example.dtype, dims if order is None else [dims[a] for a in order])
-            )
-            g.values[self._placeholders[i]] = g.transpose(stored, _inverse(order) or [])
+            stored = module.add_parameter(name, Shape(example.dtype, [dims[a] for a in order] or dims))
+            g.values[self._placeholders[i]] = g.transpose(stored, inverse(order))
         for i, weight in constants.items():
             g.values[self._placeholders[i]] = module.add_literal(weight.detach().cpu())
         for node in self._nodes:
@@ -160,7 +158,7 @@ class CompiledGraph:
                 except Error as reason:
                     raise Error(f"Ingot cannot compile {_describe(node)}: {reason}") from None
 
-        module.add_return([g.transpose(g.values[node], _inverse(order) or []) for node, order, _ in self._outputs])
+        module.add_return([g.transpose(g.values[node], inverse(order)) for node, order, _ in self._outputs])
         for name, parts in self._sizes.used_arguments.items():
             module.add_parameter(f"size_{name}", Shape("uint8", [*parts, 0]))
         if not module.get_parameters():
@@ -254,8 +252,8 @@ def _weight_positions() -> set[int]:
     return set(facts.static_input_indices) - set(facts.mutated_inp_runtime_indices)
 
 
-def _layout(node: Any) -> list[int] | None:
-    """The order in which a tensor's axes lie in memory, if it has no gaps and is not row-major.
+def _layout(node: Any) -> list[int]:
+    """The order in which a tensor's axes lie in memory, or nothing if it is row-major or has gaps.
 
     Inputs are then read with no copy, and results get the strides on which PyTorch has based its views of them.
     """
@@ -268,13 +266,9 @@ def _layout(node: Any) -> list[int] | None:
         fitting = [a for a in waiting if statically_known_true(example.stride(a) == stride)]
         single = [a for a in waiting if statically_known_true(example.shape[a] == 1)]
         if not fitting and not single:
-            return None
+            return []
         axis = waiting[-1] if waiting[-1] in fitting + single else (single or fitting)[-1]
         waiting.remove(axis)
         order.insert(0, axis)
         stride = stride * example.shape[axis]
-    return None if order == sorted(order) else order
-
-
-def _inverse(order: list[int] | None) -> list[int] | None:
-    return None if order is None else sorted(range(len(order)), key=order.__getitem__)
+    return [] if order == sorted(order) else order

@@ -9,6 +9,7 @@ from .._builder import Dim, Instruction
 from .._native import Error
 from .._tensor import DTYPES
 from ._lowering import BOOL, LOWERINGS, Graph, Operand, lowers, widened
+from ._views import flip
 
 Axes = Sequence[int] | int | None
 
@@ -33,6 +34,13 @@ LOWERINGS |= {name: functools.partial(_reduce, "reduce_min") for name in ("amin"
 def _any(g: Graph, x: Instruction, dim: Axes = None, keepdim: bool = False) -> Instruction:
     x = g.convert(x, BOOL)
     return x if dim is not None and not isinstance(dim, int) and not dim else _reduced(g, "reduce_max", x, dim)
+
+
+def _scan(name: str, g: Graph, x: Instruction, dim: int, **_: object) -> Instruction:
+    return g.add(name, g.reshape(g.convert(x, g.dtype), x.dims or [1]), axis=dim)
+
+
+LOWERINGS |= {f"cum{name}": functools.partial(_scan, f"prefix_scan_{name}") for name in ("sum", "prod")}
 
 
 def _position(name: str, g: Graph, x: Instruction, dim: int | None = None, keepdim: bool = False) -> Instruction:
@@ -110,6 +118,28 @@ def _each(values: Sequence[int] | int, rank: int) -> list[int]:
     return values * rank if len(values) == 1 else values
 
 
+def _spread(
+    g: Graph, x: Instruction, lengths: list[Dim], stride: list[int], padding: list[int], dilation: list[int]
+) -> Instruction:
+    """The input of a transposed convolution, with the zeros that make it one of a plain convolution."""
+    outer, spatial = x.dims[:2], x.dims[2:]
+    paired = g.reshape(x, outer + [size for dim in spatial for size in (dim, 1)])
+    gaps = [0] * (len(paired.dims) + 2) + [size for step in stride for size in (0, step - 1)]
+    spatial = [dim * step for dim, step in zip(spatial, stride, strict=True)]
+    reaches = [(length - 1) * step for length, step in zip(lengths, dilation, strict=True)]
+    before = [reach - amount for reach, amount in zip(reaches, padding, strict=True)]
+    after = [g.dims[2 + i] + padding[i] - dim for i, dim in enumerate(spatial)]
+    return g.add("pad", g.reshape(g.add("pad", paired, pads=gaps), outer + spatial), pads=[0, 0, *before, 0, 0, *after])
+
+
+def _turned(g: Graph, weights: Instruction, groups: int) -> Instruction:
+    """Its weights, with each group's input and output channels exchanged and the window reversed."""
+    inputs, outputs, *window = weights.dims
+    grouped = g.reshape(flip(g, weights, range(2, len(weights.dims))), [groups, inputs // groups, outputs, *window])
+    exchanged = g.transpose(grouped, [0, 2, 1, *range(3, len(grouped.dims))])
+    return g.reshape(exchanged, [groups * outputs, inputs // groups, *window])
+
+
 @lowers("convolution")
 def _convolution(
     g: Graph,
@@ -123,10 +153,11 @@ def _convolution(
     output_padding: Sequence[int],
     groups: int,
 ) -> Instruction:
-    if transposed:
-        raise Error("a transposed convolution is not supported")
     rank = len(x.dims) - 2
     window = {"stride": _each(stride, rank), "padding": _each(padding, rank), "dilation": _each(dilation, rank)}
+    if transposed:
+        x, weights = _spread(g, x, weights.dims[2:], **window), _turned(g, weights, groups)
+        window = {"dilation": window["dilation"]}
     result = g.add("convolution", x, weights, group=groups, **window)
     return result if bias is None else g.apply("add", result, g.reshape(bias, [*bias.dims, *[1] * rank]))
 

@@ -56,6 +56,10 @@ def decompositions() -> dict[Any, Any]:
     return {op: how for op, how in [*core_aten_decompositions().items(), *more.items()] if lowering_for(op) is None}
 
 
+def inverse(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
 def type_of(example: Any) -> Type:
     return DTYPES[type_name_of(example.dtype)]
 
@@ -153,13 +157,13 @@ class Graph:
         """An elementwise op, after broadcasting. The type is by default that of the first tensor."""
         if dtype is None:
             dtype = next(x.dtype for x in operands if isinstance(x, Instruction))
-        return self.add(name, *self._broadcast_all([self.tensor(x, dtype) for x in operands]))
+        return self.add(name, *self.broadcast_all([self.tensor(x, dtype) for x in operands]))
 
     def where(self, condition: Instruction, a: Operand, b: Operand, dtype: Type) -> Instruction:
         operands = [self.convert(condition, BOOL), self.tensor(a, dtype), self.tensor(b, dtype)]
-        return self.add("where", *self._broadcast_all(operands))
+        return self.add("where", *self.broadcast_all(operands))
 
-    def _broadcast_all(self, tensors: list[Instruction]) -> list[Instruction]:
+    def broadcast_all(self, tensors: list[Instruction]) -> list[Instruction]:
         """PyTorch's guards make a symbolic size equal to those that it meets, however it is spelled."""
         all_dims = [x.dims for x in tensors]
         dims: list[Dim] = [1] * max(map(len, all_dims))

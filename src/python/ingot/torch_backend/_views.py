@@ -5,8 +5,8 @@ from typing import Any
 
 from .. import _native
 from .._builder import Dim, Instruction
-from .._native import Error, Expr
-from ._lowering import INT64, Graph, lowers
+from .._native import Expr
+from ._lowering import Graph, lowers
 
 
 @lowers("view.default", "_unsafe_view", "reshape", "squeeze", "unsqueeze", "view_copy.default")
@@ -83,7 +83,7 @@ def _repeat(g: Graph, x: Instruction, counts: Sequence[Dim]) -> Instruction:
 
 
 @lowers("flip")
-def _flip(g: Graph, x: Instruction, axes: Sequence[int]) -> Instruction:
+def flip(g: Graph, x: Instruction, axes: Sequence[int]) -> Instruction:
     for axis in axes if x.dims else ():
         x = g.add("slice", x, axes=[axis], starts=[-1], ends=[-2 * _native.largest_size], steps=[-1])
     return x
@@ -94,45 +94,6 @@ def _pad(g: Graph, x: Instruction, amounts: Sequence[Dim], value: float = 0) -> 
     # PyTorch lists pairs, from the last dimension to the first.
     amounts = [*amounts, *[0] * (2 * len(x.dims) - len(amounts))]
     return g.add("pad", x, pads=[*reversed(amounts[0::2]), *reversed(amounts[1::2])], value=value)
-
-
-@lowers("embedding")
-def _embedding(g: Graph, table: Instruction, indices: Instruction, *_: object) -> Instruction:
-    return g.add("gather", table, indices, axis=0)
-
-
-@lowers("index_select")
-def _index_select(g: Graph, x: Instruction, dim: int, indices: Instruction) -> Instruction:
-    return g.add("gather", x, indices, axis=dim)
-
-
-@lowers("gather")
-def _gather(g: Graph, x: Instruction, dim: int, indices: Instruction, sparse_grad: bool = False) -> Instruction:
-    return g.add("gather_elements", x, indices, axis=dim)
-
-
-def _index_axes(indices: Sequence[Instruction | None]) -> dict[int, Instruction]:
-    given = {axis: index for axis, index in enumerate(indices) if index is not None}
-    if any(index.dtype.itemsize == 1 for index in given.values()):
-        raise Error("indexing with a mask is not supported; use torch.where")
-    return given
-
-
-@lowers("index.Tensor", "_unsafe_index")
-def _index(g: Graph, x: Instruction, indices: Sequence[Instruction | None]) -> Instruction:
-    given = _index_axes(indices)
-    axes = list(given)
-    if len(axes) == 1:
-        return g.add("gather", x, given[axes[0]], axis=axes[0])
-
-    # The indices' dimensions come where the indexed axes were if those are neighbours, and else first.
-    rank = max(len(index.dims) for index in given.values())
-    first = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
-    dims = g.dims[first : first + rank]
-    columns = [g.reshape(g.broadcast(g.convert(index, INT64), dims), [*dims, 1]) for index in given.values()]
-    leading = g.transpose(x, axes + [axis for axis in range(len(x.dims)) if axis not in given])
-    picked = g.add("gathernd", leading, g.add("concat", *columns, axis=-1))
-    return g.transpose(picked, [*range(rank, rank + first), *range(rank), *range(rank + first, len(g.dims))])
 
 
 def _replace_part(g: Graph, x: Instruction, part: Instruction, axis: int, start: Dim) -> Instruction:
