@@ -160,3 +160,29 @@ def test_a_call_runs_on_cupys_current_stream():
         assert scores._writer[1] == stream.ptr
         assert written is negated
         check_classifier([cupy.from_dlpack(scores).get(), negated.get()], sample(8))
+
+
+# Each kernel that is built becomes a file in the cache, which shows how far the compile got.
+INTERRUPT = """
+import os, signal, sys, threading, time
+import ingot
+
+program = ingot.parse_text("".join(f'x{i} = @param "x{i}" : float[n, {i + 2}] y{i} = softmax(x{i}) ' for i in range(600))
+                           + "@return(" + ", ".join(f"y{i}" for i in range(600)) + ")")
+small = ingot.parse_text('x = @param "x" : float[2] y = neg(x)')
+small.compile("cpu")
+threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    program.compile("cpu")
+except KeyboardInterrupt:
+    print(sum(len(files) for _, _, files in os.walk(os.environ["INGOT_CACHE_DIR"])), small.compile("cpu").target)
+"""
+
+
+def test_ctrl_c_stops_a_compile_and_the_process_goes_on(tmp_path):
+    environment = ENVIRONMENT | {"INGOT_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-c", INTERRUPT], env=environment, capture_output=True, text=True, check=True
+    )
+    kernels_built, target = done.stdout.split()
+    assert (0 < int(kernels_built) < 500, target) == (True, "cpu")
