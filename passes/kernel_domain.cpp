@@ -1,6 +1,8 @@
 #include "passes/kernel_domain.hpp"
 
+#include "passes/ordering_cores.hpp"
 #include "src/base/expr_node.hpp"
+#include "src/ops/fused_attention.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -9,7 +11,9 @@
 namespace ingot {
 namespace {
 
-bool is_core(instruction_ref ins) { return ins->is<op::dot>() || ins->is<op::reduce>(); }
+bool is_core(instruction_ref ins) {
+    return ins->is<op::dot>() || ins->is<op::reduce>() || ins->is<op::attention>() || ordering_family(ins);
+}
 
 /// True for the core of a map: a result of which the kernel also stores a view.
 bool is_stored_and_viewed(instruction_ref ins) {
@@ -26,8 +30,16 @@ std::string_view name_of(kernel_family family) {
         return "map";
     case kernel_family::reduce:
         return "reduce";
+    case kernel_family::scan:
+        return "scan";
+    case kernel_family::sort:
+        return "sort";
+    case kernel_family::scatter:
+        return "scatter";
     case kernel_family::contract:
         return "contract";
+    case kernel_family::attention:
+        return "attention";
     }
     __builtin_unreachable();
 }
@@ -70,12 +82,17 @@ std::vector<kernel_domain> kernel_domain::paddings(const module& body) const {
 void kernel_domain::start(instruction_ref core) {
     const bool reduces = core->is<op::reduce>();
     if (!is_elementwise(core))
-        family_ = reduces ? kernel_family::reduce : kernel_family::contract;
+        family_ = reduces ? kernel_family::reduce : ordering_family(core).value_or(kernel_family::contract);
     dims_ = reduces ? core->input(0)->dims() : core->dims();
     reduced_ = reduces ? core->as<op::reduce>().reduced(dims_.size()) : std::vector<bool>(dims_.size());
     position_ = index_symbols("#d", dims_);
     cores_.push_back(core);
     placed_.emplace(core, placement{row_of(position_), reduces});
+    // An attention's maximum and total have one element for each row of its values.
+    if (core->is<op::attention>()) {
+        family_ = kernel_family::attention;
+        reduced_.back() = true;
+    }
 }
 
 tensor_index kernel_domain::row_of(tensor_index at) const {
@@ -173,9 +190,13 @@ std::optional<kernel_domain::placement> kernel_domain::place_view(instruction_re
 }
 
 bool kernel_domain::try_place(instruction_ref ins) {
+    if (sorts_in_place(cores_.front()))
+        return false;
     std::optional<placement> place;
     if (ins->is<op::reduce>())
         place = place_reduction(ins);
+    else if (ins->is<op::attention>() && family_ == kernel_family::attention && ins->inputs() == cores_[0]->inputs())
+        place = placement{row_of(position_), true};
     else
         place = is_elementwise(ins) ? place_elementwise(ins) : place_view(ins);
     if (!place)

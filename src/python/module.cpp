@@ -12,6 +12,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <mutex>
+#include <thread>
 
 namespace nb = nanobind;
 
@@ -76,6 +77,26 @@ private:
     session session_;
 };
 
+void save(const executable& exe, const nb::bytes& path) {
+    const std::string name(path.c_str(), path.size());
+    const nb::gil_scoped_release release;
+    exe.save(name);
+}
+
+nb::bytes to_bytes(const executable& exe) {
+    const std::string bytes = [&] {
+        const nb::gil_scoped_release release;
+        return exe.to_bytes();
+    }();
+    return nb::bytes(bytes.data(), bytes.size());
+}
+
+executable load_saved(const nb::bytes& source, bool is_path, int device) {
+    const std::string_view bytes(source.c_str(), source.size());
+    const nb::gil_scoped_release release;
+    return is_path ? load(std::string(bytes), {.device = device}) : load_buffer(bytes, {.device = device});
+}
+
 void bind_executable(nb::module_& m) {
     nb::class_<kernel_info>(m, "KernelInfo")
         .def_ro("name", &kernel_info::name)
@@ -104,12 +125,18 @@ void bind_executable(nb::module_& m) {
                              entries[to_str(key)] = to_str(text);
                          return entries;
                      })
+        .def_prop_ro("device", &executable::device_index)
+        .def("on_device", &executable::on_device)
+        .def("save", save)
+        .def("to_bytes", to_bytes)
         .def("output_shapes", [](const executable& it, const parameter_map& inputs) {
             std::vector<std::vector<std::size_t>> shapes;
             for (const shape& s : it.output_shapes(inputs))
                 shapes.push_back(s.lens());
             return shapes;
         });
+
+    m.def("load", load_saved);
 
     nb::class_<shared_session>(m, "Session")
         .def(nb::init<const executable&, int>(), unlocked)
@@ -139,12 +166,23 @@ program read_text(std::string_view text, const ranges& dim_params) {
     return parse_text(text, options);
 }
 
+/// Lets Ctrl-C stop a compile. Python handles signals on its main thread, which builds its share of the kernels.
+auto check_signals() {
+    return [caller = std::this_thread::get_id()](std::size_t, std::size_t) {
+        if (std::this_thread::get_id() != caller)
+            return;
+        const nb::gil_scoped_acquire locked;
+        if (PyErr_CheckSignals() != 0)
+            throw nb::python_error();
+    };
+}
+
 executable compile(const program& source, std::string_view target, std::string_view precision) {
     const std::map<std::string_view, element_type> precisions = {
         {"fp32", float_type}, {"fp16", half_type}, {"bf16", bf16_type}};
     if (!precisions.contains(precision))
         fail("there is no precision '", precision, "'; use fp32, fp16 or bf16");
-    return source.compile(make_target(target), {.precision = precisions.at(precision)});
+    return source.compile(make_target(target), {.precision = precisions.at(precision), .progress = check_signals()});
 }
 
 void bind_program(nb::module_& m) {

@@ -1,10 +1,22 @@
 #include "targets/gpu/backend.hpp"
 
 #include "passes/split_reductions.hpp"
+#include "passes/split_rows.hpp"
 #include "targets/gpu/generators.hpp"
+#include "targets/gpu/ordering.hpp"
 
 namespace ingot::gpu {
 namespace {
+
+std::vector<fused::kernel_plan> plan_product(const chip& target, const fused::fused_kernel& source, bool general) {
+    const std::optional<fused::kernel_plan> for_few_rows = general ? std::nullopt : plan_matrix_vector(target, source);
+    if (for_few_rows && proved(for_few_rows->guard))
+        return {*for_few_rows};
+    std::vector<fused::kernel_plan> plans = plan_contract(target, source, general);
+    if (for_few_rows)
+        plans.insert(plans.begin(), *for_few_rows);
+    return plans;
+}
 
 class gpu_backend final : public fused::backend {
 public:
@@ -12,7 +24,8 @@ public:
 
     const kernel::machine& machine() const override { return chip_.machine; }
     std::vector<pass> own_passes() const override {
-        return {passes::split_reductions{chip_.multiprocessors, chip_.cluster_blocks}};
+        return {passes::split_rows{chip_.multiprocessors},
+                passes::split_reductions{chip_.multiprocessors, chip_.cluster_blocks}};
     }
     bool merges_maps() const override { return true; }
     bool takes_groups() const override { return true; }
@@ -24,8 +37,14 @@ public:
             return plan_map(chip_, source, general);
         case kernel_family::reduce:
             return plan_reduce(chip_, source, general);
+        case kernel_family::scan:
+        case kernel_family::sort:
+        case kernel_family::scatter:
+            return plan_ordering(chip_, source);
         case kernel_family::contract:
-            return plan_contract(chip_, source, general);
+            return plan_product(chip_, source, general);
+        case kernel_family::attention:
+            fail("a GPU has no attention kernel");
         }
         __builtin_unreachable();
     }

@@ -2,6 +2,7 @@
 #include "files.hpp"
 #include "model.hpp"
 #include "perf_page.hpp"
+#include "saved.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -99,6 +100,8 @@ table kernel_table(std::string key, const std::vector<kernel_total>& kernels, co
 }
 
 std::vector<kernel_links> links_of(const executable& exe, const options& given) {
+    if (is_saved(given.model))
+        return {};
     return link_kernels(load_model(given).optimize(make_target(exe.target_name()), compile_options_of(given)), exe);
 }
 
@@ -114,10 +117,7 @@ std::string trace_of(const std::vector<kernel_info>& kernels, const std::vector<
 
 report perf_command(const options& given) {
     report r;
-    const target t = choose_target(given, r);
-    const program p = load_model(given);
-    parameter_map inputs = make_inputs(p, given, r);
-    const executable exe = p.compile(t, compile_options_of(given));
+    auto [exe, inputs] = prepare_call(given, r);
 
     session s = exe.create_session();
     std::vector<argument> outputs;

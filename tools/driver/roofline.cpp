@@ -42,7 +42,7 @@ roofline measure_roofline(const target& t, element_type type, const compile_opti
     const bool is_host = t.family() == "cpu";
     const std::int64_t streamed = is_host ? 1 << 24 : 1 << 26;
     const std::int64_t side = is_host ? 768 : 4096;
-    const compile_options plain{.guard_memory = settings.guard_memory};
+    const compile_options plain{.tf32 = settings.tf32};
     return {1e9 * time_op(t, plain, "neg", {float_type, {streamed}}, false).gb_per_second(),
             1e12 * time_op(t, plain, "dot", {type, {side, side}}, true).tflop_per_second()};
 }
