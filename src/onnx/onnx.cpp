@@ -180,7 +180,7 @@ argument read_onnx_tensor(const std::string& path) {
 
 std::multimap<std::string, std::string> onnx_node_outputs(const std::string& path) {
     return onnx::in_context(path, [&] {
-        const onnx::model file = onnx::decode_model(onnx::map_file(path).bytes, onnx::external_files{path});
+        const onnx::model file = onnx::decode_model(map_file(path).bytes, onnx::external_files{path});
         std::multimap<std::string, std::string> outputs;
         for (const onnx::graph_node& node : file.nodes)
             for (const std::string& name : node.outputs)

@@ -167,15 +167,22 @@ INTERRUPT = """
 import os, signal, sys, threading, time
 import ingot
 
-program = ingot.parse_text("".join(f'x{i} = @param "x{i}" : float[n, {i + 2}] y{i} = softmax(x{i}) ' for i in range(600))
-                           + "@return(" + ", ".join(f"y{i}" for i in range(600)) + ")")
-small = ingot.parse_text('x = @param "x" : float[2] y = neg(x)')
-small.compile("cpu")
-threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+def built():
+    return sum(len(files) for _, _, files in os.walk(os.environ["INGOT_CACHE_DIR"]))
+
+def interrupt():
+    while built() < 5:
+        time.sleep(0.005)
+    os.kill(os.getpid(), signal.SIGINT)
+
+kernels = [f'x{i} = @param "x{i}" : float[n, {i + 2}] y{i} = softmax(x{i})' for i in range(200)]
+program = ingot.parse_text(" ".join(kernels) + f"@return({', '.join(f'y{i}' for i in range(200))})")
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Thread(target=interrupt, daemon=True).start()
 try:
     program.compile("cpu")
 except KeyboardInterrupt:
-    print(sum(len(files) for _, _, files in os.walk(os.environ["INGOT_CACHE_DIR"])), small.compile("cpu").target)
+    print(built(), ingot.parse_text('x = @param "x" : float[2] y = neg(x)').compile("cpu").target)
 """
 
 
@@ -185,4 +192,4 @@ def test_ctrl_c_stops_a_compile_and_the_process_goes_on(tmp_path):
         [sys.executable, "-c", INTERRUPT], env=environment, capture_output=True, text=True, check=True
     )
     kernels_built, target = done.stdout.split()
-    assert (0 < int(kernels_built) < 500, target) == (True, "cpu")
+    assert (int(kernels_built) < 200, target) == (True, "cpu")

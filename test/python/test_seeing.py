@@ -86,6 +86,14 @@ def test_dump_takes_the_names_of_nodes_and_of_values(model, tmp_path):
     assert "'third*' matches no node" in refuses("run", model, "--dump", "first", "--dump", "third*")
 
 
+def test_a_saved_executable_has_a_report_but_no_inner_values(model, tmp_path):
+    succeeds("compile", model, "--target", "sim:sm_80", "-o", tmp_path / "model.ingot")
+    succeeds("perf", tmp_path / "model.ingot", "-n", 1, "--report", tmp_path / "report.html")
+    assert HOSTILE in Page(tmp_path / "report.html").text
+    assert "needs the program" in refuses("run", tmp_path / "model.ingot", "--dump", "first")
+    assert "needs the program" in refuses("verify", tmp_path / "model.ingot", "--per-node")
+
+
 def test_a_dump_does_not_hide_an_overflow(tmp_path):
     succeeds("run", OVERFLOW, "--fp16", "--dump", "score", "--output-dir", tmp_path)
     assert np.isinf(np.load(tmp_path / "score.npy").diagonal()).all()

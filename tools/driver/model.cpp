@@ -155,8 +155,6 @@ prepared_call prepare_call(const options& given, report& r) {
         parameter_map inputs = make_inputs(p, given, r);
         return {p.compile(t, compile_options_of(given)), std::move(inputs)};
     }
-    if (!given.dump.empty())
-        fail("--dump compiles the model again, so give it the model, not the saved executable '", given.model, "'");
     const executable exe = load_saved(given, r);
     shape_map known;
     for (const tensor_info& input : exe.inputs())

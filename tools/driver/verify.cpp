@@ -71,8 +71,6 @@ report verify_command(const options& given) {
     const std::optional<executable> saved = is_saved(given.model) ? std::optional(load_saved(given, r)) : std::nullopt;
     if (!saved && !given.source.empty())
         fail("--source goes with a saved executable, which '", given.model, "' is not");
-    if (saved && given.per_node)
-        fail("--per-node compiles the model again, so give it the model, not the saved executable '", given.model, "'");
     const target t = saved ? make_target(saved->target_name()) : choose_target(given, r);
     verify_options settings{compile_options_of(given)};
     if (given.atol || given.rtol)
