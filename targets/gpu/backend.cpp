@@ -1,5 +1,6 @@
 #include "targets/gpu/backend.hpp"
 
+#include "passes/find_attention.hpp"
 #include "passes/split_reductions.hpp"
 #include "passes/split_rows.hpp"
 #include "targets/gpu/generators.hpp"
@@ -24,7 +25,8 @@ public:
 
     const kernel::machine& machine() const override { return chip_.machine; }
     std::vector<pass> own_passes() const override {
-        return {passes::split_rows{chip_.multiprocessors},
+        const passes::find_attention attention{std::bind_front(has_attention_kernel, chip_), 2 * chip_.multiprocessors};
+        return {attention, passes::split_rows{chip_.multiprocessors},
                 passes::split_reductions{chip_.multiprocessors, chip_.cluster_blocks}};
     }
     bool merges_maps() const override { return true; }
@@ -44,7 +46,7 @@ public:
         case kernel_family::contract:
             return plan_product(chip_, source, general);
         case kernel_family::attention:
-            fail("a GPU has no attention kernel");
+            return plan_attention(chip_, source);
         }
         __builtin_unreachable();
     }
