@@ -84,7 +84,8 @@ using layout_map = std::unordered_map<instruction_ref, permutation>;
 
 permutation choose_order(instruction_ref kernel, const kernel_domain& domain,
                          const std::vector<instruction_ref>& owners, const layout_map& layouts) {
-    if (domain.family() == kernel_family::contract || (!domain.cores().empty() && ordering_family(domain.cores()[0])))
+    if (domain.family() == kernel_family::contract || !domain.groups().empty() ||
+        (!domain.cores().empty() && ordering_family(domain.cores()[0])))
         return identity_permutation(domain.dims().size());
     if (domain.family() == kernel_family::attention) {
         // A token's heads lie together, as the projection that follows reads them.
@@ -93,7 +94,7 @@ permutation choose_order(instruction_ref kernel, const kernel_domain& domain,
             std::swap(order[order.size() - 3], order[order.size() - 2]);
         return order;
     }
-    if (domain.family() == kernel_family::map)
+    if (domain.cores().empty())
         for (instruction_ref owner : owners)
             if (layouts.contains(owner))
                 return layouts.at(owner);

@@ -1,6 +1,7 @@
 #include "passes/fusion_plan.hpp"
 #include "passes/ordering_cores.hpp"
 #include "passes/passes.hpp"
+#include "src/ops/entropy.hpp"
 #include "src/ops/fused_attention.hpp"
 #include "src/ops/primitives.hpp"
 
@@ -17,8 +18,8 @@ void expect_primitive(instruction_ref ins) {
     if (ins->is<op::attention>() || ins->is<op::attention_scores>())
         return;
     if (!is_elementwise(ins) && !ins->get_operator().is_view() && !is_product(ins) && !ins->is<op::reduce>() &&
-        !ins->is<op::iota>() && !ins->is<op::sizes>() && !ins->is_literal() && !ins->is_parameter() &&
-        !ins->is_return() && !ordering_family(ins))
+        !ins->is<op::iota>() && !ins->is<op::sizes>() && !ins->is<op::entropy>() && !ins->is_literal() &&
+        !ins->is_parameter() && !ins->is_return() && !ordering_family(ins))
         fail("no kernel can be generated for ", ins->describe(),
              ins->get_operator().can_decompose() || ins->is<op::fused>()
                  ? "; run the pass decompose first"
@@ -46,14 +47,14 @@ void write_body(module& body, const planned_kernel& plan) {
 
 } // namespace
 
-void fuse::apply(module& m) {
+void fuse::apply(module& m) const {
     m.remove_dead_code();
     std::ranges::for_each(m.instructions(), expect_primitive);
     const std::vector<instruction_ref> returns = m.get_returns();
     value_map stored;
     const auto in_memory = [&](instruction_ref value) { return stored.contains(value) ? stored.at(value) : value; };
     std::size_t count = 0;
-    for (const planned_kernel& plan : plan_fusion(m)) {
+    for (const planned_kernel& plan : plan_fusion(m, takes_groups)) {
         std::vector<instruction_ref> inputs = plan.in_place ? plan.results[0]->inputs() : plan.inputs;
         std::ranges::transform(inputs, inputs.begin(), in_memory);
         if (plan.in_place) {

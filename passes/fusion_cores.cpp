@@ -1,6 +1,7 @@
 // The first two walks of fusion: what the kernel of a product or a reduction takes in after it.
 #include "passes/fusion_state.hpp"
 #include "passes/ordering_cores.hpp"
+#include "src/ops/entropy.hpp"
 #include "src/ops/fused_attention.hpp"
 #include "src/ops/primitives.hpp"
 
@@ -12,6 +13,23 @@ namespace {
 
 /// Keeps a kernel's code small.
 constexpr std::size_t most_placed = 80;
+
+/// True for an elementwise output whose only other use is a view that is an output too, and that keeps whole rows.
+bool is_output_twice(state& plan, instruction_ref ins) {
+    if (!is_elementwise(ins) || !plan.at(ins).pinned || ins->dims().empty())
+        return false;
+    kernel_domain domain = kernel_domain::around(ins);
+    for (instruction_ref view = ins;;) {
+        std::vector<instruction_ref> users = view->outputs();
+        std::erase_if(users, [](instruction_ref user) { return user->is_return(); });
+        if (users.empty())
+            return view != ins && !view->dims().empty() &&
+                   domain.index_of(view, domain.position()).back() == domain.position().back();
+        view = users.front();
+        if (users.size() > 1 || !is_simple_view(view) || !domain.try_place(view))
+            return false;
+    }
+}
 
 /// The first of an attention's results starts its kernel, and the others join it.
 void place_attention(state& plan, instruction_ref ins) {
@@ -45,9 +63,11 @@ void place(state& plan, instruction_ref ins) {
     };
     if (self.newest && !is_product(ins) && std::ranges::all_of(ins->inputs(), is_ready)) {
         auto& domain = plan.kernels[*self.newest].domain;
-        self.placed = domain && domain->placed_count() < most_placed && domain->try_place(ins);
+        self.placed = domain && domain->placed_count() < most_placed &&
+                      (domain->try_place(ins) || (plan.takes_groups && domain->try_place_group(ins)));
     }
-    if (!self.placed && (is_product(ins) || ins->is<op::reduce>() || ordering_family(ins))) {
+    if (!self.placed &&
+        (is_product(ins) || ins->is<op::reduce>() || ordering_family(ins) || is_output_twice(plan, ins))) {
         self.newest = plan.kernels.size();
         self.placed = true;
         kernel_domain domain = kernel_domain::around(ins);
@@ -151,6 +171,9 @@ bool is_source(instruction_ref ins) { return ins->is_parameter() || ins->is_lite
 bool is_simple_view(instruction_ref ins) { return ins->get_operator().is_view() && ins->inputs().size() == 1; }
 
 int ops_of(instruction_ref ins) {
+    // Computed again, it would be another number.
+    if (ins->is<op::entropy>())
+        return cheap_ops + 1;
     if (!ins->is<op::pointwise>())
         return static_cast<int>(ins->inputs().size()) - (is_simple_view(ins) ? 1 : 0);
     using enum op::pointwise_kind;
@@ -174,8 +197,8 @@ int ops_of(instruction_ref ins) {
     }
 }
 
-state place_around_cores(const module& m) {
-    state plan{.order = m.instructions()};
+state place_around_cores(const module& m, bool takes_groups) {
+    state plan{.order = m.instructions(), .takes_groups = takes_groups};
     std::erase_if(plan.order, [](instruction_ref ins) { return ins->is_return(); });
     for (std::size_t i = 0; i < plan.order.size(); ++i)
         plan.nodes[plan.order[i]].position = i;

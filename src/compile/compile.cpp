@@ -1,3 +1,4 @@
+#include "passes/index_limits.hpp"
 #include "passes/passes.hpp"
 #include "passes/quantization.hpp"
 #include "src/compile/targets.hpp"
@@ -74,8 +75,9 @@ std::vector<pass> get_passes(const target& t, const compile_options& options) {
         fail("the precision must be float, half or bf16, not ", options.precision);
     if (t.family() == "ref")
         return all;
-    for (const std::vector<pass>& more : {passes::simplification(), code_passes(t), backend_for(t)->own_passes(),
-                                          std::vector<pass>{passes::fuse{}, passes::choose_layouts{}}})
+    for (const std::vector<pass>& more :
+         {passes::simplification(), code_passes(t), backend_for(t)->own_passes(),
+          std::vector<pass>{passes::fuse{backend_for(t)->takes_groups()}, passes::choose_layouts{}}})
         all.insert(all.end(), more.begin(), more.end());
     if (backend_for(t)->merges_maps())
         all.emplace_back(passes::merge_maps{});
@@ -106,10 +108,13 @@ executable program::compile(const target& t, const compile_options& options) con
         return ref::make_executable(*work.main_, metadata);
     checks.add_from(*work.main_);
 
-    runtime::host_program host = fused::lower(*work.main_, *backend_for(t), options);
+    runtime::host_program host = fused::lower(*work.main_, *backend_for(t, options), options);
     host.family = t.family();
     host.chip = t.chip();
     host.metadata = metadata;
+    host.host_features = host_features_of(t);
+    host.use_cache = options.use_cache;
+    host.index_limits = index_limits_of(*this);
     host.steps.insert(host.steps.begin(), checks.steps.begin(), checks.steps.end());
     return runtime::make_executable(std::move(host));
 }

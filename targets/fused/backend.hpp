@@ -13,6 +13,15 @@ struct kernel_plan {
     expr guard = 1;
     /// Emits the code, and gives the number of blocks. It may run on any thread.
     std::function<expr(emitter&)> generate;
+
+    struct rival {
+        std::string name;
+        std::function<expr(emitter&)> generate;
+    };
+    /// All ways to build it that are worth timing, from the one that a cost model expects most of, and the sizes to
+    /// time them at. None if there is no choice.
+    std::vector<rival> rivals;
+    symbol_values typical_sizes;
 };
 
 /// A target that generates kernels.
@@ -27,6 +36,9 @@ public:
 
     /// True if a launch costs enough to merge small map kernels, and the map generator takes the result.
     virtual bool merges_maps() const { return false; }
+
+    /// See `passes::fuse::takes_groups`.
+    virtual bool takes_groups() const { return false; }
 
     /// If true, each kernel with symbolic sizes is built twice: for calls whose tensors are small enough for 32-bit
     /// indices and whose innermost sizes are multiples of 8, and as a `general` kernel for all other calls.

@@ -1,5 +1,6 @@
 #include "targets/fused/emitter.hpp"
 
+#include "src/ops/entropy.hpp"
 #include "src/ops/primitives.hpp"
 #include "src/runtime/host_program.hpp"
 #include "targets/fused/accesses.hpp"
@@ -175,6 +176,11 @@ value emitter::emit_source(instruction_ref ins, const position& at) {
         return cast(indices_.evaluate(at.index.at(0)), int64_type);
     if (ins->is_literal())
         return scalar_constant(*code_, ins->get_literal().get_argument());
+    if (ins->is<op::entropy>()) {
+        // The cycle counter of some AMD chips has only 20 bits.
+        const bool is_amd = code_->target().arch == kernel::architecture::amdgpu && !code_->target().simulated;
+        return code_->intrinsic(is_amd ? "llvm.readsteadycounter" : "llvm.readcyclecounter", {{uint64_type}}, {}).at(0);
+    }
     const std::vector<expr>& sizes = ins->as<op::sizes>().values;
     value result = code_->integer(int64_type, 0);
     for (std::size_t i = 0; i < sizes.size(); ++i) {
@@ -200,7 +206,7 @@ value emitter::emit(instruction_ref ins, const position& at) {
 }
 
 emitter::request emitter::request_in(const kernel_domain& domain, instruction_ref ins, const position& at) {
-    const bool is_core = std::ranges::find(domain.cores(), ins) != domain.cores().end();
+    const bool is_core = ins->is<op::reduce>() || std::ranges::find(domain.cores(), ins) != domain.cores().end();
     return {ins, {domain.index_of(ins, at.index), is_core ? 1 : both(at.valid, domain.condition_of(ins, at.index))}};
 }
 
@@ -224,6 +230,11 @@ value emitter::compute(instruction_ref ins, const position& at) { return widen(e
 value emitter::compute_stored(instruction_ref ins, const position& at) { return as_stored(emit(ins, at), ins->type()); }
 value emitter::compute_in_domain(instruction_ref ins, const position& at) {
     return widen(emit_in(source_->domain(), ins, at));
+}
+
+value emitter::compute_output(std::size_t output, const position& at) {
+    instruction_ref ins = source_->outputs().at(output);
+    return as_stored(emit_in(source_->domain(), ins, at), ins->type());
 }
 
 void emitter::define(instruction_ref ins, const position& at, const value& x) {

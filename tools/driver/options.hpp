@@ -8,6 +8,8 @@ namespace ingot::driver {
 /// The command line, for all commands.
 struct options {
     std::string model;
+    /// The long names of all flags that were given.
+    std::vector<std::string> flags;
     /// Empty if the driver is to choose.
     std::string target;
     std::map<std::string, std::vector<std::int64_t>> input_dims;
@@ -21,6 +23,9 @@ struct options {
     std::optional<std::int64_t> weight_group_size;
     std::vector<std::string> keep_fp32;
     bool json = false;
+    bool tf32 = false;
+    bool exhaustive_tune = false;
+    bool no_cache = false;
 
     // read
     bool optimize = false;
@@ -30,21 +35,30 @@ struct options {
 
     // compile
     std::vector<std::string> emit;
+    std::string output;
     // compile, run
     std::string output_dir;
     // run, verify, perf: NAME=FILE
     std::vector<std::string> inputs;
 
+    // run
+    std::vector<std::string> dump;
+
     // verify
     std::string against = "ref";
     std::string test_data;
+    std::string source;
     std::optional<double> atol;
     std::optional<double> rtol;
     bool bisect = false;
+    bool per_node = false;
 
     // perf
     std::size_t iterations = 100;
     std::string trace;
+    std::string page;
+    /// GB/s and TFLOP/s, if they are not to be measured.
+    std::vector<double> roofline;
 };
 
 } // namespace ingot::driver

@@ -1,5 +1,4 @@
 #include "commands.hpp"
-#include "conversion.hpp"
 #include "files.hpp"
 #include "model.hpp"
 #include "npy.hpp"
@@ -26,12 +25,7 @@ std::vector<std::string> first_elements(const argument& tensor) {
 
 report run_command(const options& given) {
     report r;
-    const target t = choose_target(given, r);
-    const program p = load_model(given);
-    const parameter_map inputs = make_inputs(p, given, r);
-    compile_options settings = compile_options_of(given);
-    set_conversion(settings, p, given);
-    const executable exe = p.compile(t, settings);
+    const auto [exe, inputs] = prepare_call(given, r);
     const std::vector<argument> results = exe.eval(inputs);
 
     std::optional<output_folder> folder;
@@ -43,8 +37,7 @@ report run_command(const options& given) {
         const std::string file = folder ? folder->write(name, ".npy", encode_npy(results[i])) : "";
         outputs.rows.push_back(tensor_cells(name, results[i].get_shape(), {file, first_elements(results[i])}));
     }
-    r.tables = {outputs};
-    report_conversion(p, exe, settings, given, r);
+    r.tables.insert(r.tables.begin(), outputs);
     return r;
 }
 

@@ -2,9 +2,10 @@
 #include "conversion.hpp"
 #include "files.hpp"
 #include "model.hpp"
+#include "per_node.hpp"
+#include "saved.hpp"
 
 #include <ingot/onnx.hpp>
-#include <ingot/precision.hpp>
 #include <ingot/verify.hpp>
 
 namespace ingot::driver {
@@ -68,15 +69,18 @@ void bisect(const program& p, const target& t, const parameter_map& inputs, cons
 
 report verify_command(const options& given) {
     report r;
-    const target t = choose_target(given, r);
-    const program original = load_model(given);
+    const std::optional<executable> saved = is_saved(given.model) ? std::optional(load_saved(given, r)) : std::nullopt;
+    if (!saved && !given.source.empty())
+        fail("--source goes with a saved executable, which '", given.model, "' is not");
+    const target t = saved ? make_target(saved->target_name()) : choose_target(given, r);
     verify_options settings{compile_options_of(given)};
-    set_conversion(settings.compile, original, given);
-    const compile_options requested = settings.compile;
-    const program p = given.atol || given.rtol ? original : take_quantization(original, settings.compile);
     if (given.atol || given.rtol)
         settings.tolerance = tolerance{given.atol.value_or(0), given.rtol.value_or(0)};
-    const executable exe = compile_guarded(p, t, settings.compile);
+    const program original = saved ? source_of(*saved, given, settings) : load_model(given);
+    set_conversion(settings.compile, original, given);
+    const compile_options requested = settings.compile;
+    const program p = settings.tolerance ? original : take_quantization(original, settings.compile);
+    const executable exe = saved ? *saved : compile_guarded(p, t, settings.compile);
 
     const std::vector<trial> trials = make_trials(p, given, r);
     table outputs{"outputs", tensor_columns("output", {{"data", trials.size() > 1 ? "data" : ""},
@@ -102,7 +106,11 @@ report verify_command(const options& given) {
     else if (given.bisect)
         bisect(p, t, first_failed->inputs, settings, r);
     r.tables = {outputs};
-    report_conversion(original, exe, requested, given, r);
+    if (given.per_node)
+        compare_nodes(p, exe, settings.compile, make_target(given.against),
+                      (first_failed != nullptr ? *first_failed : trials.front()).inputs, r);
+    if (!saved)
+        report_conversion(original, exe, requested, given, r);
     r.exit_status = first_failed == nullptr ? 0 : 1;
     return r;
 }

@@ -92,15 +92,6 @@ instruction_ref import_prelu(node& n) {
     return apply(n, where, apply(n, less, x, n.scalar_like(x, 0)), sloped, x);
 }
 
-outputs import_dropout(node& n) {
-    // The ratio and the seed matter only in training.
-    n.ignore("ratio");
-    n.ignore("seed");
-    n.ignore_input(1);
-    if (n.has_input(2) && n.real(2) != 0)
-        fail("training mode is not supported; export the model for inference");
-    instruction_ref x = n.input(0);
-    return op::input_refs{x, n.broadcast(n.scalar(n.opset() < 10 ? x->type() : bool_type, 1), x->dims())};
 }
 
 /// A product with a power of two, or a quotient that rounds down.
@@ -137,7 +128,6 @@ const importer_registration registered{
     {"Clip", import_clip},
     {"Cos", same_as("cos")},
     {"Div", same_as("div")},
-    {"Dropout", import_dropout},
     {"Equal", same_as("equal")},
     {"Erf", same_as("erf")},
     {"Exp", same_as("exp")},
