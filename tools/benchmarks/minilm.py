@@ -4,6 +4,7 @@
 """
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ def download(name: str = "onnx/model.onnx") -> Path:
     return Path(hf_hub_download(REPOSITORY, name, revision=REVISION))
 
 
-def sentence_batch(batch: int, length: int) -> dict[str, npt.NDArray[np.int64]]:
+def sentence_batch(batch: int, length: int, sentences: Sequence[str] = SENTENCES) -> dict[str, npt.NDArray[np.int64]]:
     """The first row has `length` tokens of text. Each later one starts a sentence on, is shorter, and is padded."""
     tokenizer = Tokenizer.from_file(str(download("tokenizer.json")))
     tokenizer.no_padding()
@@ -49,7 +50,7 @@ def sentence_batch(batch: int, length: int) -> dict[str, npt.NDArray[np.int64]]:
         kept = max(1, length - row * length // (batch + 1))
         # The tokenizer adds a token at each end.
         tokenizer.enable_truncation(max(kept, 3))
-        text = " ".join(SENTENCES[(row + i) % len(SENTENCES)] for i in range(kept))
+        text = " ".join(sentences[(row + i) % len(sentences)] for i in range(kept))
         ids[row, :kept] = tokenizer.encode(text).ids[:kept]
         mask[row, :kept] = 1
     return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
