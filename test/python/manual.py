@@ -35,6 +35,10 @@ class Block:
         return f"{self.page.name}:{self.line}"
 
     @property
+    def needs(self):
+        return set(self.marks["needs"].split(",")) if "needs" in self.marks else set()
+
+    @property
     def is_elsewhere(self):
         return "from" in self.marks or "tested by" in self.marks
 
@@ -53,9 +57,8 @@ def check_form(block):
     assert block.language in LANGUAGES, f"{block}: name the block's language, one of {LANGUAGES}"
     assert block.language != "cmake" or block.is_elsewhere, f"{block}: say which tested file this is from"
     for mark, value in block.marks.items():
-        assert mark in ("from", "tested by") or (mark, value) in (("needs", "gpu"), ("needs", "slow")), (
-            f"{block}: {mark}"
-        )
+        assert mark in ("from", "tested by", "needs"), f"{block}: there is no mark '{mark}'"
+        assert block.needs <= {"gpu", "slow"}, f"{block}: it cannot need {value}"
         assert mark == "needs" or (ROOT / value).is_file(), f"{block}: there is no file {value}"
     if "from" in block.marks:
         excerpt, source = ("".join(it.split()) for it in (block.code, (ROOT / block.marks["from"]).read_text()))
@@ -104,7 +107,7 @@ class Reader:
     def follow(self, blocks):
         blocks = [it for it in blocks if not it.is_elsewhere and it.language != "text"]
         for block in blocks:
-            getattr(self, block.language)(block, block.marks.get("needs") in {None, *self.available})
+            getattr(self, block.language)(block, block.needs <= self.available)
         if self.declarations or self.statements:
             parts = ["#include <ingot/ingot.hpp>", *self.declarations, "int main() {", *self.statements, "}"]
             self.build_and_run(blocks[0].page.name, "cpp", "\n".join(parts), runs=True)

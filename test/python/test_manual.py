@@ -13,7 +13,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def cases():
     for page in PAGES:
         yield pytest.param(page, set(), id=page.name)
-        if any(block.marks.get("needs") == "slow" for block in blocks_of(page)):
+        if any("slow" in block.needs for block in blocks_of(page)):
             yield pytest.param(page, {"slow"}, id=f"{page.name}-slow", marks=pytest.mark.slow)
 
 

@@ -257,12 +257,17 @@ def test_a_graph_that_it_cannot_take_says_why(function, options, message):
     assert isinstance(caught.value.inner_exception, ingot.Error)
 
 
-def test_an_index_out_of_range_is_reported(device):
-    fast, _ = compiled(lambda ids, table: F.embedding(ids, table))
-
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda ids: F.embedding(ids, ids.new_ones(5, 2)), r"embedding.*out of range"),
+        (lambda ids: F.one_hot(ids, 5), "smaller than num_classes"),
+    ],
+)
+def test_an_index_out_of_range_and_a_failed_assertion_are_reported(device, function, message):
     def look_up():
-        fast(torch.tensor([1, 5], device=device), torch.ones(5, 2, device=device))
+        compiled(function)[0](torch.tensor([1, 5], device=device))
         ingot.torch_backend.synchronize()
 
-    with pytest.raises(ingot.Error, match=r"embedding.*out of range"):
+    with pytest.raises(ingot.Error, match=message):
         look_up()

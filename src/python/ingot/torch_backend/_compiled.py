@@ -100,7 +100,7 @@ class CompiledGraph:
             tensors["device"] = torch.empty(0, **self._as_carrier)
 
         results = {}
-        for (node, order, device), result in zip(self._outputs, executable.run(tensors), strict=True):
+        for (node, order, device), result in zip(self._outputs, executable.run(tensors), strict=False):
             result = _from_numpy(result) if isinstance(result, np.ndarray) else result
             result = result if result.device == device else result.to(device)
             results[node] = result.permute(order) if order else result
@@ -158,7 +158,8 @@ class CompiledGraph:
                 except Error as reason:
                     raise Error(f"Ingot cannot compile {_describe(node)}: {reason}") from None
 
-        module.add_return([g.transpose(g.values[node], inverse(order)) for node, order, _ in self._outputs])
+        results = [g.transpose(g.values[node], inverse(order)) for node, order, _ in self._outputs]
+        module.add_return(results + g.checks)
         for name, parts in self._sizes.used_arguments.items():
             module.add_parameter(f"size_{name}", Shape("uint8", [*parts, 0]))
         if not module.get_parameters():

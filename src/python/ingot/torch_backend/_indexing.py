@@ -23,6 +23,14 @@ def _gather(g: Graph, x: Instruction, dim: int, indices: Instruction, sparse_gra
     return g.add("gather_elements", x, indices, axis=dim)
 
 
+@lowers("_assert_async")
+def _assert(g: Graph, condition: Instruction, message: str = "an assertion") -> None:
+    """A false condition becomes an index out of range, which kernels can report."""
+    failed = g.convert(g.add("not", g.convert(condition, BOOL)), INT64)
+    g.checks.append(g.add("gather", g.reshape(condition, [1]), failed, axis=0))
+    g.checks[-1].origin += f": {message}"
+
+
 class _Indexing:
     """NumPy's indexing by tensors, as ONNX's GatherND and ScatterND take it: with the indexed axes first."""
 

@@ -80,6 +80,8 @@ class Graph:
         self.module = module
         self.sizes = sizes
         self.values: dict[Any, Any] = {}
+        # Results that nothing reads, which must be computed for the sake of the indices that they check.
+        self.checks: list[Instruction] = []
         self.node: Any = None
         self._origin = ""
 
