@@ -77,6 +77,13 @@ def test_a_nan_that_the_reference_has_too_is_put_down_to_the_model(tmp_path):
     assert "the reference has it too" in found["cause"]
 
 
+def test_bisect_names_the_first_node_that_differs_when_no_pass_does(tmp_path):
+    """With no tolerance at all, a kernel's exponential is wrong in its last bit somewhere."""
+    text = 'x = @param "x" : float[999] a = abs(x) from "exact" b = exp(a) from "rounded" c = neg(b) from "after"'
+    result = driver("verify", save_text(tmp_path, text), "--cpu", "--atol", 0, "--bisect", "--json")
+    assert (result.returncode, json.loads(result.stdout)["wrong_node"]) == (1, "rounded")
+
+
 def test_dump_takes_the_names_of_nodes_and_of_values(model, tmp_path):
     flags = ["--input", f"x={save_npy(tmp_path / 'x.npy', X)}", "--output-dir", tmp_path / "out"]
     found = as_json("run", model, *flags, "--dump", "fir*", "--dump", "large", "--dump", "divide", "--dump", "y")

@@ -108,6 +108,17 @@ def test_llama_compiles_once_for_all_prompts_and_once_for_all_steps(device):
     assert len(built) == 2
 
 
+@pytest.mark.parametrize(("norm_first", "masks"), [(False, 1), (True, 2)])
+def test_pytorchs_own_encoder_layer(device, norm_first, masks):
+    # On a GPU, PyTorch's own op approximates GELU.
+    activation = "gelu" if norm_first and device == "cpu" else "relu"
+    layer = torch.nn.TransformerEncoderLayer(32, 4, 48, 0, activation, batch_first=True, norm_first=norm_first)
+    layer, x = seeded(layer, device), torch.randn(2, 5, 32, device=device)
+    later = torch.ones(5, 5, dtype=torch.bool, device=device).triu(1)
+    given = (x, later if masks == 2 else None, later[2:4])
+    torch.testing.assert_close(compiled(layer)[0](*given), layer(*given), atol=1e-5, rtol=1e-5)
+
+
 def elementwise(x, y, i):
     positive = x.abs() + 0.5
     return (
@@ -160,6 +171,7 @@ def layers(x, y, i):
         *(F.group_norm(image, 1), x @ y.T, torch.addmm(x[:, :1], x, y.T, beta=2, alpha=0.5), x @ y[0]),
         *(F.conv2d(image[:, :2], weights, y[0, :4], (2, 1), 1, groups=2), F.max_pool2d(image, 3, 2, 1)),
         *(F.avg_pool2d(image[0], 2, ceil_mode=True), F.interpolate(image, scale_factor=2.0)),
+        F.adaptive_max_pool2d(image, (1, 2)),
         F.conv_transpose2d(image[:, :4], weights, None, (2, 3), (1, 0), (1, 2), groups=2, dilation=(1, 2)),
         F.scaled_dot_product_attention(heads, heads[:, :2], heads[:, 2:], is_causal=True, enable_gqa=True),
         F.scaled_dot_product_attention(heads, heads, heads, (x[:, :1] > 0) & (y[:, 0] > -1), scale=0.3),

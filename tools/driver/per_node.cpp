@@ -8,6 +8,8 @@
 namespace ingot::driver {
 namespace {
 
+bool is_any(const std::string&, instruction_ref) { return true; }
+
 double largest_finite(const std::vector<double>& values) {
     double largest = 0;
     for (const double x : values)
@@ -146,11 +148,10 @@ private:
 
 void compare_nodes(program p, const executable& exe, const compile_options& settings, const target& reference,
                    const parameter_map& inputs, report& r) {
-    const auto all = [](const std::string&, instruction_ref) { return true; };
     const target t = make_target(exe.target_name());
     program unconverted = p;
-    expose_nodes(unconverted, all);
-    const std::vector<node_value> values = expose_nodes(p, all, narrow_results(p, t, settings));
+    expose_nodes(unconverted, is_any);
+    const std::vector<node_value> values = expose_nodes(p, is_any, narrow_results(p, t, settings));
     const std::vector<argument> actual = p.compile(t, settings).eval(inputs);
     const std::vector<argument> expected = unconverted.compile(reference).eval(inputs);
     kernels_by_node kernels;
@@ -179,6 +180,16 @@ void compare_nodes(program p, const executable& exe, const compile_options& sett
     }
     diagnosis{values, found, inputs}.add_to(r, settings);
     r.tables.push_back(std::move(nodes));
+}
+
+std::optional<std::string> first_wrong_node(program p, const target& t, const parameter_map& inputs,
+                                            const verify_options& settings) {
+    const std::vector<node_value> values = expose_nodes(p, is_any);
+    const verify_report found = verify(p, t, inputs, settings);
+    for (const node_value& value : values)
+        if (!found.outputs[value.output].problem.empty())
+            return value.node;
+    return std::nullopt;
 }
 
 } // namespace ingot::driver

@@ -58,6 +58,8 @@ void bisect(const program& p, const target& t, const parameter_map& inputs, cons
     if (const auto wrong = first_wrong_pass(p, passes, inputs, settings)) {
         r.facts.push_back({{"wrong_pass", "First pass that changes the result"}, passes[*wrong].name()});
         r.facts.push_back({{"wrong_pass_position", "Its position, from 0"}, static_cast<std::int64_t>(*wrong)});
+    } else if (const auto node = first_wrong_node(p, t, inputs, settings)) {
+        r.facts.push_back({{"wrong_node", "No pass changes the result. First node that a kernel gets wrong"}, *node});
     } else {
         r.facts.push_back({{"bisect", "Bisection"},
                            "no pass changes the result on ref: the kernels or the expected values are at fault"});

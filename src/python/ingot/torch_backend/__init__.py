@@ -9,7 +9,7 @@ from torch._dynamo.backends.common import aot_autograd
 from .._native import Error
 from . import _elementwise, _indexing, _layers, _views  # noqa: F401 (they register their lowerings)
 from ._compiled import CompiledGraph, Options, synchronize
-from ._lowering import decompositions
+from ._decompositions import decompositions
 
 __all__ = ["compile_graph", "synchronize"]
 

@@ -200,6 +200,15 @@ def _average_pool(
     return _pool(g, rank, x, lengths, stride, padding, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
 
 
+@lowers("adaptive_max_pool2d")
+def _adaptive_max_pool(g: Graph, x: Instruction, sizes: Sequence[int]) -> list[Instruction]:
+    (*outer, height, width), (rows, columns) = x.dims, sizes
+    if any(isinstance(rest, int) and rest != 0 for rest in (height % rows, width % columns)):
+        raise Error("the output's sizes must divide the input's")
+    windows = g.reshape(x, [*outer, rows, height // rows, columns, width // columns])
+    return [g.add("reduce_max", windows, axes=[-3, -1])]
+
+
 LOWERINGS |= {f"max_pool{rank}d_with_indices": functools.partial(_max_pool, rank) for rank in (2, 3)}
 LOWERINGS |= {f"avg_pool{rank}d": functools.partial(_average_pool, rank) for rank in (2, 3)}
 

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from torch._decomp import core_aten_decompositions, get_decompositions
 
 from .._builder import Dim, Instruction, Module, make_op
 from .._native import Error, Expr
@@ -21,16 +20,6 @@ Lowering = Callable[..., Any]
 L = TypeVar("L", bound=Lowering)
 
 LOWERINGS: dict[str, Lowering] = {}
-
-# PyTorch can state these in other ops, though it leaves them in its core set.
-_ALSO_DECOMPOSED = (
-    *("_native_batch_norm_legit", "_native_batch_norm_legit_functional", "_native_batch_norm_legit_no_training"),
-    *("cudnn_batch_norm", "miopen_batch_norm", "native_batch_norm", "native_group_norm", "linalg_vector_norm"),
-    *("_adaptive_avg_pool2d", "diagonal", "elu", "grid_sampler_2d", "hardtanh", "leaky_relu", "tril", "triu"),
-    *(f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)),
-    *(f"upsample_{kind}" for kind in ("linear1d", "bilinear2d", "bicubic2d", "trilinear3d")),
-    *(f"upsample_nearest{rank}d" for rank in (1, 2, 3)),
-)
 
 
 def lowers(*names: str) -> Callable[[L], L]:
@@ -48,12 +37,6 @@ def lowering_for(target: Any) -> Lowering | None:
         return None
     name = target.__name__ if target.namespace == "aten" else f"prims.{target.__name__}"
     return LOWERINGS.get(name) or LOWERINGS.get(name.rpartition(".")[0])
-
-
-@functools.cache
-def decompositions() -> dict[Any, Any]:
-    more = get_decompositions([getattr(torch.ops.aten, name) for name in _ALSO_DECOMPOSED])
-    return {op: how for op, how in [*core_aten_decompositions().items(), *more.items()] if lowering_for(op) is None}
 
 
 def inverse(order: Sequence[int]) -> list[int]:

@@ -1,0 +1,54 @@
+"""The ops that PyTorch is to state in simpler ones as it traces, so that they need no lowering."""
+
+import functools
+import math
+from typing import Any
+
+import torch
+from torch._decomp import core_aten_decompositions, get_decompositions
+from torch.nn import functional
+
+from ._lowering import lowering_for
+
+# PyTorch can state these in other ops, though it leaves them in its core set.
+_ALSO_DECOMPOSED = (
+    *("_native_batch_norm_legit", "_native_batch_norm_legit_functional", "_native_batch_norm_legit_no_training"),
+    *("cudnn_batch_norm", "miopen_batch_norm", "native_batch_norm", "native_group_norm", "linalg_vector_norm"),
+    *("_adaptive_avg_pool2d", "diagonal", "elu", "grid_sampler_2d", "hardtanh", "leaky_relu", "tril", "triu"),
+    *(f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)),
+    *(f"upsample_{kind}" for kind in ("linear1d", "bilinear2d", "bicubic2d", "trilinear3d")),
+    *(f"upsample_nearest{rank}d" for rank in (1, 2, 3)),
+)
+
+
+@functools.cache
+def decompositions() -> dict[Any, Any]:
+    known = dict(core_aten_decompositions().items())
+    known |= get_decompositions([getattr(torch.ops.aten, it) for it in _ALSO_DECOMPOSED])
+    known[torch.ops.aten._transformer_encoder_layer_fwd.default] = _encoder_layer
+    return {op: how for op, how in known.items() if lowering_for(op) is None}
+
+
+def _encoder_layer(x: Any, width: int, heads: int, *rest: Any) -> Any:
+    """The one op that `nn.TransformerEncoderLayer` becomes in inference."""
+    qkv, projection, (use_gelu, norm_first, epsilon) = rest[0:2], rest[2:4], rest[4:7]
+    first_norm, second_norm, up, down = rest[7:9], rest[9:11], rest[11:13], rest[13:15]
+    mask, mask_type = (*rest[15:], None, None)[:2]
+
+    def attend(x: Any) -> Any:
+        query, key, value = functional.linear(x, *qkv).unflatten(-1, (3, heads, -1)).permute(2, 0, 3, 1, 4).unbind()
+        scores = query @ key.mT * (width // heads) ** -0.5
+        if mask is not None:
+            is_padding = mask_type == 1
+            scores = scores.masked_fill((mask[:, None, None] if is_padding else mask) != 0, -math.inf)
+        return functional.linear((scores.softmax(-1) @ value).transpose(1, 2).flatten(2), *projection)
+
+    def feed_forward(x: Any) -> Any:
+        return functional.linear((functional.gelu if use_gelu else functional.relu)(functional.linear(x, *up)), *down)
+
+    for step, weights in ((attend, first_norm), (feed_forward, second_norm)):
+        if norm_first:
+            x = x + step(functional.layer_norm(x, [width], *weights, epsilon))
+        else:
+            x = functional.layer_norm(x + step(x), [width], *weights, epsilon)
+    return x
