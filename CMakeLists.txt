@@ -1,5 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
+if(SKBUILD)
+  include(tools/package/toolchain.cmake)
+endif()
 project(ingot VERSION 0.1.0 LANGUAGES C CXX)
+
+include(GNUInstallDirs)
+option(INGOT_BUILD_TESTS "Build the tests and the fuzzer" ON)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -25,7 +31,8 @@ add_library(ingot_runtime SHARED)
 add_library(ingot SHARED)
 add_library(ingot::runtime ALIAS ingot_runtime)
 add_library(ingot::ingot ALIAS ingot)
-target_include_directories(ingot_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(ingot_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(ingot_runtime INTERFACE cxx_std_20)
 target_link_libraries(ingot PUBLIC ingot_runtime)
 # LLVM's symbols stay hidden, so that the compiler shares a process with libraries that bring their own.
 target_link_options(ingot PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--no-undefined)
@@ -80,8 +87,11 @@ endfunction()
 foreach(folder
     src/base src/runtime src/ir src/ops src/onnx passes
     targets/ref targets/kernel targets/fused targets/gpu targets/cuda targets/hip targets/sim targets/cpu
-    src/compile src/verify src/python tools/driver tools/fuzzer test)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+    src/compile src/verify src/capi/runtime src/capi/compiler src/python tools/driver tools/package)
+  add_subdirectory(${folder})
 endforeach()
+if(INGOT_BUILD_TESTS)
+  add_subdirectory(tools/fuzzer)
+  add_subdirectory(tools/stress)
+  add_subdirectory(test)
+endif()

@@ -5,7 +5,11 @@ set -euo pipefail
 root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/ingot
 venv=$cache/venv
+# Where tools/setup puts conda-forge's packages. Once it exists, everything comes from there.
+toolchain=$cache/toolchain
+PATH=$toolchain/bin:$PATH
 
+uses_conda() { [[ -d $toolchain/conda-meta ]]; }
 say() { echo "$*" >&2; }
 die() {
     say "error: $*"

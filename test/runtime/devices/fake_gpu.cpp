@@ -113,9 +113,12 @@ int stream::replay_captured() {
 int allocate(void** memory, std::size_t bytes, bool mapped) {
     if (bytes == 0 || current_device() < 0 || capture_mode != relaxed_mode)
         return invalid_value;
-    if (bytes > capacity)
-        return out_of_memory;
     const device_access access;
+    std::size_t used = 0;
+    for (const auto& entry : blocks)
+        used += entry.second.bytes;
+    if (bytes > capacity - used)
+        return out_of_memory;
     *memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     blocks[static_cast<char*>(*memory)] = {bytes, mapped};
     ++counts().allocations;
@@ -169,6 +172,7 @@ int launch(const launch_call& call, void* queue) {
 }
 
 int create_graph(void** graph) {
+    ++counts().live_handles;
     *graph = new graph_nodes;
     return 0;
 }
@@ -185,6 +189,7 @@ int add_node(void** node, void* graph, const void* const* dependencies, std::siz
 
 int instantiate(void** instance, void* graph) {
     ++counts().instantiations;
+    ++counts().live_handles;
     *instance = new graph_nodes(*static_cast<graph_nodes*>(graph));
     return 0;
 }
@@ -201,6 +206,7 @@ int replay(void* instance, void* queue) {
 }
 
 int destroy_graph(void* graph_or_instance) {
+    --counts().live_handles;
     delete static_cast<graph_nodes*>(graph_or_instance);
     return 0;
 }
@@ -212,11 +218,13 @@ int get_capture(void* queue, int* state, unsigned long long* id) {
 }
 
 int create_event(void** event) {
+    ++counts().live_handles;
     *event = new event_state;
     return 0;
 }
 
 int destroy_event(void* event) {
+    --counts().live_handles;
     delete static_cast<event_state*>(event);
     return 0;
 }

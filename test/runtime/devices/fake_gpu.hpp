@@ -24,6 +24,8 @@ struct counters {
     int waits_across_streams = 0;
     /// Allocations that have not been freed.
     int live_allocations = 0;
+    /// Graphs, their instances and events that have not been destroyed.
+    int live_handles = 0;
 };
 counters& counts();
 

@@ -1,0 +1,1 @@
+ingot_part(capi_compiler IN ingot USES capi_runtime)
