@@ -12,6 +12,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <mutex>
+#include <thread>
 
 namespace nb = nanobind;
 
@@ -165,12 +166,23 @@ program read_text(std::string_view text, const ranges& dim_params) {
     return parse_text(text, options);
 }
 
+/// Lets Ctrl-C stop a compile. Python handles signals on its main thread, which builds its share of the kernels.
+auto check_signals() {
+    return [caller = std::this_thread::get_id()](std::size_t, std::size_t) {
+        if (std::this_thread::get_id() != caller)
+            return;
+        const nb::gil_scoped_acquire locked;
+        if (PyErr_CheckSignals() != 0)
+            throw nb::python_error();
+    };
+}
+
 executable compile(const program& source, std::string_view target, std::string_view precision) {
     const std::map<std::string_view, element_type> precisions = {
         {"fp32", float_type}, {"fp16", half_type}, {"bf16", bf16_type}};
     if (!precisions.contains(precision))
         fail("there is no precision '", precision, "'; use fp32, fp16 or bf16");
-    return source.compile(make_target(target), {.precision = precisions.at(precision)});
+    return source.compile(make_target(target), {.precision = precisions.at(precision), .progress = check_signals()});
 }
 
 void bind_program(nb::module_& m) {

@@ -1,7 +1,9 @@
 #include "targets/gpu/backend.hpp"
 
+#include "passes/find_attention.hpp"
 #include "passes/split_reductions.hpp"
 #include "passes/split_rows.hpp"
+#include "targets/fused/tuning.hpp"
 #include "targets/gpu/generators.hpp"
 #include "targets/gpu/ordering.hpp"
 
@@ -20,11 +22,14 @@ std::vector<fused::kernel_plan> plan_product(const chip& target, const fused::fu
 
 class gpu_backend final : public fused::backend {
 public:
-    explicit gpu_backend(chip description) : chip_(std::move(description)) {}
+    gpu_backend(chip description, const compile_options& options)
+        : chip_(std::move(description)),
+          tuning_{.emit = options.emit, .exhaustive_tune = options.exhaustive_tune, .use_cache = options.use_cache} {}
 
     const kernel::machine& machine() const override { return chip_.machine; }
     std::vector<pass> own_passes() const override {
-        return {passes::split_rows{chip_.multiprocessors},
+        const passes::find_attention attention{std::bind_front(has_attention_kernel, chip_), 2 * chip_.multiprocessors};
+        return {attention, passes::split_rows{chip_.multiprocessors},
                 passes::split_reductions{chip_.multiprocessors, chip_.cluster_blocks}};
     }
     bool merges_maps() const override { return true; }
@@ -42,9 +47,9 @@ public:
         case kernel_family::scatter:
             return plan_ordering(chip_, source);
         case kernel_family::contract:
-            return plan_product(chip_, source, general);
+            return tuned(plan_product(chip_, source, general), source, general);
         case kernel_family::attention:
-            fail("a GPU has no attention kernel");
+            return plan_attention(chip_, source);
         }
         __builtin_unreachable();
     }
@@ -59,13 +64,22 @@ public:
     }
 
 private:
+    std::vector<fused::kernel_plan> tuned(std::vector<fused::kernel_plan> plans, const fused::fused_kernel& source,
+                                          bool general) const {
+        if (tuning_.exhaustive_tune && !general)
+            for (fused::kernel_plan& each : plans)
+                fused::tune(each, source, *this, tuning_);
+        return plans;
+    }
+
     chip chip_;
+    compile_options tuning_;
 };
 
 } // namespace
 
-std::unique_ptr<fused::backend> make_backend(chip description) {
-    return std::make_unique<gpu_backend>(std::move(description));
+std::unique_ptr<fused::backend> make_backend(chip description, const compile_options& options) {
+    return std::make_unique<gpu_backend>(std::move(description), options);
 }
 
 } // namespace ingot::gpu

@@ -94,6 +94,7 @@ private:
         add_sizes("--input-dim", add_input_dim, "@NAME SIZE", "Fix all sizes of an input");
         add_sizes("--dim-param", add_dim_param, "@NAME SIZE", "Fix a named size");
         add_sizes("--dim-range", add_dim_range, "@NAME LOW HIGH", "Bound a named size");
+        app.add_flag("--exhaustive-tune", given_.exhaustive_tune, "Time the tilings of each product on the GPU");
         app.add_flag("--no-cache", given_.no_cache, "Neither read nor fill the kernel cache");
         add_list(app, "--fill0", given_.fill0, "NAME", "Make an input all zeros");
         add_list(app, "--fill1", given_.fill1, "NAME", "Make an input all ones");
@@ -122,13 +123,14 @@ private:
         app.add_option("-o,--output", given_.output, "Save the executable in this file")->type_name("FILE");
         auto* emit = add_list(app, "--emit", given_.emit, "FORM", "Write each kernel in this form")
                          ->delimiter(',')
-                         ->check(CLI::IsMember({"mlir", "llvm", "asm", "binary"}));
+                         ->check(CLI::IsMember({"mlir", "llvm", "asm", "binary", "tuning"}));
         emit->needs(app.add_option("--output-dir", given_.output_dir, "Where --emit writes")->needs(emit));
     }
 
     void add_run(CLI::App& app) {
         add_inputs(app);
         app.add_option("--output-dir", given_.output_dir, "Write a .npy file for each output here");
+        add_list(app, "--dump", given_.dump, "GLOB", "Also give the results of the nodes or values of these names");
     }
 
     void add_verify(CLI::App& app) {
@@ -150,6 +152,7 @@ private:
         add_tolerance("--atol", given_.atol, "A fixed absolute tolerance, in place of the derived one");
         add_tolerance("--rtol", given_.rtol, "A fixed relative tolerance, likewise");
         app.add_flag("--bisect", given_.bisect, "If the results differ, name the first pass that changes them");
+        app.add_flag("--per-node", given_.per_node, "Give each node's range and error, and find the first NaN");
     }
 
     void add_perf(CLI::App& app) {
@@ -158,6 +161,12 @@ private:
             ->check(CLI::Range(1, 100'000'000))
             ->capture_default_str();
         app.add_option("--trace", given_.trace, "Write the kernels' times to this file, for Perfetto");
+        app.add_option("--report", given_.page, "Write an HTML page with the kernels, their graph and a roofline");
+        app.add_option("--roofline", given_.roofline, "The device's GB/s and TFLOP/s, in place of measured ones")
+            ->expected(2)
+            ->allow_extra_args(false)
+            ->type_name("NUMBER")
+            ->check(CLI::Range(1e-6, 1e9));
     }
 
     CLI::App app_{"Ingot compiles neural networks to fused kernels for GPUs and CPUs.", "ingot"};

@@ -18,6 +18,8 @@ struct options {
     std::vector<std::string> fill1;
     element_type precision = float_type;
     bool json = false;
+    bool tf32 = false;
+    bool exhaustive_tune = false;
     bool no_cache = false;
 
     // read
@@ -34,6 +36,9 @@ struct options {
     // run, verify, perf: NAME=FILE
     std::vector<std::string> inputs;
 
+    // run
+    std::vector<std::string> dump;
+
     // verify
     std::string against = "ref";
     std::string test_data;
@@ -41,10 +46,14 @@ struct options {
     std::optional<double> atol;
     std::optional<double> rtol;
     bool bisect = false;
+    bool per_node = false;
 
     // perf
     std::size_t iterations = 100;
     std::string trace;
+    std::string page;
+    /// GB/s and TFLOP/s, if they are not to be measured.
+    std::vector<double> roofline;
 };
 
 } // namespace ingot::driver
