@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "conversion.hpp"
 #include "files.hpp"
 #include "model.hpp"
 #include "saved.hpp"
@@ -30,6 +31,7 @@ executable compile_model(const options& given, report& r, table& files) {
     const program p = load_model(given);
 
     compile_options settings = compile_options_of(given);
+    set_conversion(settings, p, given);
     std::optional<output_folder> folder;
     if (!given.emit.empty()) {
         if (t.family() == "ref")
@@ -66,6 +68,7 @@ report compile_command(const options& given) {
     for (const kernel_info& kernel : exe.kernels())
         kernels.rows.push_back({kernel.name, kernel.family, summarize_ops(kernel), kernel.ops, kernel.nodes});
     r.tables = {kernels, files};
+    report_conversion(p, exe, settings, given, r);
     return r;
 }
 
