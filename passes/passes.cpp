@@ -1,6 +1,7 @@
 #include "passes/passes.hpp"
 
 #include "passes/find_attention.hpp"
+#include "passes/quantization.hpp"
 #include "passes/refine_log_sums.hpp"
 
 namespace ingot {
@@ -8,22 +9,16 @@ namespace {
 
 std::vector<pass> all_passes() {
     using namespace passes;
-    return {choose_layouts{},
-            dead_code_elimination{},
-            decompose{},
-            eliminate_common_subexpression{},
-            find_attention{},
-            flatten_dots{},
-            fold_constants{},
-            fuse{},
-            hoist_elementwise{},
-            lower_precision{},
-            merge_dots{},
-            merge_maps{},
-            refine_log_sums{},
-            shrink_literals{},
-            simplify_algebra{},
-            simplify_views{}};
+    return {choose_layouts{},    dead_code_elimination{},
+            decompose{},         eliminate_common_subexpression{},
+            find_attention{},    flatten_dots{},
+            fold_constants{},    fuse{},
+            hoist_elementwise{}, lower_precision{},
+            merge_dots{},        merge_maps{},
+            multiply_codes{},    pack_codes{},
+            refine_log_sums{},   shrink_literals{},
+            simplify_algebra{},  simplify_views{},
+            use_fnuz{}};
 }
 
 } // namespace

@@ -3,6 +3,7 @@
 #include "passes/find_attention.hpp"
 #include "passes/split_reductions.hpp"
 #include "passes/split_rows.hpp"
+#include "targets/fused/tuning.hpp"
 #include "targets/gpu/generators.hpp"
 #include "targets/gpu/ordering.hpp"
 
@@ -21,7 +22,9 @@ std::vector<fused::kernel_plan> plan_product(const chip& target, const fused::fu
 
 class gpu_backend final : public fused::backend {
 public:
-    explicit gpu_backend(chip description) : chip_(std::move(description)) {}
+    gpu_backend(chip description, const compile_options& options)
+        : chip_(std::move(description)),
+          tuning_{.emit = options.emit, .exhaustive_tune = options.exhaustive_tune, .use_cache = options.use_cache} {}
 
     const kernel::machine& machine() const override { return chip_.machine; }
     std::vector<pass> own_passes() const override {
@@ -44,7 +47,7 @@ public:
         case kernel_family::scatter:
             return plan_ordering(chip_, source);
         case kernel_family::contract:
-            return plan_product(chip_, source, general);
+            return tuned(plan_product(chip_, source, general), source, general);
         case kernel_family::attention:
             return plan_attention(chip_, source);
         }
@@ -61,13 +64,22 @@ public:
     }
 
 private:
+    std::vector<fused::kernel_plan> tuned(std::vector<fused::kernel_plan> plans, const fused::fused_kernel& source,
+                                          bool general) const {
+        if (tuning_.exhaustive_tune && !general)
+            for (fused::kernel_plan& each : plans)
+                fused::tune(each, source, *this, tuning_);
+        return plans;
+    }
+
     chip chip_;
+    compile_options tuning_;
 };
 
 } // namespace
 
-std::unique_ptr<fused::backend> make_backend(chip description) {
-    return std::make_unique<gpu_backend>(std::move(description));
+std::unique_ptr<fused::backend> make_backend(chip description, const compile_options& options) {
+    return std::make_unique<gpu_backend>(std::move(description), options);
 }
 
 } // namespace ingot::gpu

@@ -37,7 +37,7 @@ report run_command(const options& given) {
         const std::string file = folder ? folder->write(name, ".npy", encode_npy(results[i])) : "";
         outputs.rows.push_back(tensor_cells(name, results[i].get_shape(), {file, first_elements(results[i])}));
     }
-    r.tables = {outputs};
+    r.tables.insert(r.tables.begin(), outputs);
     return r;
 }
 
