@@ -46,6 +46,8 @@ executable compile_model(const options& given, report& r, table& files) {
     const executable exe = p.compile(t, settings);
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     r.facts.push_back({{"compile_seconds", "Compile time (s)"}, taken.count()});
+    settings.emit = {};
+    report_conversion(p, exe, settings, given, r);
     return exe;
 }
 
@@ -67,8 +69,7 @@ report compile_command(const options& given) {
     table kernels{"kernels", {{"name", "kernel"}, {"family", "family"}, {"", "fused ops"}, {"ops"}, {"nodes"}}};
     for (const kernel_info& kernel : exe.kernels())
         kernels.rows.push_back({kernel.name, kernel.family, summarize_ops(kernel), kernel.ops, kernel.nodes});
-    r.tables = {kernels, files};
-    report_conversion(p, exe, settings, given, r);
+    r.tables.insert(r.tables.begin(), {kernels, files});
     return r;
 }
 

@@ -109,7 +109,7 @@ report verify_command(const options& given) {
         bisect(p, t, first_failed->inputs, settings, r);
     r.tables = {outputs};
     if (given.per_node)
-        compare_nodes(p, exe, settings.compile, make_target(given.against),
+        compare_nodes(original, exe, requested, make_target(given.against),
                       (first_failed != nullptr ? *first_failed : trials.front()).inputs, r);
     if (!saved)
         report_conversion(original, exe, requested, given, r);

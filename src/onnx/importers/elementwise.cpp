@@ -92,8 +92,6 @@ instruction_ref import_prelu(node& n) {
     return apply(n, where, apply(n, less, x, n.scalar_like(x, 0)), sloped, x);
 }
 
-}
-
 /// A product with a power of two, or a quotient that rounds down.
 term import_bit_shift(node& n) {
     n.required<std::string>("direction");
