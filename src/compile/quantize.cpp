@@ -86,7 +86,12 @@ struct readers {
     std::vector<layer> layers;
     /// The largest magnitudes in the samples: one for each k of a product, or one in all for a convolution.
     std::vector<double> seen;
+    /// The sum of each row's largest magnitude, and the number of rows.
+    double row_total = 0;
+    double rows = 0;
 
+    /// True if a few rows are so large that one scale would leave the others only a small part of int8's range.
+    bool has_uneven_rows() const { return std::ranges::max(seen) * rows > 3 * row_total; }
     instruction_ref activation() const { return layers.front().ins->input(0); }
 };
 
@@ -101,7 +106,7 @@ std::vector<readers> group_by_activation(const std::vector<layer>& layers) {
     return groups;
 }
 
-/// `p` with the largest magnitudes of the groups' activations as its outputs.
+/// `p` with two outputs for each group: what it adds to `seen`, and the largest magnitude in each row.
 program observer_of(const program& p, const std::vector<readers>& groups) {
     program observer = p;
     module& m = *observer.get_main_module();
@@ -117,6 +122,8 @@ program observer_of(const program& p, const std::vector<readers>& groups) {
         instruction_ref x = b.elementwise("abs", {copies.at(group.activation())});
         const std::size_t reduced = x->dims().size() - (group.layers.front().is_dot() ? 1 : 0);
         results.push_back(b.add(op::reduce{op::reduce_kind::max, op::axes_between(0, reduced)}, x));
+        results.push_back(group.layers.front().is_dot() ? b.add(op::reduce{op::reduce_kind::max, {-1}}, x)
+                                                        : results.back());
     }
     m.add_return(results);
     return observer;
@@ -132,7 +139,11 @@ void calibrate(const program& p, std::vector<readers>& groups, const compile_opt
             fail("calibration sample ", number, ": ", failure.what());
         }
         for (std::size_t i = 0; i < groups.size(); ++i) {
-            const std::vector<double> largest = results[i].reals();
+            const std::vector<double> largest = results[2 * i].reals();
+            for (const double in_row : results[2 * i + 1].reals()) {
+                groups[i].row_total += in_row;
+                ++groups[i].rows;
+            }
             groups[i].seen.resize(largest.size());
             for (std::size_t k = 0; k < largest.size(); ++k) {
                 if (std::isnan(largest[k]) || largest[k] > std::numeric_limits<float>::max())
@@ -163,6 +174,37 @@ std::vector<double> balancing_factors(const std::vector<double>& seen, const std
     return factors;
 }
 
+instruction_ref as_literal(builder& b, const std::vector<double>& values) {
+    return b.constant(literal{shape{float_type, {values.size()}}, values});
+}
+
+/// The activation over `factors`, which are one or one for each channel, rounded to codes and back.
+instruction_ref with_fixed_scale(builder& b, const readers& group, std::vector<double> factors,
+                                 element_type code_type) {
+    double largest = 0;
+    for (std::size_t k = 0; k < group.seen.size(); ++k)
+        largest = std::max(largest, group.seen[k] / factors[k % factors.size()]);
+    // FP8 loses nothing by leaving room for inputs that are larger than the samples.
+    const double headroom = is_float(code_type) ? 2 : 1;
+    const double scale = std::max(largest * headroom / quantizing::largest_code(code_type), 0x1p-100);
+    for (double& factor : factors)
+        factor *= scale;
+    instruction_ref codes =
+        b.add(make_op("quantizelinear", {{"out_type", code_type}}), group.activation(), as_literal(b, factors));
+    return b.add(make_op("dequantizelinear"), codes, b.scalar(float_type, scale));
+}
+
+/// The same in int8, with a scale for each row that is found at the call.
+instruction_ref with_row_scales(builder& b, instruction_ref activation, std::vector<double> factors) {
+    for (double& factor : factors)
+        factor = 1 / factor;
+    instruction_ref x = b.elementwise("mul", {b.convert(activation, float_type), as_literal(b, factors)});
+    const std::vector<std::int64_t> row{0};
+    instruction_ref scales = b.add(make_op("quantization_scale", {{"out_type", int8_type}, {"block", row}}), x);
+    instruction_ref codes = b.add(make_op("quantizelinear", {{"out_type", int8_type}, {"block", row}}), x, scales);
+    return b.add(make_op("dequantizelinear", {{"block", row}}), codes, scales);
+}
+
 void quantize_both_operands(module& m, const readers& group, element_type code_type) {
     const layer& first = group.layers.front();
     if (std::ranges::max(group.seen) == 0)
@@ -172,24 +214,15 @@ void quantize_both_operands(module& m, const readers& group, element_type code_t
     for (const layer& it : group.layers)
         matrices.push_back(it.matrix());
     const bool balances = first.is_dot() && is_integer(code_type);
-    std::vector<double> steps = balances ? balancing_factors(group.seen, matrices) : std::vector<double>{1};
-    double largest = 0;
-    for (std::size_t k = 0; k < group.seen.size(); ++k)
-        largest = std::max(largest, group.seen[k] / steps[balances ? k : 0]);
+    const std::vector<double> factors = balances ? balancing_factors(group.seen, matrices) : std::vector<double>{1};
     for (weight_matrix& matrix : matrices)
         for (std::size_t i = 0; i < matrix.rows && balances; ++i)
-            std::ranges::transform(matrix.row(i), steps, matrix.row(i).begin(),
+            std::ranges::transform(matrix.row(i), factors, matrix.row(i).begin(),
                                    [](float x, double factor) { return static_cast<float>(x * factor); });
 
-    // FP8 loses nothing by leaving room for inputs that are larger than the samples.
-    const double headroom = is_float(code_type) ? 2 : 1;
-    const double scale = std::max<double>(largest * headroom / quantizing::largest_code(code_type), 0x1p-100);
-    for (double& step : steps)
-        step *= scale;
     builder b{m, first.ins};
-    instruction_ref codes = b.add(make_op("quantizelinear", {{"out_type", code_type}}), group.activation(),
-                                  b.constant(literal{shape{float_type, {steps.size()}}, steps}));
-    instruction_ref x = b.add(make_op("dequantizelinear"), codes, b.scalar(float_type, scale));
+    instruction_ref x = balances && group.has_uneven_rows() ? with_row_scales(b, group.activation(), factors)
+                                                            : with_fixed_scale(b, group, factors, code_type);
 
     for (std::size_t i = 0; i < matrices.size(); ++i) {
         const layer& it = group.layers[i];

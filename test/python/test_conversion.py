@@ -69,6 +69,12 @@ def test_a_few_large_channels_do_not_take_the_range_of_int8():
     assert exe.conversion_errors[0].relative_error < 0.03
 
 
+def test_a_few_large_rows_do_not_take_it_either():
+    x = reals(50, 64) * np.where(np.arange(50) == 3, 300, 1).astype(np.float32)[:, None]
+    [y] = parsed(PERCEPTRON).compile("cpu", "int8", calibration={"x": x}).run({"x": x})
+    assert relative_error(y[4:], np.maximum(x[4:] @ W1, 0) @ W2) < 0.05
+
+
 @pytest.mark.parametrize("precision", ["int8", "fp8"])
 def test_convolutions_are_quantised(precision):
     layers = [node("Conv", "x k", "c", pads=[1, 1, 1, 1]), node("Conv", "c d", "y", group=8)]

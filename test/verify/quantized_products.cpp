@@ -82,6 +82,10 @@ void both_operands(const table& t) {
 }
 
 void weights_alone(const table& t) {
+    t.add("wide_weights_for_few_rows", {uint4_type, int8_type}, [](const graph& g) {
+        const tensor weights = dequantized(codes(g, {256, 256}, g.type()), {scales(g, {256, 2}).to(half_type)}, {128});
+        return g.input({3, 256}, half_type).dot(weights.transpose({1, 0}));
+    });
     const auto add = [&](const std::string& name, const types& each, const expr& height, const expr& depth) {
         t.add(name, each, [=](const graph& g) {
             const dims grid{24, ceil_div(depth, 32)};
