@@ -279,8 +279,8 @@ std::vector<cell> plain_lane_steps(const chip& target, bool depth_major) {
 std::optional<schedule> choose_schedule(const chip& target, const contraction& product, int cores) {
     // With fewer weights than this, the launch takes longer than they do.
     constexpr std::int64_t least_weights = 1 << 16;
-    constexpr int bytes_in_flight = 128;
-    constexpr int warps_for_each_multiprocessor = 16;
+    // All blocks are on the chip at once with these, and two tiles in flight for each warp then suffice.
+    constexpr int warps_for_each_multiprocessor = 14;
     const contraction_operand& right = product.right;
     if (!product.depth.is_constant() || !right.rows.is_constant() ||
         product.depth.constant() * right.rows.constant() < least_weights)
@@ -314,10 +314,11 @@ std::optional<schedule> choose_schedule(const chip& target, const contraction& p
         return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(x, 1, most))));
     };
     plan.warps = power_of_two_up_to(
-        std::min(2 * std::int64_t{warps_for_each_multiprocessor} * target.multiprocessors / blocks(), tiles),
+        std::min(
+            std::max<std::int64_t>(warps_for_each_multiprocessor * std::int64_t{target.multiprocessors} / blocks(), 4),
+            tiles),
         512 / target.warp_size);
-    plan.together = power_of_two_up_to(tiles / plan.warps,
-                                       std::max(bytes_in_flight / (cores * plan.columns * plan.depth * size), 1));
+    plan.together = power_of_two_up_to(tiles / plan.warps, cores > 1 && !right.depth_major ? 1 : 2);
     return plan;
 }
 

@@ -21,10 +21,13 @@ int rows_per_block(const row_vectors& vectors, const row_schedule& schedule) {
 }
 
 /// The blocks, or clusters, of the grid. One that takes several turns steps by this many rows, and with a multiple of
-/// the lanes all of its ragged rows start alike.
-expr count_teams(const row_vectors& vectors, const row_schedule& schedule) {
-    const int multiple = schedule.turns > 1 && vectors.ragged ? vectors.lanes : 1;
-    return ceil_div(vectors.rows(), rows_per_block(vectors, schedule) * schedule.turns * multiple) * multiple;
+/// their alignment all of its ragged rows start alike.
+expr count_teams(const chip& target, const row_vectors& vectors, const row_schedule& schedule) {
+    if (schedule.turns == 1)
+        return ceil_div(vectors.rows(), rows_per_block(vectors, schedule));
+    const int multiple = vectors.ragged ? vectors.lanes * schedule.aligned_vectors : 1;
+    const int filling_chip = 4 * target.multiprocessors / schedule.blocks;
+    return ceil_div(max(ceil_div(vectors.rows(), schedule.turns), filling_chip), multiple) * multiple;
 }
 
 row_place place_of(const block& here, const row_vectors& vectors, const row_schedule& schedule) {
@@ -38,7 +41,7 @@ row_place place_of(const block& here, const row_vectors& vectors, const row_sche
 class reduce_generator {
 public:
     reduce_generator(const chip& target, fused::emitter& body, const row_schedule& schedule)
-        : vectors_(body.source()), schedule_(schedule), teams_(count_teams(vectors_, schedule)),
+        : vectors_(body.source()), schedule_(schedule), teams_(count_teams(target, vectors_, schedule)),
           here_(target, body, rows_per_block(vectors_, schedule) * schedule.parts, teams_ * schedule.blocks),
           place_(place_of(here_, vectors_, schedule)), exchange_(here_, vectors_, schedule, place_),
           share_(place_.rank * schedule.parts + place_.part) {
@@ -86,9 +89,10 @@ private:
         if (!vectors_.ragged)
             return;
         // In this form it cancels the row's own offset in an address, which then shows its alignment.
+        const int alignment = vectors_.lanes * schedule_.aligned_vectors;
         const expr start = row * vectors_.layout.columns();
-        first_column_ = ceil_div(start, vectors_.lanes) * vectors_.lanes - start;
-        const expr head = bound(first_column_, vectors_.lanes);
+        first_column_ = ceil_div(start, alignment) * alignment - start;
+        const expr head = bound(first_column_, alignment);
         whole_vectors_ = max(vectors_.layout.columns() - head, 0) / vectors_.lanes;
         edge_column_ = select(less(share_, head), share_, share_ + whole_vectors_ * vectors_.lanes);
     }

@@ -1,5 +1,7 @@
 #include "targets/gpu/row_prefetch.hpp"
 
+#include "src/ops/primitives.hpp"
+
 #include <algorithm>
 #include <unordered_set>
 
@@ -8,6 +10,17 @@ namespace {
 
 int bytes_of(instruction_ref ins, int lanes) { return lanes * static_cast<int>(size_of(ins->type())); }
 kernel::access whole_vector(instruction_ref ins, int lanes) { return {std::min(bytes_of(ins, lanes), widest_access)}; }
+
+/// What a read takes from memory, and where: the value behind its broadcasts and conversions.
+std::pair<instruction_ref, fused::position> source_of(instruction_ref ins, fused::position at) {
+    for (; ins->is<op::multibroadcast>() || ins->is<op::convert>(); ins = ins->input(0))
+        if (ins->is<op::multibroadcast>())
+            at.index = ins->get_operator()
+                           .source_of({ins->input_shapes(), ins->get_shape(), at.index, {}})
+                           .sources.at(0)
+                           .index;
+    return {ins, std::move(at)};
+}
 
 } // namespace
 
@@ -39,14 +52,15 @@ row_prefetch::row_prefetch(const block& here, positions_at positions, expr turns
     steps_ = some.size();
     std::vector<instruction_ref> fixed;
     for (instruction_ref ins : reads_) {
-        const auto read = here.body->find_direct_read(ins, {some.front().index});
+        const auto [source, at] = source_of(ins, {some.front().index});
+        const auto read = here.body->find_direct_read(source, at);
         if (!read || !proved(read->valid))
             continue;
         const fused::lane_pattern pattern = here.indices().pattern_of(read->offset);
         const int bytes = bytes_of(ins, pattern.lanes);
         if (!read->offset.depends_on(some_turn)) {
             fixed.push_back(ins);
-        } else if (pattern.consecutive && bytes >= 4 && bytes <= widest_access &&
+        } else if (source == ins && pattern.consecutive && bytes >= 4 && bytes <= widest_access &&
                    lanes_dividing(pattern.first, pattern.lanes) == pattern.lanes) {
             if (const std::optional<stream> ring = allocate(ins, pattern.lanes, stages))
                 streams_.push_back(*ring);
@@ -54,7 +68,7 @@ row_prefetch::row_prefetch(const block& here, positions_at positions, expr turns
     }
     for (int turn = 0; turn < stages; ++turn)
         fetch(turn);
-    int free_register_bytes = 128;
+    int free_register_bytes = 256;
     for (instruction_ref ins : fixed)
         hold(ins, free_register_bytes);
 }
@@ -66,17 +80,25 @@ std::optional<row_prefetch::stream> row_prefetch::allocate(instruction_ref ins, 
     return stream{ins, here_->code().shared(ins->type(), vectors * lanes), lanes};
 }
 
-void row_prefetch::hold(instruction_ref ins, int& free_register_bytes) {
-    fixture held{ins};
-    for (const fused::position& at : positions_(0).vectors)
-        held.vectors.push_back(here_->body->compute_stored(ins, at));
+void row_prefetch::hold(instruction_ref read, int& free_register_bytes) {
+    fixture held;
+    for (const fused::position& each : positions_(0).vectors) {
+        const auto [source, at] = source_of(read, each);
+        held.ins = source;
+        held.positions.push_back(at);
+        held.vectors.push_back(here_->body->compute_stored(source, at));
+    }
+    instruction_ref ins = held.ins;
     const int lanes = held.vectors.front().lanes();
-    if (const int bytes = bytes_of(ins, lanes) * static_cast<int>(steps_); bytes <= free_register_bytes) {
+    const int bytes = bytes_of(ins, lanes) * static_cast<int>(steps_);
+    // Narrow values would be widened ahead of the loop, and take twice the registers.
+    if (bytes <= free_register_bytes && compute_type(ins->type()) == ins->type()) {
         free_register_bytes -= bytes;
     } else if (const std::optional<stream> memory = allocate(ins, lanes, 1)) {
         for (std::size_t step = 0; step < steps_; ++step)
             memory->ring.store(slot(*memory, 0, step), splat(held.vectors[step], lanes), whole_vector(ins, lanes));
-        held = {ins, {}, *memory};
+        held.vectors.clear();
+        held.memory = *memory;
     } else {
         return;
     }
@@ -126,7 +148,7 @@ void row_prefetch::for_each_turn(const std::function<void(const expr&)>& body) c
             for (const stream& each : streams_)
                 here_->body->define(each.ins, now.vectors[step], read_back(each, turn, step));
             for (const fixture& each : fixtures_)
-                here_->body->define(each.ins, now.vectors[step],
+                here_->body->define(each.ins, each.positions[step],
                                     each.vectors.empty() ? read_back(each.memory, 0, step) : each.vectors[step]);
         }
         if (now.edge)

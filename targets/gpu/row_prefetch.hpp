@@ -31,6 +31,7 @@ private:
     };
     struct fixture {
         instruction_ref ins;
+        std::vector<fused::position> positions;
         /// In registers, or if this is empty in the thread's own slots of `memory`.
         kernel::values vectors;
         stream memory;
@@ -38,7 +39,7 @@ private:
 
     /// Shared memory for this many turns of `ins`, if there is room.
     std::optional<stream> allocate(instruction_ref ins, int lanes, int turns) const;
-    void hold(instruction_ref ins, int& free_register_bytes);
+    void hold(instruction_ref read, int& free_register_bytes);
     kernel::value read_back(const stream& from, const expr& turn, std::size_t step) const;
     void fetch(const expr& turn) const;
     /// Single elements are too small to copy, so they wait in registers, one turn ahead.

@@ -58,8 +58,13 @@ row_schedule along_rows(const chip& target, const fused::fused_kernel& source, c
         return {.parts = cluster_threads, .blocks = blocks, .steps = usual_steps, .resident = false};
     }
     const std::int64_t threads = pieces(columns, few_rows ? usual_steps : 2 * usual_steps);
-    const int blocks = power_of_two_from(pieces(threads, cluster_threads), target.cluster_blocks);
-    return with_steps({.parts = power_of_two_from(pieces(threads, blocks), 512), .blocks = blocks}, vectors, columns);
+    // The largest clusters find room on the chip less easily than large blocks do.
+    const int most_blocks = few_rows || threads > std::int64_t{8} * 512 ? 16 : 8;
+    const int blocks =
+        power_of_two_from(pieces(threads, cluster_threads), std::min(most_blocks, target.cluster_blocks));
+    return with_steps(
+        {.parts = power_of_two_from(pieces(threads, blocks), 512), .blocks = blocks, .aligned_vectors = 2}, vectors,
+        columns);
 }
 
 } // namespace
@@ -115,10 +120,10 @@ std::vector<std::pair<expr, row_schedule>> choose_row_schedules(const chip& targ
     // A cluster is slow to start, and a norm's weights would be fetched again for each row.
     if (longest.resident && longest.blocks > 1 && target.async_copy) {
         row_schedule in_turns = longest;
-        in_turns.turns = 4;
-        in_turns.stages = 1;
-        const expr fills_chip =
-            less_equal(4 * in_turns.turns * target.multiprocessors, vectors.rows() * longest.blocks);
+        const bool has_weights = source.body().get_parameters().size() > 1;
+        in_turns.turns = has_weights && longest.blocks >= 8 ? 16 : 4;
+        in_turns.stages = in_turns.turns > 4 && longest.steps <= 5 ? 2 : 1;
+        const expr fills_chip = less_equal(16 * target.multiprocessors, vectors.rows() * longest.blocks);
         if (!refuted(fills_chip))
             schedules.emplace_back(fills_chip, in_turns);
         if (proved(fills_chip))

@@ -40,10 +40,12 @@ struct row_schedule {
     int steps = 1;
     /// True if those are all of its share, so that the row is read once however many passes there are.
     bool resident = true;
-    /// The rows that a block takes one after another. With several, what is the same for all rows (a norm's weights)
-    /// is loaded once, and the next `stages` rows are on their way while one is worked on.
+    /// The most rows that a block takes one after another. With several, what is the same for all rows (a norm's
+    /// weights) is loaded once, and the next `stages` rows are on their way while one is worked on.
     int turns = 1;
     int stages = 0;
+    /// A ragged row's first whole vector lies at a multiple of this many, so that no two warps share a sector.
+    int aligned_vectors = 1;
 };
 
 /// The schedules for a kernel, each with the sizes that it is for unless an earlier one is.

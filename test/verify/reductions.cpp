@@ -24,9 +24,13 @@ void plain_reductions(const table& t) {
         t.add(kind, {bf16_type, double_type, int8_type, uint32_type, int64_type},
               [=](const graph& g) { return g.input({67, 9}).reduce(kind, {1}); });
     t.add("prod", common_floats, [](const graph& g) { return (g.input({5, 70}) * 0.25 + 1).reduce("prod", {1}); });
-    t.add("extremes_of_negations", {int32_type, int16_type, int64_type}, [](const graph& g) {
+    t.add("extremes_of_negations", {int32_type, int16_type, int64_type, int8_type, uint16_type}, [](const graph& g) {
         const tensor x = g.input({16, 12}).op("neg");
         return tensors{x.reduce("min", {0}), x.reduce("max", {0}), x.reduce("min", {1})};
+    });
+    t.add("extremes_of_magnitudes", {int32_type, int16_type, int8_type}, [](const graph& g) {
+        const tensor x = g.input({16, 12});
+        return tensors{x.op("abs").reduce("min", {0}), (x.number(-1) - x).reduce("max", {0})};
     });
     t.add("any_and_all", {bool_type}, [](const graph& g) {
         const tensor x = g.input({41, 3});

@@ -5,14 +5,17 @@
 namespace ingot::kernel {
 
 std::string hide_negations(std::string ptx) {
-    constexpr std::string_view negation = "\tneg.s32";
-    for (std::size_t start = ptx.find(negation); start != std::string::npos; start = ptx.find(negation, start + 1)) {
-        const std::size_t result = start + negation.size();
-        const std::size_t comma = ptx.find(',', result);
-        const std::size_t end = ptx.find(';', comma) + 1;
-        ptx.replace(start, end - start,
-                    to_text("\t{ .reg .b32 zero; mov.u32 zero, %ctaid.z; sub.s32", ptx.substr(result, comma - result),
-                            ", zero", ptx.substr(comma, end - comma), " }"));
+    for (const int bits : {16, 32}) {
+        const std::string negation = to_text("\tneg.s", bits);
+        for (std::size_t start = ptx.find(negation); start != std::string::npos;
+             start = ptx.find(negation, start + 1)) {
+            const std::size_t result = start + negation.size();
+            const std::size_t comma = ptx.find(',', result);
+            const std::size_t end = ptx.find(';', comma) + 1;
+            ptx.replace(start, end - start,
+                        to_text("\t{ .reg .b", bits, " zero; mov.u", bits, " zero, %ctaid.z; sub.s", bits,
+                                ptx.substr(result, comma - result), ", zero", ptx.substr(comma, end - comma), " }"));
+        }
     }
     return ptx;
 }
