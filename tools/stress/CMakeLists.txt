@@ -14,6 +14,9 @@ foreach(target ingot_stress_tsan ingot_plain_threads)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
   target_compile_options(${target} PRIVATE -O0 -gline-tables-only -fsanitize=thread)
 endforeach()
+# Most of the time to compile these files goes into the standard headers.
+target_precompile_headers(ingot_stress_tsan PRIVATE <algorithm> <filesystem> <mutex> <variant> <ingot/error.hpp>
+  <ingot/executable.hpp>)
 
 set(generated ${PROJECT_BINARY_DIR}/src/runtime)
 add_dependencies(ingot_stress_tsan ingot_runtime_part)
