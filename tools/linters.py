@@ -91,7 +91,7 @@ def main() -> int:
     if strays := [str(path) for path in files if not path.is_file()]:
         parser.error(f"not a file: {', '.join(strays)}")
 
-    cpp = [path for path in files if path.suffix in (".cpp", ".hpp", ".h")]
+    cpp = [path for path in files if path.suffix in (".cpp", ".hpp", ".c", ".h")]
     python = [path for path in files if is_script(path, ".py", b"python") or path.suffix == ".pyi"]
     python_source = [path for path in python if not path.is_relative_to(ROOT / "test")]
     scripts = [path for path in files if is_script(path, ".sh", b"bash")]

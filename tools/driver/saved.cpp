@@ -16,7 +16,15 @@ const std::set<std::string> flags_for_saved = {
     "--fill0",  "--fill1",   "--input",     "--output-dir", "--output", "--iterations", "--trace",     "--report",
     "--source", "--against", "--test-data", "--atol",       "--rtol",   "--roofline"};
 /// These say how the file was compiled, which the tolerance depends on.
-const std::set<std::string> flags_for_source = {"--fp16", "--bf16", "--tf32", "--keep-fp32"};
+const std::set<std::string> flags_for_source = {"--fp16",
+                                                "--bf16",
+                                                "--tf32",
+                                                "--keep-fp32",
+                                                "--int8",
+                                                "--fp8",
+                                                "--int4-weights",
+                                                "--calibration-data",
+                                                "--weight-group-size"};
 
 bool is_for(const executable& exe, const std::string& wanted) {
     const std::string& name = exe.target_name();
