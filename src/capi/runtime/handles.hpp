@@ -69,7 +69,7 @@ template <class Handle, class Make>
 ingot_status create(Handle** handle, const Make& make) noexcept {
     return guarded([&] {
         *required(handle, "the result") = nullptr;
-        *handle = new Handle{make()};
+        *handle = std::make_unique<Handle>(make()).release();
     });
 }
 

@@ -12,7 +12,7 @@ def main() -> None:
         sys.exit("error: only the wheel has the driver; in a checkout, run tools/ingot")
     # A new program would go on ignoring what Python ignores.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(driver, [driver, *sys.argv[1:]])
+    os.execv(driver, [str(driver), *sys.argv[1:]])
 
 
 if __name__ == "__main__":
