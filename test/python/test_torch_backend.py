@@ -2,6 +2,11 @@
 
 import copy
 import math
+import os
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 import torch
@@ -283,3 +288,17 @@ def test_an_index_out_of_range_and_a_failed_assertion_are_reported(device, funct
 
     with pytest.raises(ingot.Error, match=message):
         look_up()
+
+
+def test_the_entry_point_finds_it_with_no_import(tmp_path):
+    """The folder holds the metadata that an installer writes from pyproject.toml."""
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    metadata = tmp_path / "ingot_compiler-0.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text(f"Name: {project['name']}\nVersion: 0\n")
+    group = "torch_dynamo_backends"
+    (metadata / "entry_points.txt").write_text(f"[{group}]\ningot = {project['entry-points'][group]['ingot']}\n")
+    script = "import torch; print(torch.compile(lambda x: x * 3, backend='ingot')(torch.ones(2)).tolist())"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(Path(ingot.__file__).parents[1])])}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert done.stdout == "[3.0, 3.0]\n", done.stderr

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 namespace ingot::driver {
 namespace {
@@ -19,8 +20,9 @@ double largest_finite(const std::vector<double>& values) {
 
 /// One node's result beside the reference's.
 struct comparison {
-    double lowest = 0;
-    double highest = 0;
+    /// Of the finite elements; NaN if there are none.
+    double lowest = std::numeric_limits<double>::quiet_NaN();
+    double highest = lowest;
     double expected_magnitude = 0;
     double error = 0;
     std::int64_t nans = 0;
@@ -36,9 +38,8 @@ struct comparison {
             // A size that depends on data may differ once an earlier node is wrong.
             const double wanted = i < expected.size() ? expected[i] : x;
             if (std::isfinite(x)) {
-                const bool is_first = i == static_cast<std::size_t>(nans + infinities);
-                lowest = is_first ? x : std::min(lowest, x);
-                highest = is_first ? x : std::max(highest, x);
+                lowest = std::fmin(lowest, x);
+                highest = std::fmax(highest, x);
                 error = std::isfinite(wanted) ? std::max(error, std::abs(x - wanted)) : error;
                 continue;
             }

@@ -47,6 +47,9 @@ class Call:
         return self.stream is None or self._touches_host
 
     def view(self, tensor: Any, name: str, *, written: bool = False) -> Argument:
+        if type(tensor) is Argument:
+            # From an earlier call, on a device that another tensor of this one is on too.
+            return tensor
         try:
             argument = self._view(tensor, written)
             self._note_device(argument.device)

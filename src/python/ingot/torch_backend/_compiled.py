@@ -16,11 +16,12 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from .. import _checks
 from .._builder import Shape
+from .._call import Call
 from .._executable import Executable
-from .._native import Error
+from .._native import Argument, Error
 from .._program import Program
 from ._lowering import Graph, inverse, lowering_for
-from ._sizes import Sizes, expression_of
+from ._sizes import Sizes, expression_of, is_size
 
 _SYMBOLIC = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
 _executables: weakref.WeakSet[Executable] = weakref.WeakSet()
@@ -63,15 +64,19 @@ class CompiledGraph:
         self._device = _device_of(self._nodes)
         self._sizes = Sizes([node.meta.get("val") for node in self._placeholders])
 
-        weights = _weight_positions() if options.freeze else set()
+        weights = _weight_positions()
         used = [i for i, node in enumerate(self._placeholders) if _is_tensor(node)]
-        self._frozen = [i for i in used if i in weights]
+        self._frozen = [i for i in used if i in weights and options.freeze]
         self._inputs = [
-            (self._placeholders[i].name, i, _layout(self._placeholders[i])) for i in used if i not in weights
+            (self._placeholders[i].name, i, _layout(self._placeholders[i])) for i in used if i not in self._frozen
         ]
         self._bases = _bases_of_aliases(self._results)
         computed = dict.fromkeys(self._bases.get(node, node) for node in self._results if _is_tensor(node))
         self._outputs = [(node, inverse(_layout(node)), node.meta["val"].device) for node in computed]
+        # Viewing hundreds of weights anew would take longer than the kernels do. The first shows a call its device.
+        steady = [i for _, i, _ in self._inputs if i in weights and _is_fixed(self._placeholders[i], self._device)]
+        self._steady = set(steady[1:])
+        self._views: dict[int, tuple[int, Argument]] = {}
         self._frozen_executables: dict[tuple[int, ...], tuple[object, Executable]] = {}
         self._executable = self._compile({}) if self._outputs and not self._frozen else None
 
@@ -92,7 +97,17 @@ class CompiledGraph:
 
     def _run(self, inputs: list[Any]) -> dict[Any, Any]:
         executable = self._executable or self._executable_for_weights(inputs)
-        tensors = {name: inputs[i].permute(order) if order else inputs[i] for name, i, order in self._inputs}
+        tensors = {}
+        for name, i, order in self._inputs:
+            address, view = self._views.get(i, (None, None))
+            if view is None or address != inputs[i].data_ptr():
+                view = inputs[i].permute(order) if order else inputs[i]
+                if i in self._steady:
+                    self._views[i] = (
+                        view.data_ptr(),
+                        Call(executable.target, executable._gpu_type, (), None).view(view, name),
+                    )
+            tensors[name] = view
         for name in self._sizes.used_arguments:
             value = inputs[self._sizes.arguments[name]]
             tensors[f"size_{name}"] = torch.empty(max(value, 0), max(-value, 0), 0, **self._as_carrier)
@@ -175,6 +190,12 @@ def _from_numpy(array: np.ndarray[Any, Any]) -> Any:
 
 def _is_tensor(node: Any) -> bool:
     return isinstance(node, torch.fx.Node) and isinstance(node.meta.get("val"), torch.Tensor)
+
+
+def _is_fixed(node: Any, device: Any) -> bool:
+    """True if it is on the device, and PyTorch's guards leave nothing of it to change but its address."""
+    example = node.meta["val"]
+    return example.device == device and not any(map(is_size, (*example.shape, *example.stride())))
 
 
 def _has_tensors(node: Any) -> bool:
