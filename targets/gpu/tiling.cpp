@@ -49,7 +49,7 @@ int element_size(const contraction_operand& operand) { return static_cast<int>(s
 
 /// The lanes of an operand's pieces, up to `most`. They are fewer where that lets whole warps copy them.
 int lanes_of(const chip& target, const contraction_operand& operand, int most = widest_access) {
-    const int widest = std::clamp(operand.direct_lanes, 1, most);
+    const int widest = std::clamp(std::max(operand.direct_lanes, operand.computed_lanes), 1, most);
     for (int lanes = widest; lanes > 0; lanes /= 2)
         if (copier::goes_by_warp(target, lanes * element_size(operand)))
             return lanes;
