@@ -1,5 +1,6 @@
 #include "passes/fusion_plan.hpp"
 #include "passes/passes.hpp"
+#include "src/ops/caches.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <ingot/builder.hpp>
@@ -12,6 +13,8 @@ namespace {
 using value_map = std::unordered_map<instruction_ref, instruction_ref>;
 
 void expect_primitive(instruction_ref ins) {
+    if (op::is_cache_in_place(ins))
+        return;
     if (!is_elementwise(ins) && !ins->get_operator().is_view() && !ins->is<op::dot>() && !ins->is<op::reduce>() &&
         !ins->is<op::iota>() && !ins->is<op::sizes>() && !ins->is_literal() && !ins->is_parameter() &&
         !ins->is_return())

@@ -1,5 +1,6 @@
 // The first two walks of fusion: what the kernel of a product or a reduction takes in after it.
 #include "passes/fusion_state.hpp"
+#include "src/ops/caches.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -90,7 +91,7 @@ private:
             feeds_product_.insert(ins);
 
         // Any other concat is folded into the loads of its readers.
-        self.in_place = (self.pinned || feeds_product_.contains(ins)) && can_be_in_place(ins);
+        self.in_place = op::is_cache_in_place(ins) || ((self.pinned || feeds_product_.contains(ins)) && can_be_in_place(ins));
         if (self.in_place)
             for (instruction_ref part : ins->inputs())
                 plan_->at(part).pinned = true;

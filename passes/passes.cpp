@@ -1,5 +1,7 @@
 #include "passes/passes.hpp"
 
+#include "passes/stages.hpp"
+
 namespace ingot {
 namespace {
 
@@ -18,7 +20,8 @@ std::vector<pass> all_passes() {
             merge_maps{},
             shrink_literals{},
             simplify_algebra{},
-            simplify_views{}};
+            simplify_views{},
+            split_stages{}};
 }
 
 } // namespace
@@ -34,7 +37,7 @@ std::vector<pass> passes::simplification() {
 pass make_pass(std::string_view name) {
     for (const pass& each : all_passes())
         if (each.name() == name)
-            return each;
+            return passes::in_stages(each);
     fail("there is no pass named '", name, "'; the passes are ", pass_names());
 }
 

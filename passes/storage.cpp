@@ -1,5 +1,6 @@
 #include "passes/storage.hpp"
 
+#include "src/ops/caches.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -24,9 +25,14 @@ storage storage::transform(const std::function<expr(const expr&)>& replacement) 
 buffer_map::buffer_map(const module& m) {
     const std::vector<instruction_ref> all = m.instructions();
     for (instruction_ref ins : std::views::reverse(all)) {
-        if (!ins->is<op::concat>())
+        if (ins->is<op::update_rows>())
+            for (instruction_ref input : {ins->input(0), ins->input(1)})
+                parts_.emplace(input, part_of(ins));
+        const auto* appended = ins->get_operator().get_if<op::append_rows>();
+        if (!ins->is<op::concat>() && appended == nullptr)
             continue;
-        const std::size_t axis = normalize_axis(ins->as<op::concat>().axis, ins->dims().size());
+        const std::size_t axis =
+            normalize_axis(appended != nullptr ? appended->axis : ins->as<op::concat>().axis, ins->dims().size());
         part next = part_of(ins);
         for (instruction_ref input : ins->inputs()) {
             parts_.emplace(input, next);
@@ -44,7 +50,10 @@ instruction_ref buffer_map::owner_of(instruction_ref value) const { return part_
 
 storage buffer_map::storage_of(instruction_ref value) const {
     part place = part_of(value);
-    return {place.owner->dims(), layout_of(value), std::move(place.origin)};
+    std::vector<expr> dims = place.owner->dims();
+    if (const auto* appended = place.owner->get_operator().get_if<op::append_rows>())
+        dims.at(static_cast<std::size_t>(appended->axis)) = expr::symbol(appended->capacity);
+    return {std::move(dims), layout_of(value), std::move(place.origin)};
 }
 
 std::vector<instruction_ref> results_of(instruction_ref kernel) {

@@ -1,5 +1,10 @@
 #include "passes/passes.hpp"
+#include "passes/stages.hpp"
+#include "passes/ties.hpp"
+#include "src/compile/compile_at_call.hpp"
 #include "src/compile/targets.hpp"
+#include "src/ir/symbols.hpp"
+#include "src/ops/control_flow.hpp"
 #include "src/runtime/runtime.hpp"
 #include "targets/ref/ref.hpp"
 
@@ -15,6 +20,9 @@ namespace {
 class check_list {
 public:
     void add_from(const module& m) {
+        // Each stage has its own, which hold only where it runs.
+        if (op::has_control(m))
+            return;
         for (instruction_ref ins : m.instructions())
             for (const size_check& check : ins->checks())
                 if (seen_.insert(check.condition).second)
@@ -29,32 +37,7 @@ private:
     std::unordered_set<expr> seen_;
 };
 
-/// A call learns its sizes from its inputs' dimensions alone.
-void expect_bound_symbols(const module& m) {
-    std::map<std::string, expr> bound;
-    for (instruction_ref parameter : m.get_parameters())
-        for (const expr& dim : parameter->dims())
-            if (dim.is_symbol())
-                bound.emplace(dim.name(), dim);
-    for (instruction_ref ins : m.instructions()) {
-        const auto expect_bound = [&](const expr& e) {
-            for (const expr& symbol : e.symbols()) {
-                const auto found = bound.find(symbol.name());
-                if (found == bound.end())
-                    fail(ins->describe(), " uses the size ", symbol, ", which is not a dimension of any input");
-                if (found->second != symbol)
-                    fail(ins->describe(), " gives the size ", symbol, " another range than an input does");
-            }
-            return e;
-        };
-        std::ranges::for_each(ins->dims(), expect_bound);
-        ins->get_operator().transform(expect_bound);
-    }
-}
-
-} // namespace
-
-std::vector<pass> get_passes(const target& t, const compile_options& options) {
+std::vector<pass> straight_passes(const target& t, const compile_options& options) {
     std::vector<pass> all = options.extra_passes;
     if (options.precision == half_type || options.precision == bf16_type)
         all.emplace_back(passes::lower_precision{options.precision});
@@ -70,6 +53,18 @@ std::vector<pass> get_passes(const target& t, const compile_options& options) {
     return all;
 }
 
+} // namespace
+
+std::vector<pass> get_passes(const target& t, const compile_options& options) {
+    std::vector<pass> all = straight_passes(t, options);
+    std::ranges::transform(all, all.begin(), passes::in_stages);
+    if (!options.tie.empty() && t.family() != "ref") {
+        all.insert(std::ranges::find(all, passes::decompose::name(), &pass::name), passes::keep_tied_updates{options.tie});
+        all.insert(std::ranges::find(all, passes::fuse::name(), &pass::name), passes::store_in_tied_caches{options.tie});
+    }
+    return all;
+}
+
 program program::optimize(const target& t, const compile_options& options) const {
     program result = *this;
     run_passes(result, get_passes(t, options));
@@ -77,12 +72,15 @@ program program::optimize(const target& t, const compile_options& options) const
 }
 
 executable program::compile(const target& t, const compile_options& options) const {
+    if (std::optional<executable> deferred = compile_at_call(*this, t, options))
+        return *deferred;
     if (main_->get_returns().empty())
         fail("the program has no outputs");
     for (instruction_ref result : main_->get_returns())
         if (result->type() == tuple_type)
             fail("an output must be one tensor, but ", result->describe(), " has several results");
     expect_bound_symbols(*main_);
+    const std::vector<tie_info> ties = passes::resolve_ties(*main_, options.tie);
     program work = *this;
     work.main_->remove_dead_code();
 
@@ -91,7 +89,7 @@ executable program::compile(const target& t, const compile_options& options) con
     checks.add_from(*work.main_);
     run_passes(work, get_passes(t, options));
     if (t.family() == "ref")
-        return ref::make_executable(*work.main_, metadata);
+        return ref::make_executable(*work.main_, metadata, ties);
     checks.add_from(*work.main_);
 
     runtime::host_program host = fused::lower(*work.main_, *backend_for(t), options);

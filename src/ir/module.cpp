@@ -1,4 +1,5 @@
 #include "src/ir/builtin_ops.hpp"
+#include "src/ir/symbols.hpp"
 
 #include <ingot/module.hpp>
 
@@ -17,6 +18,24 @@ shape checked_shape(const operation& op, const input_shapes& inputs) {
         fail(op, " of ", shape{inputs.all()}, ": ", e.what());
     }
 }
+
+/// The symbols of the instructions that are known to be live. They are collected only once someone asks.
+class live_symbols {
+public:
+    void add(instruction_ref ins) { pending_.push_back(ins); }
+
+    bool has_any_defined_by(instruction_ref ins) {
+        return std::ranges::any_of(symbols_defined_by(ins), [&](const expr& wanted) {
+            for (instruction_ref live : std::exchange(pending_, {}))
+                for_each_symbol(live, [&](const expr& symbol) { names_.insert(symbol.name()); });
+            return names_.contains(wanted.name());
+        });
+    }
+
+private:
+    std::vector<instruction_ref> pending_;
+    std::unordered_set<std::string> names_;
+};
 
 } // namespace
 
@@ -235,9 +254,13 @@ void module::remove_instruction(instruction_ref ins) {
 void module::remove_dead_code() {
     ensure_return();
     const std::vector<instruction_ref> all = instructions();
-    for (instruction_ref ins : std::views::reverse(all))
-        if (ins->outputs_.empty() && ins != return_ && !ins->is_parameter())
+    live_symbols used_sizes;
+    for (instruction_ref ins : std::views::reverse(all)) {
+        if (ins->outputs_.empty() && ins != return_ && !ins->is_parameter() && !used_sizes.has_any_defined_by(ins))
             remove_instruction(ins);
+        else
+            used_sizes.add(ins);
+    }
     const std::vector<module_ref> listed = get_sub_modules();
     const std::unordered_set<module_ref> used(listed.begin(), listed.end());
     std::erase_if(children_, [&](const std::unique_ptr<module>& child) { return !used.contains(child.get()); });

@@ -100,8 +100,11 @@ symbol_values executable_impl::bind_sizes(const shape_map& given) const {
 
 symbol_values executable_impl::bind_sizes(const parameter_map& given) const {
     shape_map shapes;
-    for (const auto& [name, tensor] : given)
+    for (const auto& [name, tensor] : given) {
+        if (tensor.is_sequence())
+            fail("input '", name, "' is a sequence, but the program has no such input; ", list_of(inputs));
         shapes.emplace(name, tensor.get_shape());
+    }
     return bind_sizes(shapes);
 }
 

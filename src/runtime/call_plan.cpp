@@ -1,6 +1,7 @@
 #include "src/runtime/call_plan.hpp"
 
 #include "src/runtime/tensors.hpp"
+#include "src/runtime/tied_tensors.hpp"
 
 #include <ingot/error.hpp>
 
@@ -19,22 +20,32 @@ public:
         plan_.sizes = std::move(sizes);
     }
 
-    call_plan plan() && {
-        for (const tensor_info& output : program_.outputs) {
+    call_plan plan_whole() && {
+        for (const tensor_info& output : program_.outputs)
             plan_.outputs.push_back(output.type.substitute(plan_.sizes));
-            outputs_.push_back({address_table::output(program_, outputs_.size())});
-        }
-        const std::vector<planned_value> callers_outputs = outputs_;
-        if (program_.guard_memory)
-            place_between_guards();
-        else
-            place_in_slots();
+        std::vector<buffer_ref> written;
+        for (std::size_t i = 0; i < program_.outputs.size(); ++i)
+            if (update_of(i) == nullptr)
+                written.push_back({space::output, i});
+        return std::move(*this).plan({.end_step = program_.steps.size(), .end_scratch = program_.scratch.size()},
+                                     written);
+    }
 
-        for (const host_step& step : program_.steps)
-            std::visit([this](const auto& it) { add(it); }, step);
+    call_plan plan(const stage_step& part, const std::vector<buffer_ref>& written) && {
+        first_scratch_ = part.first_scratch;
         if (program_.guard_memory)
-            for (std::size_t i = 0; i < outputs_.size(); ++i)
-                plan_.steps.emplace_back(planned_copy{callers_outputs[i], outputs_[i], plan_.outputs[i].bytes()});
+            place_between_guards(part.end_scratch, written);
+        else
+            place_in_slots(part.end_scratch);
+
+        const std::span<const host_step> steps{program_.steps};
+        launches_ = static_cast<std::size_t>(std::ranges::count_if(
+            steps.first(part.first_step), [](const host_step& it) { return std::holds_alternative<launch_step>(it); }));
+        for (const host_step& step : steps.subspan(part.first_step, part.end_step - part.first_step))
+            std::visit([this](const auto& it) { add(it); }, step);
+        for (const auto& [buffer, stand_in] : stand_ins_)
+            if (const std::size_t bytes = extent_of(buffer); bytes != 0)
+                plan_.steps.emplace_back(planned_copy{own_place_of(buffer), stand_in, bytes});
         return std::move(plan_);
     }
 
@@ -51,35 +62,46 @@ private:
         return std::exchange(plan_.scratch_bytes, align_up(plan_.scratch_bytes + bytes));
     }
 
-    void place_in_slots() {
+    /// The tie that has kernels update this output where it lies, if there is one.
+    const tied_buffer* update_of(std::size_t output) const {
+        const auto found = std::ranges::find(program_.ties, output, &tied_buffer::output);
+        return found != program_.ties.end() && found->how == tied_buffer::method::updated ? &*found : nullptr;
+    }
+
+    void place_in_slots(std::size_t end) {
+        const auto buffers = std::span{program_.scratch}.subspan(first_scratch_, end - first_scratch_);
         std::map<std::size_t, std::size_t> slot_bytes;
-        for (const scratch_buffer& buffer : program_.scratch)
+        for (const scratch_buffer& buffer : buffers)
             slot_bytes[buffer.slot] = std::max(slot_bytes[buffer.slot], count(buffer.bytes));
         std::map<std::size_t, std::size_t> slot_offsets;
         for (const auto& [slot, bytes] : slot_bytes)
             slot_offsets[slot] = reserve(bytes);
-        for (const scratch_buffer& buffer : program_.scratch)
+        for (const scratch_buffer& buffer : buffers)
             scratch_.push_back({address_table::scratch, slot_offsets[buffer.slot]});
     }
 
-    void place_between_guards() {
-        const auto place = [&](buffer_ref buffer, std::size_t bytes) {
+    void place_between_guards(std::size_t end, const std::vector<buffer_ref>& written) {
+        const auto place = [&](buffer_ref buffer) {
+            const std::size_t bytes = extent_of(buffer);
             const std::size_t offset = reserve(bytes + (2 * guarded_buffer::guard_bytes)) + guarded_buffer::guard_bytes;
             plan_.guarded.push_back({buffer, offset, bytes});
             return planned_value{address_table::scratch, offset};
         };
-        for (std::size_t i = 0; i < program_.scratch.size(); ++i)
-            scratch_.push_back(place({space::scratch, i}, count(program_.scratch[i].bytes)));
-        for (std::size_t i = 0; i < outputs_.size(); ++i)
-            outputs_[i] = place({space::output, i}, plan_.outputs[i].bytes());
+        for (std::size_t i = first_scratch_; i < end; ++i)
+            scratch_.push_back(place({space::scratch, i}));
+        for (const buffer_ref& buffer : written)
+            stand_ins_.emplace_back(buffer, place(buffer));
+    }
+
+    planned_value own_place_of(const buffer_ref& buffer) const {
+        if (buffer.where == space::scratch)
+            return scratch_.at(buffer.index - first_scratch_);
+        return place_of(loaded_, buffer);
     }
 
     planned_value value_of(const buffer_ref& buffer) const {
-        if (buffer.where == space::input)
-            return {address_table::input(buffer.index)};
-        if (buffer.where == space::weight)
-            return {address_table::zero, address_of(loaded_.weight(buffer.index))};
-        return (buffer.where == space::output ? outputs_ : scratch_).at(buffer.index);
+        const auto found = std::ranges::find(stand_ins_, buffer, &std::pair<buffer_ref, planned_value>::first);
+        return found == stand_ins_.end() ? own_place_of(buffer) : found->second;
     }
     planned_value value_of(const expr& e) const {
         return {address_table::zero, static_cast<std::uint64_t>(e.evaluate(plan_.sizes))};
@@ -91,8 +113,14 @@ private:
             return program_.inputs[buffer.index].type.substitute(plan_.sizes).bytes();
         if (buffer.where == space::weight)
             return program_.weights[buffer.index].get_shape().bytes();
-        return buffer.where == space::output ? plan_.outputs[buffer.index].bytes()
-                                             : count(program_.scratch[buffer.index].bytes);
+        if (buffer.where != space::output)
+            return count(buffer.where == space::variable ? program_.variables[buffer.index].bytes
+                                                         : program_.scratch[buffer.index].bytes);
+        const shape& output = plan_.outputs[buffer.index];
+        const tied_buffer* update = update_of(buffer.index);
+        return update != nullptr && update->capacity
+                   ? bytes_with_capacity(output, update->axis, count(*update->capacity))
+                   : output.bytes();
     }
     static std::uint64_t extent_of(const expr& /*number*/) { return 0; }
     std::uint64_t extent_of(fault_word /*word*/) const { return sizeof(*fault_); }
@@ -133,7 +161,8 @@ private:
     const std::uint32_t* fault_;
     call_plan plan_;
     std::vector<planned_value> scratch_;
-    std::vector<planned_value> outputs_;
+    std::size_t first_scratch_ = 0;
+    std::vector<std::pair<buffer_ref, planned_value>> stand_ins_;
     std::size_t launches_ = 0;
 };
 
@@ -154,11 +183,31 @@ bool planned_launch::resolve(const address_table& addresses, launch& work) const
 }
 
 void planned_copy::queue(device& where, const address_table& addresses, void* stream) const {
-    where.copy(pointer_to(to.in(addresses)), pointer_to(from.in(addresses)), bytes, stream);
+    // An output that is its tied input is there already.
+    if (to.in(addresses) != from.in(addresses))
+        where.copy(pointer_to(to.in(addresses)), pointer_to(from.in(addresses)), bytes, stream);
 }
 
 call_plan plan_call(const loaded_program& loaded, symbol_values sizes, const std::uint32_t* fault) {
-    return planner(loaded, std::move(sizes), fault).plan();
+    return planner(loaded, std::move(sizes), fault).plan_whole();
+}
+
+call_plan plan_stage(const loaded_program& loaded, const stage_step& stage, symbol_values sizes,
+                     const std::uint32_t* fault) {
+    std::vector<buffer_ref> written;
+    written.reserve(stage.writes.size());
+    for (const std::size_t index : stage.writes)
+        written.push_back({space::variable, index});
+    return planner(loaded, std::move(sizes), fault).plan(stage, written);
+}
+
+planned_value place_of(const loaded_program& loaded, const buffer_ref& buffer) {
+    if (buffer.where == space::input)
+        return {address_table::input(buffer.index)};
+    if (buffer.where == space::weight)
+        return {address_table::zero, address_of(loaded.weight(buffer.index))};
+    return {buffer.where == space::output ? address_table::output(loaded.program(), buffer.index)
+                                          : address_table::variable(loaded.program(), buffer.index)};
 }
 
 } // namespace ingot::runtime

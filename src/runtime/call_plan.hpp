@@ -14,7 +14,11 @@ public:
         return input(program.inputs.size()) + index;
     }
 
-    explicit address_table(const host_program& program) : entries_(output(program, program.outputs.size())) {}
+    static std::size_t variable(const host_program& program, std::size_t index) {
+        return output(program, program.outputs.size()) + index;
+    }
+
+    explicit address_table(const host_program& program) : entries_(variable(program, program.variables.size())) {}
 
     std::uint64_t& operator[](std::size_t entry) { return entries_[entry]; }
     std::uint64_t operator[](std::size_t entry) const { return entries_[entry]; }
@@ -30,6 +34,9 @@ struct planned_value {
 
     std::uint64_t in(const address_table& addresses) const { return addresses[base] + offset; }
 };
+
+/// Where a buffer lies that is not in scratch memory.
+planned_value place_of(const loaded_program& loaded, const buffer_ref& buffer);
 
 struct planned_launch {
     /// Into `executable::kernels()`.
@@ -79,5 +86,8 @@ struct call_plan {
 };
 
 call_plan plan_call(const loaded_program& loaded, symbol_values sizes, const std::uint32_t* fault);
+/// The plan of one stage, which has no outputs. `sizes` need only have the stage's own symbols.
+call_plan plan_stage(const loaded_program& loaded, const stage_step& stage, symbol_values sizes,
+                     const std::uint32_t* fault);
 
 } // namespace ingot::runtime

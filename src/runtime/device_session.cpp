@@ -1,14 +1,13 @@
 #include "src/runtime/device_session.hpp"
 
-#include "src/runtime/graph_cache.hpp"
+#include "src/runtime/launching_session.hpp"
 #include "src/runtime/memory_guard.hpp"
 #include "src/runtime/profile.hpp"
-#include "src/runtime/staging.hpp"
+#include "src/runtime/tied_tensors.hpp"
 
-#include <ingot/device.hpp>
 #include <ingot/error.hpp>
 
-#include <atomic>
+#include <algorithm>
 
 namespace ingot::runtime {
 namespace {
@@ -20,28 +19,10 @@ struct memory_block {
     bool holds(std::size_t needed) const { return data && bytes >= needed; }
 };
 
-class device_session final : public session_impl {
+class device_session final : public launching_session {
 public:
-    device_session(std::shared_ptr<const executable_impl> owner, const loaded_program& loaded)
-        : owner_(std::move(owner)), loaded_(loaded), device_(loaded.get_device()) {}
-    device_session(const device_session&) = delete;
-    device_session& operator=(const device_session&) = delete;
-
-    ~device_session() override {
-        try {
-            last_call_->wait();
-        } catch (const error&) { // NOLINT(bugprone-empty-catch): a device that has failed uses no memory any more.
-        }
-    }
-
-    device_id device() const override { return device_.id(); }
-    argument allocate(const shape& s) override { return allocate_on(device_, s); }
-    argument to_device(const argument& host) override { return upload(device_, host); }
-
-    argument to_host(const argument& on_device) override {
-        last_call_->wait();
-        return download(device_, on_device);
-    }
+    using launching_session::launching_session;
+    ~device_session() override { drain(); }
 
     std::vector<argument> run(const parameter_map& inputs) override {
         const call_plan& plan = plan_for(inputs);
@@ -51,16 +32,16 @@ public:
         return outputs;
     }
 
-    void run_async(const parameter_map& inputs, const std::vector<argument>& outputs, void* stream) override {
-        queue(plan_for(inputs), outputs, stream);
+    std::vector<argument> run_on_device(const parameter_map& inputs, void* stream) override {
+        const call_plan& plan = plan_for(inputs);
+        std::vector<argument> outputs = allocate_outputs(plan, device_);
+        queue(plan, outputs, stream);
+        synchronize();
+        return outputs;
     }
 
-    void synchronize() override {
-        last_call_->wait();
-        if (const std::uint32_t fault = std::atomic_ref(*fault_).exchange(0); fault != 0) {
-            const std::vector<std::string>& messages = loaded_.program().faults;
-            fail(fault <= messages.size() ? messages[fault - 1] : to_text("a kernel reported unknown fault ", fault));
-        }
+    void run_async(const parameter_map& inputs, const std::vector<argument>& outputs, void* stream) override {
+        queue(plan_for(inputs, outputs), outputs, stream);
     }
 
     std::vector<kernel_timing> profile(const parameter_map& inputs, std::size_t iterations) override {
@@ -93,7 +74,7 @@ private:
     }
 
     /// Also puts the inputs into `inputs_`. Inputs that `bind_sizes` would refuse never have the key of a plan.
-    const call_plan& plan_for(const parameter_map& inputs) {
+    const call_plan& plan_for(const parameter_map& inputs, std::span<const argument> outputs = {}) {
         inputs_.clear();
         key_.assign(1, inputs.size());
         for (const tensor_info& expected : owner_->inputs) {
@@ -105,56 +86,48 @@ private:
             key_.insert(key_.end(), s.lens().begin(), s.lens().end());
             inputs_.push_back(&found->second);
         }
-        return plans_.get(key_, [&] { return plan_call(loaded_, owner_->bind_sizes(inputs), fault_.get()); });
+        const std::vector<tied_buffer>& ties = loaded_.program().ties;
+        const std::size_t first_capacity = key_.size();
+        for (const tied_buffer& tie : ties) {
+            const bool is_told = tie.capacity && tie.output < outputs.size();
+            key_.push_back(is_told ? capacity_of(outputs[tie.output], tie.axis).value_or(0) : 0);
+        }
+        return plans_.get(key_, [&] {
+            symbol_values sizes = owner_->bind_sizes(inputs);
+            for (std::size_t i = 0; i < ties.size(); ++i)
+                bind_capacity(ties[i], key_[first_capacity + i], sizes);
+            return plan_call(loaded_, std::move(sizes), fault_.get());
+        });
+    }
+
+    /// Caches that grow alike share a symbol, and so their kernels. One with less room than the others is copied.
+    void bind_capacity(const tied_buffer& tie, std::size_t told, symbol_values& sizes) const {
+        if (!tie.capacity)
+            return;
+        const std::int64_t length = owner_->outputs[tie.output].type.dims()[tie.axis].evaluate(sizes);
+        std::int64_t& capacity = sizes[tie.capacity->name()];
+        capacity = std::max({capacity, length, static_cast<std::int64_t>(told)});
     }
 
     void queue(const call_plan& plan, std::span<const argument> outputs, void* stream) {
-        const std::optional<std::uint64_t> capture = device_.capture_on(stream);
+        const std::optional<std::uint64_t> capture = capture_on(stream);
         const std::size_t bytes = staging_.lay_out(plan, inputs_, outputs, capture.has_value());
         if (capture) {
-            if (loaded_.program().guard_memory)
-                fail("an executable compiled with guard_memory waits after each call, so it cannot be captured");
             issue(plan, captured_memory(*capture, stream, bytes), stream, true);
             return;
         }
-
-        // All calls share the scratch memory, so each waits for the one before, on whichever stream that was.
         char* memory = scratch_memory(bytes);
-        last_call_->hold(stream);
-        try {
-            issue(plan, memory, stream, false);
-        } catch (const error&) {
-            last_call_->place(stream);
-            throw;
-        }
-        last_call_->place(stream);
+        after_last_call(stream, [&] { issue(plan, memory, stream, false); });
     }
 
     void issue(const call_plan& plan, char* memory, void* stream, bool capturing) {
         const bool guarded = loaded_.program().guard_memory;
         if (guarded)
             arm_guards(device_, plan, memory, stream);
-        const address_table& addresses = staging_.copy_in(memory, stream);
-        for (const auto& step : plan.steps) {
-            if (const auto* copy = std::get_if<planned_copy>(&step))
-                copy->queue(device_, addresses, stream);
-            else
-                issue(std::get<stretch>(step), addresses, stream, capturing);
-        }
+        issue_steps(plan, staging_.copy_in(memory, stream), stream, capturing);
         staging_.copy_out(stream);
         if (guarded)
             check_guards(loaded_, plan, memory, stream);
-    }
-
-    void issue(const stretch& work, const address_table& addresses, void* stream, bool capturing) {
-        if (!capturing && work.launches.size() > 1) {
-            graphs_.replay(work, addresses, stream);
-            return;
-        }
-        for (const planned_launch& planned : work.launches) {
-            planned.resolve(addresses, direct_);
-            device_.run(direct_, stream);
-        }
     }
 
     char* scratch_memory(std::size_t bytes) {
@@ -177,22 +150,13 @@ private:
         return blocks.back().data.get();
     }
 
-    std::shared_ptr<const executable_impl> owner_;
-    const loaded_program& loaded_;
-    runtime::device& device_;
-    std::shared_ptr<std::uint32_t> fault_ = device_.allocate_shared_word();
-    std::unique_ptr<fence> last_call_ = device_.make_fence();
-
     memory_block scratch_;
     std::map<std::pair<std::uint64_t, void*>, std::vector<memory_block>> captured_;
     lru_cache<std::vector<std::size_t>, call_plan> plans_{plans_kept};
-    graph_cache graphs_{device_, *last_call_};
 
     // These hold the call under way. They are members so that a warm call allocates nothing.
     std::vector<std::size_t> key_;
     std::vector<const argument*> inputs_;
-    staging staging_{loaded_};
-    launch direct_;
 };
 
 } // namespace

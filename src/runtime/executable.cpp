@@ -1,4 +1,6 @@
+#include "src/runtime/container_session.hpp"
 #include "src/runtime/executable_impl.hpp"
+#include "src/runtime/tied_session.hpp"
 
 #include <ingot/error.hpp>
 
@@ -13,6 +15,11 @@ std::vector<shape> shapes_at(const std::vector<tensor_info>& tensors, const symb
     for (const tensor_info& tensor : tensors)
         shapes.push_back(tensor.type.substitute(sizes));
     return shapes;
+}
+
+void expect_predictable(const executable& owner) {
+    if (!owner.predicts_output_shapes())
+        fail("the outputs' shapes are known only after the call; use run or run_on_device, which make the outputs");
 }
 
 } // namespace
@@ -43,6 +50,9 @@ std::vector<kernel_timing> session::profile(const parameter_map& inputs, std::si
 /// The sessions that `eval` has made and no thread is using.
 struct executable::idle_sessions {
     int device = 0;
+    /// The inputs and outputs as callers see them.
+    std::vector<tensor_info> inputs;
+    std::vector<tensor_info> outputs;
     std::mutex mutex;
     std::vector<session> sessions;
 
@@ -62,24 +72,32 @@ struct executable::idle_sessions {
 };
 
 executable::executable(std::shared_ptr<const executable_impl> impl)
-    : impl_(std::move(impl)), idle_(std::make_shared<idle_sessions>()) {}
+    : impl_(std::move(impl)), idle_(std::make_shared<idle_sessions>()) {
+    idle_->inputs = runtime::group_containers(impl_->inputs);
+    idle_->outputs = runtime::group_containers(impl_->outputs);
+}
 
 const std::string& executable::target_name() const { return impl_->target_name; }
-const std::vector<tensor_info>& executable::inputs() const { return impl_->inputs; }
-const std::vector<tensor_info>& executable::outputs() const { return impl_->outputs; }
+const std::vector<tensor_info>& executable::inputs() const { return idle_->inputs; }
+const std::vector<tensor_info>& executable::outputs() const { return idle_->outputs; }
 const std::vector<kernel_info>& executable::kernels() const { return impl_->kernels; }
 const std::map<std::string, std::string>& executable::metadata() const { return impl_->metadata; }
 
 std::vector<shape> executable::output_shapes(const parameter_map& inputs) const {
-    return shapes_at(impl_->outputs, impl_->bind_sizes(inputs));
+    expect_predictable(*this);
+    parameter_map flat;
+    const bool flattens = idle_->inputs.size() != impl_->inputs.size();
+    const parameter_map& given = flattens ? flat = runtime::flatten_containers(impl_->inputs, inputs, nullptr) : inputs;
+    return shapes_at(impl_->outputs, impl_->predict_sizes(impl_->bind_sizes(given), given));
 }
 
 std::vector<shape> executable::output_shapes(const std::map<std::string, shape>& inputs) const {
-    return shapes_at(impl_->outputs, impl_->bind_sizes(inputs));
+    expect_predictable(*this);
+    return shapes_at(impl_->outputs, impl_->predict_sizes(impl_->bind_sizes(inputs), {}));
 }
 
 bool executable::synchronizes() const { return impl_->synchronizes; }
-bool executable::predicts_output_shapes() const { return impl_->predicts_output_shapes; }
+bool executable::predicts_output_shapes() const { return impl_->predicts_output_shapes && !runtime::has_containers(idle_->outputs); }
 const std::vector<tie_info>& executable::ties() const { return impl_->ties; }
 const std::vector<std::string>& executable::constant_inputs() const { return impl_->constant_inputs; }
 
@@ -93,7 +111,12 @@ std::vector<argument> executable::eval(const parameter_map& inputs) const {
 session executable::create_session() const { return create_session({.device = device_index()}); }
 
 session executable::create_session(const session_options& options) const {
-    return session(impl_->create_session(options));
+    std::unique_ptr<session_impl> made = impl_->create_session(options);
+    if (!impl_->ties.empty())
+        made = runtime::with_ties(std::move(made), impl_);
+    if (runtime::has_containers(inputs()) || runtime::has_containers(outputs()))
+        made = runtime::with_containers(std::move(made), impl_);
+    return session(std::move(made));
 }
 
 int executable::device_index() const { return idle_->device; }

@@ -2,10 +2,12 @@
 
 namespace ingot::runtime {
 
-graph_cache::recording graph_cache::record(const stretch& work, const address_table& addresses) {
-    // The graph that makes room may still be running.
-    if (graphs_.full())
+graph_cache::recording graph_cache::record(const stretch& work, const address_table& addresses, void* stream) {
+    // The graph that makes room may still be running, for an earlier call or for this one.
+    if (graphs_.full()) {
+        last_call_.place(stream);
         last_call_.wait();
+    }
 
     recording result;
     for (const planned_launch& planned : work.launches)
@@ -15,7 +17,7 @@ graph_cache::recording graph_cache::record(const stretch& work, const address_ta
 }
 
 void graph_cache::replay(const stretch& work, const address_table& addresses, void* stream) {
-    recording& found = graphs_.get(work.signature, [&] { return record(work, addresses); });
+    recording& found = graphs_.get(work.signature, [&] { return record(work, addresses, stream); });
     for (std::size_t i = 0; i < found.nodes.size(); ++i) {
         if (!work.launches[i].resolve(addresses, found.nodes[i]))
             continue;

@@ -9,24 +9,22 @@ namespace ingot::runtime {
 class graph_cache {
 public:
     /// `last_call` follows every earlier replay.
-    graph_cache(device& where, fence& last_call) : device_(where), last_call_(last_call) {}
+    graph_cache(device& where, fence& last_call, std::size_t capacity) : device_(where), last_call_(last_call), graphs_(capacity) {}
 
     /// Updates the nodes that differ from the graph's last replay, and queues it.
     void replay(const stretch& work, const address_table& addresses, void* stream);
 
 private:
-    static constexpr std::size_t capacity = 32;
-
     struct recording {
         /// What each node of the graph holds now.
         std::vector<launch> nodes;
         std::unique_ptr<graph> recorded;
     };
-    recording record(const stretch& work, const address_table& addresses);
+    recording record(const stretch& work, const address_table& addresses, void* stream);
 
     device& device_;
     fence& last_call_;
-    lru_cache<std::vector<std::size_t>, recording> graphs_{capacity};
+    lru_cache<std::vector<std::size_t>, recording> graphs_;
 };
 
 } // namespace ingot::runtime

@@ -23,7 +23,7 @@ bool takes(const launch_variant& variant, const buffer_ref& buffer) {
 std::string describe(const host_program& program, const buffer_ref& buffer) {
     std::string name = buffer.where == buffer_ref::space::output
                            ? to_text("output ", buffer.index, " '", program.outputs[buffer.index].name, "'")
-                           : to_text("scratch buffer ", buffer.index);
+                           : to_text(buffer.where == buffer_ref::space::variable ? "variable " : "scratch buffer ", buffer.index);
     for (const host_step& step : program.steps) {
         const auto* kernel = std::get_if<launch_step>(&step);
         if (kernel != nullptr && std::ranges::any_of(kernel->variants, [&](auto& it) { return takes(it, buffer); }))

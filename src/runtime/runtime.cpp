@@ -1,6 +1,8 @@
 #include "src/runtime/runtime.hpp"
 
+#include "src/runtime/control_sizes.hpp"
 #include "src/runtime/device_session.hpp"
+#include "src/runtime/staged_session.hpp"
 
 #include <mutex>
 
@@ -20,13 +22,21 @@ public:
             else if (const auto* check = std::get_if<check_step>(&step))
                 checks.emplace_back(check->condition, check->message);
         }
+        for (const tied_buffer& tie : program_.ties)
+            ties.push_back({tie.output, tie.input, tie.how != tied_buffer::method::copied});
+        synchronizes = reads_from_device(program_);
+        predicts_output_shapes = predicts_output_sizes(program_);
+    }
+
+    symbol_values predict_sizes(symbol_values from_inputs, const parameter_map& values) const override {
+        return program_.control.empty() ? from_inputs : predict_output_sizes(program_, std::move(from_inputs), values);
     }
 
     std::unique_ptr<session_impl> create_session(const session_options& options) const override {
         device& where = get_device(program_.family, options.device);
         const std::scoped_lock lock(mutex_);
         const loaded_program& loaded = loaded_.try_emplace(options.device, program_, where).first->second;
-        return make_device_session(shared_from_this(), loaded);
+        return (program_.control.empty() ? make_device_session : make_staged_session)(shared_from_this(), loaded);
     }
 
 private:

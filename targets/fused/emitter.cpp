@@ -1,5 +1,6 @@
 #include "targets/fused/emitter.hpp"
 
+#include "src/ops/caches.hpp"
 #include "src/ops/primitives.hpp"
 #include "src/runtime/host_program.hpp"
 #include "targets/fused/arithmetic.hpp"
@@ -195,9 +196,19 @@ void emitter::store(std::size_t output, const position& at) { store_in(source_->
 
 void emitter::store_in(const kernel_domain& domain, std::size_t output, const position& at) {
     instruction_ref ins = source_->outputs().at(output);
-    const position element{domain.index_of(ins, at.index), both(at.valid, domain.condition_of(ins, at.index))};
+    position element{domain.index_of(ins, at.index), both(at.valid, domain.condition_of(ins, at.index))};
     if (refuted(element.valid) || ins->get_shape().element_count() == 0)
         return;
+    if (const auto* rows = ins->get_operator().get_if<op::stored_rows>(); rows != nullptr && ins->inputs().size() == 2) {
+        // Rows that do not fit are not written, so a bad start leaves the cache as it was.
+        const auto axis = static_cast<std::size_t>(rows->axis);
+        const value start = cast(emit(ins->input(1), {{element.index[0]}, element.valid}), int64_type);
+        const expr places = max(rows->length - ins->dims()[axis], 0) + 1;
+        const value outside = bitcast(start, uint64_type) >= bitcast(indices_.size(places), uint64_type);
+        report_fault(ins, proved(element.valid) ? outside : outside & indices_.test(element.valid));
+        element.index[axis] = element.index[axis] + indices_.bind(select(outside, 0, start), places);
+        element.valid = both(element.valid, equal(indices_.bind(cast(outside, int64_type), 2), 0));
+    }
     const value x = as_stored(emit_in(domain, ins, at), ins->type());
     const kernel::buffer memory = output_buffer(output);
     const expr offset = source_->output_offset(output, element.index);

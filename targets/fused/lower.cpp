@@ -1,4 +1,8 @@
+#include "targets/fused/lower.hpp"
+
 #include "passes/plan_memory.hpp"
+#include "src/base/expr_node.hpp"
+#include "src/ops/control_flow.hpp"
 #include "src/ops/primitives.hpp"
 #include "targets/fused/describe_kernel.hpp"
 #include "targets/fused/kernel_variants.hpp"
@@ -11,8 +15,6 @@ namespace {
 
 using runtime::buffer_ref;
 
-expr bytes_of(const shape& s) { return s.element_count() * size_of(s.type()); }
-
 bool has_work(instruction_ref ins) {
     return ins->is<op::fused>() && std::ranges::any_of(ins->get_shape().sub_shapes(),
                                                        [](const shape& result) { return result.element_count() != 0; });
@@ -20,40 +22,31 @@ bool has_work(instruction_ref ins) {
 
 class lowering {
 public:
-    lowering(const module& m, const backend& target, const compile_options& options)
-        : module_(&m), target_(&target), options_(&options), owners_(m), slots_(plan_memory(m)) {}
+    lowering(program_writer& out, const module& m)
+        : out_(&out), module_(&m), target_(out.target), options_(out.options), owners_(m), slots_(plan_memory(m)),
+          program_(out.program) {}
 
-    runtime::host_program run() && {
-        program_.guard_memory = options_->guard_memory;
-        declare_interface();
+    void run(const std::vector<buffer_ref>& inputs, const std::vector<buffer_ref>& outputs) && {
+        for (std::size_t i = 0; i < inputs.size(); ++i)
+            buffers_.emplace(module_->get_parameters().at(i), inputs[i]);
+        const std::vector<instruction_ref> results = module_->get_returns();
+        for (std::size_t i = 0; i < results.size(); ++i)
+            if (!results[i]->is_literal())
+                buffers_.emplace(results[i], outputs.at(i));
         add_launches();
-        copy_remaining_outputs();
-        add_strided_copy();
-        return std::move(program_);
+        // An output that is an input, a literal or an earlier output has no kernel to write it.
+        for (std::size_t i = 0; i < results.size(); ++i)
+            if (const buffer_ref from = buffer_of(results[i]); from != outputs[i])
+                program_.steps.emplace_back(runtime::copy_step{from, outputs[i], bytes_of(results[i]->get_shape())});
     }
 
 private:
-    void declare_interface() {
-        for (instruction_ref parameter : module_->get_parameters()) {
-            buffers_.emplace(parameter, buffer_ref{buffer_ref::space::input, program_.inputs.size()});
-            program_.inputs.push_back({parameter->parameter_name(), parameter->get_shape()});
-        }
-        const std::vector<std::string> names = module_->get_output_names();
-        for (instruction_ref result : module_->get_returns()) {
-            if (!result->is_literal())
-                buffers_.emplace(result, buffer_ref{buffer_ref::space::output, program_.outputs.size()});
-            program_.outputs.push_back({names[program_.outputs.size()], result->get_shape()});
-        }
-    }
-
     buffer_ref buffer_of(instruction_ref value) {
         value = owners_.owner_of(value);
         if (const auto found = buffers_.find(value); found != buffers_.end())
             return found->second;
-        if (value->is_literal()) {
-            program_.weights.push_back(value->get_literal());
-            return buffers_[value] = {buffer_ref::space::weight, program_.weights.size() - 1};
-        }
+        if (value->is_literal())
+            return buffers_[value] = out_->weight_for(value->get_literal());
         program_.scratch.push_back({slots_.at(value), bytes_of(value->get_shape())});
         return buffers_[value] = {buffer_ref::space::scratch, program_.scratch.size() - 1};
     }
@@ -104,7 +97,7 @@ private:
             kernel_info info = describe_kernel(ins);
             const auto [entry, is_new] = source_numbers.try_emplace(source.key(), sources.size());
             if (is_new) {
-                names.push_back(to_text(info.name, '_', sources.size()));
+                names.push_back(to_text(info.name, '_', program_.binaries.size() + sources.size()));
                 sources.push_back(std::move(source));
             }
             info.name = names[entry->second];
@@ -126,38 +119,70 @@ private:
         }
     }
 
-    /// An output that is an input, a literal or an earlier output has no kernel to write it.
-    void copy_remaining_outputs() {
-        const std::vector<instruction_ref> results = module_->get_returns();
-        for (std::size_t i = 0; i < results.size(); ++i) {
-            const buffer_ref to{buffer_ref::space::output, i};
-            if (const buffer_ref from = buffer_of(results[i]); from != to)
-                program_.steps.emplace_back(runtime::copy_step{from, to, bytes_of(results[i]->get_shape())});
-        }
-    }
-
-    void add_strided_copy() {
-        kernel::function f{target_->machine(), "strided_copy"};
-        if (!target_->generate_strided_copy(f))
-            return;
-        program_.strided_copy = program_.binaries.size();
-        const auto threads = static_cast<std::uint32_t>(f.threads());
-        program_.binaries.push_back({.entry = f.name(), .code = kernel::compile(f).code, .threads = threads});
-    }
-
+    program_writer* out_;
     const module* module_;
     const backend* target_;
     const compile_options* options_;
     buffer_map owners_;
     std::unordered_map<instruction_ref, std::size_t> slots_;
     std::unordered_map<instruction_ref, buffer_ref> buffers_;
-    runtime::host_program program_;
+    runtime::host_program& program_;
 };
+
+void add_strided_copy(const backend& target, runtime::host_program& program) {
+    kernel::function f{target.machine(), "strided_copy"};
+    if (!target.generate_strided_copy(f))
+        return;
+    program.strided_copy = program.binaries.size();
+    const auto threads = static_cast<std::uint32_t>(f.threads());
+    program.binaries.push_back({.entry = f.name(), .code = kernel::compile(f).code, .threads = threads});
+}
+
+std::vector<buffer_ref> first_buffers(buffer_ref::space where, std::size_t count) {
+    std::vector<buffer_ref> buffers;
+    while (buffers.size() < count)
+        buffers.push_back({where, buffers.size()});
+    return buffers;
+}
 
 } // namespace
 
+buffer_ref program_writer::weight_for(const literal& values) {
+    // The first bytes tell weights apart without reading them all.
+    const std::size_t bytes = values.get_shape().bytes();
+    const std::string_view start(values.data(), std::min<std::size_t>(bytes, 256));
+    const std::size_t hash = hash_combine(std::hash<std::string_view>{}(start), bytes);
+    for (auto [it, end] = weights_by_hash_.equal_range(hash); it != end; ++it)
+        if (program.weights[it->second] == values)
+            return {buffer_ref::space::weight, it->second};
+    weights_by_hash_.emplace(hash, program.weights.size());
+    program.weights.push_back(values);
+    return {buffer_ref::space::weight, program.weights.size() - 1};
+}
+
+void lower_kernels(program_writer& out, const module& m, const std::vector<buffer_ref>& inputs,
+                   const std::vector<buffer_ref>& outputs) {
+    lowering{out, m}.run(inputs, outputs);
+}
+
 runtime::host_program lower(const module& m, const backend& target, const compile_options& options) {
-    return lowering{m, target, options}.run();
+    program_writer out{target, options};
+    runtime::host_program& program = out.program;
+    program.guard_memory = options.guard_memory;
+    for (instruction_ref parameter : m.get_parameters())
+        program.inputs.push_back({parameter->parameter_name(), parameter->get_shape()});
+    const std::vector<std::string> names = m.get_output_names();
+    for (instruction_ref result : m.get_returns())
+        program.outputs.push_back({names[program.outputs.size()], result->get_shape()});
+
+    if (op::has_control(m))
+        lower_control(out, m);
+    else
+        lower_kernels(out, m, first_buffers(buffer_ref::space::input, program.inputs.size()),
+                      first_buffers(buffer_ref::space::output, program.outputs.size()));
+    program.ties = plan_ties(m, options);
+    add_strided_copy(target, program);
+    return std::move(program);
 }
 
 } // namespace ingot::fused

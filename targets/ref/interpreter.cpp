@@ -1,6 +1,9 @@
 #include "targets/ref/interpreter.hpp"
 
+#include "src/ops/control_flow.hpp"
 #include "src/ops/primitives.hpp"
+#include "src/runtime/control_sizes.hpp"
+#include "targets/ref/control_flow.hpp"
 
 #include <ingot/builder.hpp>
 
@@ -61,7 +64,12 @@ private:
     std::unordered_map<instruction_ref, entry> live_;
 };
 
-results evaluate(instruction_ref ins, const input_values& inputs, const symbol_values& sizes) {
+results evaluate(instruction_ref ins, const input_values& inputs, symbol_values& sizes) {
+    for (const size_check& check : ins->checks())
+        if (check.condition.evaluate(sizes) == 0)
+            runtime::check_sizes(check.condition, ins->describe() + ": " + check.message, sizes);
+    if (op::is_control(ins))
+        return evaluate_control(ins, inputs, sizes);
     if (ins->is_literal())
         return {ins->get_literal().get_argument()};
     if (ins->is<op::fused>())
@@ -74,12 +82,13 @@ results evaluate(instruction_ref ins, const input_values& inputs, const symbol_v
 } // namespace
 
 std::vector<argument> interpret(const module& m, const std::vector<argument>& inputs, const symbol_values& sizes) {
+    symbol_values known = sizes;
     live_values live;
     for (std::size_t i = 0; i < inputs.size(); ++i)
         live.add(m.get_parameters().at(i), {inputs[i]});
     for (instruction_ref ins : m.instructions())
         if (!ins->is_parameter() && !ins->is_return())
-            live.add(ins, evaluate(ins, live.take(ins->inputs()), sizes));
+            live.add(ins, evaluate(ins, live.take(ins->inputs()), known));
     return live.take(m.get_returns());
 }
 

@@ -1,9 +1,13 @@
 #include "targets/ref/ref.hpp"
 
+#include "src/ir/symbols.hpp"
+#include "src/ops/control_flow.hpp"
 #include "src/runtime/executable_impl.hpp"
+#include "src/runtime/tied_tensors.hpp"
 #include "targets/ref/interpreter.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace ingot::ref {
 namespace {
@@ -33,7 +37,17 @@ public:
                 fail("output '", name, "' has several results; return each through get_tuple_elem");
             outputs.push_back({name, output});
         }
-        add_checks(module_);
+        // With control flow, the interpreter checks each op as it comes to it.
+        if (!op::has_control(module_))
+            add_checks(module_);
+        std::unordered_set<expr> found_out;
+        for (instruction_ref ins : module_.instructions())
+            for (const expr& symbol : symbols_defined_by(ins))
+                found_out.insert(symbol);
+        for (const tensor_info& output : outputs)
+            for (const expr& dim : output.type.dims())
+                for (const expr& symbol : dim.symbols())
+                    predicts_output_shapes = predicts_output_shapes && !found_out.contains(symbol);
     }
 
     std::unique_ptr<session_impl> create_session(const session_options& options) const override;
@@ -84,10 +98,11 @@ public:
             fail("the program has ", results.size(), " outputs, but ", outputs.size(), " were given");
         for (std::size_t i = 0; i < results.size(); ++i) {
             const argument& output = outputs[i];
-            if (output.get_shape() != results[i].get_shape() || !output.on_host() || !output.is_contiguous())
+            const bool is_tied = std::ranges::find(program_->ties, i, &tie_info::output) != program_->ties.end();
+            if (output.get_shape() != results[i].get_shape() || !output.on_host() || !(is_tied || output.is_contiguous()))
                 fail("output '", program_->outputs[i].name, "' must be a row-major ", results[i].get_shape(),
                      " on the host");
-            copy_into(output, results[i]);
+            runtime::copy_elements(runtime::get_device("cpu", 0), output, results[i], nullptr);
         }
     }
 
@@ -111,9 +126,10 @@ std::unique_ptr<session_impl> ref_executable::create_session(const session_optio
 
 } // namespace
 
-executable make_executable(const module& m, std::map<std::string, std::string> metadata) {
+executable make_executable(const module& m, std::map<std::string, std::string> metadata, std::vector<tie_info> ties) {
     auto program = std::make_shared<ref_executable>(m);
     program->metadata = std::move(metadata);
+    program->ties = std::move(ties);
     return executable{std::move(program)};
 }
 
