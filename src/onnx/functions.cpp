@@ -3,6 +3,8 @@
 #include <ingot/error.hpp>
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 namespace ingot::onnx {
 namespace {
@@ -10,8 +12,56 @@ namespace {
 constexpr std::size_t deepest_nesting = 100;
 constexpr std::size_t most_nodes = 1'000'000;
 
+/// Has `change` work on a copy of each of the node's subgraphs, which other nodes may share.
+template <class Change>
+void change_subgraphs(graph_node& node, const Change& change) {
+    for (auto& [name, content] : node.attributes) {
+        if (auto* held = std::get_if<graph_ref>(&content)) {
+            graph copy = **held;
+            change(copy);
+            *held = std::make_shared<const graph>(std::move(copy));
+        }
+    }
+}
+
+void rename_values(graph_node& node, const std::function<std::string(const std::string&)>& renamed) {
+    std::ranges::transform(node.inputs, node.inputs.begin(), renamed);
+    std::ranges::transform(node.outputs, node.outputs.begin(), renamed);
+    change_subgraphs(node, [&](graph& body) {
+        for (graph_node& inner : body.nodes)
+            rename_values(inner, renamed);
+        for (graph_input& input : body.inputs)
+            input.name = renamed(input.name);
+        std::ranges::transform(body.outputs, body.outputs.begin(), renamed);
+        for (auto& [name, tensor] : std::exchange(body.initializers, {}))
+            body.initializers[renamed(name)] = std::move(tensor);
+    });
+}
+
+/// Adds the values that a graph reads and does not define.
+void add_captures(const graph& body, std::vector<std::string>& captures) {
+    std::set<std::string> read(body.outputs.begin(), body.outputs.end());
+    for (const graph_node& inner : body.nodes) {
+        read.insert(inner.inputs.begin(), inner.inputs.end());
+        read.insert(inner.captures.begin(), inner.captures.end());
+    }
+    read.erase("");
+    for (const graph_input& input : body.inputs)
+        read.erase(input.name);
+    for (const auto& [name, tensor] : body.initializers)
+        read.erase(name);
+    for (const graph_node& inner : body.nodes)
+        for (const std::string& name : inner.outputs)
+            read.erase(name);
+    captures.insert(captures.end(), read.begin(), read.end());
+}
+
 /// Gives the node of a function the attributes that it takes from the call.
 void bind_attributes(graph_node& inner, const attribute_map& given, const attribute_map& defaults) {
+    change_subgraphs(inner, [&](graph& body) {
+        for (graph_node& each : body.nodes)
+            bind_attributes(each, given, defaults);
+    });
     attribute_map bound;
     for (const auto& [name, content] : inner.attributes) {
         const auto* reference = std::get_if<attribute_reference>(&content);
@@ -44,14 +94,30 @@ public:
         return counts_[{source.op, depth}] = total;
     }
 
+    /// `count` does not look into subgraphs, so their depth and size are bounded here.
     void add(graph_node source) {
-        if (const auto called = functions_->find(source.op); called != functions_->end())
+        if (++depth_ > deepest_nesting + 1)
+            fail("node '", source.name, "' lies in functions and subgraphs that are recursive, or nested more than ",
+                 deepest_nesting, " deep");
+        if (depth_ > 1 && ++added_ > most_nodes)
+            fail("its functions and subgraphs expand to more than ", most_nodes, " nodes");
+        if (const auto called = functions_->find(source.op); called != functions_->end()) {
             expand(source, called->second);
-        else
+        } else {
+            source.captures.clear();
+            change_subgraphs(source, [&](graph& body) {
+                std::vector<graph_node> around = take();
+                for (graph_node& inner : body.nodes)
+                    add(std::move(inner));
+                body.nodes = std::exchange(nodes_, std::move(around));
+                add_captures(body, source.captures);
+            });
             nodes_.push_back(std::move(source));
+        }
+        --depth_;
     }
 
-    std::vector<graph_node> take() { return std::move(nodes_); }
+    std::vector<graph_node> take() { return std::exchange(nodes_, {}); }
 
 private:
     void expand(const graph_node& call, const local_function& function) {
@@ -67,8 +133,7 @@ private:
         };
         for (graph_node inner : function.nodes) {
             inner.name = call.name + "/" + inner.name;
-            std::ranges::transform(inner.inputs, inner.inputs.begin(), outer_name);
-            std::ranges::transform(inner.outputs, inner.outputs.begin(), outer_name);
+            rename_values(inner, outer_name);
             bind_attributes(inner, call.attributes, function.defaults);
             add(std::move(inner));
         }
@@ -80,6 +145,8 @@ private:
     std::map<std::pair<std::string, std::size_t>, std::size_t> counts_;
     std::vector<graph_node> nodes_;
     std::size_t calls_ = 0;
+    std::size_t depth_ = 0;
+    std::size_t added_ = 0;
 };
 
 } // namespace

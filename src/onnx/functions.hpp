@@ -16,6 +16,7 @@ struct local_function {
 using function_map = std::map<std::string, local_function>;
 
 /// Replaces each call with the function's nodes. Their names get the call's in front.
+/// It does so in subgraphs too, and then notes what those capture.
 std::vector<graph_node> inline_functions(std::vector<graph_node> nodes, const function_map& functions);
 
 } // namespace ingot::onnx

@@ -39,11 +39,11 @@ input_sizes::input_sizes(std::vector<graph_input> inputs, const onnx_options& op
 void input_sizes::name_dimensions() {
     for (const graph_input& input : inputs_)
         for (const dimension& dim : input.dims.value_or(std::vector<dimension>{}))
-            if (!dim.size && !dim.name.empty())
+            if (!dim.size && !dim.name.empty() && !input.sequence)
                 ranges_[dim.name] = any_size;
 
     for (graph_input& input : inputs_) {
-        for (std::size_t d = 0; input.dims && d < input.dims->size(); ++d) {
+        for (std::size_t d = 0; input.dims && !input.sequence && d < input.dims->size(); ++d) {
             dimension& dim = (*input.dims)[d];
             if (dim.size || !dim.name.empty())
                 continue;
@@ -86,7 +86,7 @@ void input_sizes::fix(const std::string& name, const std::vector<std::int64_t>& 
         dimension& dim = (*input->dims)[d];
         if (sizes[d] < 0)
             fail("the sizes ", sizes, " for input '", name, "' must not be negative");
-        if (!dim.size && !dim.name.empty()) {
+        if (!dim.size && !dim.name.empty() && !input->sequence) {
             interval& range = ranges_.at(dim.name);
             // Files often give one name to sizes that differ, so two inputs may be fixed at odds with each other.
             if (range.low <= sizes[d] && sizes[d] <= range.high)
@@ -101,7 +101,7 @@ void input_sizes::fix(const std::string& name, const std::vector<std::int64_t>& 
 shape input_sizes::shape_of(const graph_input& input) const {
     return in_context(to_text("input '", input.name, "'"), [&] {
         if (input.type == 0)
-            fail("it is not a tensor, and only tensors are supported");
+            fail("only tensors, and sequences and optionals of them, are supported");
         if (!input.dims)
             fail("the file does not give its rank; give its dimensions (map_input_dims, or --input-dim)");
         std::vector<expr> dims;
@@ -113,7 +113,7 @@ shape input_sizes::shape_of(const graph_input& input) const {
 
 bool input_sizes::narrow(const expr& condition) {
     const std::vector<expr> symbols = condition.symbols();
-    if (symbols.size() != 1)
+    if (symbols.size() != 1 || !ranges_.contains(symbols.front().name()))
         return false;
     const expr& symbol = symbols.front();
     const auto fails_within = [&](std::int64_t low, std::int64_t high) {

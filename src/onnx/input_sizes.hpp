@@ -13,6 +13,7 @@ public:
     input_sizes(std::vector<graph_input> inputs, const onnx_options& options);
 
     const std::vector<graph_input>& inputs() const { return inputs_; }
+    bool has_name(const std::string& name) const { return ranges_.contains(name); }
     shape shape_of(const graph_input& input) const;
 
     /// If `condition` is on one symbol, drops the sizes at the ends of its range that fail it. True if there were any.

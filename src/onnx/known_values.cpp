@@ -89,7 +89,7 @@ const known_values::entry& known_values::find(instruction_ref ins) {
 known_values::entry known_values::evaluate(instruction_ref ins) {
     if (ins->is_literal())
         return {ins->get_literal().get_argument()};
-    if (ins->is_parameter() || !is_small(ins->get_shape()))
+    if (ins->is_parameter() || ins->type() == tuple_type || !is_small(ins->get_shape()))
         return {};
 
     input_values constants;

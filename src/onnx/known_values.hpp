@@ -23,6 +23,7 @@ public:
 
     /// The values, if they depend on no symbol.
     const std::optional<argument>& constant_of(instruction_ref ins) { return find(ins).constant; }
+    const std::optional<std::vector<fraction>>& fractions_of(instruction_ref ins) { return find(ins).elements; }
     /// The elements in row-major order, if each is known to be a whole number.
     std::optional<std::vector<expr>> integers_of(instruction_ref ins);
 

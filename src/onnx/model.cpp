@@ -154,8 +154,25 @@ lazy_tensor take_tensor(proto::Tensor& tensor, const std::shared_ptr<external_fi
     };
 }
 
+graph_input declared(const std::string& name, const proto::Type& whole) {
+    const proto::Type& value = whole.has_maybe() ? whole.maybe().item() : whole;
+    const proto::TensorType& tensor = (value.has_sequence() ? value.sequence().item() : value).tensor();
+    graph_input input{.name = name, .type = tensor.type(), .sequence = value.has_sequence(), .optional = whole.has_maybe()};
+    if (!tensor.has_shape())
+        return input;
+    input.dims.emplace();
+    for (const proto::Dimension& dim : tensor.shape().dims()) {
+        const bool fixed = dim.has_size() && dim.size() >= 0;
+        input.dims->push_back({fixed ? std::optional{dim.size()} : std::nullopt, dim.name()});
+    }
+    return input;
+}
+
+/// Protobuf refuses messages that nest more than 100 deep, which bounds the recursion.
+graph take_graph(proto::Graph& source, const std::shared_ptr<external_files>& files);
+
 attribute_value take_attribute(proto::Attribute& attribute, const std::shared_ptr<external_files>& files) {
-    enum kind : std::uint8_t { real = 1, integer = 2, text = 3, tensor = 4, reals = 6, integers = 7 };
+    enum kind : std::uint8_t { real = 1, integer = 2, text = 3, tensor = 4, subgraph = 5, reals = 6, integers = 7, type = 13 };
     if (!attribute.reference().empty())
         return attribute_reference{attribute.reference()};
     switch (attribute.kind()) {
@@ -167,6 +184,10 @@ attribute_value take_attribute(proto::Attribute& attribute, const std::shared_pt
         return attribute.text();
     case tensor:
         return take_tensor(*attribute.mutable_tensor(), files);
+    case subgraph:
+        return std::make_shared<const graph>(take_graph(*attribute.mutable_graph(), files));
+    case type:
+        return declared({}, attribute.type());
     case reals:
         return std::vector<double>(attribute.reals().begin(), attribute.reals().end());
     case integers:
@@ -211,17 +232,24 @@ local_function take_function(proto::Function& function, const std::shared_ptr<ex
     return result;
 }
 
-graph_input input_of(const proto::Value& value) {
-    const proto::TensorType& tensor = value.type().tensor();
-    graph_input input{value.name(), tensor.type()};
-    if (!tensor.has_shape())
-        return input;
-    input.dims.emplace();
-    for (const proto::Dimension& dim : tensor.shape().dims()) {
-        const bool fixed = dim.has_size() && dim.size() >= 0;
-        input.dims->push_back({fixed ? std::optional{dim.size()} : std::nullopt, dim.name()});
+graph take_graph(proto::Graph& source, const std::shared_ptr<external_files>& files) {
+    if (!source.sparse_initializers().empty())
+        fail("sparse initialisers are not supported; store them as dense tensors");
+    graph result;
+    for (proto::Node& node : *source.mutable_nodes())
+        result.nodes.push_back(take_node(node, files));
+    for (proto::Tensor& tensor : *source.mutable_initializers()) {
+        lazy_tensor& slot = result.initializers[tensor.name()];
+        slot = take_tensor(tensor, files);
     }
-    return input;
+    for (const proto::Value& input : source.inputs())
+        if (!result.initializers.contains(input.name()))
+            result.inputs.push_back(declared(input.name(), input.type()));
+    for (const proto::Value& output : source.outputs()) {
+        result.outputs.push_back(output.name());
+        result.declared_outputs.push_back(declared(output.name(), output.type()));
+    }
+    return result;
 }
 
 } // namespace
@@ -232,12 +260,9 @@ model decode_model(std::string_view bytes, const external_files& files) {
     // Writers put the operator sets after the graph, so a file that is cut between the two still parses.
     if (!file.has_graph() || file.operator_sets().empty())
         fail("it is truncated or not an ONNX model; export or download it again");
-    proto::Graph& graph = *file.mutable_graph();
-    if (!graph.sparse_initializers().empty())
-        fail("sparse initialisers are not supported; store them as dense tensors");
 
-    model result;
     const auto shared_files = std::make_shared<external_files>(files);
+    model result{take_graph(*file.mutable_graph(), shared_files)};
     result.opset = default_opset(file.operator_sets());
     function_map functions;
     for (proto::Function& each : *file.mutable_functions()) {
@@ -248,18 +273,7 @@ model decode_model(std::string_view bytes, const external_files& files) {
     }
     for (const proto::Entry& entry : file.metadata())
         result.metadata[entry.key()] = entry.value();
-    for (proto::Node& node : *graph.mutable_nodes())
-        result.nodes.push_back(take_node(node, shared_files));
     result.nodes = inline_functions(std::move(result.nodes), functions);
-    for (proto::Tensor& tensor : *graph.mutable_initializers()) {
-        lazy_tensor& slot = result.initializers[tensor.name()];
-        slot = take_tensor(tensor, shared_files);
-    }
-    for (const proto::Value& input : graph.inputs())
-        if (!result.initializers.contains(input.name()))
-            result.inputs.push_back(input_of(input));
-    for (const proto::Value& output : graph.outputs())
-        result.outputs.push_back(output.name());
     return result;
 }
 

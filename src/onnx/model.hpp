@@ -17,9 +17,29 @@ struct attribute_reference {
     std::string name;
 };
 
-/// `std::monostate` stands for the kinds that no importer reads, such as graphs.
+/// A size, a name or neither.
+struct dimension {
+    std::optional<std::int64_t> size;
+    std::string name;
+};
+
+/// What the file declares of an input, or of any other value.
+struct graph_input {
+    std::string name;
+    /// ONNX's number for the element type; 0 if the file gives none, or the value holds anything but tensors.
+    std::int64_t type = 0;
+    /// For a sequence, those of its tensors.
+    std::optional<std::vector<dimension>> dims;
+    bool sequence = false;
+    bool optional = false;
+};
+
+struct graph;
+using graph_ref = std::shared_ptr<const graph>;
+
+/// `std::monostate` stands for the kinds that no importer reads.
 using attribute_value = std::variant<std::monostate, std::int64_t, double, std::string, lazy_tensor,
-                                     std::vector<std::int64_t>, std::vector<double>, attribute_reference>;
+                                     std::vector<std::int64_t>, std::vector<double>, attribute_reference, graph_ref, graph_input>;
 using attribute_map = std::map<std::string, attribute_value, std::less<>>;
 
 struct graph_node {
@@ -31,30 +51,24 @@ struct graph_node {
     std::vector<std::string> inputs;
     std::vector<std::string> outputs;
     attribute_map attributes;
+    /// The values from around it that its subgraphs read.
+    std::vector<std::string> captures;
 };
 
-/// A size, a name or neither.
-struct dimension {
-    std::optional<std::int64_t> size;
-    std::string name;
-};
-
-struct graph_input {
-    std::string name;
-    /// ONNX's number for the element type; 0 if the input is not a tensor.
-    std::int64_t type = 0;
-    std::optional<std::vector<dimension>> dims;
-};
-
-struct model {
-    /// Of the default domain; 0 if the file does not use it.
-    std::int64_t opset = 0;
+struct graph {
     /// With the file's own functions inlined.
     std::vector<graph_node> nodes;
     std::map<std::string, lazy_tensor> initializers;
     /// Without those that are initialisers.
     std::vector<graph_input> inputs;
     std::vector<std::string> outputs;
+    /// Only hints.
+    std::vector<graph_input> declared_outputs;
+};
+
+struct model : graph {
+    /// Of the default domain; 0 if the file does not use it.
+    std::int64_t opset = 0;
     std::map<std::string, std::string> metadata;
 };
 

@@ -1,5 +1,7 @@
 #include "src/onnx/node.hpp"
 
+#include "src/onnx/scope.hpp"
+
 #include <algorithm>
 
 namespace ingot::onnx {
@@ -16,34 +18,36 @@ integer_list constants_of(const std::vector<expr>& values) {
     return constants;
 }
 
-/// The end of an error that names the parameters whose elements `value` reads. `ingot.backend` looks for these words.
-std::string data_behind(instruction_ref value) {
-    std::string names;
-    std::set<instruction_ref> seen;
-    for (std::vector<instruction_ref> pending{value}; !pending.empty();) {
-        instruction_ref ins = pending.back();
-        pending.pop_back();
-        if (!seen.insert(ins).second)
-            continue;
-        if (ins->is_parameter())
-            names += to_text(names.empty() ? "" : " and ", "the graph's input '", ins->parameter_name(), "'");
-        pending.insert(pending.end(), ins->inputs().begin(), ins->inputs().end());
-    }
-    return names.empty() ? names : "; sizes that depend on data are not supported, and it reads " + names;
-}
-
 } // namespace
 
-node::node(module& m, const graph_node& source, std::vector<instruction_ref> inputs, std::int64_t opset,
-           known_values& known)
-    : builder(m, source.name), source_(&source), inputs_(std::move(inputs)), opset_(opset), known_(&known),
-      inputs_read_(inputs_.size()) {}
+outputs::outputs(const std::vector<any_value>& all) {
+    for (const any_value& each : all) {
+        if (!each.is_tensor())
+            containers.emplace(values.size(), each);
+        values.push_back(each.is_tensor() ? each.parts.front() : nullptr);
+    }
+}
+
+node::node(scope& around, const graph_node& source, std::vector<std::optional<any_value>> inputs)
+    : builder(around.get_module(), source.name), scope_(&around), source_(&source), inputs_(std::move(inputs)),
+      opset_(around.state().opset), known_(&around.known()), inputs_read_(inputs_.size()) {}
+
+const any_value& node::any_input(std::size_t i) {
+    if (i < inputs_.size()) {
+        if (const std::optional<any_value>& given = inputs_[i]) {
+            inputs_read_[i] = true;
+            return *given;
+        }
+    }
+    fail("input ", i, " is missing");
+}
 
 instruction_ref node::input(std::size_t i) {
-    if (!has_input(i))
-        fail("input ", i, " is missing");
-    inputs_read_[i] = true;
-    return inputs_[i];
+    const any_value& given = any_input(i);
+    if (!given.is_tensor())
+        fail("input '", source_->inputs[i], "' is ", given.present != nullptr ? "an optional" : "a sequence",
+             " but must be a tensor");
+    return given.parts.front();
 }
 
 std::vector<instruction_ref> node::inputs() {
@@ -60,23 +64,58 @@ instruction_ref node::input_of_rank(std::size_t i, std::size_t rank) {
     return x;
 }
 
+instruction_ref node::list_input(std::size_t i) {
+    instruction_ref list = input(i);
+    if (list->get_shape().dynamic())
+        scope::wait_for_call(scope_->trace(list->get_shape().element_count()),
+                             to_text("input '", source_->inputs[i], "' is ", list->get_shape(),
+                                     " but must have a fixed number of elements"));
+    return list;
+}
+
+std::vector<expr> node::exact_values(instruction_ref tensor) { return scope_->sizes().exact(*this, tensor); }
+expr node::named_length(const expr& length) { return scope_->sizes().as_length(*this, length); }
+bool node::is_from_data(const expr& size) const { return scope_->sizes().is_from_data(size); }
+expr node::new_size(const std::string& hint) { return scope_->state().names.make(hint); }
+
 std::vector<expr> node::sizes(std::size_t i) {
-    std::optional<std::vector<expr>> values = known_->integers_of(input(i));
-    if (!values)
-        fail("input '", source_->inputs[i], "' must be whole numbers that follow from constants and shapes",
-             data_behind(input(i)));
-    return std::move(*values);
+    std::vector<expr> values = exact_values(list_input(i));
+    if (!is_known(i))
+        for (expr& each : values)
+            each = scope_->sizes().as_size(*this, each);
+    return values;
+}
+
+std::vector<expr> node::read_lengths(instruction_ref tensor) {
+    std::vector<expr> values = exact_values(tensor);
+    if (!known_->integers_of(tensor))
+        for (expr& each : values)
+            each = named_length(each);
+    return values;
+}
+
+instruction_ref node::with_named_lengths(instruction_ref x) {
+    std::vector<expr> dims = x->dims();
+    for (expr& dim : dims)
+        dim = named_length(dim);
+    return reshape(x, dims);
+}
+
+instruction_ref node::checked(instruction_ref x, const expr& condition, const std::string& message) {
+    return proved(condition) ? x : add(make_op("checked", {{"condition", condition}, {"message", message}}), x);
 }
 
 integer_list node::integers(std::size_t i) {
-    const std::vector<expr> values = sizes(i);
-    if (!std::ranges::all_of(values, &expr::is_constant))
-        fail("input '", source_->inputs[i], "' is ", values, " but must be constant; fix the sizes that it depends on");
-    return constants_of(values);
+    if (input(i)->get_shape().element_count() == 0)
+        return {};
+    const std::optional<std::vector<expr>> values = known_->integers_of(input(i));
+    if (!values || !std::ranges::all_of(*values, &expr::is_constant))
+        scope::wait_for_call(scope_->trace(input(i)),
+                             to_text("input '", source_->inputs[i], "' must be constant whole numbers"));
+    return constants_of(*values);
 }
 
-expr node::size(std::size_t i) {
-    const std::vector<expr> values = sizes(i);
+expr node::only(std::size_t i, const std::vector<expr>& values) const {
     if (values.size() != 1)
         fail("input '", source_->inputs[i], "' is ", values, " but must be one number");
     return values.front();
@@ -85,7 +124,7 @@ expr node::size(std::size_t i) {
 std::vector<double> node::reals(std::size_t i) {
     const std::optional<argument>& values = known_->constant_of(input(i));
     if (!values)
-        fail("input '", source_->inputs[i], "' must be constant", data_behind(input(i)));
+        fail("input '", source_->inputs[i], "' must be constant; one that depends on data is not supported");
     return values->reals();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "src/onnx/any_value.hpp"
 #include "src/onnx/known_values.hpp"
 #include "src/onnx/model.hpp"
 #include "src/ops/building.hpp"
@@ -8,6 +9,8 @@
 
 namespace ingot::onnx {
 
+class scope;
+
 using integer_list = std::vector<std::int64_t>;
 
 /// One node as its importer sees it, and the builder that adds its instructions.
@@ -15,31 +18,55 @@ using integer_list = std::vector<std::int64_t>;
 /// It notes which inputs and attributes the importer reads. One that is never read is not implemented, and is refused.
 class node : public builder {
 public:
-    /// An input that is left out is null.
-    node(module& m, const graph_node& source, std::vector<instruction_ref> inputs, std::int64_t opset,
-         known_values& known);
+    /// An input that is left out has no value.
+    node(scope& around, const graph_node& source, std::vector<std::optional<any_value>> inputs);
 
+    scope& get_scope() const { return *scope_; }
+    const graph_node& source() const { return *source_; }
     std::int64_t opset() const { return opset_; }
     std::size_t output_count() const { return source_->outputs.size(); }
 
     std::size_t input_count() const { return inputs_.size(); }
-    bool has_input(std::size_t i) const { return i < inputs_.size() && inputs_[i] != nullptr; }
+    bool has_input(std::size_t i) const { return i < inputs_.size() && inputs_[i].has_value(); }
+    /// Input `i`, which must be a tensor.
     instruction_ref input(std::size_t i);
+    /// Input `i`, which may also be a sequence or an optional.
+    const any_value& any_input(std::size_t i);
     /// All of them, of which there must be at least one.
     std::vector<instruction_ref> inputs();
     /// Input `i`, which must have `rank` dimensions.
     instruction_ref input_of_rank(std::size_t i, std::size_t rank);
 
-    /// The elements of an input that is computed from constants and shapes alone.
+    /// The elements of an input, as expressions. What does not follow from constants and shapes becomes symbols, which
+    /// get their values when the program runs. Those may be negative, and stop at `expr::largest_size`.
     std::vector<expr> sizes(std::size_t i);
-    /// The elements of an input that depends on no size either.
+    /// The same for what becomes dimensions: a call in which one from data is negative is refused.
+    std::vector<expr> lengths(std::size_t i) { return read_lengths(list_input(i)); }
+    /// The same for a small tensor that the importer has computed.
+    std::vector<expr> read_lengths(instruction_ref tensor);
+    /// The elements of such a tensor with no limit, for further arithmetic. Pass the result to `named_length`.
+    std::vector<expr> exact_values(instruction_ref tensor);
+    /// One plain symbol for an expression that has sizes from data. Any other stays as it is.
+    expr named_length(const expr& length);
+    /// `x`, with such a symbol for each of its dimensions.
+    instruction_ref with_named_lengths(instruction_ref x);
+    bool is_from_data(const expr& size) const;
+    /// A symbol that nothing else has, for a loop or a branch to define.
+    expr new_size(const std::string& hint = "size");
+    /// `x`, in a call whose sizes meet the condition. Any other call is refused.
+    instruction_ref checked(instruction_ref x, const expr& condition, const std::string& message);
+
+    /// The elements of an input of axes. If they come from graph inputs, the model is compiled at the call.
     integer_list integers(std::size_t i);
-    /// The one element of such an input, as an expression and as a real.
-    expr size(std::size_t i);
+    /// The one element of an input, as `sizes`, `lengths` and `reals` give it.
+    expr size(std::size_t i) { return only(i, sizes(i)); }
+    expr length(std::size_t i) { return only(i, lengths(i)); }
     double real(std::size_t i);
     /// The elements of a constant input.
     std::vector<double> reals(std::size_t i);
     bool is_constant(std::size_t i) { return known_->constant_of(input(i)).has_value(); }
+    /// True for whole numbers that follow from constants and shapes.
+    bool is_known(std::size_t i) { return known_->integers_of(input(i)).has_value(); }
 
     /// The attribute, if the node has it. `T` is one of the types of `attribute_value`.
     template <class T>
@@ -71,7 +98,7 @@ public:
     /// Accepts input `i`, if the node has it, where it cannot change the result.
     void ignore_input(std::size_t i) {
         if (has_input(i))
-            input(i);
+            any_input(i);
     }
 
     /// A list that was an attribute until opset `moved`, and is input `i` from then on. Empty if it is left out.
@@ -82,8 +109,13 @@ public:
 private:
     const attribute_value* read(std::string_view name);
 
+    /// Input `i`, whose number of elements decides a rank.
+    instruction_ref list_input(std::size_t i);
+    expr only(std::size_t i, const std::vector<expr>& values) const;
+
+    scope* scope_;
     const graph_node* source_;
-    std::vector<instruction_ref> inputs_;
+    std::vector<std::optional<any_value>> inputs_;
     std::int64_t opset_;
     known_values* known_;
     std::vector<bool> inputs_read_;
@@ -93,9 +125,13 @@ private:
 /// A node's outputs in order. Some may be null or missing, and the node is then refused if they are used.
 struct outputs {
     std::vector<instruction_ref> values;
+    /// Those that are sequences or optionals, by their positions.
+    std::map<std::size_t, any_value> containers;
 
     outputs(instruction_ref only) : values{only} {}
     outputs(std::vector<instruction_ref> all) : values(std::move(all)) {}
+    outputs(const any_value& only) : outputs(std::vector{only}) {}
+    outputs(const std::vector<any_value>& all);
 };
 
 using importer = std::function<outputs(node&)>;

@@ -11,7 +11,7 @@ namespace {
 /// For each value, the node that makes it; null for an input or an initialiser.
 using producer_map = std::unordered_map<std::string_view, const graph_node*>;
 
-producer_map producers_of(const model& file) {
+producer_map producers_of(const graph& file) {
     producer_map producers;
     const auto define = [&](const std::string& name, const graph_node* node) {
         if (!name.empty() && !producers.emplace(name, node).second)
@@ -25,6 +25,11 @@ producer_map producers_of(const model& file) {
         for (const std::string& name : node.outputs)
             define(name, &node);
     return producers;
+}
+
+/// Its inputs, then what it captures.
+const std::string& read_by(const graph_node& node, std::size_t i) {
+    return i < node.inputs.size() ? node.inputs[i] : node.captures[i - node.inputs.size()];
 }
 
 /// `roots` and all that they need, depth first, each after its inputs.
@@ -49,11 +54,11 @@ std::vector<const graph_node*> post_order(const std::vector<const graph_node*>& 
         visit(root);
         while (!path.empty()) {
             const graph_node* node = path.back().node;
-            if (path.back().next_input == node->inputs.size()) {
+            if (path.back().next_input == node->inputs.size() + node->captures.size()) {
                 finished[node] = true;
                 order.push_back(node);
                 path.pop_back();
-            } else if (const std::string& name = node->inputs[path.back().next_input++]; !name.empty()) {
+            } else if (const std::string& name = read_by(*node, path.back().next_input++); !name.empty()) {
                 if (!producers.contains(name))
                     fail("node '", node->name, "' reads '", name, "', which nothing defines");
                 visit(producers.at(name));
@@ -65,8 +70,10 @@ std::vector<const graph_node*> post_order(const std::vector<const graph_node*>& 
 
 } // namespace
 
-std::vector<const graph_node*> needed_nodes(const model& file, const std::vector<std::string>& outputs) {
-    const producer_map producers = producers_of(file);
+std::vector<const graph_node*> needed_nodes(const graph& file, const std::vector<std::string>& outputs, const std::vector<std::string>& outer) {
+    producer_map producers = producers_of(file);
+    for (const std::string& name : outer)
+        producers.emplace(name, nullptr);
     std::vector<const graph_node*> roots;
     for (const std::string& name : outputs) {
         if (!producers.contains(name))

@@ -1,10 +1,15 @@
 #include <ingot/onnx.hpp>
 
+#include "src/base/containers.hpp"
 #include "src/onnx/context.hpp"
 #include "src/onnx/input_sizes.hpp"
 #include "src/onnx/node.hpp"
 #include "src/onnx/node_order.hpp"
+#include "src/onnx/scope.hpp"
+#include "src/ops/deferred.hpp"
 
+#include <algorithm>
+#include <mutex>
 #include <unordered_set>
 
 namespace ingot::onnx {
@@ -22,18 +27,23 @@ struct subgraph {
 
     subgraph(const model& file, const std::vector<std::string>& cut)
         : outputs(cut.empty() ? file.outputs : cut), nodes(needed_nodes(file, outputs)),
-          used(outputs.begin(), outputs.end()), keeps_unused_inputs(cut.empty()) {
-        for (const graph_node* each : nodes)
-            used.insert(each->inputs.begin(), each->inputs.end());
-        used.erase("");
-    }
+          used(used_values(nodes, outputs)), keeps_unused_inputs(cut.empty()) {}
 };
+
+/// Notes the first node of each op that has no importer.
+void find_unknown(const graph_node& source, std::map<std::string, std::string>& unknown) {
+    if (!importers().contains(source.op))
+        unknown.emplace(source.op, source.name);
+    for (const auto& [name, content] : source.attributes)
+        if (const auto* body = std::get_if<graph_ref>(&content))
+            for (const graph_node* inner : needed_nodes(**body, (*body)->outputs, source.captures))
+                find_unknown(*inner, unknown);
+}
 
 void check_support(const model& file, const subgraph& graph) {
     std::map<std::string, std::string> unknown;
     for (const graph_node* each : graph.nodes)
-        if (!importers().contains(each->op))
-            unknown.emplace(each->op, each->name);
+        find_unknown(*each, unknown);
     std::string list;
     for (const auto& [op, first_node] : unknown)
         list += to_text(list.empty() ? "" : ", ", op, " (node '", first_node, "')");
@@ -46,64 +56,103 @@ void check_support(const model& file, const subgraph& graph) {
         fail("the graph has no outputs");
 }
 
+/// The inputs that are constants, by their names.
+using pinned_map = std::map<std::string, argument>;
+
+pinned_map pinned_by(const model& file, const onnx_options& options) {
+    pinned_map pinned;
+    for (const auto& [name, values] : options.input_values) {
+        const auto input = std::ranges::find(file.inputs, name, &graph_input::name);
+        if (input == file.inputs.end() || input->sequence || input->optional)
+            fail("there is no input tensor named '", name, "' to give values to");
+        const element_type type = element_type_of(input->type);
+        if (is_float(type))
+            fail("input '", name, "' is of ", type, ", but only integers can be given values");
+        const bool is_scalar = input->dims && input->dims->empty();
+        const shape s = is_scalar ? shape{type} : shape{type, std::vector<expr>{values.size()}};
+        pinned[name] = in_context(to_text("input '", name, "'"), [&] { return argument::from_integers(s, values); });
+    }
+    return pinned;
+}
+
+void expect_fits(const graph_input& input, const shape& given) {
+    const auto fits = [](const dimension& dim, const expr& size) { return !dim.size || size == *dim.size; };
+    if (given.type() == element_type_of(input.type) && (!input.dims || std::ranges::equal(*input.dims, given.dims(), fits)))
+        return;
+    std::vector<std::string> dims;
+    for (const dimension& dim : input.dims.value_or(std::vector<dimension>{}))
+        dims.push_back(dim.size ? to_text(*dim.size) : dim.name);
+    fail("input '", input.name, "' is ", given, " but must be ", element_type_of(input.type), dims);
+}
+
 /// Builds the program for one choice of the inputs' sizes.
 class graph_importer {
 public:
-    graph_importer(const model& file, const subgraph& graph, const input_sizes& sizes) : file_(&file), graph_(&graph) {
-        for (const graph_input& input : sizes.inputs())
-            if (graph.keeps_unused_inputs || graph.used.contains(input.name))
-                values_[input.name] = main().add_parameter(input.name, sizes.shape_of(input));
+    graph_importer(const model& file, const subgraph& graph, const input_sizes& sizes, const pinned_map& pinned)
+        : graph_(&graph), state_{file.opset, size_names{[&](const std::string& name) { return sizes.has_name(name); }}},
+          scope_(state_, main(), file) {
+        program_.metadata = file.metadata;
+        for (const graph_input& input : sizes.inputs()) {
+            if (const auto found = pinned.find(input.name); found != pinned.end()) {
+                expect_fits(input, found->second.get_shape());
+                scope_.define(input.name, any_value::tensor(main().add_literal(literal{found->second})));
+            } else if (graph.keeps_unused_inputs || graph.used.contains(input.name)) {
+                scope_.define(input.name, add_input(input, sizes));
+            }
+        }
     }
+
+    /// The inputs of which the file gives no rank. Their parameters are scalars.
+    const std::set<std::string>& unranked() const { return unranked_; }
 
     /// Adds a node, and returns the conditions on the sizes that it could not prove.
-    std::vector<expr> add(const graph_node& source) {
-        std::vector<instruction_ref> inputs;
-        for (const std::string& name : source.inputs)
-            inputs.push_back(name.empty() ? nullptr : value_named(name));
-        node n{main(), source, inputs, file_->opset, known_};
-        const std::vector<instruction_ref> results = importers().at(source.op)(n).values;
-        n.refuse_unread();
-
-        for (std::size_t i = 0; i < source.outputs.size(); ++i) {
-            const std::string& name = source.outputs[i];
-            if (!graph_->used.contains(name))
-                continue;
-            if (i >= results.size() || results[i] == nullptr)
-                fail("output ", i, " ('", name, "') is not supported");
-            values_[name] = without_arithmetic(n, results[i]);
-        }
-        return new_conditions(results);
-    }
+    std::vector<expr> add(const graph_node& source) { return new_conditions(scope_.add(source, graph_->used)); }
 
     program finish() {
+        builder b{main()};
         std::vector<instruction_ref> results;
-        for (const std::string& name : graph_->outputs)
-            results.push_back(value_named(name));
-        main().add_return(results, graph_->outputs);
-        main().remove_dead_code();
-        program_.metadata = file_->metadata;
-        return std::move(program_);
+        std::vector<std::string> names;
+        for (const std::string& name : graph_->outputs) {
+            const any_value result = scope_.value_named(name);
+            flatten(b, result, result.form(), results);
+            std::ranges::copy(flat_names(name, result.form()), std::back_inserter(names));
+        }
+        return finish(results, names);
+    }
+
+    /// The program that has the inputs, and `model` in place of all nodes.
+    program finish(const op::deferred& model) {
+        return finish(op::add_with_results(main(), {}, model, main().get_parameters()), graph_->outputs);
     }
 
 private:
     module& main() { return *program_.get_main_module(); }
 
-    instruction_ref value_named(const std::string& name) {
-        instruction_ref& value = values_[name];
-        if (value == nullptr)
-            value = main().add_literal(file_->initializers.at(name)());
-        return value;
+    program finish(const std::vector<instruction_ref>& results, const std::vector<std::string>& names) {
+        main().add_return(results, names);
+        main().remove_dead_code();
+        return std::move(program_);
     }
 
-    /// Integers that are known are stated outright, which leaves the arithmetic that led to them dead.
-    instruction_ref without_arithmetic(builder& b, instruction_ref result) {
-        const std::optional<argument>& constant = known_.constant_of(result);
-        if (result->inputs().empty() || is_float(result->type()))
-            return result;
-        if (constant)
-            return b.constant(literal{*constant});
-        const std::optional<std::vector<expr>> integers = known_.integers_of(result);
-        return integers ? sizes_as_tensor(b, result->get_shape(), *integers) : result;
+    any_value add_input(const graph_input& input, const input_sizes& sizes) {
+        value_form form{input.optional};
+        std::vector<shape> shapes(input.optional ? 1 : 0, shape{bool_type});
+        if (input.sequence && input.type != 0) {
+            form.items = in_context(to_text("input '", input.name, "'"), [&] { return item_type::declared_by(input); });
+            shapes.emplace_back(form.items->type, std::vector{state_.names.make(input.name + "_elements")});
+            shapes.emplace_back(int64_type, std::vector<expr>{state_.names.make(input.name + "_length"),
+                                                              containers::most_dimensions});
+        } else if (!input.dims && input.type != 0 && !input.optional) {
+            unranked_.insert(input.name);
+            shapes.emplace_back(element_type_of(input.type));
+        } else {
+            shapes.push_back(sizes.shape_of(input));
+        }
+        std::vector<instruction_ref> parameters;
+        for (const std::string& name : flat_names(input.name, form))
+            parameters.push_back(main().add_parameter(name, shapes.at(parameters.size())));
+        std::span<const instruction_ref> all{parameters};
+        return unflatten(form, all);
     }
 
     std::vector<expr> new_conditions(std::vector<instruction_ref> pending) {
@@ -120,36 +169,79 @@ private:
         return conditions;
     }
 
-    const model* file_;
     const subgraph* graph_;
     program program_;
-    std::unordered_map<std::string, instruction_ref> values_;
-    known_values known_;
+    import_state state_;
+    scope scope_;
+    std::set<std::string> unranked_;
     std::unordered_set<instruction_ref> seen_;
 };
 
 /// Gives nothing if it narrowed a range in `sizes`, and so has to start again.
-std::optional<program> try_import(const model& file, const subgraph& graph, input_sizes& sizes, bool may_narrow) {
-    graph_importer importer{file, graph, sizes};
-    for (const graph_node* each : graph.nodes) {
-        const std::string context = to_text("node '", each->name, "' (", each->op, ")");
-        for (const expr& condition : in_context(context, [&] { return importer.add(*each); }))
+std::optional<program> try_import(const model& file, const subgraph& graph, input_sizes& sizes,
+                                  const pinned_map& pinned, bool may_narrow) {
+    graph_importer importer{file, graph, sizes, pinned};
+    if (!importer.unranked().empty())
+        throw needs_call{{.dims = importer.unranked()}};
+    for (const graph_node* each : graph.nodes)
+        for (const expr& condition : importer.add(*each))
             if (may_narrow && sizes.narrow(condition))
                 return std::nullopt;
-    }
     return importer.finish();
+}
+
+/// A model that calls import again. Its tensors are decoded on first use, so they take turns.
+struct shared_model {
+    model file;
+    std::mutex importing;
+};
+
+/// What the file says of an output, which is only a hint.
+shape declared_shape(const model& file, const std::string& name) {
+    const auto found = std::ranges::find(file.declared_outputs, name, &graph_input::name);
+    if (found == file.declared_outputs.end() || found->type == 0)
+        return {};
+    std::vector<expr> dims;
+    for (const dimension& dim : found->dims.value_or(std::vector<dimension>{}))
+        dims.push_back(dim.size ? expr{*dim.size}
+                                : expr::symbol(dim.name.empty() ? to_text(name, "_dim", dims.size()) : dim.name));
+    return {element_type_of(found->type), dims};
 }
 
 /// A node may hold for only part of a size's range: a table of 512 positions, sliced to `seq`, has `min(seq, 512)`
 /// rows and must match `seq`. Importing again with that range makes all such dimensions plainly equal.
-program import_model(const model& file, const onnx_options& options) {
+program import_model(const std::shared_ptr<shared_model>& source, const onnx_options& options, const pinned_map& pinned) {
     constexpr int most_restarts = 16;
+    const std::scoped_lock lock(source->importing);
+    const model& file = source->file;
     const subgraph graph{file, options.outputs};
     check_support(file, graph);
     input_sizes sizes{file.inputs, options};
-    for (int restarts = 0;; ++restarts)
-        if (std::optional<program> result = try_import(file, graph, sizes, restarts < most_restarts))
-            return std::move(*result);
+    op::deferred later;
+    try {
+        for (int restarts = 0;; ++restarts)
+            if (std::optional<program> result = try_import(file, graph, sizes, pinned, restarts < most_restarts))
+                return std::move(*result);
+    } catch (const needs_call& needed) {
+        later.values_of.assign(needed.inputs.values.begin(), needed.inputs.values.end());
+        later.dims_of.assign(needed.inputs.dims.begin(), needed.inputs.dims.end());
+    }
+    for (const std::string& name : graph.outputs)
+        later.results.push_back(declared_shape(file, name));
+    later.import = [source, options, pinned](const op::call_facts& facts) {
+        onnx_options fixed = options;
+        fixed.map_input_dims.insert(facts.dims.begin(), facts.dims.end());
+        pinned_map all = pinned;
+        all.insert(facts.values.begin(), facts.values.end());
+        return import_model(source, fixed, all);
+    };
+    return graph_importer{file, graph, sizes, pinned}.finish(later);
+}
+
+program import_model(model file, const onnx_options& options) {
+    const auto source = std::make_shared<shared_model>();
+    source->file = std::move(file);
+    return import_model(source, options, pinned_by(source->file, options));
 }
 
 } // namespace
@@ -159,8 +251,8 @@ namespace ingot {
 
 program parse_onnx(const std::string& path, const onnx_options& options) {
     return onnx::in_context(path, [&] {
-        const onnx::model file = onnx::decode_model(onnx::map_file(path).bytes, onnx::external_files{path});
-        return onnx::import_model(file, options);
+        onnx::model file = onnx::decode_model(onnx::map_file(path).bytes, onnx::external_files{path});
+        return onnx::import_model(std::move(file), options);
     });
 }
 

@@ -96,6 +96,11 @@ instruction_ref body_builder::capture(instruction_ref outer_value) {
     return captured_[outer_value] = copy_instruction(outer_value, std::move(inputs), get_module());
 }
 
+instruction_ref body_builder::captured_as(instruction_ref parameter) const {
+    const auto found = std::ranges::find(captured_, parameter, &decltype(captured_)::value_type::second);
+    return found == captured_.end() ? nullptr : found->first;
+}
+
 std::vector<instruction_ref> add_branch(const expr& condition, body_builder& first,
                                         const std::vector<instruction_ref>& first_results, body_builder& second,
                                         const std::vector<instruction_ref>& second_results,

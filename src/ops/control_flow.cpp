@@ -192,7 +192,7 @@ shape loop::compute_shape(const input_shapes& inputs) const {
     name_open_dims(results, open_dims(body), std::span{defines}.subspan(changing.size()));
     const expr count = conditional ? defines.front() : max(trips, 0);
     for (std::size_t i = carried_count(); i < results.size(); ++i)
-        results[i] = results[i].with_dims(join({count}, results[i].dims()));
+        results[i] = results[i].with_dims(join(std::vector{count}, results[i].dims()));
     return shape{std::move(results)};
 }
 

@@ -8,7 +8,7 @@
 namespace ingot::op {
 
 /// Gives each symbol one element of a tensor of integers or bools, in row-major order. It has no results.
-/// Values beyond `expr::largest_size` count as that. One outside its symbol's range is an error.
+/// A value outside its symbol's range is an error.
 struct read_sizes {
     static constexpr std::string_view name = "read_sizes";
     std::vector<expr> defines;
@@ -106,6 +106,8 @@ public:
     instruction_ref capture(instruction_ref outer_value);
     /// A new parameter, for which `outer_value` is passed.
     instruction_ref pass(instruction_ref outer_value, const shape& s);
+    /// The outer value that a parameter captures; null if it was made by `pass`.
+    instruction_ref captured_as(instruction_ref parameter) const;
     /// What the parameters are passed, in order.
     const std::vector<instruction_ref>& arguments() const { return arguments_; }
 

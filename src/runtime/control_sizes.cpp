@@ -13,6 +13,13 @@ bool is_device_read(const control_step& step) {
     return read != nullptr && read->from.where != buffer_ref::space::input;
 }
 
+std::vector<expr> symbols_of(const control_step& step) {
+    if (const auto* read = std::get_if<read_step>(&step))
+        return read->symbols;
+    const auto* define = std::get_if<define_step>(&step);
+    return define != nullptr ? define->symbols : std::vector<expr>{};
+}
+
 template <class Names>
 bool has_output_sizes(const host_program& program, const Names& known) {
     for (const tensor_info& output : program.outputs)
@@ -37,13 +44,11 @@ void define_sizes(std::span<const expr> symbols, std::span<const std::int64_t> n
 
 void read_sizes(std::span<const expr> symbols, const argument& elements, const std::string& origin,
                 symbol_values& sizes) {
-    std::vector<std::int64_t> numbers = elements.integers();
+    const std::vector<std::int64_t> numbers = elements.integers();
     if (numbers.size() != symbols.size())
         fail(origin, ": there are ", numbers.size(), " values for ", symbols.size(), " sizes");
-    for (std::int64_t& number : numbers) {
-        const bool wrapped = number < 0 && elements.get_shape().type() == uint64_type;
-        number = wrapped ? expr::largest_size : std::clamp(number, -expr::largest_size, expr::largest_size);
-    }
+    if (elements.get_shape().type() == uint64_type && std::ranges::any_of(numbers, [](std::int64_t x) { return x < 0; }))
+        fail(origin, ": a size is 2^63 or more");
     define_sizes(symbols, numbers, origin, sizes);
 }
 
@@ -76,13 +81,15 @@ bool predicts_output_sizes(const host_program& program) {
     };
     for (const tensor_info& input : program.inputs)
         add(input.type.dims());
-    // A loop gives its symbols their first values just ahead of its first jump, so only reads count.
-    for (const control_step& step : program.control) {
-        if (is_device_read(step) || std::holds_alternative<jump_step>(step))
-            break;
-        if (const auto* read = std::get_if<read_step>(&step))
-            add(read->symbols);
-    }
+    const auto first_unknown = std::ranges::find_if(program.control, [](const control_step& step) {
+        return is_device_read(step) || std::holds_alternative<jump_step>(step);
+    });
+    for (auto step = program.control.begin(); step != first_unknown; ++step)
+        add(symbols_of(*step));
+    // A loop gives its symbols their first values ahead of its first jump, and their last ones behind it.
+    for (auto step = first_unknown; step != program.control.end(); ++step)
+        for (const expr& symbol : symbols_of(*step))
+            known.erase(symbol.name());
     return has_output_sizes(program, known);
 }
 

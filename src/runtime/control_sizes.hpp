@@ -8,7 +8,7 @@ namespace ingot::runtime {
 /// Gives each symbol its number. An error, which starts with `origin`, if one is outside its symbol's range.
 void define_sizes(std::span<const expr> symbols, std::span<const std::int64_t> numbers, const std::string& origin,
                   symbol_values& sizes);
-/// The same for the elements of a host tensor, of which any beyond `expr::largest_size` count as that.
+/// The same for the elements of a host tensor.
 void read_sizes(std::span<const expr> symbols, const argument& elements, const std::string& origin,
                 symbol_values& sizes);
 /// An error, with the values of its symbols, if the condition fails.
