@@ -153,8 +153,8 @@ void store_in_tied_caches::apply(module& m) const {
             const auto number = std::ranges::find(lengths, output->dims()[axis]) - lengths.begin();
             if (number == std::ssize(lengths))
                 lengths.push_back(output->dims()[axis]);
-            m.replace_instruction(output, op::append_rows{static_cast<std::int64_t>(axis), to_text("#capacity", number)},
-                                  parts);
+            m.replace_instruction(
+                output, op::append_rows{static_cast<std::int64_t>(axis), to_text("#capacity", number)}, parts);
         }
     }
 }

@@ -45,8 +45,9 @@ std::vector<pass> straight_passes(const target& t, const compile_options& option
         fail("the precision must be float, half or bf16, not ", options.precision);
     if (t.family() == "ref")
         return all;
-    for (const std::vector<pass>& more : {passes::simplification(), backend_for(t)->own_passes(),
-                                          std::vector<pass>{passes::fuse{}, passes::choose_layouts{}}})
+    for (const std::vector<pass>& more :
+         {passes::simplification(), backend_for(t)->own_passes(),
+          std::vector<pass>{passes::fuse{backend_for(t)->takes_groups()}, passes::choose_layouts{}}})
         all.insert(all.end(), more.begin(), more.end());
     if (backend_for(t)->merges_maps())
         all.emplace_back(passes::merge_maps{});
@@ -59,8 +60,10 @@ std::vector<pass> get_passes(const target& t, const compile_options& options) {
     std::vector<pass> all = straight_passes(t, options);
     std::ranges::transform(all, all.begin(), passes::in_stages);
     if (!options.tie.empty() && t.family() != "ref") {
-        all.insert(std::ranges::find(all, passes::decompose::name(), &pass::name), passes::keep_tied_updates{options.tie});
-        all.insert(std::ranges::find(all, passes::fuse::name(), &pass::name), passes::store_in_tied_caches{options.tie});
+        all.insert(std::ranges::find(all, passes::decompose::name(), &pass::name),
+                   passes::keep_tied_updates{options.tie});
+        all.insert(std::ranges::find(all, passes::fuse::name(), &pass::name),
+                   passes::store_in_tied_caches{options.tie});
     }
     return all;
 }

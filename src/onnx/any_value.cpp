@@ -78,9 +78,9 @@ any_value any_value::packed_by(builder& b) const {
         flat.push_back(b.reshape(each, {each->get_shape().element_count()}));
         std::ranges::copy(table_row(each->dims()), std::back_inserter(table));
     }
-    any_value result = packed(flat.empty() ? b.broadcast(b.scalar(items->type, 0), {0}) : b.add(op::concat{0}, flat),
-                              sizes_as_tensor(b, {int64_type, {parts.size(), containers::most_dimensions}}, table),
-                              *items);
+    any_value result =
+        packed(flat.empty() ? b.broadcast(b.scalar(items->type, 0), {0}) : b.add(op::concat{0}, flat),
+               sizes_as_tensor(b, {int64_type, {parts.size(), containers::most_dimensions}}, table), *items);
     result.present = present;
     return result;
 }

@@ -39,7 +39,8 @@ struct value_form {
 
 /// A tensor, or a sequence of them; either may be optional.
 struct any_value {
-    /// A tensor: itself. A sequence that `is_listed`: its tensors. Any other: its elements, and its table of dimensions.
+    /// A tensor: itself. A sequence that `is_listed`: its tensors. Any other: its elements, and its table of
+    /// dimensions.
     std::vector<instruction_ref> parts;
     std::optional<item_type> items;
     bool is_listed = false;

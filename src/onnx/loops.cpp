@@ -107,7 +107,8 @@ private:
         scope inner{*outer_, loop};
         const iteration step = body(inner, loop, unflattened(parameters));
 
-        const bool can_stop = step.condition != nullptr && inner.known().integers_of(step.condition) != std::vector<expr>{1};
+        const bool can_stop =
+            step.condition != nullptr && inner.known().integers_of(step.condition) != std::vector<expr>{1};
         const bool was_conditional = std::exchange(conditional_, conditional_ || can_stop);
         if (widen_forms(inner, step.next, outer_sizes))
             return std::nullopt;

@@ -157,7 +157,8 @@ lazy_tensor take_tensor(proto::Tensor& tensor, const std::shared_ptr<external_fi
 graph_input declared(const std::string& name, const proto::Type& whole) {
     const proto::Type& value = whole.has_maybe() ? whole.maybe().item() : whole;
     const proto::TensorType& tensor = (value.has_sequence() ? value.sequence().item() : value).tensor();
-    graph_input input{.name = name, .type = tensor.type(), .sequence = value.has_sequence(), .optional = whole.has_maybe()};
+    graph_input input{
+        .name = name, .type = tensor.type(), .sequence = value.has_sequence(), .optional = whole.has_maybe()};
     if (!tensor.has_shape())
         return input;
     input.dims.emplace();
@@ -172,7 +173,16 @@ graph_input declared(const std::string& name, const proto::Type& whole) {
 graph take_graph(proto::Graph& source, const std::shared_ptr<external_files>& files);
 
 attribute_value take_attribute(proto::Attribute& attribute, const std::shared_ptr<external_files>& files) {
-    enum kind : std::uint8_t { real = 1, integer = 2, text = 3, tensor = 4, subgraph = 5, reals = 6, integers = 7, type = 13 };
+    enum kind : std::uint8_t {
+        real = 1,
+        integer = 2,
+        text = 3,
+        tensor = 4,
+        subgraph = 5,
+        reals = 6,
+        integers = 7,
+        type = 13
+    };
     if (!attribute.reference().empty())
         return attribute_reference{attribute.reference()};
     switch (attribute.kind()) {

@@ -38,8 +38,9 @@ struct graph;
 using graph_ref = std::shared_ptr<const graph>;
 
 /// `std::monostate` stands for the kinds that no importer reads.
-using attribute_value = std::variant<std::monostate, std::int64_t, double, std::string, lazy_tensor,
-                                     std::vector<std::int64_t>, std::vector<double>, attribute_reference, graph_ref, graph_input>;
+using attribute_value =
+    std::variant<std::monostate, std::int64_t, double, std::string, lazy_tensor, std::vector<std::int64_t>,
+                 std::vector<double>, attribute_reference, graph_ref, graph_input>;
 using attribute_map = std::map<std::string, attribute_value, std::less<>>;
 
 struct graph_node {

@@ -70,7 +70,8 @@ std::vector<const graph_node*> post_order(const std::vector<const graph_node*>& 
 
 } // namespace
 
-std::vector<const graph_node*> needed_nodes(const graph& file, const std::vector<std::string>& outputs, const std::vector<std::string>& outer) {
+std::vector<const graph_node*> needed_nodes(const graph& file, const std::vector<std::string>& outputs,
+                                            const std::vector<std::string>& outer) {
     producer_map producers = producers_of(file);
     for (const std::string& name : outer)
         producers.emplace(name, nullptr);

@@ -77,7 +77,8 @@ pinned_map pinned_by(const model& file, const onnx_options& options) {
 
 void expect_fits(const graph_input& input, const shape& given) {
     const auto fits = [](const dimension& dim, const expr& size) { return !dim.size || size == *dim.size; };
-    if (given.type() == element_type_of(input.type) && (!input.dims || std::ranges::equal(*input.dims, given.dims(), fits)))
+    if (given.type() == element_type_of(input.type) &&
+        (!input.dims || std::ranges::equal(*input.dims, given.dims(), fits)))
         return;
     std::vector<std::string> dims;
     for (const dimension& dim : input.dims.value_or(std::vector<dimension>{}))
@@ -140,8 +141,8 @@ private:
         if (input.sequence && input.type != 0) {
             form.items = in_context(to_text("input '", input.name, "'"), [&] { return item_type::declared_by(input); });
             shapes.emplace_back(form.items->type, std::vector{state_.names.make(input.name + "_elements")});
-            shapes.emplace_back(int64_type, std::vector<expr>{state_.names.make(input.name + "_length"),
-                                                              containers::most_dimensions});
+            shapes.emplace_back(
+                int64_type, std::vector<expr>{state_.names.make(input.name + "_length"), containers::most_dimensions});
         } else if (!input.dims && input.type != 0 && !input.optional) {
             unranked_.insert(input.name);
             shapes.emplace_back(element_type_of(input.type));
@@ -210,7 +211,8 @@ shape declared_shape(const model& file, const std::string& name) {
 
 /// A node may hold for only part of a size's range: a table of 512 positions, sliced to `seq`, has `min(seq, 512)`
 /// rows and must match `seq`. Importing again with that range makes all such dimensions plainly equal.
-program import_model(const std::shared_ptr<shared_model>& source, const onnx_options& options, const pinned_map& pinned) {
+program import_model(const std::shared_ptr<shared_model>& source, const onnx_options& options,
+                     const pinned_map& pinned) {
     constexpr int most_restarts = 16;
     const std::scoped_lock lock(source->importing);
     const model& file = source->file;

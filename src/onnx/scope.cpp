@@ -147,7 +147,8 @@ input_needs scope::trace(instruction_ref value) const {
             pending.insert(pending.end(), ins->inputs().begin(), ins->inputs().end());
         } else if (module_->outer == nullptr) {
             needed.values.insert(ins->parameter_name());
-            needed.reads_data = !can_compile_in(ins->get_shape()) || ins->parameter_name().find('#') != std::string::npos;
+            needed.reads_data =
+                !can_compile_in(ins->get_shape()) || ins->parameter_name().find('#') != std::string::npos;
         } else if (instruction_ref outside = module_->body->captured_as(ins)) {
             needed.add(module_->outer->trace(outside));
         } else {

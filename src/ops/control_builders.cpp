@@ -14,7 +14,8 @@ bool is_plain_constant(instruction_ref ins, int depth = 0) {
     const bool is_cheap = (ins->get_operator().is_view() && ins->inputs().size() == 1) || ins->is<convert>() ||
                           ins->name() == "dequantizelinear" || ins->name() == "identity";
     return is_cheap && depth < deepest &&
-           std::ranges::all_of(ins->inputs(), [&](instruction_ref input) { return is_plain_constant(input, depth + 1); });
+           std::ranges::all_of(
+               ins->inputs(), [&](instruction_ref input) { return is_plain_constant(input, depth + 1); });
 }
 
 void add_names(std::vector<expr>& defines, std::size_t count, const size_namer& new_size) {

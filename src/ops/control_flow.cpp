@@ -78,8 +78,8 @@ bool uses_any(const expr& e, const symbol_set& symbols) {
 
 void name_open_dims(std::vector<shape>& results, const dim_list& open, std::span<const expr> names) {
     if (names.size() != open.size())
-        fail("'defines' must have one symbol for each dimension that is known only inside, but there are ",
-             open.size(), " of those and ", names.size(), " symbols for them");
+        fail("'defines' must have one symbol for each dimension that is known only inside, but there are ", open.size(),
+             " of those and ", names.size(), " symbols for them");
     for (std::size_t i = 0; i < open.size(); ++i) {
         shape& result = results[open[i].first];
         std::vector<expr> dims = result.dims();
@@ -215,9 +215,8 @@ shape stage::compute_shape(const input_shapes& inputs) const {
 }
 
 bool is_control(instruction_ref ins) {
-    return ins->type() == tuple_type &&
-           (ins->is<read_sizes>() || ins->is<define_sizes>() || ins->is<branch>() || ins->is<loop>() ||
-            ins->is<stage>());
+    return ins->type() == tuple_type && (ins->is<read_sizes>() || ins->is<define_sizes>() || ins->is<branch>() ||
+                                         ins->is<loop>() || ins->is<stage>());
 }
 
 bool has_control(const module& m) { return std::ranges::any_of(m.instructions(), is_control); }

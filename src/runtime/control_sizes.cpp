@@ -47,7 +47,8 @@ void read_sizes(std::span<const expr> symbols, const argument& elements, const s
     const std::vector<std::int64_t> numbers = elements.integers();
     if (numbers.size() != symbols.size())
         fail(origin, ": there are ", numbers.size(), " values for ", symbols.size(), " sizes");
-    if (elements.get_shape().type() == uint64_type && std::ranges::any_of(numbers, [](std::int64_t x) { return x < 0; }))
+    if (elements.get_shape().type() == uint64_type &&
+        std::ranges::any_of(numbers, [](std::int64_t x) { return x < 0; }))
         fail(origin, ": a size is 2^63 or more");
     define_sizes(symbols, numbers, origin, sizes);
 }

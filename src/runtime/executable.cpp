@@ -97,7 +97,9 @@ std::vector<shape> executable::output_shapes(const std::map<std::string, shape>&
 }
 
 bool executable::synchronizes() const { return impl_->synchronizes; }
-bool executable::predicts_output_shapes() const { return impl_->predicts_output_shapes && !runtime::has_containers(idle_->outputs); }
+bool executable::predicts_output_shapes() const {
+    return impl_->predicts_output_shapes && !runtime::has_containers(idle_->outputs);
+}
 const std::vector<tie_info>& executable::ties() const { return impl_->ties; }
 const std::vector<std::string>& executable::constant_inputs() const { return impl_->constant_inputs; }
 

@@ -9,7 +9,8 @@ namespace ingot::runtime {
 class graph_cache {
 public:
     /// `last_call` follows every earlier replay.
-    graph_cache(device& where, fence& last_call, std::size_t capacity) : device_(where), last_call_(last_call), graphs_(capacity) {}
+    graph_cache(device& where, fence& last_call, std::size_t capacity)
+        : device_(where), last_call_(last_call), graphs_(capacity) {}
 
     /// Updates the nodes that differ from the graph's last replay, and queues it.
     void replay(const stretch& work, const address_table& addresses, void* stream);

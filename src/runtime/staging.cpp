@@ -12,7 +12,8 @@ namespace ingot::runtime {
 
 std::string staging::bound_tensor::name() const { return to_text(is_output ? "output '" : "input '", info->name, "'"); }
 
-staging::staging(const loaded_program& loaded) : loaded_(loaded), input_count_(loaded.program().inputs.size()), addresses_(loaded.program()) {
+staging::staging(const loaded_program& loaded)
+    : loaded_(loaded), input_count_(loaded.program().inputs.size()), addresses_(loaded.program()) {
     const host_program& program = loaded.program();
     for (std::size_t i = 0; i < program.inputs.size(); ++i)
         tensors_.push_back({&program.inputs[i], false, address_table::input(i)});
@@ -53,7 +54,8 @@ std::size_t staging::lay_out(const call_plan& plan, std::span<const argument* co
         if (tensor.extent.empty() || is_usable(tensor) || is_in_output(tensor))
             continue;
         const shape& s = tensor.given->get_shape();
-        const std::size_t needed = tensor.capacity ? bytes_with_capacity(s, tensor.tie->axis, *tensor.capacity) : s.bytes();
+        const std::size_t needed =
+            tensor.capacity ? bytes_with_capacity(s, tensor.tie->axis, *tensor.capacity) : s.bytes();
         tensor.offset = std::exchange(bytes, align_up(bytes + needed));
     }
     return bytes;
@@ -81,7 +83,8 @@ bool staging::is_in_output(const bound_tensor& input) const {
 argument staging::placed(const bound_tensor& tensor) const {
     const shape& s = tensor.given->get_shape();
     return {s, pointer_to(addresses_[tensor.entry]), nullptr,
-            tensor.capacity ? strides_with_capacity(s, tensor.tie->axis, *tensor.capacity) : std::vector<std::int64_t>{},
+            tensor.capacity ? strides_with_capacity(s, tensor.tie->axis, *tensor.capacity)
+                            : std::vector<std::int64_t>{},
             loaded_.get_device().id()};
 }
 

@@ -186,7 +186,7 @@ value emitter::emit(instruction_ref ins, const position& at) {
 }
 
 emitter::request emitter::request_in(const kernel_domain& domain, instruction_ref ins, const position& at) {
-    const bool is_core = std::ranges::find(domain.cores(), ins) != domain.cores().end();
+    const bool is_core = ins->is<op::reduce>() || std::ranges::find(domain.cores(), ins) != domain.cores().end();
     return {ins, {domain.index_of(ins, at.index), is_core ? 1 : both(at.valid, domain.condition_of(ins, at.index))}};
 }
 
@@ -223,7 +223,8 @@ void emitter::store_in(const kernel_domain& domain, std::size_t output, const po
     position element{domain.index_of(ins, at.index), both(at.valid, domain.condition_of(ins, at.index))};
     if (refuted(element.valid) || ins->get_shape().element_count() == 0)
         return;
-    if (const auto* rows = ins->get_operator().get_if<op::stored_rows>(); rows != nullptr && ins->inputs().size() == 2) {
+    if (const auto* rows = ins->get_operator().get_if<op::stored_rows>();
+        rows != nullptr && ins->inputs().size() == 2) {
         // Rows that do not fit are not written, so a bad start leaves the cache as it was.
         const auto axis = static_cast<std::size_t>(rows->axis);
         const value start = cast(emit(ins->input(1), {{element.index[0]}, element.valid}), int64_type);

@@ -83,7 +83,8 @@ private:
         const auto buffers_of = [&](const std::vector<instruction_ref>& used) {
             buffer_list buffers;
             for (instruction_ref value : used)
-                buffers.push_back(value->is_literal() ? out_->weight_for(value->get_literal()) : values.at(value).at(0));
+                buffers.push_back(value->is_literal() ? out_->weight_for(value->get_literal())
+                                                      : values.at(value).at(0));
             return buffers;
         };
         std::map<std::size_t, std::size_t> uses_left;
@@ -156,8 +157,9 @@ private:
                           bool always_runs) {
         add_checks(ins, always_runs);
         buffer_list results = add_variables(ins->get_shape().sub_shapes(), outputs);
-        runtime::stage_step stage{
-            .first_step = program_->steps.size(), .first_scratch = program_->scratch.size(), .writes = indices_of(results)};
+        runtime::stage_step stage{.first_step = program_->steps.size(),
+                                  .first_scratch = program_->scratch.size(),
+                                  .writes = indices_of(results)};
         lower_kernels(*out_, *ins->module_inputs().at(0), inputs, results);
         stage.end_step = program_->steps.size();
         stage.end_scratch = program_->scratch.size();
@@ -257,9 +259,10 @@ private:
         for (std::size_t i = 0; i < open.size(); ++i) {
             const auto& [result, axis] = open[i];
             sizes.symbols.push_back(item_sizes[i]);
-            add_check(either(equal(index, 0), equal(item_sizes[i], sizes.values.emplace_back(shapes[result].dims()[axis]))),
-                      to_text(ins->describe(), ": stacked output ", result - carried.size(),
-                              " must have one shape in all iterations"));
+            add_check(
+                either(equal(index, 0), equal(item_sizes[i], sizes.values.emplace_back(shapes[result].dims()[axis]))),
+                to_text(ins->describe(), ": stacked output ", result - carried.size(),
+                        " must have one shape in all iterations"));
         }
         for (std::size_t i = carried.size(); i < next.size(); ++i)
             add(runtime::append_step{results[i].index, index * bytes_of(shapes[i]), next[i], bytes_of(shapes[i])});

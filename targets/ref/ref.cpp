@@ -99,7 +99,8 @@ public:
         for (std::size_t i = 0; i < results.size(); ++i) {
             const argument& output = outputs[i];
             const bool is_tied = std::ranges::find(program_->ties, i, &tie_info::output) != program_->ties.end();
-            if (output.get_shape() != results[i].get_shape() || !output.on_host() || !(is_tied || output.is_contiguous()))
+            if (output.get_shape() != results[i].get_shape() || !output.on_host() ||
+                !(is_tied || output.is_contiguous()))
                 fail("output '", program_->outputs[i].name, "' must be a row-major ", results[i].get_shape(),
                      " on the host");
             runtime::copy_elements(runtime::get_device("cpu", 0), output, results[i], nullptr);

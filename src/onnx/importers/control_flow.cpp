@@ -147,7 +147,8 @@ public:
                 const expr given = inner.sizes().exact(loop, loop.item(node_->input_of_rank(0, 1))).at(0);
                 const expr length = inner.sizes().as_length(loop, given);
                 for (instruction_ref& input : std::span{inputs}.subspan(states_))
-                    input = loop.reshape(loop.slice(input, 0, 0, length), op::join(std::vector{length}, sublist(input->dims(), 1)));
+                    input = loop.reshape(loop.slice(input, 0, 0, length),
+                                         op::join(std::vector{length}, sublist(input->dims(), 1)));
             }
             std::vector<instruction_ref> results = scan(inner, loop, inputs, integer_list(backwards_.size(), 0));
             for (instruction_ref& stacked : std::span{results}.subspan(states_))
@@ -155,7 +156,8 @@ public:
             return iteration{.items = results};
         };
         const expr batch = inputs_[states_]->dims()[0];
-        return tensors_of(add_loop(node_->get_scope(), node_->source().name, batch, nullptr, {}, one_member), "a result");
+        return tensors_of(add_loop(node_->get_scope(), node_->source().name, batch, nullptr, {}, one_member),
+                          "a result");
     }
 
 private:
