@@ -110,14 +110,17 @@ expr data_sizes::define(builder& b, const expr& e, interval range) {
     if (const auto found = defined_.find(e); found != defined_.end() && found->second.range() == range)
         return found->second;
     const expr symbol = names_->make("size", range, trace_(b.add(op::sizes{{e}})));
-    symbols_.insert(symbol.name());
     b.add(op::define_sizes{{symbol}, {e}}, std::vector<instruction_ref>{});
     return defined_[e] = symbol;
 }
 
 expr data_sizes::as_size(builder& b, const expr& e) {
     constexpr interval any{-expr::largest_size, expr::largest_size};
-    return is_from_data(e) ? define(b, min(max(e, any.low), any.high), any) : e;
+    if (!is_from_data(e))
+        return e;
+    expr symbol = define(b, min(max(e, any.low), any.high), any);
+    symbols_.insert(symbol.name());
+    return symbol;
 }
 
 expr data_sizes::as_length(builder& b, const expr& e) {

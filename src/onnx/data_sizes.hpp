@@ -61,7 +61,7 @@ public:
     expr as_size(builder& b, const expr& e);
     /// The same, but a call in which it is negative or beyond `expr::largest_size` is refused.
     expr as_length(builder& b, const expr& e);
-    /// True if it has a symbol that was made here.
+    /// True if it has a symbol from `exact` or `as_size`. One from `as_length` counts as any other dimension.
     bool is_from_data(const expr& e) const;
 
 private:

@@ -32,7 +32,7 @@ instruction_ref import_constant(node& n) {
 instruction_ref import_constant_of_shape(node& n) {
     const auto tensor = n.find<lazy_tensor>("value");
     instruction_ref scalar = tensor ? n.reshape(n.constant((*tensor)()), {}) : n.scalar(float_type, 0);
-    return n.broadcast(scalar, n.sizes(0));
+    return n.broadcast(scalar, n.lengths(0));
 }
 
 instruction_ref import_shape(node& n) {
@@ -63,12 +63,35 @@ instruction_ref real_range(node& n, element_type type) {
     return n.convert(apply(n, pointwise_kind::add, x, n.scalar_like(x, start)), type);
 }
 
+/// A Range of which a bound or the step is known only when the program runs.
+instruction_ref range_from_data(node& n, element_type type) {
+    const auto scalar = [&](std::size_t i) { return input_term(n, i).reshaped({}); };
+    expr count;
+    expr has_step = 1;
+    if (is_float(type)) {
+        const term distance = scalar(1).to(compute_type(type)) - scalar(0).to(compute_type(type));
+        count = n.read_lengths(max(ceil(distance.to(double_type) / scalar(2).to(double_type)), 0).get()).at(0);
+    } else {
+        const auto number = [&](std::size_t i) { return n.exact_values(scalar(i).get()).at(0); };
+        const expr distance = number(1) - number(0);
+        const expr delta = number(2);
+        count = n.named_length(ceil_div(max(select(less(delta, 0), -distance, distance), 0), max(max(delta, -delta), 1)));
+        has_step = negate(equal(delta, 0));
+    }
+    const element_type wide = compute_type(type);
+    const term steps{n, n.checked(positions(n, count).get(), has_step, "the step must not be 0")};
+    return (steps.to(wide) * scalar(2).to(wide) + scalar(0).to(wide)).to(type).get();
+}
+
 instruction_ref import_range(node& n) {
     const element_type type = n.input(0)->type();
-    if (n.real(2) == 0)
+    n.ignore("stash_type");
+    if (n.is_constant(2) && n.real(2) == 0)
         fail("the step must not be 0");
-    if (is_float(type) && n.is_constant(0) && n.is_constant(1))
+    if (is_float(type) && n.is_constant(0) && n.is_constant(1) && n.is_constant(2))
         return real_range(n, type);
+    if (!n.is_known(0) || !n.is_known(1) || !n.is_known(2) || !n.is_constant(2))
+        return range_from_data(n, type);
 
     const expr start = n.size(0);
     const expr delta = n.size(2);
@@ -90,7 +113,7 @@ term import_eye_like(node& n) {
 
 /// The window a - b cos(t) + c cos(2t), over one turn of t.
 term cosine_window(node& n, double a, double b, double c) {
-    const expr length = n.size(0);
+    const expr length = n.length(0);
     const expr period = n.flag("periodic", true) ? length : length - 1;
     const term angle = positions(n, length).to(double_type) * (2 * std::numbers::pi) / period;
     return (a - b * cos(angle) + c * cos(2 * angle)).to(element_type_of(n.integer_or("output_datatype", 1)));

@@ -25,7 +25,7 @@ outputs import_top_k(node& n) {
     // The results are in order either way.
     n.ignore("sorted");
     const std::int64_t axis = n.integer_or("axis", -1);
-    const expr k = n.opset() < 10 ? n.required<std::int64_t>("k") : n.size(1);
+    const expr k = n.opset() < 10 ? n.required<std::int64_t>("k") : n.length(1);
     instruction_ref indices = n.add(op::topk_indices{axis, k, n.flag("largest", true)}, n.input(0));
     return op::input_refs{n.add(make_op("gather_elements", {{"axis", axis}}), n.input(0), indices), indices};
 }

@@ -36,12 +36,14 @@ struct resized_axis {
     std::optional<double> factor;
     expr above = to;
     expr below = from;
+    /// In place of `factor`, where the scales are not constant.
+    std::optional<term> given;
 
-    bool is_unchanged() const { return from == to && (factor ? *factor == 1 : above == below); }
+    bool is_unchanged() const { return !given && from == to && (factor ? *factor == 1 : above == below); }
     /// Scales are float32 and meant to round as such: 3 / 0.6 is 5. A ratio of sizes must be exact at whole numbers.
-    element_type coordinate_type() const { return factor ? float_type : double_type; }
-    term unscaled(const term& x) const { return factor ? x / *factor : x * below / above; }
-    term scaled(const term& x) const { return factor ? x * *factor : x * above / below; }
+    element_type coordinate_type() const { return factor || given ? float_type : double_type; }
+    term unscaled(const term& x) const { return given ? x / *given : factor ? x / *factor : x * below / above; }
+    term scaled(const term& x) const { return given ? x * *given : factor ? x * *factor : x * above / below; }
 
     /// How many elements of the input `count` elements of the output cover, rounded up.
     expr covered(std::int64_t count) const {
@@ -51,30 +53,50 @@ struct resized_axis {
     }
 };
 
-expr scaled_length(const expr& length, double factor) {
+expr scaled_length(node& n, const expr& length, const term& factor) {
+    return n.read_lengths(floor(factor * length).get()).at(0);
+}
+
+expr scaled_length(node& n, const expr& length, double factor) {
     constexpr std::int64_t finest = 256;
     if (std::isnan(factor) || factor <= 0 || factor > 1e6)
         fail("a scale is ", factor, " but must be above 0 and at most a million");
     if (const double steps = factor * finest; steps == std::floor(steps))
         return length * static_cast<std::int64_t>(steps) / finest;
     if (!length.is_constant())
-        fail("the scale ", factor, " of the size ", length, " is not a multiple of 1/", finest, "; fix that size");
+        return scaled_length(n, length, term{n, n.scalar(float_type, factor)});
     return static_cast<std::int64_t>(static_cast<float>(length.constant()) * static_cast<float>(factor));
 }
 
 /// Gives all axes the least or the greatest of their scales.
-void keep_aspect_ratio(std::vector<resized_axis>& axes, bool least) {
-    for (const resized_axis& each : axes)
-        if (!each.from.is_constant() || !each.to.is_constant() || each.from == 0)
-            fail("keeping the aspect ratio needs fixed sizes above 0, not ", each.from, " and ", each.to);
-    const resized_axis chosen = *std::ranges::min_element(axes, [&](const resized_axis& a, const resized_axis& b) {
-        return proved(least ? less(a.to * b.from, b.to * a.from) : less(b.to * a.from, a.to * b.from));
-    });
-    for (resized_axis& each : axes) {
-        each.above = chosen.to;
-        each.below = chosen.from;
-        each.to = (2 * each.from * chosen.to + chosen.from) / (2 * chosen.from);
+void keep_aspect_ratio(node& n, std::vector<resized_axis>& axes, bool least) {
+    expr above = axes.front().to;
+    expr below = axes.front().from;
+    for (const resized_axis& each : axes) {
+        if (each.from == 0)
+            fail("keeping the aspect ratio needs sizes above 0");
+        const expr wins = least ? less(each.to * below, above * each.from) : less(above * each.from, each.to * below);
+        above = n.named_length(select(wins, each.to, above));
+        below = n.named_length(select(wins, each.from, below));
     }
+    for (resized_axis& each : axes) {
+        each.above = above;
+        each.below = below;
+        each.to = n.named_length((2 * each.from * above + below) / (2 * below));
+    }
+}
+
+std::vector<resized_axis> axes_scaled_by_data(node& n, const integer_list& listed, const term& scales) {
+    const std::vector<expr>& dims = n.input(0)->dims();
+    const term list = scales.reshaped({listed.size()}).to(float_type);
+    std::vector<resized_axis> axes;
+    for (std::size_t i = 0; i < listed.size(); ++i) {
+        const std::size_t d = normalize_axis(listed[i], dims.size());
+        const term scale = list.slice(0, i, i + 1).reshaped({});
+        axes.push_back({.axis = d, .from = dims[d], .to = scaled_length(n, dims[d], scale), .given = scale});
+    }
+    n.ignore("keep_aspect_ratio_policy");
+    return axes;
 }
 
 std::vector<resized_axis> resized_axes(node& n) {
@@ -84,7 +106,9 @@ std::vector<resized_axis> resized_axes(node& n) {
     // Opset 11 has no optional scales, and takes an empty tensor for none.
     const auto given = [&](std::size_t i) { return n.has_input(i) && n.input(i)->get_shape().element_count() != 0; };
     const std::size_t scales_input = n.opset() < 11 ? 1 : 2;
-    const std::vector<expr> sizes = given(3) ? n.sizes(3) : std::vector<expr>{};
+    if (given(scales_input) && !n.is_constant(scales_input) && !given(3))
+        return axes_scaled_by_data(n, listed, input_term(n, scales_input));
+    const std::vector<expr> sizes = given(3) ? n.lengths(3) : std::vector<expr>{};
     const std::vector<double> scales = given(scales_input)
                                            ? n.reals(scales_input)
                                            : n.find<std::vector<double>>("scales").value_or(std::vector<double>{});
@@ -95,11 +119,11 @@ std::vector<resized_axis> resized_axes(node& n) {
     for (std::size_t i = 0; i < listed.size(); ++i) {
         const std::size_t d = normalize_axis(listed[i], dims.size());
         axes.push_back(scales.empty() ? resized_axis{d, dims[d], sizes[i]}
-                                      : resized_axis{d, dims[d], scaled_length(dims[d], scales[i]), scales[i]});
+                                      : resized_axis{d, dims[d], scaled_length(n, dims[d], scales[i]), scales[i]});
     }
     const std::string policy = n.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
     if (policy != "stretch" && scales.empty())
-        keep_aspect_ratio(axes, policy == "not_larger");
+        keep_aspect_ratio(n, axes, policy == "not_larger");
     return axes;
 }
 
@@ -169,6 +193,10 @@ private:
     }
 
     term nearest_index(const resized_axis& along, const term& point) const {
+        if (node_->opset() < 11 && along.given) {
+            const term whole = where(*along.given < 1, ceil(point), floor(point));
+            return fold_index(whole.to(int64_type), along.from, boundary::edge);
+        }
         std::string rule = rounding_;
         if (node_->opset() < 11)
             rule = along.factor.value_or(1) < 1 ? "ceil" : "floor";
@@ -292,7 +320,7 @@ private:
 };
 
 term import_affine_grid(node& n) {
-    const std::vector<expr> size = n.sizes(1);
+    const std::vector<expr> size = n.lengths(1);
     if (size.size() != 4 && size.size() != 5)
         fail("the size ", size, " must have 4 or 5 dimensions");
     const std::size_t count = size.size() - 2;

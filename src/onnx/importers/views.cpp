@@ -12,7 +12,26 @@ namespace {
 using op::apply;
 using op::pointwise_kind;
 
-instruction_ref import_reshape(node& n) { return n.add(op::reshape{n.sizes(1), n.flag("allowzero")}, n.input(0)); }
+/// A size from data may turn out to be one of the 0 and the -1 that stand for other sizes.
+instruction_ref import_reshape(node& n) {
+    instruction_ref x = n.input(0);
+    const bool allows_zero = n.flag("allowzero");
+    std::vector<expr> dims = n.sizes(1);
+    if (n.is_known(1))
+        return n.add(op::reshape{dims, allows_zero}, x);
+
+    const bool has_rest = std::ranges::find(dims, expr{-1}) != dims.end();
+    expr others = 1;
+    for (std::size_t d = 0; d < dims.size(); ++d) {
+        if (!allows_zero && d < x->dims().size() && (dims[d] == 0 || n.is_from_data(dims[d])))
+            dims[d] = select(equal(dims[d], 0), x->dims()[d], dims[d]);
+        others = others * (dims[d] == -1 ? 1 : max(dims[d], -dims[d]));
+    }
+    for (expr& dim : dims)
+        dim = n.named_length(has_rest && dim != -1 ? dim
+                                                   : select(equal(dim, -1), product(x->dims()) / max(others, 1), dim));
+    return n.reshape(x, dims);
+}
 
 instruction_ref import_flatten(node& n) {
     return n.add(make_op("flatten", {{"axis", n.integer_or("axis", 1)}}), n.input(0));
@@ -37,20 +56,47 @@ std::vector<expr> listed_sizes(node& n, std::string_view attribute) {
     return {listed.begin(), listed.end()};
 }
 
+/// One axis of a Slice whose step is known only when the program runs.
+term slice_by_gather(node& n, const term& x, std::size_t axis, const expr& start, const expr& end, const expr& step) {
+    const expr length = x.dims()[axis];
+    const expr backwards = less(step, 0);
+    const auto resolved = [&](const expr& bound, const expr& lowest) {
+        return min(max(select(less(bound, 0), bound + length, bound), lowest), length - backwards);
+    };
+    const expr first = resolved(start, 0);
+    const expr last = resolved(end, -backwards);
+    const expr distance = max(select(backwards, first - last, last - first), 0);
+    const expr count = n.named_length(ceil_div(distance, max(max(step, -step), 1)));
+    const term source{n, n.checked(x.get(), negate(equal(step, 0)), "a step must not be 0")};
+    return source.gather(axis, positions(n, count) * step + first);
+}
+
 instruction_ref import_slice(node& n) {
     const bool old = n.opset() < 10;
     op::slice part{n.moved_list("axes", 3, 10), old ? listed_sizes(n, "starts") : n.sizes(1),
                    old ? listed_sizes(n, "ends") : n.sizes(2)};
     if (part.axes.empty())
         part.axes = identity_permutation(part.starts.size());
-    if (n.has_input(4))
-        part.steps = n.integers(4);
-    return n.add(part, n.input(0));
+    const std::vector<expr> steps = n.has_input(4) ? n.sizes(4) : std::vector<expr>{};
+    if (std::ranges::all_of(steps, &expr::is_constant)) {
+        std::ranges::transform(steps, std::back_inserter(part.steps), &expr::constant);
+        instruction_ref result = n.add(part, n.input(0));
+        return old || (n.is_known(1) && n.is_known(2)) ? result : n.with_named_lengths(result);
+    }
+    term x = input_term(n, 0);
+    op::axis_mask(part.axes, x.dims().size());
+    if (part.starts.size() != part.axes.size() || part.ends.size() != part.axes.size() || steps.size() != part.axes.size())
+        fail("'starts', 'ends' and 'steps' must have one value for each of the axes ", part.axes);
+    const auto bounded = [](const expr& e) { return min(max(e, -2 * expr::largest_size), expr::largest_size); };
+    for (std::size_t i = 0; i < steps.size(); ++i)
+        x = slice_by_gather(n, x, normalize_axis(part.axes[i], x.dims().size()), bounded(part.starts[i]),
+                            bounded(part.ends[i]), bounded(steps[i]));
+    return x.get();
 }
 
 std::vector<expr> split_lengths(node& n, const expr& total) {
     if (n.opset() >= 13 && n.has_input(1))
-        return n.sizes(1);
+        return n.lengths(1);
     if (const auto listed = n.find<integer_list>("split"))
         return {listed->begin(), listed->end()};
     const auto count = static_cast<std::int64_t>(n.output_count());
@@ -90,11 +136,11 @@ outputs import_split(node& n) {
 
 instruction_ref import_expand(node& n) {
     instruction_ref x = n.input(0);
-    return n.broadcast(x, broadcast_dims(x->dims(), n.sizes(1)));
+    return n.broadcast(x, broadcast_dims(x->dims(), n.lengths(1)));
 }
 
 instruction_ref import_tile(node& n) {
-    const std::vector<expr> repeats = n.sizes(1);
+    const std::vector<expr> repeats = n.lengths(1);
     instruction_ref x = n.input_of_rank(0, repeats.size());
     std::vector<expr> once;
     std::vector<expr> repeated;
@@ -126,7 +172,7 @@ term pad_from_inside(node& n, const std::vector<expr>& pads, boundary rule) {
     return x;
 }
 
-instruction_ref import_pad(node& n) {
+instruction_ref padded(node& n) {
     const std::string mode = n.choice("mode", {"constant", "reflect", "edge", "wrap"});
     instruction_ref x = n.input(0);
     const std::size_t rank = x->dims().size();
@@ -160,6 +206,11 @@ instruction_ref import_pad(node& n) {
     return n.elementwise("where", {inside, n.add(padding, x), n.reshape(n.input(2), {})});
 }
 
+instruction_ref import_pad(node& n) {
+    instruction_ref result = padded(n);
+    return n.opset() < 11 || n.is_known(1) ? result : n.with_named_lengths(result);
+}
+
 /// The gathers, each of which has one attribute.
 importer gathering(std::string_view name, const char* attribute) {
     return [=](node& n) { return n.add(make_op(name, {{attribute, n.integer_or(attribute, 0)}}), n.inputs()); };
@@ -182,7 +233,7 @@ instruction_ref import_center_crop_pad(node& n) {
     instruction_ref x = n.input(0);
     const std::size_t rank = x->dims().size();
     const integer_list axes = n.find<integer_list>("axes").value_or(identity_permutation(rank));
-    const std::vector<expr> sizes = n.sizes(1);
+    const std::vector<expr> sizes = n.lengths(1);
     op::axis_mask(axes, rank);
     if (sizes.size() != axes.size())
         fail("the sizes ", sizes, " must be one for each of the axes ", axes);
@@ -193,7 +244,8 @@ instruction_ref import_center_crop_pad(node& n) {
         padding.pads[d] = max(added, 0) / 2 - max(-added, 0) / 2;
         padding.pads[rank + d] = added - padding.pads[d];
     }
-    return n.add(padding, x);
+    instruction_ref result = n.add(padding, x);
+    return n.is_known(1) ? result : n.with_named_lengths(result);
 }
 
 /// DepthToSpace and SpaceToDepth.
@@ -220,7 +272,7 @@ importer moving_blocks(bool to_space) {
 
 term import_one_hot(node& n) {
     term index = input_term(n, 0).to(int64_type);
-    const expr depth = n.size(1);
+    const expr depth = n.length(1);
     std::vector<expr> dims = index.dims();
     const std::size_t axis = normalize_axis(n.integer_or("axis", -1), dims.size() + 1);
     dims.insert(dims.begin() + static_cast<std::ptrdiff_t>(axis), 1);
