@@ -2,6 +2,7 @@
 #include "passes/fusion_state.hpp"
 #include "passes/ordering_cores.hpp"
 #include "src/ops/caches.hpp"
+#include "src/ops/entropy.hpp"
 #include "src/ops/fused_attention.hpp"
 #include "src/ops/primitives.hpp"
 
@@ -172,6 +173,9 @@ bool is_source(instruction_ref ins) { return ins->is_parameter() || ins->is_lite
 bool is_simple_view(instruction_ref ins) { return ins->get_operator().is_view() && ins->inputs().size() == 1; }
 
 int ops_of(instruction_ref ins) {
+    // Computed again, it would be another number.
+    if (ins->is<op::entropy>())
+        return cheap_ops + 1;
     if (!ins->is<op::pointwise>())
         return static_cast<int>(ins->inputs().size()) - (is_simple_view(ins) ? 1 : 0);
     using enum op::pointwise_kind;

@@ -5,8 +5,8 @@
 #include "src/ops/control_flow.hpp"
 #include "src/ops/primitives.hpp"
 #include "targets/fused/describe_kernel.hpp"
+#include "targets/fused/kernel_cache.hpp"
 #include "targets/fused/kernel_variants.hpp"
-#include "targets/kernel/compile.hpp"
 
 #include <algorithm>
 
@@ -129,13 +129,14 @@ private:
     runtime::host_program& program_;
 };
 
-void add_strided_copy(const backend& target, runtime::host_program& program) {
+void add_strided_copy(const backend& target, const compile_options& options, runtime::host_program& program) {
     kernel::function f{target.machine(), "strided_copy"};
     if (!target.generate_strided_copy(f))
         return;
     program.strided_copy = program.binaries.size();
     const auto threads = static_cast<std::uint32_t>(f.threads());
-    program.binaries.push_back({.entry = f.name(), .code = kernel::compile(f).code, .threads = threads});
+    const std::string code = kernel::compile(f, false, kernel_cache(options)).code;
+    program.binaries.push_back({.entry = f.name(), .code = code, .threads = threads});
 }
 
 std::vector<buffer_ref> first_buffers(buffer_ref::space where, std::size_t count) {
@@ -181,7 +182,7 @@ runtime::host_program lower(const module& m, const backend& target, const compil
         lower_kernels(out, m, first_buffers(buffer_ref::space::input, program.inputs.size()),
                       first_buffers(buffer_ref::space::output, program.outputs.size()));
     program.ties = plan_ties(m, options);
-    add_strided_copy(target, program);
+    add_strided_copy(target, options, program);
     return std::move(program);
 }
 

@@ -75,7 +75,8 @@ instruction_ref range_from_data(node& n, element_type type) {
         const auto number = [&](std::size_t i) { return n.exact_values(scalar(i).get()).at(0); };
         const expr distance = number(1) - number(0);
         const expr delta = number(2);
-        count = n.named_length(ceil_div(max(select(less(delta, 0), -distance, distance), 0), max(max(delta, -delta), 1)));
+        count =
+            n.named_length(ceil_div(max(select(less(delta, 0), -distance, distance), 0), max(max(delta, -delta), 1)));
         has_step = negate(equal(delta, 0));
     }
     const element_type wide = compute_type(type);

@@ -38,7 +38,9 @@ std::vector<term> true_indices(node& n, const term& mask) {
 instruction_ref stacked(node& n, const std::vector<term>& lists, std::size_t axis) {
     op::input_refs parts;
     for (const term& list : lists)
-        parts.push_back(list.reshaped(axis == 0 ? std::vector<expr>{1, list.dims()[0]} : std::vector<expr>{list.dims()[0], 1}).get());
+        parts.push_back(
+            list.reshaped(axis == 0 ? std::vector<expr>{1, list.dims()[0]} : std::vector<expr>{list.dims()[0], 1})
+                .get());
     return n.add(op::concat{static_cast<std::int64_t>(axis)}, parts);
 }
 
@@ -139,8 +141,8 @@ instruction_ref import_non_max_suppression(node& n) {
     const term place = positions(loop, dims[2]);
     const term best = largest_along(where(is_left, inside(scores), -HUGE_VAL), 2);
     // Of equal scores the first wins. With nothing left, that is one past the last.
-    const term chosen =
-        where(both(is_left, negated(inside(scores) < best)), place, dims[2]).then(op::reduce{op::reduce_kind::min, {2}});
+    const term chosen = where(both(is_left, negated(inside(scores) < best)), place, dims[2])
+                            .then(op::reduce{op::reduce_kind::min, {2}});
     std::vector<term> all;
     std::vector<term> taken;
     for (const term& end : ends) {

@@ -60,7 +60,8 @@ public:
             return position == 0 ? 0 : elements->dims()[0];
         if (const std::optional<std::vector<expr>> dims = items_.uniform_dims())
             return position * product(*dims);
-        const term sizes = abs(term{*builder_, table}).then(op::reduce{op::reduce_kind::prod, {1}}).reshaped({length()});
+        const term sizes =
+            abs(term{*builder_, table}).then(op::reduce{op::reduce_kind::prod, {1}}).reshaped({length()});
         return lengths_in(where(positions(*builder_, length()) < position, sizes, 0).sum({0})).at(0);
     }
 
@@ -68,7 +69,8 @@ public:
         const expr start = offset_of(position);
         if (const std::optional<std::vector<expr>> dims = items_.uniform_dims())
             return builder_->reshape(builder_->slice(elements, 0, start, start + product(*dims)), *dims);
-        const term row = term{*builder_, table}.gather(0, {*builder_, sizes_as_tensor(*builder_, shape{int64_type}, {position})});
+        const term row =
+            term{*builder_, table}.gather(0, {*builder_, sizes_as_tensor(*builder_, shape{int64_type}, {position})});
         instruction_ref source = elements;
         const std::vector<expr> dims = dims_in(row, source);
         return builder_->reshape(builder_->slice(source, 0, start, start + product(dims)), dims);
@@ -86,9 +88,10 @@ public:
             as_declared = both(as_declared, dim ? equal(size, *dim) : less_equal(0, size));
             dims.push_back(dim ? *dim : scope_->sizes().as_length(*builder_, max(size, 0)));
         }
-        x = builder_->add(make_op("checked", {{"condition", as_declared},
-                                              {"message", "a tensor of the sequence has other dimensions than declared"}}),
-                          x);
+        x = builder_->add(
+            make_op("checked", {{"condition", as_declared},
+                                {"message", "a tensor of the sequence has other dimensions than declared"}}),
+            x);
         return dims;
     }
 
@@ -260,7 +263,8 @@ instruction_ref import_concat(node& n) {
     return n.reshape(stacked, dims);
 }
 
-any_value split_listed(node& n, instruction_ref x, std::size_t axis, const std::vector<expr>& lengths, bool keeps_axis) {
+any_value split_listed(node& n, instruction_ref x, std::size_t axis, const std::vector<expr>& lengths,
+                       bool keeps_axis) {
     std::vector<expr> dims = x->dims();
     x = n.checked(x, equal(std::accumulate(lengths.begin(), lengths.end(), expr{0}), dims[axis]),
                   to_text("the sizes ", lengths, " must add up to ", dims[axis]));
@@ -345,7 +349,8 @@ outputs import_map(node& n) {
         std::vector<any_value> given;
         for (const any_value& outside : inputs) {
             const any_value input = inner.capture(outside);
-            given.push_back(input.items ? any_value::tensor(packed_sequence{inner, loop, input}.at(loop.index())) : input);
+            given.push_back(input.items ? any_value::tensor(packed_sequence{inner, loop, input}.at(loop.index()))
+                                        : input);
         }
         const std::vector<any_value> added = inner.add_graph(*body, n.source(), std::move(given));
         for (std::size_t i = 0; i < results.size(); ++i) {

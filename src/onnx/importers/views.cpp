@@ -85,7 +85,8 @@ instruction_ref import_slice(node& n) {
     }
     term x = input_term(n, 0);
     op::axis_mask(part.axes, x.dims().size());
-    if (part.starts.size() != part.axes.size() || part.ends.size() != part.axes.size() || steps.size() != part.axes.size())
+    if (part.starts.size() != part.axes.size() || part.ends.size() != part.axes.size() ||
+        steps.size() != part.axes.size())
         fail("'starts', 'ends' and 'steps' must have one value for each of the axes ", part.axes);
     const auto bounded = [](const expr& e) { return min(max(e, -2 * expr::largest_size), expr::largest_size); };
     for (std::size_t i = 0; i < steps.size(); ++i)
