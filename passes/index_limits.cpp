@@ -1,6 +1,9 @@
 #include "passes/index_limits.hpp"
 
 #include "passes/passes.hpp"
+#include "passes/stages.hpp"
+#include "src/ops/control_flow.hpp"
+#include "src/ops/primitives.hpp"
 
 #include <algorithm>
 #include <ranges>
@@ -18,9 +21,7 @@ public:
     explicit limit_finder(const module& primitives) {
         for (instruction_ref parameter : primitives.get_parameters())
             known_sizes_.insert(parameter->dims().begin(), parameter->dims().end());
-        const std::vector<instruction_ref> all = primitives.instructions();
-        for (instruction_ref ins : std::views::reverse(all))
-            visit(ins);
+        visit(primitives);
     }
 
     std::optional<expr> of(instruction_ref ins) const {
@@ -29,7 +30,32 @@ public:
     }
 
 private:
+    void visit(const module& m) {
+        const std::vector<instruction_ref> all = m.instructions();
+        for (instruction_ref ins : std::views::reverse(all))
+            visit(ins);
+    }
+
+    void visit_control(instruction_ref ins) {
+        constexpr std::int64_t small_size = 4;
+        if (ins->is<op::read_sizes>())
+            limit(ins->input(0), small_size);
+        for (module_ref body : ins->module_inputs()) {
+            const std::vector<instruction_ref> results = body->get_returns();
+            for (instruction_ref element : ins->outputs())
+                if (const auto largest = of(element))
+                    limit(results.at(static_cast<std::size_t>(element->as<op::get_tuple_elem>().index)), *largest);
+            visit(*body);
+            const std::vector<instruction_ref>& parameters = body->get_parameters();
+            for (std::size_t i = 0; i < parameters.size(); ++i)
+                if (const auto largest = of(parameters[i]))
+                    limit(ins->input(ins->inputs().size() - parameters.size() + i), *largest);
+        }
+    }
+
     void visit(instruction_ref ins) {
+        if (op::is_control(ins))
+            visit_control(ins);
         const std::vector<bool> is_index = ins->get_operator().is_view() ? limit_lookups(ins) : std::vector<bool>{};
         const auto largest = of(ins);
         if (!largest)
@@ -78,7 +104,7 @@ std::map<std::string, expr> index_limits_of(const program& p) {
     if (std::ranges::none_of(p.get_main_module()->get_parameters(), holds_integers))
         return {};
     program primitives = p;
-    run_passes(primitives, {passes::decompose{}});
+    run_passes(primitives, {passes::in_stages(passes::decompose{})});
     const limit_finder found(*primitives.get_main_module());
     std::map<std::string, expr> limits;
     for (instruction_ref parameter : primitives.get_main_module()->get_parameters())

@@ -5,6 +5,7 @@
 
 #include "src/ir/symbols.hpp"
 #include "src/ops/control_flow.hpp"
+#include "src/ops/entropy.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -62,7 +63,7 @@ private:
         node& self = nodes_[ins];
         if (ins->is_return())
             return;
-        self.is_constant = ins->is_literal() || (!is_on_host(ins) && ins->type() != tuple_type);
+        self.is_constant = ins->is_literal() || (!is_on_host(ins) && ins->type() != tuple_type && !ins->is<op::entropy>());
         for (instruction_ref input : ins->inputs()) {
             const node& from = nodes_.at(input);
             self.earliest = std::max(self.earliest, from.earliest + (is_on_host(ins) && !is_on_host(input) ? 1 : 0));

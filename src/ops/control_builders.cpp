@@ -10,7 +10,7 @@ namespace {
 bool is_plain_constant(instruction_ref ins, int depth = 0) {
     constexpr int deepest = 8;
     if (ins->inputs().empty())
-        return !ins->is_parameter();
+        return ins->is_literal() || ins->is<sizes>() || ins->is<iota>();
     const bool is_cheap = (ins->get_operator().is_view() && ins->inputs().size() == 1) || ins->is<convert>() ||
                           ins->name() == "dequantizelinear" || ins->name() == "identity";
     return is_cheap && depth < deepest &&

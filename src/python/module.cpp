@@ -36,7 +36,8 @@ void bind_error(nb::module_& m) {
         type.inc_ref().ptr());
 }
 
-/// For each tensor: its name, its type's name, and each dimension as a number or as the text of its expression.
+/// For each tensor: its name, its type's name, each dimension as a number or as the text of its expression, and
+/// whether it is a sequence and an optional.
 nb::list describe(const std::vector<tensor_info>& tensors) {
     nb::list result;
     for (const tensor_info& tensor : tensors) {
@@ -44,7 +45,7 @@ nb::list describe(const std::vector<tensor_info>& tensors) {
         for (const expr& dim : tensor.type.dims())
             dims.append(dim.is_constant() ? nb::cast(dim.constant())
                                           : to_str(dim.is_symbol() ? dim.name() : to_text(dim)));
-        result.append(nb::make_tuple(to_str(tensor.name), python_name(tensor.type.type()), dims));
+        result.append(nb::make_tuple(to_str(tensor.name), python_name(tensor.type.type()), dims, tensor.sequence, tensor.optional));
     }
     return result;
 }
@@ -59,6 +60,11 @@ public:
         session_.run_async(inputs, outputs, reinterpret_cast<void*>(stream));
         if (wait)
             session_.synchronize();
+    }
+
+    std::vector<argument> run_to_new(const parameter_map& inputs, std::uintptr_t stream, bool on_device) {
+        const std::scoped_lock lock(mutex_);
+        return on_device ? session_.run_on_device(inputs, reinterpret_cast<void*>(stream)) : session_.run(inputs);
     }
 
     void synchronize() {
@@ -124,6 +130,16 @@ void bind_executable(nb::module_& m) {
                              entries[to_str(key)] = to_str(text);
                          return entries;
                      })
+        .def_prop_ro("synchronizes", &executable::synchronizes)
+        .def_prop_ro("predicts_output_shapes", &executable::predicts_output_shapes)
+        .def_prop_ro("constant_inputs", &executable::constant_inputs)
+        .def_prop_ro("ties",
+                     [](const executable& it) {
+                         nb::list ties;
+                         for (const tie_info& tie : it.ties())
+                             ties.append(nb::make_tuple(tie.output, tie.input, tie.in_place));
+                         return ties;
+                     })
         .def_prop_ro("device", &executable::device_index)
         .def("on_device", &executable::on_device)
         .def("save", save)
@@ -140,6 +156,7 @@ void bind_executable(nb::module_& m) {
     nb::class_<shared_session>(m, "Session")
         .def(nb::init<const executable&, int>(), unlocked)
         .def("run", &shared_session::run, unlocked)
+        .def("run_to_new", &shared_session::run_to_new, unlocked)
         .def("synchronize", &shared_session::synchronize, unlocked)
         .def("profile", &shared_session::profile, unlocked);
 }
@@ -147,8 +164,8 @@ void bind_executable(nb::module_& m) {
 using ranges = std::map<std::string, std::pair<std::int64_t, std::int64_t>>;
 
 program read_onnx(const nb::bytes& source, bool is_path, decltype(onnx_options::map_input_dims) input_dims,
-                  const ranges& dim_params, std::vector<std::string> outputs) {
-    onnx_options options{.map_input_dims = std::move(input_dims), .outputs = std::move(outputs)};
+                  const ranges& dim_params, std::vector<std::string> outputs, decltype(onnx_options::input_values) input_values) {
+    onnx_options options{.map_input_dims = std::move(input_dims), .outputs = std::move(outputs), .input_values = std::move(input_values)};
     for (const auto& [name, range] : dim_params)
         options.dim_params[name] =
             range.first == range.second ? dim_param(range.first) : interval{range.first, range.second};
@@ -165,12 +182,12 @@ program read_text(std::string_view text, const ranges& dim_params) {
     return parse_text(text, options);
 }
 
-executable compile(const program& source, std::string_view target, std::string_view precision) {
+executable compile(const program& source, std::string_view target, std::string_view precision, decltype(compile_options::tie) tie) {
     const std::map<std::string_view, element_type> precisions = {
         {"fp32", float_type}, {"fp16", half_type}, {"bf16", bf16_type}};
     if (!precisions.contains(precision))
         fail("there is no precision '", precision, "'; use fp32, fp16 or bf16");
-    return source.compile(make_target(target), {.precision = precisions.at(precision)});
+    return source.compile(make_target(target), {.precision = precisions.at(precision), .tie = std::move(tie)});
 }
 
 void bind_program(nb::module_& m) {

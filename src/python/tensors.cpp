@@ -87,6 +87,13 @@ argument view_buffer(nb::handle array, std::string_view type) {
     return {shape(type_named(type), sizes(view.shape, view.shape + view.ndim)), view.buf, nullptr, std::move(strides)};
 }
 
+/// Other sizes at the same strides, from `offset` elements on. The caller knows that the memory is there.
+argument view_part(const argument& whole, const sizes& lens, std::int64_t offset) {
+    const element_type type = whole.get_shape().type();
+    return {shape(type, lens), whole.data() + (offset * static_cast<std::int64_t>(size_of(type))), whole.owner(),
+            whole.strides(), whole.device()};
+}
+
 constexpr const char* fresh_capsule = "dltensor";
 
 argument from_capsule(nb::handle capsule) {
@@ -111,7 +118,7 @@ argument from_capsule(nb::handle capsule) {
             device_from(tensor.device.device_type, tensor.device.device_id)};
 }
 
-/// Lends a row-major tensor, until the consumer calls the deleter.
+/// Lends a tensor, until the consumer calls the deleter.
 struct exported_tensor {
     argument tensor;
     sizes lens;
@@ -120,9 +127,7 @@ struct exported_tensor {
 
     explicit exported_tensor(const argument& source)
         : tensor(source), lens(source.get_shape().lens().begin(), source.get_shape().lens().end()),
-          strides(lens.size(), 1) {
-        for (std::size_t axis = lens.size(); axis-- > 1;)
-            strides[axis - 1] = strides[axis] * lens[axis];
+          strides(source.strides()) {
         const element_type type = source.get_shape().type();
         managed.dl_tensor = {.data = source.data(),
                              .device = to_dlpack(source.device()),
@@ -172,6 +177,11 @@ void bind_tensors(nb::module_& m) {
                          const DLDevice where = to_dlpack(it.device());
                          return nb::make_tuple(static_cast<int>(where.device_type), where.device_id);
                      })
+        .def_prop_ro("strides", &argument::strides)
+        .def_prop_ro("is_sequence", &argument::is_sequence)
+        .def_prop_ro("is_none", &argument::is_none)
+        .def("items", &argument::items)
+        .def("view", view_part)
         .def("to_capsule", to_capsule)
         .def("to_host", [](const argument& it) { return to_host(it); }, unlocked);
 
@@ -182,6 +192,7 @@ void bind_tensors(nb::module_& m) {
 
     m.def("view_address", view_address);
     m.def("view_buffer", view_buffer, nb::keep_alive<0, 1>());
+    m.def("make_sequence", &argument::sequence);
     m.def("from_capsule", from_capsule);
     m.def(
         "allocate",

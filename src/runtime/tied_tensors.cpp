@@ -17,11 +17,11 @@ struct roomy_buffer {
     void operator()(const void* /*data*/) { memory.reset(); }
 };
 
-/// How far the input may grow along `axis` where it lies.
+/// How far the input may grow along `axis` where it lies. The strides of an empty tensor may be anything.
 std::size_t room_of(const argument& input, std::size_t axis) {
     const auto* own = std::get_deleter<roomy_buffer>(input.owner());
     if (own == nullptr)
-        return input.data() == nullptr ? 0 : capacity_of(input, axis).value_or(0);
+        return input.get_shape().elements() == 0 ? 0 : capacity_of(input, axis).value_or(0);
     return own->axis == axis && own->memory.get() == input.data() && own->strides == input.strides() ? own->capacity
                                                                                                      : 0;
 }

@@ -24,7 +24,7 @@ bool is_onnx(const std::string& path) {
 }
 
 program load_onnx(const options& given) {
-    onnx_options settings{.map_input_dims = given.input_dims};
+    onnx_options settings{.map_input_dims = given.input_dims, .input_values = given.input_values};
     for (const auto& [name, range] : given.dim_params)
         settings.dim_params[name] = range.low == range.high ? dim_param{range.low} : dim_param{range};
     return parse_onnx(given.model, settings);
@@ -32,6 +32,8 @@ program load_onnx(const options& given) {
 
 /// Fixing an input's sizes pins the symbols in them.
 program load_text(const options& given) {
+    if (!given.input_values.empty())
+        fail("--input-value is for ONNX models; in the text form, write a literal");
     text_options settings{given.dim_params};
     program p = parse_text_file(given.model, settings);
     if (given.input_dims.empty())
@@ -131,6 +133,11 @@ target choose_target(const options& given, report& r) {
 compile_options compile_options_of(const options& given) {
     compile_options settings{.precision = given.precision};
     settings.use_cache = !given.no_cache;
+    for (const std::string& tie : given.ties) {
+        const std::size_t at = tie.find('=');
+        if (at == std::string::npos || !settings.tie.emplace(tie.substr(0, at), tie.substr(at + 1)).second)
+            fail("--tie takes OUTPUT=INPUT, once for each output, not '", tie, "'");
+    }
     if (isatty(STDERR_FILENO) != 0)
         settings.progress = show_progress;
     return settings;

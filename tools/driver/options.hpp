@@ -14,6 +14,9 @@ struct options {
     std::string target;
     std::map<std::string, std::vector<std::int64_t>> input_dims;
     std::map<std::string, interval> dim_params;
+    std::map<std::string, std::vector<std::int64_t>> input_values;
+    /// OUTPUT=INPUT
+    std::vector<std::string> ties;
     std::vector<std::string> fill0;
     std::vector<std::string> fill1;
     element_type precision = float_type;

@@ -12,7 +12,7 @@ bool is_whole_number(std::string_view text) {
 
 /// `count` is how many numbers there must be, if that is fixed.
 std::pair<std::string, std::vector<std::int64_t>> split_group(const std::string& group, std::string_view usage,
-                                                              std::optional<std::size_t> count) {
+                                                              std::optional<std::size_t> count, bool any_sign = false) {
     const std::size_t name_at = group.find('@', 1);
     if (!group.starts_with('@') || name_at == std::string::npos)
         fail("write it as ", usage);
@@ -20,7 +20,7 @@ std::pair<std::string, std::vector<std::int64_t>> split_group(const std::string&
     std::istringstream numbers(group.substr(1, name_at - 1));
     std::vector<std::int64_t> sizes;
     for (std::int64_t size = 0; !numbers.eof() && name_at > 1; sizes.push_back(size)) {
-        if (!(numbers >> size) || size < 0 || size > expr::largest_size)
+        if (!(numbers >> size) || (!any_sign && (size < 0 || size > expr::largest_size)))
             fail("the sizes for '", name, "' must be from 0 to ", expr::largest_size);
     }
     if (count && sizes.size() != *count)
@@ -40,7 +40,7 @@ std::vector<std::string> join_size_groups(std::span<const char* const> arguments
     for (std::size_t i = 0; i < arguments.size();) {
         const std::string word = arguments[i++];
         const auto at_name = [&] { return i < arguments.size() && arguments[i][0] == '@'; };
-        if ((word != "--input-dim" && word != "--dim-param" && word != "--dim-range") || !at_name()) {
+        if ((word != "--input-dim" && word != "--dim-param" && word != "--dim-range" && word != "--input-value") || !at_name()) {
             joined.push_back(word);
             continue;
         }
@@ -58,6 +58,11 @@ std::vector<std::string> join_size_groups(std::span<const char* const> arguments
 void add_input_dim(options& given, const std::string& group) {
     const auto [name, sizes] = split_group(group, "--input-dim @NAME SIZE...", std::nullopt);
     add_once(given.input_dims, name, sizes);
+}
+
+void add_input_value(options& given, const std::string& group) {
+    const auto [name, values] = split_group(group, "--input-value @NAME INTEGER...", std::nullopt, true);
+    add_once(given.input_values, name, values);
 }
 
 void add_dim_param(options& given, const std::string& group) {

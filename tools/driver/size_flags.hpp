@@ -10,6 +10,7 @@ std::vector<std::string> join_size_groups(std::span<const char* const> arguments
 
 /// Each takes the value of one joined group.
 void add_input_dim(options& given, const std::string& group);
+void add_input_value(options& given, const std::string& group);
 void add_dim_param(options& given, const std::string& group);
 void add_dim_range(options& given, const std::string& group);
 

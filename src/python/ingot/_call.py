@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _checks, _native
 from ._native import Argument, Error
-from ._tensor import CPU, CUDA, HIP, HOST, TYPE_NAMES, Device, Tensor, device_name, empty_array, plain_stream
+from ._tensor import CPU, CUDA, HIP, HOST, TYPE_NAMES, Device, Tensor, device_name, empty_array, plain_stream, copy_to_array
 
 # DLPack's types for pinned host memory.
 _PINNED = (3, 11)
@@ -26,6 +26,7 @@ class Call:
         self._torch_device: Any = None
         self._torch_stream: Any = None
         self._touches_host = False
+        self._kept: list[Argument] = []
         self.gpu: Device | None = None
         self.stream = None if stream is None else _stream_handle(stream)
         if stream is not None and gpu_type is None:
@@ -49,6 +50,27 @@ class Call:
         except (Error, BufferError, RuntimeError, TypeError, ValueError) as reason:
             raise Error(f"{'output' if written else 'input'} '{name}': {reason}") from None
         return argument
+
+    def view_sequence(self, tensors: Any, name: str) -> Argument:
+        if not isinstance(tensors, list | tuple):
+            raise Error(f"input '{name}' is a sequence, so it must be a list of tensors, not {type(tensors).__name__}")
+        items = [self.view(tensor, name) for tensor in tensors]
+        # A view keeps its array alive, and the sequence has only copies of the views.
+        self._kept += items
+        if self.gpu is not None and self._torch_device is not None:
+            # The tensors are read on the host.
+            self._torch.cuda.synchronize(self._torch_device)
+        return _native.make_sequence(items)
+
+    def adopt(self, result: Argument) -> Any:
+        """What the runtime has made for a call that has ended, as a result of the caller's kind."""
+        if result.is_none:
+            return None
+        if result.is_sequence:
+            return [self.adopt(item) for item in result.items()]
+        if result.device == HOST:
+            return copy_to_array(result.to_host())
+        return Tensor(result) if self._torch_device is None else self._torch.from_dlpack(Tensor(result))
 
     def make_result(self, shape: Sequence[int], type_name: str) -> Any:
         if self.gpu is None:

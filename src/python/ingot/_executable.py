@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _checks, _native
+from . import _checks, _native, _ties
 from ._call import Call
 from ._native import Error
 from ._tensor import DTYPES, GPU_TYPES, TYPE_NAMES, Tensor
@@ -16,11 +16,16 @@ from ._tensor import DTYPES, GPU_TYPES, TYPE_NAMES, Tensor
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """An input or output. A dimension is a number, or the name of a symbol, or an expression of symbols."""
+    """An input or output. A dimension is a number, or the name of a symbol, or an expression of symbols.
+
+    A sequence is a list of tensors, and has no dims of its own. An optional may be None.
+    """
 
     name: str
     dtype: np.dtype[Any]
     dims: tuple[int | str, ...]
+    sequence: bool = False
+    optional: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,15 +53,22 @@ class Executable:
 
     def __init__(self, native: _native.Executable) -> None:
         self.target = native.target
-        self.inputs = [TensorInfo(name, DTYPES[dtype], tuple(dims)) for name, dtype, dims in native.inputs]
-        self.outputs = [TensorInfo(name, DTYPES[dtype], tuple(dims)) for name, dtype, dims in native.outputs]
+        self.inputs = [TensorInfo(name, DTYPES[dtype], tuple(dims), *kind) for name, dtype, dims, *kind in native.inputs]
+        self.outputs = [TensorInfo(name, DTYPES[dtype], tuple(dims), *kind) for name, dtype, dims, *kind in native.outputs]
         self.kernels = [Kernel(it.name, it.family, it.ops, it.nodes) for it in native.kernels]
         self.metadata = native.metadata
         self.device = native.device
+        self.synchronizes = native.synchronizes
+        self.constant_inputs = native.constant_inputs
+        self.ties = {self.outputs[output].name: self.inputs[source].name for output, source, _ in native.ties}
 
         self._native = native
         self._gpu_type = GPU_TYPES.get(self.target.partition(":")[0])
         self._results = [(output.name, TYPE_NAMES[output.dtype]) for output in self.outputs]
+        self._sequences = {it.name for it in self.inputs if it.sequence}
+        self._optionals = {it.name for it in self.inputs if it.optional}
+        self._tied_inputs = {output: self.inputs[source].name for output, source, _ in native.ties}
+        self._predicts = native.predicts_output_shapes
         self._sessions: list[_native.Session] = []
         self._idle_sessions: defaultdict[int, list[_native.Session]] = defaultdict(list)
 
@@ -68,6 +80,8 @@ class Executable:
         With host tensors alone the results are NumPy arrays. With a tensor on the GPU they stay there: as PyTorch's
         tensors if one of its own was given, else as `Tensor`s. The call is queued on `stream` or PyTorch's current
         stream, and returns at once; with no such stream, or with a host tensor, it waits.
+
+        A tied output is a view of its input's buffer, which the call overwrites.
         """
         inputs = _checks.by_name(inputs, "inputs")
         outputs = _checks.by_name(outputs, "outputs")
@@ -76,13 +90,21 @@ class Executable:
                 raise Error(f"there is no output '{name}'; the outputs are {[it.name for it in self.outputs]}")
 
         call = Call(self.target, self._gpu_type, (*inputs.values(), *outputs.values()), stream)
-        arguments = {name: call.view(tensor, name) for name, tensor in inputs.items()}
+        arguments = self._view_inputs(call, inputs)
         given = {name: call.view(tensor, name, written=True) for name, tensor in outputs.items()}
+        shapes = self._output_shapes(call, arguments, given)
+        if shapes is None:
+            return self._run_to_new(call, inputs, arguments)
         results, targets = [], []
-        for (name, type_name), shape in zip(self._results, self._native.output_shapes(arguments), strict=True):
+        for number, ((name, type_name), shape) in enumerate(zip(self._results, shapes, strict=True)):
             # A graph may list a name twice; only the first gets the caller's tensor.
             target = given.pop(name, None)
-            results.append(call.make_result(shape, type_name) if target is None else outputs[name])
+            if target is not None:
+                results.append(outputs[name])
+            elif (source := self._tied_inputs.get(number)) is not None:
+                results.append(_ties.reuse_buffer(call, inputs[source], arguments[source], shape))
+            else:
+                results.append(call.make_result(shape, type_name))
             targets.append(call.view(results[-1], name, written=True) if target is None else target)
 
         session, idle = self._take_session(call)
@@ -106,7 +128,7 @@ class Executable:
         iterations = _checks.size(iterations, "iterations")
         # A profile runs on the default stream.
         call = Call(self.target, self._gpu_type, inputs.values(), None if self._gpu_type is None else 0)
-        arguments = {name: call.view(tensor, name) for name, tensor in inputs.items()}
+        arguments = self._view_inputs(call, inputs)
         session, idle = self._take_session(call)
         try:
             timings = session.profile(arguments, iterations)
@@ -124,6 +146,48 @@ class Executable:
 
     def __repr__(self) -> str:
         return f"<ingot.Executable for {self.target}, {len(self.kernels)} kernels>"
+
+    def _view_inputs(self, call: Call, inputs: Mapping[str, Any]) -> dict[str, _native.Argument]:
+        return {
+            name: call.view_sequence(tensor, name) if name in self._sequences else call.view(tensor, name)
+            for name, tensor in inputs.items()
+            if tensor is not None or name not in self._optionals
+        }
+
+    def _output_shapes(
+        self, call: Call, arguments: Mapping[str, _native.Argument], given: Mapping[str, _native.Argument]
+    ) -> list[list[int]] | None:
+        """None if only the call can tell."""
+        if self._predicts:
+            try:
+                return self._native.output_shapes(arguments)
+            except Error:
+                # A size may lie on the GPU. Any other cause shows again in the call.
+                if call.gpu is None:
+                    raise
+        if not given:
+            return None
+        if any(name not in given for name, _ in self._results):
+            raise Error("the outputs' shapes are known only after the call, so give tensors for all of them or none")
+        return [given[name].shape for name, _ in self._results]
+
+    def _run_to_new(self, call: Call, inputs: Mapping[str, Any], arguments: dict[str, _native.Argument]) -> list[Any]:
+        """Has the runtime make the outputs, and waits."""
+        for name in self._tied_inputs.values():
+            if name in arguments:
+                _ties.expect_reusable(inputs[name], arguments[name], name)
+        session, idle = self._take_session(call)
+        try:
+            made = session.run_to_new(arguments, call.stream or 0, call.gpu is not None)
+        finally:
+            idle.append(session)
+        results = []
+        for number, result in enumerate(made):
+            source = self._tied_inputs.get(number)
+            stayed = source is not None and result.address == arguments[source].address
+            view = _ties.resized(inputs[source], result.shape) if source is not None and stayed else None
+            results.append(call.adopt(result) if view is None else view)
+        return results
 
     def _take_session(self, call: Call) -> tuple[_native.Session, list[_native.Session]]:
         """A session on the call's device that no other thread is using, and the list to which it goes back."""

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
+
 from . import _checks, _native
 from ._builder import Module
 from ._executable import Executable
@@ -30,15 +32,16 @@ class Program:
         return Program(self._native.copy())
 
     def compile(
-        self, target: str | None = None, precision: str | None = None, *, extra_passes: Iterable[AnyPass] = ()
+        self, target: str | None = None, precision: str | None = None, *, extra_passes: Iterable[AnyPass] = (), tie: Mapping[str, str] | None = None,
     ) -> Executable:
         """Compiles for a target; with none, for the GPU if there is one, else for the CPU.
 
         The precision "fp16" or "bf16" runs a float32 model's matrix products and convolutions in that type.
         `extra_passes` run first, on a copy.
+        `tie` maps globs of outputs to globs of inputs: those outputs are written into those inputs' buffers.
         """
         precision = "fp32" if precision is None else _checks.instance(precision, str, "precision", "a string")
-        return Executable(after_passes(self._native, extra_passes).compile(_target_name(target), precision))
+        return Executable(after_passes(self._native, extra_passes).compile(_target_name(target), precision, _ties(tie)))
 
     def __str__(self) -> str:
         return self._native.text()
@@ -66,11 +69,13 @@ def parse_onnx(
     map_input_dims: Mapping[str, Sequence[int]] | None = None,
     dim_params: DimParams | None = None,
     outputs: Sequence[str] | None = None,
+    input_values: Mapping[str, int | Sequence[int]] | None = None,
 ) -> Program:
     """Reads an ONNX model from its path, or from the bytes of its file.
 
     `map_input_dims` fixes all dimensions of an input. `dim_params` gives a named dimension a size, or a range such as
     (1, 512). Other sizes stay symbolic. `outputs` names the values to return in place of the graph's outputs.
+    `input_values` makes inputs of integers constants, so that one which gives an axis needs no compile at the call.
     """
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
         source, is_path = bytes(path_or_bytes), False
@@ -86,7 +91,7 @@ def parse_onnx(
     if isinstance(outputs, str) or not isinstance(outputs, Iterable | None):
         raise Error(f"outputs must be a list of names, not {outputs!r}")
     names = [_checks.instance(name, str, "each of outputs", "a name") for name in outputs or ()]
-    return Program(_native.parse_onnx(source, is_path, input_dims, _ranges(dim_params), names))
+    return Program(_native.parse_onnx(source, is_path, input_dims, _ranges(dim_params), names, _values(input_values)))
 
 
 def parse_text(text: str, dim_params: DimParams | None = None) -> Program:
@@ -96,6 +101,20 @@ def parse_text(text: str, dim_params: DimParams | None = None) -> Program:
 
 def _target_name(target: str | None) -> str:
     return "" if target is None else _checks.instance(target, str, "target", "a string")
+
+
+def _ties(tie: Mapping[str, str] | None) -> dict[str, str]:
+    return {it: _checks.instance(glob, str, f"tie['{it}']", "a name") for it, glob in _checks.by_name(tie, "tie").items()}
+
+
+def _values(input_values: Mapping[str, int | Sequence[int]] | None) -> dict[str, list[int]]:
+    values = {}
+    for name, given in _checks.by_name(input_values, "input_values").items():
+        numbers = np.asarray(given)
+        if numbers.ndim > 1 or (numbers.size > 0 and numbers.dtype.kind not in "iub"):
+            raise Error(f"input_values['{name}'] must be an integer or a list of them, not {given!r}")
+        values[name] = numbers.astype(np.int64).ravel().tolist()
+    return values
 
 
 def _ranges(dim_params: DimParams | None) -> dict[str, tuple[int, int]]:

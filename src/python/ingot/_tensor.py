@@ -31,10 +31,12 @@ def plain_stream(stream: int | None) -> int:
 
 
 class Tensor:
-    """A row-major tensor on a GPU. Other libraries take it without a copy, with their `from_dlpack`."""
+    """A tensor on a GPU. Other libraries take it without a copy, with their `from_dlpack`."""
 
-    def __init__(self, argument: _native.Argument) -> None:
+    def __init__(self, argument: _native.Argument, buffer: _native.Argument | None = None) -> None:
         self._argument = argument
+        # The row-major tensor of which it is a view.
+        self._buffer = argument if buffer is None else buffer
         self._writer: tuple[_native.Session, int] | None = None
 
     @property
@@ -52,6 +54,23 @@ class Tensor:
     def numpy(self) -> npt.NDArray[Any]:
         """Waits for the call that writes this tensor, and copies it to the host."""
         return copy_to_array(self._on_stream(None).to_host())
+
+    def __getitem__(self, index: slice | tuple[slice, ...]) -> "Tensor":
+        """A view of the same memory, such as `cache[:, :, :length]`. It takes slices with steps of 1."""
+        slices = index if isinstance(index, tuple) else (index,)
+        lens, offset = list(self.shape), 0
+        if len(slices) > len(lens) or not all(isinstance(it, slice) and it.step in (None, 1) for it in slices):
+            raise Error(f"an ingot.Tensor of {len(lens)} dimensions takes a slice with a step of 1 for each")
+        for axis, each in enumerate(slices):
+            start, stop, _ = each.indices(lens[axis])
+            lens[axis] = max(stop - start, 0)
+            offset += start * self._argument.strides[axis]
+        return self._view(lens, offset)
+
+    def _view(self, lens: Sequence[int], offset: int) -> "Tensor":
+        view = Tensor(self._argument.view(lens, offset), self._buffer)
+        view._writer = self._writer
+        return view
 
     def __dlpack_device__(self) -> Device:
         return self._argument.device

@@ -1,88 +1,42 @@
 """ONNX's standard backend interface. Unlike the rest of the package, it needs the package `onnx`."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 from onnx.backend import base
 
 from . import _checks
-from ._executable import Executable
 from ._native import Error
 from ._program import parse_onnx, resolve_target
 
 _DEVICES = {"CPU": "cpu", "CUDA": "gpu", "CUDA:0": "gpu"}
-_CACHED_EXECUTABLES = 64
 
 
 class PreparedModel(base.BackendRep):
-    """A model that is compiled once, or once for each value of the inputs that its ops need as constants."""
+    """A compiled model. `constant_inputs` are those that give an axis or a rank, for which a call compiles it."""
 
     def __init__(self, model: onnx.ModelProto, target: str) -> None:
-        self._bytes = model.SerializeToString()
-        self._target = resolve_target(target)
-        initializers = {tensor.name for tensor in model.graph.initializer}
-        self._inputs = {it.name: it.type.tensor_type for it in model.graph.input if it.name not in initializers}
+        self._executable = parse_onnx(model.SerializeToString()).compile(target)
+        self._inputs = [it.name for it in self._executable.inputs]
         self._results = base.namedtupledict("Outputs", [it.name for it in model.graph.output])
-        self._unshaped = [it.name for it in model.graph.input if it.name in self._inputs and _lacks_shape(it.type)]
-        self._compiled = functools.lru_cache(_CACHED_EXECUTABLES)(self._compile)
-        self.constant_inputs: frozenset[str] = frozenset()
-        if not self._unshaped:
-            try:
-                self._compiled(b"", ())
-            except Error as refusal:
-                self._learn_constants(refusal, self.constant_inputs)
+        self.constant_inputs = frozenset(self._executable.constant_inputs)
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """`inputs` are arrays, in the graph's order or by name. The results can be indexed in both ways too."""
-        _refuse_options(kwargs)
-        arrays = self._by_name(inputs)
-        shapes = tuple(arrays[name].shape for name in self._unshaped)
-        while True:
-            constants = self.constant_inputs
-            try:
-                executable = self._compiled(self._initializers(constants, arrays), shapes)
-                break
-            except Error as refusal:
-                self._learn_constants(refusal, constants)
-        return self._results(*executable.run({name: x for name, x in arrays.items() if name not in constants}))
+        """`inputs` are arrays, in the graph's order or by name. The results can be indexed in both ways too.
 
-    def _by_name(self, inputs: Any) -> dict[str, Any]:
+        A sequence is a list of arrays, and an optional with no value is None.
+        """
+        _refuse_options(kwargs)
         if isinstance(inputs, np.ndarray):
             inputs = [inputs]
         if isinstance(inputs, Sequence) and len(inputs) == len(self._inputs):
             inputs = dict(zip(self._inputs, inputs, strict=True))
-        if not isinstance(inputs, Mapping) or inputs.keys() != self._inputs.keys():
-            raise Error(f"give one array for each of the inputs {list(self._inputs)}, in that order or by name")
-        return {name: np.asarray(x) for name, x in inputs.items()}
-
-    def _learn_constants(self, refusal: Error, known: frozenset[str]) -> None:
-        """The importer names the inputs that it needs the values of. Any other refusal is final."""
-        needed = {name for name in self._inputs if f"the graph's input '{name}'" in str(refusal)} - known
-        # Axes and sizes come as numbers or lists. Anything else is data, which is never folded.
-        if not needed or any(len(self._inputs[name].shape.dim) > 1 or name in self._unshaped for name in needed):
-            raise refusal
-        self.constant_inputs |= needed
-
-    def _initializers(self, names: frozenset[str], arrays: Mapping[str, Any]) -> bytes:
-        """The bytes that, appended to the model's, make these inputs constants: Protobuf merges the two messages."""
-        addition = onnx.ModelProto()
-        for name in sorted(names):
-            declared, x = self._inputs[name], arrays[name]
-            dtype = helper.tensor_dtype_to_np_dtype(declared.elem_type)
-            dims = [dim.dim_value if dim.HasField("dim_value") else -1 for dim in declared.shape.dim]
-            fits = x.ndim == len(dims) and all(dim in (-1, size) for dim, size in zip(dims, x.shape, strict=True))
-            if x.dtype.name != dtype.name or not fits:
-                raise Error(f"input '{name}' is {x.dtype}{list(x.shape)} but must be {dtype}{dims}")
-            addition.graph.initializer.append(numpy_helper.from_array(x.astype(dtype), name))
-        return bytes(addition.SerializeToString())
-
-    def _compile(self, initializers: bytes, shapes: tuple[tuple[int, ...], ...]) -> Executable:
-        input_dims = dict(zip(self._unshaped, shapes, strict=True))
-        return parse_onnx(self._bytes + initializers, input_dims).compile(self._target)
+        if not isinstance(inputs, Mapping) or inputs.keys() != set(self._inputs):
+            raise Error(f"give one array for each of the inputs {self._inputs}, in that order or by name")
+        return self._results(*self._executable.run(inputs))
 
 
 def prepare(model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> PreparedModel:
@@ -108,11 +62,8 @@ def run_node(
     names = [name for name in node.input if name]
     if len(inputs) != len(names):
         raise Error(f"give one array for each of the node's inputs {names}")
-    arrays = {name: np.asarray(x) for name, x in zip(names, inputs, strict=True)}
-    declared = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
-        for name, x in arrays.items()
-    ]
+    arrays = dict(zip(names, inputs, strict=True))
+    declared = [_value_info(name, x) for name, x in arrays.items()]
     results = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
     opset = helper.make_opsetid("", opset_version or onnx.defs.onnx_opset_version())
     model = helper.make_model(helper.make_graph([node], "node", declared, results), opset_imports=[opset])
@@ -137,8 +88,13 @@ def is_compatible(model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) ->
     return True
 
 
-def _lacks_shape(declared: onnx.TypeProto) -> bool:
-    return bool(declared.HasField("tensor_type") and not declared.tensor_type.HasField("shape"))
+def _value_info(name: str, value: Any) -> onnx.ValueInfoProto:
+    """A list of arrays is a sequence."""
+    if isinstance(value, list) and value and all(isinstance(item, np.ndarray) for item in value):
+        element_type = helper.np_dtype_to_tensor_dtype(value[0].dtype)
+        return helper.make_tensor_sequence_value_info(name, element_type, [None] * value[0].ndim)
+    array = np.asarray(value)
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
 
 
 def _refuse_options(options: Mapping[str, Any]) -> None:
