@@ -63,7 +63,8 @@ private:
         node& self = nodes_[ins];
         if (ins->is_return())
             return;
-        self.is_constant = ins->is_literal() || (!is_on_host(ins) && ins->type() != tuple_type && !ins->is<op::entropy>());
+        self.is_constant =
+            ins->is_literal() || (!is_on_host(ins) && ins->type() != tuple_type && !ins->is<op::entropy>());
         for (instruction_ref input : ins->inputs()) {
             const node& from = nodes_.at(input);
             self.earliest = std::max(self.earliest, from.earliest + (is_on_host(ins) && !is_on_host(input) ? 1 : 0));

@@ -45,7 +45,8 @@ nb::list describe(const std::vector<tensor_info>& tensors) {
         for (const expr& dim : tensor.type.dims())
             dims.append(dim.is_constant() ? nb::cast(dim.constant())
                                           : to_str(dim.is_symbol() ? dim.name() : to_text(dim)));
-        result.append(nb::make_tuple(to_str(tensor.name), python_name(tensor.type.type()), dims, tensor.sequence, tensor.optional));
+        result.append(nb::make_tuple(to_str(tensor.name), python_name(tensor.type.type()), dims, tensor.sequence,
+                                     tensor.optional));
     }
     return result;
 }
@@ -164,8 +165,11 @@ void bind_executable(nb::module_& m) {
 using ranges = std::map<std::string, std::pair<std::int64_t, std::int64_t>>;
 
 program read_onnx(const nb::bytes& source, bool is_path, decltype(onnx_options::map_input_dims) input_dims,
-                  const ranges& dim_params, std::vector<std::string> outputs, decltype(onnx_options::input_values) input_values) {
-    onnx_options options{.map_input_dims = std::move(input_dims), .outputs = std::move(outputs), .input_values = std::move(input_values)};
+                  const ranges& dim_params, std::vector<std::string> outputs,
+                  decltype(onnx_options::input_values) input_values) {
+    onnx_options options{.map_input_dims = std::move(input_dims),
+                         .outputs = std::move(outputs),
+                         .input_values = std::move(input_values)};
     for (const auto& [name, range] : dim_params)
         options.dim_params[name] =
             range.first == range.second ? dim_param(range.first) : interval{range.first, range.second};
@@ -182,7 +186,8 @@ program read_text(std::string_view text, const ranges& dim_params) {
     return parse_text(text, options);
 }
 
-executable compile(const program& source, std::string_view target, std::string_view precision, decltype(compile_options::tie) tie) {
+executable compile(const program& source, std::string_view target, std::string_view precision,
+                   decltype(compile_options::tie) tie) {
     const std::map<std::string_view, element_type> precisions = {
         {"fp32", float_type}, {"fp16", half_type}, {"bf16", bf16_type}};
     if (!precisions.contains(precision))

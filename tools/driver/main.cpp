@@ -95,7 +95,8 @@ private:
         add_sizes("--dim-param", add_dim_param, "@NAME SIZE", "Fix a named size");
         add_sizes("--dim-range", add_dim_range, "@NAME LOW HIGH", "Bound a named size");
         add_sizes("--input-value", add_input_value, "@NAME INTEGER", "Make an input of integers a constant");
-        add_list(app, "--tie", given_.ties, "OUT=IN", "Write these outputs into these inputs' buffers; * is a wildcard");
+        add_list(app, "--tie", given_.ties, "OUT=IN",
+                 "Write these outputs into these inputs' buffers; * is a wildcard");
         app.add_flag("--no-cache", given_.no_cache, "Neither read nor fill the kernel cache");
         add_list(app, "--fill0", given_.fill0, "NAME", "Make an input all zeros");
         add_list(app, "--fill1", given_.fill1, "NAME", "Make an input all ones");

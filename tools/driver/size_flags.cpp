@@ -40,7 +40,8 @@ std::vector<std::string> join_size_groups(std::span<const char* const> arguments
     for (std::size_t i = 0; i < arguments.size();) {
         const std::string word = arguments[i++];
         const auto at_name = [&] { return i < arguments.size() && arguments[i][0] == '@'; };
-        if ((word != "--input-dim" && word != "--dim-param" && word != "--dim-range" && word != "--input-value") || !at_name()) {
+        if ((word != "--input-dim" && word != "--dim-param" && word != "--dim-range" && word != "--input-value") ||
+            !at_name()) {
             joined.push_back(word);
             continue;
         }

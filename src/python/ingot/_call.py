@@ -9,7 +9,19 @@ import numpy as np
 
 from . import _checks, _native
 from ._native import Argument, Error
-from ._tensor import CPU, CUDA, HIP, HOST, TYPE_NAMES, Device, Tensor, device_name, empty_array, plain_stream, copy_to_array
+from ._tensor import (
+    CPU,
+    CUDA,
+    HIP,
+    HOST,
+    TYPE_NAMES,
+    Device,
+    Tensor,
+    device_name,
+    empty_array,
+    plain_stream,
+    copy_to_array,
+)
 
 # DLPack's types for pinned host memory.
 _PINNED = (3, 11)

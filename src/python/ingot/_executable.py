@@ -53,8 +53,12 @@ class Executable:
 
     def __init__(self, native: _native.Executable) -> None:
         self.target = native.target
-        self.inputs = [TensorInfo(name, DTYPES[dtype], tuple(dims), *kind) for name, dtype, dims, *kind in native.inputs]
-        self.outputs = [TensorInfo(name, DTYPES[dtype], tuple(dims), *kind) for name, dtype, dims, *kind in native.outputs]
+        self.inputs = [
+            TensorInfo(name, DTYPES[dtype], tuple(dims), *kind) for name, dtype, dims, *kind in native.inputs
+        ]
+        self.outputs = [
+            TensorInfo(name, DTYPES[dtype], tuple(dims), *kind) for name, dtype, dims, *kind in native.outputs
+        ]
         self.kernels = [Kernel(it.name, it.family, it.ops, it.nodes) for it in native.kernels]
         self.metadata = native.metadata
         self.device = native.device

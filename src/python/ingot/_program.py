@@ -32,7 +32,12 @@ class Program:
         return Program(self._native.copy())
 
     def compile(
-        self, target: str | None = None, precision: str | None = None, *, extra_passes: Iterable[AnyPass] = (), tie: Mapping[str, str] | None = None,
+        self,
+        target: str | None = None,
+        precision: str | None = None,
+        *,
+        extra_passes: Iterable[AnyPass] = (),
+        tie: Mapping[str, str] | None = None,
     ) -> Executable:
         """Compiles for a target; with none, for the GPU if there is one, else for the CPU.
 
@@ -104,7 +109,9 @@ def _target_name(target: str | None) -> str:
 
 
 def _ties(tie: Mapping[str, str] | None) -> dict[str, str]:
-    return {it: _checks.instance(glob, str, f"tie['{it}']", "a name") for it, glob in _checks.by_name(tie, "tie").items()}
+    return {
+        it: _checks.instance(glob, str, f"tie['{it}']", "a name") for it, glob in _checks.by_name(tie, "tie").items()
+    }
 
 
 def _values(input_values: Mapping[str, int | Sequence[int]] | None) -> dict[str, list[int]]:

@@ -47,6 +47,9 @@ def expect_reusable(tensor: Any, argument: Argument, name: str) -> None:
 def room_of(tensor: Any, argument: Argument, axis: int) -> int:
     """The length along `axis` of the buffer whose start the tensor is; 0 if it is no such view."""
     shape, strides, size = argument.shape, argument.strides, DTYPES[argument.dtype].itemsize
+    if isinstance(tensor, np.ndarray):
+        # NumPy lends an empty array with other strides than its own.
+        strides = [stride // size for stride in tensor.strides]
     start, end = _bounds_of(tensor)
     row = math.prod(shape[axis + 1 :])
     if row == 0 or (axis == 0 and argument.address != start):
