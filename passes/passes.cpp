@@ -1,5 +1,6 @@
 #include "passes/passes.hpp"
 
+#include "passes/find_attention.hpp"
 #include "passes/refine_log_sums.hpp"
 #include "passes/stages.hpp"
 
@@ -12,6 +13,7 @@ std::vector<pass> all_passes() {
             dead_code_elimination{},
             decompose{},
             eliminate_common_subexpression{},
+            find_attention{},
             flatten_dots{},
             fold_constants{},
             fuse{},

@@ -1,6 +1,7 @@
 #include "model.hpp"
 
 #include "files.hpp"
+#include "node_values.hpp"
 #include "npy.hpp"
 #include "saved.hpp"
 
@@ -121,6 +122,13 @@ program load_model(const options& given) {
         if (output->type() == tuple_type)
             fail(given.model, ": the output ", output->describe(), " has several results; pick with get_tuple_elem");
     }
+    if (!given.dump.empty()) {
+        std::multimap<std::string, std::string> values;
+        if (is_onnx(given.model))
+            values = onnx_node_outputs(given.model);
+        add_dumped_values(p, given.dump, values,
+                          narrow_results(p, make_target(given.target), compile_options_of(given)));
+    }
     return p;
 }
 
@@ -140,6 +148,8 @@ compile_options compile_options_of(const options& given) {
     }
     if (isatty(STDERR_FILENO) != 0)
         settings.progress = show_progress;
+    settings.tf32 = given.tf32;
+    settings.exhaustive_tune = given.exhaustive_tune;
     return settings;
 }
 

@@ -148,6 +148,13 @@ class Executable:
         """The bytes of the file that `save` writes."""
         return self._native.to_bytes()
 
+    def to(self, device: int) -> "Executable":
+        """The same executable, whose calls with host tensors alone run on the GPU of that index."""
+        return Executable(self._native.on_device(_device_index(device)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load, (self.to_bytes(), self.device)
+
     def __repr__(self) -> str:
         return f"<ingot.Executable for {self.target}, {len(self.kernels)} kernels>"
 
@@ -210,9 +217,14 @@ def load(path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
 
     Calls with host tensors alone run on the GPU whose index is `device`.
     """
-    index = _checks.size(device, "device")
-    if index >= 2**31:
-        raise Error(f"there is no device number {index}")
+    index = _device_index(device)
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
         return Executable(_native.load(bytes(path_or_bytes), False, index))
     return Executable(_native.load(_checks.path(path_or_bytes, "path_or_bytes, unless it is bytes,"), True, index))
+
+
+def _device_index(device: object) -> int:
+    index = _checks.size(device, "device")
+    if index >= 2**31:
+        raise Error(f"there is no device number {index}")
+    return index
