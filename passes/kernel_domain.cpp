@@ -12,7 +12,7 @@ namespace ingot {
 namespace {
 
 bool is_core(instruction_ref ins) {
-    return ins->is<op::dot>() || ins->is<op::reduce>() || ins->is<op::attention>() || ordering_family(ins);
+    return is_product(ins) || ins->is<op::reduce>() || ins->is<op::attention>() || ordering_family(ins);
 }
 
 /// True for the core of a map: a result of which the kernel also stores a view.

@@ -25,9 +25,14 @@ storage storage::transform(const std::function<expr(const expr&)>& replacement) 
 buffer_map::buffer_map(const module& m) {
     const std::vector<instruction_ref> all = m.instructions();
     for (instruction_ref ins : std::views::reverse(all)) {
-        if (ins->is<op::update_rows>())
-            for (instruction_ref input : {ins->input(0), ins->input(1)})
-                parts_.emplace(input, part_of(ins));
+        if (ins->is<op::update_rows>()) {
+            part place = part_of(ins);
+            parts_.insert({{ins->input(0), place}, {ins->input(1), place}});
+            if (const auto capacity = op::capacity_of(ins)) {
+                place.origin[capacity->first] = ins->input(0)->dims()[capacity->first];
+                parts_.emplace(ins->input(3), place);
+            }
+        }
         const auto* appended = ins->get_operator().get_if<op::append_rows>();
         if (!ins->is<op::concat>() && appended == nullptr)
             continue;
@@ -51,8 +56,8 @@ instruction_ref buffer_map::owner_of(instruction_ref value) const { return part_
 storage buffer_map::storage_of(instruction_ref value) const {
     part place = part_of(value);
     std::vector<expr> dims = place.owner->dims();
-    if (const auto* appended = place.owner->get_operator().get_if<op::append_rows>())
-        dims.at(static_cast<std::size_t>(appended->axis)) = expr::symbol(appended->capacity);
+    if (const auto capacity = op::capacity_of(place.owner))
+        dims[capacity->first] = capacity->second;
     return {std::move(dims), layout_of(value), std::move(place.origin)};
 }
 

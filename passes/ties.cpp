@@ -6,6 +6,8 @@
 #include "src/ops/control_flow.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 namespace ingot::passes {
 namespace {
@@ -79,6 +81,21 @@ void keep_past_and_present(module& m, instruction_ref ins) {
     m.replace_instruction(ins, op::update_rows{2}, ins->input(2), rows, starts);
 }
 
+/// How many rows of zeros `cache` has behind those of `input`, if it is that and nothing else reads either.
+std::optional<expr> growth_of(instruction_ref cache, instruction_ref input, std::size_t axis) {
+    if (cache == input)
+        return 0;
+    const auto* padding = cache->get_operator().get_if<op::pad>();
+    if (padding == nullptr || cache->input(0) != input || cache->outputs().size() != 1 || padding->value != 0 ||
+        std::signbit(padding->value))
+        return std::nullopt;
+    std::vector<expr> others = padding->pads;
+    const expr grown = std::exchange(others[input->dims().size() + axis], 0);
+    const bool never_crops =
+        proved(less_equal(0, grown)) || max(cache->dims()[axis], input->dims()[axis]) == cache->dims()[axis];
+    return never_crops && others == std::vector<expr>(others.size(), 0) ? std::optional{grown} : std::nullopt;
+}
+
 /// A value lies in one place only, and an input or a literal is not written by any kernel.
 bool needs_copy(instruction_ref rows) {
     const auto places = std::ranges::count_if(rows->outputs(), [](instruction_ref user) {
@@ -124,37 +141,51 @@ std::vector<tie_info> resolve_ties(const module& m, const tie_globs& globs) {
 void keep_tied_updates::apply(module& m) const {
     m.ensure_return();
     for (const auto& [output, input] : candidates(m, tie)) {
-        if (input->outputs() != std::vector{output})
+        if (input->outputs().size() != 1)
             continue;
-        if (output->is<op::write_rows>() && output->input(0) == input)
-            m.replace_instruction(output, op::update_rows{output->as<op::write_rows>().axis}, output->inputs());
-        else if (output->name() == "concat_past_present" && output->input(2) == input)
+        if (const auto* writing = output->get_operator().get_if<op::write_rows>()) {
+            const std::size_t axis = normalize_axis(writing->axis, input->dims().size());
+            if (const std::optional<expr> grown = growth_of(output->input(0), input, axis))
+                m.replace_instruction(output, op::update_rows{static_cast<std::int64_t>(axis), *grown}, input,
+                                      output->input(1), output->input(2));
+        } else if (output->name() == "concat_past_present" && output->input(2) == input) {
             keep_past_and_present(m, output);
+        }
     }
 }
 
 void store_in_tied_caches::apply(module& m) const {
     m.ensure_return();
+    // Caches of one length share a symbol, so that all layers share their kernels.
     std::vector<expr> lengths;
+    const auto capacity_for = [&](const expr& length) {
+        const auto number = std::ranges::find(lengths, length) - lengths.begin();
+        if (number == std::ssize(lengths))
+            lengths.push_back(length);
+        return to_text("#capacity", number);
+    };
     for (const auto& [output, input] : candidates(m, tie)) {
         std::vector<instruction_ref> parts = output->inputs();
         if (parts.empty() || parts[0] != input)
             continue;
         builder b{m, output};
-        if (const auto* update = output->get_operator().get_if<op::update_rows>()) {
-            const std::size_t axis = normalize_axis(update->axis, input->dims().size());
-            parts[1] = b.add(op::stored_rows{static_cast<std::int64_t>(axis), input->dims()[axis]}, parts[1], parts[2]);
-            m.replace_instruction(output, operation{output->get_operator()}, parts);
+        if (output->is<op::update_rows>() && !parts[1]->is<op::stored_rows>()) {
+            op::update_rows update = output->as<op::update_rows>();
+            std::vector<expr> dims = output->dims();
+            expr& length = dims[normalize_axis(update.axis, dims.size())];
+            const op::stored_rows store{update.axis, length};
+            if (update.grown != 0) {
+                update.capacity = capacity_for(std::exchange(length, update.grown));
+                parts.push_back(b.add(op::multibroadcast{dims}, b.scalar(output->type(), 0)));
+            }
+            parts[1] = b.add(store, {parts.begin() + 1, parts.end()});
+            m.replace_instruction(output, update, parts);
         } else if (const auto* joined = output->get_operator().get_if<op::concat>()) {
             const std::size_t axis = normalize_axis(joined->axis, input->dims().size());
             for (instruction_ref& rows : std::span{parts}.subspan(1))
                 rows = needs_copy(rows) ? b.add(op::stored_rows{}, rows) : rows;
-            // Caches of one length share a symbol, so that all layers share their kernels.
-            const auto number = std::ranges::find(lengths, output->dims()[axis]) - lengths.begin();
-            if (number == std::ssize(lengths))
-                lengths.push_back(output->dims()[axis]);
             m.replace_instruction(
-                output, op::append_rows{static_cast<std::int64_t>(axis), to_text("#capacity", number)}, parts);
+                output, op::append_rows{static_cast<std::int64_t>(axis), capacity_for(output->dims()[axis])}, parts);
         }
     }
 }

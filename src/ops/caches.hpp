@@ -18,15 +18,20 @@ struct write_rows {
 };
 
 /// `write_rows` in the cache's own buffer. It has no kernel: `stored_rows` writes there.
+///
+/// The cache first gets `grown` rows of zeros. If that may be more than 0, the buffer's length along `axis` is the
+/// symbol `capacity`, and a fourth input is those zeros, for a kernel to store.
 struct update_rows {
     static constexpr std::string_view name = "update_rows";
     std::int64_t axis = 1;
+    expr grown;
+    std::string capacity;
 
-    static auto reflect(auto& self) { return fields(field("axis", self.axis)); }
-    shape compute_shape(const input_shapes& inputs) const { return write_rows{axis}.compute_shape(inputs); }
-    argument evaluate(const shape& output, const input_values& inputs) const {
-        return write_rows{axis}.evaluate(output, inputs);
+    static auto reflect(auto& self) {
+        return fields(field("axis", self.axis), field("grown", self.grown), field("capacity", self.capacity));
     }
+    shape compute_shape(const input_shapes& inputs) const;
+    argument evaluate(const shape& output, const input_values& inputs) const;
 };
 
 /// A concat in the buffer of its first input, whose length along `axis` is the symbol `capacity`. It has no kernel.
@@ -41,7 +46,8 @@ struct append_rows {
 };
 
 /// Input 0 again, for a kernel to store in a cache. With a second input, `starts`, the store moves along `axis` as
-/// `write_rows` says, in a cache of `length` rows. Nothing else may read it then.
+/// `write_rows` says, in a cache of `length` rows. Nothing else may read it then. A third input only has to be
+/// stored first.
 struct stored_rows {
     static constexpr std::string_view name = "stored_rows";
     std::int64_t axis = 0;
@@ -55,5 +61,7 @@ struct stored_rows {
 
 /// True for `update_rows` and `append_rows`.
 bool is_cache_in_place(instruction_ref ins);
+/// If it is one of those and may grow: the axis, and the symbol for its buffer's length there.
+std::optional<std::pair<std::size_t, expr>> capacity_of(instruction_ref ins);
 
 } // namespace ingot::op

@@ -6,6 +6,7 @@
 #include "targets/fused/lower.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 namespace ingot::fused {
 namespace {
@@ -47,10 +48,8 @@ std::vector<runtime::tied_buffer> plan_ties(const module& m, const compile_optio
             buffer.how = method::updated;
         else if (is_straight && can_overwrite(m, buffers, input, output))
             buffer.how = method::overwritten;
-        if (buffer.how == method::updated && output->is<op::append_rows>()) {
-            buffer.capacity = expr::symbol(output->as<op::append_rows>().capacity);
-            buffer.axis = static_cast<std::size_t>(output->as<op::append_rows>().axis);
-        }
+        if (const auto capacity = op::capacity_of(output); capacity && buffer.how == method::updated)
+            std::tie(buffer.axis, buffer.capacity) = *capacity;
     }
     const auto is_update = [](const runtime::tied_buffer& it) { return it.how == method::updated; };
     if (std::ranges::count_if(m.instructions(), op::is_cache_in_place) != std::ranges::count_if(planned, is_update))

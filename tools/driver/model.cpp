@@ -1,5 +1,6 @@
 #include "model.hpp"
 
+#include "conversion.hpp"
 #include "files.hpp"
 #include "node_values.hpp"
 #include "npy.hpp"
@@ -53,17 +54,6 @@ program load_text(const options& given) {
                  " and with the sizes given ", s);
     }
     return pinned;
-}
-
-argument read_tensor(const std::string& path, element_type wanted) {
-    if (path.ends_with(".pb"))
-        return read_onnx_tensor(path);
-    const std::string bytes = read_file(path);
-    try {
-        return decode_npy(bytes, wanted);
-    } catch (const error& failure) {
-        fail("cannot read '", path, "': ", failure.what());
-    }
 }
 
 /// Both the name and the path may hold `=`, so the name is the shortest start that is an input's.
@@ -126,8 +116,9 @@ program load_model(const options& given) {
         std::multimap<std::string, std::string> values;
         if (is_onnx(given.model))
             values = onnx_node_outputs(given.model);
-        add_dumped_values(p, given.dump, values,
-                          narrow_results(p, make_target(given.target), compile_options_of(given)));
+        compile_options settings = compile_options_of(given);
+        set_conversion(settings, p, given);
+        add_dumped_values(p, given.dump, values, narrow_results(p, make_target(given.target), settings));
     }
     return p;
 }
@@ -153,6 +144,17 @@ compile_options compile_options_of(const options& given) {
     return settings;
 }
 
+argument read_tensor(const std::string& path, element_type wanted) {
+    if (path.ends_with(".pb"))
+        return read_onnx_tensor(path);
+    const std::string bytes = read_file(path);
+    try {
+        return decode_npy(bytes, wanted);
+    } catch (const error& failure) {
+        fail("cannot read '", path, "': ", failure.what());
+    }
+}
+
 parameter_map make_inputs(const program& p, const options& given, report& r) {
     return announce_sizes(generate_inputs(p, read_inputs(p.get_parameter_shapes(), given)), r);
 }
@@ -162,7 +164,11 @@ prepared_call prepare_call(const options& given, report& r) {
         const target t = choose_target(given, r);
         const program p = load_model(given);
         parameter_map inputs = make_inputs(p, given, r);
-        return {p.compile(t, compile_options_of(given)), std::move(inputs)};
+        compile_options settings = compile_options_of(given);
+        set_conversion(settings, p, given);
+        const executable exe = p.compile(t, settings);
+        report_conversion(p, exe, settings, given, r);
+        return {exe, std::move(inputs)};
     }
     const executable exe = load_saved(given, r);
     shape_map known;

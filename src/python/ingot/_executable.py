@@ -48,6 +48,22 @@ class KernelTiming:
     flops: int
 
 
+@dataclass(frozen=True)
+class ConversionResult:
+    """How far one output of a converted model is from the original's, at its worst over the samples."""
+
+    output: str
+    largest_error: float
+    relative_error: float
+    cosine: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.output}: largest error {self.largest_error:.3g}, relative error {self.relative_error:.3g}, "
+            f"cosine {self.cosine:.6f}"
+        )
+
+
 class Executable:
     """A compiled program, from `Program.compile`. Any number of threads may run it at once."""
 
@@ -65,6 +81,7 @@ class Executable:
         self.synchronizes = native.synchronizes
         self.constant_inputs = native.constant_inputs
         self.ties = {self.outputs[output].name: self.inputs[source].name for output, source, _ in native.ties}
+        self.conversion_errors: list[ConversionResult] = []
 
         self._native = native
         self._gpu_type = GPU_TYPES.get(self.target.partition(":")[0])

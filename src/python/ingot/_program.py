@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from . import _checks, _native
 from ._builder import Module
+from ._conversion import Conversion
 from ._executable import Executable
 from ._native import Error
 from ._passes import AnyPass, after_passes
@@ -36,17 +38,25 @@ class Program:
         target: str | None = None,
         precision: str | None = None,
         *,
+        keep_fp32: Iterable[str] | None = None,
+        calibration: Iterable[Mapping[str, Any]] | None = None,
+        weight_group_size: int = 32,
         extra_passes: Iterable[AnyPass] = (),
         tie: Mapping[str, str] | None = None,
     ) -> Executable:
         """Compiles for a target; with none, for the GPU if there is one, else for the CPU.
 
-        The precision "fp16" or "bf16" runs a float32 model's matrix products and convolutions in that type.
+        `precision` converts a float32 model: "fp16", "bf16", "int8", "fp8", "int4-weights", or such as "int8+fp16".
+        `keep_fp32` has globs of nodes to leave alone. `calibration` has samples of the inputs, which int8 and FP8 need;
+        the error on them is printed, and kept in the result's `conversion_errors`.
         `extra_passes` run first, on a copy.
         `tie` maps globs of outputs to globs of inputs: those outputs are written into those inputs' buffers.
         """
-        precision = "fp32" if precision is None else _checks.instance(precision, str, "precision", "a string")
-        return Executable(after_passes(self._native, extra_passes).compile(_target_name(target), precision, _ties(tie)))
+        conversion = Conversion(precision, keep_fp32, calibration, weight_group_size)
+        source = after_passes(self._native, extra_passes)
+        executable = Executable(source.compile(_target_name(target), conversion.native, _ties(tie)))
+        conversion.report(executable, source)
+        return executable
 
     def __str__(self) -> str:
         return self._native.text()
