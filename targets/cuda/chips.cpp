@@ -50,16 +50,34 @@ const generation& generation_of(std::string_view name) {
     return *found;
 }
 
-/// `mma.sync.m16n8k8` or `m16n8k16`.
-gpu::matrix_instruction mma(element_type operand, int k) {
-    const std::vector<gpu::cell> lanes = {{0, 2}, {0, 4}, {1, 0}, {2, 0}, {4, 0}};
-    const gpu::fragment_layout sixteen_by_eight = {lanes, {{0, 1}, {8, 0}}};
-    gpu::matrix_instruction instruction = {operand, 16, 8, k, sixteen_by_eight, {lanes, {{0, 1}}}, sixteen_by_eight};
-    if (k == 16) {
-        instruction.a.element_steps.push_back({0, 8});
-        instruction.b.element_steps.push_back({0, 8});
-    }
-    return instruction;
+/// `mma.sync.m16n8kK` or `m8n8kK`. Four lanes hold 16 bytes of a row, and further registers the next 8 rows, and then
+/// the next 16 bytes.
+gpu::matrix_instruction mma(element_type operand, int m, int depth_bytes) {
+    const int per_word = 4 / static_cast<int>(size_of(operand));
+    gpu::fragment_layout b = {{{0, per_word}, {0, 2 * per_word}, {1, 0}, {2, 0}, {4, 0}}, {}};
+    for (int step = 1; step < per_word; step *= 2)
+        b.element_steps.push_back({0, step});
+    gpu::fragment_layout a = b;
+    gpu::fragment_layout c = {{{0, 2}, {0, 4}, {1, 0}, {2, 0}, {4, 0}}, {{0, 1}}};
+    if (m == 16)
+        for (gpu::fragment_layout* each : {&a, &c})
+            each->element_steps.push_back({8, 0});
+    if (depth_bytes == 32)
+        for (gpu::fragment_layout* each : {&a, &b})
+            each->element_steps.push_back({0, 4 * per_word});
+    return {operand, m, 8, depth_bytes / 4 * per_word, a, b, c};
+}
+
+std::vector<gpu::matrix_instruction> matrix_instructions_of(int capability) {
+    if (capability < 80)
+        return {mma(half_type, 16, 16), mma(int8_type, 8, 16), mma(uint8_type, 8, 16)};
+    std::vector<element_type> types = {half_type, bf16_type, float_type, int8_type, uint8_type};
+    if (capability >= 89)
+        types.insert(types.end(), {fp8e4m3fn_type, fp8e5m2_type});
+    std::vector<gpu::matrix_instruction> all;
+    for (const element_type type : types)
+        all.push_back(mma(type, 16, 32));
+    return all;
 }
 
 } // namespace
@@ -84,8 +102,7 @@ gpu::chip describe_chip(std::string_view name) {
         .cluster_blocks = found.capability >= 90 ? 16 : 1,
         .async_copy = from_ampere,
         .matrix_loads = true,
-        .matrix_instructions =
-            from_ampere ? std::vector{mma(half_type, 16), mma(bf16_type, 16)} : std::vector{mma(half_type, 8)},
+        .matrix_instructions = matrix_instructions_of(found.capability),
         .hardware = make_primitives(found.capability),
         .groups = found.capability == 90 ? make_group_primitives() : nullptr,
     };

@@ -13,7 +13,15 @@ using kernel::value;
 void append_registers(std::vector<kernel::intrinsic_operand>& operands, const value& fragment) {
     const value words = bitcast(fragment, int32_type);
     for (int i = 0; i < words.lanes(); ++i)
-        operands.emplace_back(bitcast(extract(words, i), fragment.type() == half_type ? half_type : int32_type));
+        operands.emplace_back(bitcast(words.lanes() == 1 ? words : extract(words, i), fragment.type() == half_type ? half_type : int32_type));
+}
+
+const char* intrinsic_suffix(element_type operand) {
+    if (is_integer(operand))
+        return operand == int8_type ? "s8" : "u8";
+    if (operand == float_type)
+        return "tf32";
+    return operand == half_type ? "f32.f32" : "bf16";
 }
 
 class nvvm_primitives : public gpu::primitives {
@@ -73,10 +81,15 @@ public:
         append_registers(operands, b);
         for (int i = 0; i < c.lanes(); ++i)
             operands.emplace_back(extract(c, i));
-        const std::string name = to_text("llvm.nvvm.mma.m", instruction.m, "n", instruction.n, "k", instruction.k,
-                                         ".row.col.", instruction.operand == half_type ? "f32.f32" : "bf16");
-        const std::vector<kernel::value_type> sums(c.lanes(), {float_type});
-        return concat(c.owner().intrinsic(name, sums, operands));
+        const std::string shape = to_text("m", instruction.m, "n", instruction.n, "k", instruction.k, ".row.col.");
+        const std::vector<kernel::value_type> sums(c.lanes(), {c.type()});
+        if (instruction.operand != fp8e4m3fn_type && instruction.operand != fp8e5m2_type)
+            return concat(c.owner().intrinsic("llvm.nvvm.mma." + shape + intrinsic_suffix(instruction.operand), sums, operands));
+        // LLVM has these only for a version of PTX that no other kernel needs; see `admit_fp8_products`.
+        const char* types = instruction.operand == fp8e5m2_type ? "f32.e5m2.e5m2.f32" : "f32.e4m3.e4m3.f32";
+        return concat(c.owner().assembly(
+            to_text("mma.sync.aligned.", shape, types, " {$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};"),
+            "=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f", sums, operands));
     }
 };
 

@@ -50,6 +50,8 @@ contraction_operand examine(const fused::fused_kernel& source, const contraction
     }
     operand.depth_major = is_nearer_along_depth(source, whole, operand);
     operand.direct_lanes = comes_in_pieces(source, whole, operand, operand.depth_major, 1) ? 1 : 0;
+    if (operand.depth_major)
+        operand.computed_lanes = lanes_dividing(whole.depth, widest_access / static_cast<int>(size_of(ins->type())));
     return operand;
 }
 

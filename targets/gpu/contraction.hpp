@@ -11,8 +11,10 @@ struct contraction_operand {
     expr rows;
     /// True if neighbours in memory are along k. Its tile in shared memory lies the same way.
     bool depth_major = true;
-    /// How many such neighbours are one aligned piece of an input; 0 if elements have to be computed one by one.
+    /// How many such neighbours are one aligned piece of an input; 0 if elements have to be computed.
     int direct_lanes = 0;
+    /// Where they have to, how many can be computed together.
+    int computed_lanes = 1;
 
     tensor_index index(tensor_index batch, const expr& row, const expr& depth) const;
 };

@@ -181,9 +181,8 @@ int group_problem::spare_registers(const group_tiling& tile) const {
 
 std::vector<group_tiling> group_tilings(const chip& target, const group_problem& problem) {
     const contraction& product = problem.product;
-    if (!target.groups || !has_group_product(problem.type()) ||
-        compute_type(product.core->type()) != group_sum_type(problem.type()) ||
-        (problem.type() == float_type && find_matrix_instruction(target, product) == nullptr) || product.depth == 0 ||
+    if (!target.groups || !has_group_product(problem.type()) || find_matrix_instruction(target, product) == nullptr ||
+         product.depth == 0 ||
         product.right_of(product.parts() - 1).depth_major != product.right.depth_major ||
         !std::ranges::all_of(problem.operands, [&](const auto& each) { return can_feed(problem, each); }))
         return {};

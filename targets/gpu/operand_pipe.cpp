@@ -54,7 +54,7 @@ void operand_pipe::start(copier& copies, const expr& step, const expr& stage) co
                                  both(exists, less(depth, product_->depth))};
         const auto read = operand_->direct_lanes > 0 ? body.find_direct_read(operand_->ins, at) : std::nullopt;
         if (!read) {
-            const kernel::value x = body.compute_stored(operand_->ins, at);
+            const kernel::value x = splat(body.compute_stored(operand_->ins, at), lanes_);
             store_later(select(indices.test(at.valid), x, here_->code().zero(x.type())));
             continue;
         }

@@ -11,7 +11,7 @@
 namespace ingot::gpu {
 namespace {
 
-// `k` and `stages` are the most that a shape takes.
+// `k` and `stages` are the most that a shape takes. For a matrix instruction, `k` counts 16 bits.
 constexpr std::array<tiling, 9> matrix_shapes{{
     {128, 256, 64, 2, 4, 1, 4},
     {128, 128, 64, 2, 2, 1, 3},
@@ -49,6 +49,9 @@ int element_size(const contraction_operand& operand) { return static_cast<int>(s
 
 /// The lanes of an operand's pieces, up to `most`. They are fewer where that lets whole warps copy them.
 int lanes_of(const chip& target, const contraction_operand& operand, int most = widest_access) {
+    // What is computed, as weights are from 4 bits, shares its loads between neighbours along the depth.
+    if (operand.direct_lanes == 0)
+        return std::min(operand.computed_lanes, most);
     const int widest = std::clamp(operand.direct_lanes, 1, most);
     for (int lanes = widest; lanes > 0; lanes /= 2)
         if (copier::goes_by_warp(target, lanes * element_size(operand)))
@@ -70,9 +73,12 @@ std::optional<tiling> fit(const chip& target, const contraction& product, const 
     const int words = std::max(element_size(product) / 4, 1);
     const int sums = tile.m / tile.warps_m * (tile.n / tile.warps_n) / target.warp_size * words;
     const bool has_matrices = find_matrix_instruction(target, product) != nullptr;
-    const int fragments =
-        (tile.m / tile.warps_m / unit.m * unit.a.elements() + tile.n / tile.warps_n / unit.n * unit.b.elements()) *
-        (has_matrices ? 1 : 2 * words);
+    const int held = tile.m / tile.warps_m / unit.m * unit.a.elements() + tile.n / tile.warps_n / unit.n * unit.b.elements();
+    // Bytes that are loaded one by one take a register each until they are packed.
+    const bool is_packed = product.left.depth_major && product.right.depth_major;
+    const int fragments = has_matrices ? held * std::max(element_size(product), is_packed ? 1 : 2) / 2 : held * 2 * words;
+    if (has_matrices)
+        tile.k = tile.k * 2 / element_size(product);
     // Without asynchronous copies, the next stage passes through registers too.
     const int staged = has_matrices ? 64 : 32;
     if (sums + fragments + 48 + (target.async_copy ? 0 : staged) > target.registers)
@@ -115,7 +121,7 @@ double expected_cycles(const chip& target, const contraction& product, const til
     const double outputs = static_cast<double>(tile.m) * tile.n;
 
     const bool has_matrices = find_matrix_instruction(target, product) != nullptr;
-    const double arithmetic = outputs / (has_matrices ? rates::matrix_products : rates::plain_products);
+    const double arithmetic = outputs / (has_matrices ? rates::matrix_products * 2 / size : rates::plain_products);
     const double pieces = static_cast<double>(tile.m) / lanes_of(target, product.left) +
                           static_cast<double>(tile.n) / lanes_of(target, product.right);
     const double fetching = std::max((tile.m + tile.n) * size / rates::cached_bytes, pieces / rates::narrow_loads);

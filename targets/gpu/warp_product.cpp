@@ -68,9 +68,10 @@ fragment_layout plain_operand(int lane_bits, int first_bit, int bits, bool depth
 } // namespace
 
 const matrix_instruction* find_matrix_instruction(const chip& target, const contraction& product) {
-    const auto found =
-        std::ranges::find(target.matrix_instructions, product.core->type(), &matrix_instruction::operand);
-    return found == target.matrix_instructions.end() ? nullptr : &*found;
+    const element_type type = product.left.ins->type();
+    const auto found = std::ranges::find(target.matrix_instructions, type, &matrix_instruction::operand);
+    const bool has_its_sums = compute_type(product.core->type()) == (is_float(type) ? float_type : int32_type);
+    return found != target.matrix_instructions.end() && has_its_sums ? &*found : nullptr;
 }
 
 matrix_instruction warp_unit(const chip& target, const contraction& product) {
@@ -119,13 +120,15 @@ values warp_product::load_fragments(const operand_pipe& from, const fragment_lay
         steps.push_back({more * rows, 0});
     const int size = static_cast<int>(size_of(unit_.operand));
 
-    const bool by_matrices = has_instruction_ && here_->target->matrix_loads;
+    // A matrix load can transpose only elements of 16 bits.
+    const bool by_matrices = has_instruction_ && here_->target->matrix_loads && (size == 2 || from.is_depth_major());
+    const int per_word = std::max(4 / size, 1);
     const int run =
-        by_matrices ? std::min(8, layout.elements() * count) : run_length(layout, widest_access / size, place);
+        by_matrices ? std::min(4 * per_word, layout.elements() * count) : run_length(layout, widest_access / size, place);
     expr own = origin;
     if (by_matrices) {
-        // Each pair of a lane's elements is in one 8x8 matrix, and each lane names one line of one of them.
-        const auto matrices = std::span{steps}.subspan(1, std::countr_zero(static_cast<unsigned>(run / 2)));
+        // Each word of a lane's elements is in one 8x8 matrix, and each lane names one line of one of them.
+        const auto matrices = std::span{steps}.subspan(std::countr_zero(static_cast<unsigned>(per_word)), std::countr_zero(static_cast<unsigned>(run / per_word)));
         own = own + lane_ % 8 * place(from.is_depth_major() ? cell{1, 0} : cell{0, 1}) +
               offset_of(matrices, lane_ / 8, place);
     } else {
@@ -137,7 +140,7 @@ values warp_product::load_fragments(const operand_pipe& from, const fragment_lay
     for (int first = 0; first < layout.elements() * count; first += run) {
         const value offset = here_->indices().evaluate(own + place(cell_of(steps, first)));
         parts.push_back(by_matrices
-                            ? here_->hardware().load_matrices(from.ring().at(offset), run / 2, !from.is_depth_major())
+                            ? here_->hardware().load_matrices(from.ring().at(offset), run / per_word, !from.is_depth_major())
                             : from.ring().load(offset, run, {run * size}));
         if (std::ssize(parts) * run < layout.elements())
             continue;

@@ -47,7 +47,9 @@ struct generation {
     int compute_units;
     int shared_kibibytes;
     int warp_copy_bytes;
+    /// For half and bf16.
     matrix_core core;
+    std::vector<std::pair<element_type, matrix_core>> other_cores;
 };
 
 const std::vector<generation>& generations() {
@@ -57,18 +59,20 @@ const std::vector<generation>& generations() {
     // The hardware numbers k in another order, but alike in both operands, so the sum is the same. In this order a
     // lane's elements are neighbours.
     static const matrix_core rdna4_wmma = {16, {8}, {1, 2, 4}, {8}, {1, 2, 4}};
+    static const matrix_core mfma_8 = {8, {2, 4}, {1}, {4, 8}, {1, 2}};
+    static const matrix_core mfma_64 = {64, {16, 32}, {1, 2, 4, 8}, {4, 8}, {1, 2}};
     // The typical cards are the MI210, MI300X, MI355X, RX 7900 XTX and RX 9070 XT.
     static const std::vector<generation> all = {
-        {{"gfx90a"}, 64, 104, 64, 4, mfma_16},
-        {{"gfx942"}, 64, 304, 64, 4, mfma_16},
-        {{"gfx950"}, 64, 256, 160, 16, mfma_32},
+        {{"gfx90a"}, 64, 104, 64, 4, mfma_16, {{int8_type, mfma_16}}},
+        {{"gfx942"}, 64, 304, 64, 4, mfma_16, {{float_type, mfma_8}, {int8_type, mfma_32}, {fp8e4m3fnuz_type, mfma_32}, {fp8e5m2fnuz_type, mfma_32}}},
+        {{"gfx950"}, 64, 256, 160, 16, mfma_32, {{int8_type, mfma_64}, {fp8e4m3fn_type, mfma_32}, {fp8e5m2_type, mfma_32}}},
         {{"gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"},
          32,
          96,
          64,
          0,
-         rdna3_wmma},
-        {{"gfx1201", "gfx1200"}, 32, 64, 64, 0, rdna4_wmma},
+         rdna3_wmma, {{int8_type, rdna3_wmma}, {uint8_type, rdna3_wmma}}},
+        {{"gfx1201", "gfx1200"}, 32, 64, 64, 0, rdna4_wmma, {{int8_type, rdna4_wmma}, {uint8_type, rdna4_wmma}, {fp8e4m3fn_type, rdna4_wmma}, {fp8e5m2_type, rdna4_wmma}}},
     };
     return all;
 }
@@ -88,6 +92,9 @@ gpu::chip describe_chip(std::string_view name) {
     if (found == generations().end())
         fail("there is no AMD chip '", name, "' that Ingot compiles for; use one of ", chip_names(),
              ", or a sibling such as gfx1101");
+    std::vector instructions = {found->core.instruction(half_type), found->core.instruction(bf16_type)};
+    for (const auto& [type, core] : found->other_cores)
+        instructions.push_back(core.instruction(type));
     return {
         .name = std::string(name),
         .machine = {kernel::architecture::amdgpu, std::string(name), to_text("+wavefrontsize", found->wave_size)},
@@ -96,7 +103,7 @@ gpu::chip describe_chip(std::string_view name) {
         .shared_bytes = found->shared_kibibytes * 1024,
         .registers = 256,
         .warp_copy_bytes = found->warp_copy_bytes,
-        .matrix_instructions = {found->core.instruction(half_type), found->core.instruction(bf16_type)},
+        .matrix_instructions = std::move(instructions),
         .hardware = make_primitives(found->wave_size, found->warp_copy_bytes),
     };
 }

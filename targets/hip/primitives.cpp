@@ -1,5 +1,7 @@
 #include "targets/hip/primitives.hpp"
 
+#include <ingot/error.hpp>
+
 namespace ingot::hip {
 namespace {
 
@@ -7,6 +9,26 @@ using gpu::lacks;
 using kernel::buffer;
 using kernel::function;
 using kernel::value;
+
+/// The type as which an intrinsic takes its operands.
+element_type passed_type(const gpu::matrix_instruction& instruction, bool is_mfma) {
+    if (size_of(instruction.operand) == 1)
+        return is_mfma && instruction.k == 32 ? int64_type : int32_type;
+    return instruction.operand == bf16_type && instruction.k == 16 ? int16_type : instruction.operand;
+}
+
+std::string type_suffix(const gpu::matrix_instruction& instruction, bool is_mfma) {
+    const element_type type = instruction.operand;
+    // The names of the oldest instructions have no dot.
+    const bool is_old = is_mfma && instruction.k == 16;
+    if (is_integer(type))
+        return is_mfma ? to_text(is_old ? "" : ".", "i8") : ".iu8";
+    if (size_of(type) == 1)
+        return type == fp8e4m3fn_type || type == fp8e4m3fnuz_type ? ".fp8.fp8" : ".bf8.bf8";
+    if (type == bf16_type)
+        return is_old ? "bf16.1k" : ".bf16";
+    return type == float_type ? ".xf32" : to_text(is_old ? "" : ".", "f16");
+}
 
 class amdgpu_primitives final : public gpu::primitives {
 public:
@@ -69,20 +91,23 @@ public:
     value multiply_accumulate(const gpu::matrix_instruction& instruction, const value& a, const value& b,
                               const value& c) const override {
         function& f = c.owner();
-        const bool is_half = instruction.operand == half_type;
-        const std::string type = is_half ? "f16" : "bf16";
-        const bool is_deep = instruction.k == 32;
-        // The intrinsics from before gfx950 take bf16 as integers.
-        const element_type passed = is_half || is_deep ? instruction.operand : int16_type;
-        std::vector<kernel::intrinsic_operand> operands = {bitcast(a, passed), bitcast(b, passed), c};
-
-        std::string name = "llvm.amdgcn.wmma.f32.16x16x16." + type;
-        if (wave_size_ == 64) {
-            name = "llvm.amdgcn.mfma.f32.16x16x" + (is_deep ? "32." + type : "16" + type + (is_half ? "" : ".1k"));
-            // No lanes or blocks are broadcast.
-            operands.insert(operands.end(), 3, f.integer(int32_type, 0));
+        const element_type type = instruction.operand;
+        const bool is_mfma = wave_size_ == 64;
+        std::vector<kernel::intrinsic_operand> operands;
+        for (const value& x : {a, b}) {
+            if (!is_mfma && is_integer(type))
+                operands.emplace_back(f.integer(bool_type, is_signed(type) ? 1 : 0));
+            operands.emplace_back(bitcast(x, passed_type(instruction, is_mfma)));
         }
-        return f.intrinsic(name, {{float_type, c.lanes()}}, operands).front();
+        operands.emplace_back(c);
+        // No lanes or blocks are broadcast, and integers do not saturate.
+        if (is_mfma)
+            operands.insert(operands.end(), 3, f.integer(int32_type, 0));
+        else if (is_integer(type))
+            operands.emplace_back(f.integer(bool_type, 0));
+        const std::string name = to_text("llvm.amdgcn.", is_mfma ? "mfma." : "wmma.", is_integer(type) ? "i32" : "f32",
+                                         ".16x16x", instruction.k, type_suffix(instruction, is_mfma));
+        return f.intrinsic(name, {{c.type(), c.lanes()}}, operands).front();
     }
 
 private:

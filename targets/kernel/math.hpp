@@ -23,6 +23,8 @@ value divide(const value& a, const value& b);
 value quick_exp(const value& x);
 value quick_exp2(const value& x);
 value quick_reciprocal(const value& x);
+/// With `quick_exp`; its relative error stays below 2^-14.
+value quick_erf(const value& x);
 
 /// Between any two element types, with the results of `write_real` and `write_integer`.
 value convert(const value& x, element_type type, bool saturate = true);

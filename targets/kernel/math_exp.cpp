@@ -84,4 +84,13 @@ value erf(const value& x) {
     return flip_sign(abs(exp_minus_one(-fma(a, p, a))), sign_bit(x));
 }
 
+value quick_erf(const value& x) {
+    if (x.type() != float_type || x.owner().target().arch == architecture::host)
+        return erf(x);
+    const value a = at_most(abs(x), coefficients::erf_float_limit);
+    const value t = fma(a, polynomial(a, table{coefficients::erf_float}), a);
+    // Near 0 the difference would cancel, and 1 - exp(-t) is t - t^2 / 2.
+    return flip_sign(select(t < 0x1p-6, fma(t * -0.5, t, t), 1 - quick_exp(-t)), sign_bit(x));
+}
+
 } // namespace ingot::kernel

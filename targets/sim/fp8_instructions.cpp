@@ -1,5 +1,7 @@
 #include "targets/sim/fp8_instructions.hpp"
 
+#include "targets/sim/matrix_instructions.hpp"
+
 #include <ingot/element_type.hpp>
 
 #include <array>
@@ -68,12 +70,14 @@ intrinsic amd_decode(element_type type) {
 }
 
 std::map<std::string, intrinsic> instructions_for(element_type e4m3, element_type e5m2) {
-    return {
+    std::map<std::string, intrinsic> all = {
         {"llvm.nvvm.ff.to.e4m3x2.rn", nvidia_encode(e4m3)},    {"llvm.nvvm.ff.to.e5m2x2.rn", nvidia_encode(e5m2)},
         {"llvm.nvvm.e4m3x2.to.f16x2.rn", nvidia_decode(e4m3)}, {"llvm.nvvm.e5m2x2.to.f16x2.rn", nvidia_decode(e5m2)},
         {"llvm.amdgcn.cvt.pk.fp8.f32", amd_encode(e4m3)},      {"llvm.amdgcn.cvt.pk.bf8.f32", amd_encode(e5m2)},
         {"llvm.amdgcn.cvt.pk.f32.fp8", amd_decode(e4m3)},      {"llvm.amdgcn.cvt.pk.f32.bf8", amd_decode(e5m2)},
     };
+    all.merge(fp8_matrix_instructions(e4m3, e5m2));
+    return all;
 }
 
 } // namespace

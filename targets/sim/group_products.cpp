@@ -1,8 +1,7 @@
 // `wgmma`, from the formulas of the PTX manual. Each warp does its own 16 rows, at once. Until the wait that covers
 // them, its registers hold only a ticket for the sums, which as a float is a NaN.
+#include "targets/sim/operand_values.hpp"
 #include "targets/sim/warp_roles.hpp"
-
-#include <ingot/element_type.hpp>
 
 #include <algorithm>
 #include <bit>
@@ -78,48 +77,27 @@ row_bytes gather_registers(lanes warp, std::size_t offset) {
     return result;
 }
 
-/// The value of each code of a type of up to 16 bits.
-template <element_type Type>
-float decode(const std::uint8_t* element) {
-    if constexpr (Type == float_type) {
-        std::uint32_t bits = 0;
-        std::memcpy(&bits, element, word);
-        return std::bit_cast<float>(bits & 0xFFFFE000U);
-    } else {
-        constexpr bool is_byte = Type != half_type && Type != bf16_type;
-        static const std::vector<float> table = [] {
-            std::vector<float> all(is_byte ? 1U << 8U : 1U << 16U);
-            for (std::size_t code = 0; code < all.size(); ++code)
-                all[code] = static_cast<float>(read_real(Type, &code));
-            return all;
-        }();
-        return table[is_byte ? element[0] : element[0] | (element[1] << 8U)];
-    }
-}
-
 struct operand_type {
     const char* name;
-    std::size_t bytes;
-    float (*decode)(const std::uint8_t*);
-    bool is_integer = false;
+    element_type element;
 };
 
 template <class Sum>
 void accumulate(const operand_type& left_type, const row_bytes& left, const operand_type& right_type,
                 const row_bytes& right, std::vector<std::uint32_t>& sums) {
+    const operand_values& left_values = operand_values::of(left_type.element);
+    const operand_values& right_values = operand_values::of(right_type.element);
     const std::size_t n = right.size();
     std::vector<float> column(n);
-    for (std::size_t k = 0; k < depth_bytes; k += left_type.bytes) {
+    for (std::size_t k = 0; k < depth_bytes; k += left_values.bytes()) {
         for (std::size_t j = 0; j < n; ++j)
-            column[j] = right_type.decode(&right[j][k]);
+            column[j] = right_values(&right[j][k]);
         for (std::size_t i = 0; i < rows; ++i) {
-            const float x = left_type.decode(&left[i][k]);
+            const float x = left_values(&left[i][k]);
             for (std::size_t j = 0; j < n; ++j) {
-                std::uint32_t& sum = sums[(i * n) + j];
-                if constexpr (std::is_integral_v<Sum>)
-                    sum += static_cast<std::uint32_t>(static_cast<Sum>(x * column[j]));
-                else
-                    sum = std::bit_cast<std::uint32_t>(std::bit_cast<Sum>(sum) + (x * column[j]));
+                auto sum = std::bit_cast<Sum>(sums[(i * n) + j]);
+                add_product(sum, x * column[j]);
+                sums[(i * n) + j] = std::bit_cast<std::uint32_t>(sum);
             }
         }
     }
@@ -155,7 +133,7 @@ void multiply(block& b, lanes warp, std::size_t n, const operand_type& left_type
         fail("thread ", first.index, " gives a product the sums of one of another shape, which was not waited for");
     if ((first.operand<std::uint8_t>(adds_at) & 1U) == 0)
         std::ranges::fill(sums.bits, 0);
-    (left_type.is_integer ? accumulate<std::int32_t> : accumulate<float>)(left_type, left, right_type, right,
+    (is_integer(left_type.element) ? accumulate<std::uint32_t> : accumulate<float>)(left_type, left, right_type, right,
                                                                           sums.bits);
     sums.group = state.products.committed_groups;
     for (const thread& t : warp)
@@ -198,13 +176,13 @@ void wait(block& b, lanes warp) {
     }
 }
 
-constexpr operand_type f16 = {"f16", 2, decode<half_type>};
-constexpr operand_type bf16 = {"bf16", 2, decode<bf16_type>};
-constexpr operand_type tf32 = {"tf32", 4, decode<float_type>};
-constexpr operand_type e4m3 = {"e4m3", 1, decode<fp8e4m3fn_type>};
-constexpr operand_type e5m2 = {"e5m2", 1, decode<fp8e5m2_type>};
-constexpr operand_type s8 = {"s8", 1, decode<int8_type>, true};
-constexpr operand_type u8 = {"u8", 1, decode<uint8_type>, true};
+constexpr operand_type f16 = {"f16", half_type};
+constexpr operand_type bf16 = {"bf16", bf16_type};
+constexpr operand_type tf32 = {"tf32", float_type};
+constexpr operand_type e4m3 = {"e4m3", fp8e4m3fn_type};
+constexpr operand_type e5m2 = {"e5m2", fp8e5m2_type};
+constexpr operand_type s8 = {"s8", int8_type};
+constexpr operand_type u8 = {"u8", uint8_type};
 
 } // namespace
 
@@ -228,8 +206,8 @@ std::map<std::string, intrinsic> group_product_intrinsics() {
                               {s8, s8},
                               {u8, u8}})
         for (std::size_t n = 8; n <= 256; n += 8)
-            all[to_text("wgmma.mma_async.sync.aligned.m64n", n, "k", depth_bytes / pair.first.bytes,
-                        pair.first.is_integer ? ".s32." : ".f32.", pair.first.name, ".", pair.second.name)] = {
+            all[to_text("wgmma.mma_async.sync.aligned.m64n", n, "k", depth_bytes / size_of(pair.first.element),
+                        is_integer(pair.first.element) ? ".s32." : ".f32.", pair.first.name, ".", pair.second.name)] = {
                 "group's product", scope::warp,
                 [=](block& b, lanes warp) { multiply(b, warp, n, pair.first, pair.second); }};
     return all;

@@ -1,10 +1,10 @@
 #include "targets/sim/matrix_instructions.hpp"
 
-#include <ingot/element_type.hpp>
+#include "targets/sim/operand_values.hpp"
+
 #include <ingot/error.hpp>
 
 #include <array>
-#include <bit>
 
 // The layouts here follow the vendors' own formulas, for D[i][j] = C[i][j] + sum over k of A[i][k] * B[k][j]. They
 // must never be derived from the chips' descriptions, which they are there to check.
@@ -30,6 +30,7 @@ struct instruction_shape {
     fragment c;
     /// The upper half of the wave must hold the same `a` and `b` as the lower.
     bool repeats_operands = false;
+    int rows = 16;
 };
 
 // PTX: a lane is thread `lane % 4` of group `lane / 4`. The fragments of m16n8k8 are the first halves of m16n8k16's.
@@ -38,6 +39,12 @@ position mma_a(int lane, int e) {
 }
 position mma_b(int lane, int e) { return {(lane % 4 * 2) + (e % 2) + (e < 2 ? 0 : 8), lane / 4}; }
 position mma_c(int lane, int e) { return {(lane / 4) + (e < 2 ? 0 : 8), (lane % 4 * 2) + (e % 2)}; }
+
+// For 8 bits, those of m8n8k16 are the first registers of m16n8k32's.
+position mma_a8(int lane, int e) { return {(lane / 4) + (e % 8 < 4 ? 0 : 8), (lane % 4 * 4) + (e % 4) + (e < 8 ? 0 : 16)}; }
+position mma_b8(int lane, int e) { return {(lane % 4 * 4) + (e % 4) + (e < 4 ? 0 : 16), lane / 4}; }
+position mma_a32(int lane, int e) { return {(lane / 4) + (e % 2 == 0 ? 0 : 8), (lane % 4) + (e < 2 ? 0 : 4)}; }
+position mma_b32(int lane, int e) { return {(lane % 4) + (e == 0 ? 0 : 4), lane / 4}; }
 
 // AMD: each 16 lanes hold the next `Run` columns of A, or rows of B or C.
 template <int Run>
@@ -62,42 +69,30 @@ constexpr instruction_shape mfma_k16 = {64, 16, {4, amd_a<4>}, {4, amd_b_or_c<4>
 constexpr instruction_shape mfma_k32 = {64, 32, {8, amd_a<8>}, {8, amd_b_or_c<8>}, {4, amd_b_or_c<4>}};
 constexpr instruction_shape rdna3_wmma = {32, 16, {16, rdna3_a}, {16, rdna3_b}, {8, rdna3_c}, true};
 constexpr instruction_shape rdna4_wmma = {32, 16, {8, rdna4_a}, {8, rdna4_b}, {8, amd_b_or_c<8>}};
+constexpr instruction_shape mma_m8 = {32, 16, {4, mma_a8}, {4, mma_b8}, {2, mma_c}, false, 8};
+constexpr instruction_shape mma_k32 = {32, 32, {16, mma_a8}, {8, mma_b8}, {4, mma_c}};
+constexpr instruction_shape mma_tf32 = {32, 8, {4, mma_a32}, {2, mma_b32}, {4, mma_c}};
+constexpr instruction_shape mfma_k8 = {64, 8, {2, amd_a<2>}, {2, amd_b_or_c<2>}, {4, amd_b_or_c<4>}};
+constexpr instruction_shape mfma_k64 = {64, 64, {16, amd_a<16>}, {16, amd_b_or_c<16>}, {4, amd_b_or_c<4>}};
+constexpr instruction_shape rdna4_bytes = {32, 16, {8, amd_a<8>}, {8, amd_b_or_c<8>}, {8, amd_b_or_c<8>}};
 
-template <element_type Type>
-float widen(std::uint16_t bits) {
-    if constexpr (Type == bf16_type) {
-        return std::bit_cast<float>(std::uint32_t{bits} << 16U);
-    } else {
-        // Moving the fields up gives the number times 2^-112, and the largest exponent stays infinity or NaN.
-        const std::uint32_t fields = ((bits & 0x8000U) << 16U) | ((bits & 0x7FFFU) << 13U);
-        return (bits & 0x7C00U) == 0x7C00U ? std::bit_cast<float>(fields | 0x7F800000U)
-                                           : std::bit_cast<float>(fields) * 0x1p112F;
-    }
-}
-
-template <const instruction_shape& Shape>
-void check_repeated_operands(std::span<const thread> warp) {
-    constexpr std::size_t bytes = 2 * (Shape.a.elements + Shape.b.elements);
-    for (std::size_t lane = 0; lane < 16; ++lane)
-        if (std::memcmp(warp[lane].operands, warp[lane + 16].operands, bytes) != 0)
-            fail("threads ", warp[lane].index, " and ", warp[lane + 16].index,
-                 " give a matrix instruction different operands, which this chip needs to be the same");
-}
-
-template <const instruction_shape& Shape, element_type Type>
-void multiply(block&, std::span<thread> warp) {
-    constexpr int rows = 16;
-    constexpr int columns = Shape.lanes * Shape.c.elements / rows;
-    constexpr std::size_t b_offset = 2 * Shape.a.elements;
-    constexpr std::size_t c_offset = b_offset + (2 * Shape.b.elements);
+/// `Flag` is the bytes of the bool that WMMA for integers has before each operand.
+template <const instruction_shape& Shape, class Sum, std::size_t Flag>
+void multiply(std::span<thread> warp, const operand_values& values) {
+    constexpr int columns = Shape.lanes * Shape.c.elements / Shape.rows;
+    const std::size_t size = values.bytes();
+    const std::size_t b_offset = (size * Shape.a.elements) + (2 * Flag);
+    const std::size_t c_offset = b_offset + (size * Shape.b.elements);
     if (std::ssize(warp) != Shape.lanes)
         fail("a matrix instruction for ", Shape.lanes, " lanes runs in a warp of ", warp.size());
-    if constexpr (Shape.repeats_operands)
-        check_repeated_operands<Shape>(warp);
+    for (std::size_t lane = 0; Shape.repeats_operands && lane < 16; ++lane)
+        if (std::memcmp(warp[lane].operands, warp[lane + 16].operands, c_offset) != 0)
+            fail("threads ", warp[lane].index, " and ", warp[lane + 16].index,
+                 " give a matrix instruction different operands, which this chip needs to be the same");
 
-    std::array<std::array<float, Shape.depth>, rows> a{};
+    std::array<std::array<float, Shape.depth>, Shape.rows> a{};
     std::array<std::array<float, columns>, Shape.depth> b{};
-    std::array<std::array<float, columns>, rows> c{};
+    std::array<std::array<Sum, columns>, Shape.rows> c{};
     const auto for_each = [&](auto& matrix, const fragment& held, auto visit) {
         for (int lane = 0; lane < Shape.lanes; ++lane) {
             for (int e = 0; e < held.elements; ++e) {
@@ -106,42 +101,79 @@ void multiply(block&, std::span<thread> warp) {
             }
         }
     };
-    const auto read_from = [](std::size_t offset) {
-        return [=](float& x, const thread& t, std::size_t e) {
-            x = widen<Type>(t.operand<std::uint16_t>(offset + (2 * e)));
-        };
+    const auto read_from = [&](std::size_t offset) {
+        return [&, offset](float& x, const thread& t, std::size_t e) { x = values(t.operands + offset + (size * e)); };
     };
-    for_each(a, Shape.a, read_from(0));
+    for_each(a, Shape.a, read_from(Flag));
     for_each(b, Shape.b, read_from(b_offset));
-    for_each(c, Shape.c, [](float& x, const thread& t, std::size_t e) { x = t.operand<float>(c_offset + (4 * e)); });
+    for_each(c, Shape.c, [&](Sum& x, const thread& t, std::size_t e) { x = t.operand<Sum>(c_offset + (4 * e)); });
 
-    for (int i = 0; i < rows; ++i)
+    for (int i = 0; i < Shape.rows; ++i)
         for (int k = 0; k < Shape.depth; ++k)
             for (int j = 0; j < columns; ++j)
-                c[i][j] += a[i][k] * b[k][j];
-    for_each(c, Shape.c, [](float x, const thread& t, std::size_t e) { t.set_result(e, x); });
+                add_product(c[i][j], a[i][k] * b[k][j]);
+    for_each(c, Shape.c, [](Sum x, const thread& t, std::size_t e) { t.set_result(e, x); });
 }
 
-template <const instruction_shape& Shape, element_type Type>
-intrinsic emulate() {
-    return {"matrix instruction", scope::warp, multiply<Shape, Type>};
+template <const instruction_shape& Shape>
+intrinsic for_floats(element_type type) {
+    return {"matrix instruction", scope::warp,
+            [=](block&, std::span<thread> warp) { multiply<Shape, float, 0>(warp, operand_values::of(type)); }};
+}
+
+template <const instruction_shape& Shape>
+intrinsic for_integers(element_type type) {
+    return {"matrix instruction", scope::warp,
+            [=](block&, std::span<thread> warp) { multiply<Shape, std::uint32_t, 0>(warp, operand_values::of(type)); }};
+}
+
+template <const instruction_shape& Shape>
+intrinsic for_flagged_integers() {
+    return {"matrix instruction", scope::warp, [](block&, std::span<thread> warp) {
+                const auto is_signed_at = [&](std::size_t at) { return (warp[0].operand<std::uint8_t>(at) & 1U) != 0; };
+                if (is_signed_at(0) != is_signed_at(1 + Shape.a.elements))
+                    fail("a matrix instruction has one signed operand, which the simulator does not model");
+                multiply<Shape, std::uint32_t, 1>(warp, operand_values::of(is_signed_at(0) ? int8_type : uint8_type));
+            }};
 }
 
 } // namespace
 
 std::map<std::string, intrinsic> matrix_instructions() {
     return {
-        {"llvm.nvvm.mma.m16n8k8.row.col.f32.f32", emulate<mma_k8, half_type>()},
-        {"llvm.nvvm.mma.m16n8k16.row.col.f32.f32", emulate<mma_k16, half_type>()},
-        {"llvm.nvvm.mma.m16n8k16.row.col.bf16", emulate<mma_k16, bf16_type>()},
-        {"llvm.amdgcn.mfma.f32.16x16x16f16", emulate<mfma_k16, half_type>()},
-        {"llvm.amdgcn.mfma.f32.16x16x16bf16.1k", emulate<mfma_k16, bf16_type>()},
-        {"llvm.amdgcn.mfma.f32.16x16x32.f16", emulate<mfma_k32, half_type>()},
-        {"llvm.amdgcn.mfma.f32.16x16x32.bf16", emulate<mfma_k32, bf16_type>()},
-        {"llvm.amdgcn.wmma.f32.16x16x16.f16.v8f32.v16f16", emulate<rdna3_wmma, half_type>()},
-        {"llvm.amdgcn.wmma.f32.16x16x16.bf16.v8f32.v16i16", emulate<rdna3_wmma, bf16_type>()},
-        {"llvm.amdgcn.wmma.f32.16x16x16.f16.v8f32.v8f16", emulate<rdna4_wmma, half_type>()},
-        {"llvm.amdgcn.wmma.f32.16x16x16.bf16.v8f32.v8i16", emulate<rdna4_wmma, bf16_type>()},
+        {"llvm.nvvm.mma.m16n8k8.row.col.f32.f32", for_floats<mma_k8>(half_type)},
+        {"llvm.nvvm.mma.m16n8k16.row.col.f32.f32", for_floats<mma_k16>(half_type)},
+        {"llvm.nvvm.mma.m16n8k16.row.col.bf16", for_floats<mma_k16>(bf16_type)},
+        {"llvm.nvvm.mma.m16n8k8.row.col.tf32", for_floats<mma_tf32>(float_type)},
+        {"llvm.nvvm.mma.m8n8k16.row.col.s8", for_integers<mma_m8>(int8_type)},
+        {"llvm.nvvm.mma.m8n8k16.row.col.u8", for_integers<mma_m8>(uint8_type)},
+        {"llvm.nvvm.mma.m16n8k32.row.col.s8", for_integers<mma_k32>(int8_type)},
+        {"llvm.nvvm.mma.m16n8k32.row.col.u8", for_integers<mma_k32>(uint8_type)},
+        {"llvm.amdgcn.mfma.f32.16x16x16f16", for_floats<mfma_k16>(half_type)},
+        {"llvm.amdgcn.mfma.f32.16x16x16bf16.1k", for_floats<mfma_k16>(bf16_type)},
+        {"llvm.amdgcn.mfma.f32.16x16x32.f16", for_floats<mfma_k32>(half_type)},
+        {"llvm.amdgcn.mfma.f32.16x16x32.bf16", for_floats<mfma_k32>(bf16_type)},
+        {"llvm.amdgcn.mfma.f32.16x16x8.xf32", for_floats<mfma_k8>(float_type)},
+        {"llvm.amdgcn.mfma.i32.16x16x16i8", for_integers<mfma_k16>(int8_type)},
+        {"llvm.amdgcn.mfma.i32.16x16x32.i8", for_integers<mfma_k32>(int8_type)},
+        {"llvm.amdgcn.mfma.i32.16x16x64.i8", for_integers<mfma_k64>(int8_type)},
+        {"llvm.amdgcn.wmma.f32.16x16x16.f16.v8f32.v16f16", for_floats<rdna3_wmma>(half_type)},
+        {"llvm.amdgcn.wmma.f32.16x16x16.bf16.v8f32.v16i16", for_floats<rdna3_wmma>(bf16_type)},
+        {"llvm.amdgcn.wmma.f32.16x16x16.f16.v8f32.v8f16", for_floats<rdna4_wmma>(half_type)},
+        {"llvm.amdgcn.wmma.f32.16x16x16.bf16.v8f32.v8i16", for_floats<rdna4_wmma>(bf16_type)},
+        {"llvm.amdgcn.wmma.i32.16x16x16.iu8.v8i32.v4i32", for_flagged_integers<rdna3_wmma>()},
+        {"llvm.amdgcn.wmma.i32.16x16x16.iu8.v8i32.v2i32", for_flagged_integers<rdna4_bytes>()},
+    };
+}
+
+std::map<std::string, intrinsic> fp8_matrix_instructions(element_type e4m3, element_type e5m2) {
+    return {
+        {"mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32", for_floats<mma_k32>(e4m3)},
+        {"mma.sync.aligned.m16n8k32.row.col.f32.e5m2.e5m2.f32", for_floats<mma_k32>(e5m2)},
+        {"llvm.amdgcn.mfma.f32.16x16x32.fp8.fp8", for_floats<mfma_k32>(e4m3)},
+        {"llvm.amdgcn.mfma.f32.16x16x32.bf8.bf8", for_floats<mfma_k32>(e5m2)},
+        {"llvm.amdgcn.wmma.f32.16x16x16.fp8.fp8.v8f32.v2i32", for_floats<rdna4_bytes>(e4m3)},
+        {"llvm.amdgcn.wmma.f32.16x16x16.bf8.bf8.v8f32.v2i32", for_floats<rdna4_bytes>(e5m2)},
     };
 }
 

@@ -74,8 +74,9 @@ TEST_CASE("each NVIDIA chip gets its oldest PTX, and the operands of mma stay pa
         for (const gpu::matrix_instruction& instruction : chip.matrix_instructions) {
             const std::string ptx = pipelined_product(chip, instruction).code;
             INFO(ptx);
-            CHECK(occurrences(ptx, to_text(".version ", versions.at(name), "\n.target ", name, "\n")) == 1);
-            CHECK(occurrences(ptx, to_text("mma.sync.aligned.m16n8k", instruction.k)) == 1);
+            const bool is_fp8 = is_float(instruction.operand) && size_of(instruction.operand) == 1;
+            CHECK(occurrences(ptx, to_text(".version ", is_fp8 ? "8.4" : versions.at(name), "\n.target ", name, "\n")) == 1);
+            CHECK(occurrences(ptx, to_text("mma.sync.aligned.m", instruction.m, "n8k", instruction.k)) == 1);
             CHECK(occurrences(ptx, ".b16") == 0);
             CHECK(occurrences(ptx, "prmt") == 0);
         }
@@ -92,17 +93,12 @@ TEST_CASE("max is one instruction from sm_80 on") {
 }
 
 TEST_CASE("each AMD chip gets its matrix instruction") {
-    const std::map<std::string, std::string> mnemonics = {{"gfx90a", "v_mfma_f32_16x16x16"},
-                                                          {"gfx942", "v_mfma_f32_16x16x16"},
-                                                          {"gfx950", "v_mfma_f32_16x16x32"},
-                                                          {"gfx1100", "v_wmma_f32_16x16x16"},
-                                                          {"gfx1201", "v_wmma_f32_16x16x16"}};
     for (const std::string& name : hip::chip_names()) {
         const gpu::chip chip = hip::describe_chip(name);
         for (const gpu::matrix_instruction& instruction : chip.matrix_instructions) {
             const std::string assembly = pipelined_product(chip, instruction).assembly;
             INFO(assembly);
-            CHECK(occurrences(assembly, mnemonics.at(name)) == 1);
+            CHECK(occurrences(assembly, to_text(chip.warp_size == 64 ? "v_mfma_" : "v_wmma_", is_float(instruction.operand) ? "f32" : "i32", "_16x16x", instruction.k)) == 1);
             CHECK(occurrences(assembly, "v_perm_b32") == 0);
         }
     }

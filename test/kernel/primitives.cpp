@@ -95,20 +95,23 @@ numbers distribute(const gpu::fragment_layout& layout, const std::function<doubl
 
 void check_matrix_instructions(const place& where) {
     // Small integers with no symmetry, so that sums are exact and any misplaced element shows.
-    const auto a = [](int m, int k) { return ((m * 37) + (k * k * 11) + (m * k)) % 61 - 30; };
-    const auto b = [](int n, int k) { return ((n * n * 7) + (k * 29) + (n * k * 3)) % 53 - 26; };
     const auto c = [](int m, int n) { return (m * 16) + n; };
     CHECK_FALSE(where.chip.matrix_instructions.empty());
     for (const gpu::matrix_instruction& instruction : where.chip.matrix_instructions) {
         INFO(instruction.operand);
+        const element_type sum_type = is_float(instruction.operand) ? float_type : int32_type;
+        const bool is_fp8 = sum_type == float_type && size_of(instruction.operand) == 1;
+        const auto fitted = [&](int x) { return is_fp8 ? x % 9 : x + (is_signed(instruction.operand) ? 0 : 128); };
+        const auto a = [&](int m, int k) { return fitted(((m * 37) + (k * k * 11) + (m * k)) % 61 - 30); };
+        const auto b = [&](int n, int k) { return fitted(((n * n * 7) + (k * 29) + (n * k * 3)) % 53 - 26); };
         test_kernel k(where, where.chip.warp_size);
         const auto fragment = [&](element_type type, const gpu::fragment_layout& layout, const auto& matrix) {
             return k.input(type, distribute(layout, matrix)).load(k.thread() * layout.elements(), layout.elements());
         };
         const value sums = k.hardware().multiply_accumulate(
             instruction, fragment(instruction.operand, instruction.a, a),
-            fragment(instruction.operand, instruction.b, b), fragment(float_type, instruction.c, c));
-        k.output(float_type, instruction.m * instruction.n).store(k.thread() * sums.lanes(), sums);
+            fragment(instruction.operand, instruction.b, b), fragment(sum_type, instruction.c, c));
+        k.output(sum_type, instruction.m * instruction.n).store(k.thread() * sums.lanes(), sums);
         const auto product = [&](int m, int n) {
             double sum = c(m, n);
             for (int i = 0; i < instruction.k; ++i)

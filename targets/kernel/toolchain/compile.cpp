@@ -313,7 +313,7 @@ compiled_kernel lower(function& f, bool keep_forms, const code_cache& cache) {
         std::string code = f.target().simulated ? emit_for_simulator(*module, f) : target.emit(*module, kind);
         if (!errors.empty())
             fail("LLVM reports: ", errors);
-        return is_ptx ? hide_negations(std::move(code)) : link_shared_object(code);
+        return is_ptx ? admit_fp8_products(hide_negations(std::move(code))) : link_shared_object(code);
     };
     result.code = cache && !keep_forms ? cache(key_of(*module, f), build) : build();
     if (is_ptx && keep_forms)

@@ -17,4 +17,11 @@ std::string hide_negations(std::string ptx) {
     return ptx;
 }
 
+std::string admit_fp8_products(std::string ptx) {
+    if (ptx.find("mma.sync.aligned.m16n8k32.row.col.f32.e") == std::string::npos)
+        return ptx;
+    const std::size_t start = ptx.find(".version ");
+    return ptx.replace(start, ptx.find('\n', start) - start, ".version 8.4");
+}
+
 } // namespace ingot::kernel

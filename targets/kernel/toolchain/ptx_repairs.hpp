@@ -9,4 +9,7 @@ namespace ingot::kernel {
 /// from the block's third coordinate, which is 0 in every grid of ours, though that compiler cannot know it.
 std::string hide_negations(std::string ptx);
 
+/// Raises the version to 8.4 if the kernel has `mma.sync` for FP8, so that other kernels still load on older drivers.
+std::string admit_fp8_products(std::string ptx);
+
 } // namespace ingot::kernel

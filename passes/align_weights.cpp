@@ -1,0 +1,56 @@
+#include "passes/align_weights.hpp"
+
+#include "passes/graph_facts.hpp"
+#include "passes/pack_weights.hpp"
+#include "src/ops/primitives.hpp"
+
+#include <ingot/builder.hpp>
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace ingot::passes {
+namespace {
+
+/// The same matrices from an aligned literal, or `matrices` itself if they are no constant or need none.
+instruction_ref aligned_copy(builder& b, instruction_ref matrices) {
+    const std::vector<instruction_ref> chain = views_of_literal(matrices);
+    if (chain.empty() || matrices->get_shape().elements() == 0)
+        return matrices;
+    const auto piece = static_cast<std::int64_t>(16 / size_of(matrices->type()));
+    const std::size_t rank = matrices->dims().size();
+    const std::int64_t depth = matrices->dims()[rank - 2].constant();
+    const std::int64_t columns = matrices->dims()[rank - 1].constant();
+    const bool is_turned = chain.size() == 2 && is_matrix_transpose(matrices);
+    if (depth < piece || (is_turned && depth % piece == 0) || (chain.size() == 1 && piece == 8 && columns % piece == 0))
+        return matrices;
+
+    std::vector<std::int64_t> order = identity_permutation(rank);
+    std::swap(order[rank - 2], order[rank - 1]);
+    std::vector<expr> pads(2 * rank);
+    pads.back() = (piece - depth % piece) % piece;
+    argument values = evaluate_views(chain);
+    for (const operation& step : {operation{op::transpose{order}}, operation{op::pad{pads}}})
+        values = step.evaluate(step.compute_shape(input_shapes{{values.get_shape()}}), {values});
+    return b.transpose(b.slice(b.constant(literal{values}), -1, 0, depth), order);
+}
+
+} // namespace
+
+void align_weights::apply(module& m) const {
+    m.ensure_return();
+    std::unordered_map<instruction_ref, instruction_ref> copies;
+    for (instruction_ref ins : m.instructions()) {
+        if (!is_product(ins) || std::ranges::count(types, ins->input(1)->type()) == 0)
+            continue;
+        builder b(m, ins);
+        instruction_ref matrices = without_batch_broadcast(ins->input(1));
+        const auto [copy, is_new] = copies.try_emplace(matrices);
+        if (is_new)
+            copy->second = aligned_copy(b, matrices);
+        if (copy->second != matrices)
+            m.replace_instruction(ins, ins->get_operator(), ins->input(0), b.broadcast(copy->second, ins->input(1)->dims()));
+    }
+}
+
+} // namespace ingot::passes
