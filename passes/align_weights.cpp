@@ -49,7 +49,8 @@ void align_weights::apply(module& m) const {
         if (is_new)
             copy->second = aligned_copy(b, matrices);
         if (copy->second != matrices)
-            m.replace_instruction(ins, ins->get_operator(), ins->input(0), b.broadcast(copy->second, ins->input(1)->dims()));
+            m.replace_instruction(ins, ins->get_operator(), ins->input(0),
+                                  b.broadcast(copy->second, ins->input(1)->dims()));
     }
 }
 

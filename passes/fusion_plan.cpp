@@ -12,7 +12,7 @@
 #include "passes/ordering_cores.hpp"
 #include "src/base/expr_node.hpp"
 #include "src/ops/fused_attention.hpp"
-#include "src/ops/primitives.hpp"
+#include "src/ops/quantization.hpp"
 
 #include <algorithm>
 #include <ranges>
@@ -36,10 +36,18 @@ constexpr std::size_t most_copies = 16;
 struct recompute_cost {
     int ops = 0;
     int loads = 0;
+    /// It comes from inputs and literals alone.
+    bool from_sources = true;
+    /// On the way it is unpacked, or widened from a literal of bytes, so storing it would undo its quantisation.
+    bool decodes = false;
+
+    bool is_decoding() const { return decodes && from_sources && ops <= cheap_ops; }
 
     void add(const recompute_cost& more) {
         ops = std::min(ops + more.ops, cheap_ops + 1);
         loads = std::min(loads + more.loads, cheap_ops + 1);
+        from_sources = from_sources && more.from_sources;
+        decodes = decodes || more.decodes;
     }
 };
 
@@ -51,14 +59,26 @@ struct use {
     /// Each element is needed many times.
     bool repeated = false;
     bool by_product = false;
+    /// It is on the way to weights that are decoded where they are read.
+    bool for_decoding = false;
     int depth = 0;
     int reshapes = 0;
 };
 
+bool decodes_weights(instruction_ref ins) {
+    if (!ins->is<op::convert>() || size_of(ins->type()) == 1)
+        return ins->is<op::extract_bits>();
+    instruction_ref codes = ins->input(0);
+    while (is_simple_view(codes) && !codes->is<op::multibroadcast>())
+        codes = codes->input(0);
+    return codes->is_literal() && codes->dims().size() >= 2 && size_of(codes->type()) == 1 &&
+           codes->type() != bool_type;
+}
+
 class planner {
 public:
-    planner(const module& m, bool takes_groups)
-        : plan_(fusion::place_around_cores(m, takes_groups)), returns_(m.get_returns()) {}
+    planner(const module& m, const passes::fuse& target)
+        : plan_(fusion::place_around_cores(m, target)), returns_(m.get_returns()) {}
 
     std::vector<planned_kernel> run() {
         std::ranges::for_each(plan_.order, [&](instruction_ref ins) { find_cost(ins); });
@@ -73,9 +93,10 @@ private:
         recompute_cost& cost = costs_[ins];
         if (at(ins).placed || at(ins).in_place || is_source(ins)) {
             cost.loads = is_scalar_literal(ins) ? 0 : 1;
+            cost.from_sources = is_source(ins);
             return;
         }
-        cost.add({.ops = fusion::ops_of(ins)});
+        cost.add({.ops = fusion::ops_of(ins), .decodes = decodes_weights(ins)});
         for (const instruction_ref& input : ins->inputs())
             if (&input == ins->inputs().data() || input != ins->input(0) || !is_elementwise(ins))
                 cost.add(costs_.at(input));
@@ -106,7 +127,8 @@ private:
         }
         ++own.depth;
         own.reshapes += ins->is<op::reshape>() ? 1 : 0;
-        own.by_product = own.by_product || ins->is<op::dot>();
+        own.for_decoding = own.for_decoding || costs_.at(ins).is_decoding();
+        own.by_product = own.by_product || is_product(ins);
         // A sort reads each key as often as a product does an operand.
         own.by_product = own.by_product || ordering_family(ins) == kernel_family::sort;
         const bool moves = !is_elementwise(ins) && !ins->is<op::reduce>();
@@ -165,6 +187,8 @@ private:
         if (at(ins).pinned || !fits(ins, uses))
             return false;
         if (is_simple_view(ins))
+            return true;
+        if (costs_.at(ins).is_decoding() || std::ranges::all_of(uses, &use::for_decoding))
             return true;
         // A product reads each element of an operand many times, and fastest straight from memory.
         if (std::ranges::any_of(uses, &use::by_product))
@@ -292,6 +316,8 @@ private:
 
 } // namespace
 
-std::vector<planned_kernel> plan_fusion(const module& m, bool takes_groups) { return planner{m, takes_groups}.run(); }
+std::vector<planned_kernel> plan_fusion(const module& m, const passes::fuse& target) {
+    return planner{m, target}.run();
+}
 
 } // namespace ingot

@@ -6,7 +6,6 @@
 #include "src/ops/stored_transpose.hpp"
 
 #include <ingot/builder.hpp>
-#include <ingot/make_op.hpp>
 
 #include <algorithm>
 
@@ -40,13 +39,15 @@ instruction_ref stored_channels_last(builder& b, instruction_ref x) {
     return b.transpose(b.add(op::stored_transpose{order}, x), inverse_permutation(order));
 }
 
-/// `borders` has the amounts before each spatial dimension, and then those after it.
+/// `borders` is as a convolution's padding.
 instruction_ref padded(builder& b, instruction_ref x, std::int64_t channels, const std::vector<expr>& borders) {
     const std::size_t rank = x->dims().size();
     std::vector<expr> pads(2 * rank);
     pads[rank + 1] = channels;
-    for (std::size_t i = 0; i < borders.size(); ++i)
-        pads[i + (i < rank - 2 ? 2 : 4)] = borders[i];
+    for (std::size_t i = 2; i < rank && !borders.empty(); ++i) {
+        pads[i] = borders[i - 2];
+        pads[rank + i] = borders[borders.size() + i - rank];
+    }
     return b.add(op::pad{pads}, x);
 }
 
@@ -65,9 +66,10 @@ void prepare(module& m, instruction_ref ins) {
     operation convolution = ins->get_operator();
     if (channels % (piece / 2) != 0) {
         const std::int64_t more = (channels < piece / 2 ? piece / 2 : (channels / piece + 1) * piece) - channels;
-        const op::convolution_borders borders = op::borders_of(convolution, x->dims().size() - 2);
-        x = stored_channels_last(b, padded(b, x, more, borders.amounts));
-        convolution = borders.without;
+        const attributes all = convolution.get_attributes();
+        const auto borders = std::ranges::find(all, "padding", &attribute::name)->content.to<std::vector<expr>>();
+        x = stored_channels_last(b, padded(b, x, more, borders));
+        convolution = convolution.with_attributes({{"padding", value{}}});
         instruction_ref source = row_major_source(weights);
         weights = padded(b, weights, more, {});
         if (source == nullptr || !source->is_literal())

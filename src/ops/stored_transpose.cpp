@@ -13,7 +13,9 @@ argument stored_transpose::evaluate(const shape& output, const input_values& inp
     return transpose{permutation}.evaluate(output, inputs);
 }
 
-index_map stored_transpose::source_of(const index_query& query) const { return transpose{permutation}.source_of(query); }
+index_map stored_transpose::source_of(const index_query& query) const {
+    return transpose{permutation}.source_of(query);
+}
 
 namespace {
 

@@ -44,7 +44,7 @@ constexpr double narrow_loads = 8;
 constexpr double latency = 2000;
 } // namespace rates
 
-int element_size(const contraction& product) { return static_cast<int>(size_of(product.core->type())); }
+int element_size(const contraction& product) { return static_cast<int>(size_of(product.left.ins->type())); }
 int element_size(const contraction_operand& operand) { return static_cast<int>(size_of(operand.ins->type())); }
 
 /// The lanes of an operand's pieces, up to `most`. They are fewer where that lets whole warps copy them.
@@ -73,10 +73,12 @@ std::optional<tiling> fit(const chip& target, const contraction& product, const 
     const int words = std::max(element_size(product) / 4, 1);
     const int sums = tile.m / tile.warps_m * (tile.n / tile.warps_n) / target.warp_size * words;
     const bool has_matrices = find_matrix_instruction(target, product) != nullptr;
-    const int held = tile.m / tile.warps_m / unit.m * unit.a.elements() + tile.n / tile.warps_n / unit.n * unit.b.elements();
+    const int held =
+        tile.m / tile.warps_m / unit.m * unit.a.elements() + tile.n / tile.warps_n / unit.n * unit.b.elements();
     // Bytes that are loaded one by one take a register each until they are packed.
     const bool is_packed = product.left.depth_major && product.right.depth_major;
-    const int fragments = has_matrices ? held * std::max(element_size(product), is_packed ? 1 : 2) / 2 : held * 2 * words;
+    const int fragments =
+        has_matrices ? held * std::max(element_size(product), is_packed ? 1 : 2) / 2 : held * 2 * words;
     if (has_matrices)
         tile.k = tile.k * 2 / element_size(product);
     // Without asynchronous copies, the next stage passes through registers too.

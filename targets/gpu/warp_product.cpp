@@ -79,7 +79,7 @@ matrix_instruction warp_unit(const chip& target, const contraction& product) {
         return *instruction;
     constexpr int n_bits = 3;
     const int lane_bits = std::countr_zero(static_cast<unsigned>(target.warp_size));
-    matrix_instruction unit{.operand = product.core->type(),
+    matrix_instruction unit{.operand = product.left.ins->type(),
                             .m = plain_side << (lane_bits - n_bits),
                             .n = plain_side << n_bits,
                             .k = plain_side,
@@ -123,12 +123,13 @@ values warp_product::load_fragments(const operand_pipe& from, const fragment_lay
     // A matrix load can transpose only elements of 16 bits.
     const bool by_matrices = has_instruction_ && here_->target->matrix_loads && (size == 2 || from.is_depth_major());
     const int per_word = std::max(4 / size, 1);
-    const int run =
-        by_matrices ? std::min(4 * per_word, layout.elements() * count) : run_length(layout, widest_access / size, place);
+    const int run = by_matrices ? std::min(4 * per_word, layout.elements() * count)
+                                : run_length(layout, widest_access / size, place);
     expr own = origin;
     if (by_matrices) {
         // Each word of a lane's elements is in one 8x8 matrix, and each lane names one line of one of them.
-        const auto matrices = std::span{steps}.subspan(std::countr_zero(static_cast<unsigned>(per_word)), std::countr_zero(static_cast<unsigned>(run / per_word)));
+        const auto matrices = std::span{steps}.subspan(std::countr_zero(static_cast<unsigned>(per_word)),
+                                                       std::countr_zero(static_cast<unsigned>(run / per_word)));
         own = own + lane_ % 8 * place(from.is_depth_major() ? cell{1, 0} : cell{0, 1}) +
               offset_of(matrices, lane_ / 8, place);
     } else {
@@ -139,9 +140,9 @@ values warp_product::load_fragments(const operand_pipe& from, const fragment_lay
     values fragments;
     for (int first = 0; first < layout.elements() * count; first += run) {
         const value offset = here_->indices().evaluate(own + place(cell_of(steps, first)));
-        parts.push_back(by_matrices
-                            ? here_->hardware().load_matrices(from.ring().at(offset), run / per_word, !from.is_depth_major())
-                            : from.ring().load(offset, run, {run * size}));
+        parts.push_back(by_matrices ? here_->hardware().load_matrices(from.ring().at(offset), run / per_word,
+                                                                      !from.is_depth_major())
+                                    : from.ring().load(offset, run, {run * size}));
         if (std::ssize(parts) * run < layout.elements())
             continue;
         const value joined = concat(std::exchange(parts, {}));
@@ -178,7 +179,8 @@ value warp_product::multiply_plainly(const value& a, const value& b, const value
 values warp_product::multiply(const values& fragments, values sums) const {
     values operands = fragments;
     if (!has_instruction_)
-        std::ranges::transform(operands, operands.begin(), fused::widen);
+        std::ranges::transform(operands, operands.begin(),
+                               [&](const value& x) { return cast(fused::widen(x), sum_type_); });
     for (int i = 0; i < units_m_; ++i) {
         for (int turn = 0; turn < units_n_; ++turn) {
             // Going back and forth lets each instruction share an operand with the one before.

@@ -134,7 +134,7 @@ void multiply(block& b, lanes warp, std::size_t n, const operand_type& left_type
     if ((first.operand<std::uint8_t>(adds_at) & 1U) == 0)
         std::ranges::fill(sums.bits, 0);
     (is_integer(left_type.element) ? accumulate<std::uint32_t> : accumulate<float>)(left_type, left, right_type, right,
-                                                                          sums.bits);
+                                                                                    sums.bits);
     sums.group = state.products.committed_groups;
     for (const thread& t : warp)
         for (std::size_t i = 0; i < n / 2; ++i)

@@ -41,7 +41,9 @@ position mma_b(int lane, int e) { return {(lane % 4 * 2) + (e % 2) + (e < 2 ? 0 
 position mma_c(int lane, int e) { return {(lane / 4) + (e < 2 ? 0 : 8), (lane % 4 * 2) + (e % 2)}; }
 
 // For 8 bits, those of m8n8k16 are the first registers of m16n8k32's.
-position mma_a8(int lane, int e) { return {(lane / 4) + (e % 8 < 4 ? 0 : 8), (lane % 4 * 4) + (e % 4) + (e < 8 ? 0 : 16)}; }
+position mma_a8(int lane, int e) {
+    return {(lane / 4) + (e % 8 < 4 ? 0 : 8), (lane % 4 * 4) + (e % 4) + (e < 8 ? 0 : 16)};
+}
 position mma_b8(int lane, int e) { return {(lane % 4 * 4) + (e % 4) + (e < 4 ? 0 : 16), lane / 4}; }
 position mma_a32(int lane, int e) { return {(lane / 4) + (e % 2 == 0 ? 0 : 8), (lane % 4) + (e < 2 ? 0 : 4)}; }
 position mma_b32(int lane, int e) { return {(lane % 4) + (e == 0 ? 0 : 4), lane / 4}; }

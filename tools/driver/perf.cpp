@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "conversion.hpp"
 #include "files.hpp"
 #include "model.hpp"
 #include "perf_page.hpp"
@@ -102,7 +103,10 @@ table kernel_table(std::string key, const std::vector<kernel_total>& kernels, co
 std::vector<kernel_links> links_of(const executable& exe, const options& given) {
     if (is_saved(given.model))
         return {};
-    return link_kernels(load_model(given).optimize(make_target(exe.target_name()), compile_options_of(given)), exe);
+    const program p = load_model(given);
+    compile_options settings = compile_options_of(given);
+    set_conversion(settings, p, given);
+    return link_kernels(p.optimize(make_target(exe.target_name()), settings), exe);
 }
 
 std::string trace_of(const std::vector<kernel_info>& kernels, const std::vector<kernel_timing>& timings) {
@@ -133,7 +137,7 @@ report perf_command(const options& given) {
     const std::vector<kernel_total> totals = totals_by_kernel(launches);
     const roofline roof = find_roofline(exe, totals, given, r);
     // People get the totals. JSON also has each launch.
-    r.tables = {kernel_table("kernels", launches, roof), kernel_table("totals", totals, roof)};
+    r.tables.insert(r.tables.begin(), {kernel_table("kernels", launches, roof), kernel_table("totals", totals, roof)});
     for (label& column : r.tables.front().columns)
         column.heading.clear();
     if (!given.page.empty())

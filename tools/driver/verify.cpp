@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "conversion.hpp"
 #include "files.hpp"
 #include "model.hpp"
 #include "per_node.hpp"
@@ -75,7 +76,10 @@ report verify_command(const options& given) {
     verify_options settings{compile_options_of(given)};
     if (given.atol || given.rtol)
         settings.tolerance = tolerance{given.atol.value_or(0), given.rtol.value_or(0)};
-    const program p = saved ? source_of(*saved, given, settings) : load_model(given);
+    const program original = saved ? source_of(*saved, given, settings) : load_model(given);
+    set_conversion(settings.compile, original, given);
+    const compile_options requested = settings.compile;
+    const program p = settings.tolerance ? original : take_quantization(original, settings.compile);
     const executable exe = saved ? *saved : compile_guarded(p, t, settings.compile);
 
     const std::vector<trial> trials = make_trials(p, given, r);
@@ -105,6 +109,8 @@ report verify_command(const options& given) {
     if (given.per_node)
         compare_nodes(p, exe, settings.compile, make_target(given.against),
                       (first_failed != nullptr ? *first_failed : trials.front()).inputs, r);
+    if (!saved)
+        report_conversion(original, exe, requested, given, r);
     r.exit_status = first_failed == nullptr ? 0 : 1;
     return r;
 }
