@@ -178,8 +178,12 @@ auto check_signals() {
     };
 }
 
-executable compile(const program& source, std::string_view target, const conversion& converting) {
+executable compile(const program& source, std::string_view target, const conversion& converting, bool tf32,
+                   bool exhaustive_tune, bool use_cache) {
     compile_options options = converting.options;
+    options.tf32 = tf32;
+    options.exhaustive_tune = exhaustive_tune;
+    options.use_cache = use_cache;
     options.progress = check_signals();
     return source.compile(make_target(target), options);
 }

@@ -177,8 +177,10 @@ void check_quick_functions(const place& where) {
     const value x = k.input(float_type, xs).load(k.thread() * 4, 4);
     k.output(float_type, count).store(k.thread() * 4, quick_exp(x));
     k.output(float_type, count).store(k.thread() * 4, quick_reciprocal(x));
+    k.output(float_type, count).store(k.thread() * 4, quick_erf(x * x * x * 0x1p-17));
     const numbers results = k.run();
     for (int i = 0; i < count; ++i) {
+        REQUIRE(std::abs((results[(2 * count) + i] / std::erf(std::pow(xs[i], 3) * 0x1p-17)) - 1) <= 0x1p-14);
         REQUIRE(std::abs((results[i] / std::exp(xs[i])) - 1) <= (4 + (1.25 * std::abs(xs[i]))) * 0x1p-24);
         REQUIRE(std::abs((results[count + i] * xs[i]) - 1) <= 0x1p-23);
     }

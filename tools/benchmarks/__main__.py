@@ -12,7 +12,7 @@ from pathlib import Path
 
 import ingot
 
-from . import attention_cases, memory_cases
+from . import attention_cases, memory_cases, product_cases
 from .case import Case, Settings, Worker
 from .catalog import SENTENCES, share_processes, single_cases
 from .results import Result, print_profile, print_table
@@ -86,6 +86,7 @@ def main() -> int:
     arguments = parse_arguments()
     commands, cases = suite_commands(BUILD, arguments.target), single_cases()
     names = [*commands, *(name for case in cases for name in case.names), *attention_cases.CASES, *memory_cases.NAMES]
+    names += product_cases.CASES
     if arguments.list:
         print(*names, sep="\n")
         return 0
@@ -101,6 +102,7 @@ def main() -> int:
     cases = [case for case in cases if chosen.issuperset(case.names)]
     cases += share_processes([name for name in memory_cases.NAMES if name in chosen])
     cases += share_processes([name for name in attention_cases.CASES if name in chosen], "attention")
+    cases += share_processes([name for name in product_cases.CASES if name in chosen], "products")
     results = run_all(commands, cases, arguments)
     failures = {result.note: result for result in reversed(results) if result.status != "ok" and result.log}
     for result in failures.values():
@@ -111,6 +113,7 @@ def main() -> int:
     if others := [result for result in results if result.name not in memory_cases.NAMES]:
         print_table(others)
         attention_cases.print_means(others)
+        product_cases.print_means(others)
     if memory := [result for result in results if result.name in memory_cases.NAMES]:
         memory_cases.print_table(memory)
     return 0 if all(result.status == "ok" for result in results) else 1

@@ -40,17 +40,24 @@ class Program:
         calibration: Iterable[Mapping[str, Any]] | None = None,
         weight_group_size: int = 32,
         extra_passes: Iterable[AnyPass] = (),
+        tf32: bool = False,
+        exhaustive_tune: bool = False,
+        use_cache: bool = True,
     ) -> Executable:
         """Compiles for a target; with none, for the GPU if there is one, else for the CPU.
 
         `precision` converts a float32 model: "fp16", "bf16", "int8", "fp8", "int4-weights", or such as "int8+fp16".
         `keep_fp32` has globs of nodes to leave alone. `calibration` has samples of the inputs, which int8 and FP8 need;
         the error on them is printed, and kept in the result's `conversion_errors`.
-        `extra_passes` run first, on a copy.
+        `extra_passes` run first, on a copy. `tf32` lets float32 products use TF32, `exhaustive_tune` times their
+        tilings on the GPU, and `use_cache` reads and fills the kernel cache on disk.
         """
+        switches = {"tf32": tf32, "exhaustive_tune": exhaustive_tune, "use_cache": use_cache}
+        for name, switch in switches.items():
+            _checks.instance(switch, bool, name, "True or False")
         conversion = Conversion(precision, keep_fp32, calibration, weight_group_size)
         source = after_passes(self._native, extra_passes)
-        executable = Executable(source.compile(_target_name(target), conversion.native))
+        executable = Executable(source.compile(_target_name(target), conversion.native, tf32, exhaustive_tune, use_cache))
         conversion.report(executable, source)
         return executable
 
