@@ -30,6 +30,7 @@ std::optional<boxed_matrix> boxed_matrix::find(fused::boxed_tensor tensor, eleme
         return std::nullopt;
 
     boxed_matrix found;
+    found.straddles_lines_ = pitch.is_constant() && pitch.constant() > 8 * piece && pitch.constant() % (8 * piece) != 0;
     tensor.sizes = {at.length, at.lines};
     tensor.strides = {1, pitch};
     if (has_index(start)) {

@@ -14,6 +14,9 @@ public:
     /// The same for a kernel's only output, if it has all of the product's elements.
     static std::optional<boxed_matrix> of_output(const fused::fused_kernel& source, const contraction& product);
 
+    /// True if its lines are known not to begin with those of the cache.
+    bool straddles_lines() const { return straddles_lines_; }
+
     kernel::buffer add_map(fused::emitter& body, int line_elements, int lines) const;
     kernel::values corner(fused::index_values& indices, const tensor_index& batch, const expr& line,
                           const expr& along) const;
@@ -28,6 +31,7 @@ private:
     tensor_index batch_;
     /// The third coordinate, in terms of `batch_`.
     expr matrix_;
+    bool straddles_lines_ = false;
 };
 
 } // namespace ingot::gpu

@@ -19,22 +19,31 @@ constexpr std::array<group_tiling, 19> shapes{{
     {64, 96, 1, 1},   {64, 64, 1, 1},   {64, 32, 1, 1},   {64, 16, 1, 1},
 }};
 
-/// What one multiprocessor does in a cycle, and the cycles that things take.
+/// What one multiprocessor does in a cycle, and the cycles that things take. They are fitted to the times of 300
+/// tilings of 13 products on an H200.
 namespace rates {
 /// Products, times the bytes of an operand's element.
 constexpr double product_bytes = 4096;
-constexpr double shared_bytes = 128;
+constexpr double shared_bytes = 190;
 /// From the L2 cache: for one multiprocessor alone, and for each if all load at once.
-constexpr double lone_bytes = 56;
-constexpr double crowded_bytes = 36;
-constexpr double gathered_piece = 40;
-constexpr double least_step = 130;
-/// Of the arithmetic of one warp group, and of the bytes that it moves.
-constexpr double epilogue_ops = 90;
-constexpr double epilogue_bytes = 32;
-constexpr double tile_change = 350;
-constexpr double cluster_start = 500;
-constexpr double exchanged_bytes = 16;
+constexpr double lone_bytes = 68;
+constexpr double crowded_bytes = 72;
+/// How much longer lines take that straddle those of the cache.
+constexpr double straddling = 2.3;
+constexpr double gathered_piece = 67;
+constexpr double least_step = 157;
+/// Of an epilogue: what each result costs beside its arithmetic, and the rate of one and two groups.
+constexpr double result_ops = 9;
+constexpr double ops_of_one = 72;
+constexpr double ops_of_two = 96;
+/// Beside the other team's products, the same costs more, and arithmetic much more.
+constexpr double results_beside_products = 5;
+constexpr double ops_beside_products = 22;
+constexpr double tile_change = 100;
+constexpr double cluster_start = 620;
+constexpr double exchange_start = 360;
+constexpr double exchange_for_each_block = 230;
+constexpr double exchanged_bytes = 12.5;
 } // namespace rates
 
 int widest_line(int bytes) { return std::gcd(bytes, 128); }
@@ -83,19 +92,38 @@ std::optional<group_tiling> fit(const chip& target, const group_problem& problem
 
 /// The cycles of one stage, while `busy` multiprocessors work.
 double step_cycles(const chip& target, const group_problem& problem, const group_tiling& tile, double busy) {
-    const double products = static_cast<double>(tile.m) * tile.n * stage_depth_bytes / rates::product_bytes;
-    const double reading =
-        tile.m / double{group_rows} * (group_rows + tile.n) * stage_depth_bytes / rates::shared_bytes;
-    const double arriving = (tile.m + tile.n) * stage_depth_bytes / rates::lone_bytes;
-    const double fetched =
-        (static_cast<double>(tile.m) / tile.cluster_n + static_cast<double>(tile.n) / tile.cluster_m);
-    const double fetching = fetched * stage_depth_bytes / rates::crowded_bytes * busy / target.multiprocessors;
-    const double gathering = problem.gathered_pieces(tile) * rates::gathered_piece;
     // A lone group leaves the tensor cores idle while it adds.
-    const double multiplying = products * (problem.promotes() && tile.groups == 1 ? 1.5 : 1);
-    // They overlap, but not perfectly.
-    return std::max({multiplying, reading, arriving, fetching, gathering, rates::least_step}) +
-           0.08 * (reading + fetching + gathering);
+    const double slowdown = problem.promotes() && tile.groups == 1 ? 1.5 : 1;
+    double fetched = 0;
+    for (const group_problem::operand& each : problem.operands)
+        fetched += problem.rows(each, tile) * (each.boxes && each.boxes->straddles_lines() ? rates::straddling : 1) /
+                   group_problem::sharers(each, tile);
+    const double units = tile.groups * tile.units();
+    const std::array limits = {
+        slowdown * tile.m * tile.n * stage_depth_bytes / rates::product_bytes,
+        units * (group_rows + tile.n) * stage_depth_bytes / rates::shared_bytes,
+        (tile.m + tile.n) * stage_depth_bytes / rates::lone_bytes,
+        fetched * stage_depth_bytes / rates::crowded_bytes * busy / target.multiprocessors,
+        problem.gathered_pieces(tile) * rates::gathered_piece,
+        rates::least_step,
+    };
+    // They overlap, but not perfectly: this norm is a little above the largest.
+    constexpr double power = 6;
+    double sum = 0;
+    for (const double cycles : limits)
+        sum += std::pow(cycles, power);
+    return std::pow(sum, 1 / power);
+}
+
+/// The cycles of a tile's epilogue in one block.
+double finishing_cycles(const group_problem& problem, const group_tiling& tile) {
+    const double results = static_cast<double>(tile.m) * problem.columns(tile) / tile.splits;
+    const double passes = problem.output && tile.splits == 1 ? 1 : 1.4;
+    if (tile.teams > 1)
+        return results *
+               (passes / rates::results_beside_products + problem.work.arithmetic / rates::ops_beside_products);
+    return results * (passes * rates::result_ops + problem.work.arithmetic) /
+           (tile.groups == 1 ? rates::ops_of_one : rates::ops_of_two);
 }
 
 } // namespace
@@ -212,18 +240,18 @@ double expected_cycles(const chip& target, const group_problem& problem, const g
     const double steps = parts(product.depth, problem.stage_depth() * tile.splits);
     const double multiplying = steps * step_cycles(target, problem, tile, std::min(tiles, clusters) * tile.cluster());
 
-    const epilogue_work& work = problem.work;
-    const double outputs = static_cast<double>(tile.m) * problem.columns(tile) / tile.splits;
-    const double ops = work.arithmetic + (problem.output && tile.splits == 1 ? 2 : 5);
-    const double finishing = outputs * std::max(ops / rates::epilogue_ops / (tile.groups == 1 ? 1 : 1.3),
-                                                (work.written_bytes + work.streamed_bytes) / rates::epilogue_bytes);
-    const double start = tile.cluster() > 1 ? rates::cluster_start : 0;
+    const double finishing = finishing_cycles(problem, tile);
     if (tile.splits > 1)
-        return turns * (2 * start + multiplying + tile.m * tile.n * 4 / rates::exchanged_bytes + finishing);
+        return turns * (rates::exchange_start + tile.splits * rates::exchange_for_each_block + multiplying +
+                        tile.m * tile.n * 4 / rates::exchanged_bytes + finishing);
+    // Where all else is equal, sharing the left operand was the faster on the card.
+    const double start = (tile.cluster() > 1 ? rates::cluster_start : 0) + tile.cluster_m;
     if (tile.teams == 1)
         return start + turns * (multiplying + rates::tile_change + finishing);
-    return start + multiplying + (turns - 1) * std::max(multiplying + 0.15 * finishing, (multiplying + finishing) / 2) +
-           rates::tile_change + finishing;
+    // The last epilogue has the multiprocessor to itself.
+    const double last = finishing_cycles(problem, {tile.m, tile.n}) + rates::tile_change;
+    return start + multiplying + (turns - 1) * std::max(multiplying + 0.14 * finishing, (multiplying + finishing) / 2) +
+           last;
 }
 
 } // namespace ingot::gpu
