@@ -55,7 +55,7 @@ void fuse::apply(module& m) const {
     value_map stored;
     const auto in_memory = [&](instruction_ref value) { return stored.contains(value) ? stored.at(value) : value; };
     std::size_t count = 0;
-    for (const planned_kernel& plan : plan_fusion(m, takes_groups)) {
+    for (const planned_kernel& plan : plan_fusion(m, *this)) {
         std::vector<instruction_ref> inputs = plan.in_place ? plan.results[0]->inputs() : plan.inputs;
         std::ranges::transform(inputs, inputs.begin(), in_memory);
         if (plan.in_place) {

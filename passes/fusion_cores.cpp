@@ -5,6 +5,7 @@
 #include "src/ops/entropy.hpp"
 #include "src/ops/fused_attention.hpp"
 #include "src/ops/primitives.hpp"
+#include "src/ops/stored_transpose.hpp"
 
 #include <algorithm>
 #include <unordered_set>
@@ -47,6 +48,34 @@ void place_attention(state& plan, instruction_ref ins) {
     self.placed = true;
 }
 
+/// `ins`, and the first instructions that follow it element for element.
+std::vector<instruction_ref> followers_of(instruction_ref ins) {
+    constexpr std::size_t most = 32;
+    std::vector<instruction_ref> found{ins};
+    for (std::size_t i = 0; i < found.size() && found.size() < most; ++i)
+        for (instruction_ref user : found[i]->outputs())
+            if ((is_elementwise(user) || user->is<op::reshape>()) && std::ranges::count(found, user) == 0)
+                found.push_back(user);
+    return found;
+}
+
+/// Places a product in the kernel of an earlier one that it is a twin of, if all that it reads is ready by then.
+void place_twin(state& plan, instruction_ref ins) {
+    node& self = plan.at(ins);
+    for (instruction_ref other : ins->input(0)->outputs()) {
+        const std::optional<std::size_t> home = is_product(other) ? plan.at(other).home : std::nullopt;
+        if (!home || self.newest >= home)
+            continue;
+        const std::vector<instruction_ref> own = followers_of(ins);
+        auto& domain = plan.kernels[*home].domain;
+        if (domain && std::ranges::find_first_of(own, followers_of(other)) != own.end() && domain->try_place(ins)) {
+            self.newest = home;
+            self.placed = true;
+            return;
+        }
+    }
+}
+
 void place(state& plan, instruction_ref ins) {
     if (ins->is<op::attention>()) {
         place_attention(plan, ins);
@@ -65,8 +94,10 @@ void place(state& plan, instruction_ref ins) {
     if (self.newest && !is_product(ins) && std::ranges::all_of(ins->inputs(), is_ready)) {
         auto& domain = plan.kernels[*self.newest].domain;
         self.placed = domain && domain->placed_count() < most_placed &&
-                      (domain->try_place(ins) || (plan.takes_groups && domain->try_place_group(ins)));
+                      (domain->try_place(ins) || (plan.target.takes_groups && domain->try_place_group(ins)));
     }
+    if (is_product(ins) && plan.target.takes_twin && plan.target.takes_twin(ins))
+        place_twin(plan, ins);
     if (!self.placed &&
         (is_product(ins) || ins->is<op::reduce>() || ordering_family(ins) || is_output_twice(plan, ins))) {
         self.newest = plan.kernels.size();
@@ -199,15 +230,17 @@ int ops_of(instruction_ref ins) {
     }
 }
 
-state place_around_cores(const module& m, bool takes_groups) {
-    state plan{.order = m.instructions(), .takes_groups = takes_groups};
+state place_around_cores(const module& m, const passes::fuse& target) {
+    state plan{.order = m.instructions(), .target = target};
     std::erase_if(plan.order, [](instruction_ref ins) { return ins->is_return(); });
     for (std::size_t i = 0; i < plan.order.size(); ++i)
         plan.nodes[plan.order[i]].position = i;
     for (instruction_ref ins : m.get_returns())
         plan.at(ins).pinned = true;
-    for (instruction_ref ins : plan.order)
+    for (instruction_ref ins : plan.order) {
+        plan.at(ins).pinned = plan.at(ins).pinned || ins->is<op::stored_transpose>();
         place(plan, ins);
+    }
     trimmer{plan}.run();
     return plan;
 }

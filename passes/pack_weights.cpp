@@ -9,9 +9,7 @@
 #include <cstring>
 
 namespace ingot {
-namespace {
 
-/// The matrices of an operand, before a broadcast repeats them along the batch.
 instruction_ref without_batch_broadcast(instruction_ref operand) {
     if (!operand->is<op::multibroadcast>())
         return operand;
@@ -20,15 +18,16 @@ instruction_ref without_batch_broadcast(instruction_ref operand) {
     return keeps_matrix ? operand->input(0) : operand;
 }
 
-/// The literal behind `ins`, then the views that lead from it to `ins`. It is empty unless each of those only
-/// rearranges or drops elements, at sizes that are fixed.
 std::vector<instruction_ref> views_of_literal(instruction_ref ins) {
     std::vector<instruction_ref> chain{ins};
     for (; !ins->is_literal(); ins = ins->input(0)) {
         const auto* slice = ins->get_operator().get_if<op::slice>();
         const bool is_fixed_slice = slice != nullptr && std::ranges::all_of(slice->starts, &expr::is_constant) &&
                                     std::ranges::all_of(slice->ends, &expr::is_constant);
-        if (ins->get_shape().dynamic() || !(is_fixed_slice || ins->is<op::reshape>() || ins->is<op::transpose>()))
+        const auto* pad = ins->get_operator().get_if<op::pad>();
+        const bool is_fixed_pad = pad != nullptr && std::ranges::all_of(pad->pads, &expr::is_constant);
+        if (ins->get_shape().dynamic() ||
+            !(is_fixed_slice || is_fixed_pad || ins->is<op::reshape>() || ins->is<op::transpose>()))
             return {};
         chain.push_back(ins->input(0));
     }
@@ -42,6 +41,8 @@ argument evaluate_views(const std::vector<instruction_ref>& chain) {
         values = view->get_operator().evaluate(view->get_shape(), {values});
     return values.contiguous();
 }
+
+namespace {
 
 literal as_panels(const argument& matrices, std::size_t width) {
     std::vector<std::size_t> lens = matrices.get_shape().lens();

@@ -58,11 +58,12 @@ std::vector<pass> straight_passes(const target& t, const compile_options& option
         fail("the precision must be float, half or bf16, not ", options.precision);
     if (t.family() == "ref")
         return all;
+    const std::unique_ptr<fused::backend> backend = backend_for(t, options);
     for (const std::vector<pass>& more :
-         {passes::simplification(), code_passes(t), backend_for(t)->own_passes(),
-          std::vector<pass>{passes::fuse{backend_for(t)->takes_groups()}, passes::choose_layouts{}}})
+         {backend->early_passes(), passes::simplification(), code_passes(t), backend->own_passes(),
+          std::vector<pass>{passes::fuse{backend->takes_groups(), backend->twin_rule()}, passes::choose_layouts{}}})
         all.insert(all.end(), more.begin(), more.end());
-    if (backend_for(t)->merges_maps())
+    if (backend->merges_maps())
         all.emplace_back(passes::merge_maps{});
     return all;
 }

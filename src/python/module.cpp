@@ -199,9 +199,12 @@ auto check_signals() {
     };
 }
 
-executable compile(const program& source, std::string_view target, const conversion& converting,
-                   decltype(compile_options::tie) tie) {
+executable compile(const program& source, std::string_view target, const conversion& converting, bool tf32,
+                   bool exhaustive_tune, bool use_cache, decltype(compile_options::tie) tie) {
     compile_options options = converting.options;
+    options.tf32 = tf32;
+    options.exhaustive_tune = exhaustive_tune;
+    options.use_cache = use_cache;
     options.progress = check_signals();
     options.tie = std::move(tie);
     return source.compile(make_target(target), options);

@@ -83,8 +83,11 @@ verify_report compare(const program& p, const parameter_map& inputs, std::vector
                 find_suspects(i, actual[i], expected[i], options.tolerance.value_or(tolerance{}), suspects);
         }
     }
+    // TF32 drops bits where half rounds them, and has float32's range, so the type that bounds it is bf16.
+    const bool is_tf32 = options.compile.tf32 && options.compile.precision == float_type;
     if (!options.tolerance && !suspects.empty())
-        suspects = unexplained(std::move(suspects), p, inputs, options.compile.precision, expected_is_ref);
+        suspects = unexplained(std::move(suspects), p, inputs, is_tf32 ? bf16_type : options.compile.precision,
+                               expected_is_ref);
     for (const suspect& wrong : suspects) {
         output_report& output = report.outputs[wrong.output];
         if (output.wrong++ == 0)

@@ -31,6 +31,8 @@ public:
 
     virtual const kernel::machine& machine() const = 0;
 
+    /// Passes that need to see ops before they are decomposed.
+    virtual std::vector<pass> early_passes() const { return {}; }
     /// Passes that fit a program to this target's kernels. They run last before fusion.
     virtual std::vector<pass> own_passes() const { return {}; }
 
@@ -39,6 +41,8 @@ public:
 
     /// See `passes::fuse::takes_groups`.
     virtual bool takes_groups() const { return false; }
+    /// See `passes::fuse::takes_twin`. The function may outlive the back end.
+    virtual std::function<bool(instruction_ref)> twin_rule() const { return {}; }
 
     /// If true, each kernel with symbolic sizes is built twice: for calls whose tensors are small enough for 32-bit
     /// indices and whose innermost sizes are multiples of 8, and as a `general` kernel for all other calls.

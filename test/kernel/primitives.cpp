@@ -95,20 +95,23 @@ numbers distribute(const gpu::fragment_layout& layout, const std::function<doubl
 
 void check_matrix_instructions(const place& where) {
     // Small integers with no symmetry, so that sums are exact and any misplaced element shows.
-    const auto a = [](int m, int k) { return ((m * 37) + (k * k * 11) + (m * k)) % 61 - 30; };
-    const auto b = [](int n, int k) { return ((n * n * 7) + (k * 29) + (n * k * 3)) % 53 - 26; };
     const auto c = [](int m, int n) { return (m * 16) + n; };
     CHECK_FALSE(where.chip.matrix_instructions.empty());
     for (const gpu::matrix_instruction& instruction : where.chip.matrix_instructions) {
         INFO(instruction.operand);
+        const element_type sum_type = is_float(instruction.operand) ? float_type : int32_type;
+        const bool is_fp8 = sum_type == float_type && size_of(instruction.operand) == 1;
+        const auto fitted = [&](int x) { return is_fp8 ? x % 9 : x + (is_signed(instruction.operand) ? 0 : 128); };
+        const auto a = [&](int m, int k) { return fitted(((m * 37) + (k * k * 11) + (m * k)) % 61 - 30); };
+        const auto b = [&](int n, int k) { return fitted(((n * n * 7) + (k * 29) + (n * k * 3)) % 53 - 26); };
         test_kernel k(where, where.chip.warp_size);
         const auto fragment = [&](element_type type, const gpu::fragment_layout& layout, const auto& matrix) {
             return k.input(type, distribute(layout, matrix)).load(k.thread() * layout.elements(), layout.elements());
         };
         const value sums = k.hardware().multiply_accumulate(
             instruction, fragment(instruction.operand, instruction.a, a),
-            fragment(instruction.operand, instruction.b, b), fragment(float_type, instruction.c, c));
-        k.output(float_type, instruction.m * instruction.n).store(k.thread() * sums.lanes(), sums);
+            fragment(instruction.operand, instruction.b, b), fragment(sum_type, instruction.c, c));
+        k.output(sum_type, instruction.m * instruction.n).store(k.thread() * sums.lanes(), sums);
         const auto product = [&](int m, int n) {
             double sum = c(m, n);
             for (int i = 0; i < instruction.k; ++i)
@@ -174,8 +177,10 @@ void check_quick_functions(const place& where) {
     const value x = k.input(float_type, xs).load(k.thread() * 4, 4);
     k.output(float_type, count).store(k.thread() * 4, quick_exp(x));
     k.output(float_type, count).store(k.thread() * 4, quick_reciprocal(x));
+    k.output(float_type, count).store(k.thread() * 4, quick_erf(x * x * x * 0x1p-17));
     const numbers results = k.run();
     for (int i = 0; i < count; ++i) {
+        REQUIRE(std::abs((results[(2 * count) + i] / std::erf(std::pow(xs[i], 3) * 0x1p-17)) - 1) <= 0x1p-14);
         REQUIRE(std::abs((results[i] / std::exp(xs[i])) - 1) <= (4 + (1.25 * std::abs(xs[i]))) * 0x1p-24);
         REQUIRE(std::abs((results[count + i] * xs[i]) - 1) <= 0x1p-23);
     }

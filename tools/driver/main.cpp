@@ -97,6 +97,7 @@ private:
         add_sizes("--input-value", add_input_value, "@NAME INTEGER", "Make an input of integers a constant");
         add_list(app, "--tie", given_.ties, "OUT=IN",
                  "Write these outputs into these inputs' buffers; * is a wildcard");
+        app.add_flag("--tf32", given_.tf32, "Let float32 matrix products and convolutions use TF32");
         app.add_flag("--exhaustive-tune", given_.exhaustive_tune, "Time the tilings of each product on the GPU");
         app.add_flag("--no-cache", given_.no_cache, "Neither read nor fill the kernel cache");
         add_list(app, "--fill0", given_.fill0, "NAME", "Make an input all zeros");
