@@ -5,6 +5,8 @@
 #include <ingot/executable.hpp>
 #include <ingot/generate.hpp>
 
+#include <algorithm>
+#include <array>
 #include <future>
 #include <iostream>
 #include <latch>
@@ -126,12 +128,23 @@ void calls(const std::string& file, std::int64_t count) {
 
     call(whole.get_shape());
     constexpr std::int64_t warm_up = 40'000;
-    const auto [host_before, gpu_before] = run(0, warm_up);
-    const auto [host_after, gpu_after] = run(warm_up, warm_up + count);
-    std::cout << count << " calls grew the heap by " << host_after - host_before << " bytes, and the GPU's memory by "
-              << gpu_after - gpu_before << '\n';
-    // The smallest block of the heap, lost once for each new set of sizes, would be 4 bytes a call.
-    if (host_after - host_before > count / 2 || gpu_after > gpu_before)
+    constexpr int part_count = 10;
+    const std::int64_t part = count / part_count;
+    const auto at_start = run(0, warm_up);
+    auto used = at_start;
+    std::array<std::int64_t, part_count> gpu_growth = {};
+    for (int i = 0; i < part_count; ++i) {
+        const std::int64_t before = used.second;
+        used = run(warm_up + (i * part), warm_up + ((i + 1) * part));
+        gpu_growth[i] = used.second - before;
+    }
+    const std::int64_t heap_growth = used.first - at_start.first;
+    std::cout << to_text(part * part_count, " calls grew the heap by ", heap_growth,
+                         " bytes, and each tenth of them the GPU's memory by ", gpu_growth, '\n');
+    // The smallest block of the heap, lost once for each new set of sizes, would be 4 bytes a call. The GPU's figure
+    // also counts other processes, but only a leak grows all the time.
+    const auto growing_parts = std::ranges::count_if(gpu_growth, [](std::int64_t bytes) { return bytes > 0; });
+    if (heap_growth > count / 2 || growing_parts >= part_count - 2)
         fail("memory leaks");
 }
 

@@ -3,6 +3,8 @@
 #include <ingot/device.hpp>
 #include <ingot/error.hpp>
 
+#include <utility>
+
 #include <algorithm>
 
 namespace ingot::runtime {
@@ -49,38 +51,72 @@ public:
 
 class gpu_device::gpu_graph final : public graph {
 public:
-    gpu_graph(gpu_device& gpu, std::span<const launch> launches) : gpu_(gpu) {
-        const activation active(gpu);
-        handle created = nullptr;
-        gpu.calls_.create_graph(&created, 0);
-        graph_ = gpu.own(created, gpu.calls_.destroy_graph);
-        for (const launch& work : launches) {
-            const node_description described = gpu.describe_node(gpu.translate(work));
-            const handle* previous = nodes_.empty() ? nullptr : &nodes_.back();
-            gpu.calls_.add_node(&created, graph_.get(), previous, previous != nullptr ? 1 : 0, described.data());
-            nodes_.push_back(created);
-        }
-        gpu.calls_.instantiate(&created, graph_.get(), 0);
-        instance_ = gpu.own(created, gpu.calls_.destroy_instance);
-    }
+    gpu_graph(gpu_device& gpu, std::span<const launch> launches)
+        : gpu_(gpu), launches_(launches.begin(), launches.end()), current_(instantiate()) {}
 
     void update(std::size_t node, const launch& changed) override {
         const activation active(gpu_);
         const node_description described = gpu_.describe_node(gpu_.translate(changed));
-        gpu_.calls_.update_node(instance_.get(), nodes_[node], described.data());
+        gpu_.calls_.update_node(current_.instance.get(), current_.nodes[node], described.data());
+        if (gpu_.id().kind == device_kind::hip) {
+            launches_[node] = changed;
+            ++current_.costly_updates;
+        }
     }
 
     void replay(void* stream) override {
         const activation active(gpu_);
-        gpu_.calls_.replay(instance_.get(), stream);
+        if (current_.costly_updates > std::max(least_updates, updates_for_a_node * launches_.size()))
+            renew(stream);
+        gpu_.calls_.replay(current_.instance.get(), stream);
     }
 
 private:
+    /// HIP takes several kilobytes of the GPU's memory for each update, and gives them back only with the instance.
+    static constexpr std::size_t least_updates = 4096;
+    static constexpr std::size_t updates_for_a_node = 32;
+
+    struct instantiation {
+        /// An instance is updated through the nodes of its graph, which therefore stays.
+        std::shared_ptr<void> graph;
+        std::vector<handle> nodes;
+        std::shared_ptr<void> instance;
+        std::size_t costly_updates = 0;
+    };
+
+    instantiation instantiate() const {
+        const activation active(gpu_);
+        instantiation made;
+        handle created = nullptr;
+        gpu_.calls_.create_graph(&created, 0);
+        made.graph = gpu_.own(created, gpu_.calls_.destroy_graph);
+        for (const launch& work : launches_) {
+            const node_description described = gpu_.describe_node(gpu_.translate(work));
+            const handle* previous = made.nodes.empty() ? nullptr : &made.nodes.back();
+            gpu_.calls_.add_node(&created, made.graph.get(), previous, previous != nullptr ? 1 : 0, described.data());
+            made.nodes.push_back(created);
+        }
+        gpu_.calls_.instantiate(&created, made.graph.get(), 0);
+        made.instance = gpu_.own(created, gpu_.calls_.destroy_instance);
+        return made;
+    }
+
+    /// `stream` follows every earlier replay. The old instance may still run, so it stays until the next renewal.
+    void renew(void* stream) {
+        if (!retired_is_done_)
+            retired_is_done_ = gpu_.make_fence();
+        retired_is_done_->wait();
+        retired_ = {};
+        instantiation fresh = instantiate();
+        retired_is_done_->place(stream);
+        retired_ = std::exchange(current_, std::move(fresh));
+    }
+
     gpu_device& gpu_;
-    /// An instance is updated through the nodes of its graph, which therefore stays.
-    std::shared_ptr<void> graph_;
-    std::vector<handle> nodes_;
-    std::shared_ptr<void> instance_;
+    std::vector<launch> launches_;
+    instantiation current_;
+    instantiation retired_;
+    std::unique_ptr<fence> retired_is_done_;
 };
 
 class gpu_device::gpu_fence final : public fence {

@@ -43,6 +43,19 @@ TEST_CASE("calls over changing sizes hold no more of a GPU as they go on, and no
     });
 }
 
+TEST_CASE("a HIP graph is instantiated again after many updates, which only that frees") {
+    const int at_start = counts().live_handles;
+    session s = make_executable(chain_program("hip")).create_session();
+    REQUIRE(runs_right(s, 2, 3));
+    const int instantiations = counts().instantiations;
+    // Each call updates three nodes.
+    for (int i = 0; i < 3000; ++i)
+        REQUIRE(runs_right(s, 1 + (i % 2), 3));
+    CHECK(counts().instantiations - instantiations == 2);
+    // Two graphs with their instances, and two events.
+    CHECK(counts().live_handles - at_start == 6);
+}
+
 TEST_CASE("after a GPU has run out of memory, sessions and executables go on") {
     on_each_gpu([](const std::string& family) {
         const executable exe = make_executable(chain_program(family));
