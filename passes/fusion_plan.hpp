@@ -1,6 +1,7 @@
 #pragma once
 
 #include "passes/kernel_domain.hpp"
+#include "passes/passes.hpp"
 
 namespace ingot {
 
@@ -18,6 +19,6 @@ struct planned_kernel {
 };
 
 /// Divides a module of primitives into kernels, each after those whose results it reads.
-std::vector<planned_kernel> plan_fusion(const module& m, bool takes_groups);
+std::vector<planned_kernel> plan_fusion(const module& m, const passes::fuse& target);
 
 } // namespace ingot

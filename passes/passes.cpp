@@ -3,6 +3,7 @@
 #include "passes/find_attention.hpp"
 #include "passes/quantization.hpp"
 #include "passes/refine_log_sums.hpp"
+#include "passes/stages.hpp"
 
 namespace ingot {
 namespace {
@@ -18,7 +19,7 @@ std::vector<pass> all_passes() {
             multiply_codes{},    pack_codes{},
             refine_log_sums{},   shrink_literals{},
             simplify_algebra{},  simplify_views{},
-            use_fnuz{}};
+            split_stages{},      use_fnuz{}};
 }
 
 } // namespace
@@ -34,7 +35,7 @@ std::vector<pass> passes::simplification() {
 pass make_pass(std::string_view name) {
     for (const pass& each : all_passes())
         if (each.name() == name)
-            return each;
+            return passes::in_stages(each);
     fail("there is no pass named '", name, "'; the passes are ", pass_names());
 }
 

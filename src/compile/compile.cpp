@@ -1,7 +1,12 @@
 #include "passes/index_limits.hpp"
 #include "passes/passes.hpp"
 #include "passes/quantization.hpp"
+#include "passes/stages.hpp"
+#include "passes/ties.hpp"
+#include "src/compile/compile_at_call.hpp"
 #include "src/compile/targets.hpp"
+#include "src/ir/symbols.hpp"
+#include "src/ops/control_flow.hpp"
 #include "src/runtime/runtime.hpp"
 #include "targets/kernel/fp8_instructions.hpp"
 #include "targets/ref/ref.hpp"
@@ -19,6 +24,9 @@ namespace {
 class check_list {
 public:
     void add_from(const module& m) {
+        // Each stage has its own, which hold only where it runs.
+        if (op::has_control(m))
+            return;
         for (instruction_ref ins : m.instructions())
             for (const size_check& check : ins->checks())
                 if (seen_.insert(check.condition).second)
@@ -33,29 +41,6 @@ private:
     std::unordered_set<expr> seen_;
 };
 
-/// A call learns its sizes from its inputs' dimensions alone.
-void expect_bound_symbols(const module& m) {
-    std::map<std::string, expr> bound;
-    for (instruction_ref parameter : m.get_parameters())
-        for (const expr& dim : parameter->dims())
-            if (dim.is_symbol())
-                bound.emplace(dim.name(), dim);
-    for (instruction_ref ins : m.instructions()) {
-        const auto expect_bound = [&](const expr& e) {
-            for (const expr& symbol : e.symbols()) {
-                const auto found = bound.find(symbol.name());
-                if (found == bound.end())
-                    fail(ins->describe(), " uses the size ", symbol, ", which is not a dimension of any input");
-                if (found->second != symbol)
-                    fail(ins->describe(), " gives the size ", symbol, " another range than an input does");
-            }
-            return e;
-        };
-        std::ranges::for_each(ins->dims(), expect_bound);
-        ins->get_operator().transform(expect_bound);
-    }
-}
-
 /// What puts quantised operands into the form in which the target reads them.
 std::vector<pass> code_passes(const target& t) {
     if (kernel::has_fp8_instructions(backend_for(t)->machine(), fp8e4m3fnuz_type))
@@ -63,9 +48,7 @@ std::vector<pass> code_passes(const target& t) {
     return {passes::pack_codes{}};
 }
 
-} // namespace
-
-std::vector<pass> get_passes(const target& t, const compile_options& options) {
+std::vector<pass> straight_passes(const target& t, const compile_options& options) {
     std::vector<pass> all = options.extra_passes;
     if (t.family() != "ref")
         all.emplace_back(passes::multiply_codes{});
@@ -75,12 +58,27 @@ std::vector<pass> get_passes(const target& t, const compile_options& options) {
         fail("the precision must be float, half or bf16, not ", options.precision);
     if (t.family() == "ref")
         return all;
+    const std::unique_ptr<fused::backend> backend = backend_for(t, options);
     for (const std::vector<pass>& more :
-         {passes::simplification(), code_passes(t), backend_for(t)->own_passes(),
-          std::vector<pass>{passes::fuse{backend_for(t)->takes_groups()}, passes::choose_layouts{}}})
+         {backend->early_passes(), passes::simplification(), code_passes(t), backend->own_passes(),
+          std::vector<pass>{passes::fuse{backend->takes_groups(), backend->twin_rule()}, passes::choose_layouts{}}})
         all.insert(all.end(), more.begin(), more.end());
-    if (backend_for(t)->merges_maps())
+    if (backend->merges_maps())
         all.emplace_back(passes::merge_maps{});
+    return all;
+}
+
+} // namespace
+
+std::vector<pass> get_passes(const target& t, const compile_options& options) {
+    std::vector<pass> all = straight_passes(t, options);
+    std::ranges::transform(all, all.begin(), passes::in_stages);
+    if (!options.tie.empty() && t.family() != "ref") {
+        all.insert(std::ranges::find(all, passes::decompose::name(), &pass::name),
+                   passes::keep_tied_updates{options.tie});
+        all.insert(std::ranges::find(all, passes::fuse::name(), &pass::name),
+                   passes::store_in_tied_caches{options.tie});
+    }
     return all;
 }
 
@@ -91,12 +89,15 @@ program program::optimize(const target& t, const compile_options& options) const
 }
 
 executable program::compile(const target& t, const compile_options& options) const {
+    if (std::optional<executable> deferred = compile_at_call(*this, t, options))
+        return *deferred;
     if (main_->get_returns().empty())
         fail("the program has no outputs");
     for (instruction_ref result : main_->get_returns())
         if (result->type() == tuple_type)
             fail("an output must be one tensor, but ", result->describe(), " has several results");
     expect_bound_symbols(*main_);
+    const std::vector<tie_info> ties = passes::resolve_ties(*main_, options.tie);
     program work = quantize(*this, options);
     work.main_->remove_dead_code();
 
@@ -105,7 +106,7 @@ executable program::compile(const target& t, const compile_options& options) con
     checks.add_from(*work.main_);
     run_passes(work, get_passes(t, options));
     if (t.family() == "ref")
-        return ref::make_executable(*work.main_, metadata);
+        return ref::make_executable(*work.main_, metadata, ties);
     checks.add_from(*work.main_);
 
     runtime::host_program host = fused::lower(*work.main_, *backend_for(t, options), options);

@@ -1,11 +1,15 @@
 #include "targets/gpu/backend.hpp"
 
+#include "passes/align_weights.hpp"
 #include "passes/find_attention.hpp"
+#include "passes/prepare_convolutions.hpp"
 #include "passes/split_reductions.hpp"
 #include "passes/split_rows.hpp"
 #include "targets/fused/tuning.hpp"
 #include "targets/gpu/generators.hpp"
 #include "targets/gpu/ordering.hpp"
+
+#include <algorithm>
 
 namespace ingot::gpu {
 namespace {
@@ -24,16 +28,29 @@ class gpu_backend final : public fused::backend {
 public:
     gpu_backend(chip description, const compile_options& options)
         : chip_(std::move(description)),
-          tuning_{.emit = options.emit, .exhaustive_tune = options.exhaustive_tune, .use_cache = options.use_cache} {}
+          tuning_{.emit = options.emit, .exhaustive_tune = options.exhaustive_tune, .use_cache = options.use_cache} {
+        if (!options.tf32)
+            std::erase_if(chip_.matrix_instructions,
+                          [](const matrix_instruction& it) { return it.operand == float_type; });
+    }
 
     const kernel::machine& machine() const override { return chip_.machine; }
+    std::vector<pass> early_passes() const override { return {passes::prepare_convolutions{matrix_types()}}; }
     std::vector<pass> own_passes() const override {
         const passes::find_attention attention{std::bind_front(has_attention_kernel, chip_), 2 * chip_.multiprocessors};
-        return {attention, passes::split_rows{chip_.multiprocessors},
+        return {attention, passes::align_weights{matrix_types()}, passes::split_rows{chip_.multiprocessors},
                 passes::split_reductions{chip_.multiprocessors, chip_.cluster_blocks}};
     }
     bool merges_maps() const override { return true; }
     bool takes_groups() const override { return true; }
+    /// Warps would need twice the shared memory for their sums, which is only worth it for a few rows.
+    std::function<bool(instruction_ref)> twin_rule() const override {
+        return [types = chip_.groups ? matrix_types() : std::vector<element_type>{}](instruction_ref product) {
+            constexpr int few_rows = 16;
+            return std::ranges::count(types, product->input(0)->type()) != 0 ||
+                   proved(less_equal(product->dims().end()[-2], few_rows));
+        };
+    }
     bool specializes() const override { return true; }
 
     std::vector<fused::kernel_plan> plan(const fused::fused_kernel& source, bool general) const override {
@@ -64,6 +81,13 @@ public:
     }
 
 private:
+    std::vector<element_type> matrix_types() const {
+        std::vector<element_type> types;
+        for (const matrix_instruction& each : chip_.matrix_instructions)
+            types.push_back(each.operand);
+        return types;
+    }
+
     std::vector<fused::kernel_plan> tuned(std::vector<fused::kernel_plan> plans, const fused::fused_kernel& source,
                                           bool general) const {
         if (tuning_.exhaustive_tune && !general)

@@ -13,7 +13,7 @@ struct contraction_operand {
     bool depth_major = true;
     /// How many such neighbours are one aligned piece of an input; 0 if elements have to be computed.
     int direct_lanes = 0;
-    /// How many are then computed at once, as quantised weights are from one load of their codes.
+    /// Where they have to, how many can be computed together.
     int computed_lanes = 1;
 
     tensor_index index(tensor_index batch, const expr& row, const expr& depth) const;

@@ -7,6 +7,7 @@
 // their elements out to the fragments.
 #include "targets/gpu/contraction.hpp"
 #include "targets/gpu/generators.hpp"
+#include "targets/gpu/warp_product.hpp"
 #include "targets/kernel/math.hpp"
 
 #include "targets/gpu/block.hpp"
@@ -263,9 +264,9 @@ private:
 };
 
 /// FP8 instructions are left out, since their sums would have to move to float32 at intervals.
-const matrix_instruction* instruction_for(const chip& target, element_type type) {
-    const auto found = std::ranges::find(target.matrix_instructions, type, &matrix_instruction::operand);
-    return found != target.matrix_instructions.end() && (size_of(type) == 2 || is_integer(type)) ? &*found : nullptr;
+const matrix_instruction* instruction_for(const chip& target, const contraction& product) {
+    const element_type type = product.right.ins->type();
+    return size_of(type) == 2 || is_integer(type) ? find_matrix_instruction(target, product) : nullptr;
 }
 
 /// Eight lanes lie side by side in memory.
@@ -288,7 +289,7 @@ std::optional<schedule> choose_schedule(const chip& target, const contraction& p
     const std::int64_t depth = product.depth.constant();
     const int size = static_cast<int>(size_of(right.ins->type()));
 
-    schedule plan{.unit = instruction_for(target, right.ins->type())};
+    schedule plan{.unit = instruction_for(target, product)};
     plan.lane_steps = plan.unit != nullptr ? plan.unit->a.lane_steps : plain_lane_steps(target, right.depth_major);
     plan.rows = static_cast<int>(std::min<std::int64_t>(product.left.rows.range().high, plan.unit != nullptr ? 16 : 4));
     // Weights that are computed may come from 4 bits each.

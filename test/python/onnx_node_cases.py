@@ -37,6 +37,16 @@ def arrays(values):
     return [numpy_helper.to_array(x) if isinstance(x, TensorProto) else x for x in values]
 
 
+def assert_similar(expected, results, rtol, atol):
+    """ONNX's comparison takes the tensors of a sequence for lists, which fails on scalars and ignores their shapes."""
+    for wanted, result in zip(expected, results, strict=True):
+        assert isinstance(wanted, list) == isinstance(result, list)
+        if isinstance(wanted, list):
+            assert_similar(wanted, result, rtol, atol)
+        else:
+            Runner.assert_similar_outputs([wanted], [result], rtol, atol)
+
+
 def kind_out_of_scope(case):
     graph = case.model.graph
     ops = {each.op_type for each in graph.node}
@@ -88,7 +98,7 @@ def check(case, device):
         assert [(x.dtype, x.shape) for x in results] == [(x.dtype, np.shape(x)) for x in expected]
         return "fix a random stream"
     if not exception:
-        Runner.assert_similar_outputs(expected, results, case.rtol, case.atol)
+        assert_similar(expected, results, case.rtol, case.atol)
         return "pass"
     assert device != "CPU" or not is_close(expected, results, case.rtol, case.atol), "it passes, but is listed"
     if "error" not in exception:
