@@ -110,6 +110,17 @@ value as_int32(const value& x, const char* what) {
 
 class cluster_primitives final : public nvvm_primitives {
 public:
+    /// From PTX 7.5 on, a copy takes a predicate for zeros, which is cheaper than a number of bytes to read.
+    void copy_async(const buffer& to, const buffer& from, int bytes, const value& valid) const override {
+        if (!valid.defined() || (bytes != 4 && bytes != 8 && bytes != 16)) {
+            nvvm_primitives::copy_async(to, from, bytes, valid);
+            return;
+        }
+        function& f = to.owner();
+        f.assembly(to_text("cp.async.", bytes == 16 ? "cg" : "ca", ".shared.global [$0], [$1], $2, $3;"),
+                   "r,l,n,b,~{memory}", {}, {to, from, f.integer(int32_type, bytes), !valid});
+    }
+
     void init_mbarrier(const buffer& mbarrier, int arrivals) const override {
         update("mbarrier.init.shared::cta.b64 [$0], $1;", mbarrier, arrivals);
     }

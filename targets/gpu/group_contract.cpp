@@ -5,6 +5,7 @@
 #include "targets/gpu/group_feed.hpp"
 
 #include <algorithm>
+#include <functional>
 
 namespace ingot::gpu {
 namespace {
@@ -217,8 +218,12 @@ private:
         for (int unit = 0; unit < tile_.units(); ++unit) {
             part = groups_.wait_products(f_, 0, start_products(stage, first_unit + unit, part, false));
             release(stage, unit + 1 == tile_.units() ? 1 : 0);
-            for (std::size_t i = 0; i < part.size(); ++i)
-                state[unit * part.size() + i] = state[unit * part.size() + i] + part[i];
+            values totals = unit_of(state, unit);
+            std::ranges::transform(totals, part, totals.begin(), std::plus{});
+            // Otherwise LLVM moves the additions behind the next products, and copies their sums while in flight.
+            if (unit + 1 < tile_.units())
+                totals = groups_.begin_products(f_, totals);
+            std::ranges::copy(totals, state.begin() + unit * std::ssize(part));
         }
         std::ranges::copy(part, state.end() - std::ssize(part));
         return state;

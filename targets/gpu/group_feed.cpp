@@ -2,7 +2,41 @@
 
 #include <ingot/error.hpp>
 
+#include <algorithm>
+
 namespace ingot::gpu {
+namespace {
+
+/// As `index_values::test`, but with one unsigned comparison for both bounds of a position. The producer has one warp
+/// on each scheduler, and a convolution's windows go only as fast as that issues instructions.
+kernel::value test_bounds(fused::index_values& indices, const expr& condition) {
+    if (condition.terms().size() != 1 || condition != to_expr(expr_term{1, condition.terms().front().factors}))
+        return indices.test(condition);
+    std::vector<atom_ref> factors = condition.terms().front().factors;
+    kernel::value all;
+    while (!factors.empty()) {
+        const atom_ref one = factors.back();
+        factors.pop_back();
+        const auto opposite = std::ranges::find_if(factors, [&](const atom_ref& other) {
+            if (one->kind != atom_kind::not_negative || other->kind != atom_kind::not_negative)
+                return false;
+            const expr room = one->operands[0] + other->operands[0];
+            return !has_index(room) && is_nonnegative(room);
+        });
+        kernel::value holds;
+        if (opposite == factors.end()) {
+            holds = indices.test(to_expr(one));
+        } else {
+            const auto natural = [&](const expr& e) { return cast(indices.evaluate(e), uint32_type); };
+            holds = natural(one->operands[0]) <= natural(one->operands[0] + (*opposite)->operands[0]);
+            factors.erase(opposite);
+        }
+        all = all.defined() ? all & holds : holds;
+    }
+    return all;
+}
+
+} // namespace
 
 group_feed::group_feed(const block& here, const group_problem& problem, const group_problem::operand& operand,
                        const group_tiling& tile)
@@ -80,7 +114,7 @@ void group_feed::gather(const kernel::buffer& tile, const expr& step) const {
         here_->hardware().copy_async(tile.at(each.place),
                                      here_->body->input_buffer(read->input).at(indices.evaluate(first(read->offset))),
                                      matrix.direct_lanes * static_cast<int>(size_of(tile.type())),
-                                     proved(valid) ? kernel::value{} : indices.test(valid));
+                                     proved(valid) ? kernel::value{} : test_bounds(indices, valid));
     }
 }
 

@@ -30,7 +30,7 @@ constexpr double lone_bytes = 68;
 constexpr double crowded_bytes = 72;
 /// How much longer lines take that straddle those of the cache.
 constexpr double straddling = 2.3;
-constexpr double gathered_piece = 67;
+constexpr double gathered_piece = 55;
 constexpr double least_step = 157;
 /// Of an epilogue: what each result costs beside its arithmetic, and the rate of one and two groups.
 constexpr double result_ops = 9;

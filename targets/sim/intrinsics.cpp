@@ -44,20 +44,32 @@ intrinsic approximation(float (*exact)(float)) {
     });
 }
 
-/// `cp.async` takes the destination, the source and, if `is_bounded`, how many bytes to read.
+/// `cp.async` takes the destination and the source first.
+void start_copy(block& b, thread& t, std::uint32_t bytes, std::uint32_t source_bytes) {
+    const auto from = t.operand<simulated_address>(sizeof(simulated_address));
+    pending_copy copy = {.to = {t.index, t.operand<simulated_address>(0).address, bytes, bytes, true},
+                         .source_bytes = source_bytes,
+                         .group = t.committed_groups};
+    if (source_bytes > bytes)
+        fail("thread ", t.index, " reads ", source_bytes, " bytes for a copy of ", bytes);
+    if (source_bytes != 0)
+        copy.from = access_global(b.work(), {t.index, from.address, source_bytes, bytes}, from.parameter);
+    b.shared().begin_copy(copy.to);
+    t.copies.push_back(copy);
+}
+
+/// If `is_bounded`, it then takes how many bytes to read.
 intrinsic begin_copy(std::uint32_t bytes, bool is_bounded) {
     return for_one_thread("copy", [=](block& b, thread& t) {
-        const auto from = t.operand<simulated_address>(sizeof(simulated_address));
-        pending_copy copy = {.to = {t.index, t.operand<simulated_address>(0).address, bytes, bytes, true},
-                             .source_bytes = is_bounded ? t.operand<std::uint32_t>(2 * sizeof(from)) : bytes,
-                             .group = t.committed_groups};
-        if (copy.source_bytes > bytes)
-            fail("thread ", t.index, " reads ", copy.source_bytes, " bytes for a copy of ", bytes);
-        if (copy.source_bytes != 0)
-            copy.from = access_global(b.work(), {t.index, from.address, copy.source_bytes, bytes}, from.parameter);
-        b.shared().begin_copy(copy.to);
-        t.copies.push_back(copy);
+        start_copy(b, t, bytes, is_bounded ? t.operand<std::uint32_t>(2 * sizeof(simulated_address)) : bytes);
     });
+}
+
+/// As assembly, it then takes its bytes, and whether to read none.
+void begin_copy_or_fill(block& b, thread& t) {
+    constexpr std::size_t numbers = 2 * sizeof(simulated_address);
+    const auto bytes = t.operand<std::uint32_t>(numbers);
+    start_copy(b, t, bytes, (t.operand<std::uint8_t>(numbers + word) & 1U) != 0 ? 0 : bytes);
 }
 
 /// `global_load_lds` takes the source, the place of the wave's first lane, and the bytes for each lane.
@@ -127,6 +139,8 @@ std::map<std::string, intrinsic> all_intrinsics() {
         {"llvm.nvvm.read.ptx.sreg.ctaid.x", block_index},
         {"llvm.nvvm.barrier.cta.sync.aligned.all", barrier},
         {"llvm.nvvm.shfl.sync.bfly.i32", {"shuffle", scope::warp, butterfly_shuffle}},
+        {"cp.async.ca.shared.global", for_one_thread("copy", begin_copy_or_fill)},
+        {"cp.async.cg.shared.global", for_one_thread("copy", begin_copy_or_fill)},
         {"llvm.nvvm.cp.async.commit.group", for_one_thread("commit", [](block&, thread& t) { ++t.committed_groups; })},
         {"llvm.nvvm.cp.async.wait.group", for_one_thread("wait", wait_for_groups)},
         {"llvm.amdgcn.workitem.id.x", thread_index},

@@ -240,7 +240,7 @@ TEST_CASE("NVIDIA's assembler neither spills, nor serialises products, nor drops
         const std::string report = assembler_report(ptx);
         INFO(each.tile.name(), "\n", each.lines, "\n", report);
         CHECK(report.find(" 0 bytes spill stores") != std::string::npos);
-        for (const char* complaint : {"Potential Performance Loss", "setmaxnreg", "wgmma", "warning"})
+        for (const char* complaint : {"Potential Performance Loss", "setmaxnreg", "wgmma", "injected", "warning"})
             CHECK(report.find(complaint) == std::string::npos);
         // With fewer, the consumers would wait for their registers for ever.
         CHECK((ptx.find("setmaxnreg") == std::string::npos || report.find("Used 168 registers") != std::string::npos));
