@@ -1,5 +1,6 @@
 #include "targets/cpu/backend.hpp"
 
+#include "passes/find_attention.hpp"
 #include "passes/pack_weights.hpp"
 #include "targets/cpu/generators.hpp"
 #include "targets/cpu/ordering.hpp"
@@ -18,7 +19,11 @@ public:
         const auto panel_width = [machine = machine_](element_type type, std::int64_t columns) {
             return choose_tile(machine, type, columns).columns();
         };
-        return {pack_weights{panel_width}};
+        // A kernel keeps a few hundred rows on the stack.
+        const auto has_kernel = [](element_type, std::int64_t depth, std::int64_t width) {
+            return depth <= 256 && width <= 256;
+        };
+        return {passes::find_attention{has_kernel}, pack_weights{panel_width}};
     }
 
     bool specializes() const override { return false; }
@@ -29,6 +34,8 @@ public:
             return plan_reduce(source, machine_);
         if (family == kernel_family::scan || family == kernel_family::sort || family == kernel_family::scatter)
             return {{1, generate_ordering}};
+        if (family == kernel_family::attention)
+            return plan_attention(source, machine_);
         if (family == kernel_family::map)
             return {{1, generate_map}};
         return {{1, is_thin_contract(source) ? generate_thin_contract : generate_contract}};

@@ -16,8 +16,10 @@ kernel::buffer address_of(fused::emitter& e, instruction_ref operand, const tens
     return e.input_buffer(read.input).at(e.indices().evaluate(read.offset + ahead));
 }
 
-/// Transposes a square by interleaving its two halves, once for each bit of its size.
-kernel::values transposed(kernel::values rows) {
+} // namespace
+
+/// It interleaves the two halves, once for each bit of the size.
+kernel::values transposed_square(kernel::values rows) {
     const std::size_t half = rows.size() / 2;
     std::vector<int> low;
     std::vector<int> high;
@@ -35,8 +37,6 @@ kernel::values transposed(kernel::values rows) {
     }
     return rows;
 }
-
-} // namespace
 
 left_strip::left_strip(fused::emitter& e, const product_tiling& tiling) : e_(&e), tiling_(&tiling) {
     const tile_shape& tile = tiling.tile;
@@ -153,7 +153,7 @@ void right_group::fill_by_columns(const product_layer& layer, const index_range&
         kernel::values columns;
         for (int i = 0; i < lanes; ++i)
             columns.push_back(square.load(i * lanes, lanes));
-        const kernel::values rows = transposed(columns);
+        const kernel::values rows = transposed_square(columns);
         for (int i = 0; i < lanes; ++i)
             to.store(i * tile.columns(), rows[i]);
     };

@@ -6,6 +6,9 @@
 /// A product's operands, brought to where its tiles read them. tiling.hpp explains the words.
 namespace ingot::cpu {
 
+/// Of as many vectors as each has lanes, which is a power of two.
+kernel::values transposed_square(kernel::values rows);
+
 /// One layer of one matrix in the batch.
 struct product_layer {
     tensor_index batch;

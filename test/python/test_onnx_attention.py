@@ -5,7 +5,7 @@ import pytest
 from onnx import helper
 
 import ingot
-from onnx_graphs import assert_matches, make_model, onnxruntime_results, tensor_info
+from onnx_graphs import assert_matches, make_model, node, onnxruntime_results, tensor_info
 
 rng = np.random.default_rng(0)
 TOLERANCE = 5e-6
@@ -121,6 +121,36 @@ def test_group_query_attention(call, feature):
 )
 def test_group_query_attention_in_kernels(target, call, feature):
     check_gqa(target, call, feature)
+
+
+@pytest.mark.parametrize("target", ["cpu", "sim:sm_90a", "sim:gfx942", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_decoding_reads_only_the_rows_that_it_sees(target):
+    lengths, window = [150, 401], 100
+    data = gqa_inputs(1, 600, lengths)
+    model = gqa_model(data, 401, local_window_size=window)
+    expected = onnxruntime_results(model, data)[0]
+    for cache in [data["past_key"], data["past_value"]]:
+        for entry, length in zip(cache, lengths, strict=True):
+            entry[:, : length - window] = entry[:, length:] = np.nan
+    assert_matches(run(model, data, target)[:1], [expected], TOLERANCE)
+
+
+@pytest.mark.parametrize("target", ["cpu", "sim:sm_80", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("low", [-np.inf, np.finfo(np.float32).min])
+def test_keys_that_a_mask_hides_at_run_time_are_skipped(target, low):
+    data = {"q": real(1, 2, 20, 8), "k": real(1, 2, 300, 8), "v": real(1, 2, 300, 8)}
+    data["mask"] = np.where(abs(np.arange(300) - 150) < 40, 0, low).astype(np.float32)[None].repeat(20, 0)
+    nodes = [
+        node("Transpose", "k", "turned", perm=[0, 1, 3, 2]),
+        node("MatMul", "q turned", "products"),
+        node("Add", "products mask", "scores"),
+        node("Softmax", "scores", "weights"),
+        node("MatMul", "weights v", "y"),
+    ]
+    model = make_model(nodes, [tensor_info(name, x.shape) for name, x in data.items()], ["y"])
+    expected = onnxruntime_results(model, data)
+    data["v"][:, :, data["mask"][0] != 0] = np.nan
+    assert_matches(run(model, data, target), expected, TOLERANCE)
 
 
 def test_group_query_attention_with_padded_chunks_and_a_partial_rotation():

@@ -111,6 +111,30 @@ class LlamaWithPast(Llama):
         return logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))
 
 
+class Sam(torch.nn.Module):
+    """One block of windows, which need padding, and one global block."""
+
+    axes = ({0: "batch"},)
+    sizes = ((2,), (1,))
+
+    def __init__(self):
+        super().__init__()
+        config = transformers.SamVisionConfig(
+            **TRANSFORMER, mlp_dim=48, output_channels=8, image_size=24, patch_size=4, window_size=4, global_attn_indexes=[1]
+        )
+        self.model = transformers.SamVisionModel(config)
+        for name, parameter in self.named_parameters():
+            if "pos" in name:
+                parameter.data.normal_(0, 0.2)
+
+    @staticmethod
+    def inputs(batch):
+        return {"image": torch.randn(batch, 3, 24, 24)}
+
+    def forward(self, image):
+        return (self.model(pixel_values=image).last_hidden_state,)
+
+
 EXPORTERS = {
     "torchscript11": {"dynamo": False, "opset_version": 11},
     "torchscript17": {"dynamo": False, "opset_version": 17},
@@ -182,3 +206,25 @@ def test_export_matches_pytorch(export, target, architecture, exporter, dynamic,
     executable = ingot.parse_onnx(path).compile(target)
     for inputs, outputs in zip(calls, expected, strict=True):
         assert_matches(executable.run(inputs), outputs, TOLERANCES[dtype])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("chip", ["cpu", "sim:sm_90a", pytest.param("sim:gfx942", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("architecture", "exporter", "dynamic", "dtype"),
+    [
+        (Bert, "torchscript17", False, torch.float16),
+        (Bert, "dynamo18", True, torch.float32),
+        (Llama, "torchscript17", True, torch.float32),
+        (LlamaWithPast, "dynamo23", True, torch.float16),
+        (Sam, "torchscript17", False, torch.float16),
+        (Sam, "dynamo18", False, torch.float32),
+    ],
+)
+def test_no_scores_are_stored(export, chip, architecture, exporter, dynamic, dtype):
+    path, calls, expected = export(architecture, exporter, dynamic, dtype)
+    executable = ingot.parse_onnx(path).compile(chip)
+    assert [kernel.family for kernel in executable.kernels].count("attention") == SMALL["num_hidden_layers"]
+    if architecture is Sam:
+        assert [kernel.ops for kernel in executable.kernels if kernel.family == "map" and "pad" in kernel.ops] == []
+    assert_matches(executable.run(calls[0]), expected[0], TOLERANCES[dtype])

@@ -4,6 +4,7 @@
 #include <ingot/generate.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <random>
 
@@ -119,11 +120,13 @@ private:
     void try_move() {
         // Each move with how often it is made.
         static const std::vector<std::pair<move, int>> moves{
-            {&generator::unary, 2},     {&generator::binary, 3},    {&generator::idiom, 2},     {&generator::select, 1},
-            {&generator::cast, 1},      {&generator::reshape, 3},   {&generator::transpose, 3}, {&generator::slice, 2},
-            {&generator::expand, 1},    {&generator::pad, 1},       {&generator::concat, 1},    {&generator::gather, 1},
-            {&generator::reduce, 2},    {&generator::normalize, 1}, {&generator::matmul, 3},    {&generator::window, 2},
-            {&generator::positions, 1}, {&generator::epilogue, 1},  {&generator::branches, 1}};
+            {&generator::unary, 2},     {&generator::binary, 3},    {&generator::idiom, 2},
+            {&generator::select, 1},    {&generator::cast, 1},      {&generator::reshape, 3},
+            {&generator::transpose, 3}, {&generator::slice, 2},     {&generator::expand, 1},
+            {&generator::pad, 1},       {&generator::concat, 1},    {&generator::gather, 1},
+            {&generator::reduce, 2},    {&generator::normalize, 1}, {&generator::matmul, 3},
+            {&generator::window, 2},    {&generator::positions, 1}, {&generator::epilogue, 1},
+            {&generator::branches, 1},  {&generator::attention, 2}};
         std::vector<move> choices;
         for (const auto& [each, count] : moves)
             choices.insert(choices.end(), count, each);
@@ -317,6 +320,56 @@ private:
             return result;
         instruction_ref weights = b_.constant(generate_literal({x->type(), dims(matrix, sizes.end())}, random_()));
         return b_.elementwise("mul", {result, b_.add(make_op("dot"), x, b_.broadcast(weights, sizes))});
+    }
+
+    /// Hides keys by their positions or by data, in the ways in which models spell that.
+    instruction_ref mask(instruction_ref scores) {
+        const dims& sizes = scores->dims();
+        const expr& queries = sizes[sizes.size() - 2];
+        instruction_ref key = b_.add(make_op("iota", {{"length", sizes.back()}}));
+        instruction_ref query = b_.reshape(b_.add(make_op("iota", {{"length", queries}})), {queries, 1});
+        instruction_ref shift = b_.scalar(int64_type, pick({0, 0, 1, -2, 20}));
+        std::vector<instruction_ref> sides{key, one_in(4) ? operand({int64_type, {queries, 1}}) : query};
+        sides = one_in(3) ? std::vector{b_.elementwise("sub", {sides[1], key}), shift}
+                          : std::vector{key, b_.elementwise("add", {sides[1], shift})};
+        instruction_ref hidden = b_.elementwise(pick({"less", "greater", "greater", "equal"}), sides);
+        if (one_in(3))
+            hidden = b_.elementwise(pick({"logical_or", "logical_and"}), {hidden, partner(hidden)});
+        instruction_ref low = b_.scalar(scores->type(), pick({-HUGE_VAL, -HUGE_VAL, -65504.0, -3.0}));
+        instruction_ref kept = one_in(2) ? scores : b_.scalar(scores->type(), 0);
+        instruction_ref chosen =
+            b_.elementwise("where", one_in(2) ? std::vector{hidden, low, kept} : std::vector{hidden, kept, low});
+        return kept == scores ? chosen : b_.elementwise("add", {scores, chosen});
+    }
+
+    /// Attention with `x` as its queries, and near misses of it. Later moves can take up the scores and weights too.
+    instruction_ref attention(instruction_ref x) {
+        if (x->dims().size() < 2 || !is_float(x->type()))
+            fail("not a matrix of floats");
+        const expr keys = one_in(6) ? pick({300, 520}) : any_size();
+        const auto shared = [&](const expr& rows, const expr& columns) {
+            dims sizes(x->dims().begin(), x->dims().end() - 2);
+            dims own = sizes;
+            std::ranges::replace_if(own, [&](const expr&) { return one_in(3); }, 1);
+            for (dims* each : {&sizes, &own})
+                each->insert(each->end(), {rows, columns});
+            return b_.broadcast(operand({x->type(), own}), sizes);
+        };
+        instruction_ref scores = b_.add(make_op("dot"), b_.add(make_op("tanh"), x), shared(x->dims().back(), keys));
+        if (product(scores->dims()).range().high > most_elements_)
+            fail("too large");
+        for (std::int64_t steps = between(0, 2); steps > 0; --steps)
+            scores = (this->*pick<move>({&generator::binary, &generator::unary, &generator::select}))(scores);
+        if (one_in(8))
+            values_.push_back(scores);
+        for (std::int64_t steps = between(0, 2); steps > 0; --steps)
+            scores = mask(scores);
+        instruction_ref weights = b_.add(make_op("softmax", {{"axis", one_in(10) ? -2 : -1}}), scores);
+        instruction_ref zero = b_.scalar(weights->type(), 0);
+        weights = b_.elementwise("where", {b_.add(make_op("isnan"), weights), zero, weights});
+        if (one_in(5))
+            weights = b_.elementwise("mul", {weights, partner(weights)});
+        return b_.add(make_op("dot"), weights, shared(keys, any_size()));
     }
 
     instruction_ref window(instruction_ref x) {

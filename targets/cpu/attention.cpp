@@ -1,0 +1,412 @@
+// Attention with its scores on the stack, a chunk of keys at a time, and a running maximum and total for each row.
+//
+// With many rows the lanes lie across them, so the softmax needs no sum over lanes, and both products multiply vectors
+// of rows by single elements of the keys and values, as those lie in memory. With few rows, as in decoding, each is
+// taken alone, and the lanes lie along the keys' and values' elements.
+#include "targets/fused/attention.hpp"
+
+#include "targets/cpu/generators.hpp"
+#include "targets/cpu/operands.hpp"
+#include "targets/cpu/sweep.hpp"
+#include "targets/kernel/math.hpp"
+
+#include <cmath>
+
+namespace ingot::cpu {
+namespace {
+
+using kernel::buffer;
+using kernel::value;
+using kernel::values;
+using input = op::attention::input;
+
+int rounded_up(int x, int multiple) { return (x + multiple - 1) / multiple * multiple; }
+
+value larger(const value& a, const value& b) { return max(a, b); }
+value sum(const value& a, const value& b) { return a + b; }
+
+value over_lanes(value x, value (*combine)(const value&, const value&)) {
+    while (x.lanes() > 1)
+        x = combine(slice(x, 0, x.lanes() / 2), slice(x, x.lanes() / 2, x.lanes() / 2));
+    return x;
+}
+
+/// A row that has seen no key yet must give the weights 0, and not the NaN of -inf + inf.
+value level_of(const value& maximum) { return select(maximum == -HUGE_VAL, 0, maximum); }
+
+/// What both ways of walking share.
+class attention_walk {
+public:
+    explicit attention_walk(fused::emitter& e)
+        : e(e), f(e.code()), problem(e.source()), lanes(native_lanes(e.code().target())) {}
+
+    value evaluate(const expr& index) const { return e.indices().evaluate(index); }
+    void repeat(const expr& count, const std::function<void(const expr&)>& body) const {
+        e.indices().loop(count, body);
+    }
+
+    value bound(input which, const tensor_index& entry, const expr& row) const {
+        return cast(e.compute(problem.input(which), {problem.row_index(entry, row, 0)}), int32_type);
+    }
+
+    /// Walks the keys from `begin` up to `end` in chunks: the first key of each, and how many it has.
+    values for_chunks(const value& begin, const value& end, int most, const values& carried,
+                      const std::function<values(const expr&, const expr&, const values&)>& body) const {
+        return f.loop(begin, end, most, carried, [&](const value& first, const values& now) {
+            return body(e.indices().bind(first, problem.key_count), e.indices().bind(min(end - first, most), most + 1),
+                        now);
+        });
+    }
+
+    /// Copies a row of queries, keys or values to the stack, with zeros up to a whole vector.
+    void copy_row(instruction_ref source, int size, const std::function<tensor_index(const expr&)>& index,
+                  const buffer& to) const {
+        const vector_line line{size, lanes};
+        loop_steps(e, line, line.all(), [&](const vector_step& step) {
+            to.store(evaluate(step.number * lanes), vector_of(source, {index(step.element), step.valid}));
+        });
+    }
+
+    value vector_of(instruction_ref source, const fused::position& at) const {
+        const value x = splat(e.compute(source, at), lanes);
+        return proved(at.valid) ? x : select(e.indices().test(at.valid), x, 0);
+    }
+
+    value score(input which, const fused::position& at, const value& products) const {
+        e.define(problem.products, at, products);
+        return splat(e.compute(problem.input(which), at), lanes);
+    }
+
+    void write_row(const tensor_index& entry, const expr& row, const buffer& sums, const value& maximum,
+                   const value& total) const {
+        const auto at = [&](const expr& column, const expr& valid) {
+            fused::position result{problem.row_index(entry, row, column), valid};
+            result.index.insert(result.index.begin(), 0);
+            return result;
+        };
+        problem.define_results(e, at(0, 1), sums.load(0), maximum, total);
+        e.store_rows(at(0, 1));
+        const vector_line line{problem.width, lanes};
+        loop_steps(e, line, line.all(), [&](const vector_step& step) {
+            const fused::position here = at(step.element, step.valid);
+            problem.define_results(e, here, sums.load(evaluate(step.number * lanes), lanes), maximum, total);
+            e.store_positions(here);
+        });
+    }
+
+    /// Shares out `count` tasks for each matrix.
+    expr share_tasks(const expr& count, const expr& cost,
+                     const std::function<void(const tensor_index& entry, const expr& task)>& body) const {
+        std::vector<expr> dims = problem.batch;
+        dims.push_back(count);
+        return share_out(e, dims, cost, [&](const tensor_index& entry, const index_range& run) {
+            loop(e, run, count, [&](const expr& task) { body(entry, task); });
+        });
+    }
+
+    fused::emitter& e;
+    kernel::function& f;
+    fused::attention problem;
+    int lanes;
+};
+
+/// A task is a band of rows. Its matrices on the stack are transposed: a line has one element of each row.
+class across_rows : attention_walk {
+public:
+    using attention_walk::attention_walk;
+
+    expr generate() const {
+        const expr cost = min(problem.rows, band) * problem.key_count * ((problem.depth + problem.width) / lanes + 1);
+        return share_tasks(ceil_div(problem.rows, band), cost, [&](const tensor_index& entry, const expr& number) {
+            const expr first_row = number * band;
+            attend({entry, first_row, hold(e, min(problem.rows - first_row, band), band + 1)});
+        });
+    }
+
+private:
+    static constexpr int band = 64;
+    static constexpr int chunk = 96;
+    /// The sums in registers are this many vectors of rows, by `tile_` keys or elements of the values.
+    static constexpr int vectors = 2;
+
+    struct task {
+        tensor_index entry;
+        expr first_row;
+        expr rows;
+    };
+
+    int strip() const { return vectors * lanes; }
+    expr strips(const task& work) const { return ceil_div(work.rows, strip()); }
+    expr row_or_last(const task& work, const expr& row) const {
+        return hold(e, min(work.first_row + row, problem.rows - 1), problem.rows);
+    }
+
+    void transpose(const buffer& from, int from_pitch, const expr& rows, const expr& columns, const buffer& to,
+                   int to_pitch) const {
+        repeat(ceil_div(rows, lanes), [&](const expr& down) {
+            repeat(ceil_div(columns, lanes), [&](const expr& across) {
+                values square;
+                for (int i = 0; i < lanes; ++i)
+                    square.push_back(from.load(evaluate((down * lanes + i) * from_pitch + across * lanes), lanes));
+                square = transposed_square(square);
+                for (int i = 0; i < lanes; ++i)
+                    to.store(evaluate((across * lanes + i) * to_pitch + down * lanes), square[i]);
+            });
+        });
+    }
+
+    /// Gives the keys that any row sees, then those at which all have their plain scores.
+    values begin_rows(const task& work) const {
+        const value none = f.zero(int32_type);
+        const value all = cast(evaluate(problem.key_count), int32_type);
+        const expr rows = strips(work) * strip();
+        const values ends = e.indices().loop(rows, {all, none, none, all}, [&](const expr& i, const values& now) {
+            const expr row = row_or_last(work, i);
+            copy_row(
+                problem.queries(), problem.depth, [&](const expr& d) { return problem.row_index(work.entry, row, d); },
+                by_rows_.at(evaluate(i * pitch_)));
+            const value begin = bound(input::begin, work.entry, row);
+            const value end = bound(input::end, work.entry, row);
+            begins_.store(evaluate(i), begin);
+            ends_.store(evaluate(i), end);
+            maxima_.store(evaluate(i), f.real(float_type, -HUGE_VAL));
+            totals_.store(evaluate(i), f.zero(float_type));
+            return values{min(now[0], begin), max(now[1], end),
+                          max(now[2], max(begin, bound(input::plain_begin, work.entry, row))),
+                          min(now[3], min(end, bound(input::plain_end, work.entry, row)))};
+        });
+        transpose(by_rows_, pitch_, rows, problem.depth, queries_, band);
+        repeat(pitch_ * band / lanes,
+               [&](const expr& i) { sums_.store(evaluate(i * lanes), f.zero(float_type, lanes)); });
+        return ends;
+    }
+
+    /// For each of `tile_` single elements, the sum over `count` steps of its products with a strip's vectors.
+    values multiply(const expr& count, const std::function<buffer(const expr& step)>& rows,
+                    const std::function<value(const expr& step, int i)>& element) const {
+        const values zeros(static_cast<std::size_t>(tile_) * vectors, f.zero(float_type, lanes));
+        return e.indices().loop(count, zeros, [&](const expr& step, values sums) {
+            values line;
+            for (int v = 0; v < vectors; ++v)
+                line.push_back(rows(step).load(v * lanes, lanes));
+            for (int i = 0; i < tile_; ++i) {
+                const value factor = splat(element(step, i), lanes);
+                for (int v = 0; v < vectors; ++v)
+                    sums[i * vectors + v] = fma(factor, line[v], sums[i * vectors + v]);
+            }
+            return sums;
+        });
+    }
+
+    void find_products(const expr& first, const expr& keys) const {
+        repeat(ceil_div(keys, tile_), [&](const expr& tile) {
+            const values products = multiply(
+                problem.depth, [&](const expr& d) { return queries_.at(evaluate(d * band + first)); },
+                [&](const expr& d, int i) { return keys_.load(evaluate((tile * tile_ + i) * pitch_ + d)); });
+            for (int i = 0; i < std::ssize(products); ++i)
+                weights_.store(evaluate(tile * tile_ * strip() + i * lanes), products[i]);
+        });
+    }
+
+    /// Turns one vector's products into weights, and leaves the factor by which its earlier sums shrink.
+    void find_weights(const task& work, const expr& first, const expr& vector, const expr& first_key, const expr& keys,
+                      const value& is_plain) const {
+        const value own = evaluate(first + vector * lanes);
+        const expr row = row_or_last(work, first + vector * lanes + fused::index_values::lane(lanes));
+        const auto place = [&](const expr& key) { return evaluate(key * strip() + vector * lanes); };
+        const value before = maxima_.load(own, lanes);
+        const auto find_scores = [&](input which) {
+            const value begin = begins_.load(own, lanes);
+            const value end = ends_.load(own, lanes);
+            return e.indices().loop(keys, {before}, [&](const expr& i, const values& top) {
+                const expr key = hold(e, first_key + i, problem.key_count);
+                value x = score(which, {problem.row_index(work.entry, row, key)}, weights_.load(place(i), lanes));
+                if (const value word = cast(evaluate(key), int32_type); which == input::scores)
+                    x = select((word >= begin) & (word < end), x, -HUGE_VAL);
+                weights_.store(place(i), x);
+                // A NaN that this misses comes back in the total.
+                return values{select(x > top[0], x, top[0])};
+            });
+        };
+        const value top = f.branch(
+            is_plain, [&] { return find_scores(input::plain_scores); }, [&] { return find_scores(input::scores); })[0];
+        const value level = level_of(top);
+        const value added = e.indices().loop(keys, {f.zero(float_type, lanes)}, [&](const expr& i, const values& now) {
+            const value weight = exp(weights_.load(place(i), lanes) - level);
+            weights_.store(place(i), weight);
+            return values{now[0] + weight};
+        })[0];
+        const value correction = exp(before - level);
+        corrections_.store(evaluate(vector * lanes), correction);
+        const value total = fma(totals_.load(own, lanes), correction, added);
+        totals_.store(own, total);
+        maxima_.store(own, select(total >= 0, top, total));
+    }
+
+    void add_values(const expr& first, const expr& keys) const {
+        repeat(ceil_div(problem.width, tile_), [&](const expr& tile) {
+            const values added = multiply(
+                keys, [&](const expr& key) { return weights_.at(evaluate(key * strip())); },
+                [&](const expr& key, int i) { return values_.load(evaluate(key * pitch_ + tile * tile_ + i)); });
+            for (int i = 0; i < std::ssize(added); ++i) {
+                const value place = evaluate((tile * tile_ + i / vectors) * band + first + i % vectors * lanes);
+                sums_.store(place,
+                            fma(sums_.load(place, lanes), corrections_.load(i % vectors * lanes, lanes), added[i]));
+            }
+        });
+    }
+
+    /// Whatever a tile reads past the end is zero, since a subnormal number there would slow it down.
+    void copy_chunk(const task& work, const expr& first_key, const expr& keys) const {
+        repeat(ceil_div(keys, tile_) * tile_, [&](const expr& i) {
+            const expr key = hold(e, first_key + min(i, keys - 1), problem.key_count);
+            const buffer line = values_.at(evaluate(i * pitch_));
+            line.store(pitch_ - lanes, f.zero(float_type, lanes));
+            line.store(std::min(rounded_up(problem.width, lanes), pitch_ - lanes), f.zero(float_type, lanes));
+            copy_row(
+                problem.keys(), problem.depth, [&](const expr& d) { return problem.key_index(work.entry, key, d); },
+                keys_.at(evaluate(i * pitch_)));
+            copy_row(
+                problem.values(), problem.width, [&](const expr& d) { return problem.value_index(work.entry, key, d); },
+                line);
+        });
+    }
+
+    void attend(const task& work) const {
+        const values ends = begin_rows(work);
+        for_chunks(ends[0], ends[1], chunk, {}, [&](const expr& first_key, const expr& keys, const values&) {
+            copy_chunk(work, first_key, keys);
+            const value is_plain = (cast(evaluate(first_key), int32_type) >= ends[2]) &
+                                   (cast(evaluate(first_key + keys), int32_type) <= ends[3]);
+            repeat(strips(work), [&](const expr& number) {
+                const expr first = number * strip();
+                find_products(first, keys);
+                repeat(vectors, [&](const expr& v) { find_weights(work, first, v, first_key, keys, is_plain); });
+                add_values(first, keys);
+            });
+            return values{};
+        });
+        transpose(sums_, band, problem.width, work.rows, by_rows_, pitch_);
+        repeat(work.rows, [&](const expr& i) {
+            write_row(work.entry, row_or_last(work, i), by_rows_.at(evaluate(i * pitch_)), maxima_.load(evaluate(i)),
+                      totals_.load(evaluate(i)));
+        });
+    }
+
+    int tile_ = f.target().vector_registers >= 32 ? 12 : 6;
+    int pitch_ = rounded_up(std::max(problem.depth, rounded_up(problem.width, tile_)), lanes);
+    buffer by_rows_ = f.local(float_type, std::int64_t{band} * pitch_);
+    buffer queries_ = f.local(float_type, std::int64_t{pitch_} * band);
+    buffer sums_ = f.local(float_type, std::int64_t{pitch_} * band);
+    buffer keys_ = f.local(float_type, std::int64_t{chunk} * pitch_);
+    buffer values_ = f.local(float_type, std::int64_t{chunk} * pitch_);
+    buffer weights_ = f.local(float_type, std::int64_t{chunk} * strip());
+    buffer corrections_ = f.local(float_type, strip());
+    buffer maxima_ = f.local(float_type, band);
+    buffer totals_ = f.local(float_type, band);
+    buffer begins_ = f.local(int32_type, band);
+    buffer ends_ = f.local(int32_type, band);
+};
+
+class row_by_row : attention_walk {
+public:
+    using attention_walk::attention_walk;
+
+    expr generate() const {
+        const expr cost = problem.key_count * ((problem.depth + problem.width) / lanes + 4);
+        return share_tasks(problem.rows, cost, [&](const tensor_index& entry, const expr& row) { attend(entry, row); });
+    }
+
+private:
+    static constexpr int chunk = 256;
+
+    int vectors_in(int size) const { return rounded_up(size, lanes) / lanes; }
+    value piece(instruction_ref source, int size, int number,
+                const std::function<tensor_index(const expr&)>& index) const {
+        const expr element = number * lanes + fused::index_values::lane(lanes);
+        return vector_of(source, {index(element), less(element, size)});
+    }
+
+    /// Leaves the scores of a chunk, with -inf up to a whole vector, and gives the largest.
+    value find_scores(const tensor_index& entry, const expr& row, const expr& first_key, const expr& keys) const {
+        repeat(keys, [&](const expr& i) {
+            const expr key = hold(e, first_key + i, problem.key_count);
+            value partial = f.zero(float_type, lanes);
+            for (int v = 0; v < vectors_in(problem.depth); ++v)
+                partial = fma(query_.load(v * lanes, lanes),
+                              piece(problem.keys(), problem.depth, v,
+                                    [&](const expr& d) { return problem.key_index(entry, key, d); }),
+                              partial);
+            weights_.store(evaluate(i), over_lanes(partial, sum));
+        });
+        const values lowest{splat(f.real(float_type, -HUGE_VAL), lanes)};
+        const values top = e.indices().loop(ceil_div(keys, lanes), lowest, [&](const expr& v, const values& now) {
+            const expr i = v * lanes + fused::index_values::lane(lanes);
+            const fused::position at{problem.row_index(entry, row, first_key + i), less(i, keys)};
+            const value x = select(e.indices().test(at.valid),
+                                   score(input::scores, at, weights_.load(evaluate(v * lanes), lanes)), -HUGE_VAL);
+            weights_.store(evaluate(v * lanes), x);
+            return values{max(now[0], x)};
+        });
+        return over_lanes(top[0], larger);
+    }
+
+    void add_values(const tensor_index& entry, const expr& first_key, const expr& keys, const value& correction) const {
+        const int together = f.target().vector_registers / 2;
+        for (int first = 0; first < vectors_in(problem.width); first += together) {
+            const values zeros(std::min(together, vectors_in(problem.width) - first), f.zero(float_type, lanes));
+            const values added = e.indices().loop(keys, zeros, [&](const expr& i, values sums) {
+                const expr key = hold(e, first_key + i, problem.key_count);
+                const auto index = [&](const expr& d) { return problem.value_index(entry, key, d); };
+                const value weight = weights_.load(evaluate(i));
+                for (int v = 0; v < std::ssize(sums); ++v)
+                    sums[v] = fma(weight, piece(problem.values(), problem.width, first + v, index), sums[v]);
+                return sums;
+            });
+            for (int v = 0; v < std::ssize(added); ++v)
+                sums_.store((first + v) * lanes, fma(sums_.load((first + v) * lanes, lanes), correction, added[v]));
+        }
+    }
+
+    void attend(const tensor_index& entry, const expr& row) const {
+        copy_row(
+            problem.queries(), problem.depth, [&](const expr& d) { return problem.row_index(entry, row, d); }, query_);
+        repeat(vectors_in(problem.width),
+               [&](const expr& v) { sums_.store(evaluate(v * lanes), f.zero(float_type, lanes)); });
+        const value begin = bound(input::begin, entry, row);
+        const values start{f.real(float_type, -HUGE_VAL), f.zero(float_type)};
+        const values state = for_chunks(
+            begin, bound(input::end, entry, row), chunk, start,
+            [&](const expr& first_key, const expr& keys, const values& now) {
+                const value top = max(now[0], find_scores(entry, row, first_key, keys));
+                const values added = e.indices().loop(
+                    ceil_div(keys, lanes), {f.zero(float_type, lanes)}, [&](const expr& v, const values& total) {
+                        const value weight = exp(weights_.load(evaluate(v * lanes), lanes) - level_of(top));
+                        weights_.store(evaluate(v * lanes), weight);
+                        return values{total[0] + weight};
+                    });
+                const value correction = exp(now[0] - level_of(top));
+                add_values(entry, first_key, keys, correction);
+                return values{top, fma(now[1], correction, over_lanes(added[0], sum))};
+            });
+        write_row(entry, row, sums_, state[0], state[1]);
+    }
+
+    buffer query_ = f.local(float_type, rounded_up(problem.depth, lanes));
+    buffer sums_ = f.local(float_type, rounded_up(problem.width, lanes));
+    buffer weights_ = f.local(float_type, chunk);
+};
+
+} // namespace
+
+std::vector<fused::kernel_plan> plan_attention(const fused::fused_kernel& source, const kernel::machine& machine) {
+    const expr has_few_rows = less_equal(fused::attention{source}.rows, native_lanes(machine) / 2);
+    std::vector<fused::kernel_plan> plans;
+    if (!refuted(has_few_rows))
+        plans.push_back({has_few_rows, [](fused::emitter& e) { return row_by_row{e}.generate(); }});
+    if (!proved(has_few_rows))
+        plans.push_back({1, [](fused::emitter& e) { return across_rows{e}.generate(); }});
+    return plans;
+}
+
+} // namespace ingot::cpu
