@@ -5,7 +5,7 @@
 namespace ingot {
 
 /// The kernel generators of any target but `ref`.
-std::unique_ptr<fused::backend> backend_for(const target& t);
+std::unique_ptr<fused::backend> backend_for(const target& t, const compile_options& options = {});
 
 /// See `runtime::host_program::host_features`.
 std::vector<std::string> host_features_of(const target& t);
