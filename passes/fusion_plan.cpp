@@ -87,14 +87,18 @@ private:
         uses_[ins].push_back(next);
     }
 
-    /// An attention reads its keys and values as a product does, and each query, score and bound once.
+    /// An attention reads its operands as a product does, and each score and bound once. The few queries of a step of
+    /// decoding are not worth a launch of their own.
     void pass_on_in_attention(instruction_ref ins, const use& own) {
         if (ins->is<op::attention>() && ins->as<op::attention>().result != "values")
             return;
+        constexpr std::int64_t few_queries = 16;
+        const bool has_many_queries = ins->dims()[ins->dims().size() - 2].range().high > few_queries;
         for (std::size_t slot = 0; slot < ins->inputs().size(); ++slot) {
             instruction_ref input = ins->input(slot);
             const std::size_t path = at(input).is_score ? 1 : hash_combine(at(ins).position, slot) | 1U;
-            add_use(input, {.kernel = own.kernel, .path = path, .repeated = slot == 1, .by_product = slot == 1});
+            const bool is_operand = slot == 1 || (ins->is<op::attention_scores>() && has_many_queries);
+            add_use(input, {.kernel = own.kernel, .path = path, .repeated = is_operand, .by_product = is_operand});
         }
     }
 

@@ -25,6 +25,8 @@ struct attention {
 
     /// True if nothing is known to hide a key from any row.
     bool sees_all_keys() const;
+    /// False if all rows begin at the first key.
+    bool has_begin() const { return uniform_value(input(op::attention::begin)) != 0; }
     /// True if an input that is a bound has one value for all rows.
     bool is_uniform(op::attention::input bound) const;
 

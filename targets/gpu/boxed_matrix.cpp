@@ -5,9 +5,9 @@
 namespace ingot::gpu {
 
 struct boxed_matrix::element {
-    element(const contraction& product, const expr& lines, const expr& length)
-        : batch(index_symbols("#batch", product.batch)), lines(lines), length(length),
-          line(expr::index("#line", lines)), along(expr::index("#along", length)) {}
+    element(const std::vector<expr>& matrices, const expr& lines, const expr& length)
+        : batch(index_symbols("#batch", matrices)), lines(lines), length(length), line(expr::index("#line", lines)),
+          along(expr::index("#along", length)) {}
 
     tensor_index batch;
     expr lines;
@@ -49,19 +49,28 @@ std::optional<boxed_matrix> boxed_matrix::find(fused::boxed_tensor tensor, eleme
 std::optional<boxed_matrix> boxed_matrix::of_operand(const fused::fused_kernel& source, const contraction& product,
                                                      const contraction_operand& operand) {
     const bool by_depth = operand.depth_major;
-    const element at{product, by_depth ? operand.rows : product.depth, by_depth ? product.depth : operand.rows};
-    const auto read = source.find_direct_read(
-        operand.ins, {operand.index(at.batch, by_depth ? at.line : at.along, by_depth ? at.along : at.line)});
+    const auto locate = [&](const tensor_index& batch, const expr& line, const expr& along) {
+        return operand.index(batch, by_depth ? line : along, by_depth ? along : line);
+    };
+    return of_input(source, operand.ins, product.batch, by_depth ? operand.rows : product.depth,
+                    by_depth ? product.depth : operand.rows, locate);
+}
+
+std::optional<boxed_matrix> boxed_matrix::of_input(const fused::fused_kernel& source, instruction_ref ins,
+                                                   const std::vector<expr>& batch, const expr& lines,
+                                                   const expr& length, const locator& locate) {
+    const element at{batch, lines, length};
+    const auto read = source.find_direct_read(ins, {locate(at.batch, at.line, at.along)});
     if (!read || !proved(read->valid))
         return std::nullopt;
-    return find({.what = fused::kernel_parameter::kind::input, .index = read->input}, operand.ins->type(), at,
-                read->offset, source.buffer_sizes().at(read->input));
+    return find({.what = fused::kernel_parameter::kind::input, .index = read->input}, ins->type(), at, read->offset,
+                source.buffer_sizes().at(read->input));
 }
 
 std::optional<boxed_matrix> boxed_matrix::of_output(const fused::fused_kernel& source, const contraction& product) {
     instruction_ref output = source.outputs().front();
     const std::size_t size = size_of(output->type());
-    const element at{product, product.left.rows, product.right.rows};
+    const element at{product.batch, product.left.rows, product.right.rows};
     tensor_index index = at.batch;
     index.insert(index.end(), {at.line, at.along});
     if (source.outputs().size() != 1 || size > 4 || output->type() == bool_type ||

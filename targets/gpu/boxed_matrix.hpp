@@ -11,6 +11,11 @@ public:
     /// Null unless the elements lie at regular, aligned distances in one buffer.
     static std::optional<boxed_matrix> of_operand(const fused::fused_kernel& source, const contraction& product,
                                                   const contraction_operand& operand);
+    /// The same for any value that a kernel reads. `locate` gives its index for a matrix, a line and a place in it.
+    using locator = std::function<tensor_index(const tensor_index&, const expr&, const expr&)>;
+    static std::optional<boxed_matrix> of_input(const fused::fused_kernel& source, instruction_ref ins,
+                                                const std::vector<expr>& batch, const expr& lines, const expr& length,
+                                                const locator& locate);
     /// The same for a kernel's only output, if it has all of the product's elements.
     static std::optional<boxed_matrix> of_output(const fused::fused_kernel& source, const contraction& product);
 

@@ -1,6 +1,7 @@
 // A block takes some rows of queries, and walks the keys that any of them sees. Keys and values pass through a ring of
 // stages in shared memory; the scores stay in registers, with a running maximum and total for each row. A prompt's
 // warps take different rows. With few rows, as in decoding, they take different keys, and meet in the epilogue.
+#include "targets/gpu/attention/group_attention.hpp"
 #include "targets/gpu/attention/query_rows.hpp"
 #include "targets/gpu/attention/row_copy.hpp"
 #include "targets/gpu/attention/warp_attention.hpp"
@@ -25,10 +26,10 @@ public:
           work_(find_work(here_, problem_, tile.block_rows(), here_.number)),
           memory_(body.code().shared(uint8_type, tile.shared_bytes).as(problem_.type)),
           warp_(here_, problem_.type, tile, memory_),
-          rows_(here_, problem_, warp_.score_tile(), work_.entry, work_.first_row + warp_.first_row()) {}
+          rows_(here_, problem_, warp_.score_tile(), work_.entry, work_.first_row + warp_.first_row()),
+          steps_(here_, problem_, tile.block_keys(), work_.part, [&] { return block_hull(); }) {}
 
     expr run() {
-        find_steps();
         fetch_queries();
         pipeline stages{*here_.target, here_.code(), here_.indices(), tile_.stages,
                         [&](copier& copies, const expr& step, const expr& stage) { fetch(copies, step, stage); }};
@@ -38,8 +39,9 @@ public:
         const auto state_size = std::ssize(carried);
         for (const value& row : warp_.sum_tile().zero_rows())
             carried.push_back(row);
-        carried = stages.run(steps_, carried, [&](const expr& step, const expr& stage, const values& now) {
-            const values scores = rows_.scores(warp_.products(stage), first_key(step) + warp_.first_key(), tile_.keys);
+        carried = stages.run(steps_.count(), carried, [&](const expr& step, const expr& stage, const values& now) {
+            const values scores =
+                rows_.scores(warp_.products(stage), steps_.first_key(step) + warp_.first_key(), tile_.keys);
             query_rows::step next = rows_.advance({now.begin(), now.begin() + state_size}, scores);
             values sums(now.begin() + state_size, now.end());
             for (std::size_t r = 0; r < sums.size(); ++r)
@@ -55,9 +57,6 @@ public:
     }
 
 private:
-    expr bound(const value& x, const expr& extent) const { return here_.indices().bind(x, extent); }
-    expr stage_count() const { return ceil_div(problem_.key_count, tile_.block_keys()); }
-
     /// The keys that any row of the block sees.
     key_span block_hull() const {
         key_span hull = rows_.hull();
@@ -80,38 +79,6 @@ private:
         return hull;
     }
 
-    /// The parts share out the stages that have visible keys.
-    void find_steps() {
-        if (problem_.sees_all_keys() && problem_.parts == 1) {
-            steps_ = stage_count();
-            end_key_ = problem_.key_count;
-            return;
-        }
-        const key_span hull = block_hull();
-        const auto evaluate = [&](const expr& e) { return cast(here_.indices().evaluate(e), int32_type); };
-        const int keys = tile_.block_keys();
-        value first = hull.begin / keys;
-        value count = max((hull.end + (keys - 1)) / keys - first, 0);
-        if (problem_.parts != 1) {
-            const value each = evaluate(ceil_div(bound(count, stage_count() + 1), problem_.parts));
-            const value skipped = min(each * evaluate(work_.part), count);
-            first = first + skipped;
-            count = min(each, count - skipped);
-        }
-        first_stage_ = first;
-        steps_ = bound(count, stage_count() + 1);
-        if (uniform_value(problem_.input(op::attention::begin)) != 0)
-            begin_key_ = bound(hull.begin, problem_.key_count + 1);
-        end_key_ = bound(min(hull.end, (first + count) * keys), problem_.key_count + 1);
-    }
-
-    /// The number among all stages of keys, which may be past the last.
-    value stage_number(const expr& step) const {
-        const value number = here_.indices().evaluate(step);
-        return first_stage_.defined() ? number + cast(first_stage_, number.type()) : number;
-    }
-    expr first_key(const expr& step) const { return bound(stage_number(step), stage_count()) * tile_.block_keys(); }
-
     void fetch_queries() const {
         const auto locate = [&](const expr& row, const expr& column) {
             return fused::position{
@@ -124,11 +91,8 @@ private:
 
     /// Keys that no row sees are not read, so what a cache holds there does not matter.
     void fetch(copier& copies, const expr& step, const expr& stage) const {
-        const expr first = first_key(step);
-        const expr unbounded = bound(stage_number(step), stage_count() + tile_.stages) * tile_.block_keys();
-        const auto exists = [&](const expr& row) {
-            return both(less(unbounded + row, end_key_), less_equal(begin_key_, unbounded + row));
-        };
+        const expr first = steps_.first_key(step);
+        const auto exists = steps_.seen_in(step, tile_.stages);
         const auto key = [&](const expr& row, const expr& column) {
             return fused::position{problem_.key_index(work_.entry, first + row, column), exists(row)};
         };
@@ -215,11 +179,7 @@ private:
     kernel::buffer memory_;
     warp_attention warp_;
     query_rows rows_;
-    /// Undefined for 0.
-    value first_stage_;
-    expr steps_;
-    expr begin_key_ = 0;
-    expr end_key_;
+    key_steps steps_;
 };
 
 constexpr int largest_head = 256;
@@ -236,20 +196,26 @@ std::vector<fused::kernel_plan> plan_attention(const chip& target, const fused::
     const expr matrices = product(problem.batch) * problem.parts;
     const int unit_rows = attention_unit{target, problem.type, true}.rows;
     std::vector<fused::kernel_plan> plans;
-    const auto add = [&](const expr& guard, std::int64_t rows) {
-        if (refuted(guard) || (!plans.empty() && proved(plans.back().guard)))
-            return;
-        const attention_tiling tile =
-            choose_attention_tiling(target, problem.type, problem.depth, problem.width,
-                                    std::min(rows, problem.rows.range().high), typical_value(matrices))
-                .value();
-        plans.push_back(
-            {guard, [&target, tile](fused::emitter& body) { return attention_generator{target, body, tile}.run(); }});
+    const auto add = [&](const expr& guard, const std::function<expr(fused::emitter&)>& generate) {
+        if (!refuted(guard) && (plans.empty() || !proved(plans.back().guard)))
+            plans.push_back({guard, generate});
     };
+    const auto add_for_rows = [&](const expr& guard, std::int64_t rows) {
+        const std::optional<attention_tiling> tile =
+            choose_attention_tiling(target, problem.type, problem.depth, problem.width,
+                                    std::min(rows, problem.rows.range().high), typical_value(matrices));
+        add(guard,
+            [&target, tile](fused::emitter& body) { return attention_generator{target, body, tile.value()}.run(); });
+    };
+    if (const std::optional<fused::kernel_plan> groups = plan_group_attention(target, source)) {
+        add(both(groups->guard, less(unit_rows, problem.rows)), groups->generate);
+        add_for_rows(1, unit_rows);
+        return plans;
+    }
     // A sequence that attends to itself has few keys whenever it has few queries.
     if (problem.rows.is_constant() || problem.rows != problem.key_count * problem.group)
-        add(less_equal(problem.rows, unit_rows), unit_rows);
-    add(1, problem.rows.is_constant() ? problem.rows.constant() : 4 * unit_rows);
+        add_for_rows(less_equal(problem.rows, unit_rows), unit_rows);
+    add_for_rows(1, problem.rows.is_constant() ? problem.rows.constant() : 4 * unit_rows);
     return plans;
 }
 

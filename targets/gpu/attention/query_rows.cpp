@@ -15,37 +15,7 @@ using input = op::attention::input;
 value larger(const value& a, const value& b) { return max(a, b); }
 value sum(const value& a, const value& b) { return a + b; }
 
-std::vector<expr> grid_of(const fused::attention& problem, int rows) {
-    std::vector<expr> grid = problem.batch;
-    grid.insert(grid.end(), {ceil_div(problem.rows, rows), problem.parts});
-    return grid;
-}
-
-key_span bounds_at(const block& here, const fused::attention& problem, const tensor_index& index, input begin,
-                   input end) {
-    const auto bound = [&](input which) { return cast(here.body->compute(problem.input(which), {index}), int32_type); };
-    return {bound(begin), bound(end)};
-}
-
 } // namespace
-
-expr count_blocks(const fused::attention& problem, int rows) { return product(grid_of(problem, rows)); }
-
-attention_work find_work(const block& here, const fused::attention& problem, int rows, const expr& number) {
-    const std::vector<expr> grid = grid_of(problem, rows);
-    tensor_index at = delinearize(number, grid);
-    // Under a causal mask the last rows take longest, so they go first.
-    const std::size_t rank = problem.batch.size();
-    at[rank] = grid[rank] - 1 - at[rank];
-    for (std::size_t i = 0; i < at.size(); ++i)
-        at[i] = here.indices().bind(here.indices().evaluate(at[i]), grid[i]);
-    return {{at.begin(), at.end() - 2}, at[rank] * rows, at.back()};
-}
-
-key_span visible_keys(const block& here, const fused::attention& problem, const tensor_index& entry, const expr& row) {
-    return bounds_at(here, problem, problem.row_index(entry, here.clamp(row, problem.rows), 0), input::begin,
-                     input::end);
-}
 
 query_rows::query_rows(const block& here, const fused::attention& problem, const lane_tile& tile, tensor_index entry,
                        const expr& first_row)
@@ -54,8 +24,8 @@ query_rows::query_rows(const block& here, const fused::attention& problem, const
     for (const int offset : tile.rows()) {
         rows_.push_back(here.clamp(first_row + tile.first_row() + offset, problem.rows));
         const tensor_index index = problem.row_index(entry_, rows_.back(), 0);
-        visible_.push_back(bounds_at(here, problem, index, input::begin, input::end));
-        const key_span plain = bounds_at(here, problem, index, input::plain_begin, input::plain_end);
+        visible_.push_back(bounds_at(here, problem, index, input::begin));
+        const key_span plain = bounds_at(here, problem, index, input::plain_begin);
         const key_span both{max(plain.begin, visible_.back().begin), min(plain.end, visible_.back().end)};
         plain_ = rows_.size() == 1 ? both : key_span{max(plain_.begin, both.begin), min(plain_.end, both.end)};
     }
@@ -92,7 +62,7 @@ values query_rows::apply_body(instruction_ref result, const values& products, co
 values query_rows::hide_outside(values scores, const value& first_key) const {
     const value own = first_key + cast(here_->indices().evaluate(tile_->first_column()), int32_type);
     const value offsets = here_->code().integers(int32_type, {tile_->columns().begin(), tile_->columns().end()});
-    const bool has_begin = uniform_value(problem_->input(input::begin)) != 0;
+    const bool has_begin = problem_->has_begin();
     for (std::size_t r = 0; r < scores.size(); ++r) {
         const value before_end = offsets < visible_[r].end - own;
         scores[r] =

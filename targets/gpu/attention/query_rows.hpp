@@ -1,30 +1,9 @@
 #pragma once
 
-#include "targets/fused/attention.hpp"
 #include "targets/gpu/attention/lane_tile.hpp"
+#include "targets/gpu/attention/work.hpp"
 
 namespace ingot::gpu {
-
-/// The part of an attention that a block takes: some packed rows of one matrix, against one part of the keys.
-struct attention_work {
-    tensor_index entry;
-    expr first_row;
-    expr part;
-};
-
-/// The number of blocks, if each takes `rows` rows.
-expr count_blocks(const fused::attention& problem, int rows);
-/// The work of block `number`.
-attention_work find_work(const block& here, const fused::attention& problem, int rows, const expr& number);
-
-/// The int32 keys from `begin` up to `end`.
-struct key_span {
-    kernel::value begin;
-    kernel::value end;
-};
-
-/// The keys that a packed row may see. A row past the last repeats it.
-key_span visible_keys(const block& here, const fused::attention& problem, const tensor_index& entry, const expr& row);
 
 /// The rows of scores that one lane has a part of: what happens to them, and their softmax as the keys go by.
 class query_rows {

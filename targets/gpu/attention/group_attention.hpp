@@ -1,0 +1,13 @@
+#pragma once
+
+#include "targets/fused/attention.hpp"
+#include "targets/fused/backend.hpp"
+#include "targets/gpu/chip.hpp"
+
+namespace ingot::gpu {
+
+/// The kernel for many rows on a chip with warp groups. Nothing if the chip has none, or bulk copies cannot bring the
+/// keys and values.
+std::optional<fused::kernel_plan> plan_group_attention(const chip& target, const fused::fused_kernel& source);
+
+} // namespace ingot::gpu
