@@ -31,6 +31,8 @@ using fusion::node;
 constexpr std::size_t most_operands = 200;
 constexpr int most_depth = 200;
 constexpr std::size_t most_copies = 16;
+/// Reading twice as much of such a value costs less than a launch that stores it.
+constexpr std::int64_t tiny_elements = 1024;
 
 /// What recomputing a free instruction costs, if none of the free instructions before it is stored.
 struct recompute_cost {
@@ -51,6 +53,8 @@ struct use {
     /// Each element is needed many times.
     bool repeated = false;
     bool by_product = false;
+    /// It is a broadcast that is needed at only one of the positions that it repeats to.
+    bool selected = false;
     int depth = 0;
     int reshapes = 0;
 };
@@ -114,11 +118,12 @@ private:
         // A sort reads each key as often as a product does an operand.
         own.by_product = own.by_product || ordering_family(ins) == kernel_family::sort;
         const bool moves = !is_elementwise(ins) && !ins->is<op::reduce>();
-        own.repeated =
-            own.repeated || (moves && !is_rearrangement(ins) && !ins->is<op::slice>() && !ins->is<op::concat>() &&
-                             !ins->is<op::pad>() && ordering_family(ins) != kernel_family::scan);
+        own.repeated = own.repeated ||
+                       (moves && !own.selected && !is_rearrangement(ins) && !ins->is<op::slice>() &&
+                        !ins->is<op::concat>() && !ins->is<op::pad>() && ordering_family(ins) != kernel_family::scan);
         for (std::size_t slot = 0; slot < ins->inputs().size(); ++slot) {
             use next = own;
+            next.selected = slot == 1 && selects_one_position(ins);
             if (moves)
                 next.path = hash_combine(hash_combine(own.path, at(ins).position), slot) | 1U;
             add_use(ins->input(slot), next);
@@ -177,7 +182,8 @@ private:
             return true;
         const bool one_kernel = uses.front().kernel == uses.back().kernel;
         const recompute_cost& cost = costs_.at(ins);
-        return cost.ops <= cheap_ops && (one_kernel || cost.loads <= 1);
+        const bool is_tiny = ins->get_shape().element_count().range().high <= tiny_elements;
+        return cost.ops <= cheap_ops && (one_kernel || cost.loads <= 1 || (is_tiny && cost.loads <= 2));
     }
 
     /// The first kernel that needs `ins`, if it can write it out as it goes.

@@ -30,6 +30,18 @@ bool is_matrix_transpose(instruction_ref ins) {
     return ins->as<op::transpose>().permutation == swapped;
 }
 
+bool selects_one_position(instruction_ref ins) {
+    if (ins->name() != "where" || before_broadcast(ins->input(0))->name() != "equal" ||
+        !ins->input(1)->is<op::multibroadcast>() || uniform_value(ins->input(1)))
+        return false;
+    // It must not be the last dimension, along which the lanes of a vector lie.
+    instruction_ref position = before_broadcast(before_broadcast(ins->input(0))->input(0));
+    return position->is<op::reshape>() && position->input(0)->is<op::iota>() && position->dims().size() == 2 &&
+           position->dims()[1] == 1 && ins->dims().size() >= 2 &&
+           ins->input(1)->input(0)->get_shape().element_count() * position->dims()[0] ==
+               ins->get_shape().element_count();
+}
+
 std::int64_t typical_value(const expr& e) {
     constexpr std::int64_t middling = 24;
     symbol_values values;

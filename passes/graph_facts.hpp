@@ -20,6 +20,10 @@ std::optional<double> uniform_value(instruction_ref ins);
 /// True for a transpose of the last two dimensions only.
 bool is_matrix_transpose(instruction_ref ins);
 
+/// True for a `where` that takes its first value at one position along a dimension, as the append to a cache does.
+/// A kernel computes that value only there.
+bool selects_one_position(instruction_ref ins);
+
 /// What `e` comes to at middling sizes. It guides choices that are right either way.
 std::int64_t typical_value(const expr& e);
 

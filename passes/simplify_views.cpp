@@ -102,6 +102,24 @@ struct gather_at_literal {
     }
 };
 
+/// A slice that is exactly one part of a concat is that part.
+struct part_of_concat {
+    static auto matcher() { return name("slice")(arg(0)(name("concat").bind("whole"))); }
+    static void apply(module& m, const match::result& found) {
+        const auto sources_of = [](instruction_ref view, const tensor_index& index) {
+            return view->get_operator().source_of({view->input_shapes(), view->get_shape(), index, {}}).sources;
+        };
+        const tensor_index index = index_symbols("i", found.root->dims());
+        for (const index_source& from : sources_of(found["whole"], sources_of(found.root, index).at(0).index)) {
+            instruction_ref part = found["whole"]->input(from.input);
+            if (proved(from.when) && from.index == index && part->dims() == found.root->dims()) {
+                m.replace_instruction(found.root, part);
+                return;
+            }
+        }
+    }
+};
+
 /// Drops empty parts, and nests a concat that has more inputs than a kernel should take.
 struct tidy_concat {
     static constexpr std::size_t widest = 32;
@@ -131,7 +149,7 @@ struct tidy_concat {
 
 void simplify_views::apply(module& m) {
     match::find_matches(m, drop_identity{}, view_of_one_value{}, merge_reshapes{}, merge_broadcasts{},
-                        merge_transposes{}, transpose_of_ones{}, gather_at_literal{}, tidy_concat{});
+                        merge_transposes{}, transpose_of_ones{}, gather_at_literal{}, part_of_concat{}, tidy_concat{});
 }
 
 } // namespace ingot::passes

@@ -184,9 +184,13 @@ struct gqa_rotary_embedding {
         instruction_ref cos = b.add(gather{0}, inputs[2], rows);
         instruction_ref sin = b.add(gather{0}, inputs[3], rows);
 
+        // The queries and the keys are parts of their own, since different kernels read them.
+        const auto rotated = [&](const expr& first_head, const expr& end) {
+            return b.add(rotary_embedding{interleaved}, b.slice(qkv, 1, first_head, end), cos, sin);
+        };
         const expr rotating = num_heads + kv_num_heads;
-        instruction_ref rotated = b.add(rotary_embedding{interleaved}, b.slice(qkv, 1, 0, rotating), cos, sin);
-        return b.reshape(b.add(concat{1}, rotated, b.slice(qkv, 1, rotating, dims[1])), dims);
+        const input_refs parts{rotated(0, num_heads), rotated(num_heads, rotating), b.slice(qkv, 1, rotating, dims[1])};
+        return b.reshape(b.add(concat{1}, parts), dims);
     }
 };
 

@@ -183,6 +183,14 @@ value emitter::emit(instruction_ref ins, const position& at) {
             return emit_source(ins, at);
         if (!is_elementwise(ins))
             return emit_view(ins, at);
+        if (selects_one_position(ins)) {
+            const value condition = emit(ins->input(0), at);
+            const value usual = emit(ins->input(2), at);
+            const auto rare = [&] { return splat(as_stored(emit(ins->input(1), at), usual.type()), usual.lanes()); };
+            if (condition.lanes() == 1 && usual.lanes() > 1 && usual.type() == ins->type())
+                return code_->branch(
+                    condition, [&] { return kernel::values{rare()}; }, [&] { return kernel::values{usual}; })[0];
+        }
         kernel::values inputs;
         for (instruction_ref input : ins->inputs())
             inputs.push_back(emit(input, at));
