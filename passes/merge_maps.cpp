@@ -34,13 +34,11 @@ bool is_small_map(instruction_ref ins) {
         !kernel_domain{*ins->module_inputs().at(0)}.cores().empty())
         return false;
     const expr count = ins->get_shape().sub_shapes().at(0).element_count();
-    // A large one that writes only outputs, such as the copy of a cache, holds no scratch memory by moving up.
-    const bool writes_outputs = std::ranges::all_of(ins->outputs(), [](instruction_ref result) {
-        return std::ranges::any_of(result->outputs(), &instruction::is_return);
-    });
+    // The copies of a key and a value cache are outputs, so they hold no scratch memory by moving up.
+    const bool copies_cache = std::ranges::any_of(ins->module_inputs().at(0)->get_returns(), selects_one_position);
     // A merged kernel has no tiles, which a transpose needs if its sizes turn out large.
     return count.range().high <= most_elements ||
-           ((typical_value(count) <= most_elements || writes_outputs) && !may_transpose(ins));
+           ((typical_value(count) <= most_elements || copies_cache) && !may_transpose(ins));
 }
 
 std::vector<launch> find_launches(const module& m) {

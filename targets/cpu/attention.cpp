@@ -10,7 +10,10 @@
 #include "targets/cpu/sweep.hpp"
 #include "targets/kernel/math.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <unordered_set>
 
 namespace ingot::cpu {
 namespace {
@@ -124,7 +127,7 @@ public:
     }
 
 private:
-    static constexpr int band = 64;
+    static constexpr int band = 128;
     static constexpr int chunk = 96;
     /// The sums in registers are this many vectors of rows, by `tile_` keys or elements of the values.
     static constexpr int vectors = 2;
@@ -185,7 +188,7 @@ private:
     values multiply(const expr& count, const std::function<buffer(const expr& step)>& rows,
                     const std::function<value(const expr& step, int i)>& element) const {
         const values zeros(static_cast<std::size_t>(tile_) * vectors, f.zero(float_type, lanes));
-        return e.indices().loop(count, zeros, [&](const expr& step, values sums) {
+        const auto add_step = [&](const expr& step, values& sums) {
             values line;
             for (int v = 0; v < vectors; ++v)
                 line.push_back(rows(step).load(v * lanes, lanes));
@@ -194,6 +197,11 @@ private:
                 for (int v = 0; v < vectors; ++v)
                     sums[i * vectors + v] = fma(factor, line[v], sums[i * vectors + v]);
             }
+        };
+        const std::int64_t unrolled = std::gcd(content(count), 2);
+        return e.indices().loop(count / unrolled, zeros, [&](const expr& turn, values sums) {
+            for (int i = 0; i < unrolled; ++i)
+                add_step(turn * unrolled + i, sums);
             return sums;
         });
     }
@@ -208,6 +216,46 @@ private:
         });
     }
 
+    /// True if the scores read a tensor with an element for each of them, which lanes across rows would gather.
+    bool reads_whole_rows(input which) const {
+        const std::vector<expr>& dims = problem.products->dims();
+        const auto has_rows = [&](instruction_ref x) {
+            return x->dims().size() >= 2 && std::ranges::equal(std::span{x->dims()}.last(2), std::span{dims}.last(2));
+        };
+        std::unordered_set<instruction_ref> seen{problem.products};
+        for (std::vector<instruction_ref> pending{problem.input(which)}; !pending.empty();) {
+            instruction_ref next = pending.back();
+            pending.pop_back();
+            if (!has_rows(next) || !seen.insert(next).second)
+                continue;
+            if (next->is_parameter())
+                return true;
+            pending.insert(pending.end(), next->inputs().begin(), next->inputs().end());
+        }
+        return false;
+    }
+
+    /// Turns the products of a vector of rows into scores, by squares that are transposed there and back.
+    void score_by_squares(const task& work, input which, const expr& first_row, const buffer& products,
+                          const expr& first_key, const expr& keys) const {
+        const vector_line line{keys, lanes};
+        loop_steps(e, line, line.all(), [&](const vector_step& step) {
+            const buffer corner = products.at(evaluate(step.number * lanes * strip()));
+            values square;
+            for (int i = 0; i < lanes; ++i)
+                square.push_back(corner.load(i * strip(), lanes));
+            square = transposed_square(square);
+            for (int i = 0; i < lanes; ++i) {
+                const expr row = row_or_last(work, first_row + i);
+                square[i] =
+                    score(which, {problem.row_index(work.entry, row, first_key + step.element), step.valid}, square[i]);
+            }
+            square = transposed_square(square);
+            for (int i = 0; i < lanes; ++i)
+                corner.store(i * strip(), square[i]);
+        });
+    }
+
     /// Turns one vector's products into weights, and leaves the factor by which its earlier sums shrink.
     void find_weights(const task& work, const expr& first, const expr& vector, const expr& first_key, const expr& keys,
                       const value& is_plain) const {
@@ -218,9 +266,14 @@ private:
         const auto find_scores = [&](input which) {
             const value begin = begins_.load(own, lanes);
             const value end = ends_.load(own, lanes);
+            const bool is_scored = reads_whole_rows(which);
+            if (is_scored)
+                score_by_squares(work, which, first + vector * lanes, weights_.at(place(0)), first_key, keys);
             return e.indices().loop(keys, {before}, [&](const expr& i, const values& top) {
                 const expr key = hold(e, first_key + i, problem.key_count);
-                value x = score(which, {problem.row_index(work.entry, row, key)}, weights_.load(place(i), lanes));
+                value x = weights_.load(place(i), lanes);
+                if (!is_scored)
+                    x = score(which, {problem.row_index(work.entry, row, key)}, x);
                 if (const value word = cast(evaluate(key), int32_type); which == input::scores)
                     x = select((word >= begin) & (word < end), x, -HUGE_VAL);
                 weights_.store(place(i), x);
@@ -400,7 +453,7 @@ private:
 } // namespace
 
 std::vector<fused::kernel_plan> plan_attention(const fused::fused_kernel& source, const kernel::machine& machine) {
-    const expr has_few_rows = less_equal(fused::attention{source}.rows, native_lanes(machine) / 2);
+    const expr has_few_rows = less_equal(fused::attention{source}.rows, native_lanes(machine) * 3 / 4);
     std::vector<fused::kernel_plan> plans;
     if (!refuted(has_few_rows))
         plans.push_back({has_few_rows, [](fused::emitter& e) { return row_by_row{e}.generate(); }});

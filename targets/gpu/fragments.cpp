@@ -121,7 +121,8 @@ values load_fragments(const block& here, const shared_operand& from, const fragm
     values parts;
     values fragments;
     for (int first = 0; first < layout.elements() * count; first += run) {
-        const value offset = here.indices().evaluate(own + from.place(cell_of(steps, first)));
+        const value plain = here.indices().evaluate(own + from.place(cell_of(steps, first)));
+        const value offset = from.swizzle ? from.swizzle(plain) : plain;
         parts.push_back(from.by_matrices
                             ? here.hardware().load_matrices(from.data.at(offset), run / 2, !from.depth_major)
                             : from.data.load(offset, run, {run * size}));

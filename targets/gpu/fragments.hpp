@@ -30,6 +30,8 @@ struct shared_operand {
     bool depth_major = true;
     /// It feeds an instruction whose operands the chip's `load_matrices` can load.
     bool by_matrices = false;
+    /// If set, where an offset really lies. It keeps aligned pieces of 16 bytes together.
+    std::function<kernel::value(const kernel::value&)> swizzle;
 };
 
 /// Loads a power of two of fragments, each `rows` further on than the last, of which the first is at `origin`.

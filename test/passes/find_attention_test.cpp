@@ -32,8 +32,8 @@ std::string attention_with(const std::string& middle, const std::string& results
 program rewritten(const std::string& text, const passes::find_attention& pass = {}) {
     program p = parse_text(text);
     run_passes(p, passes::simplification());
+    const std::vector<double> before = reference_results(p).at(0).reals();
     run_passes(p, {pass});
-    const std::vector<double> before = reference_results(parse_text(text)).at(0).reals();
     const auto is_close = [](double a, double b) { return std::abs(a - b) < 1e-5 || (std::isnan(a) && std::isnan(b)); };
     CHECK(std::ranges::equal(before, reference_results(p).at(0).reals(), is_close));
     return p;
@@ -80,15 +80,15 @@ TEST_CASE("near misses of attention stay as they are") {
     const auto has_none = [](element_type, std::int64_t, std::int64_t) { return false; };
     CHECK(attention_in(rewritten(attention_with(plain), {has_none})) == nullptr);
 
-    for (const char* middle : {
+    for (const std::string middle : {
              "p = softmax{axis=2}(s)",
              "p = logsoftmax{axis=3}(s)",
              "w = softmax{axis=3}(s) p = mul(w, bias)",
              "w = softmax{axis=3}(s) p = where(mask, zero, w)",
              "w = softmax{axis=3}(s) n = isnan(w) p = where(n, bias, w)",
              "w = softmax{axis=3}(s) n = equal(bias, lowest) p = where(n, zero, w)",
-             "w = softmax{axis=3}(s) f = convert{target_type=fp8e4m3fn}(w) p = convert{target_type=float}(f)",
-             "d = convert{target_type=double}(s) w = softmax{axis=3}(d) p = convert{target_type=float}(w)",
+             "w = softmax{axis=3}(s) f = convert{target_type=fp8e4m3fn_type}(w) p = convert{target_type=float_type}(f)",
+             "d = convert{target_type=double_type}(s) w = softmax{axis=3}(d) p = convert{target_type=float_type}(w)",
              "x = slice{axes=[3], starts=[-1], ends=[-601], steps=[-1]}(s) p = softmax{axis=3}(x)",
              "m = reduce_mean{axes=[3]}(s) b = multibroadcast{out_lens=[1, 4, 3, 600]}(m) x = mul(s, b)"
              " p = softmax{axis=3}(x)",

@@ -88,7 +88,7 @@ void shapes(const table& t) {
     t.add("many_blocks", only_half, [](const graph& g) { return attend(g, {72, 24, 16, 140}); });
     t.add("matrices", common_floats,
           [](const graph& g) { return g.input({19, 8}).dot(g.input({8, 21})).softmax().dot(g.input({21, 8})); });
-    t.add("decode", matrix_floats, [](const graph& g) { return attend(g, {1, 700, 32, 8, 4}); });
+    t.add("decode", matrix_floats, [](const graph& g) { return attend(g, {1, 700, 64, 8, 4}); });
 }
 
 void masks(const table& t) {

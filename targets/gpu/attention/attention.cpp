@@ -79,12 +79,20 @@ private:
         return hull;
     }
 
+    expr swizzled(const expr& offset) const {
+        if (!tile_.is_swizzled)
+            return offset;
+        return here_.indices().bind(tile_.swizzle(here_.indices().evaluate(offset)), tile_.first_weight);
+    }
+
     void fetch_queries() const {
         const auto locate = [&](const expr& row, const expr& column) {
             return fused::position{
                 problem_.row_index(work_.entry, here_.clamp(work_.first_row + row, problem_.rows), column)};
         };
-        const auto place = [&](const expr& row, const expr& column) { return row * tile_.key_pitch + column; };
+        const auto place = [&](const expr& row, const expr& column) {
+            return swizzled(row * tile_.key_pitch + column);
+        };
         row_copy{problem_.queries(), locate, place, tile_.block_rows(), tile_.depth, problem_.depth}.start_in_loop(
             here_, memory_, here_.thread, here_.threads);
     }
@@ -102,10 +110,10 @@ private:
         const int keys = tile_.block_keys();
         const expr origin = tile_.first_stage + stage * tile_.stage_size;
         const auto key_place = [&](const expr& row, const expr& column) {
-            return origin + row * tile_.key_pitch + column;
+            return swizzled(origin + row * tile_.key_pitch + column);
         };
         const auto value_place = [&](const expr& row, const expr& column) {
-            return key_place(keys, 0) + row * tile_.value_pitch + column;
+            return swizzled(origin + keys * tile_.key_pitch + row * tile_.value_pitch + column);
         };
         row_copy{problem_.keys(), key, key_place, keys, tile_.depth, problem_.depth}.start(here_, copies, memory_);
         row_copy{problem_.values(), its_value, value_place, keys, tile_.width, problem_.width}.start(here_, copies,

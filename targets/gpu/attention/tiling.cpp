@@ -1,6 +1,7 @@
 #include "targets/gpu/attention/warp_attention.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace ingot::gpu {
 namespace {
@@ -13,8 +14,11 @@ attention_tiling laid_out(attention_tiling tile, const attention_unit& unit, int
     const int padding = widest_access / size;
     tile.depth = rounded_up(depth, std::max(unit.depth, 2 * padding));
     tile.width = rounded_up(width, std::max(unit.columns, 2 * padding));
-    tile.key_pitch = tile.depth + padding;
-    tile.value_pitch = tile.width + padding;
+    // An asynchronous copy to a padded line asks for some sectors twice, which matters where memory is the limit.
+    tile.is_swizzled = tile.is_swizzled && !unit.is_plain && tile.depth == tile.width && tile.depth >= 8 * padding &&
+                       std::has_single_bit(static_cast<unsigned>(tile.depth));
+    tile.key_pitch = tile.depth + (tile.is_swizzled ? 0 : padding);
+    tile.value_pitch = tile.width + (tile.is_swizzled ? 0 : padding);
     tile.weight_pitch = unit.feeds_itself() ? 0 : tile.keys + padding;
     tile.first_stage = tile.block_rows() * tile.key_pitch;
     tile.stage_size = tile.block_keys() * (tile.key_pitch + tile.value_pitch);
@@ -35,7 +39,11 @@ std::vector<attention_tiling> candidates(const chip& target, const attention_uni
         // The warps split the keys, and memory is the limit: as much as possible is in flight.
         for (const int warps : {4, 2, 1})
             for (const int stages : {target.async_copy ? 3 : 2, 2})
-                all.push_back({.rows = unit.rows, .keys = least_keys, .warps_across = warps, .stages = stages});
+                all.push_back({.rows = unit.rows,
+                               .keys = least_keys,
+                               .warps_across = warps,
+                               .stages = stages,
+                               .is_swizzled = target.async_copy});
         return all;
     }
     // A warp with twice the rows loads half as much for each product, if the blocks still fill the chip.
@@ -51,6 +59,11 @@ std::vector<attention_tiling> candidates(const chip& target, const attention_uni
 }
 
 } // namespace
+
+kernel::value attention_tiling::swizzle(const kernel::value& offset) const {
+    constexpr int piece = widest_access / 2;
+    return is_swizzled ? offset ^ (((offset >> std::countr_zero(static_cast<unsigned>(depth))) & 7) * piece) : offset;
+}
 
 std::optional<attention_tiling> choose_attention_tiling(const chip& target, element_type type, int depth, int width,
                                                         std::int64_t rows, std::int64_t matrices) {

@@ -60,7 +60,8 @@ shared_operand warp_attention::operand(int pitch, bool depth_major) const {
     const auto place = [=](const cell& step) {
         return expr{depth_major ? step.row * pitch + step.column : step.column * pitch + step.row};
     };
-    return {memory_, place, depth_major, !first_.is_plain && here_->target->matrix_loads};
+    return {memory_, place, depth_major, !first_.is_plain && here_->target->matrix_loads,
+            [this](const value& offset) { return tile_.swizzle(offset); }};
 }
 
 values warp_attention::load(const shared_operand& from, const fragment_layout& layout, int rows, int count,

@@ -44,6 +44,8 @@ struct attention_tiling {
     int width = 0;
     int key_pitch = 0;
     int value_pitch = 0;
+    /// Lines are not padded. Instead the number of each 16 bytes in a line is xor-ed with the line's, modulo 8.
+    bool is_swizzled = false;
     /// 0 if the weights stay in registers.
     int weight_pitch = 0;
     int first_stage = 0;
@@ -56,7 +58,8 @@ struct attention_tiling {
     int block_rows() const { return rows * warps_down; }
     int block_keys() const { return keys * warps_across; }
     int warps() const { return warps_down * warps_across; }
-    friend bool operator==(const attention_tiling&, const attention_tiling&) = default;
+    /// Where the element at an offset among the queries, keys and values really lies.
+    kernel::value swizzle(const kernel::value& offset) const;
 };
 
 /// A tiling for about this many packed rows in each of this many matrices. Nothing if the heads are too large for the
