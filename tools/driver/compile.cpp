@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "conversion.hpp"
 #include "files.hpp"
 #include "model.hpp"
 #include "saved.hpp"
@@ -30,6 +31,7 @@ executable compile_model(const options& given, report& r, table& files) {
     const program p = load_model(given);
 
     compile_options settings = compile_options_of(given);
+    set_conversion(settings, p, given);
     std::optional<output_folder> folder;
     if (!given.emit.empty()) {
         if (t.family() == "ref")
@@ -44,6 +46,8 @@ executable compile_model(const options& given, report& r, table& files) {
     const executable exe = p.compile(t, settings);
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     r.facts.push_back({{"compile_seconds", "Compile time (s)"}, taken.count()});
+    settings.emit = {};
+    report_conversion(p, exe, settings, given, r);
     return exe;
 }
 
@@ -65,7 +69,7 @@ report compile_command(const options& given) {
     table kernels{"kernels", {{"name", "kernel"}, {"family", "family"}, {"", "fused ops"}, {"ops"}, {"nodes"}}};
     for (const kernel_info& kernel : exe.kernels())
         kernels.rows.push_back({kernel.name, kernel.family, summarize_ops(kernel), kernel.ops, kernel.nodes});
-    r.tables = {kernels, files};
+    r.tables.insert(r.tables.begin(), {kernels, files});
     return r;
 }
 
