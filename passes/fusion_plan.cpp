@@ -31,6 +31,8 @@ using fusion::node;
 constexpr std::size_t most_operands = 200;
 constexpr int most_depth = 200;
 constexpr std::size_t most_copies = 16;
+/// Reading twice as much of such a value costs less than a launch that stores it.
+constexpr std::int64_t tiny_elements = 1024;
 
 /// What recomputing a free instruction costs, if none of the free instructions before it is stored.
 struct recompute_cost {
@@ -59,6 +61,8 @@ struct use {
     /// Each element is needed many times.
     bool repeated = false;
     bool by_product = false;
+    /// It is a broadcast that is needed at only one of the positions that it repeats to.
+    bool selected = false;
     /// It is on the way to weights that are decoded where they are read.
     bool for_decoding = false;
     int depth = 0;
@@ -108,14 +112,18 @@ private:
         uses_[ins].push_back(next);
     }
 
-    /// An attention reads its keys and values as a product does, and each query, score and bound once.
+    /// An attention reads its operands as a product does, and each score and bound once. The few queries of a step of
+    /// decoding are not worth a launch of their own.
     void pass_on_in_attention(instruction_ref ins, const use& own) {
         if (ins->is<op::attention>() && ins->as<op::attention>().result != "values")
             return;
+        constexpr std::int64_t few_queries = 16;
+        const bool has_many_queries = ins->dims()[ins->dims().size() - 2].range().high > few_queries;
         for (std::size_t slot = 0; slot < ins->inputs().size(); ++slot) {
             instruction_ref input = ins->input(slot);
             const std::size_t path = at(input).is_score ? 1 : hash_combine(at(ins).position, slot) | 1U;
-            add_use(input, {.kernel = own.kernel, .path = path, .repeated = slot == 1, .by_product = slot == 1});
+            const bool is_operand = slot == 1 || (ins->is<op::attention_scores>() && has_many_queries);
+            add_use(input, {.kernel = own.kernel, .path = path, .repeated = is_operand, .by_product = is_operand});
         }
     }
 
@@ -132,11 +140,12 @@ private:
         // A sort reads each key as often as a product does an operand.
         own.by_product = own.by_product || ordering_family(ins) == kernel_family::sort;
         const bool moves = !is_elementwise(ins) && !ins->is<op::reduce>();
-        own.repeated =
-            own.repeated || (moves && !is_rearrangement(ins) && !ins->is<op::slice>() && !ins->is<op::concat>() &&
-                             !ins->is<op::pad>() && ordering_family(ins) != kernel_family::scan);
+        own.repeated = own.repeated ||
+                       (moves && !own.selected && !is_rearrangement(ins) && !ins->is<op::slice>() &&
+                        !ins->is<op::concat>() && !ins->is<op::pad>() && ordering_family(ins) != kernel_family::scan);
         for (std::size_t slot = 0; slot < ins->inputs().size(); ++slot) {
             use next = own;
+            next.selected = slot == 1 && selects_one_position(ins);
             if (moves)
                 next.path = hash_combine(hash_combine(own.path, at(ins).position), slot) | 1U;
             add_use(ins->input(slot), next);
@@ -197,7 +206,8 @@ private:
             return true;
         const bool one_kernel = uses.front().kernel == uses.back().kernel;
         const recompute_cost& cost = costs_.at(ins);
-        return cost.ops <= cheap_ops && (one_kernel || cost.loads <= 1);
+        const bool is_tiny = ins->get_shape().element_count().range().high <= tiny_elements;
+        return cost.ops <= cheap_ops && (one_kernel || cost.loads <= 1 || (is_tiny && cost.loads <= 2));
     }
 
     /// The first kernel that needs `ins`, if it can write it out as it goes.
