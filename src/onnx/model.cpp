@@ -2,6 +2,7 @@
 
 #include "src/onnx/context.hpp"
 #include "src/onnx/functions.hpp"
+#include "src/onnx/sparse.hpp"
 
 #include <ingot_onnx.pb.h>
 
@@ -172,6 +173,24 @@ graph_input declared(const std::string& name, const proto::Type& whole) {
 /// Protobuf refuses messages that nest more than 100 deep, which bounds the recursion.
 graph take_graph(proto::Graph& source, const std::shared_ptr<external_files>& files);
 
+lazy_tensor take_sparse_tensor(proto::SparseTensor& tensor, const std::shared_ptr<external_files>& files) {
+    const std::string name = tensor.values().name();
+    return [name, values = take_tensor(*tensor.mutable_values(), files),
+            indices = take_tensor(*tensor.mutable_indices(), files),
+            dims = std::vector<std::int64_t>(tensor.dims().begin(), tensor.dims().end())] {
+        return in_context(to_text("tensor '", name, "'"),
+                          [&] { return literal{densified(values().get_argument(), indices().get_argument(), dims)}; });
+    };
+}
+
+/// The only lists of strings in numeric ops are of names, so one string with a space after each serves.
+std::string joined_texts(const proto::Attribute& attribute) {
+    std::string all;
+    for (const std::string& each : attribute.texts())
+        all += each + ' ';
+    return all;
+}
+
 attribute_value take_attribute(proto::Attribute& attribute, const std::shared_ptr<external_files>& files) {
     enum kind : std::uint8_t {
         real = 1,
@@ -181,6 +200,8 @@ attribute_value take_attribute(proto::Attribute& attribute, const std::shared_pt
         subgraph = 5,
         reals = 6,
         integers = 7,
+        texts = 8,
+        sparse_tensor = 11,
         type = 13
     };
     if (!attribute.reference().empty())
@@ -198,6 +219,10 @@ attribute_value take_attribute(proto::Attribute& attribute, const std::shared_pt
         return std::make_shared<const graph>(take_graph(*attribute.mutable_graph(), files));
     case type:
         return declared({}, attribute.type());
+    case sparse_tensor:
+        return take_sparse_tensor(*attribute.mutable_sparse_tensor(), files);
+    case texts:
+        return joined_texts(attribute);
     case reals:
         return std::vector<double>(attribute.reals().begin(), attribute.reals().end());
     case integers:
@@ -243,14 +268,16 @@ local_function take_function(proto::Function& function, const std::shared_ptr<ex
 }
 
 graph take_graph(proto::Graph& source, const std::shared_ptr<external_files>& files) {
-    if (!source.sparse_initializers().empty())
-        fail("sparse initialisers are not supported; store them as dense tensors");
     graph result;
     for (proto::Node& node : *source.mutable_nodes())
         result.nodes.push_back(take_node(node, files));
     for (proto::Tensor& tensor : *source.mutable_initializers()) {
         lazy_tensor& slot = result.initializers[tensor.name()];
         slot = take_tensor(tensor, files);
+    }
+    for (proto::SparseTensor& tensor : *source.mutable_sparse_initializers()) {
+        lazy_tensor& slot = result.initializers[tensor.values().name()];
+        slot = take_sparse_tensor(tensor, files);
     }
     for (const proto::Value& input : source.inputs())
         if (!result.initializers.contains(input.name()))

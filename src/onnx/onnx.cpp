@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <set>
 #include <unordered_set>
 
 namespace ingot::onnx {
@@ -40,6 +41,14 @@ void find_unknown(const graph_node& source, std::map<std::string, std::string>& 
                 find_unknown(*inner, unknown);
 }
 
+/// True for the ops that have meant the same in all opsets up to the oldest one.
+bool is_ageless(const graph_node* each) {
+    static const std::set<std::string_view> ops{"Constant", "Conv",    "Flatten", "Gather",    "Identity",
+                                                "MatMul",   "MaxPool", "Not",     "Shape",     "Size",
+                                                "Slice",    "Softmax", "Squeeze", "Transpose", "Unsqueeze"};
+    return ops.contains(each->op);
+}
+
 void check_support(const model& file, const subgraph& graph) {
     std::map<std::string, std::string> unknown;
     for (const graph_node* each : graph.nodes)
@@ -49,7 +58,7 @@ void check_support(const model& file, const subgraph& graph) {
         list += to_text(list.empty() ? "" : ", ", op, " (node '", first_node, "')");
     if (!unknown.empty())
         fail("these ops are not supported: ", list, "; 'ingot onnx --list' shows those that are");
-    if (file.opset < oldest_opset)
+    if (file.opset < oldest_opset && (file.opset < 1 || !std::ranges::all_of(graph.nodes, is_ageless)))
         fail("it uses opset ", file.opset, ", and the oldest supported is ", oldest_opset,
              "; convert it with onnx.version_converter");
     if (graph.outputs.empty())

@@ -372,7 +372,7 @@ MICROSOFT = [
 
 ORDERING = [
     case("TopK", real(3, 40), Const([5]), outputs=2),
-    case("TopK", whole(30, 2, dtype=np.int64), Const([30]), axis=0, largest=0, outputs=2),
+    case("TopK", whole(30, 2, dtype=np.int64), np.array([30]), axis=0, largest=0, outputs=2),
     case("TopK", real(2, 9), k=3, opset=9, outputs=2),
     case("Scatter", real(3, 4), np.array([[1, 0, 2]]), real(1, 3), opset=10),
     *(
@@ -401,16 +401,28 @@ MOVED_WINDOWS = [
         pads=[1, 0, 0, 0],
         opset=19,
     ),
+    *(
+        case("RoiAlign", real(2, 3, 9, 8), BOXES, np.array([1, 0, 1, 0, 0]), output_height=2, output_width=3, **more)
+        for more in [
+            {"spatial_scale": 0.5},
+            {"sampling_ratio": 2, "spatial_scale": 0.5, "mode": "max"},
+            {"coordinate_transformation_mode": "output_half_pixel", "mode": "max"},
+        ]
+    ),
+    case(
+        "MaxRoiPool", real(2, 3, 9, 8), np.insert(BOXES, 0, [1, 0, 1, 0, 0], 1), pooled_shape=[2, 3], spatial_scale=0.5
+    ),
 ]
 
 SIGNALS = [
     case("DFT", real(2, 16, 3, 2), inverse=1),
     case("DFT", real(2, 9, 1), Const(16), onesided=1),
-    case("DFT", real(2, 3, 11, 2), Const(8), Const(-2), opset=20),
+    case("DFT", real(2, 3, 11, 2), np.array(8), Const(-2), opset=20),
     case("DFT", real(2, 1024, 1), onesided=1),
     case("STFT", real(2, 50, 1), Const(7), weights(16)),
-    case("STFT", real(2, 50, 1), Const(5), None, Const(8), onesided=0),
-    case("MelWeightMatrix", *map(Const, [20, 256, 16000]), np.array(50, np.float32), np.array(7600, np.float32)),
+    case("STFT", real(2, 50, 1), np.array(5), None, np.array(8), onesided=0),
+    case("MelWeightMatrix", *map(np.array, [20, 256, 16000]), np.array(50, np.float32), np.array(7600, np.float32)),
+    *(case("Det", real(2, n, n) + 3 * np.eye(n, dtype=np.float32)[::-1]) for n in [1, 3, 6]),
 ]
 
 
@@ -439,6 +451,7 @@ RECURRENT = [
 ]
 
 OTHER_MODES = [
+    case("ReduceL2", whole(4, 5), Const([1])),
     case("BatchNormalization", real(4, 3, 5), *(positive(3) for _ in range(4)), training_mode=1, outputs=3),
     case("BatchNormalization", real(4, 3, 5), *(positive(3, 5) for _ in range(4)), spatial=0, opset=7),
     case("com.microsoft.FusedGemm", real(3, 5), weights(4, 5), weights(4), transB=1, activation="Tanh"),
@@ -468,6 +481,7 @@ CASES = [
     *ORDERING,
     *MOVED_WINDOWS,
     *SIGNALS,
+    *RECURRENT,
     *OTHER_MODES,
     *GROUPS_AND_LOSSES,
     *QUANTIZATION,

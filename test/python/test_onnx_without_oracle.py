@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper, numpy_helper
 
 import ingot
 from onnx_graphs import assert_matches, make_model, node, onnxruntime_results, tensor_info
@@ -143,6 +143,7 @@ def test_a_fused_op_matches_its_parts(target, only, shapes, nodes):
         ("ScatterND", [real(4, 3), np.array([[0, -4]]), real(1)]),
         ("TensorScatter", [real(1, 4, 3), real(1, 2, 3), np.array([3])]),
         ("TensorScatter", [real(1, 4, 3), real(1, 2, 3), np.array([-1])]),
+        ("RoiAlign", [real(2, 1, 4, 4), np.array([[0, 0, 2, 2]], np.float32), np.array([2])]),
     ],
 )
 def test_an_index_out_of_range_names_its_node(target, op, inputs):
@@ -158,3 +159,33 @@ def test_long_fourier_transforms(target, length):
     x = real(1, length, 2)
     [y] = compiled(target, [node("DFT", "x", "y")], {"x": x}, "y")()
     assert_matches([y], [np.fft.fft(x.astype(float).view(complex), axis=1).view(float).astype(np.float32)])
+
+
+def sparse(name, indices, dims):
+    values = numpy_helper.from_array(np.array([1.5, -2], np.float32), name)
+    return helper.make_sparse_tensor(values, numpy_helper.from_array(np.array(indices)), dims)
+
+
+def sum_of_sparse(initializer, constant):
+    model = make_model([node("Constant", "", "b", sparse_value=constant), node("Add", "a b", "y")], [], ["y"])
+    model.graph.sparse_initializer.append(initializer)
+    return ingot.parse_onnx(model.SerializeToString()).compile("cpu").run({})[0]
+
+
+def test_sparse_tensors_with_offsets_and_with_coordinates():
+    y = sum_of_sparse(sparse("a", [1, 5], [2, 3]), sparse("", [[0, 1], [1, 0]], [2, 3]))
+    np.testing.assert_array_equal(y, [[0, 3, 0], [-2, 0, -2]])
+
+
+@pytest.mark.parametrize(
+    ("indices", "dims", "reason"),
+    [
+        ([1, 6], [2, 3], "out of range"),
+        ([[0, 0], [0, -1]], [2, 3], "out of range"),
+        ([1], [2, 3], "do not fit"),
+        ([0, 1], [1 << 33], "dense"),
+    ],
+)
+def test_a_bad_sparse_tensor_is_refused(indices, dims, reason):
+    with pytest.raises(ingot.Error, match=f"'a'.*{reason}"):
+        sum_of_sparse(sparse("a", indices, dims), sparse("", [0, 1], [2, 3]))

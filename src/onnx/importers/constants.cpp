@@ -18,6 +18,8 @@ shape list_shape(element_type type, std::size_t count) { return {type, std::vect
 instruction_ref import_constant(node& n) {
     if (const auto tensor = n.find<lazy_tensor>("value"))
         return n.constant((*tensor)());
+    if (const auto tensor = n.find<lazy_tensor>("sparse_value"))
+        return n.constant((*tensor)());
     if (const auto x = n.find<double>("value_float"))
         return n.scalar(float_type, *x);
     if (const auto x = n.find<std::int64_t>("value_int"))
@@ -26,7 +28,7 @@ instruction_ref import_constant(node& n) {
         return n.constant(literal{list_shape(float_type, list->size()), *list});
     if (const auto list = n.find<integer_list>("value_ints"))
         return n.constant(literal{list_shape(int64_type, list->size()), *list});
-    fail("only a dense tensor of numbers is supported as its value");
+    fail("only numbers are supported as its value");
 }
 
 instruction_ref import_constant_of_shape(node& n) {

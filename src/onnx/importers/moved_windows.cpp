@@ -12,8 +12,8 @@ using op::sublist;
 
 /// Each element of the image sums over the places in a window at which it can lie.
 term import_col2im(node& n) {
-    const std::vector<expr> image = n.sizes(1);
-    const std::vector<expr> block = n.sizes(2);
+    const std::vector<expr> image = n.lengths(1);
+    const std::vector<expr> block = n.lengths(2);
     const std::size_t count = image.size();
     if (count == 0 || block.size() != count || refuted(less(0, product(block))))
         fail("the image ", image, " and the block ", block, " must have the same rank, and the block some elements");
@@ -54,7 +54,7 @@ term import_max_unpool(node& n) {
         dims[k + 2] =
             (dims[k + 2] - 1) * window.stride[k] + lengths[k] - window.padding[k] - window.padding[lengths.size() + k];
     if (n.has_input(2))
-        dims = n.sizes(2);
+        dims = n.lengths(2);
     if (dims.size() != x.dims().size())
         fail("the output's dimensions ", dims, " must have the rank of ", x.get()->get_shape());
     const std::vector<expr> flat{product(x.dims())};

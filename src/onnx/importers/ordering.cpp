@@ -2,7 +2,7 @@
 
 #include "src/ops/ordering.hpp"
 #include "src/onnx/term.hpp"
-#include "src/ops/shape_rules.hpp"
+#include "src/ops/caches.hpp"
 
 namespace ingot::onnx {
 namespace {
@@ -51,28 +51,23 @@ term import_scatter_elements(node& n) {
     return scattered(n, make_op("scatter_elements", {{"axis", n.integer_or("axis", 0)}}));
 }
 
-/// Each row of the cache looks up which row of the update, if any, replaces it.
 term import_tensor_scatter(node& n) {
     const term cache = input_term(n, 0);
     const std::size_t rank = cache.dims().size();
     const std::size_t axis = normalize_axis(n.integer_or("axis", -2), rank);
-    const bool circular = n.choice("mode", {"linear", "circular"}) == "circular";
-    if (axis == 0)
-        fail("'axis' must not be the batch");
-    const expr capacity = cache.dims()[axis];
-    const expr count = n.input_of_rank(1, rank)->dims()[axis];
-    term start = n.has_input(2) ? term{n, n.input_of_rank(2, 1)} : term{n, n.scalar(int64_type, 0)};
-    if (!circular) {
-        // A negative start would pass for one from the end, so it is moved out of range too.
-        start = where(start < 0, capacity + 1, start);
-        start = positions(n, max(capacity - count + 1, 0)).gather(0, start);
-    }
-    term row = positions(n, capacity).placed_at(axis, rank) - start.placed_at(0, rank);
-    if (circular)
-        row = row % capacity;
-    const term own = positions(n, capacity).placed_at(axis, rank);
-    const term source = where((row < 0) | (row > count - 1), own, row + capacity).broadcast(cache.dims());
     const auto along = static_cast<std::int64_t>(axis);
+    const term starts{n,
+                      n.has_input(2) ? n.input_of_rank(2, 1) : n.broadcast(n.scalar(int64_type, 0), {cache.dims()[0]})};
+    // In either mode, this checks the shapes.
+    instruction_ref written = n.add(op::write_rows{along}, cache.get(), n.input(1), starts.get());
+    if (n.choice("mode", {"linear", "circular"}) == "linear")
+        return {n, written};
+
+    // Each row of the cache looks up which row of the update, if any, replaces it.
+    const expr capacity = cache.dims()[axis];
+    const term own = positions(n, capacity).placed_at(axis, rank);
+    const term row = (own - starts.placed_at(0, rank)) % capacity;
+    const term source = where(row < n.input(1)->dims()[axis], row + capacity, own).broadcast(cache.dims());
     return {n, n.add(make_op("gather_elements", {{"axis", along}}), n.add(op::concat{along}, cache.get(), n.input(1)),
                      source.get())};
 }

@@ -38,8 +38,12 @@ instruction_ref sum_of_squares(node& n) {
 
 instruction_ref import_reduce_sum_square(node& n) { return n.convert(sum_of_squares(n), n.input(0)->type()); }
 
+/// The input in a type in which roots and logarithms can be taken.
+term as_real(node& n) { return is_integer(n.input(0)->type()) ? input_term(n, 0).to(double_type) : real_input(n, 0); }
+
 instruction_ref import_reduce_l2(node& n) {
-    return n.convert(apply(n, pointwise_kind::sqrt, sum_of_squares(n)), n.input(0)->type());
+    const term x = as_real(n);
+    return n.convert(apply(n, pointwise_kind::sqrt, reduce(n, "reduce_sum", (x * x).get())), n.input(0)->type());
 }
 
 /// ArgMax and ArgMin.
@@ -52,11 +56,11 @@ importer locating(std::string_view name) {
 }
 
 term import_reduce_log_sum(node& n) {
-    return log(term{n, reduce(n, "reduce_sum", real_input(n, 0).get())}).to(n.input(0)->type());
+    return log(term{n, reduce(n, "reduce_sum", as_real(n).get())}).to(n.input(0)->type());
 }
 
 instruction_ref import_reduce_log_sum_exp(node& n) {
-    const term x = real_input(n, 0);
+    const term x = as_real(n);
     const integer_list axes = reduced_axes(n);
     if (axes.empty())
         return honor_keepdims(n, n.input(0), axes);

@@ -272,7 +272,9 @@ public:
         if (rank < 3 || rank > most_dimensions || refuted(equal(grid.back(), rank - 2)))
             fail("the grid ", grid, " must have a coordinate for each of 1 to 4 spatial dimensions of ", dims_);
         const std::vector<expr> places = sublist(grid, 1, rank - 1);
-        const term x = mode_ == "nearest" ? input_term(*node_, 0) : real_input(*node_, 0);
+        const term given = input_term(*node_, 0);
+        const term x =
+            mode_ == "nearest" ? given : given.to(is_float(given.type()) ? compute_type(given.type()) : double_type);
         const term points = real_input(*node_, 1).reshaped({dims_[0], 1, product(places), rank - 2});
         const term y = sample(x.reshaped({dims_[0], dims_[1], product(sublist(dims_, 2))}), points, 2, 0);
         return y.reshaped(join(sublist(dims_, 0, 2), places)).to(node_->input(0)->type());

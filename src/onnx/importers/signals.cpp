@@ -118,7 +118,7 @@ term import_dft(node& n) {
     if (onesided && x.dims()[2] != (inverse ? 2 : 1))
         fail("a one-sided transform takes real numbers, and its inverse complex ones");
     const expr usual = onesided && inverse ? max(2 * (x.dims()[1] - 1), 0) : x.dims()[1];
-    const expr length = n.has_input(1) ? n.size(1) : usual;
+    const expr length = n.has_input(1) ? n.length(1) : usual;
     if (refuted(less(0, length)))
         fail("the length of the transform must be at least 1");
     term y = onesided && inverse ? from_one_side(n, x, length)
@@ -135,10 +135,10 @@ term import_stft(node& n) {
     const bool onesided = n.flag("onesided", true);
     if (x.dims().size() != 3 || (onesided && x.dims()[2] != 1))
         fail("the signal is ", n.input(0)->get_shape(), " but must be [batch, length, 1], or 2 if not one-sided");
-    const expr step = n.size(1);
+    const expr step = n.length(1);
     expr length = n.has_input(2) ? n.input_of_rank(2, 1)->dims()[0] : x.dims()[1];
     if (n.has_input(3))
-        length = n.size(3);
+        length = n.length(3);
     if (refuted(both(less(0, step), both(less(0, length), less_equal(length, x.dims()[1])))))
         fail("frames of ", length, " in steps of ", step, " do not fit the signal ", n.input(0)->get_shape());
 
@@ -155,8 +155,8 @@ term import_stft(node& n) {
 }
 
 term import_mel_weight_matrix(node& n) {
-    const expr bands = n.size(0);
-    const expr length = n.size(1);
+    const expr bands = n.length(0);
+    const expr length = n.length(1);
     const auto number = [&](std::size_t i) { return input_term(n, i).reshaped({}).to(double_type); };
     // The mel scale is a multiple of this logarithm.
     const term lowest = log(number(3) / 700 + 1);
