@@ -11,13 +11,14 @@ from .catalog import Model, cached, fetch
 
 
 def without_noise(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Each runtime has its own random stream, so the random ops are made to give zeros."""
+    """Each runtime has its own random stream, so the random ops are made to give next to nothing."""
     for node in model.graph.node:
         if node.op_type.startswith(("RandomNormal", "RandomUniform")):
-            zeros = ["mean", "scale"] if "Normal" in node.op_type else ["low", "high"]
-            kept = [it for it in node.attribute if it.name not in zeros]
+            # ONNX Runtime needs a scale above 0.
+            quiet = {"mean": 0.0, "scale": 1e-30} if "Normal" in node.op_type else {"low": 0.0, "high": 0.0}
+            kept = [it for it in node.attribute if it.name not in quiet]
             del node.attribute[:]
-            node.attribute.extend([*kept, *(helper.make_attribute(name, 0.0) for name in zeros)])
+            node.attribute.extend([*kept, *(helper.make_attribute(*it) for it in quiet.items())])
     return model
 
 

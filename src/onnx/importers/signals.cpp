@@ -78,11 +78,24 @@ struct transform {
     }
 };
 
-/// Sums that cancel, as a constant signal's do, must come out far below the signal's own rounding.
-term signal_of(node& n) {
-    const term x = real_input(n, 0);
-    if (x.dims().size() < 2 || (x.dims().back() != 1 && x.dims().back() != 2))
-        fail("the signal is ", n.input(0)->get_shape(), " but its last dimension must be fixed at 1 or 2");
+/// Input 0 with a fixed last dimension. It is widened, because sums that cancel, as a constant signal's do, must come
+/// out far below the signal's own rounding.
+term signal_of(node& n, bool must_be_real) {
+    term x = real_input(n, 0);
+    const std::string rule = to_text("the last dimension of the signal ", n.input(0)->get_shape(), " must be 1",
+                                     must_be_real ? "" : " or 2");
+    if (x.dims().size() < 2)
+        fail(rule, ", after one or more others");
+    std::vector<expr> dims = x.dims();
+    const expr parts = dims.back();
+    const expr most = must_be_real ? 1 : 2;
+    const expr fits = both(less(0, parts), less_equal(parts, most));
+    if (refuted(fits))
+        fail(rule);
+    if (!parts.is_constant()) {
+        dims.back() = most;
+        x = {n, op::pad_to(n, n.checked(x.get(), fits, rule), dims)};
+    }
     return size_of(n.input(0)->type()) < 4 ? x : x.to(double_type);
 }
 
@@ -100,7 +113,9 @@ term from_one_side(node& n, const term& x, const expr& length) {
 }
 
 term import_dft(node& n) {
-    const term given = signal_of(n);
+    const bool inverse = n.flag("inverse");
+    const bool onesided = n.flag("onesided");
+    const term given = signal_of(n, onesided && !inverse);
     const std::size_t rank = given.dims().size();
     const integer_list axes = n.opset() < 20   ? integer_list{n.integer_or("axis", 1)}
                               : n.has_input(2) ? n.integers(2)
@@ -113,10 +128,6 @@ term import_dft(node& n) {
     const std::vector<expr> lead = sublist(moved.dims(), 0, rank - 2);
     const term x = moved.reshaped({product(lead), moved.dims()[rank - 2], moved.dims().back()});
 
-    const bool inverse = n.flag("inverse");
-    const bool onesided = n.flag("onesided");
-    if (onesided && x.dims()[2] != (inverse ? 2 : 1))
-        fail("a one-sided transform takes real numbers, and its inverse complex ones");
     const expr usual = onesided && inverse ? max(2 * (x.dims()[1] - 1), 0) : x.dims()[1];
     const expr length = n.has_input(1) ? n.length(1) : usual;
     if (refuted(less(0, length)))
@@ -130,11 +141,11 @@ term import_dft(node& n) {
 
 term import_stft(node& n) {
     const std::vector<expr> given = n.input(0)->dims();
-    // Exporters leave out the last dimension of a real signal.
-    const term x = given.size() == 2 ? real_input(n, 0).placed_at(0, 3).to(double_type) : signal_of(n);
     const bool onesided = n.flag("onesided", true);
-    if (x.dims().size() != 3 || (onesided && x.dims()[2] != 1))
-        fail("the signal is ", n.input(0)->get_shape(), " but must be [batch, length, 1], or 2 if not one-sided");
+    // Exporters leave out the last dimension of a real signal.
+    const term x = given.size() == 2 ? real_input(n, 0).placed_at(0, 3).to(double_type) : signal_of(n, onesided);
+    if (x.dims().size() != 3)
+        fail("the signal is ", n.input(0)->get_shape(), " but must be [batch, length, 1 or 2]");
     const expr step = n.length(1);
     expr length = n.has_input(2) ? n.input_of_rank(2, 1)->dims()[0] : x.dims()[1];
     if (n.has_input(3))
