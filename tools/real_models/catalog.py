@@ -26,6 +26,9 @@ class Model:
     file: str | None = None
     network: str = ""
     axes: dict[str, dict[int, str]] = field(default_factory=dict)
+    # Values that are rounding noise, each with the value that its readers get instead.
+    replaced: dict[str, str] = field(default_factory=dict)
+    more_outputs: tuple[str, ...] = ()
     # The largest difference allowed, over the output's largest magnitude.
     tolerance: float = 1e-4
 
@@ -76,7 +79,7 @@ def _piper(length: int) -> Arrays:
 
 def _kokoro(length: int) -> Arrays:
     ids = np.pad(_ids(1, length, words=26) + 42, [(0, 0), (1, 1)])
-    return {"input_ids": ids, "style": _normal(1, 256) * np.float32(0.1), "speed": np.ones(1, np.float32)}
+    return {"input_ids": ids, "style": _normal(1, 256) * np.float32(0.1), "speed": np.full(1, 1.5, np.float32)}
 
 
 SEQUENCE = {0: "batch", 1: "length"}
@@ -86,6 +89,12 @@ ANY_BATCH = {"pixel_values": {0: "batch"}}
 SENTENCES: list[tuple[int, ...]] = [(2, 9), (1, 1), (3, 16)]
 PICTURES: list[tuple[int, ...]] = [(2, 64, 96), (1, 120, 88)]
 WHISPER = "Xenova/whisper-tiny"
+# Two phases in Kokoro's vocoder turn rounding into noise: ONNX Runtime's own waveform changes by over half its size if
+# the style does by 1e-6. That of a spectrum is arbitrary in empty bins, and jumps by 2 pi in real ones; the imaginary
+# part stands in for it. That of the harmonics adds up to thousands; its steps stand in, and it is compared on its own.
+VOCODER = "/decoder/decoder/generator/{}_output_0".format
+HARMONICS_PHASE = VOCODER("m_source/l_sin_gen/Transpose_3")
+KOKORO_PHASES = {VOCODER("Where_1"): VOCODER("Gather_5"), HARMONICS_PHASE: VOCODER("m_source/l_sin_gen/Sub")}
 
 REAL = {
     "minilm": Model("Xenova/all-MiniLM-L6-v2", _typed_tokens, SENTENCES, file="onnx/model.onnx"),
@@ -123,7 +132,14 @@ REAL = {
     "piper": Model(
         "rhasspy/piper-voices", _piper, [(9,), (21,)], file="en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
     ),
-    "kokoro": Model("onnx-community/Kokoro-82M-v1.0-ONNX", _kokoro, [(3,), (7,)], file="onnx/model.onnx"),
+    "kokoro": Model(
+        "onnx-community/Kokoro-82M-v1.0-ONNX",
+        _kokoro,
+        [(3,), (7,)],
+        file="onnx/model.onnx",
+        replaced=KOKORO_PHASES,
+        more_outputs=(HARMONICS_PHASE,),
+    ),
 }
 
 # The same architectures and a few more, with seeded weights. Those that are exported are small.

@@ -29,7 +29,8 @@ class Outcome:
 def compare(name: str, target: str, seeded: bool = False) -> Outcome:
     model = (SEEDED if seeded else REAL)[name]
     graph = with_seeded_weights(name, model) if seeded and model.file else onnx.load(fetch(name, model))
-    data = without_noise(graph).SerializeToString()
+    graph.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, model.more_outputs))
+    data = without_noise(graph, model.replaced).SerializeToString()
     del graph
 
     start = time.perf_counter()

@@ -58,7 +58,7 @@ class Detector(torch.nn.Module):  # type: ignore[misc]
         for level, head, stride in zip(levels, self.heads, [4, 8], strict=True):
             y, x = torch.meshgrid(torch.arange(level.shape[2]), torch.arange(level.shape[3]), indexing="ij")
             centre = (torch.stack([x, y], -1).reshape(-1, 2) + 0.5) * stride
-            cells = (head(level) * 8).flatten(2).transpose(1, 2).sigmoid()
+            cells = head(level).flatten(2).transpose(1, 2).sigmoid()
             reach = cells[..., :4] * 3 * stride
             rows.append(torch.cat([centre - reach[..., :2], centre + reach[..., 2:], cells[..., 4:]], -1))
         found = torch.cat(rows, 1)

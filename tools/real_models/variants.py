@@ -10,9 +10,10 @@ from onnx import helper, numpy_helper
 from .catalog import Model, cached, fetch
 
 
-def without_noise(model: onnx.ModelProto) -> onnx.ModelProto:
+def without_noise(model: onnx.ModelProto, replaced: dict[str, str]) -> onnx.ModelProto:
     """Each runtime has its own random stream, so the random ops are made to give next to nothing."""
     for node in model.graph.node:
+        node.input[:] = [replaced.get(name, name) for name in node.input]
         if node.op_type.startswith(("RandomNormal", "RandomUniform")):
             # ONNX Runtime needs a scale above 0.
             quiet = {"mean": 0.0, "scale": 1e-30} if "Normal" in node.op_type else {"low": 0.0, "high": 0.0}
