@@ -95,6 +95,9 @@ WHISPER = "Xenova/whisper-tiny"
 VOCODER = "/decoder/decoder/generator/{}_output_0".format
 HARMONICS_PHASE = VOCODER("m_source/l_sin_gen/Transpose_3")
 KOKORO_PHASES = {VOCODER("Where_1"): VOCODER("Gather_5"), HARMONICS_PHASE: VOCODER("m_source/l_sin_gen/Sub")}
+# Seeded weights predict no pitch. The source is then constant, and the norms after it magnify its rounding errors.
+SOURCE = VOCODER("m_source/l_sin_gen/{}").format
+KOKORO_VOICED = {**KOKORO_PHASES, HARMONICS_PHASE: SOURCE("Mul"), SOURCE("Mul_6"): SOURCE("Mul_5")}
 
 REAL = {
     "minilm": Model("Xenova/all-MiniLM-L6-v2", _typed_tokens, SENTENCES, file="onnx/model.onnx"),
@@ -129,8 +132,13 @@ REAL = {
         network="wav2vec2",
         axes={"input_values": {0: "batch", 1: "samples"}},
     ),
+    # A change in the last bit of their weights moves ONNX Runtime's own waveforms by 1.3e-5 and 5e-4.
     "piper": Model(
-        "rhasspy/piper-voices", _piper, [(9,), (21,)], file="en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+        "rhasspy/piper-voices",
+        _piper,
+        [(9,), (21,)],
+        file="en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
+        tolerance=2e-4,
     ),
     "kokoro": Model(
         "onnx-community/Kokoro-82M-v1.0-ONNX",
@@ -139,6 +147,7 @@ REAL = {
         file="onnx/model.onnx",
         replaced=KOKORO_PHASES,
         more_outputs=(HARMONICS_PHASE,),
+        tolerance=5e-3,
     ),
 }
 
@@ -146,7 +155,8 @@ REAL = {
 SEEDED = {
     **{name: replace(model, repository=None) for name, model in REAL.items() if model.network},
     "minilm": Model(None, _typed_tokens, SENTENCES, network="bert", axes={**TEXT, "token_type_ids": SEQUENCE}),
-    **{name: REAL[name] for name in ["whisper-encoder", "whisper-decoder", "piper", "kokoro"]},
+    **{name: REAL[name] for name in ["whisper-encoder", "whisper-decoder", "piper"]},
+    "kokoro": replace(REAL["kokoro"], replaced=KOKORO_VOICED, more_outputs=()),
     "mobilenet-v3": Model(None, _image, PICTURES, network="mobilenet", axes=ANY_IMAGE),
     "convnext": Model(None, _image, PICTURES, network="convnext", axes=ANY_IMAGE),
     "swin": Model(None, _image, [(2, 64, 72), (1, 64, 72)], network="swin", axes=ANY_BATCH),

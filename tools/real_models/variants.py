@@ -30,7 +30,7 @@ def _large_weights(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
 
 
 def with_seeded_weights(name: str, model: Model) -> onnx.ModelProto:
-    """The published graph, whose large weights are noise of the same size. Only that size is kept in the cache."""
+    """The published graph, whose large weights are noise of half their size. Only that size is kept in the cache."""
 
     def write_emptied(path: Path) -> None:
         published = onnx.load(fetch(name, model))
@@ -44,5 +44,5 @@ def with_seeded_weights(name: str, model: Model) -> onnx.ModelProto:
     random = np.random.default_rng(0)
     for tensor in _large_weights(graph):
         noise = random.random(tuple(tensor.dims), np.float32) - np.float32(0.5)
-        tensor.raw_data = (noise * np.float32(float(tensor.doc_string) * 12**0.5)).tobytes()
+        tensor.raw_data = (noise * np.float32(float(tensor.doc_string) * 3**0.5)).tobytes()
     return graph
