@@ -18,7 +18,7 @@ using value_map = std::unordered_map<instruction_ref, instruction_ref>;
 void expect_primitive(instruction_ref ins) {
     if (op::is_cache_in_place(ins) || ins->is<op::attention>() || ins->is<op::attention_scores>())
         return;
-    if (!is_elementwise(ins) && !ins->get_operator().is_view() && !ins->is<op::dot>() && !ins->is<op::reduce>() &&
+    if (!is_elementwise(ins) && !ins->get_operator().is_view() && !is_product(ins) && !ins->is<op::reduce>() &&
         !ins->is<op::iota>() && !ins->is<op::sizes>() && !ins->is<op::entropy>() && !ins->is_literal() &&
         !ins->is_parameter() && !ins->is_return() && !ordering_family(ins))
         fail("no kernel can be generated for ", ins->describe(),
@@ -55,7 +55,7 @@ void fuse::apply(module& m) const {
     value_map stored;
     const auto in_memory = [&](instruction_ref value) { return stored.contains(value) ? stored.at(value) : value; };
     std::size_t count = 0;
-    for (const planned_kernel& plan : plan_fusion(m, takes_groups)) {
+    for (const planned_kernel& plan : plan_fusion(m, *this)) {
         std::vector<instruction_ref> inputs = plan.in_place ? plan.results[0]->inputs() : plan.inputs;
         std::ranges::transform(inputs, inputs.begin(), in_memory);
         if (plan.in_place) {

@@ -10,11 +10,7 @@ namespace {
 
 const op_registration registered{write_rows{}, update_rows{}, append_rows{}, stored_rows{}};
 
-} // namespace
-
-shape write_rows::compute_shape(const input_shapes& inputs) const {
-    inputs.expect_count(3);
-    const shape& cache = input_of(inputs, 0);
+shape with_rows_written(const input_shapes& inputs, const shape& cache, std::int64_t axis) {
     const std::size_t along = normalize_axis(axis, cache.ndim());
     if (along == 0)
         fail("axis 0 is the batch, so rows cannot lie along it");
@@ -27,6 +23,31 @@ shape write_rows::compute_shape(const input_shapes& inputs) const {
         inputs.require((d == along ? less_equal : equal)(inputs[1].dims()[d], cache.dims()[d]), inputs[1],
                        " does not fit in the cache ", cache, " along axis ", along);
     return cache;
+}
+
+pad growth_of(const update_rows& update, std::size_t rank) {
+    pad zeros{std::vector<expr>(2 * rank, 0)};
+    zeros.pads[rank + normalize_axis(update.axis, rank)] = update.grown;
+    return zeros;
+}
+
+} // namespace
+
+shape write_rows::compute_shape(const input_shapes& inputs) const {
+    inputs.expect_count(3);
+    return with_rows_written(inputs, input_of(inputs, 0), axis);
+}
+
+shape update_rows::compute_shape(const input_shapes& inputs) const {
+    inputs.expect_count(3, 4);
+    require_not_negative(inputs, {grown});
+    const shape& cache = input_of(inputs, 0);
+    return with_rows_written(inputs, growth_of(*this, cache.ndim()).compute_shape(input_shapes{{cache}}), axis);
+}
+
+argument update_rows::evaluate(const shape& output, const input_values& inputs) const {
+    const argument cache = growth_of(*this, output.ndim()).evaluate(output, {inputs[0]});
+    return write_rows{axis}.evaluate(output, {cache, inputs[1], inputs[2]});
 }
 
 argument write_rows::evaluate(const shape& output, const input_values& inputs) const {
@@ -80,5 +101,15 @@ argument append_rows::evaluate(const shape& output, const input_values& inputs) 
 }
 
 bool is_cache_in_place(instruction_ref ins) { return ins->is<update_rows>() || ins->is<append_rows>(); }
+
+std::optional<std::pair<std::size_t, expr>> capacity_of(instruction_ref ins) {
+    const auto of = [&](const auto* op) -> std::optional<std::pair<std::size_t, expr>> {
+        if (op == nullptr || op->capacity.empty())
+            return std::nullopt;
+        return std::pair{normalize_axis(op->axis, ins->dims().size()), expr::symbol(op->capacity)};
+    };
+    const operation& op = ins->get_operator();
+    return ins->is<update_rows>() ? of(op.get_if<update_rows>()) : of(op.get_if<append_rows>());
+}
 
 } // namespace ingot::op

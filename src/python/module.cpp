@@ -1,4 +1,5 @@
 #include "builder.hpp"
+#include "conversion.hpp"
 #include "tensors.hpp"
 
 #include <ingot/error.hpp>
@@ -12,6 +13,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <mutex>
+#include <thread>
 
 namespace nb = nanobind;
 
@@ -45,7 +47,8 @@ nb::list describe(const std::vector<tensor_info>& tensors) {
         for (const expr& dim : tensor.type.dims())
             dims.append(dim.is_constant() ? nb::cast(dim.constant())
                                           : to_str(dim.is_symbol() ? dim.name() : to_text(dim)));
-        result.append(nb::make_tuple(to_str(tensor.name), python_name(tensor.type.type()), dims, tensor.sequence, tensor.optional));
+        result.append(nb::make_tuple(to_str(tensor.name), python_name(tensor.type.type()), dims, tensor.sequence,
+                                     tensor.optional));
     }
     return result;
 }
@@ -164,8 +167,11 @@ void bind_executable(nb::module_& m) {
 using ranges = std::map<std::string, std::pair<std::int64_t, std::int64_t>>;
 
 program read_onnx(const nb::bytes& source, bool is_path, decltype(onnx_options::map_input_dims) input_dims,
-                  const ranges& dim_params, std::vector<std::string> outputs, decltype(onnx_options::input_values) input_values) {
-    onnx_options options{.map_input_dims = std::move(input_dims), .outputs = std::move(outputs), .input_values = std::move(input_values)};
+                  const ranges& dim_params, std::vector<std::string> outputs,
+                  decltype(onnx_options::input_values) input_values) {
+    onnx_options options{.map_input_dims = std::move(input_dims),
+                         .outputs = std::move(outputs),
+                         .input_values = std::move(input_values)};
     for (const auto& [name, range] : dim_params)
         options.dim_params[name] =
             range.first == range.second ? dim_param(range.first) : interval{range.first, range.second};
@@ -182,12 +188,26 @@ program read_text(std::string_view text, const ranges& dim_params) {
     return parse_text(text, options);
 }
 
-executable compile(const program& source, std::string_view target, std::string_view precision, decltype(compile_options::tie) tie) {
-    const std::map<std::string_view, element_type> precisions = {
-        {"fp32", float_type}, {"fp16", half_type}, {"bf16", bf16_type}};
-    if (!precisions.contains(precision))
-        fail("there is no precision '", precision, "'; use fp32, fp16 or bf16");
-    return source.compile(make_target(target), {.precision = precisions.at(precision), .tie = std::move(tie)});
+/// Lets Ctrl-C stop a compile. Python handles signals on its main thread, which builds its share of the kernels.
+auto check_signals() {
+    return [caller = std::this_thread::get_id()](std::size_t, std::size_t) {
+        if (std::this_thread::get_id() != caller)
+            return;
+        const nb::gil_scoped_acquire locked;
+        if (PyErr_CheckSignals() != 0)
+            throw nb::python_error();
+    };
+}
+
+executable compile(const program& source, std::string_view target, const conversion& converting, bool tf32,
+                   bool exhaustive_tune, bool use_cache, decltype(compile_options::tie) tie) {
+    compile_options options = converting.options;
+    options.tf32 = tf32;
+    options.exhaustive_tune = exhaustive_tune;
+    options.use_cache = use_cache;
+    options.progress = check_signals();
+    options.tie = std::move(tie);
+    return source.compile(make_target(target), options);
 }
 
 void bind_program(nb::module_& m) {
@@ -209,5 +229,6 @@ NB_MODULE(_native, m) {
     ingot::python::bind_error(m);
     ingot::python::bind_tensors(m);
     ingot::python::bind_executable(m);
+    ingot::python::bind_conversion(m);
     ingot::python::bind_program(m);
 }

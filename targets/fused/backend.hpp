@@ -13,6 +13,15 @@ struct kernel_plan {
     expr guard = 1;
     /// Emits the code, and gives the number of blocks. It may run on any thread.
     std::function<expr(emitter&)> generate;
+
+    struct rival {
+        std::string name;
+        std::function<expr(emitter&)> generate;
+    };
+    /// All ways to build it that are worth timing, from the one that a cost model expects most of, and the sizes to
+    /// time them at. None if there is no choice.
+    std::vector<rival> rivals;
+    symbol_values typical_sizes;
 };
 
 /// A target that generates kernels.
@@ -22,6 +31,8 @@ public:
 
     virtual const kernel::machine& machine() const = 0;
 
+    /// Passes that need to see ops before they are decomposed.
+    virtual std::vector<pass> early_passes() const { return {}; }
     /// Passes that fit a program to this target's kernels. They run last before fusion.
     virtual std::vector<pass> own_passes() const { return {}; }
 
@@ -30,6 +41,8 @@ public:
 
     /// See `passes::fuse::takes_groups`.
     virtual bool takes_groups() const { return false; }
+    /// See `passes::fuse::takes_twin`. The function may outlive the back end.
+    virtual std::function<bool(instruction_ref)> twin_rule() const { return {}; }
 
     /// If true, each kernel with symbolic sizes is built twice: for calls whose tensors are small enough for 32-bit
     /// indices and whose innermost sizes are multiples of 8, and as a `general` kernel for all other calls.

@@ -4,6 +4,7 @@
 #include "src/ops/entropy.hpp"
 #include "src/ops/primitives.hpp"
 #include "src/runtime/host_program.hpp"
+#include "targets/fused/accesses.hpp"
 #include "targets/fused/arithmetic.hpp"
 #include "targets/kernel/math.hpp"
 
@@ -23,6 +24,13 @@ int alignment_at(const expr& offset, element_type type) {
 }
 
 value as_stored(const value& x, element_type type) { return x.type() == type ? x : kernel::convert(x, type); }
+
+value repeat_each(const value& x, int times) {
+    std::vector<int> picks;
+    for (int lane = 0; lane < x.lanes(); ++lane)
+        picks.insert(picks.end(), times, lane);
+    return shuffle(x, x, picks);
+}
 
 int lanes_of(const value& maybe) { return maybe.defined() ? maybe.lanes() : 1; }
 
@@ -97,6 +105,13 @@ value emitter::load(std::size_t input, const position& at) {
     if (pattern.consecutive || (pattern.lanes == 1 && lanes_of(mask) == 1))
         return memory.load(indices_.evaluate(pattern.first), pattern.lanes,
                            {alignment_at(pattern.first, memory.type()), mask});
+    if (const int r = lanes_of(mask) == 1 ? lanes_per_element(offset, pattern.lanes) : 0; r != 0) {
+        const expr first = offset - index_values::lane(pattern.lanes) / r;
+        if (indices_.pattern_of(first).lanes == 1)
+            return repeat_each(
+                memory.load(indices_.evaluate(first), pattern.lanes / r, {alignment_at(first, memory.type()), mask}),
+                r);
+    }
     const int lanes = std::max(pattern.lanes, lanes_of(mask));
     return memory.gather(splat(indices_.evaluate(offset), lanes), mask.defined() ? splat(mask, lanes) : mask);
 }
@@ -218,6 +233,11 @@ value emitter::compute_in_domain(instruction_ref ins, const position& at) {
     return widen(emit_in(source_->domain(), ins, at));
 }
 
+value emitter::compute_output(std::size_t output, const position& at) {
+    instruction_ref ins = source_->outputs().at(output);
+    return as_stored(emit_in(source_->domain(), ins, at), ins->type());
+}
+
 void emitter::define(instruction_ref ins, const position& at, const value& x) {
     known_.insert_or_assign(request_in(source_->domain(), ins, at), x);
 }
@@ -229,8 +249,7 @@ void emitter::store_in(const kernel_domain& domain, std::size_t output, const po
     position element{domain.index_of(ins, at.index), both(at.valid, domain.condition_of(ins, at.index))};
     if (refuted(element.valid) || ins->get_shape().element_count() == 0)
         return;
-    if (const auto* rows = ins->get_operator().get_if<op::stored_rows>();
-        rows != nullptr && ins->inputs().size() == 2) {
+    if (const auto* rows = ins->get_operator().get_if<op::stored_rows>(); rows != nullptr && ins->inputs().size() > 1) {
         // Rows that do not fit are not written, so a bad start leaves the cache as it was.
         const auto axis = static_cast<std::size_t>(rows->axis);
         const value start = cast(emit(ins->input(1), {{element.index[0]}, element.valid}), int64_type);

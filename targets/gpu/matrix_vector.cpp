@@ -7,6 +7,7 @@
 // their elements out to the fragments.
 #include "targets/gpu/contraction.hpp"
 #include "targets/gpu/generators.hpp"
+#include "targets/gpu/warp_product.hpp"
 #include "targets/kernel/math.hpp"
 
 #include "targets/gpu/block.hpp"
@@ -263,9 +264,9 @@ private:
 };
 
 /// FP8 instructions are left out, since their sums would have to move to float32 at intervals.
-const matrix_instruction* instruction_for(const chip& target, element_type type) {
-    const auto found = std::ranges::find(target.matrix_instructions, type, &matrix_instruction::operand);
-    return found != target.matrix_instructions.end() && (size_of(type) == 2 || is_integer(type)) ? &*found : nullptr;
+const matrix_instruction* instruction_for(const chip& target, const contraction& product) {
+    const element_type type = product.right.ins->type();
+    return size_of(type) == 2 || is_integer(type) ? find_matrix_instruction(target, product) : nullptr;
 }
 
 /// Eight lanes lie side by side in memory.
@@ -279,8 +280,8 @@ std::vector<cell> plain_lane_steps(const chip& target, bool depth_major) {
 std::optional<schedule> choose_schedule(const chip& target, const contraction& product, int cores) {
     // With fewer weights than this, the launch takes longer than they do.
     constexpr std::int64_t least_weights = 1 << 16;
-    constexpr int bytes_in_flight = 128;
-    constexpr int warps_for_each_multiprocessor = 16;
+    // All blocks are on the chip at once with these, and two tiles in flight for each warp then suffice.
+    constexpr int warps_for_each_multiprocessor = 14;
     const contraction_operand& right = product.right;
     if (!product.depth.is_constant() || !right.rows.is_constant() ||
         product.depth.constant() * right.rows.constant() < least_weights)
@@ -288,7 +289,7 @@ std::optional<schedule> choose_schedule(const chip& target, const contraction& p
     const std::int64_t depth = product.depth.constant();
     const int size = static_cast<int>(size_of(right.ins->type()));
 
-    schedule plan{.unit = instruction_for(target, right.ins->type())};
+    schedule plan{.unit = instruction_for(target, product)};
     plan.lane_steps = plan.unit != nullptr ? plan.unit->a.lane_steps : plain_lane_steps(target, right.depth_major);
     plan.rows = static_cast<int>(std::min<std::int64_t>(product.left.rows.range().high, plan.unit != nullptr ? 16 : 4));
     // Weights that are computed may come from 4 bits each.
@@ -314,10 +315,11 @@ std::optional<schedule> choose_schedule(const chip& target, const contraction& p
         return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(x, 1, most))));
     };
     plan.warps = power_of_two_up_to(
-        std::min(2 * std::int64_t{warps_for_each_multiprocessor} * target.multiprocessors / blocks(), tiles),
+        std::min(
+            std::max<std::int64_t>(warps_for_each_multiprocessor * std::int64_t{target.multiprocessors} / blocks(), 4),
+            tiles),
         512 / target.warp_size);
-    plan.together = power_of_two_up_to(tiles / plan.warps,
-                                       std::max(bytes_in_flight / (cores * plan.columns * plan.depth * size), 1));
+    plan.together = power_of_two_up_to(tiles / plan.warps, cores > 1 && !right.depth_major ? 1 : 2);
     return plan;
 }
 

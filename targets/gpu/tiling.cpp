@@ -11,7 +11,7 @@
 namespace ingot::gpu {
 namespace {
 
-// `k` and `stages` are the most that a shape takes.
+// `k` and `stages` are the most that a shape takes. For a matrix instruction, `k` counts 16 bits.
 constexpr std::array<tiling, 9> matrix_shapes{{
     {128, 256, 64, 2, 4, 1, 4},
     {128, 128, 64, 2, 2, 1, 3},
@@ -44,11 +44,14 @@ constexpr double narrow_loads = 8;
 constexpr double latency = 2000;
 } // namespace rates
 
-int element_size(const contraction& product) { return static_cast<int>(size_of(product.core->type())); }
+int element_size(const contraction& product) { return static_cast<int>(size_of(product.left.ins->type())); }
 int element_size(const contraction_operand& operand) { return static_cast<int>(size_of(operand.ins->type())); }
 
 /// The lanes of an operand's pieces, up to `most`. They are fewer where that lets whole warps copy them.
 int lanes_of(const chip& target, const contraction_operand& operand, int most = widest_access) {
+    // What is computed, as weights are from 4 bits, shares its loads between neighbours along the depth.
+    if (operand.direct_lanes == 0)
+        return std::min(operand.computed_lanes, most);
     const int widest = std::clamp(operand.direct_lanes, 1, most);
     for (int lanes = widest; lanes > 0; lanes /= 2)
         if (copier::goes_by_warp(target, lanes * element_size(operand)))
@@ -70,9 +73,14 @@ std::optional<tiling> fit(const chip& target, const contraction& product, const 
     const int words = std::max(element_size(product) / 4, 1);
     const int sums = tile.m / tile.warps_m * (tile.n / tile.warps_n) / target.warp_size * words;
     const bool has_matrices = find_matrix_instruction(target, product) != nullptr;
+    const int held =
+        tile.m / tile.warps_m / unit.m * unit.a.elements() + tile.n / tile.warps_n / unit.n * unit.b.elements();
+    // Bytes that are loaded one by one take a register each until they are packed.
+    const bool is_packed = product.left.depth_major && product.right.depth_major;
     const int fragments =
-        (tile.m / tile.warps_m / unit.m * unit.a.elements() + tile.n / tile.warps_n / unit.n * unit.b.elements()) *
-        (has_matrices ? 1 : 2 * words);
+        has_matrices ? held * std::max(element_size(product), is_packed ? 1 : 2) / 2 : held * 2 * words;
+    if (has_matrices)
+        tile.k = tile.k * 2 / element_size(product);
     // Without asynchronous copies, the next stage passes through registers too.
     const int staged = has_matrices ? 64 : 32;
     if (sums + fragments + 48 + (target.async_copy ? 0 : staged) > target.registers)
@@ -102,6 +110,8 @@ std::optional<tiling> fit(const chip& target, const contraction& product, const 
     return tile;
 }
 
+} // namespace
+
 double expected_cycles(const chip& target, const contraction& product, const tiling& tile, const symbol_values& sizes) {
     const auto tiles = [&](const expr& extent, int step) {
         return std::ceil(static_cast<double>(extent.evaluate(sizes)) / step);
@@ -113,7 +123,7 @@ double expected_cycles(const chip& target, const contraction& product, const til
     const double outputs = static_cast<double>(tile.m) * tile.n;
 
     const bool has_matrices = find_matrix_instruction(target, product) != nullptr;
-    const double arithmetic = outputs / (has_matrices ? rates::matrix_products : rates::plain_products);
+    const double arithmetic = outputs / (has_matrices ? rates::matrix_products * 2 / size : rates::plain_products);
     const double pieces = static_cast<double>(tile.m) / lanes_of(target, product.left) +
                           static_cast<double>(tile.n) / lanes_of(target, product.right);
     const double fetching = std::max((tile.m + tile.n) * size / rates::cached_bytes, pieces / rates::narrow_loads);
@@ -130,7 +140,7 @@ double expected_cycles(const chip& target, const contraction& product, const til
     return turns * work + std::ceil(turns / resident) * rates::latency;
 }
 
-} // namespace
+std::string tiling::name() const { return to_text(m, "x", n, "x", k, "_warps", warps_m, "x", warps_n, "x", warps_k); }
 
 int piece_lanes(const chip& target, const contraction_operand& operand, const tiling& tile) {
     const int rows = operand.is_right ? tile.n : tile.m;
@@ -152,13 +162,17 @@ shared_matrix operand_matrix(const chip& target, const contraction_operand& oper
 shared_matrix sum_matrix(const tiling& tile) { return {tile.m * tile.warps_k, tile.n + 8}; }
 
 std::int64_t shared_bytes_for(const chip& target, const contraction& product, const tiling& tile) {
+    const auto sum_size = static_cast<std::int64_t>(size_of(compute_type(product.core->type())));
+    if (product.twin)
+        return std::max(shared_bytes_for(target, product.part(0), tile),
+                        shared_bytes_for(target, product.part(1), tile)) +
+               sum_matrix(tile).elements() * sum_size;
     const std::int64_t stage =
         operand_matrix(target, product.left, tile).elements() + operand_matrix(target, product.right, tile).elements();
-    const auto sum_size = static_cast<std::int64_t>(size_of(compute_type(product.core->type())));
     return std::max(stage * tile.stages * element_size(product), sum_matrix(tile).elements() * sum_size);
 }
 
-tiling choose_tiling(const chip& target, const contraction& product, const symbol_values& sizes) {
+std::vector<tiling> warp_tilings(const chip& target, const contraction& product) {
     const matrix_instruction unit = warp_unit(target, product);
     std::vector<tiling> fitting;
     for (const tiling& shape : find_matrix_instruction(target, product) != nullptr
@@ -168,8 +182,7 @@ tiling choose_tiling(const chip& target, const contraction& product, const symbo
             fitting.push_back(*tile);
     if (fitting.empty())
         fail("no tile of ", product.core->describe(), " fits the chip ", target.name);
-    return std::ranges::min(fitting, {},
-                            [&](const tiling& tile) { return expected_cycles(target, product, tile, sizes); });
+    return fitting;
 }
 
 } // namespace ingot::gpu

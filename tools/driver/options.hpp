@@ -20,7 +20,14 @@ struct options {
     std::vector<std::string> fill0;
     std::vector<std::string> fill1;
     element_type precision = float_type;
+    /// `int8`, `fp8`, `int4-weights`, or empty.
+    std::string quantize;
+    std::string calibration_data;
+    std::optional<std::int64_t> weight_group_size;
+    std::vector<std::string> keep_fp32;
     bool json = false;
+    bool tf32 = false;
+    bool exhaustive_tune = false;
     bool no_cache = false;
 
     // read
@@ -37,6 +44,9 @@ struct options {
     // run, verify, perf: NAME=FILE
     std::vector<std::string> inputs;
 
+    // run
+    std::vector<std::string> dump;
+
     // verify
     std::string against = "ref";
     std::string test_data;
@@ -44,10 +54,14 @@ struct options {
     std::optional<double> atol;
     std::optional<double> rtol;
     bool bisect = false;
+    bool per_node = false;
 
     // perf
     std::size_t iterations = 100;
     std::string trace;
+    std::string page;
+    /// GB/s and TFLOP/s, if they are not to be measured.
+    std::vector<double> roofline;
 };
 
 } // namespace ingot::driver

@@ -1,6 +1,8 @@
 #include "commands.hpp"
+#include "conversion.hpp"
 #include "files.hpp"
 #include "model.hpp"
+#include "per_node.hpp"
 #include "saved.hpp"
 
 #include <ingot/onnx.hpp>
@@ -57,6 +59,8 @@ void bisect(const program& p, const target& t, const parameter_map& inputs, cons
     if (const auto wrong = first_wrong_pass(p, passes, inputs, settings)) {
         r.facts.push_back({{"wrong_pass", "First pass that changes the result"}, passes[*wrong].name()});
         r.facts.push_back({{"wrong_pass_position", "Its position, from 0"}, static_cast<std::int64_t>(*wrong)});
+    } else if (const auto node = first_wrong_node(p, t, inputs, settings)) {
+        r.facts.push_back({{"wrong_node", "No pass changes the result. First node that a kernel gets wrong"}, *node});
     } else {
         r.facts.push_back({{"bisect", "Bisection"},
                            "no pass changes the result on ref: the kernels or the expected values are at fault"});
@@ -74,7 +78,10 @@ report verify_command(const options& given) {
     verify_options settings{compile_options_of(given)};
     if (given.atol || given.rtol)
         settings.tolerance = tolerance{given.atol.value_or(0), given.rtol.value_or(0)};
-    const program p = saved ? source_of(*saved, given, settings) : load_model(given);
+    const program original = saved ? source_of(*saved, given, settings) : load_model(given);
+    set_conversion(settings.compile, original, given);
+    const compile_options requested = settings.compile;
+    const program p = settings.tolerance ? original : take_quantization(original, settings.compile);
     const executable exe = saved ? *saved : compile_guarded(p, t, settings.compile);
 
     const std::vector<trial> trials = make_trials(p, given, r);
@@ -101,6 +108,11 @@ report verify_command(const options& given) {
     else if (given.bisect)
         bisect(p, t, first_failed->inputs, settings, r);
     r.tables = {outputs};
+    if (given.per_node)
+        compare_nodes(original, exe, requested, make_target(given.against),
+                      (first_failed != nullptr ? *first_failed : trials.front()).inputs, r);
+    if (!saved)
+        report_conversion(original, exe, requested, given, r);
     r.exit_status = first_failed == nullptr ? 0 : 1;
     return r;
 }

@@ -2,14 +2,26 @@
 
 import functools
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import _checks, _native
 from ._native import Argument, Error
-from ._tensor import CPU, CUDA, HIP, HOST, TYPE_NAMES, Device, Tensor, device_name, empty_array, plain_stream, copy_to_array
+from ._tensor import (
+    CPU,
+    CUDA,
+    HIP,
+    HOST,
+    TYPE_NAMES,
+    Device,
+    Tensor,
+    device_name,
+    empty_array,
+    plain_stream,
+    copy_to_array,
+)
 
 # DLPack's types for pinned host memory.
 _PINNED = (3, 11)
@@ -18,7 +30,7 @@ _PINNED = (3, 11)
 class Call:
     """Finds a call's GPU and stream, views its tensors where they lie, and makes results of the same kind."""
 
-    def __init__(self, target: str, gpu_type: int | None, tensors: Iterable[object], stream: object) -> None:
+    def __init__(self, target: str, gpu_type: int | None, tensors: Collection[Any], stream: object) -> None:
         self._target = target
         self._gpu_type = gpu_type
         # PyTorch is never imported here: a caller who has its tensors has done that.
@@ -37,6 +49,10 @@ class Call:
                 if isinstance(tensor, self._torch.Tensor) and tensor.is_cuda:
                     self._follow_torch(tensor.device)
                     break
+        if self.stream is None and gpu_type is not None and (cupy := sys.modules.get("cupy")):
+            devices = (tensor.device.id for tensor in tensors if isinstance(tensor, cupy.ndarray))
+            if (index := next(devices, None)) is not None:
+                self.stream = plain_stream(cupy.cuda.get_current_stream(index).ptr)
 
     @property
     def waits(self) -> bool:
@@ -44,6 +60,9 @@ class Call:
         return self.stream is None or self._touches_host
 
     def view(self, tensor: Any, name: str, *, written: bool = False) -> Argument:
+        if type(tensor) is Argument:
+            # From an earlier call, on a device that another tensor of this one is on too.
+            return tensor
         try:
             argument = self._view(tensor, written)
             self._note_device(argument.device)

@@ -48,19 +48,40 @@ class KernelTiming:
     flops: int
 
 
+@dataclass(frozen=True)
+class ConversionResult:
+    """How far one output of a converted model is from the original's, at its worst over the samples."""
+
+    output: str
+    largest_error: float
+    relative_error: float
+    cosine: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.output}: largest error {self.largest_error:.3g}, relative error {self.relative_error:.3g}, "
+            f"cosine {self.cosine:.6f}"
+        )
+
+
 class Executable:
     """A compiled program, from `Program.compile`. Any number of threads may run it at once."""
 
     def __init__(self, native: _native.Executable) -> None:
         self.target = native.target
-        self.inputs = [TensorInfo(name, DTYPES[dtype], tuple(dims), *kind) for name, dtype, dims, *kind in native.inputs]
-        self.outputs = [TensorInfo(name, DTYPES[dtype], tuple(dims), *kind) for name, dtype, dims, *kind in native.outputs]
+        self.inputs = [
+            TensorInfo(name, DTYPES[dtype], tuple(dims), *kind) for name, dtype, dims, *kind in native.inputs
+        ]
+        self.outputs = [
+            TensorInfo(name, DTYPES[dtype], tuple(dims), *kind) for name, dtype, dims, *kind in native.outputs
+        ]
         self.kernels = [Kernel(it.name, it.family, it.ops, it.nodes) for it in native.kernels]
         self.metadata = native.metadata
         self.device = native.device
         self.synchronizes = native.synchronizes
         self.constant_inputs = native.constant_inputs
         self.ties = {self.outputs[output].name: self.inputs[source].name for output, source, _ in native.ties}
+        self.conversion_errors: list[ConversionResult] = []
 
         self._native = native
         self._gpu_type = GPU_TYPES.get(self.target.partition(":")[0])
@@ -144,6 +165,13 @@ class Executable:
         """The bytes of the file that `save` writes."""
         return self._native.to_bytes()
 
+    def to(self, device: int) -> "Executable":
+        """The same executable, whose calls with host tensors alone run on the GPU of that index."""
+        return Executable(self._native.on_device(_device_index(device)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load, (self.to_bytes(), self.device)
+
     def __repr__(self) -> str:
         return f"<ingot.Executable for {self.target}, {len(self.kernels)} kernels>"
 
@@ -206,9 +234,14 @@ def load(path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
 
     Calls with host tensors alone run on the GPU whose index is `device`.
     """
-    index = _checks.size(device, "device")
-    if index >= 2**31:
-        raise Error(f"there is no device number {index}")
+    index = _device_index(device)
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
         return Executable(_native.load(bytes(path_or_bytes), False, index))
     return Executable(_native.load(_checks.path(path_or_bytes, "path_or_bytes, unless it is bytes,"), True, index))
+
+
+def _device_index(device: object) -> int:
+    index = _checks.size(device, "device")
+    if index >= 2**31:
+        raise Error(f"there is no device number {index}")
+    return index

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from . import _checks, _native
 from ._builder import Module
+from ._conversion import Conversion
 from ._executable import Executable
 from ._native import Error
 from ._passes import AnyPass, after_passes
@@ -32,16 +34,38 @@ class Program:
         return Program(self._native.copy())
 
     def compile(
-        self, target: str | None = None, precision: str | None = None, *, extra_passes: Iterable[AnyPass] = (), tie: Mapping[str, str] | None = None,
+        self,
+        target: str | None = None,
+        precision: str | None = None,
+        *,
+        keep_fp32: Iterable[str] | None = None,
+        calibration: Iterable[Mapping[str, Any]] | None = None,
+        weight_group_size: int = 32,
+        extra_passes: Iterable[AnyPass] = (),
+        tie: Mapping[str, str] | None = None,
+        tf32: bool = False,
+        exhaustive_tune: bool = False,
+        use_cache: bool = True,
     ) -> Executable:
         """Compiles for a target; with none, for the GPU if there is one, else for the CPU.
 
-        The precision "fp16" or "bf16" runs a float32 model's matrix products and convolutions in that type.
-        `extra_passes` run first, on a copy.
+        `precision` converts a float32 model: "fp16", "bf16", "int8", "fp8", "int4-weights", or such as "int8+fp16".
+        `keep_fp32` has globs of nodes to leave alone. `calibration` has samples of the inputs, which int8 and FP8 need;
+        the error on them is printed, and kept in the result's `conversion_errors`.
         `tie` maps globs of outputs to globs of inputs: those outputs are written into those inputs' buffers.
+        `extra_passes` run first, on a copy. `tf32` lets float32 products use TF32, `exhaustive_tune` times their
+        tilings on the GPU, and `use_cache` reads and fills the kernel cache on disk.
         """
-        precision = "fp32" if precision is None else _checks.instance(precision, str, "precision", "a string")
-        return Executable(after_passes(self._native, extra_passes).compile(_target_name(target), precision, _ties(tie)))
+        switches = {"tf32": tf32, "exhaustive_tune": exhaustive_tune, "use_cache": use_cache}
+        for name, switch in switches.items():
+            _checks.instance(switch, bool, name, "True or False")
+        conversion = Conversion(precision, keep_fp32, calibration, weight_group_size)
+        source = after_passes(self._native, extra_passes)
+        executable = Executable(
+            source.compile(_target_name(target), conversion.native, tf32, exhaustive_tune, use_cache, _ties(tie))
+        )
+        conversion.report(executable, source)
+        return executable
 
     def __str__(self) -> str:
         return self._native.text()
@@ -104,7 +128,9 @@ def _target_name(target: str | None) -> str:
 
 
 def _ties(tie: Mapping[str, str] | None) -> dict[str, str]:
-    return {it: _checks.instance(glob, str, f"tie['{it}']", "a name") for it, glob in _checks.by_name(tie, "tie").items()}
+    return {
+        it: _checks.instance(glob, str, f"tie['{it}']", "a name") for it, glob in _checks.by_name(tie, "tie").items()
+    }
 
 
 def _values(input_values: Mapping[str, int | Sequence[int]] | None) -> dict[str, list[int]]:

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from torch._decomp import core_aten_decompositions, get_decompositions
 
 from .._builder import Dim, Instruction, Module, make_op
 from .._native import Error, Expr
@@ -21,16 +20,6 @@ Lowering = Callable[..., Any]
 L = TypeVar("L", bound=Lowering)
 
 LOWERINGS: dict[str, Lowering] = {}
-
-# PyTorch can state these in other ops, though it leaves them in its core set.
-_ALSO_DECOMPOSED = (
-    *("_native_batch_norm_legit", "_native_batch_norm_legit_functional", "_native_batch_norm_legit_no_training"),
-    *("cudnn_batch_norm", "miopen_batch_norm", "native_batch_norm", "native_group_norm", "linalg_vector_norm"),
-    *("_adaptive_avg_pool2d", "diagonal", "elu", "grid_sampler_2d", "hardtanh", "leaky_relu", "tril", "triu"),
-    *(f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)),
-    *(f"upsample_{kind}" for kind in ("linear1d", "bilinear2d", "bicubic2d", "trilinear3d")),
-    *(f"upsample_nearest{rank}d" for rank in (1, 2, 3)),
-)
 
 
 def lowers(*names: str) -> Callable[[L], L]:
@@ -50,10 +39,8 @@ def lowering_for(target: Any) -> Lowering | None:
     return LOWERINGS.get(name) or LOWERINGS.get(name.rpartition(".")[0])
 
 
-@functools.cache
-def decompositions() -> dict[Any, Any]:
-    more = get_decompositions([getattr(torch.ops.aten, name) for name in _ALSO_DECOMPOSED])
-    return {op: how for op, how in [*core_aten_decompositions().items(), *more.items()] if lowering_for(op) is None}
+def inverse(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
 
 
 def type_of(example: Any) -> Type:
@@ -76,6 +63,8 @@ class Graph:
         self.module = module
         self.sizes = sizes
         self.values: dict[Any, Any] = {}
+        # Results that nothing reads, which must be computed for the sake of the indices that they check.
+        self.checks: list[Instruction] = []
         self.node: Any = None
         self._origin = ""
 
@@ -153,13 +142,13 @@ class Graph:
         """An elementwise op, after broadcasting. The type is by default that of the first tensor."""
         if dtype is None:
             dtype = next(x.dtype for x in operands if isinstance(x, Instruction))
-        return self.add(name, *self._broadcast_all([self.tensor(x, dtype) for x in operands]))
+        return self.add(name, *self.broadcast_all([self.tensor(x, dtype) for x in operands]))
 
     def where(self, condition: Instruction, a: Operand, b: Operand, dtype: Type) -> Instruction:
         operands = [self.convert(condition, BOOL), self.tensor(a, dtype), self.tensor(b, dtype)]
-        return self.add("where", *self._broadcast_all(operands))
+        return self.add("where", *self.broadcast_all(operands))
 
-    def _broadcast_all(self, tensors: list[Instruction]) -> list[Instruction]:
+    def broadcast_all(self, tensors: list[Instruction]) -> list[Instruction]:
         """PyTorch's guards make a symbolic size equal to those that it meets, however it is spelled."""
         all_dims = [x.dims for x in tensors]
         dims: list[Dim] = [1] * max(map(len, all_dims))
