@@ -147,6 +147,7 @@ def views(x, y, i):
         *(x.T + 0, x[1:-1, ::2] + 0, x[-1] + 0, x[:, -2:] + 0, x[:100] + 0, x.flip(0, 1), x.repeat(2, 1, 3)),
         *(torch.cat([x, i], 1), torch.stack([x, y], -1), x.split(2, 1)[1] + 0, F.pad(x, (1, -1, 0, 2), value=3)),
         *(x[rows], x[rows, columns], cube[:, rows, columns], cube[rows, :, columns], x.gather(1, i[:2] % 3)),
+        *(cube.diagonal(1, 2, 0) + 0, x.diagonal(-2) + 0, cube.unfold(1, 3, 2) + 0),
         *(changed, stepped, x.tril(1), x.roll(2, 0), F.pad(cube, (2, 1), mode="reflect"), F.embedding(rows, y)),
         *(torch.arange(3, x.shape[0] * 2, 2, device=x.device), x / math.sqrt(x.shape[0]), torch.full_like(i, len(x))),
     )

@@ -14,7 +14,7 @@ from ._lowering import lowering_for
 _ALSO_DECOMPOSED = (
     *("_native_batch_norm_legit", "_native_batch_norm_legit_functional", "_native_batch_norm_legit_no_training"),
     *("cudnn_batch_norm", "miopen_batch_norm", "native_batch_norm", "native_group_norm", "linalg_vector_norm"),
-    *("_adaptive_avg_pool2d", "diagonal", "elu", "grid_sampler_2d", "hardtanh", "leaky_relu", "tril", "triu"),
+    *("_adaptive_avg_pool2d", "elu", "grid_sampler_2d", "hardtanh", "leaky_relu", "tril", "triu"),
     *(f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)),
     *(f"upsample_{kind}" for kind in ("linear1d", "bilinear2d", "bicubic2d", "trilinear3d")),
     *(f"upsample_nearest{rank}d" for rank in (1, 2, 3)),

@@ -89,6 +89,24 @@ def flip(g: Graph, x: Instruction, axes: Sequence[int]) -> Instruction:
     return x
 
 
+@lowers("unfold.default")
+def _unfold(g: Graph, x: Instruction, dim: int, size: Dim, step: Dim) -> Instruction:
+    starts = g.apply("mul", g.positions([g.dims[dim % len(x.dims)], size], 0), step)
+    windows = g.add("gather", x, g.apply("add", starts, g.add("iota", length=size)), axis=dim)
+    within = dim % len(x.dims) + 1
+    return g.transpose(windows, [*(axis for axis in range(len(g.dims)) if axis != within), within])
+
+
+@lowers("diagonal.default")
+def _diagonal(g: Graph, x: Instruction, offset: Dim = 0, first: int = 0, second: int = 1) -> Instruction:
+    pair = [first % len(x.dims), second % len(x.dims)]
+    rows, columns = (x.dims[axis] for axis in pair)
+    last = g.transpose(x, [*(axis for axis in range(len(x.dims)) if axis not in pair), *pair])
+    start = _native.maximum(offset, 0) + _native.maximum(-offset, 0) * columns
+    positions = g.apply("add", g.apply("mul", g.add("iota", length=g.dims[-1]), columns + 1), start)
+    return g.add("gather", g.reshape(last, [*last.dims[:-2], rows * columns]), positions, axis=-1)
+
+
 @lowers("constant_pad_nd")
 def _pad(g: Graph, x: Instruction, amounts: Sequence[Dim], value: float = 0) -> Instruction:
     # PyTorch lists pairs, from the last dimension to the first.
