@@ -77,8 +77,8 @@ bool decodes_weights(instruction_ref ins) {
 
 class planner {
 public:
-    planner(const module& m, bool takes_groups)
-        : plan_(fusion::place_around_cores(m, takes_groups)), returns_(m.get_returns()) {}
+    planner(const module& m, const passes::fuse& target)
+        : plan_(fusion::place_around_cores(m, target)), returns_(m.get_returns()) {}
 
     std::vector<planned_kernel> run() {
         std::ranges::for_each(plan_.order, [&](instruction_ref ins) { find_cost(ins); });
@@ -316,6 +316,8 @@ private:
 
 } // namespace
 
-std::vector<planned_kernel> plan_fusion(const module& m, bool takes_groups) { return planner{m, takes_groups}.run(); }
+std::vector<planned_kernel> plan_fusion(const module& m, const passes::fuse& target) {
+    return planner{m, target}.run();
+}
 
 } // namespace ingot

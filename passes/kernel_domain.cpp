@@ -22,6 +22,11 @@ bool is_stored_and_viewed(instruction_ref ins) {
            std::ranges::any_of(ins->outputs(), is_view);
 }
 
+bool is_twin(instruction_ref product, const std::vector<instruction_ref>& cores) {
+    return cores.size() == 1 && product->get_operator() == cores[0]->get_operator() &&
+           product->input(0) == cores[0]->input(0) && product->get_shape() == cores[0]->get_shape();
+}
+
 } // namespace
 
 std::string_view name_of(kernel_family family) {
@@ -197,6 +202,8 @@ bool kernel_domain::try_place(instruction_ref ins) {
         place = place_reduction(ins);
     else if (ins->is<op::attention>() && family_ == kernel_family::attention && ins->inputs() == cores_[0]->inputs())
         place = placement{row_of(position_), true};
+    else if (is_product(ins))
+        place = is_twin(ins, cores_) ? std::optional{placement{position_}} : std::nullopt;
     else
         place = is_elementwise(ins) ? place_elementwise(ins) : place_view(ins);
     if (!place)

@@ -40,12 +40,17 @@ class Conversion:
         """If there are samples, measures the errors on them, prints those, and keeps them in `converted`."""
         if not self._samples or self._precision == "fp32":
             return
-        measured = converted._native
+        # A tied output would overwrite the samples.
+        measured = (
+            source.compile(converted.target, self.native, False, False, True, {})
+            if converted.ties
+            else converted._native
+        )
         try:
             _native.Session(measured, 0)
         except Error:
-            measured = source.compile("cpu", self.native)
-        original = source.compile(measured.target, Conversion().native)
+            measured = source.compile("cpu", self.native, False, False, True, {})
+        original = source.compile(measured.target, Conversion().native, False, False, True, {})
         figures = self.native.errors(original, measured)
         converted.conversion_errors = [
             ConversionResult(output.name, *each) for output, each in zip(converted.outputs, figures, strict=True)
