@@ -67,7 +67,8 @@ def compile_model(
         if not onnx_file.exists():
             print(f"Exporting {model_name} to {onnx_file}", file=sys.stderr)
             export(model_name, onnx_file)
-        return ingot.parse_onnx(onnx_file).compile(target, precision)
+        # Each step then appends to the cache where it lies, in a buffer that doubles when it is full.
+        return ingot.parse_onnx(onnx_file).compile(target, precision, tie={f"{PRESENT}.*": f"{PAST}.*"})
 
 
 def empty_cache(exe: ingot.Executable, head_size: int) -> dict[str, Any]:

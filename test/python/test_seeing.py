@@ -93,6 +93,23 @@ def test_dump_takes_the_names_of_nodes_and_of_values(model, tmp_path):
     assert "'third*' matches no node" in refuses("run", model, "--dump", "first", "--dump", "third*")
 
 
+def test_a_model_with_a_branch_is_seen_from_outside_it(tmp_path):
+    path = save_onnx(
+        tmp_path / "branch.onnx",
+        """g (float[4, 4] x, bool flag) => (float[4, 4] y) {
+            ["square"] square = MatMul(x, x)
+            ["choose"] chosen = If(flag) <then_branch = t () => (float[4, 4] a) { a = MatMul(square, x) },
+                                          else_branch = e () => (float[4, 4] b) { b = Neg(square) }>
+            ["finish"] y = Relu(chosen)
+        }""",
+    )
+    found = as_json("verify", path, "--fp16", "--per-node")
+    assert [row["node"] for row in found["nodes"]] == ["square", "choose", "finish"]
+    assert [row["name"] for row in as_json("run", path, "--fp16", "--dump", "chosen")["outputs"]] == ["y", "chosen"]
+    succeeds("perf", path, "-n", 1, "--roofline", 10, 1, "--report", tmp_path / "report.html")
+    assert "finish" in Page(tmp_path / "report.html").text
+
+
 def test_a_saved_executable_has_a_report_but_no_inner_values(model, tmp_path):
     succeeds("compile", model, "--target", "sim:sm_80", "-o", tmp_path / "model.ingot")
     succeeds("perf", tmp_path / "model.ingot", "-n", 1, "--report", tmp_path / "report.html")
