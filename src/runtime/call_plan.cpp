@@ -58,7 +58,8 @@ private:
         // Far more than any device has, and far enough from 2^64 that no sum of offsets wraps.
         constexpr std::size_t limit = std::size_t{1} << 56U;
         if (bytes > limit || plan_.scratch_bytes > limit)
-            fail("out of memory: inputs of these sizes need more than ", limit, " bytes of scratch memory");
+            throw out_of_memory(
+                to_text("out of memory: inputs of these sizes need more than ", limit, " bytes of scratch memory"));
         return std::exchange(plan_.scratch_bytes, align_up(plan_.scratch_bytes + bytes));
     }
 

@@ -77,7 +77,7 @@ generated_inputs generate_inputs(const program& p, const input_options& options)
 }
 
 generated_inputs generate_inputs(const executable& exe, const input_options& options) {
-    verification::signature expected{exe.inputs()};
+    verification::signature expected{exe.impl().inputs};
     for (const auto& [condition, message] : exe.impl().checks)
         expected.checks.push_back({condition, message});
     const runtime::host_program* host = runtime::program_of(exe);

@@ -37,6 +37,8 @@ const shape& declared_shape(const executable& exe, const std::string& name) {
     const auto found = std::ranges::find(exe.inputs(), name, &tensor_info::name);
     if (found == exe.inputs().end())
         fail("--input-dim names '", name, "', which is not an input");
+    if (found->sequence)
+        fail("--input-dim names '", name, "', which is a sequence");
     return found->type;
 }
 
@@ -96,6 +98,8 @@ void expect_sizes_asked(const executable& exe, const options& given, const param
     }
     symbol_values sizes;
     for (const tensor_info& input : exe.inputs()) {
+        if (!inputs.contains(input.name))
+            continue;
         const std::vector<expr>& actual = inputs.at(input.name).get_shape().dims();
         for (std::size_t i = 0; i < std::min(actual.size(), input.type.ndim()); ++i) {
             if (input.type.dims()[i].is_symbol())
