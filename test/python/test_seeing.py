@@ -110,6 +110,21 @@ def test_a_model_with_a_branch_is_seen_from_outside_it(tmp_path):
     assert "finish" in Page(tmp_path / "report.html").text
 
 
+def test_sizes_from_data_and_ties_are_timed_and_compared(tmp_path):
+    graph = """g (float[2, 4] past, float[2, 1] x) => (float[2, 5] present, int64[2, n] y)
+        { present = Concat<axis = 1>(past, x) y = NonZero(x) }"""
+    flags = [save_onnx(tmp_path / "model.onnx", graph), "--tie", "present=past"]
+    assert as_json("perf", *flags, "-n", 2, "--roofline", 10, 1, "--report", tmp_path / "report.html")["kernels"]
+    assert {"present", "y"} == {row["node"] for row in as_json("verify", *flags, "--per-node")["nodes"]}
+
+
+@pytest.mark.parametrize("command", [["perf"], ["verify", "--per-node"], ["run", "--dump", "*"]])
+def test_an_axis_that_is_an_input_must_be_given(tmp_path, command):
+    path = save_onnx(tmp_path / "m.onnx", "g (float[2, 3] x, int64[1] at) => (float[2, 1] y) { y = ReduceSum(x, at) }")
+    assert "--input-value" in refuses(*command, path, "--fill1", "at")
+    succeeds(*command, path, "--input-value", "@at", 1, "--ref")
+
+
 def test_a_saved_executable_has_a_report_but_no_inner_values(model, tmp_path):
     succeeds("compile", model, "--target", "sim:sm_80", "-o", tmp_path / "model.ingot")
     succeeds("perf", tmp_path / "model.ingot", "-n", 1, "--report", tmp_path / "report.html")

@@ -11,6 +11,12 @@
 namespace ingot::driver {
 namespace {
 
+void expect_whole_graph(const module& m) {
+    for (instruction_ref ins : m.instructions())
+        if (ins->name() == "compiled_at_call")
+            fail("the graph depends on the values of inputs that give axes or ranks; give those with --input-value");
+}
+
 bool is_result_of_node(instruction_ref ins) {
     if (ins->is_parameter() || ins->is_literal() || ins->is_return() || ins->type() == tuple_type)
         return false;
@@ -59,6 +65,7 @@ stored_types narrow_results(const program& p, const target& t, const compile_opt
     stored_types types;
     if (settings.precision == float_type)
         return types;
+    expect_whole_graph(*p.get_main_module());
     // On ref, every instruction's result is stored.
     const program optimized = p.optimize(t, settings);
     for (instruction_ref ins : optimized.get_main_module()->instructions()) {
@@ -76,6 +83,7 @@ stored_types narrow_results(const program& p, const target& t, const compile_opt
 
 std::vector<node_value> expose_nodes(program& p, const node_filter& wanted, const stored_types& narrow) {
     module& m = *p.get_main_module();
+    expect_whole_graph(m);
     m.remove_dead_code();
     std::vector<instruction_ref> outputs = m.get_returns();
     std::vector<std::string> names = m.get_output_names();

@@ -147,9 +147,10 @@ private:
 
 } // namespace
 
-void compare_nodes(program p, const executable& exe, const compile_options& settings, const target& reference,
+void compare_nodes(program p, const executable& exe, compile_options settings, const target& reference,
                    const parameter_map& inputs, report& r) {
     const target t = make_target(exe.target_name());
+    settings.tie.clear();
     program unconverted = p;
     expose_nodes(unconverted, is_any);
     const std::vector<node_value> values = expose_nodes(p, is_any, narrow_results(p, t, settings));
@@ -184,7 +185,8 @@ void compare_nodes(program p, const executable& exe, const compile_options& sett
 }
 
 std::optional<std::string> first_wrong_node(program p, const target& t, const parameter_map& inputs,
-                                            const verify_options& settings) {
+                                            verify_options settings) {
+    settings.compile.tie.clear();
     const std::vector<node_value> values = expose_nodes(p, is_any);
     const verify_report found = verify(p, t, inputs, settings);
     for (const node_value& value : values)

@@ -12,14 +12,30 @@
 namespace ingot::driver {
 namespace {
 
+/// A tied output that keeps its size is written in place, as it would be in use.
+std::vector<argument> make_outputs(const executable& exe, session& s, const parameter_map& inputs) {
+    std::vector<argument> outputs;
+    for (const shape& output : exe.output_shapes(inputs))
+        outputs.push_back(s.allocate(output));
+    for (const tie_info& tie : exe.ties())
+        if (const argument& input = inputs.at(exe.inputs()[tie.input].name);
+            input.get_shape() == outputs[tie.output].get_shape())
+            outputs[tie.output] = input;
+    return outputs;
+}
+
 /// The milliseconds of each call, sorted: from queuing it to its end, with inputs and outputs on the device.
-std::vector<double> time_calls(session& s, const parameter_map& inputs, const std::vector<argument>& outputs,
-                               std::size_t iterations) {
+std::vector<double> time_calls(const executable& exe, session& s, const parameter_map& inputs, std::size_t iterations) {
+    const bool is_predicted = exe.predicts_output_shapes();
+    const std::vector<argument> outputs = is_predicted ? make_outputs(exe, s, inputs) : std::vector<argument>{};
     const std::size_t warm_up = 1 + iterations / 10;
     std::vector<double> times;
     for (std::size_t i = 0; i < warm_up + iterations; ++i) {
         const auto start = std::chrono::steady_clock::now();
-        s.run_async(inputs, outputs);
+        if (is_predicted)
+            s.run_async(inputs, outputs);
+        else
+            s.run_on_device(inputs);
         s.synchronize();
         const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
         if (i >= warm_up)
@@ -122,14 +138,14 @@ std::string trace_of(const std::vector<kernel_info>& kernels, const std::vector<
 report perf_command(const options& given) {
     report r;
     auto [exe, inputs] = prepare_call(given, r);
+    if (!exe.constant_inputs().empty())
+        fail("the kernels depend on the values of the inputs ", exe.constant_inputs(),
+             "; give those with --input-value");
 
     session s = exe.create_session();
-    std::vector<argument> outputs;
-    for (const shape& output : exe.output_shapes(inputs))
-        outputs.push_back(s.allocate(output));
     for (auto& [name, input] : inputs)
         input = s.to_device(input);
-    add_latency(r, time_calls(s, inputs, outputs, given.iterations));
+    add_latency(r, time_calls(exe, s, inputs, given.iterations));
 
     const std::vector<kernel_timing> timings = s.profile(inputs, given.iterations);
     std::vector<kernel_total> launches;
