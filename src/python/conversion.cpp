@@ -8,6 +8,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <map>
 #include <tuple>
 #include <utility>
@@ -36,9 +37,16 @@ void set_precision(compile_options& options, const std::vector<std::string>& nam
     }
 }
 
-/// The samples view Python's memory, which the caller keeps alive.
 conversion make_conversion(const std::vector<std::string>& precisions, std::vector<std::string> keep_fp32,
                            std::vector<parameter_map> samples, std::int64_t weight_group_size) {
+    // An executable that compiles at the call keeps its options, and may outlive Python's arrays.
+    for (parameter_map& sample : samples) {
+        for (auto& [name, view] : sample) {
+            const argument copy{view.get_shape()};
+            std::copy_n(view.contiguous().data(), copy.get_shape().bytes(), copy.data());
+            view = copy;
+        }
+    }
     conversion made{
         {.calibration = std::move(samples), .weight_group_size = weight_group_size, .keep_fp32 = std::move(keep_fp32)}};
     set_precision(made.options, precisions);

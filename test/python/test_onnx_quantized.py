@@ -100,6 +100,13 @@ def test_gather_block_quantized(dtype, has_zeros):
     assert any({"gather", "extract_bits"} <= set(kernel.ops) for kernel in exe.kernels)
 
 
+@pytest.mark.parametrize("kind", [0, 1])
+def test_matmul_bnb4(kind):
+    product = node("MatMulBnb4", "x w s", "y", K=41, N=5, block_size=16, quant_type=kind, **MS)
+    exe = check([product], {"x": reals([3, 41])}, {"w": codes([103]), "s": scales([13])})
+    assert len(exe.kernels) == 1
+
+
 def test_four_bit_initialisers_take_four_bits():
     nodes = [node("DequantizeLinear", "w s", "wide", axis=0, block_size=32), node("MatMul", "x wide", "y")]
     inputs = {"x": reals([1, 128])}
@@ -211,6 +218,40 @@ def test_qlinear_ops(op, inputs, attributes):
         return {name: x for name, x in values.items() if name in inputs.split()}
 
     check([node(op, inputs, "y", **attributes, **MS)], used(given), used(constants))
+
+
+def test_qlinear_reduce_mean():
+    """ONNX Runtime defines it, but has no kernel for it."""
+    mean = node("QLinearReduceMean", "x s z t z", "y", axes=[1], keepdims=0, **MS)
+    inputs = {"x": np.uint8([[10, 30], [0, 4]])}
+    model = model_of([mean], inputs, {"s": np.float32(1), "t": np.float32(2), "z": np.uint8(10)})
+    np.testing.assert_array_equal(compiled(model).run(inputs)[0], [15, 6])
+
+
+def test_qattention():
+    constants = {"w": codes([16, 48]), "b": reals([48]), "xs": scales() / 2, "ws": scales([48]) / 4}
+    constants |= {"xz": np.uint8(120), "wz": codes([48]) // 8 + 112}
+    inputs = {"x": codes([2, 5, 16]), "mask": np.int32([5, 3])}
+    exe = check([node("QAttention", "x w b xs ws mask xz wz", "y", num_heads=2, **MS)], inputs, constants, 1e-5)
+    assert "quant_dot" in ops_of(exe)
+
+
+def test_qembed_layer_norm():
+    tables = {"word": [9, 8], "place": [6, 8], "kind": [2, 8], "gamma": [8], "beta": [8]}
+    constants = {name: codes(dims) for name, dims in tables.items()}
+    constants |= {f"{name}_s": scales() for name in tables} | {f"{name}_z": codes([]) for name in tables}
+    names = " ".join(["ids kinds", *tables, "mask", *list(constants)[5:]])
+    inputs = {"ids": np.int32([[8, 0, 3]]), "kinds": np.int32([[0, 1, 1]]), "mask": np.int32([[1, 1, 0]])}
+    check([node("QEmbedLayerNormalization", names, "y kept", epsilon=1e-5, **MS)], inputs, constants, 1e-5)
+
+
+def test_dynamic_quantize_lstm():
+    """ONNX Runtime also rounds the activations to 8 bits."""
+    constants = {"w": codes([2, 6, 16]), "r": codes([2, 4, 16]), "ws": scales([2, 16]) / 4, "rs": scales([2]) / 4}
+    constants |= {"wz": np.full([2, 16], 128, np.uint8), "rz": np.uint8([120, 130])}
+    names = ["x", "w", "r", *[""] * 5, "ws", "wz", "rs", "rz"]
+    lstm = helper.make_node("DynamicQuantizeLSTM", names, ["y"], hidden_size=4, direction="bidirectional", **MS)
+    check([lstm], {"x": reals([3, 2, 6])}, constants, 2e-2)
 
 
 @pytest.mark.parametrize("style", ["QDQ", "QOperator", "dynamic"])

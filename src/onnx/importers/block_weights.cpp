@@ -72,6 +72,39 @@ term import_matmul_nbits(node& n) {
     return n.has_input(5) ? y + term{n, n.input_of_rank(5, 1)}.broadcast(y.dims()) : y;
 }
 
+/// The values of the codes of bitsandbytes: its own FP4, and the quantiles of a normal distribution.
+std::vector<double> bnb4_values(std::int64_t kind) {
+    if (kind == 1)
+        return {-1,          -0.69619280, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.091050036, 0,
+                0.079580300, 0.16093020,  0.24611230,  0.33791524,  0.44070983,  0.56261700,  0.72295684,   1};
+    if (kind != 0)
+        fail("'quant_type' is ", kind, " but must be 0 for FP4 or 1 for NF4");
+    std::vector<double> values;
+    for (const double sign : {1, -1})
+        for (const double twelfths : {0.0, 0.0625, 8.0, 12.0, 4.0, 6.0, 2.0, 3.0})
+            values.push_back(sign * twelfths / 12);
+    return values;
+}
+
+/// The blocks run through the rows of [N, K] as one list, and each byte has its first code in the upper bits.
+term import_matmul_bnb4(node& n) {
+    n.ignore("training_mode");
+    const shape matrix{float_type, integer_list{n.required<std::int64_t>("N"), n.required<std::int64_t>("K")}};
+    const expr count = matrix.element_count();
+    const std::int64_t block = checked_block(n.required<std::int64_t>("block_size"));
+    const std::vector<expr> pairs{ceil_div(count, 2), 2};
+    const term bytes = input_term(n, 1).reshaped({pairs[0], 1}).broadcast(pairs);
+    const term places = (1 - positions(n, 2)).to(uint8_type).broadcast(pairs);
+    const term codes = term{n, n.add(op::extract_bits{4}, bytes.get(), places.get())}.reshaped({product(pairs)});
+    const term table{n,
+                     n.constant(literal{shape{float_type, {16}}, bnb4_values(n.required<std::int64_t>("quant_type"))})};
+    instruction_ref scales = input_term(n, 2).to(float_type).reshaped({ceil_div(count, block)}).get();
+    const term values =
+        table.gather(0, codes.slice(0, 0, count)) * term{n, op::spread_blocks(n, scales, {count}, {block})};
+    instruction_ref weights = values.to(n.input(0)->type()).reshaped(matrix.dims()).get();
+    return matmul(n, n.input(0), n.flag("transB", true) ? transposed_matrices(n, weights) : weights);
+}
+
 term import_gather_block_quantized(node& n) {
     const term codes = input_term(n, 0);
     const term scales{n, n.input_of_rank(2, codes.dims().size())};
@@ -107,6 +140,7 @@ term import_gather_block_quantized(node& n) {
 
 const importer_registration registered{
     {"com.microsoft.GatherBlockQuantized", import_gather_block_quantized},
+    {"com.microsoft.MatMulBnb4", import_matmul_bnb4},
     {"com.microsoft.MatMulNBits", import_matmul_nbits},
 };
 

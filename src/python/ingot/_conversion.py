@@ -13,7 +13,7 @@ from ._native import Error
 
 
 class Conversion:
-    """The arguments of `Program.compile` that say how a model is converted. It keeps the samples' memory alive."""
+    """The arguments of `Program.compile` that say how a model is converted."""
 
     def __init__(
         self,
@@ -30,15 +30,16 @@ class Conversion:
             calibration = [calibration]
         if not isinstance(calibration, Iterable | None):
             raise Error(f"calibration must be a list of samples, not {type(calibration).__name__}")
-        self._samples = [_copied(sample) for sample in (() if calibration is None else calibration)]
+        samples = [_copied(sample) for sample in (() if calibration is None else calibration)]
         call = Call("cpu", None, (), None)
-        views = [{name: call.view(x, name) for name, x in sample.items()} for sample in self._samples]
+        views = [{name: call.view(x, name) for name, x in sample.items()} for sample in samples]
+        self._has_samples = bool(samples)
         group = _checks.size(weight_group_size, "weight_group_size")
         self.native = _native.make_conversion(self._precision.split("+"), globs, views, group)
 
     def report(self, converted: Executable, source: _native.Program) -> None:
         """If there are samples, measures the errors on them, prints those, and keeps them in `converted`."""
-        if not self._samples or self._precision == "fp32":
+        if not self._has_samples or self._precision == "fp32":
             return
         # A tied output would overwrite the samples.
         measured = (
