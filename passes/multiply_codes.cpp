@@ -12,7 +12,7 @@
 namespace ingot::passes {
 namespace {
 
-/// An operand that is a `dequantizelinear`, and then any reshapes, transposes and broadcasts.
+/// An operand that is a `dequantizelinear`, and then any reshapes, transposes, slices and broadcasts.
 class dequantized {
 public:
     /// `summed` has the dimensions of `operand` along which its scale and zero point must stay the same.
@@ -48,8 +48,8 @@ public:
 
 private:
     static bool moves_only(instruction_ref ins) {
-        return is_rearrangement(ins) || ins->is<op::multibroadcast>() || ins->name() == "squeeze" ||
-               ins->name() == "unsqueeze" || ins->name() == "flatten";
+        return is_rearrangement(ins) || ins->is<op::multibroadcast>() || ins->is<op::slice>() ||
+               ins->name() == "squeeze" || ins->name() == "unsqueeze" || ins->name() == "flatten";
     }
 
     std::optional<double> zero_point() const {
@@ -65,9 +65,8 @@ private:
         const tensor_index outer = index_symbols("@at", operand->dims());
         tensor_index index = outer;
         for (instruction_ref view : views_) {
-            const operation& op = view->is<op::transpose>() || view->is<op::multibroadcast>()
-                                      ? view->get_operator()
-                                      : operation{op::reshape{view->dims(), true}};
+            const operation& op =
+                view->get_operator().is_view() ? view->get_operator() : operation{op::reshape{view->dims(), true}};
             const index_map map = op.source_of({view->input_shapes(), view->get_shape(), index, {}});
             if (map.sources.size() != 1)
                 return false;

@@ -81,7 +81,8 @@ argument inputs_of(element_type type) {
 
 void convert_element(element_type from, const char* source, const conversion& to, char* result) {
     const double real = read_real(from, source);
-    if (is_float(from) || (is_float(to.type) && size_of(to.type) == 1)) {
+    // E8M0 reaches the integers that a double rounds, and only 0 is out of its range.
+    if (is_float(from) || (is_float(to.type) && size_of(to.type) == 1 && (to.type != fp8e8m0_type || real == 0))) {
         write_real(to.type, result, real, to.saturate);
         return;
     }
