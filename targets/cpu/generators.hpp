@@ -18,6 +18,8 @@ expr decoding_contract_guard(const fused::fused_kernel& source, const kernel::ma
 /// Sums each element of the result with the lanes along K.
 expr generate_decoding_contract(fused::emitter& e);
 
+std::vector<fused::kernel_plan> plan_attention(const fused::fused_kernel& source, const kernel::machine& machine);
+
 /// Has the blocks of `generate` also fill the holes of the kernel's pads.
 expr generate_with_holes(fused::emitter& e, const std::function<expr(fused::emitter&)>& generate);
 
