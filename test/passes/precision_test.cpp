@@ -66,6 +66,8 @@ TEST_CASE("codes are multiplied only where the scales stay the same along the su
     CHECK(!multiplies_codes("int8", 4, R"(a = dequantizelinear(x, s)  t = dequantizelinear(w, v)
         b = transpose{permutation=[1, 0]}(t))"));
     CHECK(!multiplies_codes("int8", 4, "a = convert{target_type=float_type}(x)  b = dequantizelinear(w, v)"));
+    CHECK(multiplies_codes("int8", 4, R"(a = dequantizelinear(x, s)  t = dequantizelinear(w, v)
+        b = slice{axes=[1], starts=[1], ends=[3]}(t))"));
     CHECK(!multiplies_codes("int16", 4, "a = dequantizelinear(x, s)  b = dequantizelinear(w, v)"));
 }
 

@@ -2,6 +2,7 @@
 
 #include "src/onnx/importers/attention.hpp"
 #include "src/onnx/importers/products.hpp"
+#include "src/ops/quantization.hpp"
 
 #include <array>
 
@@ -139,12 +140,11 @@ outputs import_attention(node& n) {
 }
 
 outputs import_quantized_attention(node& n) {
-    const auto centered = [&](std::size_t i, std::size_t rank, std::size_t zero) {
-        const term x = term{n, n.input_of_rank(i, rank)}.to(int32_type);
-        return (n.has_input(zero) ? x - input_term(n, zero).to(int32_type).broadcast(x.dims()) : x).get();
+    const auto multiply = [&](instruction_ref x, instruction_ref weights) {
+        return op::offset_dot(n, {x, n.has_input(6) ? n.reshape(n.input(6), {}) : nullptr},
+                              {weights, n.has_input(7) ? n.input(7) : nullptr});
     };
-    instruction_ref left = centered(0, 3, 6);
-    const term sums = matmul(n, left, centered(1, 2, 7)).to(float_type);
+    const term sums = matmul(n, n.input_of_rank(0, 3), n.input_of_rank(1, 2), multiply).to(float_type);
     const term scale = real_input(n, 3) * real_input(n, 4);
     const term projected = sums * scale.broadcast(sums.dims()) + real_input(n, 2).broadcast(sums.dims());
     return self_attention(n, projected.to(n.input(2)->type()), 5, 8, std::nullopt);

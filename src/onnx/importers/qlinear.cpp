@@ -84,13 +84,6 @@ outputs import_embed_layer_norm(node& n) {
     return n.import_as("com.microsoft.EmbedLayerNormalization", inputs, n.opset());
 }
 
-outputs import_attention(node& n) {
-    return n.import_as(
-        "com.microsoft.Attention",
-        {dequantized(n, 0, 3, 6), dequantized(n, 1, 4, 7), n.input(2), optional_input(n, 5), optional_input(n, 8)},
-        n.opset());
-}
-
 /// The weights are [directions, inputs, 4 * hidden]. ONNX Runtime also quantises the activations; this does not.
 outputs import_lstm(node& n) {
     const auto weights = [&](std::size_t codes, std::size_t scale) {
@@ -107,7 +100,6 @@ outputs import_lstm(node& n) {
 
 const importer_registration registered{
     {"com.microsoft.DynamicQuantizeLSTM", import_lstm},
-    {"com.microsoft.QAttention", import_attention},
     {"com.microsoft.QEmbedLayerNormalization", import_embed_layer_norm},
     {"com.microsoft.QLinearAdd", binary("Add")},
     {"com.microsoft.QLinearAveragePool", pooling("AveragePool")},
