@@ -113,12 +113,13 @@ void check_product(const place& where, const product_case& it) {
     }
     k.groups().commit_products(k);
     k.write_sums(k.groups().wait_products(k, 0, sums));
-    CHECK(k.run() == tabulate(gpu::group_rows * it.n, [&](int i) {
-              double sum = 0;
-              for (int d = 0; d < depth; ++d)
-                  sum += left_at(i / it.n, d) * right_at(i % it.n, d);
-              return sum;
-          }));
+    const numbers expected = tabulate(gpu::group_rows * it.n, [&](int i) {
+        double sum = 0;
+        for (int d = 0; d < depth; ++d)
+            sum += left_at(i / it.n, d) * right_at(i % it.n, d);
+        return sum;
+    });
+    CHECK(k.run() == expected);
 }
 
 TEST_CASE("a warp group multiplies what bulk copies bring, in every type and layout, on a card too") {
@@ -187,7 +188,8 @@ TEST_CASE("stored matrices leave as a box that is cut at the tensor's edges, on 
                       const int column = (i % 24) - 8;
                       const int place = transposed ? (column % 8 * 8) + (row % 8) : (row % 8 * 8) + (column % 8);
                       const int matrix = (row / 8) + (column / 8 * 2);
-                      return column < 0 ? test_kernel::unwritten : (place / 2 * 8) + (2 * matrix) + (place % 2);
+                      const int source = (place / 2 * 8) + (2 * matrix) + (place % 2);
+                      return column < 0 ? test_kernel::unwritten : source;
                   }));
         }
     }

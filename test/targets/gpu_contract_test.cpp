@@ -220,13 +220,17 @@ TEST_CASE("only a convolution whose channels do not come in pieces has its opera
     CHECK_FALSE(copies("cpu", convolution(3)));
 }
 
-bool has_ptxas() { return std::system("ptxas --version >/dev/null 2>&1") == 0; } // NOLINT(cert-env33-c)
+bool succeeds(const std::string& command) {
+    return std::system(command.c_str()) == 0; // NOLINT(bugprone-command-processor)
+}
+
+bool has_ptxas() { return succeeds("ptxas --version >/dev/null 2>&1"); }
 
 std::string assembler_report(const std::string& ptx) {
     const std::string stem = std::filesystem::temp_directory_path() / to_text("ingot-ptxas-", getpid());
     std::ofstream(stem + ".ptx") << ptx;
     const std::string command = to_text("ptxas -v -arch sm_90a -o /dev/null '", stem, ".ptx' >'", stem, ".log' 2>&1");
-    CHECK(std::system(command.c_str()) == 0); // NOLINT(cert-env33-c)
+    CHECK(succeeds(command));
     const std::string report = to_text(std::ifstream(stem + ".log").rdbuf());
     for (const char* ending : {".ptx", ".log"})
         std::filesystem::remove(stem + ending);

@@ -49,7 +49,11 @@ def _resnet50() -> list[tuple[int, int, int, int, int]]:
     layers = [(224, 3, 64, 7, 2)]
     side, channels = 56, 64
     for width, stride in ((64, 1), (128, 2), (256, 2), (512, 2)):
-        layers += [(side, channels, width, 1, 1), (side, width, width, 3, stride), (side, channels, 4 * width, 1, stride)]
+        layers += [
+            (side, channels, width, 1, 1),
+            (side, width, width, 3, stride),
+            (side, channels, 4 * width, 1, stride),
+        ]
         side, channels = side // stride, 4 * width
         layers += [(side, width, channels, 1, 1), (side, channels, width, 1, 1), (side, width, width, 3, 1)]
     return list(dict.fromkeys(layers))
@@ -73,7 +77,9 @@ GROUPS: dict[str, tuple[str, list[tuple[int, ...]]]] = {
     "depthwise": ("depthwise", [(64, 56, 144, 3, 1), (64, 14, 384, 7, 1)]),
 }
 CASES = {
-    f"product/{group}/{_label(sizes)}": (builder, sizes) for group, (builder, shapes) in GROUPS.items() for sizes in shapes
+    f"product/{group}/{_label(sizes)}": (builder, sizes)
+    for group, (builder, shapes) in GROUPS.items()
+    for sizes in shapes
 }
 
 

@@ -99,7 +99,9 @@ def int8(m: int, n: int, k: int) -> Product:
     return Product("int8", {"x": (m, k), "w": (n, k)}, lines, lambda x, w: torch._int_mm(x, w.t()), "cuBLASLt", exact)
 
 
-def convolution(batch: int, side: int, channels: int, filters: int, window: int, stride: int, group: int = 1) -> Product:
+def convolution(
+    batch: int, side: int, channels: int, filters: int, window: int, stride: int, group: int = 1
+) -> Product:
     def peer(x: Any, w: Any) -> Any:
         y = functional.conv2d(x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2), None, stride, window // 2, 1, group)
         return y.permute(0, 2, 3, 1)
