@@ -92,6 +92,7 @@ foreach(folder
 endforeach()
 if(INGOT_BUILD_TESTS)
   add_subdirectory(tools/fuzzer)
+  add_subdirectory(tools/libfuzzer)
   add_subdirectory(tools/stress)
   add_subdirectory(test)
 endif()

@@ -1,5 +1,6 @@
 #include "passes/graph_facts.hpp"
 #include "passes/passes.hpp"
+#include "src/base/files.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -9,6 +10,8 @@ namespace {
 
 /// A result up to this size is folded even if it is larger than its sources, or copies one that has other users.
 constexpr std::size_t small_bytes = 256;
+/// One run of the pass may make the constants twice as large as they were, and this much more.
+constexpr std::size_t spare_bytes = std::size_t{16} << 20U;
 
 /// The product generators read a matrix either way round, so copying it would gain nothing.
 bool only_turns_an_operand(instruction_ref ins) {
@@ -73,18 +76,27 @@ argument value_of(instruction_ref ins) {
 
 void fold_constants::apply(module& m) {
     m.ensure_return();
+    // Each fold is no larger than its sources, but sources that have other users stay, and that can add up.
+    std::size_t room = spare_bytes;
+    for (instruction_ref ins : m.instructions())
+        room += ins->is_literal() ? ins->get_shape().bytes() : 0;
     for (instruction_ref ins : m.instructions()) {
-        if (!is_worth_folding(ins) || has_symbols(ins->get_operator()))
+        if (!is_worth_folding(ins) || has_symbols(ins->get_operator()) || ins->get_shape().bytes() > room)
             continue;
+        room -= ins->get_shape().bytes();
         m.replace_instruction(ins, m.add_literal(literal{value_of(ins)}));
         // The sources go at once, so that a chain of folds holds one copy of a weight and not one for each step.
         std::vector<instruction_ref> sources = ins->inputs();
         m.remove_instruction(ins);
         std::ranges::sort(sources);
         sources.erase(std::ranges::unique(sources).begin(), sources.end());
-        for (instruction_ref source : sources)
-            if (source->is_literal() && source->outputs().empty())
-                m.remove_instruction(source);
+        for (instruction_ref source : sources) {
+            if (!source->is_literal() || !source->outputs().empty())
+                continue;
+            room += source->get_shape().bytes();
+            release_pages(source->get_literal().get_argument());
+            m.remove_instruction(source);
+        }
     }
 }
 

@@ -1,12 +1,14 @@
 #include "passes/pack_weights.hpp"
 
 #include "passes/graph_facts.hpp"
+#include "src/base/files.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <ingot/builder.hpp>
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace ingot {
 namespace {
@@ -84,6 +86,7 @@ instruction_ref packed_copy(const pack_weights& pass, builder& b, instruction_re
     if (is_one_panel || 2 * columns <= width)
         return matrices;
     const literal panels = as_panels(evaluate_views(chain), static_cast<std::size_t>(width));
+    release_pages(chain.front()->get_literal().get_argument());
     return restore(b, b.constant(panels), matrices->dims());
 }
 
@@ -99,9 +102,17 @@ void pack_weights::apply(module& m) const {
         const auto [copy, is_new] = copies.try_emplace(matrices);
         if (is_new)
             copy->second = packed_copy(*this, b, matrices);
-        if (copy->second != matrices)
-            m.replace_instruction(ins, operation{ins->get_operator()}, ins->input(0),
-                                  b.broadcast(copy->second, ins->input(1)->dims()));
+        if (copy->second == matrices)
+            continue;
+        instruction_ref unused = ins->input(1);
+        m.replace_instruction(ins, operation{ins->get_operator()}, ins->input(0),
+                              b.broadcast(copy->second, unused->dims()));
+        // The old weights go at once, so that only one of them is ever held twice.
+        while (unused != nullptr && unused->outputs().empty()) {
+            instruction_ref source = unused->is_literal() ? nullptr : unused->input(0);
+            copies.erase(unused);
+            m.remove_instruction(std::exchange(unused, source));
+        }
     }
 }
 

@@ -105,6 +105,12 @@ fs::path follow_links(fs::path path) {
     fail_to("write", std::make_error_code(std::errc::too_many_symbolic_link_levels));
 }
 
+struct unmapper {
+    std::size_t size = 0;
+
+    void operator()(void* mapping) const { ::munmap(mapping, size); }
+};
+
 } // namespace
 
 mapped_file map_file(const std::string& path) {
@@ -123,8 +129,19 @@ mapped_file map_file(const std::string& path) {
     void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
     if (address == MAP_FAILED)
         fail_to("read");
-    return {{static_cast<const char*>(address), size},
-            std::shared_ptr<void>{address, [size](void* mapping) { ::munmap(mapping, size); }}};
+    return {{static_cast<const char*>(address), size}, std::shared_ptr<void>{address, unmapper{size}}};
+}
+
+void release_pages(const mapped_file& part) {
+    if (std::get_deleter<unmapper>(part.owner) == nullptr || part.bytes.empty())
+        return;
+    const std::size_t into_page =
+        reinterpret_cast<std::uintptr_t>(part.bytes.data()) % static_cast<std::size_t>(::getpagesize());
+    ::madvise(const_cast<char*>(part.bytes.data()) - into_page, part.bytes.size() + into_page, MADV_DONTNEED);
+}
+
+void release_pages(const argument& tensor) {
+    release_pages(mapped_file{{tensor.data(), tensor.get_shape().bytes()}, tensor.owner()});
 }
 
 void replace_file(const std::string& path, std::span<const std::string_view> pieces, durability wanted) {

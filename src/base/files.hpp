@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ingot/argument.hpp>
+
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -16,6 +18,11 @@ struct mapped_file {
 };
 
 mapped_file map_file(const std::string& path);
+
+/// Tells the system that these bytes have been copied and need not stay in memory, if `owner` is a mapped file's.
+/// They can still be read.
+void release_pages(const mapped_file& part);
+void release_pages(const argument& tensor);
 
 enum class durability : std::uint8_t {
     /// After a power failure the file may be damaged, so its readers must check it.

@@ -2,6 +2,7 @@
 
 #include "src/onnx/context.hpp"
 #include "src/onnx/functions.hpp"
+#include "src/onnx/message.hpp"
 
 #include <ingot_onnx.pb.h>
 
@@ -51,17 +52,6 @@ constexpr auto onnx_types = std::to_array<onnx_type>({
     {"float6e2m3", fp6e2m3_type},
     {"float6e3m2", fp6e3m2_type},
 });
-
-void parse(google::protobuf::MessageLite& message, std::string_view bytes, std::string_view what) {
-    if (bytes.empty())
-        fail("it is empty, and so not an ONNX ", what);
-    if (bytes.starts_with("version https://git-lfs"))
-        fail("it is a Git LFS pointer, not an ONNX ", what, "; fetch the file with 'git lfs pull'");
-    if (bytes.size() > INT32_MAX)
-        fail("an ONNX file cannot be over 2 GB; export the model with external data");
-    if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
-        fail("it is truncated or not an ONNX ", what, "; export or download it again");
-}
 
 std::size_t byte_count(const shape& s) {
     return static_cast<std::size_t>((s.element_count() * size_of(s.type())).constant());
@@ -251,12 +241,12 @@ graph_input input_of(const proto::Value& value) {
 
 } // namespace
 
-model decode_model(std::string_view bytes, const external_files& files) {
+model decode_model(const mapped_file& source, const external_files& files) {
     proto::Model file;
-    parse(file, bytes, "model");
+    parse_message(file, source, "model");
     // Writers put the operator sets after the graph, so a file that is cut between the two still parses.
     if (!file.has_graph() || file.operator_sets().empty())
-        fail("it is truncated or not an ONNX model; export or download it again");
+        refuse_message(source.bytes, "model");
     proto::Graph& graph = *file.mutable_graph();
     if (!graph.sparse_initializers().empty())
         fail("sparse initialisers are not supported; store them as dense tensors");
@@ -290,7 +280,7 @@ model decode_model(std::string_view bytes, const external_files& files) {
 
 literal decode_tensor(std::string_view bytes, const external_files& files) {
     proto::Tensor tensor;
-    parse(tensor, bytes, "tensor");
+    parse_message(tensor, {bytes}, "tensor");
     return take_tensor(tensor, std::make_shared<external_files>(files))();
 }
 

@@ -59,7 +59,7 @@ struct model {
 };
 
 /// The result does not refer to `bytes`.
-model decode_model(std::string_view bytes, const external_files& files);
+model decode_model(const mapped_file& source, const external_files& files);
 literal decode_tensor(std::string_view bytes, const external_files& files);
 
 /// The element type that has this number in ONNX. An error names one that is not supported.

@@ -159,13 +159,14 @@ namespace ingot {
 
 program parse_onnx(const std::string& path, const onnx_options& options) {
     return onnx::in_context(path, [&] {
-        const onnx::model file = onnx::decode_model(map_file(path).bytes, onnx::external_files{path});
+        const onnx::model file = onnx::decode_model(map_file(path), onnx::external_files{path});
         return onnx::import_model(file, options);
     });
 }
 
 program parse_onnx_buffer(std::string_view bytes, const onnx_options& options) {
-    return onnx::in_context("ONNX buffer", [&] { return onnx::import_model(onnx::decode_model(bytes, {}), options); });
+    return onnx::in_context("ONNX buffer",
+                            [&] { return onnx::import_model(onnx::decode_model({bytes}, {}), options); });
 }
 
 argument read_onnx_tensor(const std::string& path) {
@@ -180,7 +181,7 @@ argument read_onnx_tensor(const std::string& path) {
 
 std::multimap<std::string, std::string> onnx_node_outputs(const std::string& path) {
     return onnx::in_context(path, [&] {
-        const onnx::model file = onnx::decode_model(map_file(path).bytes, onnx::external_files{path});
+        const onnx::model file = onnx::decode_model(map_file(path), onnx::external_files{path});
         std::multimap<std::string, std::string> outputs;
         for (const onnx::graph_node& node : file.nodes)
             for (const std::string& name : node.outputs)

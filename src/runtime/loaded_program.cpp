@@ -1,5 +1,6 @@
 #include "src/runtime/loaded_program.hpp"
 
+#include "src/base/files.hpp"
 #include "src/runtime/cpu/parallel.hpp"
 #include "src/runtime/tensors.hpp"
 
@@ -34,6 +35,7 @@ void loaded_program::place_weights() {
         weights_.push_back(is_usable(weight) ? weight.data() : next);
         if (!is_usable(weight)) {
             device_->copy(next, weight.data(), weight.get_shape().bytes(), nullptr);
+            release_pages(weight.get_argument());
             next += align_up(weight.get_shape().bytes());
         }
     }

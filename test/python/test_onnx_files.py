@@ -1,5 +1,8 @@
 """ONNX files as they are found, and files that must be refused."""
 
+import gzip
+import pickle
+
 import numpy as np
 import onnx
 import pytest
@@ -116,7 +119,14 @@ def test_bad_external_data(tmp_path, location, entries, words):
     [
         (None, "No such file"),
         (b"", "empty"),
-        (b"<html>Not found</html>", "not an ONNX model"),
+        (b"<html>Not found</html>", "a web page, not an ONNX model"),
+        (b"PK\x03\x04archive/data.pkl", "ZIP archive"),
+        (b"GGUF\x03\x00\x00\x00", "GGUF"),
+        (b"\x02\x01" + bytes(6) + b'{"__metadata__":', "safetensors"),
+        (b"\x14\x00\x00\x00ORTM", "ONNX Runtime's own format"),
+        (pickle.dumps({"weight": [1.0]}), "pickle"),
+        (gzip.compress(b"model", mtime=0), "gzip"),
+        (b"\xff" * 9, "not an ONNX model"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     ],
 )
@@ -220,3 +230,19 @@ def test_recursive_and_exploding_functions_are_refused():
         parse(with_functions(call, doubling("F0", "F0")))
     with pytest.raises(ingot.Error, match="expand to more than"):
         parse(with_functions(call, *(doubling(f"F{i}", f"F{i + 1}") for i in range(70))))
+
+
+def test_wrong_value_info_and_unnamed_or_negative_dimensions():
+    model = make_model([node("Relu", "x", "t"), node("Neg", "t", "y")], [tensor_info("x", [None, -1])], ["y"])
+    model.graph.value_info.append(tensor_info("t", [7], np.int64))
+    model.graph.output[0].CopyFrom(tensor_info("y", ["rows", 5]))
+    x = np.array([[1, -2, 3], [-4, 5, 6]], np.float32)
+    np.testing.assert_array_equal(parse(model).compile("cpu").run({"x": x})[0], -np.maximum(x, 0))
+
+
+def test_external_data_in_a_file_for_each_tensor(tmp_path):
+    nodes = [node("Add", "x a", "t"), node("Mul", "t b", "y")]
+    model = make_model(nodes, [X], ["y"], {"a": WEIGHTS, "b": WEIGHTS * 2})
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, all_tensors_to_one_file=False, size_threshold=0)
+    assert len(list(tmp_path.iterdir())) == 3
+    assert at_zero(ingot.parse_onnx(tmp_path / "m.onnx")) == [2, 8, 18]
