@@ -9,7 +9,7 @@ from onnx_graphs import make_model, node, tensor_info
 
 
 def peak_of_reading(path, *flags):
-    return usage_of("read", path, *flags).ru_maxrss * 1024
+    return usage_of("read", path, *flags).peak_bytes
 
 
 @pytest.fixture

@@ -1,11 +1,11 @@
 """How the importer and the passes grow with a model: `python -m benchmarks.scaling [--target T]`."""
 
 import argparse
-import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
-from resource import struct_rusage
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -13,6 +13,11 @@ from onnx import TensorProto, helper, numpy_helper
 
 DRIVER = Path(__file__).resolve().parents[2] / "build/bin/ingot"
 NODES_IN_A_LAYER = 10
+
+
+class Usage(NamedTuple):
+    processor_seconds: float
+    peak_bytes: int
 
 
 def write_layers(path: Path, layers: int, width: int) -> int:
@@ -27,6 +32,7 @@ def write_layers(path: Path, layers: int, width: int) -> int:
                 tensor.data_location = TensorProto.EXTERNAL
                 tensor.external_data.add(key="location", value=path.with_suffix(".data").name)
                 tensor.external_data.add(key="offset", value=str(data.tell()))
+                tensor.external_data.add(key="length", value=str(weights.nbytes))
                 tensors.append(tensor)
                 weights.tofile(data)
             steps = [
@@ -49,19 +55,21 @@ def write_layers(path: Path, layers: int, width: int) -> int:
     return size
 
 
-def usage_of(*arguments: str | Path) -> struct_rusage:
-    """What one command of the driver took."""
-    with subprocess.Popen([DRIVER, *arguments], stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode != 0:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
-    return usage
+def usage_of(*arguments: str | Path) -> Usage:
+    """What one command of the driver took. A child's peak starts at its parent's size, so a small process starts it."""
+    starter = (
+        "import resource, subprocess, sys\n"
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)\n"
+        "usage = resource.getrusage(resource.RUSAGE_CHILDREN)\n"
+        "print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)"
+    )
+    seconds, kibibytes = subprocess.check_output([sys.executable, "-S", "-c", starter, DRIVER, *arguments]).split()
+    return Usage(float(seconds), int(kibibytes) * 1024)
 
 
 def peak_bytes(path: Path, target: str) -> int:
     """The most memory in use from the file to the first result, the file's own mapped pages included."""
-    return usage_of("run", path, "--target", target, "--dim-param", "@rows", "1").ru_maxrss * 1024
+    return usage_of("run", path, "--target", target, "--dim-param", "@rows", "1").peak_bytes
 
 
 def main() -> None:
@@ -73,7 +81,7 @@ def main() -> None:
         for nodes in (10_000, 100_000):
             write_layers(path, nodes // NODES_IN_A_LAYER, 16)
             usage = usage_of("read", path, "--optimize", "--target", target)
-            seconds.append(usage.ru_utime + usage.ru_stime)
+            seconds.append(usage.processor_seconds)
             print(
                 f"import and passes, {nodes} nodes: {seconds[-1]:.2f} s, {seconds[-1] / seconds[0]:.1f} times the first"
             )
