@@ -7,6 +7,7 @@
 #include "passes/passes.hpp"
 #include "passes/storage.hpp"
 #include "src/ops/primitives.hpp"
+#include "src/ops/stored_transpose.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -108,6 +109,10 @@ void choose_for(module& m, instruction_ref kernel, const buffer_map& buffers, la
     std::vector<instruction_ref> owners = results;
     for (instruction_ref user : kernel->outputs())
         owners.at(static_cast<std::size_t>(user->as<op::get_tuple_elem>().index)) = buffers.owner_of(user);
+
+    for (std::size_t i = 0; i < results.size(); ++i)
+        if (results[i]->is<op::stored_transpose>())
+            layouts.try_emplace(owners[i], identity_permutation(results[i]->dims().size()));
 
     const kernel_domain domain{body};
     op::fused chosen{.family = kernel->as<op::fused>().family, .order = choose_order(kernel, domain, owners, layouts)};

@@ -1,6 +1,7 @@
 #include "passes/fusion_plan.hpp"
 #include "passes/ordering_cores.hpp"
 #include "passes/passes.hpp"
+#include "src/ops/caches.hpp"
 #include "src/ops/entropy.hpp"
 #include "src/ops/fused_attention.hpp"
 #include "src/ops/primitives.hpp"
@@ -15,7 +16,7 @@ namespace {
 using value_map = std::unordered_map<instruction_ref, instruction_ref>;
 
 void expect_primitive(instruction_ref ins) {
-    if (ins->is<op::attention>() || ins->is<op::attention_scores>())
+    if (op::is_cache_in_place(ins) || ins->is<op::attention>() || ins->is<op::attention_scores>())
         return;
     if (!is_elementwise(ins) && !ins->get_operator().is_view() && !is_product(ins) && !ins->is<op::reduce>() &&
         !ins->is<op::iota>() && !ins->is<op::sizes>() && !ins->is<op::entropy>() && !ins->is_literal() &&
@@ -54,7 +55,7 @@ void fuse::apply(module& m) const {
     value_map stored;
     const auto in_memory = [&](instruction_ref value) { return stored.contains(value) ? stored.at(value) : value; };
     std::size_t count = 0;
-    for (const planned_kernel& plan : plan_fusion(m, takes_groups)) {
+    for (const planned_kernel& plan : plan_fusion(m, *this)) {
         std::vector<instruction_ref> inputs = plan.in_place ? plan.results[0]->inputs() : plan.inputs;
         std::ranges::transform(inputs, inputs.begin(), in_memory);
         if (plan.in_place) {

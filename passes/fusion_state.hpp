@@ -1,6 +1,7 @@
 #pragma once
 
 #include "passes/kernel_domain.hpp"
+#include "passes/passes.hpp"
 
 /// What the walks of fusion (see fusion_plan.cpp) have decided so far.
 namespace ingot::fusion {
@@ -35,8 +36,7 @@ struct state {
     std::vector<instruction_ref> order;
     std::unordered_map<instruction_ref, node> nodes;
     std::vector<kernel> kernels;
-    /// See `passes::fuse::takes_groups`.
-    bool takes_groups = false;
+    passes::fuse target;
 
     node& at(instruction_ref ins) { return nodes.at(ins); }
     bool placed_together(instruction_ref a, instruction_ref b);
@@ -53,6 +53,6 @@ bool is_source(instruction_ref ins);
 bool is_simple_view(instruction_ref ins);
 
 /// The first two walks: gives each product and reduction a kernel, and decides what is placed in it.
-state place_around_cores(const module& m, bool takes_groups);
+state place_around_cores(const module& m, const passes::fuse& target);
 
 } // namespace ingot::fusion

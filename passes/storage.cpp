@@ -1,5 +1,6 @@
 #include "passes/storage.hpp"
 
+#include "src/ops/caches.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -24,9 +25,19 @@ storage storage::transform(const std::function<expr(const expr&)>& replacement) 
 buffer_map::buffer_map(const module& m) {
     const std::vector<instruction_ref> all = m.instructions();
     for (instruction_ref ins : std::views::reverse(all)) {
-        if (!ins->is<op::concat>())
+        if (ins->is<op::update_rows>()) {
+            part place = part_of(ins);
+            parts_.insert({{ins->input(0), place}, {ins->input(1), place}});
+            if (const auto capacity = op::capacity_of(ins)) {
+                place.origin[capacity->first] = ins->input(0)->dims()[capacity->first];
+                parts_.emplace(ins->input(3), place);
+            }
+        }
+        const auto* appended = ins->get_operator().get_if<op::append_rows>();
+        if (!ins->is<op::concat>() && appended == nullptr)
             continue;
-        const std::size_t axis = normalize_axis(ins->as<op::concat>().axis, ins->dims().size());
+        const std::size_t axis =
+            normalize_axis(appended != nullptr ? appended->axis : ins->as<op::concat>().axis, ins->dims().size());
         part next = part_of(ins);
         for (instruction_ref input : ins->inputs()) {
             parts_.emplace(input, next);
@@ -44,7 +55,10 @@ instruction_ref buffer_map::owner_of(instruction_ref value) const { return part_
 
 storage buffer_map::storage_of(instruction_ref value) const {
     part place = part_of(value);
-    return {place.owner->dims(), layout_of(value), std::move(place.origin)};
+    std::vector<expr> dims = place.owner->dims();
+    if (const auto capacity = op::capacity_of(place.owner))
+        dims[capacity->first] = capacity->second;
+    return {std::move(dims), layout_of(value), std::move(place.origin)};
 }
 
 std::vector<instruction_ref> results_of(instruction_ref kernel) {

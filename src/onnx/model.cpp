@@ -3,6 +3,7 @@
 #include "src/onnx/context.hpp"
 #include "src/onnx/functions.hpp"
 #include "src/onnx/message.hpp"
+#include "src/onnx/sparse.hpp"
 
 #include <ingot_onnx.pb.h>
 
@@ -169,8 +170,55 @@ lazy_tensor take_tensor(proto::Tensor& tensor, const std::shared_ptr<external_fi
     };
 }
 
+graph_input declared(const std::string& name, const proto::Type& whole) {
+    const proto::Type& value = whole.has_maybe() ? whole.maybe().item() : whole;
+    const proto::TensorType& tensor = (value.has_sequence() ? value.sequence().item() : value).tensor();
+    graph_input input{
+        .name = name, .type = tensor.type(), .sequence = value.has_sequence(), .optional = whole.has_maybe()};
+    if (!tensor.has_shape())
+        return input;
+    input.dims.emplace();
+    for (const proto::Dimension& dim : tensor.shape().dims()) {
+        const bool fixed = dim.has_size() && dim.size() >= 0;
+        input.dims->push_back({fixed ? std::optional{dim.size()} : std::nullopt, dim.name()});
+    }
+    return input;
+}
+
+/// Protobuf refuses messages that nest more than 100 deep, which bounds the recursion.
+graph take_graph(proto::Graph& source, const std::shared_ptr<external_files>& files);
+
+lazy_tensor take_sparse_tensor(proto::SparseTensor& tensor, const std::shared_ptr<external_files>& files) {
+    const std::string name = tensor.values().name();
+    return [name, values = take_tensor(*tensor.mutable_values(), files),
+            indices = take_tensor(*tensor.mutable_indices(), files),
+            dims = std::vector<std::int64_t>(tensor.dims().begin(), tensor.dims().end())] {
+        return in_context(to_text("tensor '", name, "'"),
+                          [&] { return literal{densified(values().get_argument(), indices().get_argument(), dims)}; });
+    };
+}
+
+/// The only lists of strings in numeric ops are of names, so one string with a space after each serves.
+std::string joined_texts(const proto::Attribute& attribute) {
+    std::string all;
+    for (const std::string& each : attribute.texts())
+        all += each + ' ';
+    return all;
+}
+
 attribute_value take_attribute(proto::Attribute& attribute, const std::shared_ptr<external_files>& files) {
-    enum kind : std::uint8_t { real = 1, integer = 2, text = 3, tensor = 4, reals = 6, integers = 7 };
+    enum kind : std::uint8_t {
+        real = 1,
+        integer = 2,
+        text = 3,
+        tensor = 4,
+        subgraph = 5,
+        reals = 6,
+        integers = 7,
+        texts = 8,
+        sparse_tensor = 11,
+        type = 13
+    };
     if (!attribute.reference().empty())
         return attribute_reference{attribute.reference()};
     switch (attribute.kind()) {
@@ -182,6 +230,14 @@ attribute_value take_attribute(proto::Attribute& attribute, const std::shared_pt
         return attribute.text();
     case tensor:
         return take_tensor(*attribute.mutable_tensor(), files);
+    case subgraph:
+        return std::make_shared<const graph>(take_graph(*attribute.mutable_graph(), files));
+    case type:
+        return declared({}, attribute.type());
+    case sparse_tensor:
+        return take_sparse_tensor(*attribute.mutable_sparse_tensor(), files);
+    case texts:
+        return joined_texts(attribute);
     case reals:
         return std::vector<double>(attribute.reals().begin(), attribute.reals().end());
     case integers:
@@ -226,17 +282,26 @@ local_function take_function(proto::Function& function, const std::shared_ptr<ex
     return result;
 }
 
-graph_input input_of(const proto::Value& value) {
-    const proto::TensorType& tensor = value.type().tensor();
-    graph_input input{value.name(), tensor.type()};
-    if (!tensor.has_shape())
-        return input;
-    input.dims.emplace();
-    for (const proto::Dimension& dim : tensor.shape().dims()) {
-        const bool fixed = dim.has_size() && dim.size() >= 0;
-        input.dims->push_back({fixed ? std::optional{dim.size()} : std::nullopt, dim.name()});
+graph take_graph(proto::Graph& source, const std::shared_ptr<external_files>& files) {
+    graph result;
+    for (proto::Node& node : *source.mutable_nodes())
+        result.nodes.push_back(take_node(node, files));
+    for (proto::Tensor& tensor : *source.mutable_initializers()) {
+        lazy_tensor& slot = result.initializers[tensor.name()];
+        slot = take_tensor(tensor, files);
     }
-    return input;
+    for (proto::SparseTensor& tensor : *source.mutable_sparse_initializers()) {
+        lazy_tensor& slot = result.initializers[tensor.values().name()];
+        slot = take_sparse_tensor(tensor, files);
+    }
+    for (const proto::Value& input : source.inputs())
+        if (!result.initializers.contains(input.name()))
+            result.inputs.push_back(declared(input.name(), input.type()));
+    for (const proto::Value& output : source.outputs()) {
+        result.outputs.push_back(output.name());
+        result.declared_outputs.push_back(declared(output.name(), output.type()));
+    }
+    return result;
 }
 
 } // namespace
@@ -247,12 +312,9 @@ model decode_model(const mapped_file& source, const external_files& files) {
     // Writers put the operator sets after the graph, so a file that is cut between the two still parses.
     if (!file.has_graph() || file.operator_sets().empty())
         refuse_message(source.bytes, "model");
-    proto::Graph& graph = *file.mutable_graph();
-    if (!graph.sparse_initializers().empty())
-        fail("sparse initialisers are not supported; store them as dense tensors");
 
-    model result;
     const auto shared_files = std::make_shared<external_files>(files);
+    model result{take_graph(*file.mutable_graph(), shared_files)};
     result.opset = default_opset(file.operator_sets());
     function_map functions;
     for (proto::Function& each : *file.mutable_functions()) {
@@ -263,18 +325,7 @@ model decode_model(const mapped_file& source, const external_files& files) {
     }
     for (const proto::Entry& entry : file.metadata())
         result.metadata[entry.key()] = entry.value();
-    for (proto::Node& node : *graph.mutable_nodes())
-        result.nodes.push_back(take_node(node, shared_files));
     result.nodes = inline_functions(std::move(result.nodes), functions);
-    for (proto::Tensor& tensor : *graph.mutable_initializers()) {
-        lazy_tensor& slot = result.initializers[tensor.name()];
-        slot = take_tensor(tensor, shared_files);
-    }
-    for (const proto::Value& input : graph.inputs())
-        if (!result.initializers.contains(input.name()))
-            result.inputs.push_back(input_of(input));
-    for (const proto::Value& output : graph.outputs())
-        result.outputs.push_back(output.name());
     return result;
 }
 

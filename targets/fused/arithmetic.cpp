@@ -148,6 +148,8 @@ value apply_elementwise(instruction_ref ins, const kernel::values& inputs, bool 
         return choose(inputs[0], inputs[1], inputs[2]);
     if (quick && what == kind::exp)
         return quick_exp(widen(inputs[0]));
+    if (quick && what == kind::erf)
+        return quick_erf(widen(inputs[0]));
     if (quick && what == kind::div && is_float(ins->type()) && uniform_value(ins->input(0)) == 1)
         return quick_reciprocal(widen(inputs[1]));
     if (what == kind::div && is_float(ins->type()))

@@ -11,8 +11,16 @@ public:
     /// Null unless the elements lie at regular, aligned distances in one buffer.
     static std::optional<boxed_matrix> of_operand(const fused::fused_kernel& source, const contraction& product,
                                                   const contraction_operand& operand);
+    /// The same for any value that a kernel reads. `locate` gives its index for a matrix, a line and a place in it.
+    using locator = std::function<tensor_index(const tensor_index&, const expr&, const expr&)>;
+    static std::optional<boxed_matrix> of_input(const fused::fused_kernel& source, instruction_ref ins,
+                                                const std::vector<expr>& batch, const expr& lines, const expr& length,
+                                                const locator& locate);
     /// The same for a kernel's only output, if it has all of the product's elements.
     static std::optional<boxed_matrix> of_output(const fused::fused_kernel& source, const contraction& product);
+
+    /// True if its lines are known not to begin with those of the cache.
+    bool straddles_lines() const { return straddles_lines_; }
 
     kernel::buffer add_map(fused::emitter& body, int line_elements, int lines) const;
     kernel::values corner(fused::index_values& indices, const tensor_index& batch, const expr& line,
@@ -28,6 +36,7 @@ private:
     tensor_index batch_;
     /// The third coordinate, in terms of `batch_`.
     expr matrix_;
+    bool straddles_lines_ = false;
 };
 
 } // namespace ingot::gpu

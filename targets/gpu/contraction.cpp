@@ -1,6 +1,9 @@
 #include "targets/gpu/contraction.hpp"
 
+#include "targets/fused/accesses.hpp"
 #include "targets/gpu/block.hpp"
+
+#include <algorithm>
 
 namespace ingot::gpu {
 namespace {
@@ -19,6 +22,23 @@ bool comes_in_pieces(const fused::fused_kernel& source, const contraction& whole
                                     depth_major ? along : across)});
     return read && !read->valid.depends_on(lane) && !(read->offset - lane).depends_on(lane) &&
            lanes_dividing(read->offset - lane, lanes) == lanes;
+}
+
+/// True if every `lanes` neighbours along one direction are computed from neighbours in the largest input.
+bool is_computed_in_pieces(const fused::fused_kernel& source, const contraction& whole,
+                           const contraction_operand& operand, bool depth_major, int lanes) {
+    const expr lane = fused::index_values::lane(lanes);
+    const expr along = expr::index("#piece", (depth_major ? whole.depth : operand.rows) / lanes) * lanes + lane;
+    const expr across = expr::index("#across", depth_major ? operand.rows : whole.depth);
+    const fused::accesses reads =
+        fused::reads_for(source, operand.ins,
+                         operand.index(index_symbols("#batch", whole.batch), depth_major ? across : along,
+                                       depth_major ? along : across));
+    const auto largest = std::ranges::max_element(reads, {}, [](const fused::element_access& each) {
+        return typical_value(each.tensor->get_shape().element_count());
+    });
+    return largest != reads.end() &&
+           (!(largest->offset - lane).depends_on(lane) || fused::lanes_per_element(largest->offset, lanes) != 0);
 }
 
 /// Whether a step along k moves less far in memory than a step to the next row.
@@ -50,6 +70,18 @@ contraction_operand examine(const fused::fused_kernel& source, const contraction
     }
     operand.depth_major = is_nearer_along_depth(source, whole, operand);
     operand.direct_lanes = comes_in_pieces(source, whole, operand, operand.depth_major, 1) ? 1 : 0;
+    if (operand.depth_major)
+        operand.computed_lanes = lanes_dividing(whole.depth, widest_access / static_cast<int>(size_of(ins->type())));
+    for (const bool depth_major : {true, false}) {
+        const int most = widest_access / static_cast<int>(size_of(ins->type()));
+        const int lanes = lanes_dividing(depth_major ? whole.depth : operand.rows, most);
+        if (operand.direct_lanes == 0 && lanes > 1 &&
+            is_computed_in_pieces(source, whole, operand, depth_major, lanes)) {
+            operand.depth_major = depth_major;
+            operand.computed_lanes = lanes;
+            break;
+        }
+    }
     return operand;
 }
 

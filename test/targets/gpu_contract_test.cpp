@@ -64,7 +64,7 @@ struct tiled_case {
     runtime::host_program lower(const std::string& family) const {
         gpu::chip chip = family == "sim" ? sim::describe_chip("sm_90a") : cuda::describe_chip("sm_90a");
         chip.multiprocessors = 2;
-        const program fused = parsed().optimize(make_target(family + ":sm_90a"));
+        const program fused = parsed().optimize(make_target(family + ":sm_90a"), {.tf32 = true});
         runtime::host_program host =
             fused::lower(*fused.get_main_module(), forced_backend{chip, tile}, {.guard_memory = true});
         host.family = family;
@@ -106,6 +106,18 @@ std::string convolution(int channels) {
            "y = transpose{permutation=[0, 2, 3, 1]}(p)\n@return(y)";
 }
 
+std::string quantized(const std::string& type, int m, int n, int k) {
+    std::string lines = product(type, to_text(m), n, to_text(k));
+    return lines.insert(lines.rfind("dot("), "quant_");
+}
+
+std::string gated(bool right_turned) {
+    return product("bf16", "140", 72, "136", false, right_turned) +
+           (right_turned ? input("ut", "bf16[72, 136]") + "u = transpose{permutation=[1, 0]}(ut)\n"
+                         : input("u", "bf16[136, 72]")) +
+           "q = dot(a, u)\ns = sigmoid(p)\ny = mul(s, q)\n";
+}
+
 std::vector<tiled_case> tiled_cases() {
     const std::string plain = "@return(p)";
     return {
@@ -127,6 +139,14 @@ std::vector<tiled_case> tiled_cases() {
              "a = transpose{permutation=[0, 2, 1, 3]}(x)\np = dot(a, b)\n"
              "y = transpose{permutation=[0, 2, 1, 3]}(p)\n@return(y)",
          {64, 64, 1, 1}},
+        {quantized("int8", 140, 48, 272) + plain, {128, 256, 2, 1, 2, 1}},
+        {quantized("uint8", 70, 40, 528) + plain, {64, 32, 1, 1, 1, 1, 2}},
+        {quantized("fp8e4m3fn", 300, 72, 272) + "y = convert{target_type=bf16_type}(p)\n@return(y)", {256, 128, 2, 1}},
+        {quantized("fp8e5m2", 300, 72, 144) + "y = convert{target_type=fp8e5m2_type}(p)\n@return(y)", {128, 64, 1, 2}},
+        {product("half", "70", 48, "64") + "y = convert{target_type=fp8e4m3fn_type}(p)\n@return(y)", {64, 64, 1, 1}},
+        {product("float", "70", 40, "100") + plain, {128, 64, 2, 1}},
+        {gated(true) + "@return(y)", {128, 256, 2, 1, 2, 1}},
+        {gated(false) + "@return(y, q)", {128, 96, 2, 1}},
         {convolution(24), {128, 64, 1, 2, 2, 1}},
         {convolution(4), {128, 64, 2, 1}},
         {convolution(32), {64, 32, 1, 1, 1, 1, 2}},
@@ -136,11 +156,13 @@ std::vector<tiled_case> tiled_cases() {
 void check_tilings(const std::string& family) {
     for (const tiled_case& each : tiled_cases()) {
         INFO(each.tile.name(), "\n", each.lines);
+        const bool is_tf32 = each.lines.find(": float[") != std::string::npos;
         const program p = each.parsed();
         const parameter_map inputs = generate_inputs(p, {.preferred_sizes = each.sizes}).values;
         verify_report report;
         CHECK_NOTHROW(report = compare_with_ref(
-                          p, inputs, runtime::make_executable(each.lower(family)).create_session().run(inputs)));
+                          p, inputs, runtime::make_executable(each.lower(family)).create_session().run(inputs),
+                          {.compile = {.tf32 = is_tf32}}));
         CHECK_MESSAGE(report.passed(), to_text(report));
     }
 }
@@ -149,6 +171,53 @@ TEST_CASE("warp groups give the right product with each kind of tiling") { check
 
 TEST_CASE("warp groups give the right product on a card" * doctest::skip(runtime::probe_gpu("cuda").chip != "sm_90a")) {
     check_tilings("cuda");
+}
+
+TEST_CASE("tuning times the rivals, and builds one that gives the right product") {
+    const program p = tiled_case{product("half", "24", 16, "32") + "@return(p)"}.parsed();
+    verify_options options{.compile = {.exhaustive_tune = true}};
+    std::string table;
+    options.compile.emit = [&](const std::string&, std::string_view form, std::string_view contents) {
+        table += form == "tuning" ? contents : "";
+    };
+    CHECK(verify(p, make_target("sim:sm_80"), generate_inputs(p).values, options).passed());
+    CHECK(std::ranges::count(table, '\n') > 2);
+    if (runtime::probe_gpu("hip").chip.empty())
+        CHECK_THROWS_WITH(static_cast<void>(p.compile(make_target("hip:gfx942"), options.compile)),
+                          doctest::Contains("cannot tune"));
+}
+
+std::string passed_for(const char* chip, const std::string& lines) {
+    return to_text(tiled_case{lines}.parsed().optimize(make_target(chip)));
+}
+
+std::size_t kernels_for(const char* chip, const std::string& lines) {
+    const program fused = tiled_case{lines}.parsed().optimize(make_target(chip));
+    return std::ranges::count(fused.get_main_module()->instructions(), "fused", &instruction::name);
+}
+
+TEST_CASE("two products share a kernel only if their results meet, and the second can begin with the first") {
+    CHECK(kernels_for("cuda:sm_90a", gated(true) + "@return(y)") == 1);
+    CHECK(kernels_for("cuda:sm_80", gated(true) + "@return(y)") == 2);
+    CHECK(kernels_for("cpu", gated(true) + "@return(y)") == 2);
+    CHECK(kernels_for("cuda:sm_90a", gated(true) + "@return(s, q)") == 2);
+    CHECK(kernels_for("cuda:sm_90a", product("half", "32", 32, "32") + "q = dot(a, p)\ny = mul(p, q)\n@return(y)") ==
+          2);
+}
+
+TEST_CASE("only a convolution whose channels do not come in pieces has its operands copied") {
+    const auto copies = [](const char* chip, const std::string& lines) {
+        return passed_for(chip, lines).find("stored_transpose") != std::string::npos;
+    };
+    const auto channels_first = [](const std::string& type) {
+        return input("a", type + "[1, 16, 9, 9]") + input("b", type + "[16, 16, 3, 3]") +
+               "p = convolution(a, b)\n@return(p)";
+    };
+    CHECK(copies("cuda:sm_90a", convolution(3)));
+    CHECK(copies("hip:gfx942", channels_first("half")));
+    CHECK_FALSE(copies("cuda:sm_90a", convolution(8)));
+    CHECK_FALSE(copies("cuda:sm_90a", channels_first("float")));
+    CHECK_FALSE(copies("cpu", convolution(3)));
 }
 
 bool has_ptxas() { return std::system("ptxas --version >/dev/null 2>&1") == 0; } // NOLINT(cert-env33-c)
@@ -171,7 +240,7 @@ TEST_CASE("NVIDIA's assembler neither spills, nor serialises products, nor drops
         const std::string report = assembler_report(ptx);
         INFO(each.tile.name(), "\n", each.lines, "\n", report);
         CHECK(report.find(" 0 bytes spill stores") != std::string::npos);
-        for (const char* complaint : {"Potential Performance Loss", "setmaxnreg", "wgmma", "warning"})
+        for (const char* complaint : {"Potential Performance Loss", "setmaxnreg", "wgmma", "injected", "warning"})
             CHECK(report.find(complaint) == std::string::npos);
         // With fewer, the consumers would wait for their registers for ever.
         CHECK((ptx.find("setmaxnreg") == std::string::npos || report.find("Used 168 registers") != std::string::npos));

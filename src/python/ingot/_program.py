@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from . import _checks, _native
 from ._builder import Module
 from ._conversion import Conversion
@@ -40,17 +42,28 @@ class Program:
         calibration: Iterable[Mapping[str, Any]] | None = None,
         weight_group_size: int = 32,
         extra_passes: Iterable[AnyPass] = (),
+        tie: Mapping[str, str] | None = None,
+        tf32: bool = False,
+        exhaustive_tune: bool = False,
+        use_cache: bool = True,
     ) -> Executable:
         """Compiles for a target; with none, for the GPU if there is one, else for the CPU.
 
         `precision` converts a float32 model: "fp16", "bf16", "int8", "fp8", "int4-weights", or such as "int8+fp16".
         `keep_fp32` has globs of nodes to leave alone. `calibration` has samples of the inputs, which int8 and FP8 need;
         the error on them is printed, and kept in the result's `conversion_errors`.
-        `extra_passes` run first, on a copy.
+        `tie` maps globs of outputs to globs of inputs: those outputs are written into those inputs' buffers.
+        `extra_passes` run first, on a copy. `tf32` lets float32 products use TF32, `exhaustive_tune` times their
+        tilings on the GPU, and `use_cache` reads and fills the kernel cache on disk.
         """
+        switches = {"tf32": tf32, "exhaustive_tune": exhaustive_tune, "use_cache": use_cache}
+        for name, switch in switches.items():
+            _checks.instance(switch, bool, name, "True or False")
         conversion = Conversion(precision, keep_fp32, calibration, weight_group_size)
         source = after_passes(self._native, extra_passes)
-        executable = Executable(source.compile(_target_name(target), conversion.native))
+        executable = Executable(
+            source.compile(_target_name(target), conversion.native, tf32, exhaustive_tune, use_cache, _ties(tie))
+        )
         conversion.report(executable, source)
         return executable
 
@@ -80,11 +93,13 @@ def parse_onnx(
     map_input_dims: Mapping[str, Sequence[int]] | None = None,
     dim_params: DimParams | None = None,
     outputs: Sequence[str] | None = None,
+    input_values: Mapping[str, int | Sequence[int]] | None = None,
 ) -> Program:
     """Reads an ONNX model from its path, or from the bytes of its file.
 
     `map_input_dims` fixes all dimensions of an input. `dim_params` gives a named dimension a size, or a range such as
     (1, 512). Other sizes stay symbolic. `outputs` names the values to return in place of the graph's outputs.
+    `input_values` makes inputs of integers constants, so that one which gives an axis needs no compile at the call.
     """
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
         source, is_path = bytes(path_or_bytes), False
@@ -100,7 +115,7 @@ def parse_onnx(
     if isinstance(outputs, str) or not isinstance(outputs, Iterable | None):
         raise Error(f"outputs must be a list of names, not {outputs!r}")
     names = [_checks.instance(name, str, "each of outputs", "a name") for name in outputs or ()]
-    return Program(_native.parse_onnx(source, is_path, input_dims, _ranges(dim_params), names))
+    return Program(_native.parse_onnx(source, is_path, input_dims, _ranges(dim_params), names, _values(input_values)))
 
 
 def parse_text(text: str, dim_params: DimParams | None = None) -> Program:
@@ -110,6 +125,22 @@ def parse_text(text: str, dim_params: DimParams | None = None) -> Program:
 
 def _target_name(target: str | None) -> str:
     return "" if target is None else _checks.instance(target, str, "target", "a string")
+
+
+def _ties(tie: Mapping[str, str] | None) -> dict[str, str]:
+    return {
+        it: _checks.instance(glob, str, f"tie['{it}']", "a name") for it, glob in _checks.by_name(tie, "tie").items()
+    }
+
+
+def _values(input_values: Mapping[str, int | Sequence[int]] | None) -> dict[str, list[int]]:
+    values = {}
+    for name, given in _checks.by_name(input_values, "input_values").items():
+        numbers = np.asarray(given)
+        if numbers.ndim > 1 or (numbers.size > 0 and numbers.dtype.kind not in "iub"):
+            raise Error(f"input_values['{name}'] must be an integer or a list of them, not {given!r}")
+        values[name] = numbers.astype(np.int64).ravel().tolist()
+    return values
 
 
 def _ranges(dim_params: DimParams | None) -> dict[str, tuple[int, int]]:

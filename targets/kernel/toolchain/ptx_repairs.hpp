@@ -10,4 +10,7 @@ namespace ingot::kernel {
 /// it.
 std::string hide_negations(std::string ptx);
 
+/// Raises the version to 8.4 if the kernel has `mma.sync` for FP8, so that other kernels still load on older drivers.
+std::string admit_fp8_products(std::string ptx);
+
 } // namespace ingot::kernel

@@ -1,0 +1,63 @@
+// What matrix instructions ask of operands: their types, their alignment, and two products in one kernel.
+#include "test/verify/table.hpp"
+
+namespace ingot::test {
+namespace {
+
+void operand_types(const table& t) {
+    const types bytes{int8_type, uint8_type, fp8e4m3fn_type, fp8e5m2_type, fp8e4m3fnuz_type, fp8e5m2fnuz_type};
+    t.add("bytes_along_depth", bytes, [](const graph& g) {
+        return g.input({70, 144}).op("quant_dot", {}, {g.input({40, 144}).transpose({1, 0})});
+    });
+    t.add("bytes_along_rows", {int8_type, fp8e4m3fn_type},
+          [](const graph& g) { return g.input({80, 48}).transpose({1, 0}).op("quant_dot", {}, {g.input({80, 32})}); });
+    t.add("constant_bytes", {int8_type, fp8e4m3fn_type},
+          [](const graph& g) { return g.input({33, 72}).op("quant_dot", {}, {g.weights({72, 40})}); });
+    t.add("sums_that_wrap", {int8_type},
+          [](const graph& g) { return g.input({32, 64}).dot(g.input({32, 64}).transpose({1, 0})); });
+
+    verify_case tf32;
+    tf32.options.compile.tf32 = true;
+    t.add("tf32_constant", single, [](const graph& g) { return g.input({70, 44}).dot(g.weights({44, 36})); }, tf32);
+    t.add(
+        "tf32_along_rows", single,
+        [](const graph& g) { return g.input({37, 24}).transpose({1, 0}).dot(g.input({37, 20})); }, tf32);
+}
+
+void unaligned_operands(const table& t) {
+    t.add("odd_columns", {half_type}, [](const graph& g) { return g.input({40, 64}).dot(g.weights({64, 37})); });
+    t.add("odd_depth", {half_type},
+          [](const graph& g) { return g.input({40, 36}).dot(g.weights({24, 36}).transpose({1, 0})); });
+    t.add("first_layer", {half_type, bf16_type}, [](const graph& g) {
+        return g.input({2, 3, 17, 20})
+            .op("convolution", {{"padding", {3, 2, 1, 3}}, {"stride", {2, 2}}}, {g.weights({16, 3, 7, 7})})
+            .op("relu");
+    });
+    t.add("odd_channels", {half_type}, [](const graph& g) {
+        return g.input({1, 11, 30}).op("convolution", {{"padding", {2}}, {"dilation", {2}}}, {g.input({24, 11, 3})});
+    });
+    t.add("channels_first", {half_type}, [](const graph& g) {
+        const tensor x = g.input({2, 32, 7, 6}).op("relu");
+        return x.op("convolution", {{"padding", {1, 1}}, {"group", 2}}, {g.input({32, 16, 3, 3})}) + x;
+    });
+}
+
+void twins(const table& t) {
+    const auto gate = [](const tensor& a, const tensor& b) { return a * a.op("sigmoid") * b; };
+    for (const dims& size : {dims{72, 40, 48}, dims{35, 19, 27}, dims{3, 256, 256}})
+        t.add("gated_" + label(size), common_floats, [=](const graph& g) {
+            const tensor x = g.input({1, size[0], size[2]});
+            return gate(x.dot(g.weights({size[2], size[1]})), x.dot(g.weights({size[2], size[1]})));
+        });
+    for (const int rows : {2, 40})
+        t.add("gated_unlike_" + std::to_string(rows), {half_type}, [=](const graph& g) {
+            const tensor x = g.input({rows, 256});
+            const tensor first = x.dot(g.input({256, 256}));
+            return tensors{gate(first, x.dot(g.input({256, 256}).transpose({1, 0}))), first};
+        });
+}
+
+const table programs{"matrix_units", {operand_types, unaligned_operands, twins}};
+
+} // namespace
+} // namespace ingot::test
