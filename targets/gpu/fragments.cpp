@@ -106,12 +106,14 @@ values load_fragments(const block& here, const shared_operand& from, const fragm
     const int size = static_cast<int>(size_of(from.data.type()));
     const expr lane = here.thread % here.target->warp_size;
 
-    const int run = from.by_matrices ? std::min(8, layout.elements() * count)
+    const int per_word = std::max(4 / size, 1);
+    const int run = from.by_matrices ? std::min(4 * per_word, layout.elements() * count)
                                      : run_length(layout, widest_access / size, from.place);
     expr own = origin;
     if (from.by_matrices) {
-        // Each pair of a lane's elements is in one 8x8 matrix, and each lane names one line of one of them.
-        const auto matrices = std::span{steps}.subspan(1, std::countr_zero(static_cast<unsigned>(run / 2)));
+        // Each word of a lane's elements is in one 8x8 matrix, and each lane names one line of one of them.
+        const auto matrices = std::span{steps}.subspan(std::countr_zero(static_cast<unsigned>(per_word)),
+                                                       std::countr_zero(static_cast<unsigned>(run / per_word)));
         own = own + lane % 8 * from.place(from.depth_major ? cell{1, 0} : cell{0, 1}) +
               offset_of(matrices, lane / 8, from.place);
     } else {
@@ -124,7 +126,7 @@ values load_fragments(const block& here, const shared_operand& from, const fragm
         const value plain = here.indices().evaluate(own + from.place(cell_of(steps, first)));
         const value offset = from.swizzle ? from.swizzle(plain) : plain;
         parts.push_back(from.by_matrices
-                            ? here.hardware().load_matrices(from.data.at(offset), run / 2, !from.depth_major)
+                            ? here.hardware().load_matrices(from.data.at(offset), run / per_word, !from.depth_major)
                             : from.data.load(offset, run, {run * size}));
         if (std::ssize(parts) * run < layout.elements())
             continue;

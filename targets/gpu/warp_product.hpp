@@ -31,7 +31,6 @@ private:
     /// Loads `count` fragments, each `rows` further on than the last, of which the first is at `origin` in the ring.
     kernel::values load_fragments(const operand_pipe& from, const fragment_layout& layout, int rows, int count,
                                   const expr& origin) const;
-    kernel::value multiply_plainly(const kernel::value& a, const kernel::value& b, const kernel::value& c) const;
 
     const block* here_;
     tiling tile_;

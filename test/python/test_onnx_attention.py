@@ -9,8 +9,25 @@ from onnx_graphs import assert_matches, make_model, node, onnxruntime_results, t
 
 rng = np.random.default_rng(0)
 TOLERANCE = 5e-6
-GQA_INPUTS = """query key value past_key past_value seqlens_k total cos sin position_ids bias sink k_scale v_scale
-    q_norm k_norm query_seqlens""".split()
+GQA_INPUTS = [
+    "query",
+    "key",
+    "value",
+    "past_key",
+    "past_value",
+    "seqlens_k",
+    "total",
+    "cos",
+    "sin",
+    "position_ids",
+    "bias",
+    "sink",
+    "k_scale",
+    "v_scale",
+    "q_norm",
+    "k_norm",
+    "query_seqlens",
+]
 
 
 def real(*dims):
@@ -151,6 +168,39 @@ def test_keys_that_a_mask_hides_at_run_time_are_skipped(target, low):
     expected = onnxruntime_results(model, data)
     data["v"][:, :, data["mask"][0] != 0] = np.nan
     assert_matches(run(model, data, target), expected, TOLERANCE)
+
+
+@pytest.mark.parametrize("tie", [None, {"y1": "past_key", "y2": "past_value"}])
+def test_one_compile_takes_a_prompt_in_chunks_and_then_tokens(target, tie):
+    tables = {"cos": real(12, 8), "sin": real(12, 8)}
+    data = gqa_inputs(3, 0, [3]) | tables | {"total": np.array(3, np.int32)}
+    model = one_node("GroupQueryAttention", GQA_INPUTS, data, 3, num_heads=4, kv_num_heads=2, **ROTARY)
+    for given in model.graph.input:
+        if given.name in ["query", "key", "value"]:
+            given.type.tensor_type.shape.dim[1].dim_param = "tokens"
+        elif given.name.startswith("past"):
+            given.type.tensor_type.shape.dim[2].dim_param = "past"
+    executable = ingot.parse_onnx(model.SerializeToString()).compile(target, tie=tie)
+    ours = theirs = {name: data[name] for name in ["past_key", "past_value"]}
+    for tokens, total in [(3, 3), (4, 7), (1, 8), (1, 9)]:
+        data = gqa_inputs(tokens, None, [total]) | tables | {"total": np.array(total, np.int32)}
+        results, expected = executable.run(data | ours), onnxruntime_results(model, data | theirs)
+        assert_matches([np.asarray(x) for x in results], expected, TOLERANCE)
+        ours, theirs = ({"past_key": it[1], "past_value": it[2]} for it in [results, expected])
+
+
+@pytest.mark.parametrize("target", ["sim:sm_90a", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(("heads", "queries"), [(70, 190), (133, 100)], ids=["three groups", "two groups, two tiles"])
+def test_warp_groups_take_turns(target, heads, queries):
+    """Only a problem that fills the chip gets several groups, and `ref` would take long over it."""
+    data = {
+        name: real(1, heads, rows, 8).astype(np.float16) for name, rows in zip("qkv", [queries, 200, 200], strict=True)
+    }
+    infos = [tensor_info(name, x.shape, x.dtype) for name, x in data.items()]
+    model = make_model([node("Attention", "q k v", "y")], infos, ["y"], opset=23)
+    q, k, v = (x.astype(np.float32) for x in data.values())
+    weights = np.exp(q @ k.swapaxes(2, 3) / np.sqrt(8))
+    assert_matches(run(model, data, target), [(weights @ v / weights.sum(3, keepdims=True)).astype(np.float16)])
 
 
 def test_group_query_attention_with_padded_chunks_and_a_partial_rotation():

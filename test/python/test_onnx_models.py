@@ -120,7 +120,13 @@ class Sam(torch.nn.Module):
     def __init__(self):
         super().__init__()
         config = transformers.SamVisionConfig(
-            **TRANSFORMER, mlp_dim=48, output_channels=8, image_size=24, patch_size=4, window_size=4, global_attn_indexes=[1]
+            **TRANSFORMER,
+            mlp_dim=48,
+            output_channels=8,
+            image_size=24,
+            patch_size=4,
+            window_size=4,
+            global_attn_indexes=[1],
         )
         self.model = transformers.SamVisionModel(config)
         for name, parameter in self.named_parameters():

@@ -457,6 +457,7 @@ WITHOUT_ORACLE = {
 
 # ONNX Runtime has none of these yet. ONNX's own cases test them.
 ONLY_IN_NODE_CASES = {"CausalConvWithState", "GroupedMatMul", "LogCumSumExp", "Expm1", "GeGLU", "Log1p", "SwiGLU"}
+ONLY_IN_NODE_CASES |= {"LinearAttention", "ai.onnx.preview.FlexAttention"}
 # test_onnx_attention.py has these.
 ONLY_IN_NODE_CASES |= {
     f"com.microsoft.{op}"

@@ -1,6 +1,7 @@
 // The standard's attention ops, and the steps that they share with ONNX Runtime's.
 
 #include "src/onnx/importers/attention.hpp"
+#include "src/onnx/scope.hpp"
 
 #include <cmath>
 
@@ -117,7 +118,29 @@ outputs import_attention(node& n) {
                           stages[static_cast<std::size_t>(mode)].to(query->type()).get()};
 }
 
-const importer_registration registered{{"Attention", import_attention}, {"RotaryEmbedding", import_rotary_embedding}};
+/// Applies the subgraph of an attribute, if the node has it.
+term modified(node& n, std::string_view attribute, const term& x) {
+    const std::optional<graph_ref> body = n.find<graph_ref>(attribute);
+    if (!body)
+        return x;
+    const std::vector<any_value> results = n.get_scope().add_graph(**body, n.source(), {any_value::tensor(x.get())});
+    if (results.size() != 1 || !results[0].is_tensor() || results[0].parts[0]->type() != x.type())
+        fail("'", attribute, "' must give one tensor of ", x.type());
+    return term{n, results[0].parts[0]}.broadcast(x.dims());
+}
+
+instruction_ref import_flex_attention(node& n) {
+    instruction_ref query = n.input_of_rank(0, 4);
+    term scores = scaled_scores(n, query, n.input_of_rank(1, 4), n.find<double>("scale"));
+    if (const auto precision = n.find<std::int64_t>("softmax_precision"))
+        scores = scores.to(element_type_of(*precision));
+    const term weights = modified(n, "prob_mod", softmax_of_keys(modified(n, "score_mod", scores)));
+    return n.convert(weighted_values(n, weights, n.input_of_rank(2, 4)), query->type());
+}
+
+const importer_registration registered{{"Attention", import_attention},
+                                       {"RotaryEmbedding", import_rotary_embedding},
+                                       {"ai.onnx.preview.FlexAttention", import_flex_attention}};
 
 } // namespace
 

@@ -1,6 +1,7 @@
 // ONNX Runtime's GroupQueryAttention: rotary embedding, the append to a cache, and causal attention over it.
 
 #include "src/onnx/importers/attention.hpp"
+#include "src/ops/caches.hpp"
 
 #include <array>
 #include <cmath>
@@ -41,7 +42,7 @@ std::array<instruction_ref, 3> queries_keys_and_values(node& n) {
 /// Where a call's tokens lie in the cache. The tensors are int64 [batch, 1, 1, 1].
 struct cache_rows {
     cache_rows(node& n, const expr& batch, const expr& tokens)
-        : total(n.size(total_sequence_length)),
+        : total(n.length(total_sequence_length)),
           count(n.has_input(past_key) ? max(n.input_of_rank(past_key, 4)->dims()[2], total) : total),
           end(checked(n, for_each_entry(input_term(n, seqlens_k), batch)) + 1),
           first(n.has_input(query_seqlens)
@@ -82,18 +83,13 @@ term rotary_positions(node& n, const cache_rows& rows, const expr& batch, const 
     return where(term{n, sizes_as_tensor(n, shape{int64_type}, {is_prompt})}.to(bool_type), counted, given);
 }
 
-/// The past, with the new tokens in its rows from `first` up to `end`.
+/// The past, with the new tokens in its rows from `first` on. It is updated in place if the output is tied to it.
 instruction_ref appended(node& n, instruction_ref added, input past, const cache_rows& rows) {
-    std::vector<expr> dims = added->dims();
-    const expr tokens = dims[2];
+    std::vector<expr> dims = (n.has_input(past) ? n.input_of_rank(past, 4) : added)->dims();
     dims[2] = rows.count;
-    const term before = n.has_input(past) ? term{n, op::pad_to(n, n.input_of_rank(past, 4), dims)}
-                                          : term{n, n.scalar(added->type(), 0)};
-    const term row = positions(n, rows.count).placed_at(2, 4);
-    const term token = clamp(row - rows.first, 0, tokens - 1).broadcast(dims);
-    instruction_ref spread = tokens == 1 ? added : n.add(make_op("gather_elements", {{"axis", 2}}), added, token.get());
-    const term is_new = term::call("logical_and", {row > rows.first - 1, row < rows.end});
-    return where(is_new, term{n, spread}.broadcast(dims), before.broadcast(dims)).get();
+    instruction_ref cache =
+        n.has_input(past) ? op::pad_to(n, n.input(past), dims) : n.broadcast(n.scalar(added->type(), 0), dims);
+    return n.add(op::write_rows{2}, cache, added, rows.first.reshaped({dims[0]}).get());
 }
 
 term masked(node& n, term scores, const cache_rows& rows) {
