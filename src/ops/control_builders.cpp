@@ -148,6 +148,12 @@ instruction_ref loop_builder::carry(instruction_ref initial, const std::vector<e
 
 instruction_ref loop_builder::item(instruction_ref outer_value, std::int64_t axis, bool reverse) {
     const expr& length = outer_value->dims()[normalize_axis(axis, outer_value->dims().size())];
+    // With no items the body never runs, but it still needs their shape.
+    if (length == 0) {
+        std::vector<expr> dims = outer_value->dims();
+        dims.erase(dims.begin() + static_cast<std::ptrdiff_t>(normalize_axis(axis, dims.size())));
+        return broadcast(scalar(outer_value->type(), 0), dims);
+    }
     instruction_ref position = reshape(add(sizes{{reverse ? length - 1 - index() : index()}}), {});
     return add(gather{axis}, capture(outer_value), position);
 }
