@@ -46,7 +46,7 @@ public:
             values sums(now.begin() + state_size, now.end());
             for (std::size_t r = 0; r < sums.size(); ++r)
                 sums[r] = sums[r] * next.corrections[r];
-            for (const value& row : warp_.add_values(stage, next.weights, sums))
+            for (const value& row : add_values(stage, next.weights, sums))
                 next.state.push_back(row);
             return next.state;
         });
@@ -77,6 +77,20 @@ private:
             hull = {min(hull.begin, of_warps.load(2 * warp)), max(hull.end, of_warps.load(2 * warp + 1))};
         here_.barrier();
         return hull;
+    }
+
+    /// With narrow values the second product costs little beside the softmax, so another one adds what rounding the
+    /// weights to 16 bits has lost.
+    values add_values(const expr& stage, values weights, const values& before) const {
+        constexpr int narrow = 16;
+        values sums = warp_.add_values(stage, weights, before);
+        if (problem_.width > narrow || problem_.type == float_type)
+            return sums;
+        for (value& row : weights)
+            row = row - kernel::convert(kernel::convert(row, problem_.type), float_type);
+        if (tile_.weight_pitch != 0)
+            here_.barrier();
+        return warp_.add_values(stage, weights, sums);
     }
 
     expr swizzled(const expr& offset) const {
