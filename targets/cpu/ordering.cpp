@@ -5,6 +5,7 @@
 #include "passes/ordering_cores.hpp"
 #include "targets/cpu/sweep.hpp"
 #include "targets/fused/ordering.hpp"
+#include <utility>
 
 namespace ingot::cpu {
 namespace {

@@ -6,6 +6,7 @@
 #include <ingot/generate.hpp>
 
 #include <algorithm>
+#include <limits>
 
 namespace ingot::fused {
 namespace {

@@ -1,4 +1,5 @@
 #include "test/verify/table.hpp"
+#include <limits>
 
 namespace ingot::test {
 namespace {

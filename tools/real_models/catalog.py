@@ -67,7 +67,7 @@ def _whisper_step(batch: int, length: int, past: int) -> Arrays:
         for side, rows in [("decoder", past), ("encoder", frames if past else 0)]
         for part in ["key", "value"]
     }
-    given = {"input_ids": _ids(batch, length), "encoder_hidden_states": _normal(batch, frames, 384)}
+    given: Arrays = {"input_ids": _ids(batch, length), "encoder_hidden_states": _normal(batch, frames, 384)}
     return {**given, **caches, "use_cache_branch": np.array([past > 0])}
 
 

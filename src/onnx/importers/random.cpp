@@ -5,6 +5,7 @@
 #include "src/ops/ordering.hpp"
 
 #include <bit>
+#include <cmath>
 #include <numbers>
 
 namespace ingot::onnx {

@@ -1,6 +1,7 @@
 // The ops of detectors that pool over regions of an image.
 
 #include "src/onnx/term.hpp"
+#include <cmath>
 
 namespace ingot::onnx {
 namespace {

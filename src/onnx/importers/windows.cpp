@@ -4,6 +4,7 @@
 #include "src/onnx/importers/window_attributes.hpp"
 #include "src/ops/shape_rules.hpp"
 #include "src/ops/window.hpp"
+#include <cmath>
 
 namespace ingot::onnx {
 namespace {
