@@ -6,6 +6,8 @@
 
 #include <algorithm>
 
+#include <utility>
+
 namespace ingot::fused {
 namespace {
 
@@ -121,6 +123,29 @@ value field_of(const value& bytes, const value& places, std::int64_t bits) {
 
 value widen(const value& x) {
     return x.type() == compute_type(x.type()) ? x : kernel::convert(x, compute_type(x.type()));
+}
+
+instruction_ref field_converted_by(instruction_ref ins) {
+    if (!ins->is<op::convert>() || ins->type() != float_type || !ins->input(0)->is<op::convert>())
+        return nullptr;
+    instruction_ref code = ins->input(0);
+    instruction_ref field = code->input(0);
+    const bool is_whole_field = field->is<op::extract_bits>() && is_integer(code->type()) &&
+                                std::cmp_equal(bit_width_of(code->type()), field->as<op::extract_bits>().bits);
+    return is_whole_field ? field : nullptr;
+}
+
+// A GPU converts integers at an eighth of the rate at which it adds. So the field stays where it is in its byte, as the
+// fraction of a float whose exponent gives its lowest bit the value 1, and the float with a field of 0 is subtracted.
+value convert_field(instruction_ref ins, const value& bytes, const value& places) {
+    constexpr int fraction_bits = 23;
+    constexpr int exponent_bias = 127;
+    const std::int64_t bits = field_converted_by(ins)->as<op::extract_bits>().bits;
+    const value shift = (cast(places, uint32_type) * bits) & 7;
+    const int sign = is_signed(ins->input(0)->type()) ? 1 << (bits - 1) : 0;
+    const value zero = ((exponent_bias + fraction_bits - shift) << fraction_bits) | (sign << shift);
+    const value field = cast(bytes, uint32_type) & (((1 << bits) - 1) << shift);
+    return bitcast(field ^ zero, float_type) - bitcast(zero, float_type);
 }
 
 value scalar_constant(kernel::function& f, const argument& scalar) {

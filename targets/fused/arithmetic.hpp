@@ -20,4 +20,9 @@ kernel::value apply_elementwise(instruction_ref ins, const kernel::values& input
 /// `select`, between two values that may differ in how far they are widened.
 kernel::value choose(const kernel::value& condition, const kernel::value& if_true, const kernel::value& if_false);
 
+/// The `extract_bits` whose field `ins` converts to float32, as an unsigned or a two's-complement number; or null.
+instruction_ref field_converted_by(instruction_ref ins);
+/// The result of that conversion, from the inputs of the `extract_bits`.
+kernel::value convert_field(instruction_ref ins, const kernel::value& bytes, const kernel::value& places);
+
 } // namespace ingot::fused

@@ -199,6 +199,10 @@ value emitter::emit(instruction_ref ins, const position& at) {
             return emit_source(ins, at);
         if (!is_elementwise(ins))
             return emit_view(ins, at);
+        if (instruction_ref field = field_converted_by(ins)) {
+            const value bytes = emit(field->input(0), at);
+            return convert_field(ins, bytes, emit(field->input(1), at));
+        }
         if (selects_one_position(ins)) {
             const value condition = emit(ins->input(0), at);
             const value usual = emit(ins->input(2), at);

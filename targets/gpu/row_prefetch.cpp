@@ -9,6 +9,7 @@ namespace ingot::gpu {
 namespace {
 
 int bytes_of(instruction_ref ins, int lanes) { return lanes * static_cast<int>(size_of(ins->type())); }
+bool is_wide(instruction_ref ins) { return compute_type(ins->type()) == ins->type(); }
 kernel::access whole_vector(instruction_ref ins, int lanes) { return {std::min(bytes_of(ins, lanes), widest_access)}; }
 
 /// What a read takes from memory, and where: the value behind its broadcasts and conversions.
@@ -59,7 +60,9 @@ row_prefetch::row_prefetch(const block& here, positions_at positions, expr turns
         const fused::lane_pattern pattern = here.indices().pattern_of(read->offset);
         const int bytes = bytes_of(ins, pattern.lanes);
         if (!read->offset.depends_on(some_turn)) {
-            fixed.push_back(ins);
+            // Whole vectors of narrow values come from the cache as quickly as they would from shared memory.
+            if (is_wide(source) || lanes_dividing(pattern.first, pattern.lanes) != pattern.lanes)
+                fixed.push_back(ins);
         } else if (source == ins && pattern.consecutive && bytes >= 4 && bytes <= widest_access &&
                    lanes_dividing(pattern.first, pattern.lanes) == pattern.lanes) {
             if (const std::optional<stream> ring = allocate(ins, pattern.lanes, stages))
@@ -92,7 +95,7 @@ void row_prefetch::hold(instruction_ref read, int& free_register_bytes) {
     const int lanes = held.vectors.front().lanes();
     const int bytes = bytes_of(ins, lanes) * static_cast<int>(steps_);
     // Narrow values would be widened ahead of the loop, and take twice the registers.
-    if (bytes <= free_register_bytes && compute_type(ins->type()) == ins->type()) {
+    if (bytes <= free_register_bytes && is_wide(ins)) {
         free_register_bytes -= bytes;
     } else if (const std::optional<stream> memory = allocate(ins, lanes, 1)) {
         for (std::size_t step = 0; step < steps_; ++step)

@@ -58,8 +58,9 @@ row_schedule along_rows(const chip& target, const fused::fused_kernel& source, c
         return {.parts = cluster_threads, .blocks = blocks, .steps = usual_steps, .resident = false};
     }
     const std::int64_t threads = pieces(columns, few_rows ? usual_steps : 2 * usual_steps);
-    // The largest clusters find room on the chip less easily than large blocks do.
-    const int most_blocks = few_rows || threads > std::int64_t{8} * 512 ? 16 : 8;
+    // Eight full blocks of the largest size find room on the chip more easily than sixteen of half that.
+    const bool fills_eight = !few_rows && pieces(threads, 512) == 8;
+    const int most_blocks = fills_eight ? 8 : 16;
     const int blocks =
         power_of_two_from(pieces(threads, cluster_threads), std::min(most_blocks, target.cluster_blocks));
     return with_steps(
@@ -121,8 +122,11 @@ std::vector<std::pair<expr, row_schedule>> choose_row_schedules(const chip& targ
     if (longest.resident && longest.blocks > 1 && target.async_copy) {
         row_schedule in_turns = longest;
         const bool has_weights = source.body().get_parameters().size() > 1;
-        in_turns.turns = has_weights && longest.blocks >= 8 ? 16 : 4;
-        in_turns.stages = in_turns.turns > 4 && longest.steps <= 5 ? 2 : 1;
+        const bool has_spare_room = longest.steps < (has_weights ? 6 : 8);
+        in_turns.turns = 4;
+        if (longest.blocks >= 8 && (has_weights || has_spare_room))
+            in_turns.turns = has_weights ? 16 : 8;
+        in_turns.stages = longest.blocks >= 8 && has_spare_room ? 2 : 1;
         const expr fills_chip = less_equal(16 * target.multiprocessors, vectors.rows() * longest.blocks);
         if (!refuted(fills_chip))
             schedules.emplace_back(fills_chip, in_turns);

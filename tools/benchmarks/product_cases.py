@@ -69,6 +69,8 @@ GROUPS: dict[str, tuple[str, list[tuple[int, ...]]]] = {
     "drawn": ("bf16", [*_drawn(20)]),
     "bias_gelu": ("bias_gelu", [(4096, 3072, 768)]),
     "gated": ("gated", [(512, 8192, 2048)]),
+    "few_rows": ("bf16", [(1, 14336, 4096), (16, 14336, 4096), (1, 2048, 2048)]),
+    "int4": ("int4", [(1, 14336, 4096)]),
     "fp8": ("fp8", [*LARGE[:2]]),
     "int8": ("int8", [*LARGE[:2]]),
     "tf32": ("tf32", [LARGE[1]]),

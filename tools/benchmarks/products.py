@@ -6,8 +6,8 @@ them, [columns, depth], and images and filters are channels-last.
 
 import itertools
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -28,6 +28,7 @@ TYPES = {
     "bf16": torch.bfloat16,
     "float": torch.float32,
     "int8": torch.int8,
+    "uint8": torch.uint8,
     "fp8e4m3fn": torch.float8_e4m3fn,
 }
 
@@ -42,15 +43,24 @@ class Product:
     peer: Callable[..., Any]
     peer_name: str
     exact: Callable[..., Any] | None = None
+    # The inputs whose type is not `dtype`.
+    types: dict[str, str] = field(default_factory=dict)
 
     def text(self) -> str:
-        parameters = (f'{name} = @param "{name}" : {self.dtype}{list(sizes)}\n' for name, sizes in self.inputs.items())
+        parameters = (
+            f'{name} = @param "{name}" : {self.types.get(name, self.dtype)}{list(sizes)}\n'
+            for name, sizes in self.inputs.items()
+        )
         return f"ingot 1\n{''.join(parameters)}{self.lines}\n@return(y)\n"
 
     def generate(self, device: str) -> list[Any]:
-        spread = 30 if self.dtype == "int8" else 1
-        numbers = (torch.randn(sizes, device=device).clamp(-4, 4) * spread for sizes in self.inputs.values())
-        return [it.to(TYPES[self.dtype]) for it in numbers]
+        return [_random(sizes, self.types.get(name, self.dtype), device) for name, sizes in self.inputs.items()]
+
+
+def _random(sizes: tuple[int, ...], dtype: str, device: str) -> Any:
+    if dtype == "uint8":
+        return torch.randint(256, sizes, dtype=torch.uint8, device=device)
+    return (torch.randn(sizes, device=device).clamp(-4, 4) * (30 if dtype == "int8" else 1)).to(TYPES[dtype])
 
 
 def _times(result: str, weights: str, op: str = "dot") -> str:
@@ -97,6 +107,35 @@ def int8(m: int, n: int, k: int) -> Product:
 
     lines = _times("y", "w", "quant_dot")
     return Product("int8", {"x": (m, k), "w": (n, k)}, lines, lambda x, w: torch._int_mm(x, w.t()), "cuBLASLt", exact)
+
+
+def int4(m: int, n: int, k: int) -> Product:
+    """Groups of 128 weights share a scale. The peer is Ingot on the same weights in fp16."""
+    group = min(k, 128)
+    dense = Product("half", {"x": (m, k), "w": (n, k)}, _times("y", "w"), functional.linear, "")
+    prepared: list[tuple[ingot.Executable, Iterator[Any]]] = []
+
+    def weights(w: Any, s: Any) -> Any:
+        codes = torch.stack([w.int() % 16, w.int() // 16], -1).reshape(n, -1, group)
+        return (((codes + 8) % 16 - 8) * s[..., None].float()).reshape(n, k).half()
+
+    def peer(x: Any, w: Any, s: Any) -> Any:
+        if not prepared:
+            copies = itertools.cycle([weights(w, s) for _ in range(3)])
+            prepared.append((ingot.parse_text(dense.text()).compile(x.device.type), copies))
+        exe, copies = prepared[0]
+        y = torch.empty((m, n), dtype=x.dtype, device=x.device)
+        exe.run({"x": x, "w": next(copies)}, {exe.outputs[0].name: y})
+        return y
+
+    def exact(x: Any, w: Any, s: Any) -> Any:
+        return functional.linear(x, weights(w, s).float())
+
+    lines = f"c = unpack{{target_type=int4_type}}(w)\nd = dequantizelinear{{block=[{group}]}}(c, s)\n" + _times(
+        "y", "d"
+    )
+    inputs: dict[str, tuple[int, ...]] = {"x": (m, k), "w": (n, k // 2), "s": (n, k // group)}
+    return Product("half", inputs, lines, peer, "Ingot in fp16", exact, {"w": "uint8"})
 
 
 def convolution(
