@@ -23,7 +23,7 @@ term to_power_of_two(const term& given, const std::string& rounding, bool satura
 term cast(node& n, element_type type) {
     const std::string rounding = n.choice("round_mode", {"up", "down", "nearest"});
     const bool saturate = n.flag("saturate", true);
-    const term x = input_term(n, 0);
+    term x = input_term(n, 0);
     if (x.type() == type)
         return x;
     if (type == fp8e8m0_type)
