@@ -109,7 +109,14 @@ class Reader:
         for block in blocks:
             getattr(self, block.language)(block, block.needs <= self.available)
         if self.declarations or self.statements:
-            parts = ["#include <ingot/ingot.hpp>", "#include <iostream>", *self.declarations, "int main() {", *self.statements, "}"]
+            parts = [
+                "#include <ingot/ingot.hpp>",
+                "#include <iostream>",
+                *self.declarations,
+                "int main() {",
+                *self.statements,
+                "}",
+            ]
             self.build_and_run(blocks[0].page.name, "cpp", "\n".join(parts), runs=True)
 
     def command(self, place, *arguments):
