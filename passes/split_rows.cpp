@@ -19,7 +19,7 @@ instruction_ref sort_by_merging(builder& b, instruction_ref ins) {
     instruction_ref x = ins->input(0);
     const expr length = x->dims()[normalize_axis(top.axis, x->dims().size())];
     int rounds = 0;
-    while (ceil_div(length.range().high, std::int64_t{1} << rounds).constant() > split_rows::sorted_in_block &&
+    while ((length.range().high - 1) >> rounds >= split_rows::sorted_in_block &&
            (length.is_constant() || rounds < most_rounds_for_symbols))
         ++rounds;
     const expr run =

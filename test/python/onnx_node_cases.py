@@ -112,8 +112,6 @@ def outcome_of(name, device):
     try:
         return check(all_cases()[name], device)
     except Exception as failure:
-        if isinstance(failure, ingot.Error) and "supported" in str(failure):
-            return "not supported yet"
         print(f"{name}: {type(failure).__name__}: {' '.join(str(failure).split())[:300]}", flush=True)
         return "FAIL"
 

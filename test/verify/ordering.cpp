@@ -48,6 +48,8 @@ void sorts(const table& t) {
             return g.input({batch, length}).op("topk_indices", {{"axis", 1}, {"k", min(length, 7)}});
         },
         with_sizes({{{"batch", 2}, {"length", 0}}, {{"batch", 2}, {"length", 9}}, {{"batch", 1}, {"length", 2100}}}));
+    t.add("unbounded_length", single,
+          [](const graph& g) { return g.input({batch, length}).reshape({batch * length}).op("argsort"); });
     t.add("runs_in_global_memory", single,
           [](const graph& g) { return g.input({2300}).op("sort_runs", {{"run", 2100}}); });
     constexpr double infinity = std::numeric_limits<double>::infinity();

@@ -157,18 +157,18 @@ instruction_ref import_tile(node& n) {
 
 /// Pads with the input's own elements. What negative amounts crop is gone before that.
 term pad_from_inside(node& n, const std::vector<expr>& pads, boundary rule) {
-    std::vector<expr> crops(pads.size());
-    std::ranges::transform(pads, crops.begin(), [](const expr& amount) { return min(amount, 0); });
     term x = input_term(n, 0);
-    if (crops != std::vector<expr>(pads.size(), 0))
-        x = x.then(op::pad{crops});
     const std::size_t rank = x.dims().size();
     for (std::size_t d = 0; d < rank; ++d) {
-        const expr before = max(pads[d], 0);
-        const expr added = before + max(pads[rank + d], 0);
-        const expr length = x.dims()[d];
-        if (added != 0)
-            x = x.gather(d, fold_index(positions(n, length + added) - before, length, rule));
+        if (pads[d] == 0 && pads[rank + d] == 0)
+            continue;
+        // Only the result's length becomes a dimension: a product of the others would have too many terms.
+        const expr length = n.named_length(x.dims()[d] + pads[d] + pads[rank + d]);
+        const expr cropped = max(-pads[d], 0);
+        const expr kept = x.dims()[d] - cropped + min(pads[rank + d], 0);
+        if (kept != x.dims()[d])
+            x = {n, n.checked(x.get(), either(less(0, kept), equal(length, 0)), "the pads leave nothing to repeat")};
+        x = x.gather(d, fold_index(positions(n, length) - max(pads[d], 0), kept, rule) + cropped);
     }
     return x;
 }
