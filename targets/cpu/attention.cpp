@@ -179,8 +179,11 @@ private:
                           min(now[3], min(end, bound(input::plain_end, work.entry, row)))};
         });
         transpose(by_rows_, pitch_, rows, problem.depth, queries_, band);
-        repeat(pitch_ * band / lanes,
-               [&](const expr& i) { sums_.store(evaluate(i * lanes), f.zero(float_type, lanes)); });
+        repeat(strips(work), [&](const expr& number) {
+            repeat(pitch_, [&](const expr& line) {
+                sums_.store(evaluate(line * band + number * strip()), f.zero(float_type, strip()));
+            });
+        });
         return ends;
     }
 

@@ -157,7 +157,8 @@ void bodies(const table& t) {
     });
     t.add("epilogue", only_half, [](const graph& g) {
         const tensor y = attend(g, {80, 40, 64});
-        return tensors{(y * g.input({1, 80, 2, 64})).slice(1, 3, 70), y.to(float_type).op("relu")};
+        const tensor padded = y.op("pad", {{"pads", dims{0, 1, 0, 0, 0, 2, 0, 3}}});
+        return tensors{(y * g.input({1, 80, 2, 64})).slice(1, 3, 70), y.to(float_type).op("relu"), padded};
     });
     t.add("lowered", single, [](const graph& g) { return attend(g, {20, 40, 16, 4, 2}, causal(g), zero_for_nan); },
           {.options = {.compile = {.precision = half_type}}});

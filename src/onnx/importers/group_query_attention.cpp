@@ -73,7 +73,7 @@ term rotary_positions(node& n, const cache_rows& rows, const expr& batch, const 
         // A padded token needs no row of its own, which the tables may lack.
         return min(rows.first.reshaped({batch, 1}) + step, rows.end.reshaped({batch, 1}) - 1);
     }
-    const term given = term{n, n.input_of_rank(position_ids, 2)}.to(int64_type);
+    term given = term{n, n.input_of_rank(position_ids, 2)}.to(int64_type);
     const expr is_prompt = n.has_input(query_seqlens) ? 0 : equal(tokens, rows.total);
     if (refuted(is_prompt))
         return given;

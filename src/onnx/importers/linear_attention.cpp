@@ -18,7 +18,7 @@ term by_heads(node& n, std::size_t i, const expr& heads) {
 
 /// Repeats each head of [batch, tokens, heads, size] until there are `heads`.
 term repeated(const term& x, const expr& heads) {
-    const std::vector<expr> dims = x.dims();
+    const std::vector<expr>& dims = x.dims();
     return x.reshaped({dims[0], dims[1], dims[2], 1, dims[3]})
         .broadcast({dims[0], dims[1], dims[2], heads / dims[2], dims[3]})
         .reshaped({dims[0], dims[1], heads, dims[3]});

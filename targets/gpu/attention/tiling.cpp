@@ -14,7 +14,7 @@ attention_tiling laid_out(attention_tiling tile, const attention_unit& unit, int
     const int padding = widest_access / size;
     tile.depth = rounded_up(depth, std::max(unit.depth, 2 * padding));
     tile.width = rounded_up(width, std::max(unit.columns, 2 * padding));
-    // An asynchronous copy to a padded line asks for some sectors twice, which matters where memory is the limit.
+    // Asynchronous copies to padded lines stream about a tenth slower, which matters where memory is the limit.
     tile.is_swizzled = tile.is_swizzled && !unit.is_plain && tile.depth == tile.width && tile.depth >= 8 * padding &&
                        std::has_single_bit(static_cast<unsigned>(tile.depth));
     tile.key_pitch = tile.depth + (tile.is_swizzled ? 0 : padding);
@@ -36,14 +36,10 @@ std::vector<attention_tiling> candidates(const chip& target, const attention_uni
     const int least_keys = std::max({unit.columns, unit.depth, 16});
     std::vector<attention_tiling> all;
     if (rows <= unit.rows) {
-        // The warps split the keys, and memory is the limit: as much as possible is in flight.
+        // The warps split the keys. Several blocks share a multiprocessor, and keep enough in flight with two stages.
         for (const int warps : {4, 2, 1})
-            for (const int stages : {target.async_copy ? 3 : 2, 2})
-                all.push_back({.rows = unit.rows,
-                               .keys = least_keys,
-                               .warps_across = warps,
-                               .stages = stages,
-                               .is_swizzled = target.async_copy});
+            all.push_back(
+                {.rows = unit.rows, .keys = least_keys, .warps_across = warps, .is_swizzled = target.async_copy});
         return all;
     }
     // A warp with twice the rows loads half as much for each product, if the blocks still fill the chip.
