@@ -60,6 +60,10 @@ verify_report verify(const program& p, const target& t, const parameter_map& inp
 std::optional<std::size_t> first_wrong_pass(const program& p, const std::vector<pass>& passes,
                                             const parameter_map& inputs, const verify_options& options = {});
 
+/// Runs an executable as a comparison needs it. Tied inputs stay as they are, and the results are the program's own
+/// row-major tensors, so a sequence or an optional is several.
+std::vector<argument> evaluate(const executable& exe, parameter_map inputs);
+
 struct input_options {
     /// These are used as they are, and their shapes fix the symbols in them.
     parameter_map given;

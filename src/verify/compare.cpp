@@ -97,7 +97,7 @@ verify_report compare(const program& p, const parameter_map& inputs, std::vector
 }
 
 std::vector<argument> on_ref(const program& p, const parameter_map& inputs) {
-    return p.compile(make_target("ref")).eval(inputs);
+    return evaluate(p.compile(make_target("ref")), inputs);
 }
 
 } // namespace
@@ -134,7 +134,7 @@ executable compile_guarded(const program& p, const target& t, compile_options op
 }
 
 verify_report verify(const program& p, const target& t, const parameter_map& inputs, const verify_options& options) {
-    return compare_with_ref(p, inputs, compile_guarded(p, t, options.compile).eval(inputs), options);
+    return compare_with_ref(p, inputs, evaluate(compile_guarded(p, t, options.compile), inputs), options);
 }
 
 std::optional<std::size_t> first_wrong_pass(const program& p, const std::vector<pass>& passes,

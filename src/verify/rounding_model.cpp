@@ -3,6 +3,7 @@
 #include "src/verify/widen.hpp"
 
 #include <ingot/make_op.hpp>
+#include <ingot/verify.hpp>
 
 #include <algorithm>
 #include <array>
@@ -205,7 +206,7 @@ std::vector<argument> rounding_model::sample(const parameter_map& inputs, std::u
     state_->sample = number;
     state_->work = 0;
     state_->random.seed(number);
-    return perturbed_->eval(inputs);
+    return evaluate(*perturbed_, inputs);
 }
 
 std::uint64_t rounding_model::work() const { return state_->work; }

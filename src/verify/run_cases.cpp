@@ -49,7 +49,7 @@ bool run_case(const verify_case& each, const run_settings& settings, std::ostrin
         const generated_inputs inputs = generate_inputs(p, {.given = given, .preferred_sizes = sizes});
         for (const auto& [name, size] : inputs.chosen_sizes)
             details << "    " << name << " = " << size << '\n';
-        const verify_report report = compare_with_ref(p, inputs.values, exe.eval(inputs.values), each.options);
+        const verify_report report = compare_with_ref(p, inputs.values, evaluate(exe, inputs.values), each.options);
         if (!report.passed()) {
             details << report;
             return false;

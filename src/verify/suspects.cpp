@@ -99,7 +99,7 @@ std::vector<suspect> unexplained(std::vector<suspect> suspects, const program& p
         return excusable;
     });
     if (!open.empty() && expected_is_ref) {
-        const std::vector<argument> precise = widen(p).compile(make_target("ref")).eval(inputs);
+        const std::vector<argument> precise = evaluate(widen(p).compile(make_target("ref")), inputs);
         for (evidence& each : open)
             each.precise = element_of(precise[each.output], each.index);
         std::erase_if(open, std::mem_fn(&evidence::is_explained));

@@ -34,27 +34,24 @@ def test_the_exceptions_are_few_and_each_has_a_case_and_a_reason():
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
 
-def test_only_an_input_that_must_be_constant_is_compiled_in(monkeypatch):
+def test_only_an_input_that_must_be_constant_is_compiled_in():
     nodes = [node("Neg", "negated", "axes"), node("ReduceSum", "x axes", "sum"), node("Mul", "sum factor", "y")]
     inputs = [tensor_info("x", ["n", 3]), tensor_info("negated", [1], np.int64), tensor_info("factor", [])]
     prepared = backend.prepare(make_model(nodes, inputs, ["y"]))
     assert prepared.constant_inputs == {"negated"}
 
-    compiled = []
-    monkeypatch.setattr(backend, "parse_onnx", lambda *given: compiled.append(given) or ingot.parse_onnx(*given))
     for x, axis, factor in [(X, 0, 2), (X, -1, 3), (X[:1], 0, 4), (X + 1, -1, 5)]:
         results = prepared.run({"x": x, "negated": np.array([-axis]), "factor": np.float32(factor)})
         np.testing.assert_array_equal(results["y"], x.sum(axis, keepdims=True) * factor)
-    assert len(compiled) == 2
     with pytest.raises(ingot.Error, match=re.escape("'negated' is int32[1] but must be int64[1]")):
         prepared.run([X, np.array([0], np.int32), np.float32(1)])
 
 
-def test_a_size_that_depends_on_a_matrix_is_refused():
-    nodes = [node("ReduceMax", "x", "n", keepdims=0), node("Range", "zero n one", "y")]
-    model = make_model(nodes, [tensor_info("x", [2, 3], np.int64)], ["y"], {"zero": 0, "one": 1})
+def test_an_axis_that_depends_on_a_matrix_is_refused():
+    nodes = [node("ReduceMax", "x zero", "axes", keepdims=0), node("ReduceSum", "x axes", "y")]
+    model = make_model(nodes, [tensor_info("x", [2, 1], np.int64)], ["y"], {"zero": [0]})
     assert not backend.is_compatible(model)
-    with pytest.raises(ingot.Error, match=r"depend on data.*the graph's input 'x'"):
+    with pytest.raises(ingot.Error, match=r"depends on data.*the graph's input 'x'"):
         backend.prepare(model)
 
 

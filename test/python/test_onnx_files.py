@@ -155,7 +155,7 @@ def test_all_unknown_ops_are_listed_at_once():
         ([node("LRN", "x", "y", size=0)], "'size' above 0"),
         ([node("BitShift", "x x", "y", direction="LEFT")], "must be of integers"),
         ([node("Cast", "x", "y", to=TensorProto.STRING)], "string is not supported"),
-        ([node("Cast", "x", "n", to=TensorProto.INT64), node("Reshape", "x n", "y")], "depend on data"),
+        ([node("Cast", "x", "n", to=TensorProto.INT64), node("Unsqueeze", "x n", "y")], "depends on data"),
         ([node("Reshape", "x pads", "y", name="flat")], r"node 'flat' \(Reshape\).*cannot reshape"),
         ([node("Split", "x pads", "y z")], "cannot split"),
         ([node("Einsum", "x", "y", equation="i,i")], "2 terms for 1 inputs"),

@@ -32,10 +32,19 @@ report run_command(const options& given) {
     if (!given.output_dir.empty())
         folder.emplace(given.output_dir);
     table outputs{"outputs", tensor_columns("output", {{"file", folder ? "file" : ""}, {"first", "first elements"}})};
+    const auto add = [&](const std::string& name, const argument& result) {
+        const argument tensor = result.contiguous();
+        const std::string file = folder ? folder->write(name, ".npy", encode_npy(tensor)) : "";
+        outputs.rows.push_back(tensor_cells(name, tensor.get_shape(), {file, first_elements(tensor)}));
+    };
     for (std::size_t i = 0; i < results.size(); ++i) {
         const std::string& name = exe.outputs()[i].name;
-        const std::string file = folder ? folder->write(name, ".npy", encode_npy(results[i])) : "";
-        outputs.rows.push_back(tensor_cells(name, results[i].get_shape(), {file, first_elements(results[i])}));
+        if (results[i].is_sequence()) {
+            for (std::size_t k = 0; k < results[i].items().size(); ++k)
+                add(to_text(name, '.', k), results[i].items()[k]);
+        } else if (!results[i].is_none()) {
+            add(name, results[i]);
+        }
     }
     r.tables.insert(r.tables.begin(), outputs);
     return r;

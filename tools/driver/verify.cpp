@@ -50,7 +50,7 @@ std::vector<trial> make_trials(const program& p, const options& given, report& r
         return read_test_data(p, given.test_data);
     trial only{.inputs = make_inputs(p, given, r)};
     if (given.against != "ref")
-        only.expected = p.compile(make_target(given.against)).eval(only.inputs);
+        only.expected = evaluate(p.compile(make_target(given.against)), only.inputs);
     return {only};
 }
 
@@ -91,7 +91,7 @@ report verify_command(const options& given) {
                                                        {"problem", "problem"}})};
     const trial* first_failed = nullptr;
     for (const trial& each : trials) {
-        const std::vector<argument> actual = exe.eval(each.inputs);
+        const std::vector<argument> actual = evaluate(exe, each.inputs);
         const verify_report found = each.expected.empty()
                                         ? compare_with_ref(p, each.inputs, actual, settings)
                                         : compare_outputs(p, each.inputs, actual, each.expected, settings);
