@@ -124,10 +124,11 @@ report perf_command(const options& given) {
     auto [exe, inputs] = prepare_call(given, r);
 
     session s = exe.create_session();
+    std::vector<argument> outputs;
+    for (const shape& output : exe.output_shapes(inputs))
+        outputs.push_back(s.allocate(output));
     for (auto& [name, input] : inputs)
         input = s.to_device(input);
-    // A first call finds the outputs' shapes, and puts the tied ones in their inputs' buffers.
-    const std::vector<argument> outputs = s.run_on_device(inputs);
     add_latency(r, time_calls(s, inputs, outputs, given.iterations));
 
     const std::vector<kernel_timing> timings = s.profile(inputs, given.iterations);

@@ -14,7 +14,7 @@ add_library(test_kernels SHARED kernels.cpp)
 add_library(fake_gpu SHARED fake_gpu.cpp)
 target_link_libraries(fake_gpu PRIVATE test_kernels)
 
-add_executable(test_devices programs.cpp session.cpp graphs.cpp allocations.cpp stress.cpp)
+add_executable(test_devices programs.cpp session.cpp graphs.cpp allocations.cpp control.cpp stress.cpp)
 target_include_directories(test_devices PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(test_devices PRIVATE TEST_KERNELS="$<TARGET_FILE:test_kernels>")
 target_link_libraries(test_devices PRIVATE ingot_test_main ingot_runtime fake_gpu)
