@@ -3,6 +3,8 @@
 #include "src/verify/rounding_model.hpp"
 #include "src/verify/widen.hpp"
 
+#include <ingot/verify.hpp>
+
 #include <algorithm>
 #include <cmath>
 
