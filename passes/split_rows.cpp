@@ -5,6 +5,8 @@
 #include "src/ops/ordering.hpp"
 #include "src/ops/shape_rules.hpp"
 
+#include <algorithm>
+
 namespace ingot::passes {
 namespace {
 
@@ -19,7 +21,8 @@ instruction_ref sort_by_merging(builder& b, instruction_ref ins) {
     instruction_ref x = ins->input(0);
     const expr length = x->dims()[normalize_axis(top.axis, x->dims().size())];
     int rounds = 0;
-    while (ceil_div(length.range().high, std::int64_t{1} << rounds).constant() > split_rows::sorted_in_block &&
+    const std::int64_t longest = std::min(length.range().high, expr::largest_size);
+    while (ceil_div(longest, std::int64_t{1} << rounds).constant() > split_rows::sorted_in_block &&
            (length.is_constant() || rounds < most_rounds_for_symbols))
         ++rounds;
     const expr run =
