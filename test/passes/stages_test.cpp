@@ -42,9 +42,8 @@ TEST_CASE("a program with no control flow has no stages") {
 
 TEST_CASE("a read stays as long as its size is used") {
     const std::string start = R"(k = @param "k" : int64[]  r = read_sizes{defines=[n]}(k) )";
-    check_unchanged({make_pass("dead_code_elimination")}, start + "y = iota{length=n}()");
-    check_rewrite({make_pass("dead_code_elimination")}, start + "y = neg(k)",
-                  R"(k = @param "k" : int64[]  y = neg(k))");
+    check_unchanged({}, start + "y = iota{length=n}()");
+    check_rewrite({}, start + "y = neg(k)", R"(k = @param "k" : int64[]  y = neg(k))");
 }
 
 TEST_CASE("a size is in scope only after its definition, and not outside its branch") {

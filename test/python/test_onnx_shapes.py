@@ -74,15 +74,14 @@ def test_shape_arithmetic_becomes_an_expression(target, name):
             assert_matches(executable.run(inputs), onnxruntime_results(model, inputs))
 
 
-def test_a_product_that_float32_would_round_is_not_taken_for_a_size(target):
+def test_a_product_that_float32_would_round_is_computed_in_float32(target):
     # In float32, 10 * 0.7 is 7; exactly, the product with the nearest float to 0.7 is below 7.
     scaled = [to_float("h", "a"), node("Mul", "a inexact", "b"), to_int("b", "n")]
     as_data = ingot.parse_onnx(model_of(scaled, outputs=["n"]).SerializeToString())
     assert as_data.compile(target).run({"x": np.zeros((10, 1), np.float32)})[0] == 7
 
     as_size = model_of([*scaled, node("Range", "zero n one", "y")]).SerializeToString()
-    with pytest.raises(ingot.Error, match=r"node 'y' \(Range\).*'n'"):
-        ingot.parse_onnx(as_size)
+    assert ingot.parse_onnx(as_size).compile(target).run({"x": np.zeros((10, 1), np.float32)})[0].shape == (7,)
     assert ingot.parse_onnx(as_size, dim_params={"h": 10}).compile("ref").outputs[0].dims == (7,)
 
 
@@ -121,8 +120,7 @@ def test_options_fix_and_bound_sizes():
     assert input_dims(model, map_input_dims={"a": [2, 3], "b": [1, 3]}) == [(2, 3), (1, 3)]
     assert input_dims(model, dim_params={"a_dim1": 4, "batch": (1, 9)}) == [("batch", 4), ("batch", 1)]
     assert input_dims(sum_of(None, [3]), map_input_dims={"a": [2, 3]}) == [(2, 3), (3,)]
-    with pytest.raises(ingot.Error, match=r"input 'a'.*rank"):
-        ingot.parse_onnx(sum_of(None, [3]))
+    assert ingot.parse_onnx(sum_of(None, [3])).compile("ref").constant_inputs == ["a"]
 
 
 @pytest.mark.parametrize(

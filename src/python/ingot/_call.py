@@ -17,10 +17,10 @@ from ._tensor import (
     TYPE_NAMES,
     Device,
     Tensor,
+    copy_to_array,
     device_name,
     empty_array,
     plain_stream,
-    copy_to_array,
 )
 
 # DLPack's types for pinned host memory.
