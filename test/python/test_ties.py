@@ -1,5 +1,7 @@
 """Outputs that are written into the buffers of inputs."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -75,7 +77,7 @@ def test_a_growing_cache_stays_in_the_callers_buffer(target):
 def test_a_cache_with_no_room_moves_seldom(target):
     exe = ingot.parse_text(GROWING).compile(target, tie=TIE)
     history = decode(exe, floats(1, 2, 3, 8), floats(1, 2, 3, 8), [1, 1, 58, 1, 1, 1])
-    assert [address(a) == address(b) for a, b in zip(history, history[1:], strict=False)] == [
+    assert [address(a) == address(b) for a, b in itertools.pairwise(history)] == [
         True,
         True,
         True,
