@@ -3,6 +3,8 @@
 #include "src/verify/rounding_model.hpp"
 #include "src/verify/widen.hpp"
 
+#include <ingot/verify.hpp>
+
 #include <algorithm>
 #include <cmath>
 
@@ -99,7 +101,7 @@ std::vector<suspect> unexplained(std::vector<suspect> suspects, const program& p
         return excusable;
     });
     if (!open.empty() && expected_is_ref) {
-        const std::vector<argument> precise = widen(p).compile(make_target("ref")).eval(inputs);
+        const std::vector<argument> precise = evaluate(widen(p).compile(make_target("ref")), inputs);
         for (evidence& each : open)
             each.precise = element_of(precise[each.output], each.index);
         std::erase_if(open, std::mem_fn(&evidence::is_explained));
