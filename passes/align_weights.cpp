@@ -3,6 +3,7 @@
 #include "passes/graph_facts.hpp"
 #include "passes/pack_weights.hpp"
 #include "src/ops/primitives.hpp"
+#include "src/ops/stored_transpose.hpp"
 
 #include <ingot/builder.hpp>
 
@@ -35,12 +36,42 @@ instruction_ref aligned_copy(builder& b, instruction_ref matrices) {
     return b.transpose(b.slice(b.constant(literal{values}), -1, 0, depth), order);
 }
 
+instruction_ref before_converts(instruction_ref ins) {
+    while (ins->is<op::convert>())
+        ins = ins->input(0);
+    return ins;
+}
+
+/// Stores the filters of `windows * broadcast(filters)`, which are [filters, 1..., window...], with that axis last.
+void turn_depthwise_filters(module& m, instruction_ref ins) {
+    instruction_ref spread = before_converts(ins->input(1));
+    if (!before_converts(ins->input(0))->is<op::unfold>() || !spread->is<op::multibroadcast>())
+        return;
+    instruction_ref filters = spread->input(0);
+    const std::size_t rank = filters->dims().size();
+    if (rank < 2 || rank + 1 != spread->dims().size() || filters->get_shape().dynamic() || filters->dims()[0] == 1 ||
+        filters->dims()[0] == filters->get_shape().element_count())
+        return;
+    std::vector<std::int64_t> order = identity_permutation(rank);
+    std::ranges::rotate(order, order.begin() + 1);
+    const operation turn = op::stored_transpose{order};
+    builder b{m, spread};
+    instruction_ref turned =
+        filters->is_literal()
+            ? b.constant(literal{turn.evaluate(turn.compute_shape(input_shapes{{filters->get_shape()}}),
+                                               {filters->get_literal().get_argument()})})
+            : b.add(turn, filters);
+    m.replace_instruction(spread, spread->get_operator(), b.transpose(turned, inverse_permutation(order)));
+}
+
 } // namespace
 
 void align_weights::apply(module& m) const {
     m.ensure_return();
     std::unordered_map<instruction_ref, instruction_ref> copies;
     for (instruction_ref ins : m.instructions()) {
+        if (ins->name() == "mul")
+            turn_depthwise_filters(m, ins);
         if (!is_product(ins) || std::ranges::count(types, ins->input(1)->type()) == 0)
             continue;
         builder b(m, ins);

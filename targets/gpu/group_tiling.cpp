@@ -11,12 +11,12 @@
 namespace ingot::gpu {
 namespace {
 
-/// Rows, columns, groups and teams.
-constexpr std::array<group_tiling, 19> shapes{{
-    {128, 256, 2, 1}, {256, 128, 2, 1}, {256, 192, 2, 1}, {128, 192, 2, 1}, {128, 128, 2, 1},
-    {128, 96, 2, 1},  {256, 64, 2, 1},  {128, 64, 2, 1},  {128, 32, 2, 1},  {128, 192, 1, 2},
-    {128, 128, 1, 2}, {64, 256, 1, 2},  {128, 64, 1, 2},  {64, 128, 1, 2},  {64, 128, 1, 1},
-    {64, 96, 1, 1},   {64, 64, 1, 1},   {64, 32, 1, 1},   {64, 16, 1, 1},
+/// Rows, columns, groups and teams. The odd widths are there to fill a last wave of tiles.
+constexpr std::array<group_tiling, 24> shapes{{
+    {128, 224, 2, 1}, {128, 208, 2, 1}, {128, 176, 2, 1}, {128, 160, 2, 1}, {128, 144, 2, 1}, {128, 256, 2, 1},
+    {256, 128, 2, 1}, {256, 192, 2, 1}, {128, 192, 2, 1}, {128, 128, 2, 1}, {128, 96, 2, 1},  {256, 64, 2, 1},
+    {128, 64, 2, 1},  {128, 32, 2, 1},  {128, 192, 1, 2}, {128, 128, 1, 2}, {64, 256, 1, 2},  {128, 64, 1, 2},
+    {64, 128, 1, 2},  {64, 128, 1, 1},  {64, 96, 1, 1},   {64, 64, 1, 1},   {64, 32, 1, 1},   {64, 16, 1, 1},
 }};
 
 /// What one multiprocessor does in a cycle, and the cycles that things take. They are fitted to the times of 300
@@ -59,6 +59,9 @@ std::optional<group_tiling> fit(const chip& target, const group_problem& problem
     const auto size = static_cast<int>(size_of(problem.output_type));
     if (columns % 16 != 0 || (problem.output && columns * size % 32 != 0) || problem.spare_registers(tile) < 0 ||
         problem.gathered_pieces(tile) > 24 || (tile.cluster() > 1 && problem.has_holes))
+        return std::nullopt;
+    // Along the columns, such a tile would arrive in many narrow boxes.
+    if (!problem.product.right.depth_major && columns > 64 && columns % 32 != 0)
         return std::nullopt;
     for (const group_problem::operand& each : problem.operands)
         if (!each.boxes && ((each.matrix.is_right ? tile.cluster_m : tile.cluster_n) > 1 ||
@@ -118,7 +121,7 @@ double step_cycles(const chip& target, const group_problem& problem, const group
 /// The cycles of a tile's epilogue in one block.
 double finishing_cycles(const group_problem& problem, const group_tiling& tile) {
     const double results = static_cast<double>(tile.m) * problem.columns(tile) / tile.splits;
-    const double passes = problem.output && tile.splits == 1 ? 1 : 1.4;
+    const double passes = problem.output && tile.splits == 1 && problem.columns(tile) % 32 == 0 ? 1 : 1.4;
     if (tile.teams > 1)
         return results *
                (passes / rates::results_beside_products + problem.work.arithmetic / rates::ops_beside_products);

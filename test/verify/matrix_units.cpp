@@ -36,6 +36,14 @@ void unaligned_operands(const table& t) {
     t.add("odd_channels", {half_type}, [](const graph& g) {
         return g.input({1, 11, 30}).op("convolution", {{"padding", {2}}, {"dilation", {2}}}, {g.input({24, 11, 3})});
     });
+    for (const bool is_constant : {true, false})
+        t.add(is_constant ? "depthwise_constant" : "depthwise_input", common_floats, [=](const graph& g) {
+            const dims filters{16, 1, 3, 2};
+            return g.input({2, 7, 6, 16})
+                .transpose({0, 3, 1, 2})
+                .op("convolution", {{"padding", {1, 1}}, {"group", 16}},
+                    {is_constant ? g.weights(filters) : g.input(filters)});
+        });
     t.add("channels_first", {half_type}, [](const graph& g) {
         const tensor x = g.input({2, 32, 7, 6}).op("relu");
         return x.op("convolution", {{"padding", {1, 1}}, {"group", 2}}, {g.input({32, 16, 3, 3})}) + x;
