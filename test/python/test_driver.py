@@ -261,3 +261,25 @@ def test_lists():
     assert "softmax" in succeeds("op", "--list").split()
     assert "Softmax" in as_json("onnx", "--list")["ops"]
     assert {"name": "cpu", "runs_here": True} in as_json("targets")["targets"]
+
+
+def test_tie_leaves_the_inputs_of_a_comparison_alone(tmp_path):
+    model = save_text(tmp_path, 'x = @param "x" : float[n, 4]  y = exp(x)  @return(y as "y")')
+    assert as_json("verify", model, "--cpu", "--tie", "y=x")["passed"]
+    assert "no input 'z'" in refuses("run", model, "--cpu", "--tie", "y=z")
+    assert "OUTPUT=INPUT" in refuses("run", model, "--cpu", "--tie", "y")
+
+
+def test_an_axis_must_be_pinned_to_save_the_program(tmp_path):
+    graph = "g (float[2, 3] x, int64[1] axes) => (float[a, b] y) { y = ReduceSum(x, axes) }"
+    model, saved = save_onnx(tmp_path / "m.onnx", graph), tmp_path / "m.ingot"
+    assert "--input-value" in refuses("compile", model, "--cpu", "-o", saved)
+    succeeds("compile", model, "--cpu", "--input-value", "@axes", -1, "-o", saved)
+    assert "float[2, 1]" in succeeds("run", saved)
+
+
+def test_a_sequence_is_written_as_its_tensors(tmp_path):
+    model = save_onnx(tmp_path / "m.onnx", "g (float[2, 3] x) => (seq(float[1, 3]) y) { y = SplitToSequence(x) }")
+    succeeds("run", model, "--cpu", "--output-dir", tmp_path / "out")
+    assert [np.load(it).shape for it in (tmp_path / "out").iterdir()] == [(1, 3), (1, 3)]
+    assert as_json("verify", model, "--cpu")["passed"]
