@@ -51,6 +51,8 @@ struct perturbed {
     element_type summed;
     bool has_inexact_input;
     std::shared_ptr<rounding_model::state> shared;
+    /// The type whose rounding each term of a product may have.
+    element_type term = stored;
 
     /// What a product of matrices keeps from sample 0, since it is costly.
     struct memory {
@@ -118,7 +120,7 @@ struct perturbed {
         double of_terms = count == 1 ? epsilon(summed) : arithmetic * (2 + std::sqrt(count) / 16);
         // A scale that is moved onto an operand of a product rounds each of its elements again.
         if (exact.name() == "dot")
-            of_terms += epsilon(stored) / std::sqrt(count);
+            of_terms += epsilon(term) / std::sqrt(count);
         const double least_normal = ulp(compute_type(stored), 0) / arithmetic;
 
         const double scale = scale_of_sample();
@@ -188,9 +190,10 @@ rounding_model::rounding_model(const program& p, element_type precision) : state
             inexact.insert(ins);
         if (!has_error)
             return ins->get_operator();
-        // The operands are widened like any others.
+        // The operands are widened like any others. FP8 sums reach float32 only at intervals, and until then the matrix
+        // units cut each term to 13 bits of the running sum.
         if (ins->name() == "quant_dot")
-            return perturbed{make_op("dot"), float_type, float_type, has_inexact_input, state_};
+            return perturbed{make_op("dot"), float_type, float_type, has_inexact_input, state_, half_type};
         const bool lowered = ins->type() == float_type;
         return perturbed{ins->name() == "convert" ? make_op("convert", {{"target_type", double_type}})
                                                   : ins->get_operator(),
