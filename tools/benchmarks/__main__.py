@@ -58,6 +58,9 @@ def run_all(commands: dict[str, list[str]], cases: list[Case], arguments: argpar
     settings = Settings(
         arguments.target, arguments.tiny, arguments.profile > 0, not arguments.no_torch_compile, BUILD, exports
     )
+    # Compile times are those of a first compile.
+    cache = tempfile.TemporaryDirectory(prefix="ingot-cache-")
+    os.environ["INGOT_CACHE_DIR"] = cache.name
     seconds, started = arguments.timeout, time.monotonic()
     suites = [Suite(name, command) for name, command in commands.items()]
     workers = [Worker(case, settings) for case in cases]
