@@ -1,11 +1,15 @@
 """Each ONNX op alone, against ONNX Runtime, with fixed and with symbolic sizes."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, defs, helper, numpy_helper
 
 import ingot
 from onnx_graphs import assert_matches, make_model, onnxruntime_results, tensor_info
+from onnx_node_cases import all_cases
 from test_driver import succeeds
 
 rng = np.random.default_rng(0)
@@ -459,24 +463,6 @@ OTHER_MODES = [
     case("com.microsoft.TransposeMatMul", real(2, 5, 3), real(2, 5, 4), transA=1, alpha=0.5),
 ]
 
-# test_onnx_without_oracle.py has these.
-WITHOUT_ORACLE = {
-    *["Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"],
-    *(
-        f"com.microsoft.{op}"
-        for op in ["BiasAdd", "BiasSplitGelu", "GemmFastGelu", "GroupNorm", "NhwcConv", "SkipGroupNorm"]
-    ),
-}
-
-# ONNX Runtime has none of these yet. ONNX's own cases test them.
-ONLY_IN_NODE_CASES = {"CausalConvWithState", "GroupedMatMul", "LogCumSumExp", "Expm1", "GeGLU", "Log1p", "SwiGLU"}
-ONLY_IN_NODE_CASES |= {"LinearAttention", "ai.onnx.preview.FlexAttention"}
-# test_onnx_attention.py has these.
-ONLY_IN_NODE_CASES |= {
-    f"com.microsoft.{op}"
-    for op in ["Attention", "GroupQueryAttention", "MultiHeadAttention", "QAttention", "RotaryEmbedding"]
-}
-
 CASES = [
     *EINSUMS,
     *ORDERING,
@@ -547,6 +533,21 @@ def test_functions_are_accurate_over_their_whole_range(target, dtype):
 
 
 def test_every_op_has_a_case():
-    assert (
-        sorted({each.id for each in CASES} | ONLY_IN_NODE_CASES | WITHOUT_ORACLE) == succeeds("onnx", "--list").split()
-    )
+    """Here, among ONNX's node cases, or by its name in another file."""
+    listed = set(succeeds("onnx", "--list").split())
+    in_node_cases = {each.op_type for it in all_cases().values() for each in it.model.graph.node}
+    others = " ".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py") if path != Path(__file__))
+    known = in_node_cases | set(re.findall(r"\w+", others))
+    assert [op for op in listed - {each.id for each in CASES} if op.rpartition(".")[2] not in known] == []
+
+
+def test_only_text_and_image_ops_of_the_default_domain_are_missing():
+    missing = {it.name for it in defs.get_all_schemas() if not it.domain} - set(succeeds("onnx", "--list").split())
+    assert missing == {
+        "ImageDecoder",
+        "RegexFullMatch",
+        "StringConcat",
+        "StringNormalizer",
+        "StringSplit",
+        "TfIdfVectorizer",
+    }

@@ -189,3 +189,10 @@ def test_sparse_tensors_with_offsets_and_with_coordinates():
 def test_a_bad_sparse_tensor_is_refused(indices, dims, reason):
     with pytest.raises(ingot.Error, match=f"'a'.*{reason}"):
         sum_of_sparse(sparse("a", indices, dims), sparse("", [0, 1], [2, 3]))
+
+
+def test_a_constructed_sequence_keeps_its_order(target):
+    inputs = {"a": real(2, 3), "b": real(1, 3)}
+    nodes = [node("SequenceConstruct", "b a b", "all"), node("ConcatFromSequence", "all", "y", axis=0)]
+    [y] = compiled(target, nodes, inputs, "y")()
+    np.testing.assert_array_equal(y, np.concatenate([inputs[name] for name in "bab"]))
