@@ -234,3 +234,21 @@ def test_no_scores_are_stored(export, chip, architecture, exporter, dynamic, dty
     if architecture is Sam:
         assert [kernel.ops for kernel in executable.kernels if kernel.family == "map" and "pad" in kernel.ops] == []
     assert_matches(executable.run(calls[0]), expected[0], TOLERANCES[dtype])
+
+
+@pytest.mark.gpu
+def test_sam_vit_b_at_its_full_size(tmp_path):
+    torch.manual_seed(0)
+    model = Sam()
+    model.model = transformers.SamVisionModel(transformers.SamVisionConfig(initializer_range=0.02))
+    for name, parameter in model.named_parameters():
+        if "pos" in name:
+            parameter.data.normal_(0, 0.2)
+    model, image = model.eval().half().cuda(), torch.randn(1, 3, 1024, 1024).half().cuda()
+    with torch.no_grad():
+        torch.onnx.export(model, (image,), tmp_path / "sam.onnx", input_names=["image"], **EXPORTERS["torchscript17"])
+        expected = model.float()(image.float())[0].half().cpu().numpy()
+    executable = ingot.parse_onnx(tmp_path / "sam.onnx").compile("gpu")
+    assert [kernel.family for kernel in executable.kernels].count("attention") == 12
+    assert [kernel.ops for kernel in executable.kernels if kernel.family == "map" and "pad" in kernel.ops] == []
+    assert_matches(executable.run({"image": image.cpu().numpy()}), [expected], TOLERANCES[torch.float16])
