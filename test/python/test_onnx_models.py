@@ -241,6 +241,7 @@ def test_sam_vit_b_at_its_full_size(tmp_path):
     torch.manual_seed(0)
     model = Sam()
     model.model = transformers.SamVisionModel(transformers.SamVisionConfig(initializer_range=0.02))
+    model.model.set_attn_implementation("eager")
     for name, parameter in model.named_parameters():
         if "pos" in name:
             parameter.data.normal_(0, 0.2)
