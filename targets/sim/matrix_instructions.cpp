@@ -5,6 +5,7 @@
 #include <ingot/error.hpp>
 
 #include <array>
+#include <cstring>
 
 // The layouts here follow the vendors' own formulas, for D[i][j] = C[i][j] + sum over k of A[i][k] * B[k][j]. They
 // must never be derived from the chips' descriptions, which they are there to check.

@@ -3,6 +3,7 @@
 #include "targets/sim/cluster.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 namespace ingot::sim {
 namespace {

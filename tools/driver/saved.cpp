@@ -6,6 +6,7 @@
 #include <ingot/error.hpp>
 
 #include <algorithm>
+#include <set>
 
 namespace ingot::driver {
 namespace {
