@@ -181,7 +181,14 @@ rounding_model::rounding_model(const program& p, element_type precision) : state
     const program primitives = decomposed(p);
     std::unordered_set<instruction_ref> inexact;
     const auto is_inexact = [&](instruction_ref ins) { return inexact.contains(ins); };
+    // A product of dequantised FP8 values may be done on their codes.
+    std::unordered_set<instruction_ref> from_fp8;
+    const auto is_from_fp8 = [&](instruction_ref ins) { return from_fp8.contains(ins); };
     const auto choose = [&](instruction_ref ins) -> operation {
+        const auto is_fp8 = [](instruction_ref x) { return is_float(x->type()) && size_of(x->type()) == 1; };
+        const bool keeps_codes = ins->name() == "convert" || ins->name() == "mul" || ins->get_operator().is_view();
+        if (keeps_codes && std::ranges::any_of(ins->inputs(), [&](auto x) { return is_fp8(x) || is_from_fp8(x); }))
+            from_fp8.insert(ins);
         // What reaches a submodule is not traced, so all in it is taken as inexact.
         const bool has_inexact_input = !primitives.get_main_module()->has_instruction(ins) ||
                                        !ins->module_inputs().empty() || std::ranges::any_of(ins->inputs(), is_inexact);
@@ -195,6 +202,9 @@ rounding_model::rounding_model(const program& p, element_type precision) : state
         if (ins->name() == "quant_dot")
             return perturbed{make_op("dot"), float_type, float_type, has_inexact_input, state_, half_type};
         const bool lowered = ins->type() == float_type;
+        if (ins->name() == "dot" && lowered && precision == float_type &&
+            std::ranges::all_of(ins->inputs(), is_from_fp8))
+            return perturbed{ins->get_operator(), float_type, float_type, has_inexact_input, state_, half_type};
         return perturbed{ins->name() == "convert" ? make_op("convert", {{"target_type", double_type}})
                                                   : ins->get_operator(),
                          lowered ? precision : ins->type(), lowered ? precision : compute_type(ins->type()),

@@ -11,7 +11,10 @@ namespace {
 
 instruction_ref find_products(const module& body) {
     const std::vector<instruction_ref> all = body.instructions();
-    return *std::ranges::find_if(all, &instruction::is<op::attention_scores>);
+    const auto found = std::ranges::find_if(all, &instruction::is<op::attention_scores>);
+    if (found == all.end())
+        fail("the scores of an attention kernel do not depend on its queries and keys");
+    return *found;
 }
 
 std::optional<double> scale_of(instruction_ref scores, instruction_ref products) {

@@ -236,8 +236,11 @@ def test_no_scores_are_stored(export, chip, architecture, exporter, dynamic, dty
     assert_matches(executable.run(calls[0]), expected[0], TOLERANCES[dtype])
 
 
-@pytest.mark.gpu
-def test_sam_vit_b_at_its_full_size(tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("chip", "dtype"), [("cpu", torch.float32), pytest.param("cuda", torch.float16, marks=pytest.mark.gpu)]
+)
+def test_sam_vit_b_at_its_full_size(tmp_path, chip, dtype):
     torch.manual_seed(0)
     model = Sam()
     model.model = transformers.SamVisionModel(transformers.SamVisionConfig(initializer_range=0.02))
@@ -245,11 +248,13 @@ def test_sam_vit_b_at_its_full_size(tmp_path):
     for name, parameter in model.named_parameters():
         if "pos" in name:
             parameter.data.normal_(0, 0.2)
-    model, image = model.eval().half().cuda(), torch.randn(1, 3, 1024, 1024).half().cuda()
+    model, image = model.eval().to(chip, dtype), torch.randn(1, 3, 1024, 1024).to(chip, dtype)
     with torch.no_grad():
         torch.onnx.export(model, (image,), tmp_path / "sam.onnx", input_names=["image"], **EXPORTERS["torchscript17"])
-        expected = model.float()(image.float())[0].half().cpu().numpy()
-    executable = ingot.parse_onnx(tmp_path / "sam.onnx").compile("gpu")
+        expected = model.float()(image.float())[0].to(dtype).cpu().numpy()
+    executable = ingot.parse_onnx(tmp_path / "sam.onnx").compile(chip)
     assert [kernel.family for kernel in executable.kernels].count("attention") == 12
-    assert [kernel.ops for kernel in executable.kernels if kernel.family == "map" and "pad" in kernel.ops] == []
-    assert_matches(executable.run({"image": image.cpu().numpy()}), [expected], TOLERANCES[torch.float16])
+    # A GPU pads the image's three channels for the first convolution.
+    padding = [kernel.ops for kernel in executable.kernels if kernel.family == "map" and "pad" in kernel.ops]
+    assert padding == ([] if chip == "cpu" else [["pad", "stored_transpose"]])
+    assert_matches(executable.run({"image": image.cpu().numpy()}), [expected], TOLERANCES[dtype])

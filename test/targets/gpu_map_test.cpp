@@ -70,9 +70,12 @@ TEST_CASE("a map needs no shared memory if its innermost dimension stays, or is 
 }
 
 TEST_CASE("a thread takes one full access of the widest tensor at a time") {
-    const ptx code{"x = @param \"x\" : int8[4096]\ny = convert{target_type=int32_type}(x)\n@return(y)"};
-    CHECK(code.count("ld.global.nc.b32") == 4);
-    CHECK(code.count("st.global.v4.b32") == 4);
+    const ptx narrowing{"x = @param \"x\" : int32[4096]\ny = convert{target_type=int8_type}(x)\n@return(y)"};
+    CHECK(narrowing.count("ld.global.nc.v4.b32") == 4);
+    CHECK(narrowing.count("st.global.b32") == 4);
+    const ptx widening{"x = @param \"x\" : int8[4096]\ny = convert{target_type=int32_type}(x)\n@return(y)"};
+    CHECK(widening.count("ld.global.nc.b32") == 1);
+    CHECK(widening.count("st.global.v4.b32") == 1);
 }
 
 TEST_CASE("only a kernel whose results are all narrow floats uses the quick functions") {

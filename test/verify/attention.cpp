@@ -92,6 +92,14 @@ void shapes(const table& t) {
 }
 
 void masks(const table& t) {
+    t.add("mask_known_to_hide_all", single, [](const graph& g) {
+        const auto hide_all = [&](const tensor& x) {
+            const tensor given = g.input({64}, bool_type);
+            return hide(x, given.with("logical_or", {given.number(1)}));
+        };
+        return attend(g, {3, 64, 16}, hide_all,
+                      [](const tensor& p) { return p.op("isnan").with("where", {p.number(0), p}); });
+    });
     t.add("window", only_half, [](const graph& g) {
         return attend(g, {200, 300, 64, 1}, [&](const tensor& x) {
             const tensor back = query_of(g, x) - key_of(g, x);

@@ -59,6 +59,13 @@ void pads_and_concats(const table& t) {
     t.add("pad_lowest", {half_type, int32_type},
           [](const graph& g) { return g.input({5, 16}).op("pad", {{"pads", {0, 8, 3, 8}}, {"value", -HUGE_VAL}}); });
     t.add("pad_crops", single, [](const graph& g) { return g.input({5, 13}).op("pad", {{"pads", {-1, 2, 3, -4}}}); });
+    t.add("pad_past_half_a_vector", {double_type, float_type}, [](const graph& g) {
+        const std::int64_t width = g.type() == double_type ? 5 : 9;
+        const expr height = expr::symbol("height", {1, 40});
+        return g.input({2, 5, height, width})
+            .op("pad", {{"pads", {0, 2, 0, -1, 0, 2, -1, 1}}})
+            .reshape({2, 9 * height - 9, width});
+    });
     t.add("pad_empty", single,
           [](const graph& g) { return g.input({0, 3}).op("pad", {{"pads", {1, 1, 1, 1}}, {"value", 2.5}}); });
     t.add("pad_between_functions", common_floats,

@@ -7,6 +7,7 @@
 #include "targets/kernel/toolchain/retarget.hpp"
 #include "targets/kernel/toolchain/translate.hpp"
 
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
@@ -208,6 +209,31 @@ void unmask_single_lane_stores(llvm::Function& kernel) {
     }
 }
 
+/// Where LLVM 22's x86 backend can tell that some lanes of a computed mask are false, it may lose them in splitting
+/// the vector, and access them with no mask. So such a mask passes through an empty instruction.
+void hide_partly_known_masks(llvm::Function& kernel) {
+    for (llvm::Instruction& instruction : llvm::instructions(kernel)) {
+        auto* access = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+        if (access == nullptr || !access->getCalledFunction()->getName().starts_with("llvm.masked."))
+            continue;
+        llvm::Use& mask = access->getArgOperandUse(access->getType()->isVoidTy() ? 2 : 1);
+        const unsigned lanes = llvm::cast<llvm::FixedVectorType>(mask->getType())->getNumElements();
+        bool is_partly_known = false;
+        for (unsigned lane = 0; lane < lanes && lanes <= 64 && !llvm::isa<llvm::Constant>(mask); ++lane)
+            is_partly_known |= llvm::computeKnownBits(mask, llvm::APInt::getOneBitSet(lanes, lane),
+                                                      llvm::SimplifyQuery{kernel.getDataLayout()})
+                                   .isZero();
+        if (!is_partly_known)
+            continue;
+        llvm::IRBuilder<> b(access);
+        llvm::Value* bits = b.CreateZExt(b.CreateBitCast(mask, b.getIntNTy(lanes)), b.getInt64Ty());
+        llvm::FunctionType* type = llvm::FunctionType::get(b.getInt64Ty(), {b.getInt64Ty()}, false);
+        llvm::CallInst* hidden = b.CreateCall(llvm::InlineAsm::get(type, "", "=r,0", false), {bits});
+        hidden->setDoesNotAccessMemory();
+        mask = b.CreateBitCast(b.CreateTrunc(hidden, b.getIntNTy(lanes)), mask->getType());
+    }
+}
+
 /// LLVM's optimiser and code generator for one machine.
 class backend {
 public:
@@ -237,6 +263,8 @@ public:
         run_passes(module, optimizing_pipeline, machine_.get());
         for (llvm::Function& each : module) {
             unmask_single_lane_stores(each);
+            if (machine_->getTargetTriple().isX86())
+                hide_partly_known_masks(each);
             separate_loads_to_lds(each);
         }
     }
