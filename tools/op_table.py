@@ -23,17 +23,18 @@ def lines_of(program: str, *arguments: str) -> list[str]:
     return subprocess.run([BIN / program, *arguments], capture_output=True, text=True, check=False).stdout.splitlines()
 
 
-def read_run(log: Path) -> tuple[str, set[str]]:
-    """The target, and the programs that passed."""
+def read_run(log: Path) -> tuple[str, dict[str, bool]]:
+    """The target, and whether each program passed."""
     text = log.read_text()
     target = re.search(r"^Verifying on (\S+)", text, re.MULTILINE)
     if target is None:
         raise SystemExit(f"{log} is not the output of test_verify")
-    return target[1], set(re.findall(r"^ok +(.+)$", text, re.MULTILINE))
+    return target[1], {name: word == "ok" for word, name in re.findall(r"^(ok|FAILED) +(.+)$", text, re.MULTILINE)}
 
 
-def cell(programs: set[str], passed: set[str]) -> str:
-    return str(len(programs)) if programs <= passed else f"{len(programs & passed)} of {len(programs)}"
+def cell(programs: set[str], run: dict[str, bool]) -> str:
+    passed = [run[name] for name in programs & run.keys()]
+    return str(len(passed)) if all(passed) else f"{sum(passed)} of {len(passed)}"
 
 
 def main() -> None:
@@ -45,7 +46,7 @@ def main() -> None:
     print("|---" * (len(runs) + 1) + "|")
     for op in lines_of("ingot", "op", "--list"):
         if programs := set(lines_of("test_verify", "--list", "-o", op)):
-            print(f"| `{op}` |", " | ".join(cell(programs, passed) for passed in runs.values()), "|")
+            print(f"| `{op}` |", " | ".join(cell(programs, run) for run in runs.values()), "|")
 
 
 if __name__ == "__main__":
