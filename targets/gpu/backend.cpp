@@ -43,12 +43,13 @@ public:
     }
     bool merges_maps() const override { return true; }
     bool takes_groups() const override { return true; }
-    /// Warps would need twice the shared memory for their sums, which is only worth it for a few rows.
+    /// Warps would need twice the shared memory for their sums, which is only worth it for a few rows, and which
+    /// not every chip has for 64-bit elements.
     std::function<bool(instruction_ref)> twin_rule() const override {
         return [types = chip_.groups ? matrix_types() : std::vector<element_type>{}](instruction_ref product) {
             constexpr int few_rows = 16;
             return std::ranges::count(types, product->input(0)->type()) != 0 ||
-                   proved(less_equal(product->dims().end()[-2], few_rows));
+                   (size_of(product->type()) <= 4 && proved(less_equal(product->dims().end()[-2], few_rows)));
         };
     }
     bool specializes() const override { return true; }

@@ -57,6 +57,10 @@ void twins(const table& t) {
             const tensor x = g.input({1, size[0], size[2]});
             return gate(x.dot(g.weights({size[2], size[1]})), x.dot(g.weights({size[2], size[1]})));
         });
+    t.add("gated_few_rows", {float_type, double_type, int32_type, int64_type}, [](const graph& g) {
+        const tensor x = g.input({1, 8});
+        return x.dot(g.input({8, 8})) * x.dot(g.weights({8, 8}));
+    });
     for (const int rows : {2, 40})
         t.add("gated_unlike_" + std::to_string(rows), {half_type}, [=](const graph& g) {
             const tensor x = g.input({rows, 256});
