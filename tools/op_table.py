@@ -11,9 +11,10 @@ HEAD = """# Ops by target
 Each cell counts the [verify programs](testing.md) with that op that match `ref` on that target, and says "of" how many
 if some do not. The table is generated:
 
+<!-- needs: gpu,slow -->
 ```sh
 for target in cpu gpu sim:sm_80 sim:gfx942; do build/bin/test_verify --target $target > build/$target.log; done
-python3 tools/op_table.py build/*.log > docs/op-table.md
+python3 tools/op_table.py build/*.log > build/op-table.md    # then copy it to docs/
 ```
 """
 

@@ -121,8 +121,8 @@ def int4(m: int, n: int, k: int) -> Product:
 
     def peer(x: Any, w: Any, s: Any) -> Any:
         if not prepared:
-            copies = itertools.cycle([weights(w, s) for _ in range(3)])
-            prepared.append((ingot.parse_text(dense.text()).compile(x.device.type), copies))
+            rotating = itertools.cycle([weights(w, s) for _ in range(3)])
+            prepared.append((ingot.parse_text(dense.text()).compile(x.device.type), rotating))
         exe, copies = prepared[0]
         y = torch.empty((m, n), dtype=x.dtype, device=x.device)
         exe.run({"x": x, "w": next(copies)}, {exe.outputs[0].name: y})
