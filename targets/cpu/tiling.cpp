@@ -9,7 +9,8 @@
 namespace ingot::cpu {
 namespace {
 
-constexpr std::int64_t deepest_layer = 256;
+/// Each layer is summed on its own, so shallow ones round less.
+constexpr std::int64_t deepest_layer = 96;
 static_assert(deepest_layer * 255 * 255 < 1 << 24, "float32 must hold one layer's sum of bytes exactly");
 constexpr std::int64_t most_band_rows = 240;
 /// The sums of one row of a group: those of a strip should stay in the first cache, those of a band in the second.
