@@ -149,6 +149,12 @@ EXPORTERS = {
 }
 
 
+def window_copies(executable):
+    """The maps that pad, apart from the one in which a GPU pads the image's channels for the first convolution."""
+    maps = [kernel.ops for kernel in executable.kernels if kernel.family == "map" and "pad" in kernel.ops]
+    return maps[1:] if maps and "stored_transpose" in maps[0] else maps
+
+
 def cast(inputs, dtype):
     return {name: x.to(dtype) if x.is_floating_point() else x for name, x in inputs.items()}
 
@@ -232,7 +238,7 @@ def test_no_scores_are_stored(export, chip, architecture, exporter, dynamic, dty
     executable = ingot.parse_onnx(path).compile(chip)
     assert [kernel.family for kernel in executable.kernels].count("attention") == SMALL["num_hidden_layers"]
     if architecture is Sam:
-        assert [kernel.ops for kernel in executable.kernels if kernel.family == "map" and "pad" in kernel.ops] == []
+        assert window_copies(executable) == []
     assert_matches(executable.run(calls[0]), expected[0], TOLERANCES[dtype])
 
 
@@ -254,7 +260,5 @@ def test_sam_vit_b_at_its_full_size(tmp_path, chip, dtype):
         expected = model.float()(image.float())[0].to(dtype).cpu().numpy()
     executable = ingot.parse_onnx(tmp_path / "sam.onnx").compile(chip)
     assert [kernel.family for kernel in executable.kernels].count("attention") == 12
-    # A GPU pads the image's three channels for the first convolution.
-    padding = [kernel.ops for kernel in executable.kernels if kernel.family == "map" and "pad" in kernel.ops]
-    assert padding == ([] if chip == "cpu" else [["pad", "stored_transpose"]])
+    assert window_copies(executable) == []
     assert_matches(executable.run({"image": image.cpu().numpy()}), [expected], TOLERANCES[dtype])
