@@ -90,8 +90,8 @@ TEST_CASE("near misses of attention stay as they are") {
              "w = softmax{axis=3}(s) f = convert{target_type=fp8e4m3fn_type}(w) p = convert{target_type=float_type}(f)",
              "d = convert{target_type=double_type}(s) w = softmax{axis=3}(d) p = convert{target_type=float_type}(w)",
              "x = slice{axes=[3], starts=[-1], ends=[-601], steps=[-1]}(s) p = softmax{axis=3}(x)",
-             "m = reduce_mean{axes=[3]}(s) b = multibroadcast{out_lens=[1, 4, 3, 600]}(m) x = mul(s, b)"
-             " p = softmax{axis=3}(x)",
+             ("m = reduce_mean{axes=[3]}(s) b = multibroadcast{out_lens=[1, 4, 3, 600]}(m) x = mul(s, b)"
+              " p = softmax{axis=3}(x)"),
          }) {
         CAPTURE(middle);
         CHECK(attention_in(rewritten(attention_with(middle))) == nullptr);
