@@ -1,5 +1,6 @@
 #include "src/verify/rounding_model.hpp"
 
+#include "src/ops/quantization.hpp"
 #include "src/verify/widen.hpp"
 
 #include <ingot/make_op.hpp>
@@ -185,9 +186,9 @@ rounding_model::rounding_model(const program& p, element_type precision) : state
     std::unordered_set<instruction_ref> from_fp8;
     const auto is_from_fp8 = [&](instruction_ref ins) { return from_fp8.contains(ins); };
     const auto choose = [&](instruction_ref ins) -> operation {
-        const auto is_fp8 = [](instruction_ref x) { return is_float(x->type()) && size_of(x->type()) == 1; };
         const bool keeps_codes = ins->name() == "convert" || ins->name() == "mul" || ins->get_operator().is_view();
-        if (keeps_codes && std::ranges::any_of(ins->inputs(), [&](auto x) { return is_fp8(x) || is_from_fp8(x); }))
+        if (keeps_codes &&
+            std::ranges::any_of(ins->inputs(), [&](auto x) { return op::is_fp8(x->type()) || is_from_fp8(x); }))
             from_fp8.insert(ins);
         // What reaches a submodule is not traced, so all in it is taken as inexact.
         const bool has_inexact_input = !primitives.get_main_module()->has_instruction(ins) ||
