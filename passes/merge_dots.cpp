@@ -1,4 +1,5 @@
 #include "passes/graph_facts.hpp"
+#include "passes/join_weights.hpp"
 #include "passes/passes.hpp"
 #include "src/ops/primitives.hpp"
 
@@ -20,9 +21,8 @@ struct column_step {
 /// A product with a matrix of weights, and the steps that follow it.
 struct branch {
     instruction_ref dot = nullptr;
+    /// [depth, columns].
     instruction_ref weights = nullptr;
-    /// True if the weights are stored as [columns, depth].
-    bool transposed = false;
     std::vector<column_step> steps;
 
     instruction_ref end() const { return steps.empty() ? dot : steps.back().ins; }
@@ -55,15 +55,25 @@ bool has_epilogue(instruction_ref value, int depth = 0) {
     });
 }
 
+/// The ops from a literal to the weights, by way of first inputs. Empty if they start from no literal of their own.
+std::string recipe_of(instruction_ref weights) {
+    constexpr int longest = 24;
+    std::string recipe;
+    for (int step = 0; step < longest && is_used_once(weights); ++step) {
+        recipe += to_text(weights->name(), ' ', weights->type(), ' ');
+        if (weights->inputs().empty())
+            return weights->is_literal() ? recipe : "";
+        weights = weights->input(0);
+    }
+    return "";
+}
+
 std::optional<branch> as_branch(instruction_ref ins) {
     if (!ins->is<op::dot>() || !is_used_once(ins->input(1)))
         return std::nullopt;
     instruction_ref matrix = before_broadcast(ins->input(1));
-    branch found{.dot = ins, .weights = matrix, .transposed = is_matrix_transpose(matrix)};
-    if (found.transposed)
-        found.weights = matrix->input(0);
-    if (!found.weights->is_literal() || !is_used_once(found.weights) || !is_used_once(matrix) ||
-        !std::ranges::equal(matrix->dims(), std::span{ins->input(1)->dims()}.last(2)))
+    branch found{.dot = ins, .weights = matrix};
+    if (!is_used_once(matrix) || !std::ranges::equal(matrix->dims(), std::span{ins->input(1)->dims()}.last(2)))
         return std::nullopt;
     while (const auto step = step_after(found.end()))
         found.steps.push_back(*step);
@@ -109,6 +119,14 @@ literal take_constants(std::vector<branch>& branches, const operation& op, eleme
     return literal{join.evaluate(join.compute_shape(input_shapes{shapes}), parts)};
 }
 
+std::string origins_of(const std::vector<branch>& branches) {
+    std::string names;
+    for (const branch& each : branches)
+        if (!each.dot->origin().empty())
+            names += (names.empty() ? "" : ", ") + each.dot->origin();
+    return names;
+}
+
 void merge(module& m, std::vector<branch> branches) {
     const auto ops = common_steps(branches);
     if (!ops)
@@ -120,10 +138,14 @@ void merge(module& m, std::vector<branch> branches) {
         ends.push_back(each.end());
     }
     const branch& first = branches.front();
+    // A builder names what it adds after the instruction ahead of which it stands.
+    const std::string own_origin = first.dot->origin();
+    first.dot->set_origin(origins_of(branches));
     builder b{m, first.dot};
-    instruction_ref matrix = b.add(op::concat{first.transposed ? 0 : 1}, weights);
-    if (first.transposed)
-        matrix = b.transpose(matrix, {1, 0});
+    first.dot->set_origin(own_origin);
+    instruction_ref matrix = join_weights(b, weights, 1);
+    if (matrix == nullptr)
+        return;
     std::vector<expr> dims = first.dot->input(1)->dims();
     dims.back() = matrix->dims().back();
     instruction_ref all = b.add(op::dot{}, first.dot->input(0), b.broadcast(matrix, dims));
@@ -140,7 +162,9 @@ void merge(module& m, std::vector<branch> branches) {
     expr start = 0;
     for (std::size_t i = 0; i < branches.size(); ++i) {
         const expr end = start + branches[i].columns();
-        m.replace_instruction(ends[i], b.slice(all, -1, start, end));
+        instruction_ref own = b.slice(all, -1, start, end);
+        own->set_origin(ends[i]->origin());
+        m.replace_instruction(ends[i], own);
         start = end;
     }
 }
@@ -150,20 +174,18 @@ void merge(module& m, std::vector<branch> branches) {
 void merge_dots::apply(module& m) {
     m.ensure_return();
     std::vector<std::vector<branch>> groups;
-    std::map<std::pair<instruction_ref, bool>, std::size_t> group_numbers;
+    std::map<std::pair<instruction_ref, std::string>, std::size_t> group_numbers;
     for (instruction_ref ins : m.instructions()) {
-        if (auto found = as_branch(ins)) {
-            const auto entry = group_numbers.try_emplace({ins->input(0), found->transposed}, groups.size()).first;
+        std::optional<branch> found = as_branch(ins);
+        if (const std::string recipe = found ? recipe_of(found->weights) : ""; found && !recipe.empty()) {
+            const auto entry = group_numbers.try_emplace({ins->input(0), recipe}, groups.size()).first;
             groups.resize(std::max(groups.size(), entry->second + 1));
             groups[entry->second].push_back(std::move(*found));
         }
     }
-    for (std::vector<branch>& group : groups) {
-        const auto depth_of = [](const branch& each) { return each.weights->dims()[each.transposed ? 1 : 0]; };
-        const auto same_depth = [&](const branch& each) { return depth_of(each) == depth_of(group.front()); };
-        if (group.size() > 1 && std::ranges::all_of(group, same_depth))
+    for (std::vector<branch>& group : groups)
+        if (group.size() > 1)
             merge(m, std::move(group));
-    }
 }
 
 } // namespace ingot::passes

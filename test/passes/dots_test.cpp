@@ -16,7 +16,43 @@ std::string projections(const std::string& rest) {
            rest;
 }
 
+/// `name` is `x` times 4-bit weights that have `columns` columns, zero points, and a scale for each `block` of the 4 k.
+std::string quantized_projection(const std::string& name, int columns, int block) {
+    const auto constant = [&](const char* part, const char* type, int length) {
+        std::string values;
+        for (int i = 0; i < columns * length; ++i)
+            values += to_text(i == 0 ? "" : ", ", (name[0] + part[0] + 5 * i) % 13 + 1);
+        return to_text(name, part, " = @literal ", type, "[", columns, ", ", length, "] {", values, "}\n");
+    };
+    return to_text(constant("b", "uint8", 2), constant("s", "float", 4 / block), constant("z", "uint4", 4 / block),
+                   name, "c = unpack{target_type=uint4_type}(", name, "b)\n", name, "w = dequantizelinear{block=[",
+                   block, "]}(", name, "c, ", name, "s, ", name, "z)\n", name, "t = transpose{permutation=[1, 0]}(",
+                   name, "w)\n", name, " = dot(x, ", name, "t) from \"", name, "\"\n");
+}
+
+/// The products that simplification leaves of two quantised projections and `rest`, by their names.
+std::vector<std::string> products_left(int second_block, const std::string& rest) {
+    const program before = parse_text(R"(x = @param "x" : float[n, 4] )" + quantized_projection("q", 5, 2) +
+                                      quantized_projection("k", 3, second_block) + rest);
+    program after = before;
+    run_passes(after, simplification());
+    CHECK((reference_results(before) == reference_results(after)));
+    std::vector<std::string> names;
+    for (instruction_ref ins : after.get_main_module()->instructions())
+        if (ins->name() == "dot")
+            names.push_back(ins->origin());
+    return names;
+}
+
 } // namespace
+
+TEST_CASE("products with quantised weights merge if those are made alike and have no other use") {
+    using names = std::vector<std::string>;
+    CHECK(products_left(2, "y = concat{axis=1}(k, q)") == names{"q, k"});
+    CHECK(products_left(4, "y = concat{axis=1}(k, q)") == names{"q", "k"});
+    CHECK(products_left(2, "y = concat{axis=1}(k, q) @return(y, kw)") == names{"q", "k"});
+    CHECK(products_left(2, "y = concat{axis=1}(k, q) @return(y, qz)") == names{"q", "k"});
+}
 
 TEST_CASE("products of one value merge, with their biases") {
     check_exact_rewrite({merge_dots{}, fold_constants{}}, projections("y = concat{axis=1}(q, p)"), R"(
