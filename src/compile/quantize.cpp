@@ -37,10 +37,10 @@ struct layer {
     instruction_ref weights = nullptr;
 
     bool is_dot() const { return ins->is<op::dot>(); }
-    weight_matrix matrix() const {
+    quantizing::stored_weights stored() const {
         const bool turned = is_dot() && is_matrix_transpose(weights);
-        weight_matrix result{value_of(turned ? weights->input(0) : weights), is_dot() && !turned};
-        if (!std::ranges::all_of(result.values, [](float x) { return std::isfinite(x); }))
+        const quantizing::stored_weights result{value_of(turned ? weights->input(0) : weights), is_dot() && !turned};
+        if (!result.is_finite())
             fail("the weights of ", ins->describe(), " are not all finite; leave it out with keep_fp32");
         return result;
     }
@@ -71,12 +71,12 @@ instruction_ref as_operand(builder& b, const layer& it, instruction_ref weights)
 
 void pack_in_four_bits(module& m, const layer& it, const compile_options& options) {
     const element_type type = it.ins->type();
-    const weight_codes made = codes_by_group(it.matrix(), static_cast<std::size_t>(options.weight_group_size),
+    const weight_codes made = codes_by_group(it.stored(), static_cast<std::size_t>(options.weight_group_size),
                                              type == float_type ? options.precision : type);
     builder b{m, it.ins};
-    instruction_ref codes = b.add(op::unpack{uint4_type}, b.constant(literal{op::packed(made.codes)}));
+    instruction_ref codes = b.add(op::unpack{uint4_type}, b.constant(literal{made.codes}));
     const operation dequantize = make_op("dequantizelinear", {{"block", {options.weight_group_size}}});
-    instruction_ref weights = b.add(dequantize, op::crop_to(b, codes, made.codes.get_shape().dims()),
+    instruction_ref weights = b.add(dequantize, op::crop_to(b, codes, {it.weights->dims()[1], it.weights->dims()[0]}),
                                     b.convert(b.constant(literal{made.scales}), type), b.constant(literal{made.zeros}));
     m.replace_instruction(it.ins, op::dot{}, it.ins->input(0), as_operand(b, it, weights));
 }
@@ -212,7 +212,7 @@ void quantize_both_operands(module& m, const readers& group, element_type code_t
              "; use real inputs, or leave that out with keep_fp32");
     std::vector<weight_matrix> matrices;
     for (const layer& it : group.layers)
-        matrices.push_back(it.matrix());
+        matrices.emplace_back(it.stored());
     const bool balances = first.is_dot() && is_integer(code_type);
     const std::vector<double> factors = balances ? balancing_factors(group.seen, matrices) : std::vector<double>{1};
     for (weight_matrix& matrix : matrices)
