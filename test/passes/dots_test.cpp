@@ -51,7 +51,7 @@ TEST_CASE("products with quantised weights merge if those are made alike and hav
     CHECK(products_left(2, "y = concat{axis=1}(k, q)") == names{"q, k"});
     CHECK(products_left(4, "y = concat{axis=1}(k, q)") == names{"q", "k"});
     CHECK(products_left(2, "y = concat{axis=1}(k, q) @return(y, kw)") == names{"q", "k"});
-    CHECK(products_left(2, "y = concat{axis=1}(k, q) @return(y, qz)") == names{"q", "k"});
+    CHECK(products_left(2, "y = concat{axis=1}(k, q) @return(y, qc)") == names{"q", "k"});
 }
 
 TEST_CASE("products of one value merge, with their biases") {
