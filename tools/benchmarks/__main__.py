@@ -12,7 +12,7 @@ from pathlib import Path
 
 import ingot
 
-from . import attention_cases, memory_cases, product_cases
+from . import attention_cases, memory_cases, model_cases, product_cases
 from .case import Case, Settings, Worker
 from .catalog import SENTENCES, share_processes, single_cases
 from .results import Result, print_profile, print_table
@@ -35,10 +35,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--list", action="store_true", help="print the cases' names")
     parser.add_argument("--target", default="gpu", help="with cpu, PyTorch runs on the CPU too (default: gpu)")
     parser.add_argument("--tiny", action="store_true", help="shrink the models and tensors, to try the cases out")
-    parser.add_argument("--no-torch-compile", action="store_true", help="leave that peer out of the group memory")
+    parser.add_argument("--no-torch-compile", action="store_true", help="leave that peer out")
     parser.add_argument("--profile", type=int, default=0, metavar="N", help="print each case's N slowest kernels")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every figure and log there")
-    parser.add_argument("--timeout", type=float, default=150, metavar="S", help="for each stage (default: 150)")
+    parser.add_argument("--timeout", type=float, default=300, metavar="S", help="for each stage (default: 300)")
     return parser.parse_args()
 
 
@@ -55,8 +55,9 @@ def choose(names: list[str], patterns: list[str]) -> set[str]:
 def run_all(commands: dict[str, list[str]], cases: list[Case], arguments: argparse.Namespace) -> list[Result]:
     exports = Path(tempfile.gettempdir()) / f"ingot-exports-{os.getuid()}"
     exports.mkdir(exist_ok=True)
+    cores = max(len(os.sched_getaffinity(0)) // max(len(cases), 1), 1)
     settings = Settings(
-        arguments.target, arguments.tiny, arguments.profile > 0, not arguments.no_torch_compile, BUILD, exports
+        arguments.target, arguments.tiny, arguments.profile > 0, not arguments.no_torch_compile, BUILD, exports, cores
     )
     # Compile times are those of a first compile.
     cache = tempfile.TemporaryDirectory(prefix="ingot-cache-")
@@ -74,6 +75,8 @@ def run_all(commands: dict[str, list[str]], cases: list[Case], arguments: argpar
         results += worker.measure(seconds)
     print(f"done in {time.monotonic() - started:.0f} s")
     write_json(results, arguments.json)
+    for worker in workers:
+        worker.release()
     for worker in workers:
         worker.join(2)
     return results
@@ -113,12 +116,15 @@ def main() -> int:
     for result in results:
         if result.profile:
             print_profile(result, arguments.profile)
-    if others := [result for result in results if result.name not in memory_cases.NAMES]:
+    models = [result for result in results if result.name.startswith(f"{model_cases.GROUP}/")]
+    if others := [result for result in results if result.name not in memory_cases.NAMES and result not in models]:
         print_table(others)
         attention_cases.print_means(others)
         product_cases.print_means(others)
     if memory := [result for result in results if result.name in memory_cases.NAMES]:
         memory_cases.print_table(memory)
+    if models:
+        model_cases.print_table(models)
     return 0 if all(result.status == "ok" for result in results) else 1
 
 

@@ -17,6 +17,8 @@ class Settings:
     torch_compile: bool
     build: Path
     exports: Path
+    # While all prepare together.
+    cores_for_each_case: int = 1
 
     @property
     def device(self) -> str:
@@ -59,6 +61,10 @@ class Worker:
             self._results = self._receive(seconds)
         return self._results or []
 
+    def release(self) -> None:
+        """Until now the process has kept its memory on the GPU, so that another can measure its own."""
+        self._pipe.close()
+
     def join(self, seconds: float) -> None:
         """Lets the process clean up after itself."""
         self._process.join(seconds)
@@ -86,3 +92,4 @@ def _work(case: Case, settings: Settings, pipe: Connection) -> None:
         pipe.send(measure())
     except Exception as reason:
         pipe.send([Result(name).fail(reason) for name in case.names])
+    pipe.poll(None)

@@ -4,6 +4,7 @@ import importlib
 import os
 from functools import partial
 
+from . import model_cases
 from .case import Case, Measure
 
 # It needs no GPU, and runs only when it is named.
@@ -29,7 +30,11 @@ def share_processes(names: list[str], module: str = "memory") -> list[Case]:
 
 
 def single_cases() -> list[Case]:
-    models = [("minilm", "published_minilm", (1, 32)), ("bert", "bert", (1, 32)), ("resnet50", "resnet50", (1, 64))]
+    models = [
+        ("minilm", "published_minilm.workload", (1, 32)),
+        ("bert", "networks.bert", (1, 32)),
+        ("resnet50", "networks.resnet50", (1, 64)),
+    ]
     products = [
         (4096, 4096, 4096, "fp16"),
         (4096, 4096, 4096, "bf16"),
@@ -39,7 +44,7 @@ def single_cases() -> list[Case]:
     ]
     return [
         *(
-            _race(f"{name}/b{batch}/{dtype}", f"models.{builder}", batch, dtype)
+            _race(f"{name}/b{batch}/{dtype}", builder, batch, dtype)
             for name, builder, batches in models
             for batch in batches
             for dtype in ("fp32", "fp16")
@@ -47,5 +52,7 @@ def single_cases() -> list[Case]:
         *(_race(f"matmul/{m}x{n}x{k}/{dtype}", "kernels.matmul", m, n, k, dtype) for m, n, k, dtype in products),
         *(_race(f"chain/arithmetic/{dtype}", "kernels.chain", dtype) for dtype in ("fp32", "fp16")),
         _race("chain/sigmoid/fp16", "kernels.sigmoid_chain", "fp16"),
+        *(Case([name], partial(_prepare, "whole_models", name)) for name in model_cases.CASES),
+        Case([model_cases.SERVING], partial(_prepare, "serving", model_cases.SERVING)),
         Case([SENTENCES], partial(_prepare, "sentences", SENTENCES)),
     ]

@@ -4,7 +4,7 @@ import importlib
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ ROUNDS = 20
 
 @dataclass
 class Workload:
-    """A model with one output. `peer` is PyTorch's way to it, and `reference` its value in float32."""
+    """`peer` is PyTorch's way to a model's first output, and `reference` that output's value in float32."""
 
     model: Path | bytes
     inputs: dict[str, Any]
@@ -41,24 +41,65 @@ class Workload:
     calls_per_graph: int = 1
     flops: int = 0
     bytes_moved: int = 0
+    # These are for whole models.
+    tie: dict[str, str] | None = None
+    # Where outputs after the first go.
+    outputs: dict[str, Any] = field(default_factory=dict)
+    # Whether torch.compile may take the weights as constants.
+    freezes: bool = True
+    # Measures more, given the model's result and a call of it.
+    sequel: Callable[[Result, Callable[[], Any]], list[Result]] | None = None
 
 
-def prepare(name: str, builder: str, arguments: tuple[object, ...], settings: Settings) -> Measure:
-    module, function = builder.split(".")
-    build = getattr(importlib.import_module(f".{module}", __package__), function)
+def configure_torch() -> None:
     torch.set_num_threads(2)
     torch.set_grad_enabled(False)
     torch.manual_seed(0)
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     # cuDNN keeps the first kernel that it picks for a shape, so it may not run until it has the GPU to itself.
     torch.backends.cudnn.enabled = False
-    return partial(_measure, Result(name), build(*arguments, settings), settings)
+
+
+def build(builder: str, arguments: tuple[object, ...], settings: Settings) -> Workload:
+    """`builder` names a module and its function."""
+    module, function = builder.split(".")
+    make = getattr(importlib.import_module(f".{module}", __package__), function)
+    configure_torch()
+    work: Workload = make(*arguments, settings)
+    return work
+
+
+def prepare(name: str, builder: str, arguments: tuple[object, ...], settings: Settings) -> Measure:
+    return partial(_measure, Result(name), build(builder, arguments, settings), settings)
 
 
 def relative_error(output: Any, reference: Any) -> float:
     if output.shape != reference.shape:
         raise ValueError(f"the output has shape {tuple(output.shape)}, and the reference {tuple(reference.shape)}")
     return float((output.float() - reference).abs().max() / reference.abs().max())
+
+
+def bind(exe: ingot.Executable, work: Workload) -> tuple[Callable[[], Any], Any]:
+    """A call that writes to the same tensors every time, and the first of those."""
+    outputs = dict(work.outputs)
+    for it in exe.outputs:
+        if it.name not in outputs:
+            shape = work.reference.shape if it is exe.outputs[0] else it.dims
+            dtype = getattr(torch, it.dtype.name)
+            outputs[it.name] = torch.full(shape, torch.nan, dtype=dtype, device=work.reference.device)
+    return partial(exe.run, work.inputs, outputs), outputs[exe.outputs[0].name]
+
+
+def compare(result: Result, is_float32: bool = False) -> None:
+    """Marks a result whose error is too large."""
+    assert result.error is not None and result.peer_error is not None
+    if not result.error <= (FLOAT32_TOLERANCE if is_float32 else PEER_ERROR_FACTOR * result.peer_error):
+        result.status = "WRONG"
+
+
+def expect_unchanged(result: Result, output: Any, checked: Any) -> None:
+    if not torch.equal(output.nan_to_num(), checked.nan_to_num()):
+        result.status, result.note = "WRONG", "later calls gave other values than the first"
 
 
 def _measure(result: Result, work: Workload, settings: Settings) -> list[Result]:
@@ -76,9 +117,7 @@ def _check_and_time(result: Result, work: Workload, settings: Settings) -> None:
     result.compile_seconds = time.perf_counter() - start
     result.kernels = len(exe.kernels)
 
-    dtype = getattr(torch, exe.outputs[0].dtype.name)
-    output = torch.full_like(work.reference, torch.nan, dtype=dtype, memory_format=torch.contiguous_format)
-    ours = partial(exe.run, work.inputs, {exe.outputs[0].name: output})
+    ours, output = bind(exe, work)
     start = time.perf_counter()
     ours()
     exe.synchronize()
@@ -89,17 +128,14 @@ def _check_and_time(result: Result, work: Workload, settings: Settings) -> None:
         relative_error(output, work.reference),
         relative_error(work.peer(), work.reference),
     )
-    is_float32 = dtype == torch.float32 and work.precision is None
-    if not result.error <= (FLOAT32_TOLERANCE if is_float32 else PEER_ERROR_FACTOR * result.peer_error):
-        result.status = "WRONG"
+    compare(result, output.dtype == torch.float32 and work.precision is None)
 
     checked = output.clone()
     times = time_in_turn([ours, work.rival or work.peer], work.calls_per_graph, settings)
     result.milliseconds, result.peer_milliseconds = times
-    result.uncaptured_milliseconds = _time_uncaptured(ours, exe)
+    result.uncaptured_milliseconds = time_uncaptured(ours, exe)
     result.note = work.peer_name + _rates(work, times)
-    if not torch.equal(output.nan_to_num(), checked.nan_to_num()):
-        result.status, result.note = "WRONG", "later calls gave other values than the first"
+    expect_unchanged(result, output, checked)
     if settings.profile:
         result.profile = summarise_profile(exe.profile(work.inputs, 3))
 
@@ -145,7 +181,7 @@ def _time_graphs(functions: list[Callable[[], Any]], calls: int) -> list[float]:
     return [statistics.median(start.elapsed_time(stop) for start, stop in it) / calls for it in spans]
 
 
-def _time_uncaptured(call: Callable[[], Any], exe: ingot.Executable) -> float:
+def time_uncaptured(call: Callable[[], Any], exe: ingot.Executable) -> float:
     """What a Python loop pays for a call, with Ingot's own graph."""
     start = time.perf_counter()
     for _ in range(ROUNDS):

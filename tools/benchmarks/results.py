@@ -36,6 +36,9 @@ class Result:
     uncaptured_milliseconds: float | None = None
     symbolic_milliseconds: float | None = None
     torch_compile_milliseconds: float | None = None
+    torch_compile_seconds: float | None = None
+    megabytes: float | None = None
+    peer_megabytes: float | None = None
     profile: list[ProfileLine] = field(default_factory=list)
 
     def fail(self, reason: Exception) -> "Result":

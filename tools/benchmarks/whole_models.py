@@ -1,0 +1,108 @@
+"""A whole model in fp16 against eager PyTorch and torch.compile: speed, the wait for a first result, and memory."""
+
+import itertools
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+import torch._inductor.config
+
+import ingot
+
+from . import race
+from .case import Measure, Settings
+from .model_cases import CASES
+from .race import Workload
+from .results import Result, summarise_profile
+
+
+def empty_caches() -> None:
+    """Gives this process caches of its own, since cases have kernels in common. It must precede all use of the GPU."""
+    folder = tempfile.mkdtemp(dir=os.environ["INGOT_CACHE_DIR"])
+    for name in ("INGOT_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH"):
+        os.environ[name] = f"{folder}/{name}"
+
+
+def _first(result: Any) -> Any:
+    return result[0] if isinstance(result, tuple) else result
+
+
+class Contest:
+    def __init__(self, name: str, work: Workload, settings: Settings) -> None:
+        assert isinstance(work.peer, partial)
+        self._work, self._settings, self._eager = work, settings, work.peer
+        self._result = Result(name)
+        self._peers: list[Callable[[], Any]] = [work.peer]
+        # cuDNN keeps its choice of a kernel for each value of this flag, which means nothing in 16 bits. So what it
+        # picks now, while other cases use the GPU, is not what gets timed.
+        torch.backends.cudnn.enabled, torch.backends.cudnn.allow_tf32 = True, True
+        self._result.peer_error = race.relative_error(_first(work.peer()), work.reference)
+        if settings.torch_compile:
+            self._compile_peer()
+
+    def measure(self) -> list[Result]:
+        """A failure leaves the figures that were found before it."""
+        try:
+            ours = self._check_and_time()
+            return [self._result, *(self._work.sequel(self._result, ours) if self._work.sequel else [])]
+        except Exception as reason:
+            return [self._result.fail(reason)]
+
+    def _compile_peer(self) -> None:
+        torch._inductor.config.freezing = self._work.freezes
+        torch._inductor.config.compile_threads = self._settings.cores_for_each_case
+        start = time.perf_counter()
+        self._peers.append(partial(torch.compile(self._eager.func, dynamic=False), *self._eager.args))
+        _first(self._peers[-1]()).cpu()
+        self._result.torch_compile_seconds = time.perf_counter() - start
+
+    def _free_bytes(self) -> int:
+        """All that Ingot takes counts, its code and graphs too, but not what PyTorch keeps for later."""
+        if self._settings.device != "cuda":
+            return 0
+        torch.cuda.synchronize()
+        return int(torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated())
+
+    def _eager_bytes(self) -> int:
+        """Its weights, and the most that the tensors of a call hold."""
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        self._eager()
+        module: Any = self._eager.func
+        weights = sum(it.nbytes for it in itertools.chain(module.parameters(), module.buffers()))
+        return int(weights + torch.cuda.max_memory_allocated() - before)
+
+    def _check_and_time(self) -> Callable[[], Any]:
+        result, work, settings = self._result, self._work, self._settings
+        free, start = self._free_bytes(), time.perf_counter()
+        exe = ingot.parse_onnx(work.model).compile(settings.target, tie=work.tie)
+        result.compile_seconds, result.kernels = time.perf_counter() - start, len(exe.kernels)
+        ours, output = race.bind(exe, work)
+        ours()
+        exe.synchronize()
+        result.load_seconds = time.perf_counter() - start - result.compile_seconds
+        result.megabytes = (free - self._free_bytes()) / 1e6
+        result.error = race.relative_error(output, work.reference)
+        race.compare(result)
+
+        torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
+        checked = output.clone()
+        result.milliseconds, result.peer_milliseconds, *compiled = race.time_in_turn([ours, *self._peers], 1, settings)
+        result.torch_compile_milliseconds = compiled[0] if compiled else None
+        result.uncaptured_milliseconds = race.time_uncaptured(ours, exe)
+        race.expect_unchanged(result, output, checked)
+        if settings.device == "cuda":
+            result.peer_megabytes = self._eager_bytes() / 1e6
+        if settings.profile:
+            result.profile = summarise_profile(exe.profile(work.inputs, 3))
+        return ours
+
+
+def prepare(name: str, settings: Settings) -> Measure:
+    empty_caches()
+    builder, arguments = CASES[name]
+    return Contest(name, race.build(builder, (*arguments, "fp16"), settings), settings).measure
