@@ -6,6 +6,8 @@
 #include <ingot/error.hpp>
 
 #include <algorithm>
+#include <atomic>
+#include <unordered_map>
 #include <utility>
 
 namespace ingot::runtime {
@@ -41,8 +43,8 @@ public:
         const std::span<const host_step> steps{program_.steps};
         launches_ = static_cast<std::size_t>(std::ranges::count_if(
             steps.first(part.first_step), [](const host_step& it) { return std::holds_alternative<launch_step>(it); }));
-        for (const host_step& step : steps.subspan(part.first_step, part.end_step - part.first_step))
-            std::visit([this](const auto& it) { add(it); }, step);
+        for (step_ = part.first_step; step_ < part.end_step; ++step_)
+            std::visit([this](const auto& it) { add(it); }, steps[step_]);
         for (const auto& [buffer, stand_in] : stand_ins_)
             if (const std::size_t bytes = extent_of(buffer); bytes != 0)
                 plan_.steps.emplace_back(planned_copy{own_place_of(buffer), stand_in, bytes});
@@ -72,8 +74,14 @@ private:
     void place_in_slots(std::size_t end) {
         const auto buffers = std::span{program_.scratch}.subspan(first_scratch_, end - first_scratch_);
         std::map<std::size_t, std::size_t> slot_bytes;
-        for (const scratch_buffer& buffer : buffers)
-            slot_bytes[buffer.slot] = std::max(slot_bytes[buffer.slot], count(buffer.bytes));
+        std::unordered_map<expr, std::size_t> counted;
+        for (const scratch_buffer& buffer : buffers) {
+            const auto [known, is_new] = counted.try_emplace(buffer.bytes);
+            if (is_new)
+                known->second = count(buffer.bytes);
+            std::size_t& bytes = slot_bytes[buffer.slot];
+            bytes = std::max(bytes, known->second);
+        }
         std::map<std::size_t, std::size_t> slot_offsets;
         for (const auto& [slot, bytes] : slot_bytes)
             slot_offsets[slot] = reserve(bytes);
@@ -126,26 +134,56 @@ private:
     static std::uint64_t extent_of(const expr& /*number*/) { return 0; }
     std::uint64_t extent_of(fault_word /*word*/) const { return sizeof(*fault_); }
 
-    void add(const launch_step& step) {
+    /// What the sizes decide of a launch.
+    struct sized_launch {
+        std::size_t variant = 0;
+        std::array<std::int64_t, 3> grid = {};
+        /// With a place for each argument.
+        std::vector<planned_value> sizes;
+    };
+
+    sized_launch evaluate(const launch_step& step) const {
         const auto variant = std::ranges::find_if(
             step.variants, [&](const launch_variant& it) { return it.guard.evaluate(plan_.sizes) != 0; });
         if (variant == step.variants.end())
             fail("kernel ", step.info.name, " has no variant for inputs of these sizes");
-
-        planned_launch planned{.position = launches_++, .kernel = loaded_.kernel(variant->binary)};
-        std::ranges::transform(variant->grid, planned.grid.begin(),
+        sized_launch sized{.variant = static_cast<std::size_t>(variant - step.variants.begin())};
+        std::ranges::transform(variant->grid, sized.grid.begin(),
                                [&](const expr& blocks) { return blocks.evaluate(plan_.sizes); });
+        if (std::ranges::min(sized.grid) > 0)
+            for (const kernel_argument& argument : variant->arguments)
+                sized.sizes.push_back(std::holds_alternative<expr>(argument) ? value_of(std::get<expr>(argument))
+                                                                             : planned_value{});
+        return sized;
+    }
+
+    stretch& open_stretch() {
+        static std::atomic<std::uint64_t> stretches = 0;
+        if (plan_.steps.empty() || !std::holds_alternative<stretch>(plan_.steps.back()))
+            plan_.steps.emplace_back(stretch{.serial = ++stretches});
+        return std::get<stretch>(plan_.steps.back());
+    }
+
+    void add(const launch_step& step) {
+        const auto [known, is_new] = sized_.try_emplace(loaded_.first_alike(step_));
+        if (is_new)
+            known->second = evaluate(step);
+        const sized_launch& sized = known->second;
+        const launch_variant& variant = step.variants[sized.variant];
+        planned_launch planned{launches_++, loaded_.kernel(variant.binary), sized.grid, sized.sizes};
         if (std::ranges::min(planned.grid) <= 0)
             return;
-        for (const kernel_argument& argument : variant->arguments) {
-            planned.arguments.push_back(std::visit([this](const auto& it) { return value_of(it); }, argument));
-            planned.extents.push_back(std::visit([this](const auto& it) { return this->extent_of(it); }, argument));
+        for (std::size_t i = 0; i < variant.arguments.size(); ++i) {
+            const kernel_argument& argument = variant.arguments[i];
+            if (const expr* size = std::get_if<expr>(&argument); size == nullptr || size->is_constant())
+                planned.arguments[i] = std::visit([this](const auto& it) { return value_of(it); }, argument);
+            planned.has_callers_tensors |= planned.arguments[i].base > address_table::scratch;
+            if (is_on_host_)
+                planned.extents.push_back(std::visit([this](const auto& it) { return this->extent_of(it); }, argument));
         }
 
-        if (plan_.steps.empty() || !std::holds_alternative<stretch>(plan_.steps.back()))
-            plan_.steps.emplace_back(stretch{});
-        auto& current = std::get<stretch>(plan_.steps.back());
-        current.signature.insert(current.signature.end(), {planned.position, variant->binary});
+        stretch& current = open_stretch();
+        current.signature.insert(current.signature.end(), {planned.position, variant.binary});
         current.launches.push_back(std::move(planned));
     }
 
@@ -164,7 +202,11 @@ private:
     std::vector<planned_value> scratch_;
     std::size_t first_scratch_ = 0;
     std::vector<std::pair<buffer_ref, planned_value>> stand_ins_;
+    bool is_on_host_ = loaded_.get_device().id().kind == device_kind::cpu;
+    std::size_t step_ = 0;
     std::size_t launches_ = 0;
+    /// By the first of the steps that are alike.
+    std::unordered_map<std::size_t, sized_launch> sized_;
 };
 
 } // namespace

@@ -44,7 +44,10 @@ struct planned_launch {
     const loaded_kernel* kernel = nullptr;
     std::array<std::int64_t, 3> grid = {};
     std::vector<planned_value> arguments;
+    /// Only for a device that is the host.
     std::vector<std::uint64_t> extents;
+    /// False if it only uses weights and scratch memory.
+    bool has_callers_tensors = false;
 
     /// Makes `work` this launch at these addresses. Returns false if it was that already.
     bool resolve(const address_table& addresses, launch& work) const;
@@ -55,6 +58,8 @@ struct stretch {
     std::vector<planned_launch> launches;
     /// The position and the binary of each. Stretches with the same can share a graph.
     std::vector<std::size_t> signature;
+    /// No other stretch has the same, and none has 0.
+    std::uint64_t serial = 0;
 };
 
 struct planned_copy {

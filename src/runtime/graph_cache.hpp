@@ -13,15 +13,24 @@ public:
         : device_(where), last_call_(last_call), graphs_(capacity) {}
 
     /// Updates the nodes that differ from the graph's last replay, and queues it.
+    ///
+    /// If most of many launches differ from the last call's, they are queued one by one instead. The GPU then works
+    /// while the host is still at it, where it would have waited for all the updates.
     void replay(const stretch& work, const address_table& addresses, void* stream);
 
 private:
     struct recording {
-        /// What each node of the graph holds now.
+        /// The launches of the last call, and where they came from.
         std::vector<launch> nodes;
+        std::uint64_t serial = 0;
+        std::optional<address_table> addresses;
+
         std::unique_ptr<graph> recorded;
+        /// The nodes for which the graph holds something else.
+        std::vector<bool> stale;
     };
-    recording record(const stretch& work, const address_table& addresses, void* stream);
+    /// Gives the number of nodes that changed.
+    static std::size_t resolve(recording& it, const stretch& work, const address_table& addresses);
 
     device& device_;
     fence& last_call_;

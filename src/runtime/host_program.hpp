@@ -44,6 +44,8 @@ struct kernel_binary {
     std::uint32_t cluster_blocks = 1;
     /// The parameters that the device makes from the arguments.
     std::vector<tensor_map> tensor_maps;
+    /// It may start while the kernel before it runs, since it waits for that by itself.
+    bool overlaps = false;
 };
 
 /// One way to do a launch, for the sizes at which `guard` holds. A grid with no blocks is skipped.

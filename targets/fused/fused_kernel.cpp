@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_set>
 
 namespace ingot::fused {
 namespace {
@@ -28,7 +29,10 @@ std::vector<storage> transformed(std::vector<storage> all, const std::function<e
 fused_kernel::fused_kernel(instruction_ref fused, const buffer_map& buffers)
     // The instruction's module owns the body.
     : fused_kernel({std::shared_ptr<const module>{}, fused->module_inputs().at(0)}, fused->as<op::fused>().order,
-                   storage_of(fused->inputs(), buffers), storage_of(results_of(fused), buffers)) {}
+                   storage_of(fused->inputs(), buffers), storage_of(results_of(fused), buffers)) {
+    for (instruction_ref input : fused->inputs())
+        is_constant_.push_back(input->is_literal());
+}
 
 fused_kernel::fused_kernel(std::shared_ptr<const module> body, std::vector<std::int64_t> order,
                            std::vector<storage> input_storage, std::vector<storage> output_storage)
@@ -49,8 +53,10 @@ fused_kernel fused_kernel::transform(const std::function<expr(const expr&)>& rep
     }
     builder b{*body};
     body->add_return(copy_module(b, *body_, inputs, change));
-    return {std::move(body), order_, transformed(input_storage_, replacement),
-            transformed(output_storage_, replacement)};
+    fused_kernel result{std::move(body), order_, transformed(input_storage_, replacement),
+                        transformed(output_storage_, replacement)};
+    result.is_constant_ = is_constant_;
+    return result;
 }
 
 std::vector<expr> fused_kernel::buffer_sizes() const {
@@ -68,6 +74,19 @@ bool fused_kernel::is_per_row(std::size_t output) const {
 bool fused_kernel::has_narrow_results() const {
     return std::ranges::all_of(
         outputs_, [](instruction_ref output) { return is_float(output->type()) && size_of(output->type()) <= 2; });
+}
+
+bool fused_kernel::is_constant(instruction_ref ins) const {
+    std::unordered_set<instruction_ref> seen{ins};
+    for (std::vector<instruction_ref> pending{ins}; !pending.empty();) {
+        instruction_ref next = pending.back();
+        pending.pop_back();
+        if (next->is_parameter() && !is_constant(input_number(next)))
+            return false;
+        std::ranges::copy_if(next->inputs(), std::back_inserter(pending),
+                             [&](instruction_ref input) { return seen.insert(input).second; });
+    }
+    return true;
 }
 
 std::size_t fused_kernel::input_number(instruction_ref parameter) const {
@@ -117,6 +136,8 @@ std::pair<int, int> fused_kernel::element_sizes(const expr& count) const {
 std::string fused_kernel::key() const {
     std::ostringstream out;
     out << to_text(order_);
+    for (const bool each : is_constant_)
+        out << each;
     for (const std::vector<storage>* list : {&input_storage_, &output_storage_})
         for (const storage& each : *list)
             out << to_text(each.dims, each.layout, each.origin);

@@ -50,6 +50,11 @@ public:
     /// True if all results are floats of 16 bits or fewer, whose rounding hides the error of the quick functions.
     bool has_narrow_results() const;
 
+    /// True for a weight: an input that no kernel writes.
+    bool is_constant(std::size_t input) const { return is_constant_.at(input); }
+    /// True if an instruction of the body is computed from such inputs and literals alone.
+    bool is_constant(instruction_ref ins) const;
+
     std::size_t input_number(instruction_ref parameter) const;
     expr input_offset(std::size_t input, const tensor_index& index) const;
     expr output_offset(std::size_t output, const tensor_index& index) const;
@@ -75,6 +80,7 @@ private:
     std::vector<std::int64_t> order_;
     std::vector<storage> input_storage_;
     std::vector<storage> output_storage_;
+    std::vector<bool> is_constant_;
 };
 
 } // namespace ingot::fused

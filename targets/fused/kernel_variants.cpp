@@ -2,6 +2,7 @@
 
 #include "src/runtime/cpu/parallel.hpp"
 #include "targets/fused/kernel_cache.hpp"
+#include "targets/kernel/overlap.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -100,6 +101,13 @@ std::vector<specialization> specializations_of(const fused_kernel& source, const
     return {fast, specialization{.source = general.source, .index_type = proved(fits) ? int32_type : int64_type}};
 }
 
+std::vector<bool> constant_parameters(const emitter& body) {
+    std::vector<bool> is_constant;
+    for (const kernel_parameter& each : body.parameters())
+        is_constant.push_back(each.what == kernel_parameter::kind::input && body.source().is_constant(each.index));
+    return is_constant;
+}
+
 built_variant build(const job& work, const backend& target, kernel::compiled_kernel& forms,
                     const compile_options& options) {
     kernel::function f{target.machine(), work.entry};
@@ -118,7 +126,10 @@ built_variant build(const job& work, const backend& target, kernel::compiled_ker
                     .threads = static_cast<std::uint32_t>(std::max(f.threads(), 1)),
                     .shared_bytes = static_cast<std::uint32_t>(f.shared_bytes()),
                     .cluster_blocks = static_cast<std::uint32_t>(f.cluster()),
-                    .tensor_maps = body.tensor_maps()};
+                    .tensor_maps = body.tensor_maps(),
+                    .overlaps = kernel::can_overlap(f.target())};
+    if (built.binary.overlaps)
+        kernel::overlap_launches(f, constant_parameters(body));
     forms = kernel::compile(f, static_cast<bool>(options.emit), kernel_cache(options));
     built.binary.code = forms.code;
     return built;

@@ -3,6 +3,7 @@
 // Blocks stay, and take tile after tile, so the producer is already at the next one during an epilogue.
 #include "targets/gpu/group_epilogue.hpp"
 #include "targets/gpu/group_feed.hpp"
+#include "targets/kernel/overlap.hpp"
 
 #include <algorithm>
 #include <functional>
@@ -131,14 +132,30 @@ private:
         return ring_.at(stage * stage_elements_ + offset);
     }
 
-    void fill(const ring_place& at, const expr& step) const {
+    expr own_step(const expr& step) const { return indices_.bind(indices_.evaluate(first_step_ + step), all_steps()); }
+
+    /// Weights do not wait for the kernel before this one: they go round the ring once ahead of the other operand.
+    void fill_early(const expr& thread) {
+        for (std::size_t i = 0; i < feeds_.size(); ++i) {
+            if (!feeds_[i].is_early())
+                continue;
+            feeds_[i].begin(corner_of(0), thread);
+            indices_.loop(min(steps_, tile_.stages), [&](const expr& step) {
+                feeds_[i].load_boxes(tile_of(i, word(step)), own_step(step), full_.at(word(step)), rank_);
+            });
+        }
+    }
+
+    /// `is_late` is false where `fill_early` has been at the stage.
+    void fill(const ring_place& at, const expr& step, const expr& is_late) const {
         here_.hardware().wait_mbarrier(empty_.at(at.stage), at.parity ^ 1);
         const buffer full = full_.at(at.stage);
         if (boxed_bytes() > 0) {
             here_.when(problem_.gathers() ? equal(here_.thread, 0) : 1, [&] {
                 here_.hardware().expect_bytes(full, boxed_bytes());
                 for (std::size_t i = 0; i < feeds_.size(); ++i)
-                    feeds_[i].load_boxes(tile_of(i, at.stage), step, full, rank_);
+                    here_.when(feeds_[i].is_early() ? is_late : 1,
+                               [&] { feeds_[i].load_boxes(tile_of(i, at.stage), step, full, rank_); });
             });
         }
         if (!problem_.gathers())
@@ -151,12 +168,14 @@ private:
     void produce() {
         const expr thread = indices_.bind(indices_.evaluate(here_.thread), group_threads);
         const value zero = f_.zero(int32_type);
+        here_.when(problem_.gathers() ? equal(here_.thread, 0) : 1, [&] { fill_early(thread); });
+        kernel::await_earlier_kernel(f_);
         const values end = indices_.loop(own_tiles(), {zero, zero}, [&](const expr& turn, const values& start) {
             const tile_corner corner = corner_of(turn);
             for (group_feed& feed : feeds_)
                 feed.begin(corner, thread);
             return indices_.loop(steps_, start, [&](const expr& step, const values& now) {
-                fill({now[0], now[1]}, indices_.bind(indices_.evaluate(first_step_ + step), all_steps()));
+                fill({now[0], now[1]}, own_step(step), less_equal(tile_.stages, turn * tile_.stages + step));
                 const ring_place next = after({now[0], now[1]});
                 return values{next.stage, next.parity};
             });

@@ -41,7 +41,8 @@ kernel::value test_bounds(fused::index_values& indices, const expr& condition) {
 group_feed::group_feed(const block& here, const group_problem& problem, const group_problem::operand& operand,
                        const group_tiling& tile)
     : here_(&here), problem_(&problem), operand_(&operand), layout_(problem.layout(operand, tile)),
-      rows_(problem.rows(operand, tile)), sharers_(group_problem::sharers(operand, tile)) {
+      rows_(problem.rows(operand, tile)), sharers_(group_problem::sharers(operand, tile)),
+      is_early_(operand.boxes && here.body->source().is_constant(operand.matrix.ins)) {
     if (operand.boxes)
         map_ = operand.boxes->add_map(*here.body, layout_.line_elements(), layout_.lines / sharers_);
 }

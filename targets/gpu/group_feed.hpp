@@ -12,6 +12,8 @@ public:
                const group_tiling& tile);
 
     bool is_boxed() const { return operand_->boxes.has_value(); }
+    /// True if its boxes may be loaded while the kernel before this one still runs.
+    bool is_early() const { return is_early_; }
     int elements() const { return rows_ * problem_->stage_depth(); }
     /// The operand of a product, from a row that is a multiple of 64 on.
     group_operand in_stage(const kernel::buffer& tile, const expr& row) const;
@@ -42,6 +44,7 @@ private:
     swizzled_layout layout_;
     int rows_;
     int sharers_;
+    bool is_early_;
     kernel::buffer map_;
 
     tensor_index batch_;

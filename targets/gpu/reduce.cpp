@@ -159,6 +159,21 @@ private:
                         body.compute(input, {domain.index_of(ins, whole_row.index)});
     }
 
+    /// With few rows a kernel is as long as its waits. Weights come from far away, so their loads go first, and overlap
+    /// the kernel before this one.
+    void load_weights(const expr& row) const {
+        constexpr int most_elements = 32;
+        constexpr int many_rows = 64;
+        const fused::fused_kernel& source = here_.body->source();
+        if (!schedule_.resident || schedule_.turns > 1 || schedule_.steps * vectors_.lanes > most_elements ||
+            !vectors_.along() || proved(less(many_rows * here_.target->multiprocessors, vectors_.rows())))
+            return;
+        for (instruction_ref read : reads_at_each_position(source))
+            if (source.is_constant(read))
+                for (const position& at : vectors_at(row, 0))
+                    here_.body->compute_stored(read, at);
+    }
+
     /// All lanes of a warp must get here.
     void reduce_groups(const std::vector<position>& positions) const {
         const kernel_domain& domain = here_.body->source().domain();
@@ -197,6 +212,7 @@ private:
         fused::emitter& body = *here_.body;
         const position whole_row{vectors_at(row, 0).front().index};
         const bool stores_positions = writes_positions(body.source());
+        load_weights(row);
         // A single element that is loaded late would hold up its whole block.
         if (vectors_.ragged)
             for (instruction_ref read : reads_at_each_position(body.source()))

@@ -38,5 +38,7 @@ struct simulated_kernel {
     const char* intrinsics;
 };
 inline constexpr const char* simulated_kernel_symbol = "ingot.simulated_kernel";
+/// It may also export a byte for each parameter, which is 1 if that is a constant in the sense of `overlap_launches`.
+inline constexpr const char* simulated_constants_symbol = "ingot.constant_parameters";
 
 } // namespace ingot::kernel

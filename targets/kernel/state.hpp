@@ -22,6 +22,8 @@ struct function::state {
     int threads = 1;
     int cluster = 1;
     std::int64_t shared_bytes = 0;
+    /// Set by `overlap_launches`.
+    std::optional<std::vector<bool>> constant_parameters;
 
     state(function& owner, machine for_target, std::string with_name)
         : target(std::move(for_target)), name(std::move(with_name)), ir(owner, target, name) {}

@@ -59,6 +59,11 @@ void thread::complete_copies(std::int64_t first_in_flight) {
     copies.erase(copies.begin(), due);
 }
 
+void thread::check_order(std::int64_t parameter) const {
+    if (is_early && parameter != kernel::any_parameter && owner->code().is_constant[parameter] == 0)
+        fail("thread ", index, " touches argument ", parameter, " before it has waited for the kernel before");
+}
+
 struct block::fiber_side {
     static void pause(block& b) { b.scheduler_ = context::jump_fcontext(b.scheduler_, nullptr).fctx; }
 
@@ -87,7 +92,10 @@ struct block::fiber_side {
                         std::uint32_t alignment, std::int32_t writes, std::int32_t parameter) {
         const thread& self = *static_cast<thread*>(caller);
         const memory_access what = {self.index, address, bytes, alignment, writes != 0};
-        return catching(*self.owner, [&] { return access_global(self.owner->work_, what, parameter); });
+        return catching(*self.owner, [&] {
+            self.check_order(parameter);
+            return access_global(self.owner->work_, what, parameter);
+        });
     }
 
     static void* shared(kernel::simulated_thread* caller, std::uint64_t offset, std::uint32_t bytes,
@@ -146,6 +154,7 @@ void block::start(std::int32_t index) {
         t.fiber =
             context::make_fcontext(stacks.top(home_.member_of(t).number), fiber_stacks::stack_bytes, fiber_side::start);
         t.is_released = true;
+        t.is_early = code_.is_constant != nullptr;
         t.copies.clear();
     }
 }

@@ -42,6 +42,11 @@ struct thread : kernel::simulated_thread {
 
     std::vector<pending_copy> copies;
     std::int64_t committed_groups = 0;
+    /// The kernel before this one may still be running, as far as this thread knows.
+    bool is_early = false;
+
+    /// Throws if it is too early for an access through this parameter.
+    void check_order(std::int64_t parameter) const;
 
     /// Copies complete only here, and only those that must.
     void complete_copies(std::int64_t first_in_flight);
@@ -88,6 +93,8 @@ struct kernel_code {
     std::uint32_t shared_bytes = 0;
     int cluster_blocks = 1;
     std::vector<runtime::tensor_map> tensor_maps;
+    /// Set if the kernel overlaps the one before it: for each parameter, whether it may be read before the wait.
+    const char* is_constant = nullptr;
 };
 
 /// Runs the block of one rank in each of its cluster's turns. A fault of the kernel throws.

@@ -28,6 +28,7 @@ public:
             shared_.bytes *= map_.box[i];
         }
         check_map();
+        t.check_order(map_.argument);
         if (corner_[0] * map_.element_bytes % piece_bytes != 0 || (!loads && std::ranges::min(corner_) < 0))
             fail("thread ", t.index, " copies a box at ", corner_,
                  ", but the first must be a multiple of 16 bytes, and for a store none negative");

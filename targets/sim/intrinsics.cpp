@@ -53,6 +53,7 @@ void start_copy(block& b, thread& t, std::uint32_t bytes, std::uint32_t source_b
                          .group = t.committed_groups};
     if (source_bytes > bytes)
         fail("thread ", t.index, " reads ", source_bytes, " bytes for a copy of ", bytes);
+    t.check_order(from.parameter);
     if (source_bytes != 0)
         copy.from = access_global(b.work(), {t.index, from.address, source_bytes, bytes}, from.parameter);
     b.shared().begin_copy(copy.to);
@@ -144,6 +145,8 @@ std::map<std::string, intrinsic> all_intrinsics() {
         {"cp.async.cg.shared.global", for_one_thread("copy", begin_copy_or_fill)},
         {"llvm.nvvm.cp.async.commit.group", for_one_thread("commit", [](block&, thread& t) { ++t.committed_groups; })},
         {"llvm.nvvm.cp.async.wait.group", for_one_thread("wait", wait_for_groups)},
+        {"griddepcontrol.launch_dependents", for_one_thread("signal", [](block&, thread&) {})},
+        {"griddepcontrol.wait", for_one_thread("wait", [](block&, thread& t) { t.is_early = false; })},
         {"llvm.amdgcn.workitem.id.x", thread_index},
         {"llvm.amdgcn.workgroup.id.x", block_index},
         {"llvm.amdgcn.s.barrier", barrier},

@@ -24,24 +24,36 @@ std::vector<argument> make_outputs(const executable& exe, session& s, const para
     return outputs;
 }
 
-/// The milliseconds of each call, sorted: from queuing it to its end, with inputs and outputs on the device.
-std::vector<double> time_calls(const executable& exe, session& s, const parameter_map& inputs, std::size_t iterations) {
+/// The milliseconds of each call, sorted, with inputs and outputs on the device.
+struct call_times {
+    /// From its start to its end, and until the host is free again.
+    std::vector<double> whole;
+    std::vector<double> queuing;
+};
+
+call_times time_calls(const executable& exe, session& s, const parameter_map& inputs, std::size_t iterations) {
     const bool is_predicted = exe.predicts_output_shapes();
     const std::vector<argument> outputs = is_predicted ? make_outputs(exe, s, inputs) : std::vector<argument>{};
-    const std::size_t warm_up = 1 + iterations / 10;
-    std::vector<double> times;
+    const std::size_t warm_up = 2 + iterations / 10;
+    call_times times;
     for (std::size_t i = 0; i < warm_up + iterations; ++i) {
         const auto start = std::chrono::steady_clock::now();
+        const auto taken = [&] {
+            return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+        };
         if (is_predicted)
             s.run_async(inputs, outputs);
         else
             s.run_on_device(inputs);
+        const double queuing = taken();
         s.synchronize();
-        const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
-        if (i >= warm_up)
-            times.push_back(taken.count());
+        if (i >= warm_up) {
+            times.whole.push_back(taken());
+            times.queuing.push_back(queuing);
+        }
     }
-    std::ranges::sort(times);
+    std::ranges::sort(times.whole);
+    std::ranges::sort(times.queuing);
     return times;
 }
 
@@ -145,7 +157,10 @@ report perf_command(const options& given) {
     session s = exe.create_session();
     for (auto& [name, input] : inputs)
         input = s.to_device(input);
-    add_latency(r, time_calls(exe, s, inputs, given.iterations));
+    const call_times times = time_calls(exe, s, inputs, given.iterations);
+    add_latency(r, times.whole);
+    if (s.device().kind != device_kind::cpu)
+        r.facts.push_back({{"host_ms", "Host's time, median (ms)"}, times.queuing[times.queuing.size() / 2]});
 
     const std::vector<kernel_timing> timings = s.profile(inputs, given.iterations);
     std::vector<kernel_total> launches;

@@ -1,3 +1,4 @@
+#include "src/runtime/cuda/ptx_compiler.hpp"
 #include "src/runtime/gpu/gpu_device.hpp"
 
 #include <ingot/device.hpp>
@@ -39,6 +40,26 @@ struct kernel_node {
           parameters(work.parameters) {}
 };
 static_assert(sizeof(kernel_node) == 72);
+
+/// CUlaunchAttribute, for CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION.
+struct early_start {
+    int id = 6;
+    alignas(8) std::array<int, 16> value = {1};
+};
+
+/// CUlaunchConfig.
+struct launch_config {
+    std::array<unsigned, 3> grid;
+    std::array<unsigned, 3> block;
+    unsigned shared_bytes;
+    handle stream;
+    const early_start* attributes;
+    unsigned attribute_count = 1;
+};
+
+/// CUgraphEdgeData, from the programmatic port and of the programmatic type.
+using edge_data = std::array<std::uint8_t, 8>;
+constexpr edge_data early_edge = {1, 0, 1};
 
 std::string describe(const shared_object& driver, int status) {
     const char* text = nullptr;
@@ -99,16 +120,16 @@ private:
     }
 
     std::string assemble(const kernel_binary& binary, const disk_cache& cache) override {
-        const std::string key = to_text("cubin ", driver_identity_, ' ', capability_, '\n', binary.code);
+        const std::string key = to_text("image ", driver_identity_, ' ', capability_, '\n', binary.code);
         return cache.get(key, [&] { return compile_ptx(binary); });
     }
 
     /// Goes through the linker, which compiles PTX on many threads at once; loading PTX as a module takes a lock.
     std::string compile_ptx(const kernel_binary& binary) {
         std::array<char, 4096> log = {};
-        // For the linker, the compiler would drop the instruction and spill. The driver keeps a cache of its own.
+        // For the linker, the compiler would drop the instruction and spill. Loading the PTX is slow but always works.
         if (binary.code.find("setmaxnreg") != std::string::npos)
-            return binary.code;
+            return compile_whole_program(binary.code, chip()).value_or(binary.code);
         std::array<int, 2> options = {jit_error_log_buffer, jit_error_log_buffer_size_bytes};
         std::array<void*, 2> values = {log.data(), std::bit_cast<void*>(log.size() - 1)};
         handle state = nullptr;
@@ -151,6 +172,19 @@ private:
         return as_description(kernel_node(work));
     }
 
+    bool can_overlap() const override { return add_edges_.has_value(); }
+
+    void launch_early(const driver_launch& work, handle stream) override {
+        static constexpr early_start attribute;
+        const launch_config config{work.grid, {work.threads, 1, 1}, work.shared_bytes, stream, &attribute};
+        launch_with_attributes_(&config, work.function, work.parameters, nullptr);
+    }
+
+    void add_early_edge(handle graph, handle from, handle to) override {
+        if (add_edges_)
+            (*add_edges_)(graph, &from, &to, &early_edge, 1);
+    }
+
     void encode(encoded_map& to, const tensor_map& map, tensor_map::numbers arguments) const override {
         static constexpr std::array<std::uint32_t, tensor_map::most_dimensions> every_element = {1, 1, 1, 1, 1};
         // The driver numbers the unsigned types of 1, 2 and 4 bytes from 0, and swizzles of 32, 64 and 128 from 1.
@@ -175,6 +209,10 @@ private:
     driver_call<handle> destroy_link_{library(), "cuLinkDestroy"};
     driver_call<handle, int, int> set_function_attribute_{library(), "cuFuncSetAttribute"};
     driver_call<void*, const void*, std::size_t, handle> copy_{library(), "cuMemcpyAsync"};
+    driver_call<const launch_config*, handle, void**, void**> launch_with_attributes_{library(), "cuLaunchKernelEx"};
+    /// From CUDA 12.3 on.
+    using edge_call = driver_call<handle, const handle*, const handle*, const edge_data*, std::size_t>;
+    std::optional<edge_call> add_edges_ = edge_call::if_present(library(), "cuGraphAddDependencies_v2");
 
     std::string driver_identity_ = library_identity(library().object.find("cuInit"));
     /// 90 for compute capability 9.0.

@@ -4,6 +4,8 @@
 
 #include <ingot/argument.hpp>
 
+#include <optional>
+
 /// The CUDA driver and the HIP runtime, as far as they mirror each other. Nothing here needs their headers: every
 /// handle and device address is pointer-sized, every enumeration an int, and a status of 0 is success.
 namespace ingot::runtime {
@@ -26,6 +28,11 @@ public:
         : library_(&library), name_(name), function_(library.object.get<int (*)(Arguments...)>(name)) {}
     driver_call(const driver_library& library, const char* cuda_name, const char* hip_name)
         : driver_call(library, library.vendor == device_kind::cuda ? cuda_name : hip_name) {}
+
+    /// For a function that only later drivers have.
+    static std::optional<driver_call> if_present(const driver_library& library, const char* name) {
+        return library.object.find(name) == nullptr ? std::nullopt : std::optional{driver_call(library, name)};
+    }
 
     void operator()(Arguments... arguments) const {
         if (const int status = attempt(arguments...); status != 0)

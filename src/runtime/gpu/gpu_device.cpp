@@ -47,6 +47,7 @@ public:
     unsigned threads = 0;
     unsigned shared_bytes = 0;
     std::vector<tensor_map> tensor_maps;
+    bool overlaps = false;
 };
 
 class gpu_device::gpu_graph final : public graph {
@@ -91,9 +92,12 @@ private:
         gpu_.calls_.create_graph(&created, 0);
         made.graph = gpu_.own(created, gpu_.calls_.destroy_graph);
         for (const launch& work : launches_) {
-            const node_description described = gpu_.describe_node(gpu_.translate(work));
-            const handle* previous = made.nodes.empty() ? nullptr : &made.nodes.back();
+            const driver_launch it = gpu_.translate(work);
+            const node_description described = gpu_.describe_node(it);
+            const handle* previous = made.nodes.empty() || it.overlaps ? nullptr : &made.nodes.back();
             gpu_.calls_.add_node(&created, made.graph.get(), previous, previous != nullptr ? 1 : 0, described.data());
+            if (it.overlaps && !made.nodes.empty())
+                gpu_.add_early_edge(made.graph.get(), made.nodes.back(), created);
             made.nodes.push_back(created);
         }
         gpu_.calls_.instantiate(&created, made.graph.get(), 0);
@@ -214,6 +218,7 @@ std::unique_ptr<loaded_kernel> gpu_device::load(const host_program& program, con
     kernel->threads = binary.threads;
     kernel->shared_bytes = binary.shared_bytes;
     kernel->tensor_maps = binary.tensor_maps;
+    kernel->overlaps = binary.overlaps && can_overlap();
     kernel->image = assemble(binary, program.use_cache ? disk_cache::of_user() : disk_cache());
     handle loaded = nullptr;
     calls_.load_module(&loaded, kernel->image.data());
@@ -225,7 +230,7 @@ std::unique_ptr<loaded_kernel> gpu_device::load(const host_program& program, con
 
 driver_launch gpu_device::translate(const launch& work) const {
     const auto& kernel = static_cast<const gpu_kernel&>(*work.kernel);
-    driver_launch result{.function = kernel.function, .threads = kernel.threads, .shared_bytes = kernel.shared_bytes};
+    driver_launch result{.function = kernel.function, .threads = kernel.threads, .shared_bytes = kernel.shared_bytes, .overlaps = kernel.overlaps};
 
     const auto largest = largest_grid(kernel.threads);
     for (std::size_t axis = 0; axis < largest.size(); ++axis) {
@@ -262,8 +267,11 @@ void gpu_device::encode(encoded_map& /*to*/, const tensor_map& /*map*/, tensor_m
 void gpu_device::run(const launch& work, void* stream) {
     const activation active(*this);
     const driver_launch it = translate(work);
-    calls_.launch(it.function, it.grid[0], it.grid[1], it.grid[2], it.threads, 1, 1, it.shared_bytes, stream,
-                  it.parameters, nullptr);
+    if (it.overlaps)
+        launch_early(it, stream);
+    else
+        calls_.launch(it.function, it.grid[0], it.grid[1], it.grid[2], it.threads, 1, 1, it.shared_bytes, stream,
+                      it.parameters, nullptr);
 }
 
 std::unique_ptr<graph> gpu_device::record(std::span<const launch> nodes) {

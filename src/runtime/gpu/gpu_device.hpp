@@ -15,6 +15,8 @@ struct driver_launch {
     unsigned threads = 0;
     unsigned shared_bytes = 0;
     void** parameters = nullptr;
+    /// See `kernel_binary::overlaps`.
+    bool overlaps = false;
 };
 
 /// The bytes of a vendor's own struct for a kernel node.
@@ -80,6 +82,10 @@ private:
 
     virtual void copy_async(void* to, const void* from, std::size_t bytes, handle stream) = 0;
     virtual node_description describe_node(const driver_launch& work) const = 0;
+    /// These are for a driver that can start a kernel while the one before it runs.
+    virtual bool can_overlap() const { return false; }
+    virtual void launch_early(const driver_launch& /*work*/, handle /*stream*/) {}
+    virtual void add_early_edge(handle /*graph*/, handle /*from*/, handle /*to*/) {}
     /// An error where the GPU has no tensor maps.
     virtual void encode(encoded_map& to, const tensor_map& map, tensor_map::numbers arguments) const;
 

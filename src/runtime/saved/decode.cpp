@@ -112,7 +112,8 @@ private:
                 .threads = in.threads(),
                 .shared_bytes = in.shared_bytes(),
                 .cluster_blocks = in.cluster_blocks(),
-                .tensor_maps = read_all(in.tensor_maps())};
+                .tensor_maps = read_all(in.tensor_maps()),
+                .overlaps = in.overlaps()};
     }
 
     buffer_ref read(const proto::Buffer& in) const {

@@ -102,6 +102,8 @@ private:
         out.set_threads(binary.threads);
         out.set_shared_bytes(binary.shared_bytes);
         out.set_cluster_blocks(binary.cluster_blocks);
+        if (binary.overlaps)
+            out.set_overlaps(true);
         write(binary.tensor_maps, out.mutable_tensor_maps());
     }
 

@@ -6,6 +6,7 @@
 #include "targets/kernel/toolchain/ptx_repairs.hpp"
 #include "targets/kernel/toolchain/retarget.hpp"
 #include "targets/kernel/toolchain/translate.hpp"
+#include "targets/kernel/toolchain/waits.hpp"
 
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/Analysis/VectorUtils.h>
@@ -168,6 +169,8 @@ void make_entry_point(llvm::Function& kernel, const function& f) {
         kernel.setCallingConv(llvm::CallingConv::PTX_Kernel);
         kernel.addFnAttr("nvvm.reqntid", to_text(f.threads()));
         pass_tensor_maps_by_value(kernel);
+        if (const std::optional<std::vector<bool>>& is_constant = f.get_state().constant_parameters)
+            mark_as_overlapping(kernel, *is_constant);
         if (f.cluster() > 1)
             kernel.addFnAttr("nvvm.cluster_dim", to_text(f.cluster(), ",1,1"));
         break;
@@ -266,6 +269,7 @@ public:
             if (machine_->getTargetTriple().isX86())
                 hide_partly_known_masks(each);
             separate_loads_to_lds(each);
+            place_waits(each);
         }
     }
 

@@ -2,6 +2,7 @@
 
 #include "targets/kernel/simulation.hpp"
 #include "targets/kernel/toolchain/builder.hpp"
+#include "targets/kernel/toolchain/waits.hpp"
 
 #include <llvm/ADT/SmallVectorExtras.h>
 #include <llvm/Analysis/ValueTracking.h>
@@ -154,8 +155,16 @@ private:
         llvm::Constant* description = llvm::ConstantStruct::getAnon(
             {b_.getInt32(threads), b_.getInt32(cluster_blocks), b_.getInt32(kernel_.arg_size()),
              b_.CreateGlobalString(intrinsics_, "", 0, &module_)});
-        llvm::GlobalVariable* exported = module_.getOrInsertGlobal(simulated_kernel_symbol, description->getType());
-        exported->setInitializer(description);
+        export_constant(simulated_kernel_symbol, description);
+        std::string constants;
+        for (const llvm::Argument& parameter : kernel_.args())
+            constants.push_back(is_marked_constant(parameter) ? 1 : 0);
+        export_constant(simulated_constants_symbol, llvm::ConstantDataArray::getString(b_.getContext(), constants));
+    }
+
+    void export_constant(const char* symbol, llvm::Constant* content) {
+        llvm::GlobalVariable* exported = module_.getOrInsertGlobal(symbol, content->getType());
+        exported->setInitializer(content);
         exported->setConstant(true);
     }
 

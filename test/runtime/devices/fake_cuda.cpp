@@ -121,6 +121,15 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
     return result(launch({function, x * y * z, threads, shared_bytes, parameters}, queue));
 }
 
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters, void** extra) {
+    if (config->numAttrs != 1 || config->attrs->id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+        return result(invalid_value);
+    counts().early_starts += config->attrs->value.programmaticStreamSerializationAllowed;
+    return cuLaunchKernel(function, config->gridDimX, config->gridDimY, config->gridDimZ, config->blockDimX,
+                          config->blockDimY, config->blockDimZ, config->sharedMemBytes, config->hStream, parameters,
+                          extra);
+}
+
 /// The stand-in's kernels take no tensor maps.
 CUresult cuTensorMapEncodeTiled(CUtensorMap*, CUtensorMapDataType, cuuint32_t, void*, const cuuint64_t*,
                                 const cuuint64_t*, const cuuint32_t*, const cuuint32_t*, CUtensorMapInterleave,
@@ -140,6 +149,16 @@ CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNod
                               const CUDA_KERNEL_NODE_PARAMS* work) {
     return result(add_node(out(node), graph, reinterpret_cast<const void* const*>(after), count, read_node(*work)));
 }
+
+#if CUDA_VERSION >= 12030
+CUresult cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode* from, const CUgraphNode* to,
+                                   const CUgraphEdgeData* edge, size_t count) {
+    if (count != 1 || edge->from_port != CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC || edge->to_port != 0 ||
+        edge->type != CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC)
+        return result(invalid_value);
+    return result(add_early_edge(graph, *from, *to));
+}
+#endif
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* instance, CUgraph graph, unsigned long long) {
     return result(instantiate(out(instance), graph));

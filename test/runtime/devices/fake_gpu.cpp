@@ -181,13 +181,24 @@ int create_graph(void** graph) {
 int add_node(void** node, void* graph, const void* const* dependencies, std::size_t count, const launch_call& call) {
     auto& nodes = *static_cast<graph_nodes*>(graph);
     const std::size_t previous = count == 1 ? reinterpret_cast<std::size_t>(dependencies[0]) : 0;
-    if (previous != nodes.size() || !read_call(call, nodes.emplace_back()))
+    if (!read_call(call, nodes.emplace_back()))
         return invalid_value;
+    nodes.back().is_ordered = previous + 1 == nodes.size();
     *node = reinterpret_cast<void*>(nodes.size());
     return 0;
 }
 
+int add_early_edge(void* graph, const void* from, const void* to) {
+    const auto previous = reinterpret_cast<std::size_t>(from);
+    ++counts().early_starts;
+    static_cast<graph_nodes*>(graph)->at(previous).is_ordered = previous + 1 == reinterpret_cast<std::size_t>(to);
+    return 0;
+}
+
 int instantiate(void** instance, void* graph) {
+    for (const launch_record& node : *static_cast<graph_nodes*>(graph))
+        if (!node.is_ordered)
+            return invalid_value;
     ++counts().instantiations;
     ++counts().live_handles;
     *instance = new graph_nodes(*static_cast<graph_nodes*>(graph));

@@ -18,6 +18,8 @@ struct counters {
     int updates = 0;
     int replays = 0;
     int direct_launches = 0;
+    /// Launches and edges of graphs that let a kernel start before the last has ended.
+    int early_starts = 0;
     /// Functions that were allowed clusters of more than 8 blocks.
     int large_clusters = 0;
     /// Of streams that were made to wait for an event on another stream.
@@ -37,6 +39,8 @@ struct launch_record {
     void* function = nullptr;
     unsigned blocks = 0;
     std::vector<std::uint64_t> arguments;
+    /// In a graph: it depends on the node before it, or is the first.
+    bool is_ordered = false;
 };
 
 /// A stream. While it is capturing, launches go into `captured` and do not run.
@@ -68,6 +72,7 @@ int launch(const launch_call& call, void* queue);
 
 int create_graph(void** graph);
 int add_node(void** node, void* graph, const void* const* dependencies, std::size_t count, const launch_call& call);
+int add_early_edge(void* graph, const void* from, const void* to);
 int instantiate(void** instance, void* graph);
 int update_node(void* instance, void* node, const launch_call& call);
 int replay(void* instance, void* queue);

@@ -15,9 +15,14 @@ struct chain_call {
     argument y = s.to_device(counting(8, 20, 3));
     argument z = s.allocate(x.get_shape());
 
-    explicit chain_call(const std::string& family) : s(make_executable(chain_program(family)).create_session()) {}
+    explicit chain_call(host_program program) : s(make_executable(std::move(program)).create_session()) {}
+    explicit chain_call(const std::string& family) : chain_call(chain_program(family)) {}
 
     void run(void* stream = nullptr) { s.run_async({{"x", x}, {"y", y}}, {z}, stream); }
+    void resize(const shape& to) {
+        for (argument* tensor : {&x, &y, &z})
+            *tensor = argument(to, tensor->data(), tensor->owner(), {}, tensor->device());
+    }
     bool is_right() { return s.to_host(z).to_vector<float>() == chain_result(s.to_host(x), s.to_host(y)); }
 };
 
@@ -35,8 +40,7 @@ TEST_CASE("a warm call replays its graph, and new pointers or sizes update only 
         CHECK(counts().updates == 1);
         CHECK(call.is_right());
 
-        for (argument* tensor : {&call.x, &call.y, &call.z})
-            *tensor = argument(shape(float_type, {3, 5}), tensor->data(), tensor->owner(), {}, tensor->device());
+        call.resize(shape(float_type, {3, 5}));
         call.run();
         CHECK(counts().updates == 4);
         CHECK(call.is_right());
@@ -45,6 +49,53 @@ TEST_CASE("a warm call replays its graph, and new pointers or sizes update only 
         CHECK(counts().instantiations == 0);
         CHECK(counts().allocations == 0);
         CHECK(counts().direct_launches == 0);
+    });
+}
+
+TEST_CASE("many launches whose sizes change are queued one by one, and become a graph once the sizes repeat") {
+    on_each_gpu([](const std::string& family) {
+        constexpr int launches = 40;
+        host_program program = chain_program(family);
+        program.steps.insert(program.steps.begin() + 1, launches - 3, host_step{program.steps[1]});
+        chain_call call(std::move(program));
+        counts() = {};
+        for (const int rows : {8, 3, 5}) {
+            call.resize(shape(float_type, {rows, 20}));
+            call.run();
+            CHECK(call.is_right());
+        }
+        CHECK(counts().direct_launches == 3 * launches);
+        CHECK(counts().instantiations == 0);
+
+        call.y = call.s.to_device(counting(5, 20, 50));
+        call.run();
+        CHECK(call.is_right());
+        CHECK(counts().instantiations == 1);
+
+        // The graph missed the call in between, and must catch up with it.
+        call.resize(shape(float_type, {2, 20}));
+        call.run();
+        call.y = call.s.to_device(counting(2, 20, 70));
+        call.run();
+        CHECK(call.is_right());
+        CHECK(counts().direct_launches == 4 * launches);
+        CHECK(counts().updates == launches);
+        CHECK(counts().replays == 2);
+    });
+}
+
+TEST_CASE("only a kernel that waits by itself starts early, in a graph and in a capture") {
+    on_each_gpu([](const std::string& family) {
+        host_program program = chain_program(family);
+        program.binaries.at(subtract_kernel).overlaps = true;
+        chain_call call(std::move(program));
+        counts() = {};
+        call.run();
+        CHECK(call.is_right());
+        fake_gpu::stream capturing{.capture = 7};
+        call.run(&capturing);
+        CHECK(capturing.captured.size() == 3);
+        CHECK(counts().early_starts == (family == "cuda" ? 2 : 0));
     });
 }
 

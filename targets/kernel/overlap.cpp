@@ -1,0 +1,21 @@
+#include "targets/kernel/overlap.hpp"
+
+#include "targets/kernel/state.hpp"
+#include "targets/kernel/toolchain/waits.hpp"
+
+namespace ingot::kernel {
+
+bool can_overlap(const machine& target) { return target.arch == architecture::nvptx && target.processor == "sm_90a"; }
+
+void overlap_launches(function& f, std::vector<bool> is_constant) {
+    if (!can_overlap(f.target()))
+        fail("kernel ", f.name(), " cannot overlap another on ", f.target().processor);
+    f.get_state().constant_parameters = std::move(is_constant);
+}
+
+void await_earlier_kernel(function& f) {
+    if (can_overlap(f.target()))
+        f.assembly(wait_instruction, "~{memory}", {}, {});
+}
+
+} // namespace ingot::kernel
