@@ -1,7 +1,8 @@
 ingot_part(kernel IN ingot USES base)
 
 find_package(LLVM 22.1 REQUIRED CONFIG HINTS ${CMAKE_PREFIX_PATH} /usr/lib/llvm-22)
-find_package(MLIR REQUIRED CONFIG HINTS ${LLVM_INSTALL_PREFIX})
+# From conda-forge, tools/setup puts MLIR in a prefix of its own.
+find_package(MLIR REQUIRED CONFIG HINTS ${LLVM_INSTALL_PREFIX}/opt/mlir ${LLVM_INSTALL_PREFIX})
 find_package(LLD REQUIRED CONFIG HINTS ${LLVM_INSTALL_PREFIX})
 target_include_directories(ingot_kernel_part SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 
