@@ -18,6 +18,8 @@ struct verify_options {
     compile_options compile;
     /// Without it, each element may differ by what rounding in this program can explain for that element.
     std::optional<ingot::tolerance> tolerance;
+    /// Lets that bound grow beyond the size of the output itself, where it admits any value and so checks nothing.
+    bool unbounded = false;
 };
 
 struct output_report {

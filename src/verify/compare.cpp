@@ -59,8 +59,10 @@ std::string element_text(const argument& tensor, std::size_t index) {
 
 std::string describe(const suspect& wrong, const argument& actual, const argument& expected) {
     const std::vector<expr> position = delinearize(wrong.index, expected.get_shape().dims());
+    const std::string bound = wrong.allowed > 0 ? to_text(" within ", wrong.allowed) : "";
     return to_text("element ", position, " is ", element_text(actual, wrong.index), ", expected ",
-                   element_text(expected, wrong.index), wrong.allowed > 0 ? to_text(" within ", wrong.allowed) : "");
+                   element_text(expected, wrong.index),
+                   wrong.is_unstable ? "; it is too sensitive to rounding for a derived tolerance" : bound);
 }
 
 verify_report compare(const program& p, const parameter_map& inputs, std::vector<argument> actual,
@@ -83,11 +85,8 @@ verify_report compare(const program& p, const parameter_map& inputs, std::vector
                 find_suspects(i, actual[i], expected[i], options.tolerance.value_or(tolerance{}), suspects);
         }
     }
-    // TF32 drops bits where half rounds them, and has float32's range, so the type that bounds it is bf16.
-    const bool is_tf32 = options.compile.tf32 && options.compile.precision == float_type;
     if (!options.tolerance && !suspects.empty())
-        suspects = unexplained(std::move(suspects), p, inputs, is_tf32 ? bf16_type : options.compile.precision,
-                               expected_is_ref);
+        suspects = unexplained(std::move(suspects), p, inputs, options, expected_is_ref);
     for (const suspect& wrong : suspects) {
         output_report& output = report.outputs[wrong.output];
         if (output.wrong++ == 0)

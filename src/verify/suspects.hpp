@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ingot/program.hpp>
+#include <ingot/verify.hpp>
 
 namespace ingot::verification {
 
@@ -13,6 +13,8 @@ struct suspect {
     double expected = 0;
     /// The error that is allowed.
     double allowed = 0;
+    /// Rounding could move it so far that no tolerance can be derived.
+    bool is_unstable = false;
 };
 
 /// An element of a row-major host tensor.
@@ -24,6 +26,6 @@ bool same_value(double a, double b);
 /// The suspects that legal differences in rounding do not explain. If `expected_is_ref`, an element may also be
 /// near what `ref` gives when it rounds nothing but casts, since a target may keep extra precision.
 std::vector<suspect> unexplained(std::vector<suspect> suspects, const program& p, const parameter_map& inputs,
-                                 element_type precision, bool expected_is_ref);
+                                 const verify_options& options, bool expected_is_ref);
 
 } // namespace ingot::verification

@@ -138,6 +138,23 @@ TEST_CASE("verify: a target may round some results and not others") {
     CHECK_FALSE(t.accepts(1, 0));
 }
 
+TEST_CASE("verify: a bound that would admit any value excuses none") {
+    const trial t(R"(x = @param "x" : float[2] y = softmax{axis=0}(x))", {{"x", list(float_type, {2e5, 1e5})}});
+    const verify_options fp16{.compile = {.precision = half_type}};
+    CHECK(t.accepts(0, 0.9995, fp16));
+    CHECK(t.with(0, -3, fp16).problem ==
+          "element [0] is -3, expected 1; it is too sensitive to rounding for a derived tolerance");
+    for (const double wrong : {-1.0, 2.0, 50.0, 1e30})
+        CHECK_FALSE(t.accepts(0, wrong, fp16));
+    CHECK(t.accepts(0, -3, {.compile = fp16.compile, .unbounded = true}));
+}
+
+TEST_CASE("verify: an output that cancels to nothing may hold noise") {
+    const trial t(on_two("float", "c = add(a, b) d = sub(c, b) y = sub(d, a)"));
+    CHECK(t.accepts(0, 1e-7));
+    CHECK_FALSE(t.accepts(0, 1e-4));
+}
+
 TEST_CASE("verify: a fixed tolerance takes the place of the derived one") {
     const trial t(R"(x = @param "x" : float[2] y = neg(x))", {{"x", list(float_type, {-10, 0})}});
     CHECK(t.accepts(0, 10.5, {.tolerance = tolerance{.rtol = 0.1}}));

@@ -40,8 +40,10 @@ std::string find_problem(const program& p, const std::string& target) {
             where.clear();
             for (const auto& [name, size] : inputs.chosen_sizes)
                 where += to_text(name, " = ", size, '\n');
-            if (const verify_report report = compare_with_ref(p, inputs.values, exe.eval(inputs.values));
-                !report.passed())
+            // A random program's output may be nothing but amplified rounding, which is no fault of the target's.
+            const verify_report report =
+                compare_with_ref(p, inputs.values, exe.eval(inputs.values), {.unbounded = true});
+            if (!report.passed())
                 return to_text(where, report);
         }
         return {};
