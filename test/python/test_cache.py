@@ -40,6 +40,24 @@ def test_a_second_compile_builds_nothing_and_gives_the_same_file(build, tmp_path
     assert entries(tmp_path / "cache") == first
 
 
+def test_a_second_tuned_compile_takes_its_times_from_the_cache(tmp_path):
+    (tmp_path / "product.txt").write_text('a = @param "a" : half[24, 16]  b = @param "b" : half[16, 32]  c = dot(a, b)')
+
+    def tuning_table(folder, *flags):
+        command = ["compile", "product.txt", "--target", "sim:sm_80", "--exhaustive-tune", "--emit", "tuning", *flags]
+        run(BUILD / "bin/ingot", *command, "--output-dir", folder, cwd=tmp_path, env={"INGOT_CACHE_DIR": "cache"})
+        [table] = (tmp_path / folder).iterdir()
+        return table.read_text()
+
+    timed = tuning_table("first")
+    first = entries(tmp_path / "cache")
+    assert timed.count("\n") > 2
+    assert tuning_table("second") == timed
+    assert entries(tmp_path / "cache") == first
+    # No two races give the same times.
+    assert tuning_table("third", "--no-cache") != timed
+
+
 def test_what_changes_the_code_changes_the_key(build):
     scaled = 'x = @param "x" : float[8, 8]  k = @literal float[] {%s}  b = multibroadcast{out_lens=[8, 8]}(k) '
     scaled += "y = mul(x, b)  z = dot(y, x)"
