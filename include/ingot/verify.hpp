@@ -66,8 +66,13 @@ std::optional<std::size_t> first_wrong_pass(const program& p, const std::vector<
 /// row-major tensors, so a sequence or an optional is several.
 std::vector<argument> evaluate(const executable& exe, parameter_map inputs);
 
+/// A program's inputs and outputs as its executable will list them: with one entry for each sequence and optional.
+std::vector<tensor_info> inputs_of(const program& p);
+std::vector<tensor_info> outputs_of(const program& p);
+
 struct input_options {
-    /// These are used as they are, and their shapes fix the symbols in them.
+    /// These are used as they are, and their shapes fix the symbols in them. A sequence must be among them, unless it
+    /// is optional.
     parameter_map given;
     /// Inputs that have one value everywhere.
     std::map<std::string, double> fill;
@@ -78,6 +83,7 @@ struct input_options {
 };
 
 struct generated_inputs {
+    /// The program's own tensors, so a sequence or an optional is several. An executable takes them too.
     parameter_map values;
     /// The sizes that no given input fixed.
     symbol_values chosen_sizes;

@@ -1,5 +1,6 @@
 #include <ingot/precision.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <ostream>
@@ -9,11 +10,21 @@ namespace {
 
 constexpr double unknown = std::numeric_limits<double>::quiet_NaN();
 
+/// Of a tensor, of all tensors of a sequence, or of an optional that may have no value.
+std::vector<double> elements_of(const argument& result) {
+    if (!result.is_sequence())
+        return result.is_none() ? std::vector<double>{} : result.reals();
+    std::vector<double> all;
+    for (const argument& item : result.items())
+        std::ranges::copy(item.reals(), std::back_inserter(all));
+    return all;
+}
+
 conversion_error error_of(const argument& original, const argument& converted) {
-    if (original.get_shape() != converted.get_shape())
+    if (original.get_shape() != converted.get_shape() || original.is_none() != converted.is_none())
         return {{}, unknown, unknown, unknown};
-    const std::vector<double> xs = original.reals();
-    const std::vector<double> ys = converted.reals();
+    const std::vector<double> xs = elements_of(original);
+    const std::vector<double> ys = elements_of(converted);
     double largest = 0;
     double xx = 0;
     double yy = 0;

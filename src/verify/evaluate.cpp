@@ -7,8 +7,6 @@
 namespace ingot {
 
 std::vector<argument> evaluate(const executable& exe, parameter_map inputs) {
-    if (runtime::has_containers(exe.outputs()))
-        return exe.impl().create_session({.device = exe.device_index()})->run(inputs);
     for (const tie_info& tie : exe.ties()) {
         const auto found = inputs.find(exe.inputs()[tie.input].name);
         if (found == inputs.end())
@@ -17,7 +15,9 @@ std::vector<argument> evaluate(const executable& exe, parameter_map inputs) {
         found->second = argument{original.get_shape()};
         std::copy_n(original.data(), original.get_shape().bytes(), found->second.data());
     }
-    std::vector<argument> results = exe.eval(inputs);
+    std::vector<argument> results = runtime::has_containers(exe.outputs())
+                                        ? exe.impl().create_session({.device = exe.device_index()})->run(inputs)
+                                        : exe.eval(inputs);
     std::ranges::transform(results, results.begin(), &argument::contiguous);
     return results;
 }

@@ -1,5 +1,6 @@
 #include "passes/index_limits.hpp"
-#include "src/runtime/executable_impl.hpp"
+#include "src/base/containers.hpp"
+#include "src/runtime/container_session.hpp"
 #include "src/runtime/runtime.hpp"
 #include "src/verify/choose_sizes.hpp"
 
@@ -32,8 +33,21 @@ void check_names(const std::vector<std::string>& known, const auto& named) {
     }
 }
 
+/// Gives sequences and optionals as the program's own tensors. An optional tensor that is not given is to be generated.
+parameter_map flatten(const std::vector<tensor_info>& tensors, parameter_map given) {
+    for (const tensor_info& input : runtime::group_containers(tensors)) {
+        if (input.optional && !input.sequence && !given.contains(input.name))
+            given.emplace(to_text(input.name, containers::present), fill_argument(shape{bool_type}, 1));
+        if (input.sequence && !input.optional && !given.contains(input.name) &&
+            !given.contains(to_text(input.name, containers::elements)))
+            fail("the input '", input.name, "' is a sequence, which cannot be generated; give each of its tensors");
+    }
+    return runtime::flatten_containers(tensors, given, nullptr);
+}
+
 generated_inputs generate(const signature& expected, const std::function<std::map<std::string, expr>()>& find_limits,
-                          const input_options& options) {
+                          input_options options) {
+    options.given = flatten(expected.inputs, options.given);
     std::vector<std::string> names;
     std::ranges::transform(expected.inputs, std::back_inserter(names), &tensor_info::name);
     check_names(names, options.given);

@@ -283,3 +283,54 @@ def test_a_sequence_is_written_as_its_tensors(tmp_path):
     succeeds("run", model, "--cpu", "--output-dir", tmp_path / "out")
     assert [np.load(it).shape for it in (tmp_path / "out").iterdir()] == [(1, 3), (1, 3)]
     assert as_json("verify", model, "--cpu")["passed"]
+
+
+@pytest.fixture
+def appending(tmp_path):
+    """A model with a sequence on both sides, and the flags that give it inputs."""
+    graph = """g (seq(float[n, 3]) s, float[3, 3] w) => (seq(float[n, 3]) longer, float[m, 3] y) {
+        rows = ConcatFromSequence<axis = 0>(s)
+        y = MatMul(rows, w)
+        longer = SequenceInsert(s, y)
+    }"""
+    files = [("s", X), ("s", 2 * X[:1]), ("w", np.eye(3, dtype=np.float32))]
+    flags = [f"--input={name}={save_npy(tmp_path / f'{i}.npy', x)}" for i, (name, x) in enumerate(files)]
+    return save_onnx(tmp_path / "m.onnx", graph), flags
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_a_sequence_is_read_from_its_tensors(appending, tmp_path, is_saved):
+    model, flags = appending
+    source = ["--source", model] if is_saved else []
+    if is_saved:
+        succeeds("compile", model, "--cpu", "-o", model := tmp_path / "m.ingot")
+    assert [it["name"] for it in as_json("params", model)["inputs"]] == ["s", "w"]
+    succeeds("run", model, "--cpu", *flags, "--output-dir", tmp_path)
+    for i, expected in enumerate([X, 2 * X[:1], np.vstack([X, 2 * X[:1]])]):
+        np.testing.assert_array_equal(np.load(tmp_path / f"longer.{i}.npy"), expected)
+    assert as_json("verify", model, "--cpu", *flags, *source)["passed"]
+    succeeds("perf", model, "--cpu", *flags, "-n", 1)
+
+    assert "give --input s=FILE for each" in refuses("run", model, "--cpu")
+    assert "give --input s=FILE for each" in refuses("verify", model, "--cpu", *source)
+    assert "'s' is a sequence" in refuses("verify", model, "--cpu", "--test-data", tmp_path)
+
+
+def test_a_model_with_sequences_is_converted_and_compared_by_node(appending):
+    model, flags = appending
+    found = as_json("verify", model, "--cpu", *flags, "--fp16", "--per-node")
+    assert found["passed"]
+    assert [(it["name"], it["largest_error"]) for it in found["conversion_errors"]] == [("longer", 0), ("y", 0)]
+    assert {(it["min"], it["max"]) for it in found["nodes"] if it["op"] == "dot"} == {(-6, 6)}
+
+
+def test_an_optional_is_generated_or_given_or_absent_and_a_sequence_may_be_empty(tmp_path):
+    graph = """g (optional(float[2, 3]) x, seq(float[3]) s) => (bool has, int64 count) {
+        has = OptionalHasElement(x)
+        count = SequenceLength(s)
+    }"""
+    model = save_onnx(tmp_path / "m.onnx", graph)
+    for flags, has in ([], "1"), ([f"--input=x={save_npy(tmp_path / 'x.npy', X)}"], "1"), (["--input=x="], "0"):
+        found = as_json("run", model, "--cpu", "--input=s=", *flags)
+        assert [it["first"] for it in found["outputs"]] == [[has], ["0"]]
+        assert as_json("verify", model, "--cpu", "--input=s=", *flags)["passed"]

@@ -8,6 +8,7 @@
 #include <ingot/make_op.hpp>
 #include <ingot/onnx.hpp>
 #include <ingot/text.hpp>
+#include <ingot/verify.hpp>
 
 #include <algorithm>
 
@@ -93,14 +94,8 @@ report params_command(const options& given) {
     }
     check_target(given);
     const program p = load_model(given);
-    table inputs{"inputs", tensor_columns("input")};
-    for (const std::string& name : p.get_parameter_names())
-        inputs.rows.push_back(tensor_cells(name, p.get_parameter_shape(name)));
-    table outputs{"outputs", tensor_columns("output")};
-    const std::vector<std::string> names = p.get_main_module()->get_output_names();
-    for (const shape& s : p.get_output_shapes())
-        outputs.rows.push_back(tensor_cells(names[outputs.rows.size()], s));
-    return {.tables = {inputs, outputs}};
+    return {
+        .tables = {tensor_table("inputs", "input", inputs_of(p)), tensor_table("outputs", "output", outputs_of(p))}};
 }
 
 report op_command(const options& given) { return list_of_ops(op_names(), given); }

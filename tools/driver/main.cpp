@@ -128,7 +128,8 @@ private:
     }
 
     CLI::Option* add_inputs(CLI::App& app) {
-        return add_list(app, "--input", given_.inputs, "NAME=FILE", "Read an input from a .npy or .pb file");
+        return add_list(app, "--input", given_.inputs, "NAME=FILE",
+                        "Read an input from a .npy or .pb file; repeat it for the tensors of a sequence");
     }
 
     void add_read(CLI::App& app) {

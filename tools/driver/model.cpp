@@ -18,8 +18,6 @@
 namespace ingot::driver {
 namespace {
 
-using shape_map = std::map<std::string, shape>;
-
 bool is_onnx(const std::string& path) {
     // An ONNX file starts with the tag of its version, which is a control character. A pipe can be read only once.
     return path.ends_with(".onnx") || (is_regular_file(path) && read_file(path, 1) == "\x08");
@@ -57,14 +55,15 @@ program load_text(const options& given) {
 }
 
 /// Both the name and the path may hold `=`, so the name is the shortest start that is an input's.
-std::pair<std::string, std::string> split_input(const shape_map& known, const std::string& assignment) {
+std::pair<tensor_info, std::string> split_input(const std::vector<tensor_info>& known, const std::string& assignment) {
     for (std::size_t at = assignment.find('='); at != std::string::npos; at = assignment.find('=', at + 1)) {
-        if (known.contains(assignment.substr(0, at)))
-            return {assignment.substr(0, at), assignment.substr(at + 1)};
+        if (const auto found = std::ranges::find(known, assignment.substr(0, at), &tensor_info::name);
+            found != known.end())
+            return {*found, assignment.substr(at + 1)};
     }
     std::vector<std::string> names;
-    for (const auto& entry : known)
-        names.push_back(entry.first);
+    std::ranges::transform(known, std::back_inserter(names), &tensor_info::name);
+    std::ranges::sort(names);
     fail("--input takes NAME=FILE, where NAME is one of ", names, ", not '", assignment, "'");
 }
 
@@ -72,16 +71,29 @@ void show_progress(std::size_t done, std::size_t total) {
     std::cerr << "\r\033[K" << (done < total ? to_text("Building kernels: ", done, " of ", total) : "") << std::flush;
 }
 
-input_options read_inputs(const shape_map& known, const options& given) {
+input_options read_inputs(const std::vector<tensor_info>& known, const options& given) {
     input_options settings;
     const auto check_new = [&](const std::string& name) {
         if (settings.given.contains(name) || settings.fill.contains(name))
             fail("the input '", name, "' is given more than once");
     };
+    std::map<std::string, std::vector<argument>> sequences;
     for (const std::string& assignment : given.inputs) {
-        const auto [name, path] = split_input(known, assignment);
-        check_new(name);
-        settings.given[name] = read_tensor(path, known.at(name).type());
+        const auto [input, path] = split_input(known, assignment);
+        check_new(input.name);
+        if (!input.sequence) {
+            const bool is_absent = input.optional && path.empty();
+            settings.given[input.name] = is_absent ? argument::none() : read_tensor(path, input.type.type());
+        } else if (std::vector<argument>& items = sequences[input.name]; !path.empty()) {
+            items.push_back(read_tensor(path, input.type.type()));
+        }
+    }
+    for (const tensor_info& input : known) {
+        if (sequences.contains(input.name))
+            settings.given[input.name] = argument::sequence(sequences.at(input.name));
+        else if (input.sequence && !input.optional)
+            fail("the input '", input.name, "' is a sequence, which cannot be generated; give --input ", input.name,
+                 "=FILE for each of its tensors");
     }
     for (const double x : {0, 1}) {
         for (const std::string& name : x == 0 ? given.fill0 : given.fill1) {
@@ -156,7 +168,7 @@ argument read_tensor(const std::string& path, element_type wanted) {
 }
 
 parameter_map make_inputs(const program& p, const options& given, report& r) {
-    return announce_sizes(generate_inputs(p, read_inputs(p.get_parameter_shapes(), given)), r);
+    return announce_sizes(generate_inputs(p, read_inputs(inputs_of(p), given)), r);
 }
 
 prepared_call prepare_call(const options& given, report& r) {
@@ -171,10 +183,7 @@ prepared_call prepare_call(const options& given, report& r) {
         return {exe, std::move(inputs)};
     }
     const executable exe = load_saved(given, r);
-    shape_map known;
-    for (const tensor_info& input : exe.inputs())
-        known.emplace(input.name, input.type);
-    input_options settings = read_inputs(known, given);
+    input_options settings = read_inputs(exe.inputs(), given);
     settings.preferred_sizes = sizes_asked_of(exe, given);
     generated_inputs inputs = generate_inputs(exe, settings);
     expect_sizes_asked(exe, given, inputs.values);

@@ -154,8 +154,8 @@ void compare_nodes(program p, const executable& exe, compile_options settings, c
     program unconverted = p;
     expose_nodes(unconverted, is_any);
     const std::vector<node_value> values = expose_nodes(p, is_any, narrow_results(p, t, settings));
-    const std::vector<argument> actual = p.compile(t, settings).eval(inputs);
-    const std::vector<argument> expected = unconverted.compile(reference).eval(inputs);
+    const std::vector<argument> actual = evaluate(p.compile(t, settings), inputs);
+    const std::vector<argument> expected = evaluate(unconverted.compile(reference), inputs);
     kernels_by_node kernels;
     for (const kernel_info& kernel : exe.kernels())
         for (const std::string& node : kernel.nodes)

@@ -29,6 +29,14 @@ std::vector<argument> read_numbered(const std::string& folder, std::string_view 
     return tensors;
 }
 
+void expect_plain_tensors(const std::vector<tensor_info>& tensors) {
+    for (const tensor_info& each : tensors) {
+        if (each.sequence || each.optional)
+            fail("--test-data reads only tensors, and '", each.name, "' is ",
+                 each.sequence ? "a sequence" : "an optional", "; give the inputs with --input instead");
+    }
+}
+
 std::vector<trial> read_test_data(const program& p, const std::string& path) {
     std::vector<std::string> folders = list_folder(path, "test_data_set_");
     if (folders.empty())
@@ -84,6 +92,10 @@ report verify_command(const options& given) {
     const program p = settings.tolerance ? original : take_quantization(original, settings.compile);
     const executable exe = saved ? *saved : compile_guarded(p, t, settings.compile);
 
+    if (!given.test_data.empty()) {
+        expect_plain_tensors(exe.inputs());
+        expect_plain_tensors(exe.outputs());
+    }
     const std::vector<trial> trials = make_trials(p, given, r);
     table outputs{"outputs", tensor_columns("output", {{"data", trials.size() > 1 ? "data" : ""},
                                                        {"largest_error", "largest error"},
