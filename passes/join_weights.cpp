@@ -12,11 +12,12 @@ namespace {
 
 using parts = std::vector<instruction_ref>;
 
-/// The axis of a reshape's input that has the same extent and the same elements ahead of it as `axis` of its result.
+/// The last axis of a reshape's input that has as many elements ahead of it as `axis` of its result. Joining along
+/// either puts the same runs of elements side by side.
 std::optional<std::size_t> axis_before_reshape(instruction_ref ins, std::size_t axis) {
     const std::span<const expr> from = ins->input(0)->dims();
-    for (std::size_t i = 0; i < from.size(); ++i)
-        if (from[i] == ins->dims()[axis] && product(from.first(i)) == product(std::span{ins->dims()}.first(axis)))
+    for (std::size_t i = from.size(); i-- > 0;)
+        if (product(from.first(i)) == product(std::span{ins->dims()}.first(axis)))
             return i;
     return std::nullopt;
 }

@@ -22,18 +22,19 @@ std::string quantized_projection(const std::string& name, int columns, int block
         std::string values;
         for (int i = 0; i < columns * length; ++i)
             values += to_text(i == 0 ? "" : ", ", (name[0] + part[0] + 5 * i) % 13 + 1);
-        return to_text(name, part, " = @literal ", type, "[", columns, ", ", length, "] {", values, "}\n");
+        return to_text(name, part, "s = @literal ", type, "[", columns * length, "] {", values, "}\n", name, part,
+                       " = reshape{dims=[", columns, ", ", length, "]}(", name, part, "s)\n");
     };
-    return to_text(constant("b", "uint8", 2), constant("s", "float", 4 / block), constant("z", "uint4", 4 / block),
-                   name, "c = unpack{target_type=uint4_type}(", name, "b)\n", name, "w = dequantizelinear{block=[",
-                   block, "]}(", name, "c, ", name, "s, ", name, "z)\n", name, "t = transpose{permutation=[1, 0]}(",
-                   name, "w)\n", name, " = dot(x, ", name, "t) from \"", name, "\"\n");
+    return to_text(constant("b", "uint8", 2), constant("f", "half", 4 / block), constant("z", "uint4", 4 / block), name,
+                   "c = unpack{target_type=uint4_type}(", name, "b)\n", name, "w = dequantizelinear{block=[", block,
+                   "]}(", name, "c, ", name, "f, ", name, "z)\n", name, "t = transpose{permutation=[1, 0]}(", name,
+                   "w)\n", name, " = dot(x, ", name, "t) from \"", name, "\"\n");
 }
 
 /// The products that simplification leaves of two quantised projections and `rest`, by their names.
 std::vector<std::string> products_left(int second_block, const std::string& rest) {
-    const program before = parse_text(R"(x = @param "x" : float[n, 4] )" + quantized_projection("q", 5, 2) +
-                                      quantized_projection("k", 3, second_block) + rest);
+    const program before = parse_text(R"(x = @param "x" : half[n, 4] )" + quantized_projection("q", 70, 2) +
+                                      quantized_projection("k", 66, second_block) + rest);
     program after = before;
     run_passes(after, simplification());
     CHECK((reference_results(before) == reference_results(after)));
