@@ -89,8 +89,8 @@ def _rounded_to_four_bits(weights: Any) -> Any:
     groups = weights.unflatten(1, (-1, GROUP_SIZE))
     low = groups.amin(-1, keepdim=True).clamp(max=0)
     wanted = (groups.amax(-1, keepdim=True).clamp(min=0).double() - low) / 15
-    scales = wanted.half()
-    scales = torch.where(scales < wanted, (scales.view(torch.int16) + 1).view(torch.half), scales).float()
+    nearest = wanted.half().double()
+    scales = torch.where(nearest < wanted, nearest * (1 + 2**-10), nearest).half().float()
     zeros = (-low / scales).round()
     return ((((groups / scales).round() + zeros).clamp(0, 15) - zeros) * scales).flatten(1)
 
