@@ -153,8 +153,7 @@ private:
         if (is_simple_view(ins))
             return true;
         const auto& domain = plan_->kernels[home].domain;
-        const bool widens = ins->is<op::convert>() && size_of(ins->type()) > size_of(ins->input(0)->type());
-        return (widens || derivable_.contains(ins) || (domain && domain->is_shifted(ins))) &&
+        return (widens(ins) || derivable_.contains(ins) || (domain && domain->is_shifted(ins))) &&
                !feeds_product_.contains(ins);
     }
 
@@ -202,6 +201,9 @@ bool state::is_used_elsewhere(instruction_ref ins) {
 
 bool is_source(instruction_ref ins) { return ins->is_parameter() || ins->is_literal(); }
 bool is_simple_view(instruction_ref ins) { return ins->get_operator().is_view() && ins->inputs().size() == 1; }
+bool widens(instruction_ref ins) {
+    return ins->is<op::convert>() && size_of(ins->type()) > size_of(ins->input(0)->type());
+}
 
 int ops_of(instruction_ref ins) {
     // Computed again, it would be another number.

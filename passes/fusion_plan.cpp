@@ -202,9 +202,13 @@ private:
         // A product reads each element of an operand many times, and fastest straight from memory.
         if (std::ranges::any_of(uses, &use::by_product))
             return false;
-        if (uses.size() == 1 && !uses.front().repeated)
+        if ((uses.size() == 1 && !uses.front().repeated) || fusion::widens(ins))
             return true;
         const bool one_kernel = uses.front().kernel == uses.back().kernel;
+        // A lookup checks each index, which is too much to do over and over in every layer, as for an attention's mask.
+        if (!one_kernel && ins->get_operator().is_view() && !ins->is<op::concat>() &&
+            std::ranges::all_of(uses, &use::repeated))
+            return false;
         const recompute_cost& cost = costs_.at(ins);
         const bool is_tiny = ins->get_shape().element_count().range().high <= tiny_elements;
         return cost.ops <= cheap_ops && (one_kernel || cost.loads <= 1 || (is_tiny && cost.loads <= 2));

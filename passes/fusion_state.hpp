@@ -51,6 +51,8 @@ inline constexpr int cheap_ops = 16;
 int ops_of(instruction_ref ins);
 bool is_source(instruction_ref ins);
 bool is_simple_view(instruction_ref ins);
+/// True for a conversion to a larger type, whose input is the better one to store.
+bool widens(instruction_ref ins);
 
 /// The first two walks: gives each product and reduction a kernel, and decides what is placed in it.
 state place_around_cores(const module& m, const passes::fuse& target);

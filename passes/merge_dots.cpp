@@ -46,12 +46,16 @@ std::optional<column_step> step_after(instruction_ref value) {
     return column_step{user, constants};
 }
 
-/// True if fusion would put more work into the kernel that computes `value`; a slice in between would prevent that.
+/// True if fusion would put more work into the kernel that computes `value`, and store only what that gives. A slice in
+/// between would prevent that.
 bool has_epilogue(instruction_ref value, int depth = 0) {
-    constexpr int deepest = 4;
-    return std::ranges::any_of(value->outputs(), [&](instruction_ref user) {
-        return is_elementwise(user) || user->is_return() ||
-               (is_rearrangement(user) && (depth == deepest || has_epilogue(user, depth + 1)));
+    constexpr int deepest = 8;
+    const auto is_uniform = [](instruction_ref input) { return uniform_value(input).has_value(); };
+    return std::ranges::all_of(value->outputs(), [&](instruction_ref user) {
+        // The scale of an attention's keys goes to its scores.
+        if (is_rearrangement(user) || (user->name() == "mul" && std::ranges::any_of(user->inputs(), is_uniform)))
+            return depth == deepest || has_epilogue(user, depth + 1);
+        return is_elementwise(user) || user->is_return();
     });
 }
 

@@ -4,57 +4,72 @@
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
+#include <map>
 
 namespace ingot {
 namespace {
 
-/// Slots that are free, by their typical size.
-class slot_pool {
+/// The kernels from a buffer's first write to its last read.
+struct lifetime {
+    instruction_ref owner = nullptr;
+    std::int64_t bytes = 0;
+    std::size_t first = 0;
+    std::size_t last = 0;
+};
+
+class slot {
 public:
-    /// The smallest free slot that is large enough, else the largest, which then grows.
-    std::size_t take(std::int64_t bytes) {
-        if (free_.empty()) {
-            sizes_.push_back(bytes);
-            return sizes_.size() - 1;
-        }
-        auto best = free_.lower_bound(bytes);
-        if (best == free_.end())
-            --best;
-        const std::size_t slot = best->second;
-        free_.erase(best);
-        sizes_[slot] = std::max(sizes_[slot], bytes);
-        return slot;
+    bool try_add(const lifetime& buffer) {
+        const auto next = taken_.lower_bound(buffer.first);
+        if (next != taken_.end() && next->second <= buffer.last)
+            return false;
+        taken_.emplace_hint(next, buffer.last, buffer.first);
+        return true;
     }
 
-    void give_back(std::size_t slot) { free_.emplace(sizes_[slot], slot); }
-
 private:
-    std::vector<std::int64_t> sizes_;
-    std::multimap<std::int64_t, std::size_t> free_;
+    /// From the end of each lifetime to its start.
+    std::map<std::size_t, std::size_t> taken_;
 };
+
+std::vector<lifetime> lifetimes_in(const module& m) {
+    const buffer_map buffers{m};
+    std::vector<lifetime> all;
+    std::unordered_map<instruction_ref, std::size_t> numbers;
+    std::size_t time = 0;
+    for (instruction_ref kernel : m.instructions()) {
+        if (!kernel->is<op::fused>())
+            continue;
+        ++time;
+        for (instruction_ref result : results_of(kernel)) {
+            instruction_ref owner = buffers.owner_of(result);
+            if (!is_returned(owner) && numbers.try_emplace(owner, all.size()).second)
+                all.push_back({owner, typical_value(owner->get_shape().element_count() * size_of(owner->type())), time});
+        }
+        for (const std::vector<instruction_ref>& used : {results_of(kernel), kernel->inputs()})
+            for (instruction_ref value : used)
+                if (const auto found = numbers.find(buffers.owner_of(value)); found != numbers.end())
+                    all[found->second].last = time;
+    }
+    return all;
+}
 
 } // namespace
 
 std::unordered_map<instruction_ref, std::size_t> plan_memory(const module& m) {
-    const buffer_map buffers{m};
-    std::vector<instruction_ref> kernels = m.instructions();
-    std::erase_if(kernels, [](instruction_ref ins) { return !ins->is<op::fused>(); });
-    std::unordered_map<instruction_ref, std::size_t> reads_left;
-    for (instruction_ref kernel : kernels)
-        for (instruction_ref input : kernel->inputs())
-            ++reads_left[buffers.owner_of(input)];
-
-    std::unordered_map<instruction_ref, std::size_t> slots;
-    slot_pool pool;
-    for (instruction_ref kernel : kernels) {
-        for (instruction_ref result : results_of(kernel))
-            if (instruction_ref owner = buffers.owner_of(result); !is_returned(owner) && !slots.contains(owner))
-                slots[owner] = pool.take(typical_value(owner->get_shape().element_count() * size_of(owner->type())));
-        for (instruction_ref input : kernel->inputs())
-            if (instruction_ref owner = buffers.owner_of(input); slots.contains(owner) && --reads_left.at(owner) == 0)
-                pool.give_back(slots.at(owner));
+    // Where very many buffers are alive at once, each tries only the first and the newest slots.
+    constexpr std::size_t tries = 64;
+    std::vector<lifetime> buffers = lifetimes_in(m);
+    std::ranges::stable_sort(buffers, std::greater{}, &lifetime::bytes);
+    std::vector<slot> slots;
+    std::unordered_map<instruction_ref, std::size_t> places;
+    for (const lifetime& buffer : buffers) {
+        std::size_t number = 0;
+        while (!(number < slots.size() ? slots[number] : slots.emplace_back()).try_add(buffer))
+            number = number == tries && slots.size() > 2 * tries ? slots.size() - tries : number + 1;
+        places[buffer.owner] = number;
     }
-    return slots;
+    return places;
 }
 
 } // namespace ingot

@@ -32,7 +32,10 @@ protected:
     /// All calls share memory, so each waits for the one before, on whichever stream that was.
     template <class Work>
     void after_last_call(void* stream, const Work& work) {
-        last_call_->hold(stream);
+        // Another stream's handle might have been destroyed and given out again.
+        if (stream != nullptr || !was_on_default_stream_)
+            last_call_->hold(stream);
+        was_on_default_stream_ = stream == nullptr;
         try {
             work();
         } catch (...) {
@@ -52,6 +55,7 @@ protected:
 private:
     graph_cache graphs_;
     launch direct_;
+    bool was_on_default_stream_ = false;
 };
 
 } // namespace ingot::runtime

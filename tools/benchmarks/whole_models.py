@@ -36,7 +36,7 @@ class Contest:
         assert isinstance(work.peer, partial)
         self._work, self._settings, self._eager = work, settings, work.peer
         self._result = Result(name)
-        self._peers: list[Callable[[], Any]] = [work.peer]
+        self._peers: list[Callable[[], Any]] = [self._run_eager]
         # cuDNN keeps its choice of a kernel for each value of this flag, which means nothing in 16 bits. So what it
         # picks now, while other cases use the GPU, is not what gets timed.
         torch.backends.cudnn.enabled, torch.backends.cudnn.allow_tf32 = True, True
@@ -52,9 +52,14 @@ class Contest:
         except Exception as reason:
             return [self._result.fail(reason)]
 
+    def _run_eager(self) -> Any:
+        """SAM makes its indices on the default device, and a graph cannot copy them from the host."""
+        with torch.device(self._settings.device):
+            return self._eager()
+
     def _compile_peer(self) -> None:
         torch._inductor.config.freezing = self._work.freezes
-        torch._inductor.config.compile_threads = self._settings.cores_for_each_case
+        torch._inductor.config.compile_threads = max(self._settings.cores_for_each_case, 2)
         start = time.perf_counter()
         self._peers.append(partial(torch.compile(self._eager.func, dynamic=False), *self._eager.args))
         _first(self._peers[-1]()).cpu()
@@ -68,7 +73,8 @@ class Contest:
         return int(torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated())
 
     def _eager_bytes(self) -> int:
-        """Its weights, and the most that the tensors of a call hold."""
+        """Its weights, and the most that the tensors and workspaces of a call hold. Its code does not count."""
+        torch._C._cuda_clearCublasWorkspaces()
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
         self._eager()

@@ -1,6 +1,7 @@
 """Running a compiled program."""
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from . import _checks, _native, _ties
 from ._call import Call
 from ._native import Error
 from ._tensor import DTYPES, GPU_TYPES, TYPE_NAMES, Tensor
+from ._torch_call import views_for
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,13 @@ class Executable:
         self._optionals = {it.name for it in self.inputs if it.optional}
         self._tied_inputs = {output: self.inputs[source].name for output, source, _ in native.ties}
         self._predicts = native.predicts_output_shapes
+        self._output_names = {it.name for it in self.outputs}
+        self._is_plain = (
+            self._gpu_type is not None
+            and not (self.synchronizes or self.constant_inputs)
+            and len(self._output_names) == len(self.outputs)
+            and not any(it.sequence or it.optional for it in (*self.inputs, *self.outputs))
+        )
         self._sessions: list[_native.Session] = []
         self._idle_sessions: defaultdict[int, list[_native.Session]] = defaultdict(list)
 
@@ -104,10 +113,12 @@ class Executable:
 
         A tied output is a view of its input's buffer, which the call overwrites.
         """
+        if self._is_plain and stream is None and (queued := self._run_torch(inputs, outputs)) is not None:
+            return queued
         inputs = _checks.by_name(inputs, "inputs")
         outputs = _checks.by_name(outputs, "outputs")
         for name in outputs:
-            if not any(name == known for known, _ in self._results):
+            if name not in self._output_names:
                 raise Error(f"there is no output '{name}'; the outputs are {[it.name for it in self.outputs]}")
 
         call = Call(self.target, self._gpu_type, (*inputs.values(), *outputs.values()), stream)
@@ -128,7 +139,7 @@ class Executable:
                 results.append(call.make_result(shape, type_name))
             targets.append(call.view(results[-1], name, written=True) if target is None else target)
 
-        session, idle = self._take_session(call)
+        session, idle = self._take_session(self._device_of(call))
         try:
             session.run(arguments, targets, call.stream or 0, call.waits)
         finally:
@@ -150,7 +161,7 @@ class Executable:
         # A profile runs on the default stream.
         call = Call(self.target, self._gpu_type, inputs.values(), None if self._gpu_type is None else 0)
         arguments = self._view_inputs(call, inputs)
-        session, idle = self._take_session(call)
+        session, idle = self._take_session(self._device_of(call))
         try:
             timings = session.profile(arguments, iterations)
         finally:
@@ -174,6 +185,35 @@ class Executable:
 
     def __repr__(self) -> str:
         return f"<ingot.Executable for {self.target}, {len(self.kernels)} kernels>"
+
+    def _run_torch(self, inputs: object, outputs: object) -> list[Any] | None:
+        """None, with nothing done, unless the call is as simple as most are."""
+        given = {} if outputs is None else outputs
+        if type(inputs) is not dict or type(given) is not dict or (torch := sys.modules.get("torch")) is None:
+            return None
+        views = views_for(torch)
+        index = views.gpu_of(inputs)
+        if index < 0 or views.gpu_type != self._gpu_type or not self._output_names.issuperset(given):
+            return None
+        arguments = views.view_all(inputs, index)
+        if arguments is None or not all(type(name) is str for name in arguments):
+            return None
+        if len(given) < len(self._results):
+            if not self._predicts or not given.keys() >= self.ties.keys():
+                return None
+            given = {
+                name: given[name] if name in given else views.empty(shape, type_name, index)
+                for (name, type_name), shape in zip(self._results, self._native.output_shapes(arguments), strict=True)
+            }
+        targets = views.view_all(given, index)
+        if targets is None:
+            return None
+        session, idle = self._take_session(index)
+        try:
+            session.run(arguments, [targets[name] for name, _ in self._results], views.stream_on(index), False)
+        finally:
+            idle.append(session)
+        return [given[name] for name, _ in self._results]
 
     def _view_inputs(self, call: Call, inputs: Mapping[str, Any]) -> dict[str, _native.Argument]:
         return {
@@ -204,7 +244,7 @@ class Executable:
         for name in self._tied_inputs.values():
             if name in arguments:
                 _ties.expect_reusable(inputs[name], arguments[name], name)
-        session, idle = self._take_session(call)
+        session, idle = self._take_session(self._device_of(call))
         try:
             made = session.run_to_new(arguments, call.stream or 0, call.gpu is not None)
         finally:
@@ -217,9 +257,11 @@ class Executable:
             results.append(call.adopt(result) if view is None else view)
         return results
 
-    def _take_session(self, call: Call) -> tuple[_native.Session, list[_native.Session]]:
-        """A session on the call's device that no other thread is using, and the list to which it goes back."""
-        index = self.device if call.gpu is None else call.gpu[1]
+    def _device_of(self, call: Call) -> int:
+        return self.device if call.gpu is None else call.gpu[1]
+
+    def _take_session(self, index: int) -> tuple[_native.Session, list[_native.Session]]:
+        """A session on that device which no other thread is using, and the list to which it goes back."""
         idle = self._idle_sessions[index]
         try:
             return idle.pop(), idle
