@@ -33,6 +33,7 @@ argument value_of(instruction_ref ins) {
 
 /// A product or a convolution with constant weights.
 struct layer {
+    module* owner = nullptr;
     instruction_ref ins = nullptr;
     instruction_ref weights = nullptr;
 
@@ -46,7 +47,7 @@ struct layer {
     }
 };
 
-std::optional<layer> as_layer(instruction_ref ins, bool with_convolutions) {
+std::optional<layer> as_layer(module& m, instruction_ref ins, bool with_convolutions) {
     const bool is_dot = ins->is<op::dot>();
     if ((!is_dot && !(with_convolutions && ins->name() == "convolution")) || compute_type(ins->type()) != float_type ||
         size_of(ins->type()) == 1)
@@ -60,7 +61,17 @@ std::optional<layer> as_layer(instruction_ref ins, bool with_convolutions) {
     // An outer product or a depthwise convolution has no sum over channels to gain from.
     if (weights->dims()[is_dot ? 0 : 1] == 1)
         return std::nullopt;
-    return layer{ins, weights};
+    return layer{&m, ins, weights};
+}
+
+void find_layers(module& m, bool only_weights, std::vector<layer>& found) {
+    for (instruction_ref ins : m.instructions())
+        if (const std::optional<layer> each = as_layer(m, ins, !only_weights))
+            found.push_back(*each);
+    // Calibration cannot watch the activations in a branch or a loop.
+    if (only_weights)
+        for (module_ref body : m.get_sub_modules())
+            find_layers(*body, only_weights, found);
 }
 
 /// Takes [rows, depth] to the dimensions of the layer's second operand.
@@ -69,7 +80,8 @@ instruction_ref as_operand(builder& b, const layer& it, instruction_ref weights)
     return it.is_dot() ? b.broadcast(b.transpose(weights, {1, 0}), dims) : b.reshape(weights, dims);
 }
 
-void pack_in_four_bits(module& m, const layer& it, const compile_options& options) {
+void pack_in_four_bits(const layer& it, const compile_options& options) {
+    module& m = *it.owner;
     const element_type type = it.ins->type();
     const weight_codes made = codes_by_group(it.stored(), static_cast<std::size_t>(options.weight_group_size),
                                              type == float_type ? options.precision : type);
@@ -237,6 +249,12 @@ void quantize_both_operands(module& m, const readers& group, element_type code_t
     }
 }
 
+void remove_all_dead_code(module& m) {
+    m.remove_dead_code();
+    for (module_ref body : m.get_sub_modules())
+        remove_all_dead_code(*body);
+}
+
 void erase_matched(const module& m, std::vector<std::string>& unmatched) {
     for (instruction_ref ins : m.instructions())
         std::erase_if(unmatched, [&](const std::string& glob) { return passes::is_named(ins, {glob}); });
@@ -269,28 +287,26 @@ program quantize(const program& p, const compile_options& options) {
         return result;
     module& m = *result.get_main_module();
     m.ensure_return();
-    m.remove_dead_code();
+    remove_all_dead_code(m);
 
     const bool only_weights = options.quantize == quantization::int4_weights;
     std::vector<layer> layers;
-    for (instruction_ref ins : m.instructions())
-        if (const std::optional<layer> found = as_layer(ins, !only_weights))
-            layers.push_back(*found);
+    find_layers(m, only_weights, layers);
     if (layers.empty())
-        fail("there is nothing to quantise: outside its branches and loops, the model has no matrix product",
-             only_weights ? "" : " or convolution", " with constant float weights");
+        fail("there is nothing to quantise: the model has no matrix product",
+             only_weights ? "" : " or convolution outside its branches and loops", " with constant float weights");
     std::erase_if(layers, [&](const layer& it) { return passes::is_named(it.ins, options.keep_fp32); });
 
     if (only_weights) {
         for (const layer& it : layers)
-            pack_in_four_bits(m, it, options);
+            pack_in_four_bits(it, options);
     } else if (!layers.empty()) {
         std::vector<readers> groups = group_by_activation(layers);
         calibrate(result, groups, options);
         for (const readers& group : groups)
             quantize_both_operands(m, group, options.quantize == quantization::int8 ? int8_type : fp8e4m3fn_type);
     }
-    m.remove_dead_code();
+    remove_all_dead_code(m);
     return result;
 }
 

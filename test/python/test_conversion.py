@@ -62,6 +62,36 @@ def test_each_precision_reports_its_error(precision, product, least, most, capsy
     assert str(reported) in capsys.readouterr().err
 
 
+def test_int4_weights_reach_into_branches_and_loops():
+    def body(nodes, inputs, outputs):
+        return onnx.helper.make_graph(nodes, "body", inputs, [*map(onnx.helper.make_empty_tensor_value_info, outputs)])
+
+    square = reals(64, 64) / 8
+    step = body(
+        [node("Identity", "go", "more"), node("MatMul", "state square", "next", name="step")],
+        [tensor_info("i", [], np.int64), tensor_info("go", [], bool), tensor_info("state", [3, 64])],
+        ["more", "next"],
+    )
+    first = body([node("Loop", "two flag x", "z", body=step), node("MatMul", "z w", "a")], [], ["a"])
+    second = body([node("MatMul", "x w", "b")], [], ["b"])
+    model = make_model(
+        [node("If", "flag", "y", then_branch=first, else_branch=second)],
+        [tensor_info("x", [3, 64]), tensor_info("flag", [], bool)],
+        ["y"],
+        {"w": W1, "square": square, "two": np.int64(2)},
+    )
+
+    def decoding(exe):
+        return sorted("extract_bits" in kernel.ops for kernel in exe.kernels if "dot" in kernel.ops)
+
+    exe = parsed(model).compile("cpu", "int4-weights")
+    assert set(decoding(exe)) == {True}
+    x = reals(3, 64)
+    for flag, expected in ((True, x @ square @ square @ W1), (False, x @ W1)):
+        assert 0.03 < relative_error(exe.run({"x": x, "flag": np.bool_(flag)})[0], expected) < 0.2
+    assert decoding(parsed(model).compile("cpu", "int4-weights", keep_fp32=["step"]))[:2] == [False, True]
+
+
 def test_a_few_large_channels_do_not_take_the_range_of_int8():
     loud = np.where(np.arange(64) % 16 == 0, 60, 1).astype(np.float32)
     model = make_model([node("MatMul", "x w", "y")], [tensor_info("x", [50, 64])], ["y"], {"w": W1 / loud[:, None]})
