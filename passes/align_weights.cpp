@@ -79,9 +79,11 @@ void align_weights::apply(module& m) const {
         const auto [copy, is_new] = copies.try_emplace(matrices);
         if (is_new)
             copy->second = aligned_copy(b, matrices);
-        if (copy->second != matrices)
-            m.replace_instruction(ins, ins->get_operator(), ins->input(0),
-                                  b.broadcast(copy->second, ins->input(1)->dims()));
+        if (copy->second == matrices)
+            continue;
+        std::vector<instruction_ref> inputs = ins->inputs();
+        inputs[1] = b.broadcast(copy->second, inputs[1]->dims());
+        m.replace_instruction(ins, ins->get_operator(), inputs);
     }
 }
 

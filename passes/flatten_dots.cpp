@@ -9,21 +9,27 @@
 namespace ingot::passes {
 namespace {
 
+bool is_one_matrix(instruction_ref operand) {
+    const std::span<const expr> dims = before_broadcast(operand)->dims();
+    return dims.size() >= 2 && product(dims.first(dims.size() - 2)) == 1 &&
+           std::ranges::equal(dims.last(2), std::span{operand->dims()}.last(2));
+}
+
+/// Inputs alternate between the left and the right side: the operands, and then any scales.
 struct shared_right_operand {
     static auto matcher() { return match::where(is_product); }
 
     static void apply(module& m, const match::result& found) {
-        instruction_ref left = found.root->input(0);
-        instruction_ref right = before_broadcast(found.root->input(1));
-        const std::span<const expr> dims = right->dims();
-        if (left->dims().size() == 2 || dims.size() < 2 || product(dims.first(dims.size() - 2)) != 1 ||
-            !std::ranges::equal(dims.last(2), std::span{found.root->input(1)->dims()}.last(2)))
+        std::vector<instruction_ref> inputs = found.root->inputs();
+        if (inputs[0]->dims().size() == 2 || !is_one_matrix(inputs[1]) || !is_one_matrix(inputs.back()))
             return;
         builder b{m, found.root};
-        const expr rows = product(std::span{left->dims()}.first(left->dims().size() - 1));
-        instruction_ref flat = b.add(found.root->get_operator(), b.reshape(left, {rows, left->dims().back()}),
-                                     b.reshape(right, {dims[dims.size() - 2], dims.back()}));
-        m.replace_instruction(found.root, b.reshape(flat, found.root->dims()));
+        for (std::size_t i = 0; i < inputs.size(); ++i) {
+            instruction_ref source = i % 2 == 0 ? inputs[i] : before_broadcast(inputs[i]);
+            const std::span<const expr> dims = source->dims();
+            inputs[i] = b.reshape(source, {product(dims.first(dims.size() - 1)), dims.back()});
+        }
+        m.replace_instruction(found.root, b.reshape(b.add(found.root->get_operator(), inputs), found.root->dims()));
     }
 };
 

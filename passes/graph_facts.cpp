@@ -1,6 +1,7 @@
 #include "passes/graph_facts.hpp"
 
 #include "src/ops/quantization.hpp"
+#include "src/ops/scaled_dot.hpp"
 
 #include <algorithm>
 
@@ -9,7 +10,9 @@ namespace ingot {
 bool is_elementwise(instruction_ref ins) {
     return ins->is<op::pointwise>() || ins->is<op::convert>() || ins->is<op::bit_cast>() || ins->is<op::extract_bits>();
 }
-bool is_product(instruction_ref ins) { return ins->is<op::dot>() || ins->is<op::quant_dot>(); }
+bool is_product(instruction_ref ins) {
+    return ins->is<op::dot>() || ins->is<op::quant_dot>() || ins->is<op::scaled_dot>();
+}
 bool is_rearrangement(instruction_ref ins) { return ins->is<op::reshape>() || ins->is<op::transpose>(); }
 bool is_used_once(instruction_ref ins) { return ins->outputs().size() == 1; }
 

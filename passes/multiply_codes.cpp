@@ -1,8 +1,11 @@
 // dot(dequantize(a), dequantize(b)) is quant_dot(a, b) times both scales, if those don't change along the sum.
+// FP8 whose scales change only from block to block of it makes a scaled_dot.
 
 #include "passes/graph_facts.hpp"
+#include "passes/pack_weights.hpp"
 #include "passes/quantization.hpp"
 #include "src/ops/quantization.hpp"
+#include "src/ops/scaled_dot.hpp"
 #include "src/ops/shape_rules.hpp"
 
 #include <algorithm>
@@ -19,6 +22,7 @@ public:
     static std::optional<dequantized> match(instruction_ref operand, const std::vector<std::int64_t>& summed) {
         dequantized found;
         found.summed_ = summed;
+        found.dims_ = operand->dims();
         found.source_ = operand;
         for (; moves_only(found.source_); found.source_ = found.source_->input(0))
             found.views_.push_back(found.source_);
@@ -26,7 +30,7 @@ public:
             return std::nullopt;
         const element_type type = found.type();
         const bool is_supported = op::is_fp8(type) ? found.zero_point() == 0 : type == int8_type || type == uint8_type;
-        if (!is_supported || !found.is_constant_along_sum(operand))
+        if (!is_supported || !found.is_constant_along_sum())
             return std::nullopt;
         return found;
     }
@@ -46,6 +50,20 @@ public:
     }
     instruction_ref scale(builder& b) const { return b.convert(for_sums(b, 1), float_type); }
 
+    /// True if the scale is the same within each aligned `run` of the rows (-2) or the columns (-1).
+    bool is_constant_in_runs(std::int64_t axis, std::int64_t run) const {
+        tensor_index index = index_symbols("@at", dims_);
+        const expr within = expr::index("@within", run);
+        index.end()[axis] = expr::index("@run", ceil_div(dims_.end()[axis], run)) * run + within;
+        return !depends_on(index, {within});
+    }
+
+    /// The scale of each such block of the matrices.
+    instruction_ref block_scales(builder& b, const std::vector<std::int64_t>& lengths) const {
+        instruction_ref all = through_views(b, op::spread_blocks(b, source_->input(1), source_->dims(), block()));
+        return b.add(op::slice{{-2, -1}, {0, 0}, op::sublist(dims_, dims_.size() - 2), lengths}, all);
+    }
+
 private:
     static bool moves_only(instruction_ref ins) {
         return is_rearrangement(ins) || ins->is<op::multibroadcast>() || ins->is<op::slice>() ||
@@ -61,15 +79,23 @@ private:
         return std::ranges::find(all, "block", &attribute::name)->content.to<std::vector<std::int64_t>>();
     }
 
-    bool is_constant_along_sum(instruction_ref operand) const {
-        const tensor_index outer = index_symbols("@at", operand->dims());
-        tensor_index index = outer;
+    bool is_constant_along_sum() const {
+        const tensor_index index = index_symbols("@at", dims_);
+        std::vector<expr> symbols;
+        for (const std::int64_t axis : summed_)
+            if (index[axis].is_symbol())
+                symbols.push_back(index[axis]);
+        return !depends_on(index, symbols);
+    }
+
+    /// Whether the scale or the zero point of the operand's element `index` may change with any of `symbols`.
+    bool depends_on(tensor_index index, const std::vector<expr>& symbols) const {
         for (instruction_ref view : views_) {
             const operation& op =
                 view->get_operator().is_view() ? view->get_operator() : operation{op::reshape{view->dims(), true}};
             const index_map map = op.source_of({view->input_shapes(), view->get_shape(), index, {}});
             if (map.sources.size() != 1)
-                return false;
+                return true;
             index = map.sources[0].index;
         }
         const std::vector<std::int64_t> lengths = block();
@@ -79,12 +105,11 @@ private:
                     continue;
                 const std::int64_t length = back <= lengths.size() ? lengths[lengths.size() - back] : 1;
                 const expr entry = length == 0 ? 0 : index[index.size() - back] / length;
-                for (const std::int64_t axis : summed_)
-                    if (outer[axis].is_symbol() && entry.depends_on(outer[axis]))
-                        return false;
+                if (std::ranges::any_of(symbols, [&](const expr& symbol) { return entry.depends_on(symbol); }))
+                    return true;
             }
         }
-        return true;
+        return false;
     }
 
     instruction_ref through_views(builder& b, instruction_ref x) const {
@@ -106,6 +131,7 @@ private:
         return values;
     }
 
+    std::vector<expr> dims_;
     instruction_ref source_ = nullptr;
     /// From the operand back.
     std::vector<instruction_ref> views_;
@@ -129,12 +155,12 @@ void replace_with_scaled(builder& b, instruction_ref ins, instruction_ref sums, 
     b.get_module().replace_instruction(ins, b.convert(result, ins->type()));
 }
 
-void rewrite_dot(module& m, instruction_ref ins) {
+bool rewrite_dot(module& m, instruction_ref ins) {
     const std::int64_t last = std::ssize(ins->dims()) - 1;
     const auto left = dequantized::match(ins->input(0), {last});
     const auto right = dequantized::match(ins->input(1), {last - 1});
     if (!left || !right || !can_multiply(*left, *right, ins->input(0)->dims().back()))
-        return;
+        return false;
     builder b{m, ins};
     const op::offset_codes rows = left->codes(b);
     const op::offset_codes columns = right->codes(b);
@@ -142,6 +168,31 @@ void rewrite_dot(module& m, instruction_ref ins) {
         is_float(left->type()) ? b.add(op::quant_dot{}, rows.codes, columns.codes) : op::offset_dot(b, rows, columns);
     instruction_ref left_scale = left->scale(b);
     replace_with_scaled(b, ins, sums, left_scale, right->scale(b));
+    return true;
+}
+
+void rewrite_dot_of_blocks(module& m, instruction_ref ins, const std::vector<element_type>& types) {
+    constexpr std::int64_t depth_block = op::scaled_dot::depth_block;
+    const auto left = dequantized::match(ins->input(0), {});
+    // The broadcast of shared weights comes last, where `flatten_dots` looks for it.
+    const auto right = dequantized::match(without_batch_broadcast(ins->input(1)), {});
+    if (!left || !right || std::ranges::count(types, left->type()) == 0 ||
+        !can_multiply(*left, *right, ins->input(0)->dims().back()) ||
+        ins->input(0)->dims().back() != ins->input(1)->dims().end()[-2] ||
+        !left->is_constant_in_runs(-1, depth_block) || !right->is_constant_in_runs(-2, depth_block))
+        return;
+    op::scaled_dot product{depth_block};
+    while (product.column_block > 1 && !right->is_constant_in_runs(-1, product.column_block))
+        product.column_block /= 2;
+    builder b{m, ins};
+    const auto for_each_matrix = [&](instruction_ref x) {
+        const std::vector<expr> batch = op::sublist(ins->dims(), 0, ins->dims().size() - 2);
+        return b.broadcast(x, op::join(batch, op::sublist(x->dims(), x->dims().size() - 2)));
+    };
+    instruction_ref sums = b.add(product, {left->codes(b).codes, for_each_matrix(right->codes(b).codes),
+                                           left->block_scales(b, product.block_of(0)),
+                                           for_each_matrix(right->block_scales(b, product.block_of(1)))});
+    m.replace_instruction(ins, b.convert(sums, ins->type()));
 }
 
 void rewrite_convolution(module& m, instruction_ref ins) {
@@ -167,13 +218,13 @@ void rewrite_convolution(module& m, instruction_ref ins) {
 
 } // namespace
 
-void multiply_codes::apply(module& m) {
+void multiply_codes::apply(module& m) const {
     m.ensure_return();
     for (instruction_ref ins : m.instructions()) {
-        if (ins->is<op::dot>())
-            rewrite_dot(m, ins);
-        else if (ins->name() == "convolution")
+        if (ins->name() == "convolution")
             rewrite_convolution(m, ins);
+        else if (ins->is<op::dot>() && !rewrite_dot(m, ins))
+            rewrite_dot_of_blocks(m, ins, block_types);
     }
 }
 

@@ -10,16 +10,17 @@ namespace {
 
 std::vector<pass> all_passes() {
     using namespace passes;
-    return {choose_layouts{},    dead_code_elimination{},
-            decompose{},         eliminate_common_subexpression{},
-            find_attention{},    flatten_dots{},
-            fold_constants{},    fuse{},
-            hoist_elementwise{}, lower_precision{},
-            merge_dots{},        merge_maps{},
-            multiply_codes{},    pack_codes{},
-            refine_log_sums{},   shrink_literals{},
-            simplify_algebra{},  simplify_views{},
-            split_stages{},      use_fnuz{}};
+    return {choose_layouts{},     dead_code_elimination{},
+            decompose{},          eliminate_common_subexpression{},
+            find_attention{},     flatten_dots{},
+            fold_constants{},     fuse{},
+            hoist_elementwise{},  lower_precision{},
+            merge_dots{},         merge_maps{},
+            multiply_codes{},     pack_codes{},
+            refine_log_sums{},    shrink_literals{},
+            simplify_algebra{},   simplify_views{},
+            split_stages{},       use_fnuz{},
+            expand_block_scales{}};
 }
 
 } // namespace

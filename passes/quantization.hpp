@@ -11,8 +11,20 @@ bool is_named(instruction_ref ins, const std::vector<std::string>& globs);
 
 /// Multiplies the codes themselves, where both operands of a product or a convolution are dequantised from 8 bits.
 struct multiply_codes {
+    /// The types of FP8 whose scales may also change along the sum.
+    std::vector<element_type> block_types;
+
     static std::string name() { return "multiply_codes"; }
-    static void apply(module& m);
+    void apply(module& m) const;
+};
+
+/// Makes a `scaled_dot` a float product of dequantised operands.
+struct expand_block_scales {
+    /// The types of operand for which it stays.
+    std::vector<element_type> kept;
+
+    static std::string name() { return "expand_block_scales"; }
+    void apply(module& m) const;
 };
 
 /// For chips whose only FP8 is fnuz: multiplies halves of e4m3fn operands, which e4m3fnuz holds exactly.

@@ -46,11 +46,13 @@ void use_fnuz::apply(module& m) {
     m.ensure_return();
     halver halve;
     for (instruction_ref ins : m.instructions()) {
-        if (!ins->is<op::quant_dot>() || ins->input(0)->type() != fp8e4m3fn_type)
+        if (!is_product(ins) || ins->is<op::dot>() || ins->input(0)->type() != fp8e4m3fn_type)
             continue;
         builder b{m, ins};
-        instruction_ref left = halve(b, ins->input(0));
-        instruction_ref quarter = b.add(op::quant_dot{}, left, halve(b, ins->input(1)));
+        std::vector<instruction_ref> inputs = ins->inputs();
+        for (instruction_ref& operand : std::span{inputs}.first(2))
+            operand = halve(b, operand);
+        instruction_ref quarter = b.add(ins->get_operator(), inputs);
         m.replace_instruction(ins, op::apply(b, op::pointwise_kind::mul, quarter, b.scalar_like(quarter, 4)));
     }
 }

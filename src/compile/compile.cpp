@@ -41,17 +41,29 @@ private:
     std::unordered_set<expr> seen_;
 };
 
+/// The types of FP8 that the target's matrix instructions take, if need be after `use_fnuz`.
+std::vector<element_type> fp8_types_of(const target& t) {
+    std::vector<element_type> types;
+    for (const element_type type : {fp8e4m3fn_type, fp8e5m2_type, fp8e4m3fnuz_type, fp8e5m2fnuz_type})
+        if (kernel::has_fp8_instructions(backend_for(t)->machine(), type))
+            types.push_back(type);
+    if (std::ranges::count(types, fp8e4m3fnuz_type) != 0)
+        types.push_back(fp8e4m3fn_type);
+    return types;
+}
+
 /// What puts quantised operands into the form in which the target reads them.
 std::vector<pass> code_passes(const target& t) {
-    if (kernel::has_fp8_instructions(backend_for(t)->machine(), fp8e4m3fnuz_type))
-        return {passes::use_fnuz{}, passes::pack_codes{}};
-    return {passes::pack_codes{}};
+    const passes::expand_block_scales expand{fp8_types_of(t)};
+    if (std::ranges::count(expand.kept, fp8e4m3fnuz_type) != 0)
+        return {expand, passes::use_fnuz{}, passes::pack_codes{}};
+    return {expand, passes::pack_codes{}};
 }
 
 std::vector<pass> straight_passes(const target& t, const compile_options& options) {
     std::vector<pass> all = options.extra_passes;
     if (t.family() != "ref")
-        all.emplace_back(passes::multiply_codes{});
+        all.emplace_back(passes::multiply_codes{fp8_types_of(t)});
     if (options.precision == half_type || options.precision == bf16_type)
         all.emplace_back(passes::lower_precision{options.precision, options.keep_fp32});
     else if (options.precision != float_type)

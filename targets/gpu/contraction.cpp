@@ -98,12 +98,15 @@ contraction::contraction(const fused::fused_kernel& source)
       depth(core->input(0)->dims().back()) {
     left = examine(source, *this, core->input(0), false);
     right = examine(source, *this, core->input(1), true);
-    if (source.domain().cores().size() > 1)
-        twin = examine(source, *this, source.domain().cores()[1]->input(1), true);
+    if (source.domain().cores().size() > 1) {
+        twin_core = source.domain().cores()[1];
+        twin = examine(source, *this, twin_core->input(1), true);
+    }
 }
 
 contraction contraction::part(std::size_t number) const {
     contraction alone = *this;
+    alone.core = number == 1 && twin ? twin_core : core;
     alone.right = right_of(number);
     alone.twin.reset();
     return alone;

@@ -30,6 +30,7 @@ struct contraction {
     contraction_operand right;
     /// The right operand of a *twin*: a second core with the same left operand and shape, as in a gated activation.
     std::optional<contraction_operand> twin;
+    instruction_ref twin_core = nullptr;
 
     std::size_t parts() const { return twin ? 2 : 1; }
     const contraction_operand& right_of(std::size_t part) const { return part == 1 && twin ? *twin : right; }

@@ -1,6 +1,7 @@
 // A product by warp groups. The first group of a block is the producer, which fills a ring of stages; the others are
 // consumers, which multiply them. Each stage has an mbarrier that says it is full, and one that says it is empty again.
 // Blocks stay, and take tile after tile, so the producer is already at the next one during an epilogue.
+#include "targets/gpu/block_scales.hpp"
 #include "targets/gpu/group_epilogue.hpp"
 #include "targets/gpu/group_feed.hpp"
 #include "targets/kernel/overlap.hpp"
@@ -148,6 +149,9 @@ private:
 
     /// `is_late` is false where `fill_early` has been at the stage.
     void fill(const ring_place& at, const expr& step, const expr& is_late) const {
+        std::vector<values> computed;
+        for (const group_feed& feed : feeds_)
+            computed.push_back(feed.compute(step));
         here_.hardware().wait_mbarrier(empty_.at(at.stage), at.parity ^ 1);
         const buffer full = full_.at(at.stage);
         if (boxed_bytes() > 0) {
@@ -160,9 +164,14 @@ private:
         }
         if (!problem_.gathers())
             return;
-        for (std::size_t i = 0; i < feeds_.size(); ++i)
+        for (std::size_t i = 0; i < feeds_.size(); ++i) {
             feeds_[i].gather(tile_of(i, at.stage), step);
-        groups_.arrive_after_copies(full);
+            feeds_[i].store(tile_of(i, at.stage), computed[i]);
+        }
+        if (problem_.computes())
+            groups_.arrive(full);
+        else
+            groups_.arrive_after_copies(full);
     }
 
     void produce() {
@@ -231,14 +240,33 @@ private:
         return sums;
     }
 
-    /// `state` has the totals, and then one unit's sums of a single stage.
-    values add_stage(const value& stage, const expr& first_unit, values state) const {
+    /// The scales of this thread's sums in a tile, if the product has any. A stage is one block of them.
+    std::optional<block_scales> scales_of(const tile_corner& corner, const expr& first_unit) const {
+        const int columns = problem_.columns(tile_);
+        if (columns_per_scale(problem_.product, columns) == 0)
+            return std::nullopt;
+        const expr thread = here_.thread % group_threads;
+        const expr top = first_unit * group_rows + thread / warp_size * warp_rows + thread % warp_size / 4;
+        std::vector<block_scales::place> places;
+        for (int sum = 0; sum < tile_.sums(); ++sum) {
+            const int column = sum / 4 * 8 % tile_.n + sum % 2;
+            places.push_back({problem_.product.part(column / columns).core,
+                              top + sum / (tile_.n / 2) * group_rows + sum / 2 % 2 * 8,
+                              column % columns + thread % 4 * 2});
+        }
+        return block_scales{here_, corner, columns, places};
+    }
+
+    /// `state` has the totals, and then one unit's sums of a single stage. `factors` are none, or one for each total.
+    values add_stage(const value& stage, const expr& first_unit, values state, const values& factors) const {
         values part = unit_of(state, tile_.units());
         for (int unit = 0; unit < tile_.units(); ++unit) {
             part = groups_.wait_products(f_, 0, start_products(stage, first_unit + unit, part, false));
             release(stage, unit + 1 == tile_.units() ? 1 : 0);
             values totals = unit_of(state, unit);
-            std::ranges::transform(totals, part, totals.begin(), std::plus{});
+            for (std::size_t i = 0; i < part.size(); ++i)
+                totals[i] =
+                    factors.empty() ? totals[i] + part[i] : fma(part[i], factors[unit * part.size() + i], totals[i]);
             // Otherwise LLVM moves the additions behind the next products, and copies their sums while in flight.
             if (unit + 1 < tile_.units())
                 totals = groups_.begin_products(f_, totals);
@@ -252,15 +280,22 @@ private:
     values multiply(const expr& turn, const expr& first_unit, const std::function<void()>& pass_on) const {
         const ring_place start = first_place(turn);
         values state(tile_.sums() + (problem_.promotes() ? tile_.n / 2 : 0), f_.zero(group_sum_type(problem_.type())));
+        const auto sum_count = std::ssize(state);
+        // Scales are loaded a step ahead.
+        const std::optional<block_scales> scales = scales_of(corner_of(turn), first_unit);
+        if (scales)
+            std::ranges::copy(scales->load(first_step_), std::back_inserter(state));
         state.insert(state.end(), {start.stage, start.parity});
         state = indices_.loop(steps_, state, [&](const expr& step, const values& now) {
             const ring_place at{now[now.size() - 2], now.back()};
+            const values factors = scales ? scales->factors({now.begin() + sum_count, now.end() - 2}) : values{};
+            const values next_scales = scales ? scales->load(first_step_ + step + 1) : values{};
             here_.hardware().wait_mbarrier(full_.at(at.stage), at.parity);
             if (problem_.gathers())
                 groups_.fence_for_engines(f_);
-            values sums(now.begin(), now.end() - 2);
+            values sums(now.begin(), now.begin() + sum_count);
             if (problem_.promotes()) {
-                sums = add_stage(at.stage, first_unit, sums);
+                sums = add_stage(at.stage, first_unit, sums, factors);
             } else {
                 // One stage's products stay in flight while the next one's begin.
                 sums = start_products(at.stage, first_unit, sums, true);
@@ -268,6 +303,7 @@ private:
                 release_before(at.stage, less(0, step));
             }
             const ring_place next = after(at);
+            sums.insert(sums.end(), next_scales.begin(), next_scales.end());
             sums.insert(sums.end(), {next.stage, next.parity});
             return sums;
         });

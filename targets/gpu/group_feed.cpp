@@ -42,6 +42,7 @@ group_feed::group_feed(const block& here, const group_problem& problem, const gr
                        const group_tiling& tile)
     : here_(&here), problem_(&problem), operand_(&operand), layout_(problem.layout(operand, tile)),
       rows_(problem.rows(operand, tile)), sharers_(group_problem::sharers(operand, tile)),
+      lanes_(problem.piece_lanes(operand, tile)),
       is_early_(operand.boxes && here.body->source().is_constant(operand.matrix.ins)) {
     if (operand.boxes)
         map_ = operand.boxes->add_map(*here.body, layout_.line_elements(), layout_.lines / sharers_);
@@ -64,7 +65,7 @@ void group_feed::begin(const tile_corner& corner, const expr& thread) {
     if (is_boxed())
         return;
     fused::index_values& indices = here_->indices();
-    const int lanes = matrix.direct_lanes;
+    const int lanes = lanes_;
     const int in_line = (matrix.depth_major ? problem_->stage_depth() : rows_) / lanes;
     // The swizzle repeats every 8 lines, so that most places differ by constants.
     const auto place_of = [&](const expr& line, const expr& along) {
@@ -77,7 +78,9 @@ void group_feed::begin(const tile_corner& corner, const expr& thread) {
         const expr row = matrix.depth_major ? here_->clamp(first_row_ + line, matrix.rows)
                                             : here_->clamp((first_row_ + along) / lanes, matrix.rows / lanes) * lanes +
                                                   fused::index_values::lane(lanes);
-        pieces_.push_back({place_of(line, along), row, matrix.depth_major ? along : line});
+        pieces_.push_back({{}, row, matrix.depth_major ? along : line});
+        for (int i = 0; i < lanes; i += widest_access / static_cast<int>(size_of(problem_->type())))
+            pieces_.back().places.push_back(place_of(line, along + i));
     }
 }
 
@@ -99,6 +102,8 @@ void group_feed::load_boxes(const kernel::buffer& tile, const expr& step, const 
 }
 
 void group_feed::gather(const kernel::buffer& tile, const expr& step) const {
+    if (operand_->is_computed())
+        return;
     fused::index_values& indices = here_->indices();
     const contraction_operand& matrix = operand_->matrix;
     const expr lane = fused::index_values::lane(matrix.direct_lanes);
@@ -112,10 +117,34 @@ void group_feed::gather(const kernel::buffer& tile, const expr& step) const {
         // `direct_lanes` has shown that a piece is aligned and whole, so its first lane speaks for it.
         const auto first = [&](const expr& e) { return lane.is_constant() ? e : e.substitute(lane, 0); };
         const expr valid = first(read->valid);
-        here_->hardware().copy_async(tile.at(each.place),
+        here_->hardware().copy_async(tile.at(each.places[0]),
                                      here_->body->input_buffer(read->input).at(indices.evaluate(first(read->offset))),
                                      matrix.direct_lanes * static_cast<int>(size_of(tile.type())),
                                      proved(valid) ? kernel::value{} : test_bounds(indices, valid));
+    }
+}
+
+kernel::values group_feed::compute(const expr& step) const {
+    if (!operand_->is_computed())
+        return {};
+    const contraction_operand& matrix = operand_->matrix;
+    const expr lane = matrix.depth_major ? fused::index_values::lane(lanes_) : 0;
+    kernel::values computed;
+    for (const piece& each : pieces_) {
+        const expr depth = step * problem_->stage_depth() + each.depth;
+        const fused::position at{matrix.index(batch_, each.row, depth + lane), less(depth, problem_->product.depth)};
+        const kernel::value x = splat(here_->body->compute_stored(matrix.ins, at), lanes_);
+        computed.push_back(select(here_->indices().test(at.valid), x, here_->code().zero(x.type())));
+    }
+    return computed;
+}
+
+void group_feed::store(const kernel::buffer& tile, const kernel::values& computed) const {
+    for (std::size_t i = 0; i < computed.size(); ++i) {
+        const kernel::values& places = pieces_[i].places;
+        const int lanes = lanes_ / static_cast<int>(places.size());
+        for (int part = 0; part < std::ssize(places); ++part)
+            tile.store(places[part], slice(computed[i], part * lanes, lanes), {widest_access});
     }
 }
 

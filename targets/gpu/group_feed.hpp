@@ -5,7 +5,8 @@
 namespace ingot::gpu {
 
 /// Brings one operand's tiles into the stages of a kernel of warp groups: by bulk copies if it has boxes, and otherwise
-/// by an asynchronous copy for each piece, which serves any view, such as the windows of a convolution.
+/// by an asynchronous copy for each piece, which serves any view, such as the windows of a convolution. Weights
+/// that are decoded pass through the producer's registers.
 class group_feed {
 public:
     group_feed(const block& here, const group_problem& problem, const group_problem::operand& operand,
@@ -27,11 +28,15 @@ public:
                     const expr& rank) const;
     /// By all of the producer's threads.
     void gather(const kernel::buffer& tile, const expr& step) const;
+    /// The same for an operand that is computed, in two parts, of which only the second needs the stage to be empty.
+    kernel::values compute(const expr& step) const;
+    void store(const kernel::buffer& tile, const kernel::values& computed) const;
 
 private:
     /// Neighbouring elements that this thread moves in each stage.
     struct piece {
-        kernel::value place;
+        /// One for each 16 bytes.
+        kernel::values places;
         /// Within the operand, with the lane if that runs along the rows.
         expr row;
         /// Within the stage.
@@ -44,6 +49,7 @@ private:
     swizzled_layout layout_;
     int rows_;
     int sharers_;
+    int lanes_;
     bool is_early_;
     kernel::buffer map_;
 

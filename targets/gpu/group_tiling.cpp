@@ -31,6 +31,8 @@ constexpr double crowded_bytes = 72;
 /// How much longer lines take that straddle those of the cache.
 constexpr double straddling = 2.3;
 constexpr double gathered_piece = 55;
+constexpr double decoding_latency = 400;
+constexpr double decoded_piece = 70;
 constexpr double least_step = 157;
 /// Of an epilogue: what each result costs beside its arithmetic, and the rate of one and two groups.
 constexpr double result_ops = 9;
@@ -50,6 +52,8 @@ int widest_line(int bytes) { return std::gcd(bytes, 128); }
 
 bool can_feed(const group_problem& problem, const group_problem::operand& each) {
     const std::size_t size = size_of(problem.type());
+    if (each.is_computed())
+        return each.matrix.is_right && size == 2 && each.matrix.computed_lanes * size == widest_access;
     return (each.matrix.depth_major || size == 2) && (each.boxes || each.matrix.direct_lanes * size >= 4);
 }
 
@@ -67,6 +71,8 @@ std::optional<group_tiling> fit(const chip& target, const group_problem& problem
         if (!each.boxes && ((each.matrix.is_right ? tile.cluster_m : tile.cluster_n) > 1 ||
                             !std::has_single_bit(static_cast<unsigned>(problem.rows(each, tile)))))
             return std::nullopt;
+    if (problem.computes() && (problem.gathered_pieces(tile) > 8 || columns < 16))
+        return std::nullopt;
     const std::int64_t steps = ceil_div(problem.product.depth, problem.stage_depth()).range().high;
     if (tile.splits > 1 && (tile.teams > 1 || tile.m * tile.n > 128 * 128 || steps < 2 * std::int64_t{tile.splits} ||
                             tile.m * columns / tile.splits % (tile.groups * group_threads) != 0))
@@ -108,6 +114,7 @@ double step_cycles(const chip& target, const group_problem& problem, const group
         (tile.m + tile.n) * stage_depth_bytes / rates::lone_bytes,
         fetched * stage_depth_bytes / rates::crowded_bytes * busy / target.multiprocessors,
         problem.gathered_pieces(tile) * rates::gathered_piece,
+        problem.computes() ? rates::decoding_latency + problem.gathered_pieces(tile) * rates::decoded_piece : 0,
         rates::least_step,
     };
     // They overlap, but not perfectly: this norm is a little above the largest.
@@ -152,6 +159,8 @@ bool group_problem::gathers() const {
     return std::ranges::any_of(operands, [](const operand& each) { return !each.boxes; });
 }
 
+bool group_problem::computes() const { return std::ranges::any_of(operands, &operand::is_computed); }
+
 swizzled_layout group_problem::layout(const operand& of, const group_tiling& tile) const {
     if (of.matrix.depth_major)
         return {type(), rows(of, tile), stage_depth_bytes};
@@ -162,11 +171,22 @@ int group_problem::sharers(const operand& of, const group_tiling& tile) {
     return of.matrix.is_right ? tile.cluster_m : tile.cluster_n;
 }
 
+int group_problem::piece_lanes(const operand& of, const group_tiling& tile) const {
+    if (!of.is_computed())
+        return of.matrix.direct_lanes;
+    // This many codes of 4 bits are one load, and mostly have one scale.
+    constexpr int most = 32;
+    return of.matrix.depth_major
+               ? lanes_dividing(product.depth, std::min(most, rows(of, tile) * stage_depth() / group_threads))
+               : of.matrix.computed_lanes;
+}
+
 int group_problem::gathered_pieces(const group_tiling& tile) const {
     int pieces = 0;
     for (const operand& each : operands)
         if (!each.boxes)
-            pieces += rows(each, tile) * stage_depth() / each.matrix.direct_lanes / group_threads;
+            pieces += rows(each, tile) * stage_depth() /
+                      (each.is_computed() ? each.matrix.computed_lanes : each.matrix.direct_lanes) / group_threads;
     return pieces;
 }
 
@@ -186,16 +206,24 @@ int group_problem::epilogue_bytes(const group_tiling& tile) const {
     return tile.consumers() * (group_rows / warp_rows) * tile.buffers * chunk_bytes(tile);
 }
 
+int group_problem::held_registers(const group_tiling& tile) const {
+    const int run = columns_per_scale(product, columns(tile));
+    // The next step's scales of its rows and columns, and this step's products of them.
+    const int across = run == 0 ? 0 : std::min(tile.n / run, tile.n / 4);
+    const int scales = run == 0 ? 0 : 2 * tile.units() + across + 2 * tile.units() * across;
+    return tile.sums() + (promotes() ? tile.n / 2 : 0) + scales;
+}
+
 bool group_problem::trades_registers(const group_tiling& tile) const {
     const bool is_light = work.arithmetic <= 4 && work.cached_bytes + work.streamed_bytes == 0 && output;
-    return tile.consumers() > 1 && tile.sums() + (promotes() ? tile.n / 2 : 0) > (is_light ? 128 : 64);
+    return tile.consumers() > 1 && held_registers(tile) > (is_light ? 128 : 64);
 }
 
 int group_problem::producer_registers(const group_tiling& tile) const {
     const int pieces = gathered_pieces(tile);
     if (pieces == 0)
-        return tile.sums() > 128 ? 24 : 40;
-    return pieces <= 8 ? 88 : 120;
+        return held_registers(tile) > 192 || tile.sums() > 128 ? 24 : 40;
+    return pieces <= (computes() ? 4 : 8) ? 88 : 120;
 }
 
 int group_problem::consumer_registers(const group_tiling& tile) const {
@@ -207,7 +235,7 @@ int group_problem::consumer_registers(const group_tiling& tile) const {
 
 int group_problem::spare_registers(const group_tiling& tile) const {
     constexpr int addresses = 36;
-    return consumer_registers(tile) - tile.sums() - (promotes() ? tile.n / 2 : 0) - addresses;
+    return consumer_registers(tile) - held_registers(tile) - addresses;
 }
 
 std::vector<group_tiling> group_tilings(const chip& target, const group_problem& problem) {
@@ -215,6 +243,10 @@ std::vector<group_tiling> group_tilings(const chip& target, const group_problem&
     if (!target.groups || !has_group_product(problem.type()) || find_matrix_instruction(target, product) == nullptr ||
         product.depth == 0 || product.right_of(product.parts() - 1).depth_major != product.right.depth_major ||
         !std::ranges::all_of(problem.operands, [&](const auto& each) { return can_feed(problem, each); }))
+        return {};
+    // The producer's threads arrive once for a stage: after their copies, or after their stores.
+    if (problem.computes() &&
+        !std::ranges::all_of(problem.operands, [](const auto& each) { return each.boxes || each.is_computed(); }))
         return {};
     std::vector<group_tiling> all;
     for (const group_tiling& shape : shapes) {

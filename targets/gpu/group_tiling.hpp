@@ -46,6 +46,9 @@ struct group_problem {
         contraction_operand matrix;
         /// Otherwise the producer's threads gather it in pieces.
         std::optional<boxed_matrix> boxes;
+
+        /// True for weights that those threads decode.
+        bool is_computed() const { return !boxes && matrix.direct_lanes == 0; }
     };
 
     contraction product;
@@ -62,13 +65,16 @@ struct group_problem {
     /// The tensor cores keep too few bits of long sums of FP8, so each stage's sums are added in float32.
     bool promotes() const { return size_of(type()) == 1 && is_float(type()); }
     bool gathers() const;
+    bool computes() const;
 
     int columns(const group_tiling& tile) const { return tile.n / static_cast<int>(product.parts()); }
     int rows(const operand& of, const group_tiling& tile) const { return of.matrix.is_right ? columns(tile) : tile.m; }
     swizzled_layout layout(const operand& of, const group_tiling& tile) const;
     /// The blocks that need the same tile of an operand, and get it in one load.
     static int sharers(const operand& of, const group_tiling& tile);
-    /// The pieces that each of the producer's threads gathers for a stage.
+    /// The elements in each piece of an operand that has no boxes.
+    int piece_lanes(const operand& of, const group_tiling& tile) const;
+    /// The pieces that each of the producer's threads gathers for a stage. A computed one counts for each 16 bytes.
     int gathered_pieces(const group_tiling& tile) const;
 
     /// A warp finishes its rows in chunks of this many columns.
@@ -77,6 +83,8 @@ struct group_problem {
     /// All that the epilogue needs of shared memory.
     int epilogue_bytes(const group_tiling& tile) const;
 
+    /// The registers in which a consumer keeps sums and block scales.
+    int held_registers(const group_tiling& tile) const;
     /// True if the consumers need some of the producer's registers. Such a kernel takes longer to load.
     bool trades_registers(const group_tiling& tile) const;
     int producer_registers(const group_tiling& tile) const;

@@ -1,5 +1,6 @@
 #include "targets/gpu/tiling.hpp"
 
+#include "src/ops/scaled_dot.hpp"
 #include "targets/gpu/block.hpp"
 #include "targets/gpu/copier.hpp"
 #include "targets/gpu/warp_product.hpp"
@@ -81,9 +82,15 @@ std::optional<tiling> fit(const chip& target, const contraction& product, const 
         has_matrices ? held * std::max(element_size(product), is_packed ? 1 : 2) / 2 : held * 2 * words;
     if (has_matrices)
         tile.k = tile.k * 2 / element_size(product);
+    // With block scales it also holds one stage's sums, and the scales of its rows and columns.
+    int for_scales = 0;
+    if (const int run = columns_per_scale(product, tile.n); run > 0) {
+        tile.k = std::min(tile.k, op::scaled_dot::depth_block);
+        for_scales = sums + sums / (run < unit.n ? 2 : 4);
+    }
     // Without asynchronous copies, the next stage passes through registers too.
     const int staged = has_matrices ? 64 : 32;
-    if (sums + fragments + 48 + (target.async_copy ? 0 : staged) > target.registers)
+    if (sums + for_scales + fragments + 48 + (target.async_copy ? 0 : staged) > target.registers)
         return std::nullopt;
 
     constexpr int most_loads = 24;

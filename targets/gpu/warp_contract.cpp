@@ -1,6 +1,7 @@
 // A block multiplies one tile. Its operands pass through a ring of stages in shared memory, and its sums go back
 // through shared memory, so that the epilogue is written once, over whole vectors of a row, whatever instruction made
 // the sums.
+#include "src/ops/scaled_dot.hpp"
 #include "targets/gpu/contract_epilogue.hpp"
 #include "targets/gpu/pipeline.hpp"
 #include "targets/gpu/warp_product.hpp"
@@ -65,8 +66,14 @@ private:
         state.insert(state.end(), first.begin(), first.end());
 
         const expr steps = ceil_div(product_.depth, tile_.k);
-        state = tiles.run(steps, state, [&](const expr&, const expr& stage, const values& now) {
-            values sums(now.begin(), now.begin() + sum_count);
+        std::optional<block_scales> scales;
+        if (product.core->is<op::scaled_dot>())
+            scales = warp.scales_for(product.core, corner_);
+        state = tiles.run(steps, state, [&](const expr& step, const expr& stage, const values& now) {
+            const values totals(now.begin(), now.begin() + sum_count);
+            // A stage lies within one block of scales, and is then summed on its own.
+            const values loaded = scales ? scales->load(step * tile_.k / op::scaled_dot::depth_block) : values{};
+            values sums = scales ? warp.zero_sums() : totals;
             values fragments(now.begin() + sum_count, now.end());
             // Fragments are loaded one step ahead of their use, also across the barrier between two stages.
             for (int i = 1; i < warp.steps(); ++i) {
@@ -79,6 +86,8 @@ private:
             const values next = warp.load(left, right, tiles.advance(), 0);
             if (!waits_on_loads)
                 sums = warp.multiply(fragments, sums);
+            if (scales)
+                sums = warp.add_scaled(totals, sums, scales->factors(loaded));
 
             sums.insert(sums.end(), next.begin(), next.end());
             return sums;

@@ -76,6 +76,28 @@ values warp_product::multiply(const values& fragments, values sums) const {
     return sums;
 }
 
+block_scales warp_product::scales_for(instruction_ref core, const tile_corner& corner) const {
+    const expr row = first_m_ + offset_of(unit_.c.lane_steps, lane_, [](const cell& step) { return step.row; });
+    const expr column = first_n_ + offset_of(unit_.c.lane_steps, lane_, [](const cell& step) { return step.column; });
+    std::vector<block_scales::place> places;
+    for (int unit = 0; unit < units_m_ * units_n_; ++unit) {
+        for (int i = 0; i < unit_.c.elements(); ++i) {
+            const cell own = cell_of(unit_.c.element_steps, i);
+            places.push_back(
+                {core, row + unit / units_n_ * unit_.m + own.row, column + unit % units_n_ * unit_.n + own.column});
+        }
+    }
+    return {*here_, corner, tile_.n, places};
+}
+
+values warp_product::add_scaled(values totals, const values& sums, const values& factors) const {
+    for (std::size_t unit = 0; unit < totals.size(); ++unit) {
+        const auto first = factors.begin() + static_cast<std::ptrdiff_t>(unit) * unit_.c.elements();
+        totals[unit] = fma(sums[unit], kernel::concat({first, first + unit_.c.elements()}), totals[unit]);
+    }
+    return totals;
+}
+
 void warp_product::store(const values& sums, const kernel::buffer& to) const {
     const int pitch = sum_matrix(tile_).pitch;
     const auto place = [&](const cell& step) { return expr{step.row * pitch + step.column}; };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "targets/gpu/block_scales.hpp"
 #include "targets/gpu/operand_pipe.hpp"
 
 namespace ingot::gpu {
@@ -24,6 +25,9 @@ public:
     /// The fragments of both operands for one step of a stage.
     kernel::values load(const operand_pipe& left, const operand_pipe& right, const expr& stage, int step) const;
     kernel::values multiply(const kernel::values& fragments, kernel::values sums) const;
+    /// For a `scaled_dot`: the scales of this thread's sums, and `totals + sums * factors`.
+    block_scales scales_for(instruction_ref core, const tile_corner& corner) const;
+    kernel::values add_scaled(kernel::values totals, const kernel::values& sums, const kernel::values& factors) const;
     /// Writes the sums to a `sum_matrix`.
     void store(const kernel::values& sums, const kernel::buffer& to) const;
 

@@ -111,6 +111,28 @@ std::string quantized(const std::string& type, int m, int n, int k) {
     return lines.insert(lines.rfind("dot("), "quant_");
 }
 
+/// Leaves `name`, the product of `a` and weights that have a scale for each block.
+std::string times_blocks(const std::string& name, int n, int k, int column_block) {
+    return input(name + "w", to_text("fp8e4m3fn[", n, ", ", k, "]")) +
+           input(name + "s", to_text("float[", ceil_div(n, column_block), ", ", ceil_div(k, 128), "]")) +
+           to_text(name, "d = dequantizelinear{block=[", column_block, ", 128]}(", name, "w, ", name, "s)\n", name,
+                   "t = transpose{permutation=[1, 0]}(", name, "d)\n", name, " = dot(a, ", name, "t)\n");
+}
+
+std::string block_scaled(int m, int n, int k, int column_block = 128) {
+    return input("x", to_text("fp8e4m3fn[", m, ", ", k, "]")) +
+           input("xs", to_text("float[", m, ", ", ceil_div(k, 128), "]")) +
+           "a = dequantizelinear{block=[128]}(x, xs)\n" + times_blocks("p", n, k, column_block);
+}
+
+/// The weights are codes of 4 bits, with a scale for each 32 of the depth.
+std::string decoded(const std::string& type, const std::string& m, int n, int k) {
+    return input("a", to_text(type, "[", m, ", ", k, "]")) + input("bytes", to_text("uint8[", n, ", ", k / 2, "]")) +
+           input("scales", to_text(type, "[", n, ", ", ceil_div(k, 32), "]")) +
+           "codes = unpack{target_type=int4_type}(bytes)\nd = dequantizelinear{block=[32]}(codes, scales)\n"
+           "b = transpose{permutation=[1, 0]}(d)\np = dot(a, b)\n";
+}
+
 std::string gated(bool right_turned) {
     return product("bf16", "140", 72, "136", false, right_turned) +
            (right_turned ? input("ut", "bf16[72, 136]") + "u = transpose{permutation=[1, 0]}(ut)\n"
@@ -147,6 +169,13 @@ std::vector<tiled_case> tiled_cases() {
         {quantized("fp8e4m3fn", 300, 72, 272) + "y = convert{target_type=bf16_type}(p)\n@return(y)", {256, 128, 2, 1}},
         {quantized("fp8e5m2", 300, 72, 144) + "y = convert{target_type=fp8e5m2_type}(p)\n@return(y)", {128, 64, 1, 2}},
         {product("half", "70", 48, "64") + "y = convert{target_type=fp8e4m3fn_type}(p)\n@return(y)", {64, 64, 1, 1}},
+        {block_scaled(260, 136, 272) + "y = convert{target_type=bf16_type}(p)\n@return(y)", {256, 128, 2, 1, 1, 2}},
+        {block_scaled(70, 264, 256) + plain, {128, 96, 2, 1}},
+        {block_scaled(140, 40, 256, 1) + plain, {64, 64, 1, 2}},
+        {block_scaled(70, 40, 528) + plain, {64, 32, 1, 1, 1, 1, 2}},
+        {block_scaled(70, 136, 256) + times_blocks("q", 136, 256, 128) + "y = mul(p, q)\n@return(y)", {128, 128, 2, 1}},
+        {decoded("half", "260", 136, 160) + with_bias("half", "260", 136), {256, 128, 2, 1, 1, 2}},
+        {decoded("bf16", "m", 40, 288) + plain, {64, 32, 1, 1, 1, 1, 2}, {{"m", 70}}},
         {product("float", "70", 40, "100") + plain, {128, 64, 2, 1}},
         {gated(true) + "@return(y)", {128, 256, 2, 1, 2, 1}},
         {gated(false) + "@return(y, q)", {128, 96, 2, 1}},

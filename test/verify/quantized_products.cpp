@@ -63,10 +63,6 @@ void both_operands(const table& t) {
         const tensor weights = dequantized(codes(g, {24, 64}, g.type()), {scales(g, {24, 1})});
         return dequantized(g.input({9, 64}), {scales(g, {9, 1})}).dot(weights.transpose({1, 0}));
     });
-    t.add("block_scales", {fp8e4m3fn_type}, [](const graph& g) {
-        const tensor weights = dequantized(codes(g, {130, 256}, g.type()), {scales(g, {2, 2})}, {128, 128});
-        return dequantized(g.input({5, 256}), {scales(g, {5, 2})}, {128}).dot(weights.transpose({1, 0}));
-    });
     for (const std::int64_t group : {1, 2, 4}) {
         t.add(to_text("convolution_of_", group, "_groups"), {uint8_type}, [=](const graph& g) {
             const tensor x = dequantized(g.input({2, 4, 6, 5}), {scales(g, {}), g.input({})});
@@ -78,6 +74,58 @@ void both_operands(const table& t) {
     t.add("convolution", {int8_type, fp8e4m3fn_type}, [](const graph& g) {
         const tensor weights = dequantized(codes(g, {8, 16, 3, 3}, g.type()), {scales(g, {8, 1, 1, 1})});
         return dequantized(g.input({1, 16, 5, 5}), {scales(g, {})}).op("convolution", {{"padding", {1, 1}}}, {weights});
+    });
+}
+
+/// Constant weights [columns, depth] with a scale for each block, as the right operand.
+tensor block_weights(const graph& g, const expr& columns, const expr& depth, const integers& block = {128, 128}) {
+    const tensor each = scales(g, {ceil_div(columns, block[0]), ceil_div(depth, block[1])});
+    return dequantized(codes(g, {columns, depth}, g.type()), {each}, block).transpose({1, 0});
+}
+
+/// An input with a scale for each 128 values of a row.
+tensor block_input(const graph& g, const dims& sizes) {
+    dims grid = sizes;
+    grid.back() = ceil_div(grid.back(), 128);
+    return dequantized(g.input(sizes), {g.input(grid, float_type)}, {128});
+}
+
+void block_scales(const table& t) {
+    const types e4m3{fp8e4m3fn_type};
+    t.add("block_scales", {fp8e4m3fn_type, fp8e5m2_type, fp8e4m3fnuz_type},
+          [](const graph& g) { return block_input(g, {5, 256}).dot(block_weights(g, 130, 256)); });
+    t.add("block_scales_ragged", e4m3,
+          [](const graph& g) { return block_input(g, {67, 272}).dot(block_weights(g, 136, 272)); });
+    t.add("block_scales_of_odd_depth", e4m3,
+          [](const graph& g) { return block_input(g, {9, 131}).dot(block_weights(g, 129, 131)); });
+    t.add("block_scales_for_any_rows", e4m3, [](const graph& g) {
+        const tensor x = g.input({2, rows, 256}, float_type);
+        const tensor each = x.op("quantization_scale", {{"block", {128}}});
+        const tensor coded = x.op("quantizelinear", {{"out_type", g.type()}, {"block", {128}}}, {each});
+        return dequantized(coded, {each}, {128}).dot(block_weights(g, 264, 256)) + g.input({264}, float_type);
+    });
+    t.add("block_scales_for_one_row", e4m3,
+          [](const graph& g) { return block_input(g, {1, 528}).dot(block_weights(g, 130, 528)); });
+    t.add("block_scales_and_a_deep_sum", e4m3,
+          [](const graph& g) { return block_input(g, {20, 1152}).dot(block_weights(g, 32, 1152)); });
+    t.add("block_scales_gated", e4m3, [](const graph& g) {
+        const tensor x = block_input(g, {20, 256});
+        return (x.dot(block_weights(g, 144, 256)).op("tanh") * x.dot(block_weights(g, 144, 256, {128, 256})))
+            .to(bf16_type);
+    });
+    t.add("block_scales_by_column", e4m3, [](const graph& g) {
+        const tensor weights = dequantized(codes(g, {256, 40}, g.type()), {scales(g, {2, 40}).to(half_type)}, {128, 1});
+        return dequantized(g.input({19, 256}), {scales(g, {19, 1}).to(half_type)}).dot(weights);
+    });
+    t.add("block_scales_of_a_batch", e4m3, [](const graph& g) {
+        const tensor weights = dequantized(g.input({2, 192, 256}), {g.input({2, 2, 2}, float_type)}, {128, 128});
+        return dequantized(g.input({2, 7, 256}), {scales(g, {})}).dot(weights.slice(1, 96, 160).transpose({0, 2, 1}));
+    });
+    t.add("block_scales_out_of_step", e4m3,
+          [](const graph& g) { return block_input(g, {5, 256}).dot(block_weights(g, 16, 320).slice(0, 64, 320)); });
+    t.add("scaled_dot", e4m3, [](const graph& g) {
+        const tensors others{g.input({144, 50}), g.input({6, 2}, bf16_type), g.input({2, 3}, float_type)};
+        return g.input({6, 144}).op("scaled_dot", {{"column_block", 24}}, others);
     });
 }
 
@@ -106,7 +154,7 @@ void weights_alone(const table& t) {
     add("weights_of_odd_depth", {int4_type}, 2, 75);
 }
 
-const table quantized_products{"quantized", {primitives, both_operands, weights_alone}};
+const table quantized_products{"quantized", {primitives, both_operands, block_scales, weights_alone}};
 
 } // namespace
 } // namespace ingot::test

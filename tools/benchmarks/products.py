@@ -101,6 +101,28 @@ def fp8(m: int, n: int, k: int) -> Product:
     return Product("fp8e4m3fn", {"x": (m, k), "w": (n, k)}, lines, peer, "cuBLASLt", functional.linear)
 
 
+def fp8_blocks(m: int, n: int, k: int) -> Product:
+    """A scale for each 128 values of a row, and for each 128x128 weights. Both lie as cuBLASLt needs them."""
+
+    def exact(x: Any, w: Any, a: Any, b: Any) -> Any:
+        of_x, of_w = a.t().repeat_interleave(128, 1), b.repeat_interleave(128, 0).repeat_interleave(128, 1)
+        return functional.linear(x.float() * of_x[:, :k], w.float() * of_w[:n, :k])
+
+    def peer(x: Any, w: Any, a: Any, b: Any) -> Any:
+        return torch._scaled_mm(x, w.t(), a.t(), b.t(), out_dtype=torch.bfloat16)
+
+    lines = f"""at = transpose{{permutation=[1, 0]}}(a)
+        x = dequantizelinear{{block=[128]}}(codes, at)
+        d = dequantizelinear{{block=[128, 128]}}(w, b)
+        {_times("p", "d")}y = convert{{target_type=bf16_type}}(p)"""
+    blocks = -(-k // 128)
+    inputs: dict[str, tuple[int, ...]] = {"codes": (m, k), "w": (n, k), "a": (blocks, m), "b": (-(-n // 128), blocks)}
+    types = {"a": "float", "b": "float"}
+    if n % 128 or k % 128:
+        return Product("fp8e4m3fn", inputs, lines, lambda *tensors: exact(*tensors).bfloat16(), "eager PyTorch", exact, types)
+    return Product("fp8e4m3fn", inputs, lines, peer, "cuBLASLt with block scales", exact, types)
+
+
 def int8(m: int, n: int, k: int) -> Product:
     def exact(x: Any, w: Any) -> Any:
         return functional.linear(x.double(), w.double()).float()
