@@ -171,7 +171,7 @@ std::vector<tiled_case> tiled_cases() {
         {product("half", "70", 48, "64") + "y = convert{target_type=fp8e4m3fn_type}(p)\n@return(y)", {64, 64, 1, 1}},
         {block_scaled(260, 136, 272) + "y = convert{target_type=bf16_type}(p)\n@return(y)", {256, 128, 2, 1, 1, 2}},
         {block_scaled(70, 264, 256) + plain, {128, 96, 2, 1}},
-        {block_scaled(140, 40, 256, 1) + plain, {64, 64, 1, 2}},
+        {block_scaled(140, 40, 256, 1) + plain, {64, 64, 1, 1}},
         {block_scaled(70, 40, 528) + plain, {64, 32, 1, 1, 1, 1, 2}},
         {block_scaled(70, 136, 256) + times_blocks("q", 136, 256, 128) + "y = mul(p, q)\n@return(y)", {128, 128, 2, 1}},
         {decoded("half", "260", 136, 160) + with_bias("half", "260", 136), {256, 128, 2, 1, 1, 2}},
