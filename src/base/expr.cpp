@@ -1,4 +1,5 @@
 // The polynomial form: sums, products, order and ranges.
+#include "src/base/expr_arithmetic.hpp"
 #include "src/base/expr_node.hpp"
 
 #include <ingot/error.hpp>
@@ -10,20 +11,6 @@ namespace ingot {
 namespace {
 
 constexpr interval unbounded{};
-
-std::int64_t checked_add(std::int64_t a, std::int64_t b) {
-    std::int64_t sum = 0;
-    if (__builtin_add_overflow(a, b, &sum))
-        fail("a size overflows 64 bits: ", a, " + ", b);
-    return sum;
-}
-
-std::int64_t checked_multiply(std::int64_t a, std::int64_t b) {
-    std::int64_t result = 0;
-    if (__builtin_mul_overflow(a, b, &result))
-        fail("a size overflows 64 bits: ", a, " * ", b);
-    return result;
-}
 
 std::int64_t saturate(__int128 x) {
     return static_cast<std::int64_t>(std::clamp<__int128>(x, unbounded.low, unbounded.high));
@@ -85,32 +72,9 @@ std::vector<expr_term> terms_with_offset(const expr& e) {
 }
 
 std::int64_t evaluate_atom(const expr_atom& atom, const symbol_values& values) {
-    const auto operand = [&](std::size_t i) { return atom.operands[i].evaluate(values); };
-    switch (atom.kind) {
-    case atom_kind::symbol:
-    case atom_kind::index:
-        if (const auto found = values.find(atom.name); found != values.end())
-            return found->second;
-        fail("the size '", atom.name, "' has no value");
-    case atom_kind::quotient:
-        return floor_divide(operand(0), operand(1));
-    case atom_kind::remainder: {
-        const std::int64_t a = operand(0);
-        const std::int64_t b = operand(1);
-        return a - floor_divide(a, b) * b;
-    }
-    case atom_kind::minimum:
-        return std::min(operand(0), operand(1));
-    case atom_kind::maximum:
-        return std::max(operand(0), operand(1));
-    case atom_kind::not_negative:
-        return static_cast<std::int64_t>(operand(0) >= 0);
-    case atom_kind::is_zero:
-        return static_cast<std::int64_t>(operand(0) == 0);
-    case atom_kind::selection:
-        return operand(operand(0) != 0 ? 1 : 2);
-    }
-    __builtin_unreachable();
+    if (atom.is_variable())
+        return look_up(values, atom.name);
+    return apply_atom(atom.kind, [&](std::size_t i) { return atom.operands[i].evaluate(values); });
 }
 
 expr transform_atom(const atom_ref& atom, const std::function<expr(const expr&)>& replacement) {

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <unordered_map>
 #include <utility>
 
 namespace ingot::runtime {
@@ -72,21 +71,18 @@ private:
     }
 
     void place_in_slots(std::size_t end) {
-        const auto buffers = std::span{program_.scratch}.subspan(first_scratch_, end - first_scratch_);
-        std::map<std::size_t, std::size_t> slot_bytes;
-        std::unordered_map<expr, std::size_t> counted;
-        for (const scratch_buffer& buffer : buffers) {
-            const auto [known, is_new] = counted.try_emplace(buffer.bytes);
-            if (is_new)
-                known->second = count(buffer.bytes);
-            std::size_t& bytes = slot_bytes[buffer.slot];
-            bytes = std::max(bytes, known->second);
+        const size_index& index = loaded_.sizes();
+        // First their bytes, then their offsets.
+        std::vector<std::size_t> slots(index.slot_count);
+        for (std::size_t i = first_scratch_; i < end; ++i) {
+            std::size_t& bytes = slots[index.scratch_slots[i]];
+            bytes = std::max<std::size_t>(bytes, std::max<std::int64_t>(numbers_[index.scratch_bytes[i]], 0));
         }
-        std::map<std::size_t, std::size_t> slot_offsets;
-        for (const auto& [slot, bytes] : slot_bytes)
-            slot_offsets[slot] = reserve(bytes);
-        for (const scratch_buffer& buffer : buffers)
-            scratch_.push_back({address_table::scratch, slot_offsets[buffer.slot]});
+        for (std::size_t& slot : slots)
+            slot = reserve(slot);
+        scratch_.reserve(end - first_scratch_);
+        for (std::size_t i = first_scratch_; i < end; ++i)
+            scratch_.push_back({address_table::scratch, slots[index.scratch_slots[i]]});
     }
 
     void place_between_guards(std::size_t end, const std::vector<buffer_ref>& written) {
@@ -112,10 +108,6 @@ private:
         const auto found = std::ranges::find(stand_ins_, buffer, &std::pair<buffer_ref, planned_value>::first);
         return found == stand_ins_.end() ? own_place_of(buffer) : found->second;
     }
-    planned_value value_of(const expr& e) const {
-        return {address_table::zero, static_cast<std::uint64_t>(e.evaluate(plan_.sizes))};
-    }
-    planned_value value_of(fault_word /*word*/) const { return {address_table::zero, address_of(fault_)}; }
 
     std::uint64_t extent_of(const buffer_ref& buffer) const {
         if (buffer.where == space::input)
@@ -134,29 +126,6 @@ private:
     static std::uint64_t extent_of(const expr& /*number*/) { return 0; }
     std::uint64_t extent_of(fault_word /*word*/) const { return sizeof(*fault_); }
 
-    /// What the sizes decide of a launch.
-    struct sized_launch {
-        std::size_t variant = 0;
-        std::array<std::int64_t, 3> grid = {};
-        /// With a place for each argument.
-        std::vector<planned_value> sizes;
-    };
-
-    sized_launch evaluate(const launch_step& step) const {
-        const auto variant = std::ranges::find_if(
-            step.variants, [&](const launch_variant& it) { return it.guard.evaluate(plan_.sizes) != 0; });
-        if (variant == step.variants.end())
-            fail("kernel ", step.info.name, " has no variant for inputs of these sizes");
-        sized_launch sized{.variant = static_cast<std::size_t>(variant - step.variants.begin())};
-        std::ranges::transform(variant->grid, sized.grid.begin(),
-                               [&](const expr& blocks) { return blocks.evaluate(plan_.sizes); });
-        if (std::ranges::min(sized.grid) > 0)
-            for (const kernel_argument& argument : variant->arguments)
-                sized.sizes.push_back(std::holds_alternative<expr>(argument) ? value_of(std::get<expr>(argument))
-                                                                             : planned_value{});
-        return sized;
-    }
-
     stretch& open_stretch() {
         static std::atomic<std::uint64_t> stretches = 0;
         if (plan_.steps.empty() || !std::holds_alternative<stretch>(plan_.steps.back()))
@@ -165,25 +134,31 @@ private:
     }
 
     void add(const launch_step& step) {
-        const auto [known, is_new] = sized_.try_emplace(loaded_.first_alike(step_));
-        if (is_new)
-            known->second = evaluate(step);
-        const sized_launch& sized = known->second;
-        const launch_variant& variant = step.variants[sized.variant];
-        planned_launch planned{launches_++, loaded_.kernel(variant.binary), sized.grid, sized.sizes};
+        const std::vector<size_index::variant>& all = loaded_.sizes().variants[step_];
+        const auto sized = std::ranges::find_if(all, [&](const auto& it) { return numbers_[it.guard] != 0; });
+        if (sized == all.end())
+            fail("kernel ", step.info.name, " has no variant for inputs of these sizes");
+        const launch_variant& variant = step.variants[sized - all.begin()];
+
+        planned_launch planned{.position = launches_++, .kernel = loaded_.kernel(variant.binary)};
+        std::ranges::transform(sized->grid, planned.grid.begin(), [&](expr_table::id it) { return numbers_[it]; });
         if (std::ranges::min(planned.grid) <= 0)
             return;
-        for (std::size_t i = 0; i < variant.arguments.size(); ++i) {
-            const kernel_argument& argument = variant.arguments[i];
-            if (const expr* size = std::get_if<expr>(&argument); size == nullptr || size->is_constant())
-                planned.arguments[i] = std::visit([this](const auto& it) { return value_of(it); }, argument);
+        planned.arguments.resize(sized->arguments.size());
+        for (std::size_t i = 0; i < planned.arguments.size(); ++i)
+            planned.arguments[i].offset = numbers_[sized->arguments[i]];
+        for (const std::size_t i : sized->addresses) {
+            const auto* buffer = std::get_if<buffer_ref>(&variant.arguments[i]);
+            planned.arguments[i] = buffer != nullptr ? value_of(*buffer) : planned_value{.offset = address_of(fault_)};
             planned.has_callers_tensors |= planned.arguments[i].base > address_table::scratch;
-            if (is_on_host_)
-                planned.extents.push_back(std::visit([this](const auto& it) { return this->extent_of(it); }, argument));
         }
+        if (is_on_host_)
+            for (const kernel_argument& argument : variant.arguments)
+                planned.extents.push_back(std::visit([this](const auto& it) { return this->extent_of(it); }, argument));
 
         stretch& current = open_stretch();
-        current.signature.insert(current.signature.end(), {planned.position, variant.binary});
+        current.signature.push_back(planned.position);
+        current.signature.push_back(variant.binary);
         current.launches.push_back(std::move(planned));
     }
 
@@ -205,8 +180,7 @@ private:
     bool is_on_host_ = loaded_.get_device().id().kind == device_kind::cpu;
     std::size_t step_ = 0;
     std::size_t launches_ = 0;
-    /// By the first of the steps that are alike.
-    std::unordered_map<std::size_t, sized_launch> sized_;
+    expr_table::values numbers_{loaded_.sizes().table, plan_.sizes};
 };
 
 } // namespace

@@ -4,43 +4,10 @@
 #include "src/runtime/cpu/parallel.hpp"
 #include "src/runtime/tensors.hpp"
 
-#include <algorithm>
-#include <unordered_map>
-
 namespace ingot::runtime {
-namespace {
-
-/// The size that an argument is, unless that is a constant.
-const expr* symbolic_size(const kernel_argument& argument) {
-    const expr* size = std::get_if<expr>(&argument);
-    return size != nullptr && !size->is_constant() ? size : nullptr;
-}
-
-bool are_alike(const launch_variant& a, const launch_variant& b) {
-    const auto same_size = [](const expr* x, const expr* y) { return x != nullptr && y != nullptr ? *x == *y : x == y; };
-    return a.binary == b.binary && a.guard == b.guard && a.grid == b.grid &&
-           std::ranges::equal(a.arguments, b.arguments, same_size, symbolic_size, symbolic_size);
-}
-
-std::vector<std::size_t> find_first_alike(const std::vector<host_step>& steps) {
-    std::vector<std::size_t> firsts;
-    std::unordered_map<std::size_t, std::size_t> by_binary;
-    for (const host_step& step : steps) {
-        std::size_t& first = firsts.emplace_back(firsts.size());
-        const auto* own = std::get_if<launch_step>(&step);
-        if (own == nullptr || own->variants.empty())
-            continue;
-        const std::size_t other = by_binary.try_emplace(own->variants.front().binary, first).first->second;
-        if (std::ranges::equal(own->variants, std::get<launch_step>(steps[other]).variants, are_alike))
-            first = other;
-    }
-    return firsts;
-}
-
-} // namespace
 
 loaded_program::loaded_program(const host_program& program, device& where)
-    : program_(&program), device_(&where), first_alike_(find_first_alike(program.steps)) {
+    : program_(&program), device_(&where), sizes_(program) {
     load_kernels();
     place_weights();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "src/runtime/device.hpp"
+#include "src/runtime/size_index.hpp"
 
 namespace ingot::runtime {
 
@@ -14,8 +15,7 @@ public:
     device& get_device() const { return *device_; }
     const loaded_kernel* kernel(std::size_t binary) const { return kernels_.at(binary).get(); }
     const char* weight(std::size_t index) const { return weights_.at(index); }
-    /// The first step whose guards, grids and sizes are those of this one, as in the layers of a model.
-    std::size_t first_alike(std::size_t step) const { return first_alike_.at(step); }
+    const size_index& sizes() const { return sizes_; }
 
 private:
     void load_kernels();
@@ -27,7 +27,7 @@ private:
     /// Holds every weight that kernels cannot read where the program has it.
     std::shared_ptr<char> copied_weights_;
     std::vector<const char*> weights_;
-    std::vector<std::size_t> first_alike_;
+    size_index sizes_;
 };
 
 } // namespace ingot::runtime

@@ -2,6 +2,7 @@
 
 #include "passes/copy_module.hpp"
 #include "src/ops/primitives.hpp"
+#include "targets/fused/body_order.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -142,10 +143,12 @@ std::string fused_kernel::key() const {
         for (const storage& each : *list)
             out << to_text(each.dims, each.layout, each.origin);
     std::unordered_map<instruction_ref, std::size_t> numbers;
-    for (instruction_ref ins : body_->instructions()) {
+    for (instruction_ref ins : in_order_of_use(*body_)) {
         out << '\n' << ins->get_operator() << ins->get_shape();
         for (instruction_ref input : ins->inputs())
             out << ' ' << numbers.at(input);
+        if (ins->is_parameter())
+            out << input_number(ins);
         if (ins->is_literal())
             out << std::string_view(ins->get_literal().data(), ins->get_shape().bytes());
         numbers.emplace(ins, numbers.size());

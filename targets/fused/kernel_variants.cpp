@@ -1,6 +1,7 @@
 #include "targets/fused/kernel_variants.hpp"
 
 #include "src/runtime/cpu/parallel.hpp"
+#include "targets/fused/body_order.hpp"
 #include "targets/fused/kernel_cache.hpp"
 #include "targets/kernel/overlap.hpp"
 
@@ -101,6 +102,17 @@ std::vector<specialization> specializations_of(const fused_kernel& source, const
     return {fast, specialization{.source = general.source, .index_type = proved(fits) ? int32_type : int64_type}};
 }
 
+/// Overlapping saves a microsecond, and takes the read-only path from all loads but those of weights. That is a bad
+/// trade for a kernel that is sure to read very much else.
+bool should_overlap(const fused_kernel& source) {
+    constexpr std::int64_t very_much = std::int64_t{128} << 20;
+    expr bytes = 0;
+    for (instruction_ref input : source.body().get_parameters())
+        if (!source.is_constant(input))
+            bytes = bytes + input->get_shape().element_count() * size_of(input->type());
+    return bytes.range().low < very_much;
+}
+
 std::vector<bool> constant_parameters(const emitter& body) {
     std::vector<bool> is_constant;
     for (const kernel_parameter& each : body.parameters())
@@ -127,7 +139,7 @@ built_variant build(const job& work, const backend& target, kernel::compiled_ker
                     .shared_bytes = static_cast<std::uint32_t>(f.shared_bytes()),
                     .cluster_blocks = static_cast<std::uint32_t>(f.cluster()),
                     .tensor_maps = body.tensor_maps(),
-                    .overlaps = kernel::can_overlap(f.target())};
+                    .overlaps = kernel::can_overlap(f.target()) && should_overlap(body.source())};
     if (built.binary.overlaps)
         kernel::overlap_launches(f, constant_parameters(body));
     forms = kernel::compile(f, static_cast<bool>(options.emit), kernel_cache(options));
@@ -138,7 +150,7 @@ built_variant build(const job& work, const backend& target, kernel::compiled_ker
 } // namespace
 
 std::vector<instruction_ref> possible_fault_sites(const module& body) {
-    std::vector<instruction_ref> sites = body.instructions();
+    std::vector<instruction_ref> sites = in_order_of_use(body);
     std::erase_if(sites,
                   [](instruction_ref ins) { return !ins->get_operator().is_view() || ins->inputs().size() < 2; });
     return sites;

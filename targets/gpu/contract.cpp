@@ -4,6 +4,8 @@
 #include "targets/gpu/tiling.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <map>
 
 namespace ingot::gpu {
@@ -46,6 +48,106 @@ std::vector<rival> ranked(const chip& target, const Problem& problem, const std:
     return best;
 }
 
+/// Sizes at which a product has as many rows as it can, up to `rows`.
+symbol_values sizes_for_rows(const expr& count, std::int64_t rows) {
+    symbol_values sizes;
+    for (const expr& symbol : count.symbols())
+        sizes[symbol.name()] = std::clamp<std::int64_t>(1, symbol.range().low, symbol.range().high);
+    for (const expr& symbol : count.symbols()) {
+        std::int64_t& size = sizes[symbol.name()];
+        const std::int64_t most = std::min(symbol.range().high, rows);
+        for (auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(rows))); step > 0; step /= 2) {
+            size += step;
+            if (size > most || count.evaluate(sizes) > rows)
+                size -= step;
+        }
+    }
+    return sizes;
+}
+
+/// A number of rows, which stands for all from the last sample's on, and what each tiling costs there.
+struct row_sample {
+    std::int64_t rows = 0;
+    symbol_values sizes;
+    /// Over that of the best.
+    std::vector<double> costs;
+};
+
+std::vector<row_sample> sample_rows(const chip& target, const group_problem& problem,
+                                    const std::vector<group_tiling>& tilings) {
+    constexpr std::int64_t most_rows = 1 << 17;
+    const expr& count = problem.product.left.rows;
+    std::vector<row_sample> samples;
+    // Four for each doubling, at multiples of the tiles' heights.
+    for (std::uint64_t rows = group_rows; rows <= most_rows; rows += std::max<std::uint64_t>(std::bit_floor(rows) / 4, group_rows)) {
+        row_sample& next = samples.emplace_back(row_sample{static_cast<std::int64_t>(rows)});
+        next.sizes = sizes_for_rows(count, next.rows);
+        for (const group_tiling& tile : tilings)
+            next.costs.push_back(expected_cycles(target, problem, tile, next.sizes));
+        const double least = std::max(std::ranges::min(next.costs), 1.0);
+        std::ranges::transform(next.costs, next.costs.begin(), [&](double cost) { return cost / least; });
+        if (next.rows >= count.range().high)
+            break;
+    }
+    return samples;
+}
+
+/// A few tilings among which every sample finds a good one. Each is the one that adds most to those before it.
+std::vector<std::size_t> cover(const std::vector<row_sample>& samples) {
+    constexpr std::size_t most = 6;
+    constexpr double least_gain = 0.01;
+    std::vector<std::size_t> chosen;
+    std::vector<double> reached(samples.size(), HUGE_VAL);
+    for (double total = HUGE_VAL; chosen.size() < most;) {
+        std::vector<double> totals(samples.front().costs.size());
+        for (std::size_t i = 0; i < samples.size(); ++i)
+            for (std::size_t tile = 0; tile < totals.size(); ++tile)
+                totals[tile] += std::min(reached[i], samples[i].costs[tile]);
+        const auto best = std::ranges::min_element(totals);
+        if (total - *best < least_gain * static_cast<double>(samples.size()))
+            break;
+        total = *best;
+        chosen.push_back(static_cast<std::size_t>(best - totals.begin()));
+        for (std::size_t i = 0; i < samples.size(); ++i)
+            reached[i] = std::min(reached[i], samples[i].costs[chosen.back()]);
+    }
+    return chosen;
+}
+
+/// For a layer of a model, in which only the rows are symbolic. The best tiling there is the one whose last wave is
+/// full, so each serves several ranges of rows.
+std::vector<fused::kernel_plan> plans_by_rows(const chip& target, const group_problem& problem,
+                                              const std::vector<group_tiling>& tilings) {
+    const std::vector<row_sample> samples = sample_rows(target, problem, tilings);
+    const std::vector<std::size_t> chosen = cover(samples);
+    const auto best_at = [&](std::size_t i) {
+        return std::ranges::min(chosen, {}, [&](std::size_t tile) { return samples[i].costs[tile]; });
+    };
+    const auto within = [&](std::size_t i) {
+        return i + 1 == samples.size() ? 1 : less_equal(problem.product.left.rows, samples[i].rows);
+    };
+    std::vector<fused::kernel_plan> plans;
+    for (const std::size_t tile : chosen) {
+        std::vector<std::size_t> served;
+        expr guard = 0;
+        for (std::size_t i = 0; i < samples.size(); ++i) {
+            if (best_at(i) == tile) {
+                served.push_back(i);
+                guard = guard + within(i) - (i == 0 ? 0 : within(i - 1));
+            }
+        }
+        if (served.empty())
+            continue;
+        const symbol_values& sizes = samples[served[served.size() / 2]].sizes;
+        std::vector<rival> rivals = ranked(target, problem, std::vector{tilings[tile]}, sizes, generate_group_contract);
+        std::ranges::copy_if(ranked(target, problem, tilings, sizes, generate_group_contract), std::back_inserter(rivals),
+                             [&](const rival& other) { return other.name != tilings[tile].name(); });
+        plans.push_back({.guard = guard, .generate = rivals.front().generate, .rivals = rivals, .typical_sizes = sizes});
+    }
+    plans.back().guard = 1;
+    return plans;
+}
+
 } // namespace
 
 std::vector<fused::kernel_plan> plan_contract(const chip& target, const fused::fused_kernel& source, bool general) {
@@ -54,7 +156,10 @@ std::vector<fused::kernel_plan> plan_contract(const chip& target, const fused::f
     const expr outputs = product.core->get_shape().element_count();
     // A bulk copy's coordinates have 32 bits, which only the variant that is not general can promise.
     const std::vector<group_tiling> for_groups = general ? std::vector<group_tiling>{} : group_tilings(target, problem);
-    // Symbolic sizes get a tiling for each of a few ranges of outputs per multiprocessor: {at most, typical}.
+    if (!for_groups.empty() && !product.left.rows.is_constant() && ingot::product(product.batch).is_constant() &&
+        product.right.rows.is_constant() && product.depth.is_constant())
+        return plans_by_rows(target, problem, for_groups);
+    // Other symbolic sizes get a tiling for each of a few ranges of outputs per multiprocessor: {at most, typical}.
     using bucket = std::pair<std::int64_t, std::int64_t>;
     const std::vector<bucket> buckets =
         general ? std::vector<bucket>{{0, 8192}} : std::vector<bucket>{{4096, 1024}, {24576, 8192}, {0, 131072}};

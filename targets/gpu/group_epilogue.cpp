@@ -89,7 +89,8 @@ void group_epilogue::start_loads(std::size_t number) {
         it.vectors = held_pairs(it.region);
     else if (lanes >= 4)
         it.vectors = writer_.vectors_of(it.region, 0, warp_rows * width_ / warp_size / lanes);
-    if (ahead_ > 0)
+    // A load cannot pass a store in a kernel that overlaps the one before, so a chunk's loads must all come first.
+    if (ahead_ > 0 || !problem_->output)
         writer_.start_loads(it.vectors);
 }
 
