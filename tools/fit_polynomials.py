@@ -52,6 +52,11 @@ def fit_erf(limit: float, terms: int, bits: int) -> list[float]:
     return fit(lambda a: -mp.log(mp.erfc(a)) / a - 1, lambda a: a * mp.erfc(a) / mp.erf(a), (0, limit), terms, bits)
 
 
+def fit_erfc(terms: int) -> list[float]:
+    """For a small relative error where the result is above 1e-5, and a small absolute one beyond."""
+    return fit(lambda a: mp.log(mp.erfc(a), 2) / a, lambda a: a * min(1, mp.erfc(a) * 1e5), (0, 4), terms, 24)
+
+
 def print_table(name: str, coefficients: list[float]) -> None:
     print(f"inline constexpr std::array {name} = {{{', '.join(map(repr, coefficients))}}};")
 
@@ -68,6 +73,8 @@ def main() -> None:
     for name, limit, terms, bits in (("float", 4.0, 9, 24), ("double", 6.0, 25, 53)):
         print(f"inline constexpr double erf_{name}_limit = {limit};")
         print_table(f"erf_{name}", fit_erf(limit, terms, bits))
+    print("\n/// erfc(a) = 2^(a * P(a)), roughly, for any a from 0 on.")
+    print_table("erfc_quick", fit_erfc(7))
     print("\n} // namespace ingot::kernel::coefficients")
 
 

@@ -6,6 +6,7 @@
 #include "src/runtime/host_program.hpp"
 #include "targets/fused/accesses.hpp"
 #include "targets/fused/arithmetic.hpp"
+#include "targets/fused/gates.hpp"
 #include "targets/kernel/math.hpp"
 
 #include <ingot/generate.hpp>
@@ -203,6 +204,8 @@ value emitter::emit(instruction_ref ins, const position& at) {
             const value bytes = emit(field->input(0), at);
             return convert_field(ins, bytes, emit(field->input(1), at));
         }
+        if (instruction_ref gate = quick_ ? gate_in(ins, code_->target()) : nullptr)
+            return apply_gate(gate, emit(gate->input(0), at));
         if (selects_one_position(ins)) {
             const value condition = emit(ins->input(0), at);
             const value usual = emit(ins->input(2), at);
@@ -232,6 +235,9 @@ value emitter::emit_in(const kernel_domain& domain, instruction_ref ins, const p
             return emit_in(domain, ins->input(0), at);
         if (!is_elementwise(ins))
             fail("a kernel uses ", ins->describe(), " before its generator has computed it");
+        instruction_ref gate = quick_ ? gate_in(ins, code_->target()) : nullptr;
+        if (gate != nullptr && domain.is_placed(gate->input(0)))
+            return apply_gate(gate, emit_in(domain, gate->input(0), at));
         kernel::values inputs;
         for (instruction_ref input : ins->inputs())
             inputs.push_back(domain.is_placed(input) ? emit_in(domain, input, at) : emit(input, wanted.at));

@@ -85,7 +85,7 @@ struct group_problem {
 
     /// The registers in which a consumer keeps sums and block scales.
     int held_registers(const group_tiling& tile) const;
-    /// True if the consumers need some of the producer's registers. Such a kernel takes longer to load.
+    /// True if the consumers need some of the producer's registers.
     bool trades_registers(const group_tiling& tile) const;
     int producer_registers(const group_tiling& tile) const;
     int consumer_registers(const group_tiling& tile) const;

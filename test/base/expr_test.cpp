@@ -1,4 +1,5 @@
 #include "src/base/expr_node.hpp"
+#include "src/base/expr_table.hpp"
 
 #include <ingot/error.hpp>
 #include <ingot/index_map.hpp>
@@ -124,6 +125,21 @@ TEST_CASE("simplified expressions, their ranges and proofs agree with brute forc
     for (int trial = 0; trial < 4000; ++trial) {
         const sample made = random.make(2 + trial % 4);
         REQUIRE_MESSAGE(holds_everywhere(made, random.points), "trial ", trial, ": ", to_text(made.e));
+    }
+}
+
+TEST_CASE("a table gives each of its expressions the value that it has alone") {
+    sampler random(11);
+    expr_table table;
+    std::vector<std::pair<expr_table::id, sample>> entries;
+    for (int trial = 0; trial < 300; ++trial) {
+        const sample made = random.make(2 + trial % 4);
+        entries.emplace_back(table.add(made.e), made);
+    }
+    for (std::size_t i = 0; i < random.points.size(); ++i) {
+        expr_table::values values{table, random.points[i]};
+        for (const auto& [id, made] : entries)
+            REQUIRE(values[id] == made.plain[i]);
     }
 }
 

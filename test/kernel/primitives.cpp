@@ -1,4 +1,5 @@
 #include "targets/kernel/math.hpp"
+#include "targets/kernel/math_gates.hpp"
 #include "test/kernel/test_kernel.hpp"
 
 #include <cmath>
@@ -192,6 +193,21 @@ void check_quick_functions(const place& where) {
     CHECK(edges.run() == numbers{0, 0, 1, infinity, infinity, -infinity, 0, 0});
 }
 
+void check_gates(const place& where) {
+    constexpr int threads = 512;
+    numbers xs = tabulate(threads - 4, [](int i) { return static_cast<float>((i - 250) * 0.031); });
+    xs.insert(xs.end(), {1e20, -1e20, HUGE_VAL, -HUGE_VAL});
+    test_kernel k(where, threads);
+    const value x = k.input(float_type, xs).load(k.thread());
+    k.output(float_type, threads).store(k.thread(), quick_one_plus_erf(x));
+    k.output(float_type, threads).store(k.thread(), quick_one_plus_tanh(x));
+    const numbers results = k.run();
+    for (int i = 0; i < 2 * threads; ++i) {
+        const double exact = i < threads ? std::erfc(-xs[i]) : 1 + std::tanh(xs[i - threads]);
+        REQUIRE(std::abs(results[i] - exact) <= 0x1p-17 * std::max(exact, 1e-5));
+    }
+}
+
 /// Each check compares with the primitive's definition, so a card and the simulator that both pass agree.
 void check_primitives(const std::vector<place>& places) {
     for (const place& where : places) {
@@ -203,6 +219,7 @@ void check_primitives(const std::vector<place>& places) {
         check_matrix_instructions(where);
         check_clusters(where);
         check_quick_functions(where);
+        check_gates(where);
     }
 }
 

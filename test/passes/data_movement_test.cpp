@@ -140,6 +140,47 @@ TEST_CASE("a concat of convolutions is one channels-last buffer") {
     CHECK(!slots.contains((*concat)->input(0)));
 }
 
+TEST_CASE("a small buffer does not take the slot that a large one will need") {
+    const program p = optimized(R"(
+        a = dot(large, large)
+        b = reduce_sum{axes=[0]}(a)
+        c = dot(b, large)
+        d = dot(c, large)
+        e = transpose{permutation=[1, 0]}(d)
+        f = dot(e, c)
+        z = dot(f, large)
+        @return(z))");
+    std::map<std::size_t, std::size_t> slot_bytes;
+    for (const auto& [buffer, slot] : plan_memory(*p.get_main_module()))
+        slot_bytes[slot] = std::max(slot_bytes[slot], buffer->get_shape().bytes());
+    CHECK(std::ranges::count(slot_bytes, std::size_t{2} << 20U, &decltype(slot_bytes)::value_type::second) == 1);
+}
+
+TEST_CASE("a lookup that several kernels repeat is stored, and its widened broadcast is not") {
+    const auto stored = [](const std::string& outputs) {
+        const program p = optimized(R"(
+            at = @param "at" : int64[1024]
+            row = gather{axis=0}(large, at)
+            mask = reduce_max{axes=[0]}(row)
+            picked = gather{axis=1}(mask, at)
+            spread = multibroadcast{out_lens=[1024, 1024]}(picked)
+            wide = convert{target_type=float_type}(spread)
+            one = convert{target_type=float_type}(large)
+            a = add(one, wide)
+            p = reduce_sum{axes=[1]}(a)
+            b = mul(one, wide)
+            q = reduce_sum{axes=[0]}(b)
+        )" + outputs);
+        std::string shapes;
+        for (instruction_ref ins : p.get_main_module()->instructions())
+            if (ins->is<op::fused>() && ins->as<op::fused>().family == "map")
+                shapes += to_text(ins->get_shape().sub_shapes());
+        return shapes;
+    };
+    CHECK(stored("@return(p, q)") == "[half[1, 1024]]");
+    CHECK(stored("@return(p)").empty());
+}
+
 TEST_CASE("small independent maps are one launch on a GPU") {
     const std::string maps = "a = exp(x)\nb = sin(w)\nc = cos(image)\n";
     CHECK(gpu_steps(maps + "@return(a, b, c)") == "map");

@@ -1,6 +1,8 @@
 #include "passes/passes.hpp"
 #include "test/passes/rewrite.hpp"
 
+#include <algorithm>
+
 namespace {
 
 using namespace ingot;
@@ -70,6 +72,20 @@ TEST_CASE("products stay apart where merging would cost a kernel or copy a weigh
     check_unchanged({merge_dots{}}, projections("y = concat{axis=1}(q, p) @return(y, v)"));
     check_unchanged({merge_dots{}}, projections(R"(
         r = convert{target_type=int8_type}(q)  y = concat{axis=1}(r, r)  z = concat{axis=1}(p, p)  @return(y, z))"));
+}
+
+TEST_CASE("products merge if what follows cannot replace their results, as a rotation or a scale cannot") {
+    const auto count = [](const std::string& rest) {
+        program p = parse_text(projections(rest));
+        run_passes(p, {merge_dots{}});
+        CHECK((reference_results(p) == reference_results(parse_text(projections(rest)))));
+        return std::ranges::count(p.get_main_module()->instructions(), "dot", &instruction::name);
+    };
+    const std::string scaled = R"(t = transpose{permutation=[1, 0]}(q)  three = @literal int32[] {3}
+        c = multibroadcast{out_lens=[1, n]}(three)  s = mul(t, c) )";
+    CHECK(count("r = abs(q) y = concat{axis=1}(r, q, p)") == 1);
+    CHECK(count(scaled + "y = dot(s, p)") == 2);
+    CHECK(count(scaled + "r = abs(s) y = dot(r, p)") == 3);
 }
 
 TEST_CASE("a batch with one right operand is one product") {

@@ -44,7 +44,7 @@ host_program everything() {
             .metadata = {{"author", "nobody"}},
             .weights = {literal(shape(half_type, {3}), {1, 2, 3}), literal(argument(shape(int4_type, {0})))},
             .scratch = {{2, n * 4}},
-            .binaries = {{"kernel", "code", 128, 1024, 2, {{0, 1, 2, {64}}}}},
+            .binaries = {{"kernel", "code", 128, 1024, 2, {{0, 1, 2, {64}}}, true}},
             .steps = {launch_step{{"kernel", "map", {"add"}, {"node"}, n, m},
                                   {{less(n, 9), 0, {n, 2, 3}, {buffer_ref{space::weight, 1}, odd, fault_word{}}}}},
                       copy_step{{space::input, 0}, {space::scratch, 0}, n}, check_step{less(m, 99), "too long"}},
@@ -65,7 +65,7 @@ TEST_CASE("the file format knows every field of a host program") {
     CHECK(field_count<host_program>() == 19);
     CHECK(field_count<tensor_info>() == 4);
     CHECK(field_count<kernel_info>() == 6);
-    CHECK(field_count<kernel_binary>() == 6);
+    CHECK(field_count<kernel_binary>() == 7);
     CHECK(field_count<tensor_map>() == 4);
     CHECK(field_count<buffer_ref>() == 2);
     CHECK(field_count<scratch_buffer>() == 2);
@@ -98,6 +98,7 @@ TEST_CASE("a saved program comes back as it was") {
     CHECK(after.weights == before.weights);
     CHECK(reinterpret_cast<std::uintptr_t>(after.weights[0].data()) % 256 == 0);
     CHECK(after.index_limits == before.index_limits);
+    CHECK(after.binaries.at(0).overlaps);
     CHECK(after.binaries.at(0).tensor_maps.at(0).box == before.binaries[0].tensor_maps[0].box);
     CHECK(after.ties.at(0).how == tied_buffer::method::updated);
     CHECK(after.ties.at(0).capacity == before.ties[0].capacity);

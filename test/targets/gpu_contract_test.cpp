@@ -2,6 +2,7 @@
 #include "src/runtime/runtime.hpp"
 #include "targets/cuda/chips.hpp"
 #include "targets/gpu/backend.hpp"
+#include "targets/gpu/generators.hpp"
 #include "targets/gpu/group_tiling.hpp"
 #include "targets/sim/chips.hpp"
 
@@ -217,6 +218,26 @@ TEST_CASE("tuning times the rivals, and builds one that gives the right product"
     if (runtime::probe_gpu("hip").chip.empty())
         CHECK_THROWS_WITH(static_cast<void>(p.compile(make_target("hip:gfx942"), options.compile)),
                           doctest::Contains("cannot tune"));
+}
+
+TEST_CASE("every number of rows has exactly one tiling, and the tiles grow with the rows") {
+    const program p = parse_text(R"(x = @param "x" : half[rows, 768]  w = @param "w" : half[768, 768]  y = dot(x, w))");
+    const program kernels = p.optimize(make_target("cuda:sm_90a"));
+    const module& m = *kernels.get_main_module();
+    const std::vector<instruction_ref> all = m.instructions();
+    const fused::fused_kernel source{*std::ranges::find(all, "fused", &instruction::name), buffer_map{m}};
+    const gpu::chip chip = cuda::describe_chip("sm_90a");
+    const std::vector<fused::kernel_plan> plans = gpu::plan_contract(chip, source, false);
+    CHECK(plans.size() <= 6);
+    const auto tile_rows = [&](std::int64_t rows) {
+        const auto holds = [&](const fused::kernel_plan& it) { return it.guard.evaluate({{"rows", rows}}) == 1; };
+        REQUIRE(std::count_if(plans.begin(), plans.end() - 1, holds) <= 1);
+        return std::stoi(std::ranges::find_if(plans, holds)->rivals.front().name);
+    };
+    for (std::int64_t rows = 0; rows < 300000; rows += 1 + rows / 16)
+        CHECK(tile_rows(rows) >= 64);
+    CHECK(tile_rows(100) == 64);
+    CHECK(tile_rows(50000) >= 128);
 }
 
 std::string passed_for(const char* chip, const std::string& lines) {

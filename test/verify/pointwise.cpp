@@ -26,6 +26,11 @@ void float_functions(const table& t) {
         t.add(name, all_floats, [=](const graph& g) { return g.input({3, 67}).op("abs").op(name); });
     t.add("gelu_tanh", common_floats,
           [](const graph& g) { return (g.input({257}) * 4).op("gelu", {{"approximate", true}}); });
+    t.add("near_gates", common_floats, [](const graph& g) {
+        const tensor x = g.input({67}) * 4;
+        const tensor shared = (x * 0.5).op("erf");
+        return tensors{x.op("erf") + 2, x.op("tanh") * 3 + 1, shared + 1, shared, (x * 2).op("tanh") + 1};
+    });
     t.add("pow", all_floats, [](const graph& g) { return g.input({129}).op("abs").with("pow", {g.input({129})}); });
     t.add("constant_powers", common_floats, [](const graph& g) {
         const tensor x = g.input({65});

@@ -13,6 +13,8 @@ class TorchViews:
     def __init__(self, torch: Any) -> None:
         self.gpu_type = HIP if torch.version.hip else CUDA
         self._torch = torch
+        # Other subclasses may have no memory of their own.
+        self._plain = (torch.Tensor, torch.nn.Parameter)
         self._type_names = {getattr(torch, name): name for name in DTYPES if hasattr(torch, name)}
         # The public way makes an object, which takes as long as all the rest.
         self.stream_on: Callable[[int], int] = getattr(
@@ -22,13 +24,13 @@ class TorchViews:
     def gpu_of(self, tensors: Mapping[str, Any]) -> int:
         """The index of the first tensor's GPU, or -1."""
         first: Any = next(iter(tensors.values()), None)
-        return int(first.get_device()) if type(first) is self._torch.Tensor and first.is_cuda else -1
+        return int(first.get_device()) if type(first) in self._plain and first.is_cuda else -1
 
     def view_all(self, tensors: Mapping[str, Any], index: int) -> dict[str, Argument] | None:
         """None if anything is unusual, and so left to `Call`."""
-        plain, views = self._torch.Tensor, {}
+        views = {}
         for name, it in tensors.items():
-            if type(it) is not plain or not it.is_cuda or it.get_device() != index or it.is_neg():
+            if type(it) not in self._plain or not it.is_cuda or it.get_device() != index or it.is_neg():
                 return None
             try:
                 views[name] = _native.view_address(
