@@ -14,7 +14,7 @@ import ingot
 
 from . import attention_cases, memory_cases, model_cases, product_cases
 from .case import Case, Settings, Worker
-from .catalog import SENTENCES, share_processes, single_cases
+from .catalog import HOST_CASES, share_processes, single_cases
 from .results import Result, print_profile, print_table
 from .suites import SANITIZER, Suite, suite_commands
 
@@ -30,7 +30,7 @@ def parse_arguments() -> argparse.Namespace:
         nargs="*",
         metavar="NAME",
         help="a case, a group such as test or bert, or a glob such as '*/fp16'; "
-        "by default, all but 'sentences' and 'sanitizer'",
+        "by default, all but 'sentences', 'images' and 'sanitizer'",
     )
     parser.add_argument("--list", action="store_true", help="print the cases' names")
     parser.add_argument("--target", default="gpu", help="with cpu, PyTorch runs on the CPU too (default: gpu)")
@@ -43,7 +43,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def choose(names: list[str], patterns: list[str]) -> set[str]:
-    chosen = set() if patterns else {name for name in names if not name.startswith((SENTENCES, SANITIZER))}
+    chosen = set() if patterns else {name for name in names if not name.startswith((*HOST_CASES, SANITIZER))}
     for pattern in patterns:
         found = {name for name in names if fnmatch(name, pattern) or fnmatch(name, pattern + "/*")}
         if not found:
@@ -98,7 +98,7 @@ def main() -> int:
         return 0
     try:
         chosen = choose(names, arguments.names)
-        if chosen != {SENTENCES}:
+        if not chosen.issubset(HOST_CASES):
             print("target", ingot.resolve_target(arguments.target), flush=True)
     except ingot.Error as reason:
         print("error:", reason, file=sys.stderr)

@@ -7,8 +7,8 @@ from functools import partial
 from . import model_cases
 from .case import Case, Measure
 
-# It needs no GPU, and runs only when it is named.
-SENTENCES = "sentences"
+# They need no GPU, and run only when they are named. Each is also its module's name.
+HOST_CASES = ("sentences", "images")
 # Each holds a context on the GPU.
 MOST_PROCESSES = 16
 
@@ -54,5 +54,5 @@ def single_cases() -> list[Case]:
         _race("chain/sigmoid/fp16", "kernels.sigmoid_chain", "fp16"),
         *(Case([name], partial(_prepare, "whole_models", name)) for name in model_cases.CASES),
         Case([model_cases.SERVING], partial(_prepare, "serving", model_cases.SERVING)),
-        Case([SENTENCES], partial(_prepare, "sentences", SENTENCES)),
+        *(Case([name], partial(_prepare, name, name)) for name in HOST_CASES),
     ]
