@@ -2,6 +2,7 @@
 
 #include "passes/find_attention.hpp"
 #include "passes/pack_weights.hpp"
+#include "passes/pad_images.hpp"
 #include "targets/cpu/generators.hpp"
 #include "targets/cpu/ordering.hpp"
 #include "targets/cpu/tiling.hpp"
@@ -14,6 +15,8 @@ public:
     explicit host_backend(kernel::machine machine) : machine_(std::move(machine)) {}
 
     const kernel::machine& machine() const override { return machine_; }
+
+    std::vector<pass> early_passes() const override { return {passes::pad_images{}}; }
 
     std::vector<pass> own_passes() const override {
         const auto panel_width = [machine = machine_](element_type type, std::int64_t columns) {

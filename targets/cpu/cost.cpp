@@ -42,6 +42,13 @@ std::vector<expr> divisors_of(const accesses& touched, const expr& index) {
     return divisors;
 }
 
+std::vector<expr> divisors_of(const expr& e, const expr& index) {
+    std::vector<expr> divisors;
+    if (index.is_symbol())
+        collect_divisors(e, index, divisors);
+    return divisors;
+}
+
 std::int64_t arithmetic_cost(instruction_ref ins) {
     const auto* pointwise = ins->get_operator().get_if<op::pointwise>();
     if (pointwise == nullptr)

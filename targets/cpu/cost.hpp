@@ -13,6 +13,7 @@ using fused::element_access;
 int count_scattered(const accesses& touched, int lanes);
 /// The divisors of the quotients and remainders in the offsets whose dividend changes with `index`.
 std::vector<expr> divisors_of(const accesses& touched, const expr& index);
+std::vector<expr> divisors_of(const expr& e, const expr& index);
 
 std::int64_t arithmetic_cost(instruction_ref ins);
 std::int64_t arithmetic_cost(const module& body);

@@ -11,6 +11,9 @@ namespace {
 using kernel::value;
 using kernel::values;
 
+/// How many k one turn of the innermost loop takes. With one, its counting and prefetching slow the arithmetic.
+constexpr int unrolled_depth = 4;
+
 std::int64_t elements_in(std::int64_t bytes, element_type type) {
     return bytes / static_cast<std::int64_t>(size_of(type));
 }
@@ -28,13 +31,21 @@ public:
     /// K is walked in as many parts as the tile has rows, which spreads the requests for those rows over its time.
     values multiply(std::span<const kernel::buffer> rows) const {
         const expr depth = strip_->layer.depth.end - strip_->layer.depth.begin;
-        const expr length = ceil_div(depth, rows.size());
+        // Only the last strip has a lower tile, which is not worth more code.
+        const int step = std::ssize(rows) == t_->tile.rows && !refuted(may_unroll_) ? unrolled_depth : 1;
+        const bool are_steps_whole = t_->depth % step == 0 && t_->layer_depth % step == 0;
+        expr walked = are_steps_whole ? depth : depth / step * step;
+        if (step > 1)
+            walked = select(may_unroll_, walked, 0);
+
+        const expr length = ceil_div(depth, rows.size() * step) * step;
         const values zeros(rows.size() * t_->tile.vectors, e_->code().zero(t_->type, t_->tile.lanes));
-        return loop(*e_, {0, rows.size()}, rows.size(), zeros, [&](const expr& part, const values& sums) {
-            prefetch_for_row(strip_->number * t_->tile.rows + part);
-            return e_->code().loop(evaluate(part * length), evaluate(min((part + 1) * length, depth)), 1, sums,
-                                   [&](const value& k, const values& so_far) { return add_products(rows, k, so_far); });
-        });
+        const values sums =
+            loop(*e_, {0, rows.size()}, rows.size(), zeros, [&](const expr& part, const values& so_far) {
+                prefetch_for_row(strip_->number * t_->tile.rows + part);
+                return walk(rows, {part * length, min((part + 1) * length, walked)}, step, so_far);
+            });
+        return walked == depth ? sums : walk(rows, {walked, depth}, 1, sums);
     }
 
     /// Each layer is summed from zero and then added to the earlier ones, which keeps a long sum accurate.
@@ -73,11 +84,12 @@ private:
             operands_->right.in_place(strip.layer.batch, panel, select(is_last, 0, strip.layer.depth.end));
 
         const int width = t_->tile.columns();
-        const expr stride =
-            min(ceil_div(width, strip.band.end - strip.band.begin), elements_in(cache_line_bytes, next.type()));
+        const std::int64_t line = elements_in(cache_line_bytes, next.type());
+        const expr stride = min(ceil_div(width, strip.band.end - strip.band.begin), line);
         const expr share = min((strip.number - strip.band.begin) * stride, width - stride);
         next_weights_ = next.at(evaluate(share * t_->layer_depth));
         next_weights_stride_ = evaluate(stride);
+        may_unroll_ = less_equal(stride * unrolled_depth, line);
     }
 
     void prefetch_for_row(const expr& row) const {
@@ -97,17 +109,27 @@ private:
         });
     }
 
-    /// Adds the outer product of one column of the strip and one row of the panel.
-    values add_products(std::span<const kernel::buffer> rows, const value& k, values sums) const {
+    values walk(std::span<const kernel::buffer> rows, const index_range& depth, int step, const values& sums) const {
+        return e_->code().loop(evaluate(depth.begin), evaluate(depth.end), step, sums,
+                               [&](const value& k, values so_far) {
+                                   if (reads_weights_in_place())
+                                       next_weights_.prefetch(k * next_weights_stride_);
+                                   for (int ahead = 0; ahead < step; ++ahead)
+                                       so_far = add_products(rows, k, ahead, std::move(so_far));
+                                   return so_far;
+                               });
+    }
+
+    /// Adds the outer product of the column `k + ahead` of the strip and that row of the panel.
+    values add_products(std::span<const kernel::buffer> rows, const value& k, int ahead, values sums) const {
         const tile_shape& tile = t_->tile;
-        const kernel::buffer weights = panel_.at(k * tile.columns());
-        if (reads_weights_in_place())
-            next_weights_.prefetch(k * next_weights_stride_);
+        const std::int64_t stride = operands_->left.depth_stride();
+        const kernel::buffer weights = panel_.at(k * tile.columns()).at(ahead * tile.columns());
         values right;
         for (int j = 0; j < tile.vectors; ++j)
             right.push_back(kernel::convert(weights.load(j * tile.lanes, tile.lanes), t_->type));
         for (std::size_t i = 0; i < rows.size(); ++i) {
-            const value left = splat(rows[i].load(k * operands_->left.depth_stride()), tile.lanes);
+            const value left = splat(rows[i].at(k * stride).load(ahead * stride), tile.lanes);
             for (std::size_t j = 0; j < right.size(); ++j)
                 sums[i * right.size() + j] = fma(left, right[j], sums[i * right.size() + j]);
         }
@@ -122,6 +144,8 @@ private:
     kernel::buffer panel_;
     kernel::buffer next_weights_;
     value next_weights_stride_;
+    /// A turn asks for one cache line, so a band of few strips takes short turns to ask for all its next weights.
+    expr may_unroll_ = 1;
 };
 
 } // namespace

@@ -11,7 +11,9 @@ namespace {
 
 /// Each layer is summed on its own, so shallow ones round less.
 constexpr std::int64_t deepest_layer = 96;
-static_assert(deepest_layer * 255 * 255 < 1 << 24, "float32 must hold one layer's sum of bytes exactly");
+/// A run may be a deeper layer by itself, since channels often come in powers of two and 64 is too shallow.
+constexpr std::int64_t longest_run = 128;
+static_assert(longest_run * 255 * 255 < 1 << 24, "float32 must hold one layer's sum of bytes exactly");
 constexpr std::int64_t most_band_rows = 240;
 /// The sums of one row of a group: those of a strip should stay in the first cache, those of a band in the second.
 constexpr std::int64_t most_row_bytes = 1536;
@@ -31,6 +33,13 @@ std::int64_t room_for(const expr& size, std::int64_t most) {
 /// The elements of any one vector of a line.
 expr any_vector(const expr& length, int lanes) {
     return expr::index("@step", ceil_div(length, lanes)) * lanes + fused::index_values::lane(lanes);
+}
+
+/// The greatest that divides `number` and the constants among `others`.
+std::int64_t common_divisor(std::int64_t number, const std::vector<expr>& others) {
+    for (const expr& other : others)
+        number = other.is_constant() ? std::gcd(number, other.constant()) : number;
+    return number;
 }
 
 class product_planner {
@@ -78,11 +87,13 @@ private:
         if (!t_.depth.is_constant())
             return 0;
         const std::int64_t depth = t_.depth.constant();
-        std::int64_t period = depth;
-        for (const expr& divisor : divisors_of(touched(t_.left, row_, k_), k_))
-            if (divisor.is_constant())
-                period = std::gcd(period, divisor.constant());
-        for (std::int64_t run = std::min(period, deepest_layer); period < depth && 2 * run >= t_.tile.lanes; --run)
+        std::int64_t period = common_divisor(depth, divisors_of(touched(t_.left, row_, k_), k_));
+        // Where it costs no lanes, a run also lies wholly inside or outside the padding, and is tested once.
+        if (const auto read = e_->source().find_direct_read(t_.left, {matrix_index(batch_, row_, k_)})) {
+            const std::int64_t finer = common_divisor(period, divisors_of(read->valid, k_));
+            period = finer % t_.tile.lanes == 0 ? finer : period;
+        }
+        for (std::int64_t run = std::min(period, longest_run); period < depth && 2 * run >= t_.tile.lanes; --run)
             if (period % run == 0)
                 return run;
         return 0;
@@ -112,7 +123,7 @@ private:
     void size_blocks() {
         const std::int64_t unit = t_.run != 0 ? t_.run : t_.tile.lanes;
         const expr units = ceil_div(t_.depth, unit);
-        const std::int64_t most = deepest_layer / unit;
+        const std::int64_t most = std::max<std::int64_t>(deepest_layer / unit, 1);
         t_.layer_depth = unit * (units.is_constant() ? even_part(units.constant(), most) : room_for(units, most));
 
         const auto panel_row_bytes = static_cast<std::int64_t>(size_of(t_.type)) * t_.tile.columns();

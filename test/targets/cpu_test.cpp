@@ -260,6 +260,22 @@ TEST_SUITE("cpu contract") {
                 sizes_of({{1, 0, 0}, {3, 0, 0}}));
     }
 
+    TEST_CASE("an image of any size is convolved from a padded copy") {
+        graph g;
+        instruction_ref x = g.input({m, 3, n + 4, k + 4});
+        g.input({n, k});
+        g.check({g.add("convolution", {x, g.weight({17, 3, 7, 7})}, {{"padding", {3, 1, 2, 3}}, {"stride", {2, 2}}})},
+                sizes_of({{1, 0, 0}, {2, 9, 14}}));
+    }
+
+    TEST_CASE("a window's pixel is a layer, in bands of few strips and of many") {
+        graph g;
+        instruction_ref x = g.build().transpose(g.input({m, 3, 5, 128}), {0, 3, 1, 2});
+        x = g.add("convolution", {x, g.weight({20, 128, 2, 3})}, {{"padding", {1, 1}}});
+        g.check({g.build().transpose(x, {0, 2, 3, 1})}, sizes_of({{1, 0, 0}, {5, 0, 0}}));
+        CHECK_FALSE(g.gathers_or_scatters());
+    }
+
     TEST_CASE("a batch of narrow matrices, and a product with no K") {
         graph g;
         g.check({g.add("dot", {g.input({m, 3, 5}), g.input({m, 5, 2})}),
