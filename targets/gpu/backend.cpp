@@ -16,13 +16,11 @@ namespace {
 
 std::vector<fused::kernel_plan> plan_product(const chip& target, const fused::fused_kernel& source, bool general) {
     const bool has_scales = source.domain().cores()[0]->inputs().size() > 2;
-    const std::optional<fused::kernel_plan> for_few_rows =
-        general || has_scales ? std::nullopt : plan_matrix_vector(target, source);
-    if (for_few_rows && proved(for_few_rows->guard))
-        return {*for_few_rows};
-    std::vector<fused::kernel_plan> plans = plan_contract(target, source, general);
-    if (for_few_rows)
-        plans.insert(plans.begin(), *for_few_rows);
+    std::vector<fused::kernel_plan> plans;
+    if (!general && !has_scales)
+        plans = plan_matrix_vector(target, source);
+    if (plans.empty() || !proved(plans.back().guard))
+        std::ranges::move(plan_contract(target, source, general), std::back_inserter(plans));
     return plans;
 }
 

@@ -9,8 +9,8 @@ namespace ingot::gpu {
 std::vector<fused::kernel_plan> plan_map(const chip& target, const fused::fused_kernel& source, bool general);
 std::vector<fused::kernel_plan> plan_reduce(const chip& target, const fused::fused_kernel& source, bool general);
 std::vector<fused::kernel_plan> plan_contract(const chip& target, const fused::fused_kernel& source, bool general);
-/// For a product of few rows with many weights; it goes ahead of the plans for tiles.
-std::optional<fused::kernel_plan> plan_matrix_vector(const chip& target, const fused::fused_kernel& source);
+/// For a product of few rows with many weights; these go ahead of the plans for tiles.
+std::vector<fused::kernel_plan> plan_matrix_vector(const chip& target, const fused::fused_kernel& source);
 std::vector<fused::kernel_plan> plan_attention(const chip& target, const fused::fused_kernel& source);
 /// False where a query of `depth` elements and a value of `width` are too large for the chip.
 bool has_attention_kernel(const chip& target, element_type type, std::int64_t depth, std::int64_t width);

@@ -13,6 +13,8 @@ void overlap_launches(function& f, std::vector<bool> is_constant) {
     f.get_state().constant_parameters = std::move(is_constant);
 }
 
+void keep_loads_early(function& f) { f.get_state().keeps_loads_early = true; }
+
 void await_earlier_kernel(function& f) {
     if (can_overlap(f.target()))
         f.assembly(wait_instruction, "~{memory}", {}, {});

@@ -13,6 +13,10 @@ bool can_overlap(const machine& target);
 /// serve all that follow.
 void overlap_launches(function& f, std::vector<bool> is_constant);
 
+/// For a kernel that starts many loads long before it uses them. To save registers, NVIDIA's compiler would move them
+/// down to their uses, and past the wait. The kernel then takes as many registers as that needs.
+void keep_loads_early(function& f);
+
 /// Waits here instead, which lets different branches wait at different times. It does nothing unless `can_overlap`.
 void await_earlier_kernel(function& f);
 

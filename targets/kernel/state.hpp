@@ -22,6 +22,7 @@ struct function::state {
     int threads = 1;
     int cluster = 1;
     std::int64_t shared_bytes = 0;
+    bool keeps_loads_early = false;
     /// Set by `overlap_launches`.
     std::optional<std::vector<bool>> constant_parameters;
 

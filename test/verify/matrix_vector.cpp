@@ -21,6 +21,9 @@ void sizes(const table& t) {
     add(9, 257, 272, {half_type});
     add(16, 136, 528, {bf16_type});
     add(3, 8200, 32, common_floats);
+    add(1, 4301, 256, {half_type});
+    add(1, 7, 9416, {half_type});
+    add(2, 67, 1040, {bf16_type, int8_type});
 }
 
 void fusions(const table& t) {

@@ -154,7 +154,47 @@ void weights_alone(const table& t) {
     add("weights_of_odd_depth", {int4_type}, 2, 75);
 }
 
-const table quantized_products{"quantized", {primitives, both_operands, block_scales, weights_alone}};
+/// Enough weights for the matrix-vector kernel, which decodes them in pairs where it can.
+void streamed_weights(const table& t) {
+    struct layer {
+        element_type type = half_type;
+        expr rows = 1;
+        expr columns = 66;
+        expr depth = 1024;
+        std::int64_t group = 32;
+        bool has_zeros = true;
+    };
+    const auto weights = [](const graph& g, const layer& it) {
+        const dims grid{it.columns, ceil_div(it.depth, it.group)};
+        tensors parameters{(scales(g, grid) * 0.37).to(it.type)};
+        if (it.has_zeros)
+            parameters.push_back(codes(g, grid, g.type()));
+        return dequantized(codes(g, {it.columns, it.depth}, g.type()), parameters, {it.group}).transpose({1, 0});
+    };
+    const auto add = [&](const std::string& name, const types& each, const layer& it) {
+        t.add("streamed_" + name, each,
+              [=](const graph& g) { return g.input({it.rows, it.depth}, it.type).dot(weights(g, it)); });
+    };
+    add("for_one_row", {uint4_type, int4_type, uint2_type, int8_type, uint8_type}, {});
+    add("in_bf16", {uint4_type, int2_type, int8_type}, {.type = bf16_type, .rows = 2});
+    add("in_short_groups", {uint4_type}, {.rows = 3, .columns = 61, .depth = 1104, .group = 16});
+    add("in_long_groups", {int4_type}, {.columns = 7, .depth = 9408, .group = 128, .has_zeros = false});
+    add("for_any_rows", {uint4_type}, {.rows = rows, .columns = 264, .depth = 256});
+    t.add("streamed_and_gated", {uint4_type}, [=](const graph& g) {
+        const tensor x = g.input({1, 1024}, half_type);
+        return x.dot(weights(g, {})).op("sigmoid") * x.dot(weights(g, {.group = 64, .has_zeros = false}));
+    });
+    // MatMulNBits has the middle code as its zero point by default. The other two cannot be decoded in pairs.
+    for (const double zero : {8.0, 7.3, 2001.0}) {
+        t.add(to_text("streamed_around_", static_cast<int>(zero)), {uint4_type}, [=](const graph& g) {
+            const tensor all = codes(g, {64, 1024}, g.type()).to(float_type);
+            const tensor scaled = (all - all.number(zero)) * (scales(g, {64, 1}) * 0.01).to(half_type).to(float_type);
+            return g.input({1, 1024}, half_type).dot(scaled.to(half_type).transpose({1, 0}));
+        });
+    }
+}
+
+const table quantized_products{"quantized", {primitives, both_operands, block_scales, weights_alone, streamed_weights}};
 
 } // namespace
 } // namespace ingot::test

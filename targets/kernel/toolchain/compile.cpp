@@ -157,6 +157,13 @@ void pass_tensor_maps_by_value(llvm::Function& kernel) {
     }
 }
 
+/// NVIDIA's compiler then aims at no more blocks than one, and no load becomes `ld.global.nc`, which it moves freely.
+void hold_loads_in_place(llvm::Function& kernel) {
+    kernel.addFnAttr("nvvm.minctasm", "1");
+    for (llvm::Argument& parameter : kernel.args())
+        parameter.removeAttr(llvm::Attribute::NoAlias);
+}
+
 void make_entry_point(llvm::Function& kernel, const function& f) {
     describe_intrinsics(kernel, f.threads());
     kernel.setDoesNotThrow();
@@ -171,6 +178,8 @@ void make_entry_point(llvm::Function& kernel, const function& f) {
         pass_tensor_maps_by_value(kernel);
         if (const std::optional<std::vector<bool>>& is_constant = f.get_state().constant_parameters)
             mark_as_overlapping(kernel, *is_constant);
+        if (f.get_state().keeps_loads_early)
+            hold_loads_in_place(kernel);
         if (f.cluster() > 1)
             kernel.addFnAttr("nvvm.cluster_dim", to_text(f.cluster(), ",1,1"));
         break;

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "targets/kernel/kernel.hpp"
+
+/// Arithmetic on the two floats of 16 bits that a GPU's register holds. Each pair is a scalar uint32.
+namespace ingot::kernel {
+
+bool has_pair_arithmetic(const machine& target, element_type type);
+
+// The exact result must be a float32. It is rounded to `type`, to nearest even.
+value add_pairs(element_type type, const value& a, const value& b);
+value multiply_pairs(element_type type, const value& a, const value& b);
+
+/// `(x & mask) ^ flips`, as one instruction where there is one.
+value mask_and_flip(const value& x, std::uint32_t mask, std::uint32_t flips);
+
+} // namespace ingot::kernel
