@@ -1,5 +1,6 @@
 #include "passes/passes.hpp"
 
+#include "passes/decide_conditions.hpp"
 #include "passes/find_attention.hpp"
 #include "passes/quantization.hpp"
 #include "passes/refine_log_sums.hpp"
@@ -10,16 +11,27 @@ namespace {
 
 std::vector<pass> all_passes() {
     using namespace passes;
-    return {choose_layouts{},     dead_code_elimination{},
-            decompose{},          eliminate_common_subexpression{},
-            find_attention{},     flatten_dots{},
-            fold_constants{},     fuse{},
-            hoist_elementwise{},  lower_precision{},
-            merge_dots{},         merge_maps{},
-            multiply_codes{},     pack_codes{},
-            refine_log_sums{},    shrink_literals{},
-            simplify_algebra{},   simplify_views{},
-            split_stages{},       use_fnuz{},
+    return {choose_layouts{},
+            dead_code_elimination{},
+            decide_conditions{},
+            decompose{},
+            eliminate_common_subexpression{},
+            find_attention{},
+            flatten_dots{},
+            fold_constants{},
+            fuse{},
+            hoist_elementwise{},
+            lower_precision{},
+            merge_dots{},
+            merge_maps{},
+            multiply_codes{},
+            pack_codes{},
+            refine_log_sums{},
+            shrink_literals{},
+            simplify_algebra{},
+            simplify_views{},
+            split_stages{},
+            use_fnuz{},
             expand_block_scales{}};
 }
 
@@ -28,9 +40,9 @@ std::vector<pass> all_passes() {
 std::vector<pass> passes::simplification() {
     return {decompose{}, shrink_literals{}, simplify_views{},
             // A view that two decompositions have in common must not look as if each had its own.
-            eliminate_common_subexpression{}, hoist_elementwise{}, fold_constants{}, simplify_algebra{},
-            simplify_views{}, eliminate_common_subexpression{}, refine_log_sums{}, merge_dots{}, flatten_dots{},
-            simplify_views{}, fold_constants{}, eliminate_common_subexpression{}};
+            eliminate_common_subexpression{}, hoist_elementwise{}, fold_constants{}, decide_conditions{},
+            simplify_algebra{}, simplify_views{}, eliminate_common_subexpression{}, refine_log_sums{}, merge_dots{},
+            flatten_dots{}, simplify_views{}, fold_constants{}, eliminate_common_subexpression{}};
 }
 
 pass make_pass(std::string_view name) {

@@ -44,7 +44,8 @@ std::vector<lifetime> lifetimes_in(const module& m) {
         for (instruction_ref result : results_of(kernel)) {
             instruction_ref owner = buffers.owner_of(result);
             if (!is_returned(owner) && numbers.try_emplace(owner, all.size()).second)
-                all.push_back({owner, typical_value(owner->get_shape().element_count() * size_of(owner->type())), time});
+                all.push_back(
+                    {owner, typical_value(owner->get_shape().element_count() * size_of(owner->type())), time});
         }
         for (const std::vector<instruction_ref>& used : {results_of(kernel), kernel->inputs()})
             for (instruction_ref value : used)

@@ -56,7 +56,8 @@ symbol_values sizes_for_rows(const expr& count, std::int64_t rows) {
     for (const expr& symbol : count.symbols()) {
         std::int64_t& size = sizes[symbol.name()];
         const std::int64_t most = std::min(symbol.range().high, rows);
-        for (auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(rows))); step > 0; step /= 2) {
+        for (auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(rows))); step > 0;
+             step /= 2) {
             size += step;
             if (size > most || count.evaluate(sizes) > rows)
                 size -= step;
@@ -79,7 +80,8 @@ std::vector<row_sample> sample_rows(const chip& target, const group_problem& pro
     const expr& count = problem.product.left.rows;
     std::vector<row_sample> samples;
     // Four for each doubling, at multiples of the tiles' heights.
-    for (std::uint64_t rows = group_rows; rows <= most_rows; rows += std::max<std::uint64_t>(std::bit_floor(rows) / 4, group_rows)) {
+    for (std::uint64_t rows = group_rows; rows <= most_rows;
+         rows += std::max<std::uint64_t>(std::bit_floor(rows) / 4, group_rows)) {
         row_sample& next = samples.emplace_back(row_sample{static_cast<std::int64_t>(rows)});
         next.sizes = sizes_for_rows(count, next.rows);
         for (const group_tiling& tile : tilings)
@@ -140,9 +142,11 @@ std::vector<fused::kernel_plan> plans_by_rows(const chip& target, const group_pr
             continue;
         const symbol_values& sizes = samples[served[served.size() / 2]].sizes;
         std::vector<rival> rivals = ranked(target, problem, std::vector{tilings[tile]}, sizes, generate_group_contract);
-        std::ranges::copy_if(ranked(target, problem, tilings, sizes, generate_group_contract), std::back_inserter(rivals),
+        std::ranges::copy_if(ranked(target, problem, tilings, sizes, generate_group_contract),
+                             std::back_inserter(rivals),
                              [&](const rival& other) { return other.name != tilings[tile].name(); });
-        plans.push_back({.guard = guard, .generate = rivals.front().generate, .rivals = rivals, .typical_sizes = sizes});
+        plans.push_back(
+            {.guard = guard, .generate = rivals.front().generate, .rivals = rivals, .typical_sizes = sizes});
     }
     plans.back().guard = 1;
     return plans;

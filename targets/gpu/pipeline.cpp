@@ -9,7 +9,8 @@ namespace ingot::gpu {
 using kernel::value;
 using kernel::values;
 
-pipeline::pipeline(const chip& target, kernel::function& f, fused::index_values& indices, int stages, fetcher fetch)
+pipeline::pipeline(const chip& target, kernel::function& f, fused::index_values& indices, int stages, fetcher fetch,
+                   const std::function<void()>& meanwhile)
     : copies_(target, f), indices_(&indices), stages_(stages), fetch_(std::move(fetch)) {
     if (stages < 2)
         fail("a pipeline needs at least 2 stages, not ", stages);
@@ -17,6 +18,8 @@ pipeline::pipeline(const chip& target, kernel::function& f, fused::index_values&
         fetch_(copies_, step, step);
         copies_.commit();
     });
+    if (meanwhile)
+        meanwhile();
     await(stages - 2);
 }
 

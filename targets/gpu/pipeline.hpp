@@ -14,8 +14,10 @@ public:
     /// Uses a step's stage, and gives what the loop carries on.
     using consumer = std::function<kernel::values(const expr& step, const expr& stage, const kernel::values& carried)>;
 
-    /// Fetches the first steps. Afterwards step 0 can be read, in stage 0.
-    pipeline(const chip& target, kernel::function& f, fused::index_values& indices, int stages, fetcher fetch);
+    /// Fetches the first steps. Afterwards step 0 can be read, in stage 0. `meanwhile` runs while they are on their
+    /// way, and what it stores to shared memory can be read then too; it must start no asynchronous copy.
+    pipeline(const chip& target, kernel::function& f, fused::index_values& indices, int stages, fetcher fetch,
+             const std::function<void()>& meanwhile = {});
 
     /// Afterwards no copy is in flight and no thread reads the ring, so its memory is free.
     kernel::values run(const expr& steps, kernel::values carried, const consumer& consume);

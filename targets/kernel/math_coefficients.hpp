@@ -36,6 +36,8 @@ inline constexpr std::array erf_double = {
     7.730242494380647e-16};
 
 /// erfc(a) = 2^(a * P(a)), roughly, for any a from 0 on.
-inline constexpr std::array erfc_quick = {-1.628023386001587, -0.9173534512519836, -0.1518324762582779, 0.03332223743200302, -0.004936715587973595, 0.000418299954617396, -1.413219069945626e-05};
+inline constexpr std::array erfc_quick = {-1.628023386001587,    -0.9173534512519836,   -0.1518324762582779,
+                                          0.03332223743200302,   -0.004936715587973595, 0.000418299954617396,
+                                          -1.413219069945626e-05};
 
 } // namespace ingot::kernel::coefficients

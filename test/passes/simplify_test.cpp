@@ -1,3 +1,4 @@
+#include "passes/decide_conditions.hpp"
 #include "passes/passes.hpp"
 #include "test/passes/rewrite.hpp"
 
@@ -142,4 +143,24 @@ TEST_CASE("dead code goes, but no input does") {
     check_exact_rewrite({dead_code_elimination{}},
                         with_x("float", R"(z = @param "z" : float[2] a = exp(z) y = neg(x))"),
                         with_x("float", R"(z = @param "z" : float[2] y = neg(x))"));
+}
+
+TEST_CASE("a comparison of positions is decided only if it has one result at every position and size") {
+    const auto is_decided = [](const std::string& size, const std::string& rest) {
+        const program before =
+            parse_text(with_x("float", "i = iota{length=n + 1}()  s = sizes{values=[" + size +
+                                           "]}()  last = multibroadcast{out_lens=[n + 1]}(s) " + rest));
+        program after = before;
+        run_passes(after, {decide_conditions{}});
+        CHECK((reference_results(before) == reference_results(after)));
+        return to_text(after).find("iota") == std::string::npos;
+    };
+    CHECK(is_decided("n", "c = greater(i, last)  y = not(c)"));
+    CHECK(is_decided("n + 1", "y = less(i, last)"));
+    CHECK(is_decided("n", "d = sub(i, last)  y = greater(d, last)"));
+    CHECK_FALSE(is_decided("n", "y = less(i, last)"));
+    CHECK_FALSE(is_decided("n - 1", "y = greater(i, last)"));
+    CHECK_FALSE(is_decided("n", "d = add(i, i)  y = greater(d, last)"));
+    CHECK_FALSE(is_decided("n", "d = mul(i, i)  y = greater(d, last)"));
+    CHECK_FALSE(is_decided("n", "d = pad{pads=[1, -1], value=99}(i)  y = greater(d, last)"));
 }

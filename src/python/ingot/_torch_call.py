@@ -30,6 +30,10 @@ class TorchViews:
         """None if anything is unusual, and so left to `Call`."""
         views = {}
         for name, it in tensors.items():
+            if type(it) is Argument:
+                # The torch.compile back end keeps its views of the weights.
+                views[name] = it
+                continue
             if type(it) not in self._plain or not it.is_cuda or it.get_device() != index or it.is_neg():
                 return None
             try:

@@ -230,7 +230,10 @@ std::unique_ptr<loaded_kernel> gpu_device::load(const host_program& program, con
 
 driver_launch gpu_device::translate(const launch& work) const {
     const auto& kernel = static_cast<const gpu_kernel&>(*work.kernel);
-    driver_launch result{.function = kernel.function, .threads = kernel.threads, .shared_bytes = kernel.shared_bytes, .overlaps = kernel.overlaps};
+    driver_launch result{.function = kernel.function,
+                         .threads = kernel.threads,
+                         .shared_bytes = kernel.shared_bytes,
+                         .overlaps = kernel.overlaps};
 
     const auto largest = largest_grid(kernel.threads);
     for (std::size_t axis = 0; axis < largest.size(); ++axis) {

@@ -30,9 +30,18 @@ public:
           steps_(here_, problem_, tile.block_keys(), work_.part, [&] { return block_hull(); }) {}
 
     expr run() {
-        fetch_queries();
-        pipeline stages{*here_.target, here_.code(), here_.indices(), tile_.stages,
-                        [&](copier& copies, const expr& step, const expr& stage) { fetch(copies, step, stage); }};
+        // Queries that are computed, as by a rotation, keep their threads waiting, so the keys set out first.
+        const bool are_copied =
+            here_.body->find_direct_read(problem_.queries(), {index_symbols("#q", problem_.queries()->dims())})
+                .has_value();
+        if (are_copied)
+            fetch_queries();
+        pipeline stages{*here_.target,
+                        here_.code(),
+                        here_.indices(),
+                        tile_.stages,
+                        [&](copier& copies, const expr& step, const expr& stage) { fetch(copies, step, stage); },
+                        are_copied ? std::function<void()>{} : [&] { fetch_queries(); }};
         warp_.hold_queries();
 
         values carried = rows_.start();

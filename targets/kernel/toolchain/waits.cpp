@@ -52,7 +52,9 @@ void mark_as_overlapping(llvm::Function& kernel, const std::vector<bool>& is_con
             parameter.addAttr(llvm::Attribute::get(kernel.getContext(), constant_attribute));
 }
 
-bool is_marked_constant(const llvm::Argument& parameter) { return parameter.getAttributes().hasAttribute(constant_attribute); }
+bool is_marked_constant(const llvm::Argument& parameter) {
+    return parameter.getAttributes().hasAttribute(constant_attribute);
+}
 
 void place_waits(llvm::Function& kernel) {
     if (!kernel.hasFnAttribute(overlaps_attribute))
