@@ -74,7 +74,7 @@ def test_the_newest_mlir_comes_alone_and_decides_llvms_version(system, tmp_path)
 def test_a_channel_without_mlir_22_is_named_before_anything_is_installed(system, tmp_path):
     result = system(conda="echo '{}'")
     assert (result.returncode, result.stdout) == (2, "")
-    assert "finds no mlir=22" in result.stderr
+    assert "could not find mlir=22" in result.stderr
     assert not (tmp_path / ".cache").exists()
 
 
