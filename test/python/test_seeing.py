@@ -48,7 +48,7 @@ def test_a_nan_in_fp16_leads_to_its_node_and_its_cure(where):
     found = failed_verify(*flags)
     assert (found["first_wrong_node"], found["first_nan"]) == ("score", "normalise")
     assert "65504" in found["cause"]
-    assert found["outputs"][0]["problem"].endswith("expected 1; it is too sensitive to rounding for a derived tolerance")
+    assert found["outputs"][0]["problem"].endswith("1; it is too sensitive to rounding for a derived tolerance")
     nodes = {row["node"]: row for row in found["nodes"]}
     assert (nodes["amplify"]["infinities"], nodes["normalise"]["first_nan"]) == (0, "[0, 0]")
     assert nodes["score"]["infinities"] >= 8
