@@ -15,9 +15,8 @@ namespace ingot::gpu {
 namespace {
 
 std::vector<fused::kernel_plan> plan_product(const chip& target, const fused::fused_kernel& source, bool general) {
-    const bool has_scales = source.domain().cores()[0]->inputs().size() > 2;
     std::vector<fused::kernel_plan> plans;
-    if (!general && !has_scales)
+    if (!general)
         plans = plan_matrix_vector(target, source);
     if (plans.empty() || !proved(plans.back().guard))
         std::ranges::move(plan_contract(target, source, general), std::back_inserter(plans));

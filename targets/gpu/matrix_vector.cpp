@@ -5,6 +5,8 @@
 // The weights take the place of a matrix instruction's left operand, and the rows that of its right. A sum does not
 // depend on the order of k, nor on which column is which, so a lane loads whole vectors wherever they lie, and deals
 // their elements out to the fragments.
+#include "src/ops/scaled_dot.hpp"
+#include "targets/gpu/block_scales.hpp"
 #include "targets/gpu/contract_epilogue.hpp"
 #include "targets/gpu/fragments.hpp"
 #include "targets/gpu/generators.hpp"
@@ -50,15 +52,16 @@ public:
             const values last =
                 here_.indices().loop(turns - 1, join(sums, weights), [&](const expr& turn, const values& now) {
                     const values rows = load_rows(turn);
+                    const values factors = load_factors(turn);
                     const values next = load_turn(turn + 1);
                     const values added =
-                        add_turn(rows, std::span{now}.subspan(count), {now.begin(), now.begin() + count});
+                        add_turn(rows, factors, std::span{now}.subspan(count), {now.begin(), now.begin() + count});
                     return join(added, next);
                 });
             sums.assign(last.begin(), last.begin() + count);
             weights.assign(last.begin() + count, last.end());
         }
-        sums = add_turn(load_rows(turns - 1), weights, sums);
+        sums = add_turn(load_rows(turns - 1), load_factors(turns - 1), weights, sums);
 
         const kernel::buffer memory = here_.code().shared(sum_type_, std::ssize(cores_) * plan_.warps * plan_.rows *
                                                                          plan_.block_columns() * plan_.parts);
@@ -175,6 +178,22 @@ private:
         return rows;
     }
 
+    /// For a `scaled_dot`, whose tiles each lie within a block and take plain multiply-adds: by tile and then by sum.
+    values load_factors(const expr& turn) const {
+        if (!product_.core->is<op::scaled_dot>())
+            return {};
+        const expr own = team_column_ + number_along(plan_.lane_steps, &cell::row, lane_) * plan_.columns;
+        std::vector<block_scales::place> places;
+        for (instruction_ref core : cores_)
+            for (int sum = 0; sum < sums_per_core(); ++sum)
+                places.push_back({core, sum % plan_.rows, own + sum / plan_.rows});
+        const block_scales scales{here_, {batch_, 0, first_column_}, plan_.block_columns(), places};
+        values factors;
+        for (int tile = 0; tile < plan_.together; ++tile)
+            factors = join(factors, scales.factors(scales.load(first_k(turn, tile) / op::scaled_dot::depth_block)));
+        return factors;
+    }
+
     /// The fragment whose first line is at `first` in a vector of lines that are `plan_.depth` long.
     value fragment(const fragment_layout& layout, const value& lines, int first) const {
         std::vector<int> picks;
@@ -199,7 +218,8 @@ private:
         return sum;
     }
 
-    values add_turn(const values& rows, std::span<const value> loaded, values sums) const {
+    values add_turn(const values& rows, const values& factors, std::span<const value> loaded, values sums) const {
+        auto factor = factors.begin();
         for (int tile = 0; tile < plan_.together; ++tile) {
             auto sum = sums.begin();
             for (std::size_t core = 0; core < cores_.size(); ++core) {
@@ -208,7 +228,10 @@ private:
                 const std::optional<coded_weights>& codes = plan_.codes[core];
                 for (int column = 0; column < plan_.columns; column += unit_columns()) {
                     for (const value& row : std::span{rows}.subspan(tile * row_units(), row_units())) {
-                        *sum = multiply(codes ? codes->reorder(row) : row, weights, column, *sum);
+                        if (factors.empty())
+                            *sum = multiply(codes ? codes->reorder(row) : row, weights, column, *sum);
+                        else
+                            *sum = fma(multiply(row, weights, column, here_.code().zero(sum_type_)), *factor++, *sum);
                         ++sum;
                     }
                 }
