@@ -141,6 +141,13 @@ bool coded_weights::is_shared_by(const element& part, int count) const {
                                               [&](const expr& each) { return each.depends_on(lane); });
 }
 
+bool coded_weights::has_packed_zeros() const {
+    if (zero_.ins == nullptr || !zero_.ins->is<op::convert>())
+        return false;
+    const auto* field = input_of(zero_, 0).ins->get_operator().get_if<op::extract_bits>();
+    return field != nullptr && field->bits == bits_;
+}
+
 values coded_weights::load(fused::emitter& body, const fused::position& first, int depth) const {
     kernel::function& f = body.code();
     const auto every = [&](const element& part, int step) {
@@ -155,16 +162,26 @@ values coded_weights::load(fused::emitter& body, const fused::position& first, i
         scales = kernel::convert(scales, type_);
     if (!proved(first.valid))
         scales = select(body.indices().test(first.valid), scales, f.zero(type_, scales.lanes()));
+    const auto integers = [&](const element& part) { return cast(fused::widen(every(part, run_)), int32_type); };
+    // Packed zero points stay so until they are decoded: to unpack them here would be to wait for their load.
+    if (has_packed_zeros())
+        return {words, scales,
+                kernel::concat({integers(input_of(input_of(zero_, 0), 0)), integers(input_of(input_of(zero_, 0), 1))})};
     const value zeros = zero_.ins == nullptr
                             ? splat(f.integer(int32_type, static_cast<int>(only_zero_)), scales.lanes())
-                            : cast(fused::widen(every(zero_, run_)), int32_type);
+                            : integers(zero_);
     return {words, scales, zeros};
 }
 
 value coded_weights::decode(std::span<const value> loaded) const {
     const value& words = loaded[0];
     const value& scales = loaded[1];
-    const value& zeros = loaded[2];
+    value zeros = loaded[2];
+    if (has_packed_zeros()) {
+        const value fields =
+            slice(zeros, 0, scales.lanes()) >> (slice(zeros, scales.lanes(), scales.lanes()) * bits_ & 7);
+        zeros = ((fields & ((1 << bits_) - 1)) ^ bias()) - bias();
+    }
     const float_format& format = format_of(type_);
     // Codes within this many of the lowest bits are in the fraction as they lie.
     const int window = format.mantissa_bits >= 8 ? 8 : 4;
@@ -194,6 +211,14 @@ value coded_weights::reorder(const value& row) const {
     for (int i = 0; i < row.lanes(); ++i)
         picks.push_back(i / in_word * in_word + i % in_word / 2 + i % 2 * in_word / 2);
     return kernel::shuffle(row, row, picks);
+}
+
+value coded_weights::in_order(const value& weights) const {
+    const int half = least_depth() / 2;
+    std::vector<int> picks;
+    for (int k = 0; k < weights.lanes(); ++k)
+        picks.push_back(k - k % (2 * half) + k % half * 2 + k / half % 2);
+    return kernel::shuffle(weights, weights, picks);
 }
 
 } // namespace ingot::gpu

@@ -29,6 +29,8 @@ public:
     kernel::value decode(std::span<const kernel::value> loaded) const;
     /// A vector along k, in the order of the decoded weights.
     kernel::value reorder(const kernel::value& row) const;
+    /// Decoded weights, in the order of k.
+    kernel::value in_order(const kernel::value& weights) const;
 
     /// An instruction's element, as an index in terms of the operand's.
     struct element {
@@ -42,6 +44,7 @@ private:
     bool match_zero(const element& zero);
     bool match_scale(const element& scale);
 
+    bool has_packed_zeros() const;
     /// What makes a signed code an unsigned one.
     int bias() const { return is_signed_ ? 1 << (bits_ - 1) : 0; }
     /// The index of `part` for the operand's element `at`.

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 namespace ingot::gpu {
 namespace {
@@ -148,10 +149,7 @@ private:
     }
 
     /// `is_late` is false where `fill_early` has been at the stage.
-    void fill(const ring_place& at, const expr& step, const expr& is_late) const {
-        std::vector<values> computed;
-        for (const group_feed& feed : feeds_)
-            computed.push_back(feed.compute(step));
+    void fill(const ring_place& at, const expr& step, const expr& is_late, const std::vector<values>& computed) const {
         here_.hardware().wait_mbarrier(empty_.at(at.stage), at.parity ^ 1);
         const buffer full = full_.at(at.stage);
         if (boxed_bytes() > 0) {
@@ -174,6 +172,42 @@ private:
             groups_.arrive_after_copies(full);
     }
 
+    /// Takes and gives the place in the ring. The codes of weights are loaded a few steps ahead. The loop has those
+    /// steps unrolled, since to move a register would be to wait for its load.
+    values fill_tile(const expr& turn, values state) const {
+        const int ahead = problem_.computes() ? lanes_dividing(steps_, 4) : 1;
+        // For each of those steps and each operand, where its codes end in the state.
+        std::vector<std::ptrdiff_t> ends{std::ssize(state)};
+        const auto load_codes = [&](const expr& step, values& to) {
+            for (const group_feed& feed : feeds_) {
+                std::ranges::copy(feed.load_codes(first_step_ + step), std::back_inserter(to));
+                ends.push_back(std::ssize(to));
+            }
+        };
+        for (int i = 0; i < ahead; ++i)
+            load_codes(i, state);
+        state = indices_.loop(steps_ / ahead, state, [&](const expr& round, const values& now) {
+            ring_place at{now[0], now[1]};
+            values next(2);
+            for (std::size_t i = 0, part = 0; std::cmp_less(i, ahead); ++i) {
+                const expr step = round * ahead + i;
+                const expr own = own_step(step);
+                std::vector<values> computed;
+                for (const group_feed& feed : feeds_) {
+                    computed.push_back(feed.compute(own, {now.begin() + ends[part], now.begin() + ends[part + 1]}));
+                    ++part;
+                }
+                load_codes(step + ahead, next);
+                fill(at, own, less_equal(tile_.stages, turn * tile_.stages + step), computed);
+                at = after(at);
+            }
+            next[0] = at.stage;
+            next[1] = at.parity;
+            return next;
+        });
+        return {state[0], state[1]};
+    }
+
     void produce() {
         const expr thread = indices_.bind(indices_.evaluate(here_.thread), group_threads);
         const value zero = f_.zero(int32_type);
@@ -183,11 +217,7 @@ private:
             const tile_corner corner = corner_of(turn);
             for (group_feed& feed : feeds_)
                 feed.begin(corner, thread);
-            return indices_.loop(steps_, start, [&](const expr& step, const values& now) {
-                fill({now[0], now[1]}, own_step(step), less_equal(tile_.stages, turn * tile_.stages + step));
-                const ring_place next = after({now[0], now[1]});
-                return values{next.stage, next.parity};
-            });
+            return fill_tile(turn, start);
         });
         if (problem_.gathers()) {
             here_.hardware().commit_copies(f_);

@@ -46,6 +46,12 @@ group_feed::group_feed(const block& here, const group_problem& problem, const gr
       is_early_(operand.boxes && here.body->source().is_constant(operand.matrix.ins)) {
     if (operand.boxes)
         map_ = operand.boxes->add_map(*here.body, layout_.line_elements(), layout_.lines / sharers_);
+    if (!operand.is_computed())
+        return;
+    const bool is_twin = operand.matrix.ins != problem.product.right.ins;
+    codes_ = coded_weights::find(here.target->machine, problem.product.part(is_twin ? 1 : 0));
+    if (codes_ && lanes_ < codes_->least_depth())
+        codes_.reset();
 }
 
 group_operand group_feed::in_stage(const kernel::buffer& tile, const expr& row) const {
@@ -124,16 +130,32 @@ void group_feed::gather(const kernel::buffer& tile, const expr& step) const {
     }
 }
 
-kernel::values group_feed::compute(const expr& step) const {
-    if (!operand_->is_computed())
+fused::position group_feed::position_of(const piece& each, const expr& step, const expr& lane) const {
+    const expr depth = step * problem_->stage_depth() + each.depth;
+    return {operand_->matrix.index(batch_, each.row, depth + lane), less(depth, problem_->product.depth)};
+}
+
+kernel::values group_feed::load_codes(const expr& step) const {
+    if (!codes_)
         return {};
-    const contraction_operand& matrix = operand_->matrix;
-    const expr lane = matrix.depth_major ? fused::index_values::lane(lanes_) : 0;
+    const expr within = here_->clamp(step, ceil_div(problem_->product.depth, problem_->stage_depth()));
+    kernel::values all;
+    for (const piece& each : pieces_)
+        std::ranges::copy(codes_->load(*here_->body, position_of(each, within, 0), lanes_), std::back_inserter(all));
+    return all;
+}
+
+kernel::values group_feed::compute(const expr& step, const kernel::values& codes) const {
     kernel::values computed;
-    for (const piece& each : pieces_) {
-        const expr depth = step * problem_->stage_depth() + each.depth;
-        const fused::position at{matrix.index(batch_, each.row, depth + lane), less(depth, problem_->product.depth)};
-        const kernel::value x = splat(here_->body->compute_stored(matrix.ins, at), lanes_);
+    for (std::size_t i = 0; operand_->is_computed() && i < pieces_.size(); ++i) {
+        if (codes_) {
+            computed.push_back(
+                codes_->in_order(codes_->decode(std::span{codes}.subspan(i * coded_weights::loaded_values))));
+            continue;
+        }
+        const fused::position at =
+            position_of(pieces_[i], step, fused::index_values::lane(operand_->matrix.depth_major ? lanes_ : 1));
+        const kernel::value x = splat(here_->body->compute_stored(operand_->matrix.ins, at), lanes_);
         computed.push_back(select(here_->indices().test(at.valid), x, here_->code().zero(x.type())));
     }
     return computed;

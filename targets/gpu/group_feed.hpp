@@ -1,5 +1,6 @@
 #pragma once
 
+#include "targets/gpu/coded_weights.hpp"
 #include "targets/gpu/group_tiling.hpp"
 
 namespace ingot::gpu {
@@ -28,8 +29,11 @@ public:
                     const expr& rank) const;
     /// By all of the producer's threads.
     void gather(const kernel::buffer& tile, const expr& step) const;
-    /// The same for an operand that is computed, in two parts, of which only the second needs the stage to be empty.
-    kernel::values compute(const expr& step) const;
+    // The same for an operand that is computed, in three parts. Only the last needs the stage to be empty.
+    /// Nothing, unless the weights are codes whose loads can go ahead of their decoding. Past the last step, it
+    /// repeats that one.
+    kernel::values load_codes(const expr& step) const;
+    kernel::values compute(const expr& step, const kernel::values& codes) const;
     void store(const kernel::buffer& tile, const kernel::values& computed) const;
 
 private:
@@ -43,6 +47,8 @@ private:
         expr depth;
     };
 
+    fused::position position_of(const piece& each, const expr& step, const expr& lane) const;
+
     const block* here_;
     const group_problem* problem_;
     const group_problem::operand* operand_;
@@ -52,6 +58,7 @@ private:
     int lanes_;
     bool is_early_;
     kernel::buffer map_;
+    std::optional<coded_weights> codes_;
 
     tensor_index batch_;
     expr first_row_;

@@ -31,7 +31,8 @@ constexpr double crowded_bytes = 72;
 /// How much longer lines take that straddle those of the cache.
 constexpr double straddling = 2.3;
 constexpr double gathered_piece = 55;
-constexpr double decoding_latency = 400;
+/// Of a stage of weights that the producer decodes.
+constexpr double decoding_start = 200;
 constexpr double decoded_piece = 70;
 constexpr double least_step = 157;
 /// Of an epilogue: what each result costs beside its arithmetic, and the rate of one and two groups.
@@ -53,7 +54,8 @@ int widest_line(int bytes) { return std::gcd(bytes, 128); }
 bool can_feed(const group_problem& problem, const group_problem::operand& each) {
     const std::size_t size = size_of(problem.type());
     if (each.is_computed())
-        return each.matrix.is_right && size == 2 && each.matrix.computed_lanes * size == widest_access;
+        return each.matrix.is_right && size == 2 && problem.product.depth.is_constant() &&
+               each.matrix.computed_lanes * size == widest_access;
     return (each.matrix.depth_major || size == 2) && (each.boxes || each.matrix.direct_lanes * size >= 4);
 }
 
@@ -71,7 +73,7 @@ std::optional<group_tiling> fit(const chip& target, const group_problem& problem
         if (!each.boxes && ((each.matrix.is_right ? tile.cluster_m : tile.cluster_n) > 1 ||
                             !std::has_single_bit(static_cast<unsigned>(problem.rows(each, tile)))))
             return std::nullopt;
-    if (problem.computes() && (problem.gathered_pieces(tile) > 8 || columns < 16))
+    if (problem.computes() && problem.gathered_pieces(tile) > 8)
         return std::nullopt;
     const std::int64_t steps = ceil_div(problem.product.depth, problem.stage_depth()).range().high;
     if (tile.splits > 1 && (tile.teams > 1 || tile.m * tile.n > 128 * 128 || steps < 2 * std::int64_t{tile.splits} ||
@@ -114,7 +116,7 @@ double step_cycles(const chip& target, const group_problem& problem, const group
         (tile.m + tile.n) * stage_depth_bytes / rates::lone_bytes,
         fetched * stage_depth_bytes / rates::crowded_bytes * busy / target.multiprocessors,
         problem.gathered_pieces(tile) * rates::gathered_piece,
-        problem.computes() ? rates::decoding_latency + problem.gathered_pieces(tile) * rates::decoded_piece : 0,
+        problem.computes() ? rates::decoding_start + problem.gathered_pieces(tile) * rates::decoded_piece : 0,
         rates::least_step,
     };
     // They overlap, but not perfectly: this norm is a little above the largest.

@@ -177,6 +177,10 @@ std::vector<tiled_case> tiled_cases() {
         {block_scaled(70, 136, 256) + times_blocks("q", 136, 256, 128) + "y = mul(p, q)\n@return(y)", {128, 128, 2, 1}},
         {decoded("half", "260", 136, 160) + with_bias("half", "260", 136), {256, 128, 2, 1, 1, 2}},
         {decoded("bf16", "m", 40, 288) + plain, {64, 32, 1, 1, 1, 1, 2}, {{"m", 70}}},
+        {decoded("half", "70", 40, 512) + plain, {64, 32, 1, 1}},
+        {decoded("half", "70", 40, 120) + "d2 = neg(d)\nu = transpose{permutation=[1, 0]}(d2)\nq = dot(a, u)\n" +
+             "y = mul(p, q)\n@return(y)",
+         {64, 64, 1, 1}},
         {product("float", "70", 40, "100") + plain, {128, 64, 2, 1}},
         {gated(true) + "@return(y)", {128, 256, 2, 1, 2, 1}},
         {gated(false) + "@return(y, q)", {128, 96, 2, 1}},

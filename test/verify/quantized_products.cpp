@@ -106,6 +106,10 @@ void block_scales(const table& t) {
     });
     t.add("block_scales_for_one_row", e4m3,
           [](const graph& g) { return block_input(g, {1, 528}).dot(block_weights(g, 130, 528)); });
+    t.add("block_scales_gated_for_few_rows", e4m3, [](const graph& g) {
+        const tensor x = block_input(g, {3, 528});
+        return x.dot(block_weights(g, 130, 528)) * x.dot(block_weights(g, 130, 528));
+    });
     t.add("block_scales_and_a_deep_sum", e4m3,
           [](const graph& g) { return block_input(g, {20, 1152}).dot(block_weights(g, 32, 1152)); });
     t.add("block_scales_gated", e4m3, [](const graph& g) {
@@ -180,6 +184,9 @@ void streamed_weights(const table& t) {
     add("in_short_groups", {uint4_type}, {.rows = 3, .columns = 61, .depth = 1104, .group = 16});
     add("in_long_groups", {int4_type}, {.columns = 7, .depth = 9408, .group = 128, .has_zeros = false});
     add("for_any_rows", {uint4_type}, {.rows = rows, .columns = 264, .depth = 256});
+    // On sm_90a, the producer of the warp groups decodes these.
+    add("for_many_rows", {uint4_type, int4_type, int2_type, int8_type}, {.rows = 33, .columns = 21, .depth = 256});
+    add("for_many_rows_in_bf16", {uint4_type}, {.type = bf16_type, .rows = 17, .columns = 3, .depth = 80, .group = 16});
     t.add("streamed_and_gated", {uint4_type}, [=](const graph& g) {
         const tensor x = g.input({1, 1024}, half_type);
         return x.dot(weights(g, {})).op("sigmoid") * x.dot(weights(g, {.group = 64, .has_zeros = false}));

@@ -103,12 +103,15 @@ def fp8(m: int, n: int, k: int) -> Product:
 
 def fp8_blocks(m: int, n: int, k: int) -> Product:
     """A scale for each 128 values of a row, and for each 128x128 weights. Both lie as cuBLASLt needs them."""
+    is_ragged = n % 128 != 0 or k % 128 != 0
 
     def exact(x: Any, w: Any, a: Any, b: Any) -> Any:
         of_x, of_w = a.t().repeat_interleave(128, 1), b.repeat_interleave(128, 0).repeat_interleave(128, 1)
         return functional.linear(x.float() * of_x[:, :k], w.float() * of_w[:n, :k])
 
     def peer(x: Any, w: Any, a: Any, b: Any) -> Any:
+        if is_ragged:
+            return exact(x, w, a, b).bfloat16()
         return torch._scaled_mm(x, w.t(), a.t(), b.t(), out_dtype=torch.bfloat16)
 
     lines = f"""at = transpose{{permutation=[1, 0]}}(a)
@@ -118,9 +121,7 @@ def fp8_blocks(m: int, n: int, k: int) -> Product:
     blocks = -(-k // 128)
     inputs: dict[str, tuple[int, ...]] = {"codes": (m, k), "w": (n, k), "a": (blocks, m), "b": (-(-n // 128), blocks)}
     types = {"a": "float", "b": "float"}
-    if n % 128 or k % 128:
-        return Product("fp8e4m3fn", inputs, lines, lambda *tensors: exact(*tensors).bfloat16(), "eager PyTorch", exact, types)
-    return Product("fp8e4m3fn", inputs, lines, peer, "cuBLASLt with block scales", exact, types)
+    return Product("fp8e4m3fn", inputs, lines, peer, "eager PyTorch" if is_ragged else "cuBLASLt", exact, types)
 
 
 def int8(m: int, n: int, k: int) -> Product:
