@@ -40,6 +40,26 @@ TEST_CASE("quantisation matches its decomposition") {
     }
 }
 
+TEST_CASE("a scaled product scales each 128 terms by their row's and their columns' scales") {
+    const auto ones = [](std::size_t rows, std::size_t columns) {
+        return argument::from_reals({fp8e4m3fn_type, {rows, columns}}, std::vector<double>(rows * columns, 1));
+    };
+    const operation product = make_op("scaled_dot", {{"column_block", 2}});
+    check_close(run(product, {ones(1, 130), ones(130, 3), floats({1, 2}, {1, 10}), floats({2, 2}, {1, 2, 3, 4})}),
+                {188, 188, 336});
+
+    const shape left{fp8e4m3fn_type, {1, 130}};
+    const shape right{fp8e4m3fn_type, {130, 3}};
+    const shape row{float_type, {1, 2}};
+    const shape grid{float_type, {2, 2}};
+    check_refusal(product, {left, right, grid, grid}, "input 2");
+    check_refusal(product, {left, right, row, row}, "input 3");
+    check_refusal(product, {left, left, row, grid}, "input 1");
+    check_refusal(product, {left, right, row.with_type(double_type), grid}, "32 bits");
+    check_refusal(product, {left.with_type(int8_type), right.with_type(int8_type), row, grid}, "FP8");
+    check_refusal(make_op("scaled_dot", {{"column_block", 0}}), {left, right, row, grid}, "column_block");
+}
+
 TEST_CASE("quantisation refuses what does not fit") {
     const shape x{float_type, {4, 10}};
     const shape scalar{float_type};
