@@ -94,24 +94,31 @@ std::vector<row_sample> sample_rows(const chip& target, const group_problem& pro
     return samples;
 }
 
-/// A few tilings among which every sample finds a good one. Each is the one that adds most to those before it.
+/// What a set of tilings loses in the mean, where each sample takes its best one. Large losses count more.
+double loss_of(const std::vector<row_sample>& samples, const std::vector<std::size_t>& chosen) {
+    double total = 0;
+    for (const row_sample& sample : samples) {
+        double best = HUGE_VAL;
+        for (const std::size_t tile : chosen)
+            best = std::min(best, sample.costs[tile]);
+        total += (best - 1) * (1 + 10 * (best - 1));
+    }
+    return total / static_cast<double>(samples.size());
+}
+
+/// A few tilings among which every sample finds a good one. After each new one, the others may give way to better ones.
 std::vector<std::size_t> cover(const std::vector<row_sample>& samples) {
-    constexpr std::size_t most = 6;
-    constexpr double least_gain = 0.01;
+    constexpr std::size_t most = 8;
+    constexpr double small_loss = 0.02;
     std::vector<std::size_t> chosen;
-    std::vector<double> reached(samples.size(), HUGE_VAL);
-    for (double total = HUGE_VAL; chosen.size() < most;) {
-        std::vector<double> totals(samples.front().costs.size());
-        for (std::size_t i = 0; i < samples.size(); ++i)
-            for (std::size_t tile = 0; tile < totals.size(); ++tile)
-                totals[tile] += std::min(reached[i], samples[i].costs[tile]);
-        const auto best = std::ranges::min_element(totals);
-        if (total - *best < least_gain * static_cast<double>(samples.size()))
-            break;
-        total = *best;
-        chosen.push_back(static_cast<std::size_t>(best - totals.begin()));
-        for (std::size_t i = 0; i < samples.size(); ++i)
-            reached[i] = std::min(reached[i], samples[i].costs[chosen.back()]);
+    while (chosen.empty() || (chosen.size() < most && loss_of(samples, chosen) > small_loss)) {
+        chosen.insert(chosen.begin(), 0);
+        for (std::size_t& place : chosen) {
+            std::vector<double> losses;
+            for (place = 0; place < samples.front().costs.size(); ++place)
+                losses.push_back(loss_of(samples, chosen));
+            place = static_cast<std::size_t>(std::ranges::min_element(losses) - losses.begin());
+        }
     }
     return chosen;
 }

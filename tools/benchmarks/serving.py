@@ -88,11 +88,13 @@ class Service:
     def _changing(self, exe: ingot.Executable) -> list[Result]:
         """No two calls have the same sizes or tensors, and each is waited for. The peer repeats each until it is warm."""
         everything = [(batch, length) for batch in range(1, 9) for length in range(16, 257)]
-        sizes = everything[:4] if self._settings.tiny else random.Random(0).sample(everything, CALLS)
+        drawn = everything[:8] if self._settings.tiny else random.Random(0).sample(everything, 2 * CALLS)
+        earlier, sizes = drawn[::2], drawn[1::2]
         inputs = [self._tokens(*it) for it in sizes]
         calls = [self._call(exe, it) for it in inputs]
-        # Scratch memory grows to what the largest call needs only once in a service's life.
-        _seconds(self._call(exe, self._tokens(*(max(it) + 1 for it in zip(*sizes, strict=True)))), exe)
+        # A service's memory grows only early in its life, on the GPU and on the host.
+        for other in [tuple(max(it) + 1 for it in zip(*drawn, strict=True)), *earlier]:
+            _seconds(self._call(exe, self._tokens(*other)), exe)
         changing = [_seconds(call, exe) for call in calls]
         mean = Result(f"{self._name}/changing/mean", note="the same calls, repeated")
         for call, its_inputs in list(zip(calls, inputs, strict=True))[::20]:

@@ -238,8 +238,9 @@ std::vector<fused::kernel_plan> plan_attention(const chip& target, const fused::
         add(guard,
             [&target, tile](fused::emitter& body) { return attention_generator{target, body, tile.value()}.run(); });
     };
-    if (const std::optional<fused::kernel_plan> groups = plan_group_attention(target, source)) {
-        add(both(groups->guard, less(unit_rows, problem.rows)), groups->generate);
+    if (const std::vector<fused::kernel_plan> groups = plan_group_attention(target, source); !groups.empty()) {
+        for (const fused::kernel_plan& each : groups)
+            add(both(each.guard, less(unit_rows, problem.rows)), each.generate);
         add_for_rows(1, unit_rows);
         return plans;
     }

@@ -449,10 +449,9 @@ int count_consumers(const chip& target, const fused::attention& problem) {
     return is_light && 27 * rounds(3) <= 20 * rounds(2) ? 3 : 2;
 }
 
-group_tile choose_tile(const chip& target, const fused::attention& problem) {
-    group_tile tile{.consumers = count_consumers(target, problem),
-                    .depth = rounded_up(problem.depth, 32),
-                    .width = rounded_up(problem.width, 32)};
+group_tile choose_tile(const chip& target, const fused::attention& problem, int consumers) {
+    group_tile tile{
+        .consumers = consumers, .depth = rounded_up(problem.depth, 32), .width = rounded_up(problem.width, 32)};
     tile.keys = tile.width > 128 || tile.depth > 192 ? 64 : 128;
     // Equal stages waste the least of a short sequence.
     if (problem.key_count.is_constant() && problem.sees_all_keys())
@@ -468,18 +467,27 @@ group_tile choose_tile(const chip& target, const fused::attention& problem) {
 
 } // namespace
 
-std::optional<fused::kernel_plan> plan_group_attention(const chip& target, const fused::fused_kernel& source) {
+std::vector<fused::kernel_plan> plan_group_attention(const chip& target, const fused::fused_kernel& source) {
     const fused::attention problem{source};
     if (!target.groups || problem.type == float_type || problem.depth % 8 != 0 || problem.width % 8 != 0 ||
         !boxes_of(source, problem, true) || !boxes_of(source, problem, false))
-        return std::nullopt;
+        return {};
     // A tensor map cannot be empty, and its coordinates have 32 bits.
     expr guard = less(0, problem.key_count);
     for (const expr& size : source.buffer_sizes())
         guard = both(guard, less(size, std::int64_t{1} << 33));
-    return fused::kernel_plan{guard, [&target, tile = choose_tile(target, problem)](fused::emitter& body) {
-                                  return group_attention_generator{target, body, tile}.run();
-                              }};
+    const auto plan_for = [&](const expr& sizes, int consumers) {
+        return fused::kernel_plan{both(guard, sizes),
+                                  [&target, tile = choose_tile(target, problem, consumers)](fused::emitter& body) {
+                                      return group_attention_generator{target, body, tile}.run();
+                                  }};
+    };
+    // A small call of symbolic sizes also wants as many blocks as it can have.
+    const int consumers = count_consumers(target, problem);
+    const expr is_small = less_equal(count_blocks(problem, group_rows), target.multiprocessors);
+    if (consumers == 1 || refuted(is_small))
+        return {plan_for(1, consumers)};
+    return {plan_for(is_small, 1), plan_for(1, consumers)};
 }
 
 } // namespace ingot::gpu

@@ -6,8 +6,8 @@
 
 namespace ingot::gpu {
 
-/// The kernel for many rows on a chip with warp groups. Nothing if the chip has none, or bulk copies cannot bring the
+/// The kernels for many rows on a chip with warp groups. None if the chip has none, or bulk copies cannot bring the
 /// keys and values.
-std::optional<fused::kernel_plan> plan_group_attention(const chip& target, const fused::fused_kernel& source);
+std::vector<fused::kernel_plan> plan_group_attention(const chip& target, const fused::fused_kernel& source);
 
 } // namespace ingot::gpu
