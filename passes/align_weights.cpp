@@ -2,6 +2,8 @@
 
 #include "passes/graph_facts.hpp"
 #include "passes/pack_weights.hpp"
+#include "src/base/files.hpp"
+#include "src/ops/evaluation.hpp"
 #include "src/ops/primitives.hpp"
 #include "src/ops/stored_transpose.hpp"
 
@@ -13,8 +15,38 @@
 namespace ingot::passes {
 namespace {
 
+/// True if the time of `product` may be that of reading its weights, which are a large literal of its own. A few
+/// columns of those are then one run of memory only if their depth is contiguous.
+bool streams_weights(instruction_ref product, instruction_ref matrices) {
+    constexpr std::int64_t few_rows = 16;
+    constexpr std::size_t many_weights = std::size_t{1} << 18U;
+    return matrices->is_literal() && matrices->dims().size() == 2 && is_used_once(matrices) &&
+           matrices->get_shape().elements() >= many_weights && product->dims().end()[-2].range().low <= few_rows;
+}
+
+/// The transpose of a matrix, made in strips.
+argument turned_matrix(const argument& matrix, const align_weights::range_runner& run) {
+    constexpr std::int64_t strip = 64;
+    const auto depth = static_cast<std::int64_t>(matrix.get_shape().lens()[0]);
+    const auto columns = static_cast<std::int64_t>(matrix.get_shape().lens()[1]);
+    const argument turned{matrix.get_shape().with_dims({columns, depth})};
+    run((columns + strip - 1) / strip, [&](std::int64_t begin, std::int64_t end) {
+        for (std::int64_t first = begin * strip; first < end * strip; first += strip) {
+            op::region to{turned};
+            op::region from{matrix};
+            to.start = first * depth;
+            from.start = first;
+            from.strides = {1, columns};
+            op::copy_region(to, from, {std::min(strip, columns - first), depth});
+        }
+    });
+    release_pages(matrix);
+    return turned;
+}
+
 /// The same matrices from an aligned literal, or `matrices` itself if they are no constant or need none.
-instruction_ref aligned_copy(builder& b, instruction_ref matrices) {
+instruction_ref aligned_copy(builder& b, instruction_ref product, instruction_ref matrices,
+                             const align_weights::range_runner& run) {
     const std::vector<instruction_ref> chain = views_of_literal(matrices);
     if (chain.empty() || matrices->get_shape().elements() == 0)
         return matrices;
@@ -22,6 +54,8 @@ instruction_ref aligned_copy(builder& b, instruction_ref matrices) {
     const std::size_t rank = matrices->dims().size();
     const std::int64_t depth = matrices->dims()[rank - 2].constant();
     const std::int64_t columns = matrices->dims()[rank - 1].constant();
+    if (depth % piece == 0 && streams_weights(product, matrices))
+        return b.transpose(b.constant(literal{turned_matrix(matrices->get_literal().get_argument(), run)}), {1, 0});
     const bool is_turned = chain.size() == 2 && is_matrix_transpose(matrices);
     if (depth < piece || (is_turned && depth % piece == 0) || (chain.size() == 1 && piece == 8 && columns % piece == 0))
         return matrices;
@@ -78,7 +112,7 @@ void align_weights::apply(module& m) const {
         instruction_ref matrices = without_batch_broadcast(ins->input(1));
         const auto [copy, is_new] = copies.try_emplace(matrices);
         if (is_new)
-            copy->second = aligned_copy(b, matrices);
+            copy->second = aligned_copy(b, ins, matrices, run_ranges);
         if (copy->second == matrices)
             continue;
         std::vector<instruction_ref> inputs = ins->inputs();

@@ -5,6 +5,7 @@
 #include "passes/prepare_convolutions.hpp"
 #include "passes/split_reductions.hpp"
 #include "passes/split_rows.hpp"
+#include "src/runtime/cpu/parallel.hpp"
 #include "targets/fused/tuning.hpp"
 #include "targets/gpu/generators.hpp"
 #include "targets/gpu/ordering.hpp"
@@ -37,7 +38,8 @@ public:
     std::vector<pass> early_passes() const override { return {passes::prepare_convolutions{matrix_types()}}; }
     std::vector<pass> own_passes() const override {
         const passes::find_attention attention{std::bind_front(has_attention_kernel, chip_), 2 * chip_.multiprocessors};
-        return {attention, passes::align_weights{matrix_types()}, passes::split_rows{chip_.multiprocessors},
+        return {attention, passes::align_weights{matrix_types(), runtime::parallel_ranges},
+                passes::split_rows{chip_.multiprocessors},
                 passes::split_reductions{chip_.multiprocessors, chip_.cluster_blocks}};
     }
     bool merges_maps() const override { return true; }

@@ -31,6 +31,8 @@ void fusions(const table& t) {
         const expr rows = expr::symbol("rows");
         return (linear(g, g.input({rows, 256}), 264, 256) + g.input({264})).op("relu") + g.input({rows, 264});
     });
+    t.add("constant_along_columns", {half_type},
+          [](const graph& g) { return g.input({1, 1000}).dot(g.weights({1000, 264})); });
     t.add("batched", {half_type}, [](const graph& g) { return g.input({2, 2, 512}).dot(g.input({2, 512, 128})); });
     t.add("gated", {half_type}, [](const graph& g) {
         const tensor x = g.input({2, 256});
