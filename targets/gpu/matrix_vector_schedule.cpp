@@ -78,13 +78,12 @@ private:
             if (const std::optional<coded_weights>& codes = plan_.codes[i])
                 computed_depth = std::min(computed_depth, codes->vector_depth());
         }
-        plan_.depth = std::max(lanes_dividing(depth_, computed_depth), widest_access / size_);
+        least_depth_ = std::max(widest_access / size_, unit != nullptr ? unit->b.elements() : 1);
         for (const std::optional<coded_weights>& codes : plan_.codes)
-            plan_.depth = std::max(plan_.depth, codes ? codes->least_depth() : 1);
-        if (unit != nullptr) {
-            plan_.depth = std::max(plan_.depth, unit->b.elements());
+            least_depth_ = std::max(least_depth_, codes ? codes->least_depth() : 1);
+        plan_.depth = std::max(lanes_dividing(depth_, computed_depth), least_depth_);
+        if (unit != nullptr)
             plan_.columns = count_along(unit->a.element_steps, &cell::row);
-        }
     }
 
     /// Has the lanes that are nearest in an instruction's rows take up to `most` parts of the depth instead.
@@ -103,23 +102,22 @@ private:
 
     /// For one or two rows. A block starts all its loads before it waits for anything, and then makes way for another.
     void load_all_at_once() {
-        // The chip starts a block in every other cycle at best.
-        constexpr int blocks_for_each_multiprocessor = 8;
-        const bool is_decoded_at_once = is_computed() && !is_coded();
-        widen_to(is_decoded_at_once ? 2 : 4);
-        plan_.together = is_computed() || tiles() == 1 ? 1 : 2;
-        const int most_warps = most_threads / target_->warp_size;
+        constexpr int usual_warps = 8;
+        if (is_coded())
+            widen_to(product_->twin ? 4 : 8);
+        else if (!is_computed())
+            widen_to(4);
+        // With few blocks, the time goes in latency. It is less if more warps share the work.
+        const bool has_few_blocks = blocks() <= 8 * std::int64_t{target_->multiprocessors};
+        while (is_coded() && has_few_blocks && 2 * tiles() <= usual_warps && plan_.depth > least_depth_)
+            plan_.depth /= 2;
+        plan_.together = is_computed() || tiles() <= (has_few_blocks ? usual_warps : 1) ? 1 : 2;
         const std::int64_t steps = divide_up(tiles(), plan_.together);
         // A loop holds the weights of two turns.
-        const std::int64_t turns = steps <= most_warps ? 1 : divide_up(steps, most_warps / 2);
+        const std::int64_t turns = steps <= most_threads / target_->warp_size ? 1 : divide_up(steps, usual_warps);
         plan_.warps = static_cast<int>(divide_up(steps, turns));
-        const auto has_many_blocks = [&] {
-            return blocks() > blocks_for_each_multiprocessor * target_->multiprocessors;
-        };
-        if (is_coded() && !product_->twin && turns == 1 && has_many_blocks())
-            plan_.columns *= 2;
-        while (has_many_blocks() && 4 * plan_.teams * plan_.warps <= most_warps / 2)
-            plan_.teams *= 2;
+        // The chip starts only about 800 blocks in a microsecond.
+        plan_.teams = plan_.warps == 1 && !has_few_blocks ? 2 : 1;
     }
 
     /// All blocks are on the chip at once, and each warp loads its next tiles before it multiplies these.
@@ -144,6 +142,8 @@ private:
     const contraction* product_;
     std::int64_t depth_;
     int size_;
+    /// Of a lane's tile.
+    int least_depth_ = 1;
     schedule plan_;
 };
 
