@@ -161,8 +161,10 @@ value emitter::emit_view(instruction_ref ins, const position& at) {
     std::erase_if(map.sources, [](const index_source& from) { return refuted(from.when); });
 
     const bool is_covered = ins->is<op::concat>() || std::ranges::any_of(map.sources, proved, &index_source::when);
+    // A masked load gives the zeros of a border by itself.
+    const bool is_zero_outside = !is_covered && find_direct_read(ins, at);
     value result;
-    if (!is_covered || map.sources.empty())
+    if ((!is_covered && !is_zero_outside) || map.sources.empty())
         result = scalar_constant(*code_, fill_argument(shape{ins->type()}, map.fill));
     for (const index_source& from : map.sources) {
         const value x = emit(ins->input(from.input), {from.index, both(readable, from.when)});

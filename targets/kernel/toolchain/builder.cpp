@@ -314,10 +314,10 @@ buffer builder::offset(const buffer& base, const value& elements) {
         count = widened.getIn();
 
     // Sums may wrap, so LLVM cannot move a constant out of one that is then sign-extended. Doing it here lets unrolled
-    // accesses share one address register. What remains of an offset of at least -2^30 still fits in 32 bits.
+    // accesses share one address register. What remains of an offset within its limits still fits in 32 bits.
     constexpr int depth = 10;
     split_sum sum = split_constant(s.b, count, depth);
-    if (sum.constant >= (1U << 30U))
+    if (const auto moved = static_cast<std::int64_t>(sum.constant); moved >= (1 << 30) || moved <= -(1 << 24))
         sum = {count};
     if (sum.variable)
         pointer = s.step(pointer.getType(), pointer, base.type(), sum.variable);
