@@ -76,10 +76,20 @@ instruction_ref before_converts(instruction_ref ins) {
     return ins;
 }
 
+/// The same numbers in their narrow type, if they were widened for computing and at most reshaped since.
+instruction_ref before_widening(builder& b, instruction_ref ins) {
+    instruction_ref wide = ins->is<op::reshape>() ? ins->input(0) : ins;
+    const bool widens = wide->is<op::convert>() && compute_type(wide->input(0)->type()) == wide->type();
+    return widens ? b.reshape(wide->input(0), ins->dims()) : ins;
+}
+
 /// Stores the filters of `windows * broadcast(filters)`, which are [filters, 1..., window...], with that axis last.
 void turn_depthwise_filters(module& m, instruction_ref ins) {
     instruction_ref spread = before_converts(ins->input(1));
-    if (!before_converts(ins->input(0))->is<op::unfold>() || !spread->is<op::multibroadcast>())
+    instruction_ref windows = ins->input(0);
+    while (windows->is<op::convert>() || windows->is<op::reshape>() || windows->is<op::multibroadcast>())
+        windows = windows->input(0);
+    if (!windows->is<op::unfold>() || !spread->is<op::multibroadcast>())
         return;
     instruction_ref filters = spread->input(0);
     const std::size_t rank = filters->dims().size();
@@ -88,14 +98,13 @@ void turn_depthwise_filters(module& m, instruction_ref ins) {
         return;
     std::vector<std::int64_t> order = identity_permutation(rank);
     std::ranges::rotate(order, order.begin() + 1);
-    const operation turn = op::stored_transpose{order};
     builder b{m, spread};
+    instruction_ref narrow = before_widening(b, filters);
+    const std::vector<instruction_ref> chain = views_of_literal(b.transpose(narrow, order));
     instruction_ref turned =
-        filters->is_literal()
-            ? b.constant(literal{turn.evaluate(turn.compute_shape(input_shapes{{filters->get_shape()}}),
-                                               {filters->get_literal().get_argument()})})
-            : b.add(turn, filters);
-    m.replace_instruction(spread, spread->get_operator(), b.transpose(turned, inverse_permutation(order)));
+        chain.empty() ? b.add(op::stored_transpose{order}, narrow) : b.constant(literal{evaluate_views(chain)});
+    m.replace_instruction(spread, spread->get_operator(),
+                          b.convert(b.transpose(turned, inverse_permutation(order)), spread->type()));
 }
 
 } // namespace

@@ -20,16 +20,20 @@ using permutation = std::vector<std::int64_t>;
 
 /// Orders the dimensions by how far a step along each moves `offset`. Those that don't move it keep their places.
 permutation order_by_stride(const expr& offset, const tensor_index& index) {
-    const auto offset_after_step = [&](const expr& along) {
+    const auto offset_after_step = [&](const expr& along, std::int64_t step) {
         return typical_value(offset.transform([&](const expr& symbol) -> expr {
-            return std::ranges::find(index, symbol) == index.end() ? symbol : expr{symbol == along};
+            return std::ranges::find(index, symbol) == index.end() ? symbol : expr{symbol == along ? step : 0};
         }));
     };
-    const std::int64_t origin = offset_after_step(0);
+    const std::int64_t origin = offset_after_step(0, 0);
     std::vector<std::int64_t> strides;
     permutation moving;
     for (const expr& each : index) {
-        strides.push_back(each.is_constant() ? 0 : std::abs(offset_after_step(each) - origin));
+        strides.push_back(each.is_constant() ? 0 : std::abs(offset_after_step(each, 1) - origin));
+        // A few neighbours may share an element, as the filters of one channel do.
+        if (const std::int64_t steps = std::min<std::int64_t>(each.range().high, 8);
+            strides.back() == 0 && !each.is_constant() && steps > 1)
+            strides.back() = (std::abs(offset_after_step(each, steps) - origin) + steps - 1) / steps;
         if (strides.back() != 0)
             moving.push_back(static_cast<std::int64_t>(strides.size()) - 1);
     }
