@@ -13,6 +13,7 @@
 #include "src/base/expr_node.hpp"
 #include "src/ops/fused_attention.hpp"
 #include "src/ops/quantization.hpp"
+#include "src/ops/stored_transpose.hpp"
 
 #include <algorithm>
 #include <ranges>
@@ -136,7 +137,7 @@ private:
         ++own.depth;
         own.reshapes += ins->is<op::reshape>() ? 1 : 0;
         own.for_decoding = own.for_decoding || costs_.at(ins).is_decoding();
-        own.by_product = own.by_product || is_product(ins);
+        own.by_product = (own.by_product || is_product(ins)) && !ins->is<op::staged_transpose>();
         // A sort reads each key as often as a product does an operand.
         own.by_product = own.by_product || ordering_family(ins) == kernel_family::sort;
         const bool moves = !is_elementwise(ins) && !ins->is<op::reduce>();

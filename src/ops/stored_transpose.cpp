@@ -19,7 +19,7 @@ index_map stored_transpose::source_of(const index_query& query) const {
 
 namespace {
 
-const op_registration registered{stored_transpose{}};
+const op_registration registered{stored_transpose{}, staged_transpose{}};
 
 } // namespace
 } // namespace ingot::op

@@ -15,4 +15,10 @@ struct stored_transpose {
     index_map source_of(const index_query& query) const;
 };
 
+/// The same in a block's shared memory, a tile at a time. So a product's kernel may compute its input, if that is
+/// cheap.
+struct staged_transpose : stored_transpose {
+    static constexpr std::string_view name = "staged_transpose";
+};
+
 } // namespace ingot::op

@@ -16,11 +16,20 @@ namespace ingot::gpu {
 namespace {
 
 std::vector<fused::kernel_plan> plan_product(const chip& target, const fused::fused_kernel& source, bool general) {
+    if (std::optional<fused::kernel_plan> for_image = plan_image_contract(target, source))
+        return {std::move(*for_image)};
     std::vector<fused::kernel_plan> plans;
     if (!general)
         plans = plan_matrix_vector(target, source);
     if (plans.empty() || !proved(plans.back().guard))
         std::ranges::move(plan_contract(target, source, general), std::back_inserter(plans));
+    return plans;
+}
+
+std::vector<fused::kernel_plan> plan_reduction(const chip& target, const fused::fused_kernel& source, bool general) {
+    std::vector<fused::kernel_plan> plans = plan_window_reduce(target, source, general);
+    if (plans.empty() || !proved(plans.back().guard))
+        std::ranges::move(plan_reduce(target, source, general), std::back_inserter(plans));
     return plans;
 }
 
@@ -35,7 +44,9 @@ public:
     }
 
     const kernel::machine& machine() const override { return chip_.machine; }
-    std::vector<pass> early_passes() const override { return {passes::prepare_convolutions{matrix_types()}}; }
+    std::vector<pass> early_passes() const override {
+        return {passes::prepare_convolutions{matrix_types(), std::bind_front(has_image_kernel, chip_)}};
+    }
     std::vector<pass> own_passes() const override {
         const passes::find_attention attention{std::bind_front(has_attention_kernel, chip_), 2 * chip_.multiprocessors};
         return {attention, passes::align_weights{matrix_types(), runtime::parallel_ranges},
@@ -60,7 +71,7 @@ public:
         case kernel_family::map:
             return plan_map(chip_, source, general);
         case kernel_family::reduce:
-            return plan_reduce(chip_, source, general);
+            return tuned(plan_reduction(chip_, source, general), source, general);
         case kernel_family::scan:
         case kernel_family::sort:
         case kernel_family::scatter:

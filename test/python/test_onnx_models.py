@@ -150,7 +150,7 @@ EXPORTERS = {
 
 
 def window_copies(executable):
-    """The maps that pad, apart from the one in which a GPU pads the image's channels for the first convolution."""
+    """The maps that pad, apart from the one in which a GPU may pad the image's channels for the first convolution."""
     maps = [kernel.ops for kernel in executable.kernels if kernel.family == "map" and "pad" in kernel.ops]
     return maps[1:] if maps and "stored_transpose" in maps[0] else maps
 

@@ -270,11 +270,11 @@ TEST_CASE("only a convolution whose channels do not come in pieces has its opera
         return input("a", type + "[1, 16, 9, 9]") + input("b", type + "[16, 16, 3, 3]") +
                "p = convolution(a, b)\n@return(p)";
     };
-    CHECK(copies("cuda:sm_90a", convolution(3)));
+    CHECK(copies("cuda:sm_90a", convolution(11)));
     CHECK(copies("hip:gfx942", channels_first("half")));
     CHECK_FALSE(copies("cuda:sm_90a", convolution(8)));
     CHECK_FALSE(copies("cuda:sm_90a", channels_first("float")));
-    CHECK_FALSE(copies("cpu", convolution(3)));
+    CHECK_FALSE(copies("cpu", convolution(11)));
 }
 
 bool succeeds(const std::string& command) {

@@ -33,6 +33,21 @@ LAYERS = [
 ]
 TOKENS = [77, 197, 256, 384, 512, 577, 1024, 1500, 2048, 3152, 4096, 8192]
 
+# The image's side, channels, window and stride of some of MobileNetV2's depthwise layers, and of all of ConvNeXt-T's.
+DEPTHWISE = [
+    (112, 32, 3, 1),
+    (112, 96, 3, 2),
+    (28, 192, 3, 1),
+    (14, 576, 3, 1),
+    (7, 960, 3, 1),
+    (56, 96, 7, 1),
+    (28, 192, 7, 1),
+    (14, 384, 7, 1),
+    (7, 768, 7, 1),
+]
+# The image's side, filters, window and stride of ResNet, MobileNet, ConvNeXt-T and ViT-B.
+FIRST_LAYERS = [(224, 64, 7, 2), (224, 32, 3, 2), (224, 96, 4, 4), (224, 768, 16, 16)]
+
 
 def _drawn(count: int) -> list[tuple[int, int, int]]:
     everything = [
@@ -79,6 +94,9 @@ GROUPS: dict[str, tuple[str, list[tuple[int, ...]]]] = {
     "resnet50_b1": ("convolution", [(1, *layer) for layer in _resnet50()]),
     "resnet50_b64": ("convolution", [(64, *layer) for layer in _resnet50()]),
     "depthwise": ("depthwise", [(64, 56, 144, 3, 1), (64, 14, 384, 7, 1)]),
+    "depthwise_b1": ("depthwise", [(1, *layer) for layer in DEPTHWISE]),
+    "depthwise_b32": ("depthwise", [(32, *layer) for layer in DEPTHWISE]),
+    "first_layer": ("first_layer", [(batch, *layer) for batch in (1, 64) for layer in FIRST_LAYERS]),
 }
 CASES = {
     f"product/{group}/{_label(sizes)}": (builder, sizes)

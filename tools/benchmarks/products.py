@@ -162,15 +162,24 @@ def int4(m: int, n: int, k: int) -> Product:
 
 
 def convolution(
-    batch: int, side: int, channels: int, filters: int, window: int, stride: int, group: int = 1
+    batch: int,
+    side: int,
+    channels: int,
+    filters: int,
+    window: int,
+    stride: int,
+    group: int = 1,
+    padding: int | None = None,
 ) -> Product:
+    border = window // 2 if padding is None else padding
+
     def peer(x: Any, w: Any) -> Any:
-        y = functional.conv2d(x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2), None, stride, window // 2, 1, group)
+        y = functional.conv2d(x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2), None, stride, border, 1, group)
         return y.permute(0, 2, 3, 1)
 
     lines = f"""a = transpose{{permutation=[0, 3, 1, 2]}}(x)
         b = transpose{{permutation=[0, 3, 1, 2]}}(w)
-        p = convolution{{padding={[window // 2] * 2}, stride={[stride] * 2}, group={group}}}(a, b)
+        p = convolution{{padding={[border] * 2}, stride={[stride] * 2}, group={group}}}(a, b)
         y = transpose{{permutation=[0, 2, 3, 1]}}(p)"""
     inputs: dict[str, tuple[int, ...]] = {
         "x": (batch, side, side, channels),
@@ -181,6 +190,11 @@ def convolution(
 
 def depthwise(batch: int, side: int, channels: int, window: int, stride: int) -> Product:
     return convolution(batch, side, channels, channels, window, stride, channels)
+
+
+def first_layer(batch: int, side: int, filters: int, window: int, stride: int) -> Product:
+    """An image of three channels. One that is cut into patches has no padding."""
+    return convolution(batch, side, 3, filters, window, stride, padding=0 if window == stride else None)
 
 
 def _rotating(calls: list[Callable[[], Any]]) -> Callable[[], None]:

@@ -1,0 +1,153 @@
+// The shapes that the direct convolutions only take for large tensors, on small ones; and which kernels are chosen.
+#include "src/runtime/runtime.hpp"
+#include "targets/gpu/backend.hpp"
+#include "targets/gpu/generators.hpp"
+#include "targets/gpu/image_tiling.hpp"
+#include "targets/gpu/window_patch.hpp"
+#include "targets/sim/chips.hpp"
+
+#include <ingot/builder.hpp>
+#include <ingot/generate.hpp>
+#include <ingot/text.hpp>
+#include <ingot/verify.hpp>
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace {
+
+using namespace ingot;
+
+using generator = std::function<expr(const gpu::chip&, fused::emitter&)>;
+
+/// Builds every kernel with one generator, for a chip of two multiprocessors.
+struct one_generator final : fused::backend {
+    one_generator(const std::string& name, generator only) : chip(sim::describe_chip(name)), generate(std::move(only)) {
+        chip.multiprocessors = 2;
+    }
+
+    const kernel::machine& machine() const override { return chip.machine; }
+    bool specializes() const override { return true; }
+    std::vector<fused::kernel_plan> plan(const fused::fused_kernel&, bool) const override {
+        return {{.generate = std::bind_front(generate, chip)}};
+    }
+    expr generate_with_holes(fused::emitter& body, const fused::kernel_plan& plan) const override {
+        return gpu::generate_with_holes(chip, body, plan.generate);
+    }
+
+    gpu::chip chip;
+    generator generate;
+};
+
+std::vector<argument> run_with(const std::string& chip, const generator& generate, const program& p,
+                               const parameter_map& inputs) {
+    const program fused = p.optimize(make_target("sim:" + chip));
+    runtime::host_program host =
+        fused::lower(*fused.get_main_module(), one_generator{chip, generate}, {.guard_memory = true});
+    host.family = "sim";
+    host.chip = chip;
+    return runtime::make_executable(std::move(host)).create_session().run(inputs);
+}
+
+void check_with(const std::string& chip, const generator& generate, const program& p) {
+    const parameter_map inputs = generate_inputs(p).values;
+    const verify_report report = compare_with_ref(p, inputs, run_with(chip, generate, p, inputs));
+    CHECK_MESSAGE(report.passed(), chip, "\n", to_text(p), to_text(report));
+}
+
+generator with_patch(const gpu::window_patch& patch) {
+    return [patch](const gpu::chip& chip, fused::emitter& body) {
+        return generate_window_reduce(chip, body, gpu::window_problem::of(body.source()).value(), patch);
+    };
+}
+
+generator with_tiling(const gpu::image_tiling& tile) {
+    return [tile](const gpu::chip& chip, fused::emitter& body) {
+        return generate_image_contract(chip, body, gpu::image_problem::of(chip, body.source()).value(), tile);
+    };
+}
+
+/// An image of these sizes is channels-last if `is_last`, and so is the result.
+program convolution(const std::vector<expr>& image, const std::vector<expr>& filters, const attributes& values,
+                    bool is_last = true, element_type type = half_type) {
+    program p;
+    module& m = *p.get_main_module();
+    builder b{m};
+    instruction_ref x = m.add_parameter("x", shape{type, image});
+    x = b.convert(is_last ? b.transpose(x, {0, 3, 1, 2}) : x, half_type);
+    x = b.add(make_op("convolution", values), x, b.constant(generate_literal(shape{half_type, filters})));
+    m.add_return({b.transpose(x, {0, 2, 3, 1})});
+    return p;
+}
+
+TEST_CASE("each kind of patch gives the right depthwise convolution") {
+    const program same = convolution({2, 9, 11, 8}, {8, 1, 3, 3}, {{"padding", {1, 1}}, {"group", 8}});
+    const program uneven =
+        convolution({1, 12, 17, 4}, {8, 1, 3, 4},
+                    {{"padding", {2, 0, 1, 3}}, {"stride", {1, 2}}, {"dilation", {2, 1}}, {"group", 4}});
+    for (const gpu::window_patch& patch :
+         {gpu::window_patch{4, 2, 4}, {3, 1, 8}, {2, 7, 2}, {1, 4, 4, 1}, {2, 3, 1, 1}}) {
+        INFO(patch.name());
+        check_with("sm_80", with_patch(patch), same);
+        check_with("gfx942", with_patch(patch), uneven);
+    }
+}
+
+TEST_CASE("blocks that take several tiles of an image give the right convolution on each matrix instruction") {
+    const program p = convolution({2, 3, 19, 37}, {40, 3, 5, 3}, {{"padding", {2, 1}}, {"stride", {2, 2}}}, false);
+    for (const char* chip : {"sm_75", "sm_90a", "gfx942", "gfx950", "gfx1100", "gfx1201"})
+        check_with(chip, with_tiling({4, 16, 2, 2, 1, 2, 2}), p);
+    check_with("sm_80", with_tiling({8, 8, 4, 2, 1, 2, 1}), p);
+    check_with("sm_80", with_tiling({2, 32, 1, 4, 3, 1, 1}), p);
+}
+
+TEST_CASE("an infinite pixel reaches only the windows that hold it") {
+    const program p = convolution({1, 6, 8, 3}, {16, 3, 3, 3}, {});
+    std::vector<double> pixels(std::size_t{6} * 8 * 3, 1);
+    pixels[((3 * 8) + 4) * 3] = HUGE_VAL;
+    const parameter_map inputs{{"x", literal{shape{half_type, {1, 6, 8, 3}}, pixels}.get_argument()}};
+    const std::vector<double> results = run_with("sm_80", with_tiling({4, 8, 1, 4}), p, inputs).at(0).reals();
+    const std::vector<double> wanted = p.compile(make_target("ref")).create_session().run(inputs).at(0).reals();
+    for (std::size_t i = 0; i < results.size(); ++i)
+        CHECK((std::isinf(wanted[i]) ? results[i] == wanted[i] : std::isnan(results[i]) == std::isnan(wanted[i])));
+}
+
+/// The fused program's text, if it is one kernel.
+std::string only_kernel(const program& p) {
+    const program fused = p.optimize(make_target("cuda:sm_90a"));
+    const auto kernels = std::ranges::count(fused.get_main_module()->instructions(), "fused", &instruction::name);
+    return kernels == 1 ? to_text(fused) : "";
+}
+
+TEST_CASE("a first layer is one launch, unless its filters are too large for registers") {
+    const attributes halving{{"padding", {3, 3}}, {"stride", {2, 2}}};
+    const auto is_direct = [](const program& p) {
+        return only_kernel(p).find("staged_transpose") != std::string::npos;
+    };
+    CHECK(is_direct(convolution({1, 64, 64, 3}, {64, 3, 7, 7}, halving)));
+    CHECK(is_direct(convolution({1, 3, 64, 64}, {64, 3, 7, 7}, halving, false, float_type)));
+    CHECK(only_kernel(convolution({1, 3, 64, 64}, {16, 3, 15, 15}, halving, false)).empty());
+    CHECK_FALSE(is_direct(convolution({1, 64, 64, 8}, {16, 8, 3, 3}, halving)));
+    CHECK_FALSE(is_direct(convolution({1, 64, 64, 6}, {16, 3, 3, 3}, {{"group", 2}})));
+}
+
+TEST_CASE("patches whose lines are aligned are a plain product, with no copy") {
+    const attributes apart{{"stride", {16, 16}}};
+    const auto is_plain = [](const program& p) {
+        return !only_kernel(p).empty() && only_kernel(p).find("staged_transpose") == std::string::npos;
+    };
+    CHECK(is_plain(convolution({1, 3, 32, 32}, {16, 3, 16, 16}, apart, false)));
+    CHECK(is_plain(convolution({1, 32, 32, 3}, {16, 3, 16, 16}, apart)));
+    CHECK_FALSE(is_plain(convolution({1, 3, 32, 33}, {16, 3, 16, 16}, apart, false)));
+    CHECK_FALSE(is_plain(convolution({1, 3, 32, 32}, {16, 3, 16, 16}, {{"stride", {8, 16}}}, false)));
+    CHECK_FALSE(is_plain(convolution({1, 3, 32, 32}, {16, 3, 16, 16}, {apart[0], {"padding", {0, 8}}}, false)));
+    CHECK_FALSE(is_plain(convolution({1, 3, 32, 32}, {16, 3, 16, 16}, {apart[0], {"dilation", {1, 2}}}, false)));
+}
+
+TEST_CASE("constant depthwise filters need no launch of their own") {
+    CHECK_FALSE(only_kernel(convolution({1, 9, 9, 16}, {16, 1, 3, 3}, {{"group", 16}})).empty());
+}
+
+} // namespace

@@ -1,0 +1,97 @@
+// What a GPU computes with no general product: depthwise convolutions, poolings, and images of few channels.
+#include "test/verify/table.hpp"
+
+namespace ingot::test {
+namespace {
+
+const expr a = expr::symbol("a");
+const expr b = expr::symbol("b");
+const expr c = expr::symbol("c");
+
+/// [batch, channels, axes...] of an input whose sizes are [batch, axes..., channels].
+tensor channels_last(const graph& g, const dims& sizes) {
+    integers order = identity_permutation(sizes.size());
+    std::rotate(order.begin() + 1, order.end() - 1, order.end());
+    return g.input(sizes).transpose(order);
+}
+
+tensor convolved(const tensor& x, const tensor& filters, const attributes& values) {
+    return {x.owner, x.owner->add_instruction(make_op("convolution", values), x.ins, filters.ins)};
+}
+
+void depthwise(const table& t) {
+    const auto add = [&](const std::string& name, const types& each_type, const dims& image, const dims& filters,
+                         attributes values, const verify_case& extras = {}) {
+        values.push_back({"group", image.back()});
+        const auto build = [=](const graph& g) {
+            return convolved(channels_last(g, image), g.weights(filters), values);
+        };
+        t.add("depthwise_" + name, each_type, build, extras);
+    };
+    add("3x3", all_floats, {2, 9, 11, 24}, {24, 1, 3, 3}, {{"padding", {1, 1}}});
+    add("7x7", {half_type}, {1, 8, 9, 6}, {6, 1, 7, 7}, {{"padding", {3, 3}}});
+    add("strided", {half_type}, {2, 13, 10, 5}, {5, 1, 5, 3}, {{"padding", {2, 0, 1, 1}}, {"stride", {2, 2}}});
+    add("dilated", single, {1, 12, 11, 8}, {8, 1, 3, 3}, {{"padding", {2, 3}}, {"dilation", {2, 3}}});
+    add("tripled", {half_type}, {1, 7, 8, 4}, {12, 1, 3, 3}, {{"padding", {1, 1}}});
+    add("causal_1d", {bf16_type}, {2, 37, 16}, {16, 1, 4}, {{"padding", {3, 0}}});
+    add("3d", {half_type}, {1, 4, 5, 6, 8}, {8, 1, 3, 2, 3}, {{"padding", {1, 0, 1}}});
+    add("any_size", {half_type}, {a, b, c, 8}, {8, 1, 3, 3}, {{"padding", {1, 1}}},
+        {.sizes = {{{"a", 0}, {"b", 3}, {"c", 3}}, {{"a", 1}, {"b", 1}, {"c", 1}}, {{"a", 2}, {"b", 9}, {"c", 7}}}});
+    t.add("depthwise_channels_first", common_floats, [](const graph& g) {
+        return convolved(g.input({2, 5, 9, 10}), g.input({5, 1, 3, 3}), {{"padding", {1, 1}}, {"group", 5}});
+    });
+    t.add("depthwise_between_elementwise", {half_type}, [](const graph& g) {
+        const tensor x = channels_last(g, {1, 7, 9, 8});
+        const tensor y =
+            convolved(x + g.weights({8, 1, 1}), g.weights({8, 1, 3, 3}), {{"padding", {1, 1}}, {"group", 8}});
+        return tensors{(y + x).op("gelu"), y.slice(2, 1, 5), y.op("pad", {{"pads", {0, 0, 1, 0, 0, 0, 0, 2}}})};
+    });
+}
+
+void poolings(const table& t) {
+    t.add("max_pool", {half_type, int8_type}, [](const graph& g) {
+        return channels_last(g, {2, 13, 12, 16})
+            .op("pooling", {{"mode", "max"}, {"lengths", {3, 3}}, {"stride", {2, 2}}, {"padding", {1, 1}}});
+    });
+    t.add("counted_average_pool", common_floats, [](const graph& g) {
+        return channels_last(g, {1, 10, 9, 8})
+            .op("pooling", {{"lengths", {3, 4}}, {"stride", {2, 1}}, {"padding", {1, 1}}, {"ceil_mode", true}});
+    });
+}
+
+void images(const table& t) {
+    const auto add = [&](const std::string& name, const types& each_type, const dims& image, const dims& filters,
+                         const attributes& values, const verify_case& extras = {}) {
+        const auto build = [=](const graph& g) { return convolved(g.input(image), g.weights(filters), values); };
+        t.add("image_" + name, each_type, build, extras);
+    };
+    add("3x3", {half_type, bf16_type}, {2, 3, 15, 19}, {32, 3, 3, 3}, {{"padding", {1, 1}}, {"stride", {2, 2}}});
+    add("grey", {half_type}, {2, 1, 9, 11}, {6, 1, 5, 5}, {{"padding", {2, 1, 0, 2}}});
+    add("of_6_channels", {half_type}, {1, 6, 9, 9}, {21, 6, 3, 2}, {{"dilation", {2, 3}}});
+    add("of_many_filters", {half_type}, {1, 2, 5, 6}, {200, 2, 3, 3}, {});
+    add("1d", {half_type}, {2, 1, 203}, {40, 1, 10}, {{"stride", {5}}});
+    add("3d", {half_type}, {1, 3, 4, 7, 9}, {16, 3, 2, 3, 3}, {{"padding", {1, 1, 1}}, {"stride", {1, 2, 2}}});
+    add("tf32", single, {1, 3, 9, 9}, {16, 3, 3, 3}, {}, {.options = {.compile = {.tf32 = true}}});
+    add("narrowed", single, {1, 3, 9, 9}, {16, 3, 3, 3}, {{"padding", {1, 1}}},
+        {.options = {.compile = {.precision = half_type}}});
+    add("of_any_size", {half_type}, {a, 3, b, c}, {16, 3, 3, 3}, {{"padding", {1, 1}}, {"stride", {2, 2}}},
+        {.sizes = {{{"a", 0}, {"b", 3}, {"c", 3}}, {{"a", 1}, {"b", 1}, {"c", 1}}, {{"a", 2}, {"b", 19}, {"c", 40}}}});
+    add("in_patches", {half_type}, {a, 3, 9, 16}, {24, 3, 4, 8}, {{"stride", {4, 8}}});
+    add("in_odd_patches", {half_type}, {1, 3, 14, 21}, {16, 3, 7, 7}, {{"stride", {7, 7}}});
+    t.add("image_channels_last", {half_type}, [](const graph& g) {
+        const tensor x = (channels_last(g, {2, 11, 10, 3}) + g.weights({3, 1, 1})) * 0.5;
+        const tensor y = convolved(x, g.input({24, 3, 3, 3}), {{"padding", {1, 1}}});
+        return (y + g.input({2, 24, 11, 10})).op("relu").op("pad", {{"pads", {0, 0, 1, 1, 0, 0, 1, 1}}});
+    });
+    t.add("image_channels_last_in_patches", {half_type}, [](const graph& g) {
+        return convolved(channels_last(g, {2, 8, 16, 3}), g.input({16, 3, 4, 8}), {{"stride", {4, 8}}});
+    });
+    t.add("image_quantized", {int8_type}, [](const graph& g) {
+        return g.input({1, 3, 9, 12}).op("quant_convolution", {{"padding", {1, 1}}}, {g.weights({16, 3, 3, 3})});
+    });
+}
+
+const table direct_convolutions{"direct", {depthwise, poolings, images}};
+
+} // namespace
+} // namespace ingot::test
