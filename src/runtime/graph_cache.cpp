@@ -5,8 +5,8 @@
 namespace ingot::runtime {
 
 std::size_t graph_cache::resolve(recording& it, const stretch& work, const address_table& addresses) {
-    const bool is_same_plan = std::exchange(it.serial, 0) == work.serial && it.addresses &&
-                              (*it.addresses)[address_table::scratch] == addresses[address_table::scratch];
+    const bool is_same_plan =
+        std::exchange(it.serial, 0) == work.serial && it.scratch == addresses[address_table::scratch];
     std::size_t changed = 0;
     for (std::size_t i = 0; i < it.nodes.size(); ++i) {
         const planned_launch& planned = work.launches[i];
@@ -15,7 +15,7 @@ std::size_t graph_cache::resolve(recording& it, const stretch& work, const addre
             ++changed;
         }
     }
-    it.addresses = addresses;
+    it.scratch = addresses[address_table::scratch];
     it.serial = work.serial;
     return changed;
 }

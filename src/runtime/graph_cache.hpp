@@ -23,7 +23,7 @@ private:
         /// The launches of the last call, and where they came from.
         std::vector<launch> nodes;
         std::uint64_t serial = 0;
-        std::optional<address_table> addresses;
+        std::uint64_t scratch = 0;
 
         std::unique_ptr<graph> recorded;
         /// The nodes for which the graph holds something else.

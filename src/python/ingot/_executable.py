@@ -201,9 +201,13 @@ class Executable:
         if len(given) < len(self._results):
             if not self._predicts or not given.keys() >= self.ties.keys():
                 return None
+            try:
+                shapes = self._native.output_shapes(arguments)
+            except Error:
+                return None
             given = {
                 name: given[name] if name in given else views.empty(shape, type_name, index)
-                for (name, type_name), shape in zip(self._results, self._native.output_shapes(arguments), strict=True)
+                for (name, type_name), shape in zip(self._results, shapes, strict=True)
             }
         targets = views.view_all(given, index)
         if targets is None:
