@@ -146,3 +146,26 @@ def test_a_cpu_executable_refuses_a_gpu_tensor(gpu_sample):
 
 def test_a_profile_times_every_kernel(exe, gpu_sample):
     assert [it.kernel for it in exe.profile({"x": gpu_sample(64)}, 3) if it.seconds > 0] == exe.kernels
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda x: ({"x": x[:, :23]}, None),
+        lambda x: ({"x": x.half()}, None),
+        lambda x: ({"z": x}, None),
+        lambda x: ({"x": x}, {"scores": x.new_empty(3, 16)}),
+        lambda x: ({"x": x}, {"scores": x.new_empty(16, 4).T}),
+        lambda x: ({"x": x}, {"score": x.new_empty(4, 16)}),
+    ],
+    ids=["width", "type", "input's name", "output's shape", "output's layout", "output's name"],
+)
+def test_a_wrong_call_gets_one_error_with_or_without_a_stream(exe, gpu_sample, torch, spoil):
+    """Without one, it starts on the short way for PyTorch's tensors."""
+    x, messages = gpu_sample(4), []
+    for stream in (None, torch.cuda.current_stream()):
+        with pytest.raises(ingot.Error) as caught:
+            exe.run(*spoil(x), stream=stream)
+        messages.append(str(caught.value))
+    assert messages[0] == messages[1]
+    check(exe.run({"x": x}), x)

@@ -44,7 +44,7 @@ TEST_CASE("symbolic sizes need no divide instruction") {
 TEST_CASE("a transpose goes through shared memory, with 16 bytes in every access") {
     for (const std::string type : {"uint8", "half", "float", "double"}) {
         const ptx code{"x = @param \"x\" : " + type + "[4000, 2064]\nt = transpose{permutation=[1, 0]}(x)\n@return(t)"};
-        for (const std::string access : {"ld.global.nc", "st.shared", "ld.shared", "st.global"}) {
+        for (const std::string access : {"ld.global", "st.shared", "ld.shared", "st.global"}) {
             INFO(type, ' ', access);
             CHECK(code.count(access) > 0);
             CHECK(code.count(access) == code.count(access + ".v4.b32") + code.count(access + ".v2.b64"));
@@ -59,7 +59,7 @@ TEST_CASE("a transpose is tiled even if a reshape merges its dimensions") {
         r = reshape{dims=[4, 8192]}(t)
         @return(r))"};
     CHECK(code.count("st.shared.v4.b32") == 8);
-    CHECK(code.count("ld.global.nc.b16") == 0);
+    CHECK(code.count("ld.global.b16") == 0);
 }
 
 TEST_CASE("a map needs no shared memory if its innermost dimension stays, or is short") {
@@ -71,10 +71,10 @@ TEST_CASE("a map needs no shared memory if its innermost dimension stays, or is 
 
 TEST_CASE("a thread takes one full access of the widest tensor at a time") {
     const ptx narrowing{"x = @param \"x\" : int32[4096]\ny = convert{target_type=int8_type}(x)\n@return(y)"};
-    CHECK(narrowing.count("ld.global.nc.v4.b32") == 4);
+    CHECK(narrowing.count("ld.global.v4.b32") == 4);
     CHECK(narrowing.count("st.global.b32") == 4);
     const ptx widening{"x = @param \"x\" : int8[4096]\ny = convert{target_type=int32_type}(x)\n@return(y)"};
-    CHECK(widening.count("ld.global.nc.b32") == 1);
+    CHECK(widening.count("ld.global.b32") == 1);
     CHECK(widening.count("st.global.v4.b32") == 1);
 }
 

@@ -92,7 +92,8 @@ def bind(exe: ingot.Executable, work: Workload) -> tuple[Callable[[], Any], Any]
 
 def compare(result: Result, is_float32: bool = False) -> None:
     """Marks a result whose error is too large."""
-    assert result.error is not None and result.peer_error is not None
+    assert result.error is not None
+    assert result.peer_error is not None
     if not result.error <= (FLOAT32_TOLERANCE if is_float32 else PEER_ERROR_FACTOR * result.peer_error):
         result.status = "WRONG"
 

@@ -86,7 +86,7 @@ class Service:
         return result
 
     def _changing(self, exe: ingot.Executable) -> list[Result]:
-        """No two calls have the same sizes or tensors, and each is waited for. The peer repeats each until it is warm."""
+        """No two calls have the same sizes or tensors, and each is waited for. The peer repeats each until warm."""
         everything = [(batch, length) for batch in range(1, 9) for length in range(16, 257)]
         drawn = everything[:8] if self._settings.tiny else random.Random(0).sample(everything, 2 * CALLS)
         earlier, sizes = drawn[::2], drawn[1::2]
