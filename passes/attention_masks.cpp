@@ -179,12 +179,7 @@ private:
                 proved_ = ranges_.intersect(proved_, *visible);
                 return x;
             }
-            // A mask that is known to hide every key would let a later pass drop the products.
-            const auto hides_all = [&](instruction_ref part) {
-                return uniform_value(compact(part)) == (hides ? 1 : 0);
-            };
-            if (condition->name() == (hides ? "logical_or" : "logical_and") && depth < deepest / 2 &&
-                std::ranges::none_of(condition->inputs(), hides_all)) {
+            if (condition->name() == (hides ? "logical_or" : "logical_and") && depth < deepest / 2) {
                 const both_scores y = with_condition(x, condition->input(0), hides, fill, true, depth + 1);
                 return with_condition(y, condition->input(1), hides, fill, true, depth + 1);
             }

@@ -66,6 +66,8 @@ struct use {
     bool selected = false;
     /// It is on the way to weights that are decoded where they are read.
     bool for_decoding = false;
+    /// It is on the way to an attention's scores.
+    bool for_scores = false;
     int depth = 0;
     int reshapes = 0;
 };
@@ -124,7 +126,11 @@ private:
             instruction_ref input = ins->input(slot);
             const std::size_t path = at(input).is_score ? 1 : hash_combine(at(ins).position, slot) | 1U;
             const bool is_operand = slot == 1 || (ins->is<op::attention_scores>() && has_many_queries);
-            add_use(input, {.kernel = own.kernel, .path = path, .repeated = is_operand, .by_product = is_operand});
+            add_use(input, {.kernel = own.kernel,
+                            .path = path,
+                            .repeated = is_operand,
+                            .by_product = is_operand,
+                            .for_scores = at(input).is_score});
         }
     }
 
@@ -206,9 +212,9 @@ private:
         if ((uses.size() == 1 && !uses.front().repeated) || fusion::widens(ins))
             return true;
         const bool one_kernel = uses.front().kernel == uses.back().kernel;
-        // A lookup checks each index, which is too much to do over and over in every layer, as for an attention's mask.
+        // A lookup checks each index, which is too much to do for each score in every layer, as for a mask.
         if (!one_kernel && ins->get_operator().is_view() && !ins->is<op::concat>() &&
-            std::ranges::all_of(uses, &use::repeated))
+            std::ranges::all_of(uses, [](const use& each) { return each.repeated && each.for_scores; }))
             return false;
         const recompute_cost& cost = costs_.at(ins);
         const bool is_tiny = ins->get_shape().element_count().range().high <= tiny_elements;

@@ -1,10 +1,13 @@
 #include "passes/graph_facts.hpp"
 #include "passes/passes.hpp"
+#include "src/ops/fused_attention.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <ingot/builder.hpp>
 
+#include <algorithm>
 #include <cmath>
+#include <unordered_set>
 
 namespace ingot::passes {
 namespace {
@@ -20,6 +23,20 @@ match::pattern everywhere(double x) {
         const auto value = uniform_value(ins);
         return value == x && (!is_float(ins->type()) || std::signbit(*value) == std::signbit(x));
     });
+}
+
+/// True if `ins` is computed element for element from an attention's products.
+bool is_score(instruction_ref ins) {
+    std::unordered_set<instruction_ref> seen;
+    for (std::vector<instruction_ref> pending{ins}; !pending.empty();) {
+        instruction_ref next = pending.back();
+        pending.pop_back();
+        if (next->is<op::attention_scores>())
+            return true;
+        if (is_elementwise(next) && seen.insert(next).second)
+            pending.insert(pending.end(), next->inputs().begin(), next->inputs().end());
+    }
+    return false;
 }
 
 /// An op whose result is one of its inputs. Among floats, -0 + 0 is 0, so only -0 adds nothing.
@@ -39,8 +56,12 @@ struct drop_neutral_op {
         });
     }
     static void apply(module& m, const match::result& found) {
-        if (found["kept"]->get_shape() == found.root->get_shape())
-            m.replace_instruction(found.root, found["kept"]);
+        instruction_ref kept = found["kept"];
+        // An attention needs its products, even behind a mask that hides them all.
+        const auto drops_scores = [&](instruction_ref input) { return input != kept && is_score(input); };
+        if (kept->get_shape() == found.root->get_shape() &&
+            (found.root->name() != "where" || std::ranges::none_of(found.root->inputs(), drops_scores)))
+            m.replace_instruction(found.root, kept);
     }
 };
 

@@ -156,29 +156,28 @@ TEST_CASE("a small buffer does not take the slot that a large one will need") {
     CHECK(std::ranges::count(slot_bytes, std::size_t{2} << 20U, &decltype(slot_bytes)::value_type::second) == 1);
 }
 
-TEST_CASE("a lookup that several kernels repeat is stored, and its widened broadcast is not") {
+TEST_CASE("a lookup that several attentions repeat is stored, and its widened broadcast is not") {
     const auto stored = [](const std::string& outputs) {
-        const program p = optimized(R"(
-            at = @param "at" : int64[1024]
-            row = gather{axis=0}(large, at)
-            mask = reduce_max{axes=[0]}(row)
-            picked = gather{axis=1}(mask, at)
-            spread = multibroadcast{out_lens=[1024, 1024]}(picked)
-            wide = convert{target_type=float_type}(spread)
-            one = convert{target_type=float_type}(large)
-            a = add(one, wide)
-            p = reduce_sum{axes=[1]}(a)
-            b = mul(one, wide)
-            q = reduce_sum{axes=[0]}(b)
-        )" + outputs);
+        const std::string text = R"(
+            at = @param "at" : int64[128]
+            table = @param "table" : half[1, 500]
+            picked = gather{axis=1}(table, at)
+            mask = multibroadcast{out_lens=[128, 128]}(picked)
+            q = @param "q" : half[128, 64]
+            k = @param "k" : half[64, 128]
+            v = @param "v" : half[128, 64]
+            s = dot(q, k)  t = add(s, mask)  w = softmax{axis=1}(t)  first = dot(w, v)
+            s2 = dot(first, k)  t2 = add(s2, mask)  w2 = softmax{axis=1}(t2)  second = dot(w2, v)
+        )";
+        const program p = parse_text(text + outputs).optimize(make_target("cuda:sm_90a"));
         std::string shapes;
         for (instruction_ref ins : p.get_main_module()->instructions())
             if (ins->is<op::fused>() && ins->as<op::fused>().family == "map")
                 shapes += to_text(ins->get_shape().sub_shapes());
         return shapes;
     };
-    CHECK(stored("@return(p, q)") == "[half[1, 1024]]");
-    CHECK(stored("@return(p)").empty());
+    CHECK(stored("@return(second)") == "[half[1, 128]]");
+    CHECK(stored("@return(first)").empty());
 }
 
 TEST_CASE("small independent maps are one launch on a GPU") {

@@ -100,6 +100,14 @@ void masks(const table& t) {
         return attend(g, {3, 64, 16}, hide_all,
                       [](const tensor& p) { return p.op("isnan").with("where", {p.number(0), p}); });
     });
+    t.add("mask_found_to_hide_all", single, [](const graph& g) {
+        const auto hide_all = [&](const tensor& x) {
+            const tensor never = key_of(g, x).with("less", {query_of(g, x)});
+            return hide(x, never.with("logical_or", {never.number(1)}));
+        };
+        return attend(g, {1, 64, 16}, hide_all,
+                      [](const tensor& p) { return p.op("isnan").with("where", {p.number(0), p}); });
+    });
     t.add("window", only_half, [](const graph& g) {
         return attend(g, {200, 300, 64, 1}, [&](const tensor& x) {
             const tensor back = query_of(g, x) - key_of(g, x);
