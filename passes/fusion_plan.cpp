@@ -214,7 +214,7 @@ private:
         const bool one_kernel = uses.front().kernel == uses.back().kernel;
         // A lookup checks each index, which is too much to do for each score in every layer, as for a mask.
         if (!one_kernel && ins->get_operator().is_view() && !ins->is<op::concat>() &&
-            std::ranges::all_of(uses, [](const use& each) { return each.repeated && each.for_scores; }))
+            std::ranges::all_of(uses, &use::repeated) && std::ranges::any_of(uses, &use::for_scores))
             return false;
         const recompute_cost& cost = costs_.at(ins);
         const bool is_tiny = ins->get_shape().element_count().range().high <= tiny_elements;

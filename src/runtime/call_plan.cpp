@@ -39,11 +39,12 @@ public:
         else
             place_in_slots(part.end_scratch);
 
-        const std::span<const host_step> steps{program_.steps};
-        launches_ = static_cast<std::size_t>(std::ranges::count_if(
-            steps.first(part.first_step), [](const host_step& it) { return std::holds_alternative<launch_step>(it); }));
+        const std::vector<size_index::totals>& before = loaded_.sizes().before_step;
+        launches_ = before[part.first_step].launches;
+        end_launches_ = before[part.end_step].launches;
+        plan_.arguments.reserve(before[part.end_step].most_arguments - before[part.first_step].most_arguments);
         for (step_ = part.first_step; step_ < part.end_step; ++step_)
-            std::visit([this](const auto& it) { add(it); }, steps[step_]);
+            std::visit([this](const auto& it) { add(it); }, program_.steps[step_]);
         for (const auto& [buffer, stand_in] : stand_ins_)
             if (const std::size_t bytes = extent_of(buffer); bytes != 0)
                 plan_.steps.emplace_back(planned_copy{own_place_of(buffer), stand_in, bytes});
@@ -128,8 +129,14 @@ private:
 
     stretch& open_stretch() {
         static std::atomic<std::uint64_t> stretches = 0;
-        if (plan_.steps.empty() || !std::holds_alternative<stretch>(plan_.steps.back()))
-            plan_.steps.emplace_back(stretch{.serial = ++stretches});
+        if (plan_.steps.empty() || !std::holds_alternative<stretch>(plan_.steps.back())) {
+            stretch next{.serial = ++stretches};
+            // Most plans have only one.
+            const std::size_t likely = plan_.steps.empty() ? end_launches_ - launches_ + 1 : 0;
+            next.launches.reserve(likely);
+            next.signature.reserve(2 * likely);
+            plan_.steps.emplace_back(std::move(next));
+        }
         return std::get<stretch>(plan_.steps.back());
     }
 
@@ -138,27 +145,27 @@ private:
         const auto sized = std::ranges::find_if(all, [&](const auto& it) { return numbers_[it.guard] != 0; });
         if (sized == all.end())
             fail("kernel ", step.info.name, " has no variant for inputs of these sizes");
-        const launch_variant& variant = step.variants[sized - all.begin()];
 
-        planned_launch planned{.position = launches_++, .kernel = loaded_.kernel(variant.binary)};
+        planned_launch planned{.position = launches_++, .kernel = loaded_.kernel(sized->binary)};
         std::ranges::transform(sized->grid, planned.grid.begin(), [&](expr_table::id it) { return numbers_[it]; });
         if (std::ranges::min(planned.grid) <= 0)
             return;
-        planned.arguments.resize(sized->arguments.size());
-        for (std::size_t i = 0; i < planned.arguments.size(); ++i)
-            planned.arguments[i].offset = numbers_[sized->arguments[i]];
-        for (const std::size_t i : sized->addresses) {
-            const auto* buffer = std::get_if<buffer_ref>(&variant.arguments[i]);
-            planned.arguments[i] = buffer != nullptr ? value_of(*buffer) : planned_value{.offset = address_of(fault_)};
-            planned.has_callers_tensors |= planned.arguments[i].base > address_table::scratch;
+        plan_.arguments.resize(plan_.arguments.size() + sized->arguments.size());
+        const std::span arguments = std::span{plan_.arguments}.last(sized->arguments.size());
+        for (std::size_t i = 0; i < arguments.size(); ++i)
+            arguments[i].offset = numbers_[sized->arguments[i]];
+        for (const auto& [i, buffer] : sized->addresses) {
+            arguments[i] = buffer ? value_of(*buffer) : planned_value{.offset = address_of(fault_)};
+            planned.has_callers_tensors |= arguments[i].base > address_table::scratch;
         }
+        planned.arguments = arguments;
         if (is_on_host_)
-            for (const kernel_argument& argument : variant.arguments)
+            for (const kernel_argument& argument : step.variants[sized - all.begin()].arguments)
                 planned.extents.push_back(std::visit([this](const auto& it) { return this->extent_of(it); }, argument));
 
         stretch& current = open_stretch();
         current.signature.push_back(planned.position);
-        current.signature.push_back(variant.binary);
+        current.signature.push_back(sized->binary);
         current.launches.push_back(std::move(planned));
     }
 
@@ -180,6 +187,7 @@ private:
     bool is_on_host_ = loaded_.get_device().id().kind == device_kind::cpu;
     std::size_t step_ = 0;
     std::size_t launches_ = 0;
+    std::size_t end_launches_ = 0;
     expr_table::values numbers_{loaded_.sizes().table, plan_.sizes};
 };
 

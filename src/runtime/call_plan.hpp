@@ -43,7 +43,8 @@ struct planned_launch {
     std::size_t position = 0;
     const loaded_kernel* kernel = nullptr;
     std::array<std::int64_t, 3> grid = {};
-    std::vector<planned_value> arguments;
+    /// In `call_plan::arguments`.
+    std::span<const planned_value> arguments;
     /// Only for a device that is the host.
     std::vector<std::uint64_t> extents;
     /// False if it only uses weights and scratch memory.
@@ -81,9 +82,15 @@ struct guarded_buffer {
 
 /// A host program with every expression evaluated, for one session and one set of sizes.
 struct call_plan {
+    call_plan() = default;
+    call_plan(call_plan&&) = default;
+    call_plan& operator=(call_plan&&) = default;
+
     symbol_values sizes;
     std::vector<shape> outputs;
     std::vector<std::variant<stretch, planned_copy>> steps;
+    /// Those of all launches. One allocation takes a fraction of the time that one for each would.
+    std::vector<planned_value> arguments;
     /// A multiple of the allocation's alignment.
     std::size_t scratch_bytes = 0;
     /// With `guard_memory`: every scratch buffer, and a stand-in for each output, which the last steps copy out.

@@ -75,7 +75,8 @@ bool attention::sees_all_keys() const {
 }
 
 bool attention::is_uniform(op::attention::input bound) const {
-    return before_broadcast(input(bound))->get_shape().element_count() == 1;
+    const std::span dims{before_broadcast(input(bound))->dims()};
+    return product(dims.last(std::min<std::size_t>(dims.size(), group == 1 ? 2 : 3))) == 1;
 }
 
 void attention::define_results(emitter& body, const position& at, const kernel::value& sums,

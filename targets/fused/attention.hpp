@@ -27,7 +27,7 @@ struct attention {
     bool sees_all_keys() const;
     /// False if all rows begin at the first key.
     bool has_begin() const { return uniform_value(input(op::attention::begin)) != 0; }
-    /// True if an input that is a bound has one value for all rows.
+    /// True if an input that is a bound has one value for all packed rows of a matrix.
     bool is_uniform(op::attention::input bound) const;
 
     /// Gives the cores their values at `at`, a position of the domain, so that the outputs can be computed there.

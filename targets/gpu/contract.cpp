@@ -94,22 +94,26 @@ std::vector<row_sample> sample_rows(const chip& target, const group_problem& pro
     return samples;
 }
 
-/// What a set of tilings loses in the mean, where each sample takes its best one. Large losses count more.
+/// What a set of tilings loses in the mean, where each sample takes its best one. Large losses count more, and so do
+/// powers of two, which batches and padded lengths mostly are.
 double loss_of(const std::vector<row_sample>& samples, const std::vector<std::size_t>& chosen) {
     double total = 0;
+    double weights = 0;
     for (const row_sample& sample : samples) {
+        const double weight = std::has_single_bit(static_cast<std::uint64_t>(sample.rows)) ? 3 : 1;
+        weights += weight;
         double best = HUGE_VAL;
         for (const std::size_t tile : chosen)
             best = std::min(best, sample.costs[tile]);
-        total += (best - 1) * (1 + 10 * (best - 1));
+        total += weight * (best - 1) * (1 + 10 * (best - 1));
     }
-    return total / static_cast<double>(samples.size());
+    return total / weights;
 }
 
 /// A few tilings among which every sample finds a good one. After each new one, the others may give way to better ones.
 std::vector<std::size_t> cover(const std::vector<row_sample>& samples) {
-    constexpr std::size_t most = 8;
-    constexpr double small_loss = 0.02;
+    constexpr std::size_t most = 10;
+    constexpr double small_loss = 0.015;
     std::vector<std::size_t> chosen;
     while (chosen.empty() || (chosen.size() < most && loss_of(samples, chosen) > small_loss)) {
         chosen.insert(chosen.begin(), 0);

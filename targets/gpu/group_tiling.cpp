@@ -42,6 +42,8 @@ constexpr double ops_of_two = 96;
 /// Beside the other team's products, the same costs more, and arithmetic much more.
 constexpr double results_beside_products = 5;
 constexpr double ops_beside_products = 22;
+/// How much longer a team takes whose partner has no tile.
+constexpr double lone_team = 1.1;
 constexpr double tile_change = 100;
 constexpr double cluster_start = 620;
 constexpr double exchange_start = 360;
@@ -287,6 +289,8 @@ double expected_cycles(const chip& target, const group_problem& problem, const g
         return start + turns * (multiplying + rates::tile_change + finishing);
     // The last epilogue has the multiprocessor to itself.
     const double last = finishing_cycles(problem, {tile.m, tile.n}) + rates::tile_change;
+    if (turns == 1)
+        return start + rates::lone_team * (multiplying + last);
     return start + multiplying + (turns - 1) * std::max(multiplying + 0.14 * finishing, (multiplying + finishing) / 2) +
            last;
 }

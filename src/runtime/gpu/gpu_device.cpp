@@ -244,9 +244,9 @@ driver_launch gpu_device::translate(const launch& work) const {
     }
 
     thread_local std::vector<void*> addresses;
-    addresses.clear();
-    for (const std::uint64_t& argument : work.arguments)
-        addresses.push_back(const_cast<std::uint64_t*>(&argument));
+    addresses.resize(work.arguments.size());
+    std::ranges::transform(work.arguments, addresses.begin(),
+                           [](const std::uint64_t& argument) { return const_cast<std::uint64_t*>(&argument); });
 
     thread_local std::vector<encoded_map> maps;
     maps.assign(kernel.tensor_maps.size(), {});

@@ -208,6 +208,10 @@ private:
     /// Each warp finds them by itself, and all find the same.
     key_steps steps_of(const attention_work& work) const {
         const auto hull = [&] {
+            if (problem_.is_uniform(op::attention::begin) && problem_.is_uniform(op::attention::end)) {
+                const key_span own = visible_keys(here_, problem_, work.entry, work.first_row);
+                return key_span{problem_.has_begin() ? groups_.uniform(own.begin) : word(0), groups_.uniform(own.end)};
+            }
             const values none{word(problem_.key_count), word(0)};
             values ends = indices_.loop(tile_.rows() / warp_size, none, [&](const expr& turn, const values& now) {
                 const key_span own = visible_keys(here_, problem_, work.entry,

@@ -28,6 +28,8 @@ query_rows::query_rows(const block& here, const fused::attention& problem, const
         const key_span plain = bounds_at(here, problem, index, input::plain_begin);
         const key_span both{max(plain.begin, visible_.back().begin), min(plain.end, visible_.back().end)};
         plain_ = rows_.size() == 1 ? both : key_span{max(plain_.begin, both.begin), min(plain_.end, both.end)};
+        const value is_plain = (plain.begin <= visible_.back().begin) & (plain.end >= visible_.back().end);
+        sees_only_plain_ = rows_.size() == 1 ? is_plain : sees_only_plain_ & is_plain;
     }
 }
 
@@ -78,10 +80,16 @@ values query_rows::scores(const values& products, const expr& first_key, int cou
     if (problem_->sees_all_keys() && plain == masked && !may_pass_end)
         return apply_body(plain, products, first_key, false);
     const value first = cast(here_->indices().evaluate(first_key), int32_type);
-    return here_->code().branch(
-        (first >= plain_.begin) & (first + count <= plain_.end),
-        [&] { return apply_body(plain, products, first_key, false); },
-        [&] { return hide_outside(apply_body(masked, products, first_key, may_pass_end), first); });
+    const auto at_edge = [&](instruction_ref result) { return apply_body(result, products, first_key, may_pass_end); };
+    // A mask that only pads, or is causal, is told in full by its bounds, and need not be read.
+    const auto with_masks = [&] {
+        return plain == masked ? at_edge(plain)
+                               : here_->code().branch(
+                                     sees_only_plain_, [&] { return at_edge(plain); }, [&] { return at_edge(masked); });
+    };
+    return here_->code().branch((first >= plain_.begin) & (first + count <= plain_.end),
+                                [&] { return apply_body(plain, products, first_key, false); },
+                                [&] { return hide_outside(with_masks(), first); });
 }
 
 values query_rows::start() const {

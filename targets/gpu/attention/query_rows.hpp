@@ -45,6 +45,8 @@ private:
     std::vector<key_span> visible_;
     /// The keys at which all rows have their plain scores.
     key_span plain_;
+    /// True if each row has its plain score at every key that it sees.
+    kernel::value sees_only_plain_;
     /// If set, `scores` leaves this factor out, and it joins the exponential's own.
     std::optional<double> late_scale_;
 };
