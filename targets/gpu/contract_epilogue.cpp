@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <unordered_set>
 
 namespace ingot::gpu {
@@ -99,11 +100,11 @@ void contract_epilogue::define(const output_vector& where, const sum_reader& rea
 }
 
 void contract_epilogue::write(const std::vector<output_vector>& vectors, const sum_reader& read) const {
-    std::vector<fused::position> positions;
-    for (const output_vector& each : vectors) {
+    // Along an axis of length 1, the vectors that overhang have the position of the first, whose sums must count.
+    for (const output_vector& each : std::views::reverse(vectors))
         define(each, read);
-        positions.push_back(each.at);
-    }
+    std::vector<fused::position> positions(vectors.size());
+    std::ranges::transform(vectors, positions.begin(), &output_vector::at);
     here_->compute_outputs(positions);
     for (const output_vector& each : vectors)
         here_->when(each.is_inside, [&] { here_->body->store_positions(each.at); });

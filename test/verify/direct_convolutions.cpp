@@ -69,6 +69,9 @@ void images(const table& t) {
     add("grey", {half_type}, {2, 1, 9, 11}, {6, 1, 5, 5}, {{"padding", {2, 1, 0, 2}}});
     add("of_6_channels", {half_type}, {1, 6, 9, 9}, {21, 6, 3, 2}, {{"dilation", {2, 3}}});
     add("of_many_filters", {half_type}, {1, 2, 5, 6}, {200, 2, 3, 3}, {});
+    add("of_one_filter", {half_type, bf16_type}, {2, 6, 20, 8}, {1, 6, 3, 2},
+        {{"padding", {1, 0}}, {"stride", {2, 1}}});
+    add("to_one_result", {half_type}, {1, 4, 2}, {1, 4, 2}, {});
     add("1d", {half_type}, {2, 1, 203}, {40, 1, 10}, {{"stride", {5}}});
     add("3d", {half_type}, {1, 3, 4, 7, 9}, {16, 3, 2, 3, 3}, {{"padding", {1, 1, 1}}, {"stride", {1, 2, 2}}});
     add("tf32", single, {1, 3, 9, 9}, {16, 3, 3, 3}, {}, {.options = {.compile = {.tf32 = true}}});

@@ -25,6 +25,8 @@ void operand_types(const table& t) {
 }
 
 void unaligned_operands(const table& t) {
+    t.add("one_result_and_residual", {half_type},
+          [](const graph& g) { return g.input({3, 1, 64}).dot(g.input({3, 64, 1})) + g.input({3, 1, 1}); });
     t.add("odd_columns", {half_type}, [](const graph& g) { return g.input({40, 64}).dot(g.weights({64, 37})); });
     t.add("odd_depth", {half_type},
           [](const graph& g) { return g.input({40, 36}).dot(g.weights({24, 36}).transpose({1, 0})); });

@@ -42,6 +42,31 @@ public:
         module_.add_return(outputs);
     }
 
+    /// One product, window or attention in 16 bits, and its epilogue. Its sizes suit the fastest kernels, or leave
+    /// most of a tile empty, which sizes from `generate` seldom do together.
+    void generate_layer() {
+        most_elements_ = 100000;
+        is_layer_ = true;
+        for (instruction_ref result = nullptr; result == nullptr;) {
+            is_symbolic_ = one_in(4);
+            const move chosen = pick<move>({&generator::matmul, &generator::window, &generator::attention});
+            dims sizes(between(3, 4));
+            do {
+                std::ranges::generate(sizes, [&] { return any_size(); });
+                sizes[0] = pick({1, 1, 2, 3});
+                sizes[1] = pick({1, 2, 3, 4, 8, 16});
+            } while (product(sizes).range().high > most_elements_ / 4);
+            is_symbolic_ = false;
+            values_ = {layer_input({pick({half_type, bf16_type}), sizes})};
+            try_move(chosen, values_.back());
+            result = values_.size() > 1 ? values_.back() : nullptr;
+        }
+        for (std::int64_t steps = between(0, 3); steps > 0; --steps)
+            try_move(pick<move>({&generator::binary, &generator::binary, &generator::unary, &generator::transpose}),
+                     values_.back());
+        module_.add_return({values_.back()});
+    }
+
 private:
     using move = instruction_ref (generator::*)(instruction_ref);
 
@@ -61,6 +86,8 @@ private:
     expr any_size() {
         if (is_symbolic_ && one_in(2))
             return one_in(2) ? expr::symbol("n", {0, 12}) : expr::symbol("m", {1, 40});
+        if (is_layer_)
+            return pick({1, 1, 1, 2, 7, 8, 8, 16, 17, 24, 64, 64, 65, 136});
         if (one_in(25))
             return pick({0, 96, 256, 257, 1000, 4100});
         return pick({1, 1, 2, 2, 3, 4, 4, 5, 6, 8, 8, 12, 16, 17, 32, 33, 64, 130});
@@ -74,6 +101,14 @@ private:
 
     instruction_ref parameter(const shape& s) {
         return module_.add_parameter(to_text('x', module_.get_parameters().size()), s);
+    }
+
+    /// Half of them lie with their second axis last.
+    instruction_ref layer_input(const shape& s) {
+        integers order = identity_permutation(s.ndim());
+        if (one_in(2))
+            std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+        return b_.transpose(parameter({s.type(), permute(s.dims(), order)}), inverse_permutation(order));
     }
 
     /// Generated values, one value, or a count; the last two at times with one element that breaks the pattern.
@@ -131,8 +166,12 @@ private:
         for (const auto& [each, count] : moves)
             choices.insert(choices.end(), count, each);
         const move chosen = pick(choices);
+        try_move(chosen, one_in(3) ? pick(values_) : values_.back());
+    }
+
+    void try_move(move chosen, instruction_ref x) {
         try {
-            instruction_ref made = (this->*chosen)(one_in(3) ? pick(values_) : values_.back());
+            instruction_ref made = (this->*chosen)(x);
             if (made->checks().empty() && made->dims().size() <= 6 &&
                 product(made->dims()).range().high <= most_elements_)
                 values_.push_back(made);
@@ -379,7 +418,7 @@ private:
         integers padding;
         integers stride;
         while (lengths.size() + 2 < x->dims().size()) {
-            lengths.push_back(between(1, 3));
+            lengths.push_back(between(1, is_layer_ && one_in(3) ? 7 : 3));
             padding.push_back(between(0, lengths.back() / 2));
             stride.push_back(between(1, 2));
         }
@@ -416,6 +455,7 @@ private:
     std::mt19937_64 random_;
     std::int64_t most_elements_ = 0;
     bool is_symbolic_ = false;
+    bool is_layer_ = false;
     std::vector<instruction_ref> values_;
 };
 
@@ -423,7 +463,11 @@ private:
 
 program random_program(std::uint64_t seed) {
     program p;
-    generator(*p.get_main_module(), seed).generate();
+    generator random(*p.get_main_module(), seed);
+    if (seed % 5 == 4)
+        random.generate_layer();
+    else
+        random.generate();
     remove_unused(*p.get_main_module());
     return p;
 }
