@@ -279,7 +279,7 @@ def test_a_graph_that_it_cannot_take_says_why(function, options, message):
     ("function", "message"),
     [
         (lambda ids: F.embedding(ids, ids.new_ones(5, 2)), r"embedding.*out of range"),
-        (lambda ids: F.one_hot(ids, 5), "smaller than num_classes"),
+        (lambda ids: (torch._assert_async((ids < 5).all(), "too large an id"), ids + 1)[1], "too large an id"),
     ],
 )
 def test_an_index_out_of_range_and_a_failed_assertion_are_reported(device, function, message):
