@@ -3,6 +3,7 @@
 #include "src/ir/op_registry.hpp"
 #include "src/ops/building.hpp"
 #include "src/ops/evaluation.hpp"
+#include "src/ops/precise_sum.hpp"
 #include "src/ops/shape_rules.hpp"
 
 #include <numeric>
@@ -48,12 +49,13 @@ struct softmax {
         const auto normalize = [&](std::vector<double>& row) {
             const double largest = std::accumulate(row.begin(), row.end(), -HUGE_VAL, larger<double>);
             // The sum less 1, in two parts so that small terms count.
-            double ties = -1;
-            double rest = 0;
+            precise_sum ties;
+            precise_sum rest;
             for (const double x : row)
                 (x == largest ? ties : rest) += std::exp(x - largest);
+            const double others = ties.total() - 1 + rest.total();
             for (double& x : row)
-                x = logarithm ? x - largest - std::log1p(ties + rest) : std::exp(x - largest) / (ties + rest + 1);
+                x = logarithm ? x - largest - std::log1p(others) : std::exp(x - largest) / (others + 1);
         };
         const axis_split split{output, normalize_axis(axis, output.ndim())};
         return argument::from_reals(output, change_rows(inputs[0], split, normalize));
@@ -94,12 +96,16 @@ struct norm {
 
     void normalize(std::vector<double>& row) const {
         const auto count = static_cast<double>(row.size());
-        const double mean = centered ? std::accumulate(row.begin(), row.end(), 0.0) / count : 0;
-        double squares = 0;
+        precise_sum sum;
+        for (const double x : row)
+            sum += x;
+        const double mean = centered ? sum.total() / count : 0;
+        precise_sum squares;
         for (const double x : row)
             squares += (x - mean) * (x - mean);
+        const double deviation = std::sqrt(squares.total() / count + epsilon);
         for (double& x : row)
-            x = (x - mean) / std::sqrt(squares / count + epsilon);
+            x = (x - mean) / deviation;
     }
 
     argument evaluate(const shape& output, const input_values& inputs) const {

@@ -1,6 +1,7 @@
 #include "src/ir/op_registry.hpp"
 #include "src/ops/building.hpp"
 #include "src/ops/evaluation.hpp"
+#include "src/ops/precise_sum.hpp"
 #include "src/ops/shape_rules.hpp"
 
 #include <algorithm>
@@ -45,6 +46,16 @@ std::vector<T> reduce_exactly(reduce_kind kind, const shape& output, const argum
     std::vector<T> results(output.elements(), identity_of<T>(kind, output.type()));
     const elements<T> x{input};
     std::int64_t next = 0;
+    if constexpr (std::floating_point<T>) {
+        if (kind == reduce_kind::sum) {
+            std::vector<precise_sum> sums(results.size());
+            for_each_index(extents_of(input.get_shape()), [&](const integer_list& index) {
+                sums[static_cast<std::size_t>(offset_of(index, strides))] += x[next++];
+            });
+            std::ranges::transform(sums, results.begin(), &precise_sum::total);
+            return results;
+        }
+    }
     for_each_index(extents_of(input.get_shape()), [&](const integer_list& index) {
         T& result = results[static_cast<std::size_t>(offset_of(index, strides))];
         result = combine(kind, result, x[next++]);

@@ -33,6 +33,15 @@ TEST_CASE("sums are rounded once") {
     check_close(run(make_op("dot"), {ones, ones.reshape(shape{half_type, {4096, 1}})}), {4096});
 }
 
+TEST_CASE("long sums of equal doubles do not drift") {
+    constexpr std::int64_t count = 1 << 17;
+    const argument tenths = fill_argument(shape{double_type, {count}}, 0.1);
+    check_close(run(make_op("reduce_sum"), {tenths}), {0.1 * count}, 0);
+    check_close(run(make_op("layer_norm"), {tenths}), reals(count, 0), 0);
+    check_close(run(make_op("rms_norm", {{"epsilon", 0.0}}), {tenths}), reals(count, 1), 4e-16);
+    check_close(run(make_op("reduce_sum"), {floats({3}, {1, inf, 1}, double_type)}), {inf});
+}
+
 TEST_CASE("argmax and argmin take the first or last extreme, and NaN above all") {
     const argument x = floats({2, 4}, {1, 3, 3, 1, 5, nan, nan, 0});
     const auto along_rows = [](const char* name, bool last) {

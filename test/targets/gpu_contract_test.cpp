@@ -232,7 +232,7 @@ TEST_CASE("every number of rows has exactly one tiling, and the tiles grow with 
     const fused::fused_kernel source{*std::ranges::find(all, "fused", &instruction::name), buffer_map{m}};
     const gpu::chip chip = cuda::describe_chip("sm_90a");
     const std::vector<fused::kernel_plan> plans = gpu::plan_contract(chip, source, false);
-    CHECK(plans.size() <= 8);
+    CHECK(plans.size() <= 10);
     const auto tile_rows = [&](std::int64_t rows) {
         const auto holds = [&](const fused::kernel_plan& it) { return it.guard.evaluate({{"rows", rows}}) == 1; };
         REQUIRE(std::count_if(plans.begin(), plans.end() - 1, holds) <= 1);

@@ -76,7 +76,7 @@ def token(dtype: str, settings: Settings) -> Workload:
     )
 
     cache = _filled(transformers.StaticCache(config=model.config, max_cache_len=1024), tuple(past.values()))
-    peer = Calling(model, lambda model, ids, at: model(ids, position_ids=at, past_key_values=cache).logits)
+    peer: Any = Calling(model, lambda model, ids, at: model(ids, position_ids=at, past_key_values=cache).logits)
     work = Workload(path, new | past, in_float32(whole, example)[0], partial(peer, *new.values()), "PyTorch")
     # Freezing would make constants of the cache.
     work.tie, work.outputs, work.freezes = TIE, present, False

@@ -99,7 +99,7 @@ class Service:
         mean = Result(f"{self._name}/changing/mean", note="the same calls, repeated")
         for call, its_inputs in list(zip(calls, inputs, strict=True))[::20]:
             assert isinstance(call, partial)
-            self._check(mean, *call.args[1].values(), its_inputs)
+            self._check(mean, call.args[1][exe.outputs[0].name], its_inputs)
         repeated = [[_seconds(call, exe) for _ in range(5)][-1] for call in calls]
 
         slowest = Result(f"{self._name}/changing/p99", mean.status, mean.note)
@@ -129,7 +129,7 @@ class Service:
             samples.append(time.perf_counter() - start)
             exe.synchronize()
         sizes = ["--dim-param", "@batch", "1", "--dim-param", "@length", "128"]
-        command = [self._settings.build / "bin/ingot", "perf", saved, *sizes, "-n", "20", "--json"]
+        command = [str(self._settings.build / "bin/ingot"), "perf", str(saved), *sizes, "-n", "20", "--json"]
         report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
         return [
             Result(f"{self._name}/host/python", milliseconds=1e3 * statistics.median(samples)),

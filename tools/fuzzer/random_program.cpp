@@ -39,7 +39,7 @@ public:
             if (each->outputs().empty() ? one_in(2) : one_in(20))
                 outputs.push_back(each);
         }
-        module_.add_return(outputs);
+        finish(outputs);
     }
 
     /// One product, window or attention in 16 bits, and its epilogue. Its sizes suit the fastest kernels, or leave
@@ -64,11 +64,22 @@ public:
         for (std::int64_t steps = between(0, 3); steps > 0; --steps)
             try_move(pick<move>({&generator::binary, &generator::binary, &generator::unary, &generator::transpose}),
                      values_.back());
-        module_.add_return({values_.back()});
+        finish({values_.back()});
     }
 
 private:
     using move = instruction_ref (generator::*)(instruction_ref);
+
+    /// The first input stays, even if it is unused, where another has a size that only follows from its symbols.
+    void finish(std::vector<instruction_ref> outputs) {
+        const auto has_derived_size = [](instruction_ref input) {
+            return std::ranges::any_of(input->dims(),
+                                       [](const expr& it) { return !it.is_constant() && !it.is_symbol(); });
+        };
+        if (std::ranges::any_of(module_.get_parameters(), has_derived_size))
+            outputs.push_back(values_.front());
+        module_.add_return(outputs);
+    }
 
     std::int64_t between(std::int64_t low, std::int64_t high) {
         return low + static_cast<std::int64_t>(random_() % static_cast<std::uint64_t>(high - low + 1));
@@ -406,8 +417,9 @@ private:
         instruction_ref weights = b_.add(make_op("softmax", {{"axis", one_in(10) ? -2 : -1}}), scores);
         instruction_ref zero = b_.scalar(weights->type(), 0);
         weights = b_.elementwise("where", {b_.add(make_op("isnan"), weights), zero, weights});
+        // An infinite factor gives NaN or an infinity, as it comes before or after the sum.
         if (one_in(5))
-            weights = b_.elementwise("mul", {weights, partner(weights)});
+            weights = b_.elementwise("mul", {weights, b_.add(make_op("tanh"), partner(weights))});
         return b_.add(make_op("dot"), weights, shared(keys, any_size()));
     }
 
