@@ -44,14 +44,14 @@ flat_walk walk_for(const chip& target, fused::emitter& body, const output_group&
     // The general kernel is for rare sizes, so it is kept short.
     const interval count = product(dims).range();
     const bool fills_chip = (general ? count.low : count.high) / lanes >= std::int64_t{8192} * target.multiprocessors;
-    // Stores need no waiting, so a map that mostly writes is fastest with the shortest threads.
+    // Stores need no waiting, so a map that mostly writes is fastest with short threads.
     const bool widens =
         widest >= 4 * narrowest && std::ranges::all_of(source.body().get_parameters(), [&](instruction_ref input) {
             return std::cmp_less_equal(size_of(input->type()), narrowest);
         });
     return {.dims = permute(dims, layout),
             .lanes = lanes,
-            .repeats = widens ? 1 : std::min(widest / narrowest, 4) * (fills_chip ? 2 : 1),
+            .repeats = widens ? 2 : std::min(widest / narrowest, 4) * (fills_chip ? 2 : 1),
             .compute =
                 [&body, group, position](const tensor_index& index) {
                     for (const std::size_t output : group)

@@ -128,6 +128,8 @@ std::map<std::string, intrinsic> all_intrinsics() {
     const intrinsic thread_index = for_one_thread("thread index", [](block&, thread& t) { t.set_result(0, t.index); });
     const intrinsic block_index =
         for_one_thread("block index", [](block& b, thread& t) { t.set_result(0, b.index()); });
+    const intrinsic block_count = for_one_thread(
+        "block count", [](block& b, thread& t) { t.set_result(0, static_cast<std::int32_t>(b.work().grid[0])); });
     const intrinsic barrier = {"barrier", scope::block, [](block& b, lanes) { b.shared().pass_barrier(); }};
     const intrinsic power_of_two = approximation([](float x) { return std::exp2(x); });
     const intrinsic reciprocal = approximation([](float x) { return 1 / x; });
@@ -139,6 +141,7 @@ std::map<std::string, intrinsic> all_intrinsics() {
         {"llvm.amdgcn.rcp.f32", reciprocal},
         {"llvm.nvvm.read.ptx.sreg.tid.x", thread_index},
         {"llvm.nvvm.read.ptx.sreg.ctaid.x", block_index},
+        {"llvm.nvvm.read.ptx.sreg.nctaid.x", block_count},
         {"llvm.nvvm.barrier.cta.sync.aligned.all", barrier},
         {"llvm.nvvm.shfl.sync.bfly.i32", {"shuffle", scope::warp, butterfly_shuffle}},
         {"cp.async.ca.shared.global", for_one_thread("copy", begin_copy_or_fill)},

@@ -44,7 +44,9 @@ TEST_CASE("a kernel waits after its weights, ahead of its loop, and reads nothin
     const std::size_t wait = ptx.find("griddepcontrol.wait");
     CHECK(ptx.find("griddepcontrol.launch_dependents") < ptx.find("ld.global.nc.b64"));
     CHECK(ptx.find("ld.global.nc.b64") < wait);
-    CHECK(wait < ptx.find("$L__BB"));
+    CHECK(ptx.find("%nctaid.x") < ptx.find("griddepcontrol.launch_dependents"));
+    // The label ahead of the input's load is the loop's.
+    CHECK(wait < ptx.rfind("\n$L__BB", ptx.find("ld.global.b32")));
     CHECK(wait == ptx.rfind("griddepcontrol.wait"));
     CHECK(ptx.find("ld.global.b32") != std::string::npos);
     CHECK(ptx.find("ld.global.nc.b32") == std::string::npos);

@@ -6,6 +6,8 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Transforms/Utils/BasicBlockUtils.h>
 
 namespace ingot::kernel {
 namespace {
@@ -41,6 +43,21 @@ std::vector<llvm::Instruction*> dependent_accesses(llvm::Function& kernel) {
         }
     }
     return accesses;
+}
+
+/// A block that ends has signalled too. The chip takes about a nanosecond for each explicit signal, one after another,
+/// which would hold up a grid of many short blocks. So only the last blocks give one: as many as can run at once.
+void signal_at_start(llvm::Function& kernel) {
+    constexpr std::uint32_t last_blocks = 4096;
+    const llvm::BasicBlock::iterator start = kernel.getEntryBlock().getFirstNonPHIOrDbgOrAlloca();
+    llvm::IRBuilder<> b(&*start);
+    const auto read = [&](const char* name) {
+        return b.CreateCall(kernel.getParent()->getOrInsertFunction(name, b.getInt32Ty()));
+    };
+    llvm::Value* blocks = read("llvm.nvvm.read.ptx.sreg.nctaid.x");
+    llvm::Value* to_come = b.CreateSub(blocks, read("llvm.nvvm.read.ptx.sreg.ctaid.x"));
+    insert_assembly("griddepcontrol.launch_dependents ;",
+                    llvm::SplitBlockAndInsertIfThen(b.CreateICmpULE(to_come, b.getInt32(last_blocks)), start, false));
 }
 
 } // namespace
@@ -90,7 +107,7 @@ void place_waits(llvm::Function& kernel) {
     for (llvm::BasicBlock& block : kernel)
         if (llvm::isa<llvm::ReturnInst>(block.getTerminator()) && !has_waited(block.getTerminator()))
             insert_assembly(wait_instruction, block.getTerminator());
-    insert_assembly("griddepcontrol.launch_dependents ;", &*kernel.getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
+    signal_at_start(kernel);
 }
 
 } // namespace ingot::kernel
