@@ -83,7 +83,9 @@ def furnish(folder):
     for tool in (ROOT / "tools").iterdir():
         if tool.name == "ingot":
             (folder / "tools/ingot").symlink_to(BUILD / "bin/ingot")
-        elif tool.is_file():
+        elif tool.is_dir():
+            (folder / "tools" / tool.name).symlink_to(tool)
+        else:
             command = "true" if tool.name in RUNNING_ALREADY else f'exec "{tool}" "$@"'
             (folder / "tools" / tool.name).write_text(f"#!/bin/sh\n{command}\n")
             (folder / "tools" / tool.name).chmod(0o755)
