@@ -12,8 +12,8 @@ void start_loads(fused::emitter& body, instruction_ref ins, const fused::positio
         if (!refuted(where.valid) && std::ranges::count(found, std::pair{input, where}) == 0)
             found.emplace_back(input, where);
     };
-    for (std::size_t i = 0; i < found.size(); ++i) {
-        const auto [next, where] = found[i];
+    for (std::size_t done = 0; done < found.size();) {
+        const auto [next, where] = found[done++];
         const operation& op = next->get_operator();
         if (next->is_parameter())
             // With a second use, LLVM moves no conversion into a masked load's branch, where it would wait at once.

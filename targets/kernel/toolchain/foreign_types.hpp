@@ -3,6 +3,7 @@
 // These let a header speak of LLVM's and MLIR's types without the cost of including them.
 // NOLINTBEGIN(readability-identifier-naming)
 namespace llvm {
+class Argument;
 class Function;
 class LLVMContext;
 class Module;

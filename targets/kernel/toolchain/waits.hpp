@@ -1,11 +1,8 @@
 #pragma once
 
-#include <vector>
+#include "targets/kernel/toolchain/foreign_types.hpp"
 
-namespace llvm {
-class Argument;
-class Function;
-} // namespace llvm
+#include <vector>
 
 /// What `overlap_launches` does to a kernel's LLVM IR.
 namespace ingot::kernel {
