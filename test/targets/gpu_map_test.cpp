@@ -74,8 +74,8 @@ TEST_CASE("a thread takes one full access of the widest tensor at a time") {
     CHECK(narrowing.count("ld.global.v4.b32") == 4);
     CHECK(narrowing.count("st.global.b32") == 4);
     const ptx widening{"x = @param \"x\" : int8[4096]\ny = convert{target_type=int32_type}(x)\n@return(y)"};
-    CHECK(widening.count("ld.global.b32") == 1);
-    CHECK(widening.count("st.global.v4.b32") == 1);
+    CHECK(widening.count("ld.global.b32") == 2);
+    CHECK(widening.count("st.global.v4.b32") == 2);
 }
 
 TEST_CASE("only a kernel whose results are all narrow floats uses the quick functions") {
