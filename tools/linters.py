@@ -16,10 +16,13 @@ PYTHON_TOOLS = Path(sys.executable).parent
 INCLUDE = re.compile(rb'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
 
 
+def files_from_git(command: str, *arguments: str) -> list[Path]:
+    listing = subprocess.run(["git", command, "-z", *arguments], cwd=ROOT, check=True, capture_output=True, text=True)
+    return [ROOT / name for name in sorted(set(listing.stdout.split("\0"))) if (ROOT / name).is_file()]
+
+
 def project_files() -> list[Path]:
-    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    names = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout.split("\0")
-    return [ROOT / name for name in sorted(set(names)) if (ROOT / name).is_file()]
+    return files_from_git("ls-files", "--cached", "--others", "--exclude-standard")
 
 
 def is_script(path: Path, suffix: str, interpreter: bytes) -> bool:
@@ -57,6 +60,24 @@ def inputs_of(source: Path) -> set[Path]:
     return found | {path for path in settings if path.is_file()}
 
 
+def sources_to_cover_changes(sources: list[Path], commit: str) -> list[Path]:
+    """The sources that changed since the commit, and for each changed header one that includes it."""
+    compare_settings = ["git", "diff", "--quiet", "--ignore-matching-lines=^#", commit, "--", "*.clang-tidy"]
+    if subprocess.run(compare_settings, cwd=ROOT, capture_output=True, check=False).returncode != 0:
+        print(f"This clone lacks {commit}, or clang-tidy's settings have changed since: it checks every file.")
+        return sources
+    changed = {
+        *files_from_git("diff", "--name-only", commit, "--"),
+        *files_from_git("ls-files", "--others", "--exclude-standard"),
+    }
+    chosen = []
+    for source in sorted(sources, key=lambda source: source not in changed):
+        if covered := changed & inputs_of(source):
+            chosen.append(source)
+            changed -= covered
+    return chosen
+
+
 def fingerprint(source: Path, settings: str) -> str:
     """The same in any clone, so that all share one record of what passed."""
     digest = hashlib.sha256(settings.replace(str(ROOT), "").encode())
@@ -85,6 +106,7 @@ def clang_tidy(sources: list[Path], cache: Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/lint", description=__doc__)
     parser.add_argument("--cache", type=Path, required=True, help="the folder that records which files passed")
+    parser.add_argument("--since", metavar="COMMIT", help="limits clang-tidy to the files that changed since then")
     parser.add_argument("files", nargs="*", type=Path, help="all of the project's, if none are given")
     arguments = parser.parse_args()
     files = [path.resolve() for path in arguments.files] or project_files()
@@ -92,6 +114,9 @@ def main() -> int:
         parser.error(f"not a file: {', '.join(strays)}")
 
     cpp = [path for path in files if path.suffix in (".cpp", ".hpp", ".c", ".h")]
+    sources = [path for path in cpp if path.suffix == ".cpp"]
+    if arguments.since:
+        sources = sources_to_cover_changes(sources, arguments.since)
     python = [path for path in files if is_script(path, ".py", b"python") or path.suffix == ".pyi"]
     python_source = [path for path in python if not path.is_relative_to(ROOT / "test")]
     scripts = [path for path in files if is_script(path, ".sh", b"bash")]
@@ -101,7 +126,7 @@ def main() -> int:
         "ruff format": run([PYTHON_TOOLS / "ruff", "format", "--diff"], python),
         "mypy": run([PYTHON_TOOLS / "mypy"], python_source),
         "shellcheck": run(["shellcheck", "--external-sources", "--source-path=SCRIPTDIR"], scripts),
-        "clang-tidy": clang_tidy([path for path in cpp if path.suffix == ".cpp"], arguments.cache),
+        "clang-tidy": clang_tidy(sources, arguments.cache),
     }
     for name, passed in results.items():
         print(f"{name}: {'clean' if passed else 'FAILED'}")
