@@ -192,10 +192,4 @@ importer_registration::importer_registration(std::initializer_list<importer_map:
     registry().insert(added);
 }
 
-instruction_ref sizes_as_tensor(builder& b, const shape& s, const std::vector<expr>& values) {
-    if (std::ranges::all_of(values, &expr::is_constant))
-        return b.constant(literal{s, constants_of(values)});
-    return b.convert(b.reshape(b.add(op::sizes{values}), s.dims()), s.type());
-}
-
 } // namespace ingot::onnx

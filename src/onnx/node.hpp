@@ -3,7 +3,7 @@
 #include "src/onnx/any_value.hpp"
 #include "src/onnx/known_values.hpp"
 #include "src/onnx/model.hpp"
-#include "src/ops/building.hpp"
+#include "src/ops/term.hpp"
 
 #include <set>
 
@@ -12,6 +12,8 @@ namespace ingot::onnx {
 class scope;
 
 using integer_list = std::vector<std::int64_t>;
+using op::sizes_as_tensor;
+using op::term;
 
 struct outputs;
 
@@ -134,6 +136,7 @@ struct outputs {
     std::map<std::size_t, any_value> containers;
 
     outputs(instruction_ref only) : values{only} {}
+    outputs(const term& only) : values{only.get()} {}
     outputs(std::vector<instruction_ref> all) : values(std::move(all)) {}
     outputs(const any_value& only) : outputs(std::vector{only}) {}
     outputs(const std::vector<any_value>& all);
@@ -149,8 +152,5 @@ const importer_map& importers();
 struct importer_registration {
     importer_registration(std::initializer_list<importer_map::value_type> added) noexcept;
 };
-
-/// An instruction that gives `values` in the shape `s`: a literal, unless they have symbols.
-instruction_ref sizes_as_tensor(builder& b, const shape& s, const std::vector<expr>& values);
 
 } // namespace ingot::onnx

@@ -2,6 +2,8 @@
 
 #include "src/ops/shape_rules.hpp"
 
+#include <algorithm>
+
 namespace ingot::op {
 
 instruction_ref widen(builder& b, instruction_ref x) { return b.convert(x, compute_type(x->type())); }
@@ -10,6 +12,14 @@ instruction_ref size_like(builder& b, instruction_ref like, const expr& size) {
     instruction_ref scalar = size.is_constant() ? b.constant(literal{shape{like->type()}, {size.constant()}})
                                                 : b.convert(b.reshape(b.add(sizes{{size}}), {}), like->type());
     return b.broadcast(scalar, like->dims());
+}
+
+instruction_ref sizes_as_tensor(builder& b, const shape& s, const std::vector<expr>& values) {
+    if (!std::ranges::all_of(values, &expr::is_constant))
+        return b.convert(b.reshape(b.add(sizes{values}), s.dims()), s.type());
+    std::vector<std::int64_t> constants(values.size());
+    std::ranges::transform(values, constants.begin(), &expr::constant);
+    return b.constant(literal{s, constants});
 }
 
 instruction_ref positions_along(builder& b, const std::vector<expr>& dims, std::size_t axis) {

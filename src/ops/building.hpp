@@ -21,6 +21,9 @@ instruction_ref widen(builder& b, instruction_ref x);
 /// The value of `size` everywhere, in the type and dimensions of `like`.
 instruction_ref size_like(builder& b, instruction_ref like, const expr& size);
 
+/// An instruction that gives `values` in the shape `s`: a literal, unless they have symbols.
+instruction_ref sizes_as_tensor(builder& b, const shape& s, const std::vector<expr>& values);
+
 /// The int64 tensor of `dims` whose elements are their own positions along `axis`.
 instruction_ref positions_along(builder& b, const std::vector<expr>& dims, std::size_t axis);
 

@@ -86,4 +86,28 @@ TEST_CASE("activations match their decompositions") {
     }
 }
 
+TEST_CASE("the elementary functions match C's over their whole range") {
+    for (const element_type type : {float_type, half_type, bf16_type, double_type}) {
+        const argument x =
+            floats({15}, {-1e20, -80, -3, -1, -0.3, 0, 1e-6, 0.7, 1, 1.5, 40, 1e20, inf, -inf, nan}, type);
+        for (const char* name :
+             {"acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "expm1", "log1p", "sinh", "tan"})
+            check_decomposition(make_op(name), {x});
+    }
+    check_close(run(make_op("atan"), {floats({2}, {1, -inf})}), {0.78539816, -1.57079633});
+    check_refusal(make_op("asin"), {shape{int32_type, {2}}}, "floating-point");
+}
+
+TEST_CASE("shifts keep the sign, and lose every bit beyond the width") {
+    const argument x = floats({6}, {5, -5, -128, 77, -1, 3}, int8_type);
+    const argument amounts = floats({6}, {1, 1, 7, 8, 100, -1}, int8_type);
+    check_close(run(make_op("shift_left"), {x, amounts}), {10, -10, 0, 0, 0, 0});
+    check_close(run(make_op("shift_right"), {x, amounts}), {2, -3, -1, 0, -1, 0});
+    for (const element_type type : {int8_type, uint8_type, int32_type, int64_type, uint64_type})
+        for (const char* name : {"shift_left", "shift_right"})
+            check_decomposition(make_op(name), {floats({6}, {5, -5, -inf, inf, -1, 3}, type),
+                                                floats({6}, {1, 31, 7, 63, 64, -1}, type)});
+    check_refusal(make_op("shift_left"), {shape{float_type, {2}}, shape{float_type, {2}}}, "integer");
+}
+
 } // namespace ingot::test

@@ -24,6 +24,12 @@ void float_functions(const table& t) {
         t.add(name, all_floats, [=](const graph& g) { return (g.input({3, 67}) * 4).op(name); });
     for (const std::string name : {"sqrt", "rsqrt", "log"})
         t.add(name, all_floats, [=](const graph& g) { return g.input({3, 67}).op("abs").op(name); });
+    t.add("elementary", all_floats, [](const graph& g) {
+        const tensor x = g.input({67}) * 1.5;
+        tensors results = apply_each({"acos", "asin", "asinh", "atan", "atanh", "cosh", "expm1", "log1p", "sinh"}, {x});
+        results.insert(results.end(), {x.op("tan"), (x + 2).op("acosh")});
+        return results;
+    });
     t.add("gelu_tanh", common_floats,
           [](const graph& g) { return (g.input({257}) * 4).op("gelu", {{"approximate", true}}); });
     t.add("near_gates", common_floats, [](const graph& g) {
@@ -73,6 +79,8 @@ void integers_and_bools(const table& t) {
         t.add_combinations("integer_bits", type, special_integers, 2, [](const tensors& x) {
             return apply_each({"bitwise_and", "bitwise_or", "bitwise_xor", "equal", "less", "greater"}, x);
         });
+        t.add_combinations("integer_shifts", type, special_integers, 2,
+                           [](const tensors& x) { return apply_each({"shift_left", "shift_right"}, x); });
         t.add_combinations("integer_unary", type, special_integers, 1,
                            [](const tensors& x) { return apply_each({"neg", "abs", "relu", "sign"}, x); });
     }

@@ -92,31 +92,22 @@ instruction_ref import_prelu(node& n) {
     return apply(n, where, apply(n, less, x, n.scalar_like(x, 0)), sloped, x);
 }
 
-/// A product with a power of two, or a quotient that rounds down.
-term import_bit_shift(node& n) {
+instruction_ref import_bit_shift(node& n) {
     n.required<std::string>("direction");
     const bool left = n.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
-    const term x = input_term(n, 0);
-    if (!is_integer(x.type()))
-        fail("the input is ", x.get()->get_shape(), " but must be of integers");
-    const bool extends_sign = !left && is_signed(x.type());
-    integer_list powers(8 * size_of(x.type()) - (extends_sign ? 1 : 0));
-    for (std::size_t k = 0; k < powers.size(); ++k)
-        powers[k] = static_cast<std::int64_t>(std::uint64_t{1} << k);
-    const term table{n, n.constant(literal{shape{int64_type, std::vector<expr>{powers.size()}}, powers})};
-    const term amount = input_term(n, 1).to(int64_type);
-    const term within = fold_index(amount, powers.size(), boundary::edge);
-    // Both the product with 0 and the quotient by it are 0, as a shift beyond the type's width is.
-    const term power = table.gather(0, within).to(x.type()) * term::call("equal", {within, amount}).to(x.type());
-    if (left)
-        return x * power;
-    return extends_sign ? term::call("where", {x < 0, -1 - (-1 - x) / power, x / power}) : x / power;
+    return n.elementwise(left ? "shift_left" : "shift_right", n.inputs());
 }
 
 const importer_registration registered{
     {"Abs", same_as("abs")},
+    {"Acos", same_as("acos")},
+    {"Acosh", same_as("acosh")},
     {"Add", same_as("add")},
     {"And", same_as("logical_and")},
+    {"Asin", same_as("asin")},
+    {"Asinh", same_as("asinh")},
+    {"Atan", same_as("atan")},
+    {"Atanh", same_as("atanh")},
     {"BitShift", import_bit_shift},
     {"BitwiseAnd", same_as("bitwise_and")},
     {"BitwiseNot", import_bitwise_not},
@@ -125,10 +116,12 @@ const importer_registration registered{
     {"Ceil", same_as("ceil")},
     {"Clip", import_clip},
     {"Cos", same_as("cos")},
+    {"Cosh", same_as("cosh")},
     {"Div", same_as("div")},
     {"Equal", same_as("equal")},
     {"Erf", same_as("erf")},
     {"Exp", same_as("exp")},
+    {"Expm1", same_as("expm1")},
     {"Floor", same_as("floor")},
     {"Greater", same_as("greater")},
     {"GreaterOrEqual", or_equal("greater", "less")},
@@ -139,6 +132,7 @@ const importer_registration registered{
     {"Less", same_as("less")},
     {"LessOrEqual", or_equal("less", "greater")},
     {"Log", same_as("log")},
+    {"Log1p", same_as("log1p")},
     {"Max", folding("max")},
     {"Mean", import_mean},
     {"Min", folding("min")},
@@ -155,9 +149,11 @@ const importer_registration registered{
     {"Sigmoid", same_as("sigmoid")},
     {"Sign", same_as("sign")},
     {"Sin", same_as("sin")},
+    {"Sinh", same_as("sinh")},
     {"Sqrt", same_as("sqrt")},
     {"Sub", same_as("sub")},
     {"Sum", folding("add")},
+    {"Tan", same_as("tan")},
     {"Tanh", same_as("tanh")},
     {"Where", same_as("where")},
     {"Xor", same_as("logical_xor")},
