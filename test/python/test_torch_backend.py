@@ -184,13 +184,64 @@ def layers(x, y, i):
     )
 
 
+def rarer_functions(x, y, i):
+    unit, holes = x.tanh() * 0.9, x.masked_fill(i > 2, math.nan)
+    special = torch.where(i.abs() > 3, i * math.inf, i * -0.0)
+    return (
+        *(unit.asin(), unit.acos(), unit.atanh(), x.atan(), x.sinh(), x.cosh(), x.asinh(), (x.abs() + 1).acosh()),
+        *(x.atan2(y), special.atan2(special.flip(0)), (x * 1e30).hypot(y * 1e30), special.hypot(special.flip(0))),
+        *(x.copysign(special), special.signbit(), holes.fmax(y), y.fmin(holes), x.ldexp(i), x.round(decimals=2)),
+        *(i << 3, i >> 1, i.int() >> i.abs().int(), x.view(torch.int32)),
+        torch.arange(-0.9, 4.1, 2.0, dtype=torch.int64, device=x.device),
+    )
+
+
+def ordering(x, y, i):
+    rows, holes, places = i.sort().values, x.masked_fill(i == 5, math.nan), i.abs()
+    counts = torch.arange(4, device=x.device)
+    return (
+        *(*i.cummax(0), *x.cummin(1), x.logcumsumexp(0), *x.kthvalue(3), *x.median(0), x.median()),
+        *(holes.median(1).values.isnan(), torch.searchsorted(rows, i), torch.searchsorted(rows, i, right=True)),
+        *(torch.bucketize(holes, counts, right=True), torch.histc(x * 3, 5, -2, 2), x.masked_scatter(i > 0, y)),
+        *(x.scatter_reduce(1, places, y, it, include_self=False) for it in ("sum", "prod", "mean", "amax", "amin")),
+        *(i.scatter_reduce(1, places, i, "mean"), x.index_reduce(1, places[0], y, "amax")),
+        counts.repeat_interleave(counts, output_size=6),
+    )
+
+
+def windows(x, y, i):
+    image = (x[:, None] * y[None])[None]
+    return (
+        *(F.group_norm(image[:, :6], 3, y[0, :6], y[1, :6]), F.group_norm(x, 2), torch.cdist(x, y, 1)),
+        *F.max_pool2d(image, (3, 2), 2, 1, (1, 2), ceil_mode=True, return_indices=True),
+        *(*F.adaptive_max_pool2d(image, (3, 5), return_indices=True), F.adaptive_avg_pool3d(image, (2, 3, 3))),
+        F.avg_pool2d(image, 3, 2, 1, ceil_mode=True, divisor_override=2),
+        *(x[1:].as_strided((3, 4), (2, 3)) + 0, (x.T * 2)[2].as_strided((2, 5), (8, 1), 3) + 0),
+        *(x.diagonal_scatter(y[0, :3], 5), image.diagonal_scatter(image.diagonal(-2, 3, 1) + 1, -2, 3, 1)),
+    )
+
+
 @pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["fixed", "dynamic"])
-@pytest.mark.parametrize("function", [elementwise, views, indexing, layers])
+@pytest.mark.parametrize("function", [elementwise, views, indexing, layers, rarer_functions, ordering, windows])
 def test_ops_match_pytorch(device, function, dynamic):
     fast, _ = compiled(function, dynamic)
     for rows in (7, 10) if dynamic else (7,):
         inputs = [it.to(device) for it in (torch.randn(rows, 8), torch.randn(rows, 8), torch.randint(-5, 6, (rows, 8)))]
         torch.testing.assert_close(fast(*inputs), function(*inputs), atol=1e-5, rtol=1e-4)
+
+
+def test_each_run_of_rows_meets_its_own_matrix(device):
+    rows, weights = (torch.randn(*dims, device=device).bfloat16() for dims in ((9, 16), (4, 16, 8)))
+    ends = torch.tensor([2, 2, 8, 9], dtype=torch.int32, device=device)
+    actual = compiled(lambda: torch._grouped_mm(rows, weights, ends))[0]()
+    expected = torch.cat([it.float() @ w.float() for it, w in zip(rows.split([2, 0, 6, 1]), weights, strict=True)])
+    torch.testing.assert_close(actual, expected.bfloat16())
+
+
+def test_a_product_of_bytes_is_exact(device):
+    a, b = (torch.randint(-128, 128, dims, dtype=torch.int8) for dims in ((24, 16), (16, 8)))
+    actual = compiled(lambda a, b: torch._int_mm(a, b))[0](a.to(device), b.to(device))
+    torch.testing.assert_close(actual.cpu(), a.int() @ b.int())
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
@@ -266,6 +317,7 @@ def test_it_runs_with_gradients_on_but_refuses_a_backward_pass():
         (lambda x: torch.lgamma(x) + x.digamma(), {}, r"aten.lgamma.default \(.*backend.py:\d+\); aten.digamma"),
         (lambda x: x.to(torch.complex64) * 2, {}, r"cannot compile aten._to_copy.* no element type torch.complex64"),
         (lambda x: F.dropout(x, training=True), {}, "no lowering for aten.native_dropout"),
+        (lambda x: x.as_strided((2,), (1,), 1) + 1, {}, "a storage_offset in the memory of the input"),
         (lambda x: x + 1, {"triton": True}, "no option 'triton'; the options are freeze"),
     ],
 )
@@ -280,6 +332,8 @@ def test_a_graph_that_it_cannot_take_says_why(function, options, message):
     [
         (lambda ids: F.embedding(ids, ids.new_ones(5, 2)), r"embedding.*out of range"),
         (lambda ids: (torch._assert_async((ids < 5).all(), "too large an id"), ids + 1)[1], "too large an id"),
+        (lambda ids: ids.masked_scatter(ids > 0, ids[:1]), r"masked_scatter.*out of range"),
+        (lambda ids: ids.repeat_interleave(ids, output_size=5), "output_size must be the sum"),
     ],
 )
 def test_an_index_out_of_range_and_a_failed_assertion_are_reported(device, function, message):

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._python_dispatch import _disable_current_modes
 
 from .. import _checks
@@ -22,6 +21,7 @@ from .._native import Argument, Error
 from .._program import Program
 from ._lowering import Graph, inverse, lowering_for
 from ._sizes import Sizes, expression_of, is_size
+from ._storage import base_of, is_tensor, layout
 
 _SYMBOLIC = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
 _executables: weakref.WeakSet[Executable] = weakref.WeakSet()
@@ -65,14 +65,14 @@ class CompiledGraph:
         self._sizes = Sizes([node.meta.get("val") for node in self._placeholders])
 
         weights = _weight_positions()
-        used = [i for i, node in enumerate(self._placeholders) if _is_tensor(node)]
+        used = [i for i, node in enumerate(self._placeholders) if is_tensor(node)]
         self._frozen = [i for i in used if i in weights and options.freeze]
         self._inputs = [
-            (self._placeholders[i].name, i, _layout(self._placeholders[i])) for i in used if i not in self._frozen
+            (self._placeholders[i].name, i, layout(self._placeholders[i])) for i in used if i not in self._frozen
         ]
         self._bases = _bases_of_aliases(self._results)
-        computed = dict.fromkeys(self._bases.get(node, node) for node in self._results if _is_tensor(node))
-        self._outputs = [(node, inverse(_layout(node)), node.meta["val"].device) for node in computed]
+        computed = dict.fromkeys(self._bases.get(node, node) for node in self._results if is_tensor(node))
+        self._outputs = [(node, inverse(layout(node)), node.meta["val"].device) for node in computed]
         # Viewing hundreds of weights anew would take longer than the kernels do. The first shows a call its device.
         steady = [i for _, i, _ in self._inputs if i in weights and _is_fixed(self._placeholders[i], self._device)]
         self._steady = set(steady[1:])
@@ -188,18 +188,10 @@ def _from_numpy(array: np.ndarray[Any, Any]) -> Any:
     return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
 
 
-def _is_tensor(node: Any) -> bool:
-    return isinstance(node, torch.fx.Node) and isinstance(node.meta.get("val"), torch.Tensor)
-
-
 def _is_fixed(node: Any, device: Any) -> bool:
     """True if it is on the device, and PyTorch's guards leave nothing of it to change but its address."""
     example = node.meta["val"]
     return example.device == device and not any(map(is_size, (*example.shape, *example.stride())))
-
-
-def _has_tensors(node: Any) -> bool:
-    return isinstance(node.meta.get("val"), torch.Tensor | list | tuple)
 
 
 def _computes_tensors(node: Any) -> bool:
@@ -245,7 +237,7 @@ def _origin(node: Any) -> str:
 
 
 def _device_of(nodes: list[Any]) -> Any:
-    devices = {node.meta["val"].device for node in nodes if _is_tensor(node)} - {torch.device("cpu")}
+    devices = {node.meta["val"].device for node in nodes if is_tensor(node)} - {torch.device("cpu")}
     if len(devices) > 1 or any(device.type != "cuda" for device in devices):
         raise Error(f"Ingot runs a graph on the CPU or on one GPU, not on {', '.join(sorted(map(str, devices)))}")
     return devices.pop() if devices else torch.device("cpu")
@@ -254,16 +246,7 @@ def _device_of(nodes: list[Any]) -> Any:
 def _bases_of_aliases(results: list[Any]) -> dict[Any, Any]:
     """For results that are views of one tensor, that tensor, so that they share its memory as they do in PyTorch."""
 
-    def storage(node: Any) -> int:
-        traced = node.meta["val"]
-        return int((traced[0] if isinstance(traced, list | tuple) else traced).untyped_storage()._cdata)
-
-    def base_of(node: Any) -> Any:
-        source = node.args[0] if node.args else None
-        is_view = isinstance(source, torch.fx.Node) and _has_tensors(source) and storage(source) == storage(node)
-        return base_of(source) if is_view and (_is_tensor(source) or base_of(source) is not source) else node
-
-    bases = {node: base_of(node) for node in results if _is_tensor(node)}
+    bases = {node: base_of(node) for node in results if is_tensor(node)}
     counts = Counter(bases.values())
     return {node: base for node, base in bases.items() if counts[base] > 1 and base.op != "placeholder"}
 
@@ -272,25 +255,3 @@ def _weight_positions() -> set[int]:
     """The parameters and buffers that the graph does not change."""
     facts = torch._guards.TracingContext.get().fw_metadata
     return set(facts.static_input_indices) - set(facts.mutated_inp_runtime_indices)
-
-
-def _layout(node: Any) -> list[int]:
-    """The order in which a tensor's axes lie in memory, or nothing if it is row-major or has gaps.
-
-    Inputs are then read with no copy, and results get the strides on which PyTorch has based its views of them.
-    """
-    example = node.meta["val"]
-    if example.layout != torch.strided:
-        raise Error(f"Ingot takes dense tensors, but {node.name} is {example.layout}")
-    order: list[int] = []
-    waiting, stride = list(range(example.dim())), 1
-    while waiting:
-        fitting = [a for a in waiting if statically_known_true(example.stride(a) == stride)]
-        single = [a for a in waiting if statically_known_true(example.shape[a] == 1)]
-        if not fitting and not single:
-            return []
-        axis = waiting[-1] if waiting[-1] in fitting + single else (single or fitting)[-1]
-        waiting.remove(axis)
-        order.insert(0, axis)
-        stride = stride * example.shape[axis]
-    return [] if order == sorted(order) else order

@@ -13,8 +13,9 @@ from ._lowering import lowering_for
 # PyTorch can state these in other ops, though it leaves them in its core set.
 _ALSO_DECOMPOSED = (
     *("_native_batch_norm_legit", "_native_batch_norm_legit_functional", "_native_batch_norm_legit_no_training"),
-    *("cudnn_batch_norm", "miopen_batch_norm", "native_batch_norm", "native_group_norm", "linalg_vector_norm"),
+    *("cudnn_batch_norm", "miopen_batch_norm", "native_batch_norm", "linalg_vector_norm"),
     *("_adaptive_avg_pool2d", "elu", "grid_sampler_2d", "hardtanh", "leaky_relu", "tril", "triu"),
+    *("addmv", "dist", "_euclidean_dist", "narrow_copy", "permute_copy", "unbind_copy", "as_strided_copy"),
     *(f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)),
     *(f"upsample_{kind}" for kind in ("linear1d", "bilinear2d", "bicubic2d", "trilinear3d")),
     *(f"upsample_nearest{rank}d" for rank in (1, 2, 3)),
@@ -26,7 +27,12 @@ def decompositions() -> dict[Any, Any]:
     known = dict(core_aten_decompositions().items())
     known |= get_decompositions([getattr(torch.ops.aten, it) for it in _ALSO_DECOMPOSED])
     known[torch.ops.aten._transformer_encoder_layer_fwd.default] = _encoder_layer
+    known[torch.ops.aten._cdist_forward.default] = _distances
     return {op: how for op, how in known.items() if lowering_for(op) is None}
+
+
+def _distances(a: Any, b: Any, order: float, compute_mode: int | None) -> Any:
+    return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), order, dim=-1)
 
 
 def _encoder_layer(x: Any, width: int, heads: int, *rest: Any) -> Any:

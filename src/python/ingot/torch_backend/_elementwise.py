@@ -5,11 +5,10 @@ import math
 from typing import Any
 
 import numpy as np
-import torch
 
 from .._builder import Instruction
 from .._native import Error, Expr
-from ._lowering import BOOL, DOUBLE, INT64, LOWERINGS, Graph, Operand, Type, is_float, lowers, type_of, widened
+from ._lowering import BOOL, DOUBLE, INT64, LOWERINGS, Graph, Operand, Type, is_float, lowers, widened
 
 
 def _working_type(result: Type, *operands: Operand | None) -> Type:
@@ -29,6 +28,7 @@ def _arithmetic(name: str, for_bools: str, g: Graph, *operands: Operand) -> Inst
 
 
 _UNARY = ["abs", "cos", "erf", "exp", "log", "neg", "relu", "rsqrt", "sigmoid", "sign", "sin", "sqrt", "tanh"]
+_UNARY += ["acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "expm1", "log1p", "sinh", "tan"]
 LOWERINGS |= {name: functools.partial(_arithmetic, name, "identity") for name in _UNARY}
 LOWERINGS |= {
     aten: functools.partial(_arithmetic, name, for_bools)
@@ -42,6 +42,10 @@ LOWERINGS |= {
         ("bitwise_and", "bitwise_and", "logical_and"),
         ("bitwise_or", "bitwise_or", "logical_or"),
         ("bitwise_xor", "bitwise_xor", "logical_xor"),
+        ("bitwise_left_shift", "shift_left", ""),
+        ("__lshift__", "shift_left", ""),
+        ("bitwise_right_shift", "shift_right", ""),
+        ("__rshift__", "shift_right", ""),
         ("logical_and", "", "logical_and"),
         ("logical_or", "", "logical_or"),
         ("logical_xor", "", "logical_xor"),
@@ -72,13 +76,20 @@ LOWERINGS |= {name: functools.partial(_rounded, name) for name in ("floor", "cei
 LOWERINGS["round.default"] = functools.partial(_rounded, "nearbyint")
 
 
+@lowers("round.decimals")
+def _round_to(g: Graph, x: Instruction, decimals: int) -> Instruction:
+    there, back = ("mul", "div") if decimals >= 0 else ("div", "mul")
+    power = 10.0 ** abs(decimals)
+    return g.apply(back, g.add("nearbyint", g.apply(there, x, power, dtype=widened(g.dtype))), power)
+
+
 @lowers("trunc")
 def _trunc(g: Graph, x: Instruction) -> Instruction:
     return g.where(g.apply("less", x, 0), _rounded("ceil", g, x), _rounded("floor", g, x), x.dtype)
 
 
 @lowers("div", "true_divide", "prims.div")
-def _div(g: Graph, a: Operand, b: Operand, rounding_mode: str | None = None) -> Instruction:
+def divide(g: Graph, a: Operand, b: Operand, rounding_mode: str | None = None) -> Instruction:
     if rounding_mode is None:
         return _arithmetic("div", "", g, a, b)
     dtype = widened(g.dtype)
@@ -89,7 +100,7 @@ def _div(g: Graph, a: Operand, b: Operand, rounding_mode: str | None = None) -> 
     return g.where(g.apply("equal", b, 0, dtype=dtype), g.apply("div", a, b, dtype=dtype), whole, dtype)
 
 
-LOWERINGS["floor_divide"] = functools.partial(_div, rounding_mode="floor")
+LOWERINGS["floor_divide"] = functools.partial(divide, rounding_mode="floor")
 
 
 @lowers("pow")
@@ -102,24 +113,6 @@ def _pow(g: Graph, base: Operand, exponent: Operand) -> Instruction:
     if exponent in (0.5, -0.5):
         return _arithmetic("sqrt" if exponent == 0.5 else "rsqrt", "", g, base)
     return _arithmetic("pow", "", g, base, exponent)
-
-
-@lowers("log1p")
-def _log1p(g: Graph, x: Instruction) -> Instruction:
-    # The quotient undoes the rounding of 1 + x.
-    x = g.convert(x, widened(g.dtype))
-    sum_ = g.apply("add", x, 1)
-    step = g.apply("sub", sum_, 1)
-    factor = g.where(g.add("equal", step, x), 1, g.add("div", x, step), x.dtype)
-    return g.where(g.apply("equal", step, 0), x, g.add("mul", g.add("log", sum_), factor), x.dtype)
-
-
-@lowers("expm1")
-def _expm1(g: Graph, x: Instruction) -> Instruction:
-    # Near 0, e^x - 1 is tanh(x / 2) (e^x + 1), which loses nothing.
-    x = g.convert(x, widened(g.dtype))
-    power = g.add("exp", x)
-    return g.add("mul", g.add("tanh", g.apply("mul", x, 0.5)), g.apply("add", power, 1))
 
 
 def _logarithm(base: int, g: Graph, x: Instruction) -> Instruction:
@@ -135,10 +128,57 @@ def _exp2(g: Graph, x: Instruction) -> Instruction:
     return _arithmetic("pow", "", g, 2, x)
 
 
-@lowers("tan")
-def _tan(g: Graph, x: Instruction) -> Instruction:
-    x = g.convert(x, widened(g.dtype))
-    return g.add("div", g.add("sin", x), g.add("cos", x))
+@lowers("ldexp")
+def _ldexp(g: Graph, x: Instruction, exponent: Instruction) -> Instruction:
+    return g.apply("mul", x, g.apply("pow", 2, exponent, dtype=DOUBLE), dtype=DOUBLE)
+
+
+@lowers("signbit")
+def _signbit(g: Graph, x: Instruction) -> Instruction:
+    if is_float(x.dtype):
+        x = g.convert(x, widened(x.dtype))
+        x = g.add("bit_cast", x, target_type=np.dtype(f"i{x.dtype.itemsize}"))
+    return g.apply("less", x, 0, dtype=INT64 if x.dtype == BOOL else x.dtype)
+
+
+@lowers("copysign")
+def _copysign(g: Graph, x: Instruction, source: Operand) -> Instruction:
+    magnitude = g.add("abs", g.convert(x, widened(g.dtype)))
+    negative = _signbit(g, g.tensor(source, magnitude.dtype))
+    return g.where(negative, g.add("neg", magnitude), magnitude, magnitude.dtype)
+
+
+def _magnitudes(g: Graph, *operands: Instruction) -> list[Instruction]:
+    return g.broadcast_all([g.add("abs", g.convert(x, widened(g.dtype))) for x in operands])
+
+
+@lowers("atan2")
+def _atan2(g: Graph, y: Instruction, x: Instruction) -> Instruction:
+    up, across = _magnitudes(g, y, x)
+    # Two zeros have the slope 0, and two infinities 1.
+    slope = g.where(g.add("equal", up, across), g.add("sign", up), g.add("div", up, across), up.dtype)
+    angle = g.add("atan", slope)
+    return _copysign(g, g.where(_signbit(g, x), g.apply("sub", math.pi, angle), angle, up.dtype), y)
+
+
+@lowers("hypot")
+def _hypot(g: Graph, x: Instruction, y: Instruction) -> Instruction:
+    a, b = _magnitudes(g, x, y)
+    large = g.add("max", a, b)
+    ratio = g.where(g.apply("equal", large, 0), 0, g.add("div", g.add("min", a, b), large), a.dtype)
+    length = g.add("mul", large, g.add("sqrt", g.apply("add", g.add("mul", ratio, ratio), 1)))
+    return g.where(g.add("logical_or", g.add("isinf", a), g.add("isinf", b)), math.inf, length, a.dtype)
+
+
+def _ignoring_nan(name: str, for_bools: str, g: Graph, a: Instruction, b: Instruction) -> Instruction:
+    a, b = g.convert(a, g.dtype), g.convert(b, g.dtype)
+    if is_float(g.dtype):
+        a, b = g.where(g.add("isnan", a), b, a, g.dtype), g.where(g.add("isnan", b), a, b, g.dtype)
+    return _arithmetic(name, for_bools, g, a, b)
+
+
+LOWERINGS["fmax"] = functools.partial(_ignoring_nan, "max", "logical_or")
+LOWERINGS["fmin"] = functools.partial(_ignoring_nan, "min", "logical_and")
 
 
 @lowers("gelu")
@@ -166,9 +206,7 @@ LOWERINGS |= {name: functools.partial(_test_of_floats, name) for name in ("isnan
 
 
 def _compare(names: list[str], g: Graph, a: Operand, b: Operand) -> Instruction:
-    traced = [it.meta["val"] if isinstance(it, torch.fx.Node) else it for it in g.node.args]
-    stand_ins = [{torch.SymInt: 0, torch.SymFloat: 0.0}.get(type(it), it) for it in traced]
-    dtype = type_of(torch.empty(0, dtype=torch.result_type(*stand_ins), device="meta"))
+    dtype = g.promoted_type()
     dtype = INT64 if dtype == BOOL or (not is_float(dtype) and isinstance(b, Expr)) else dtype
     return functools.reduce(functools.partial(g.add, "logical_or"), [g.apply(it, a, b, dtype=dtype) for it in names])
 
@@ -227,7 +265,9 @@ def _arange(g: Graph, *bounds: Operand, **_: object) -> Instruction:
 @lowers("prims.iota")
 def _iota(g: Graph, *_: object, start: Operand, step: Operand, **__: object) -> Instruction:
     values = g.positions(g.dims, 0)
-    if not all(isinstance(it, int | Expr) for it in (start, step)):
+    if not is_float(g.dtype):
+        start, step = (it if isinstance(it, int | Expr) else g.tensor(it, INT64) for it in (start, step))
+    elif not all(isinstance(it, int | Expr) for it in (start, step)):
         values = g.convert(values, DOUBLE)
     values = values if step == 1 else g.apply("mul", values, step)
     return values if start == 0 else g.apply("add", values, start)

@@ -1,11 +1,13 @@
-"""ATen's ops that read or write by index, and those that sort."""
+"""ATen's ops that read or write by index."""
 
 import functools
 from collections.abc import Sequence
 
 from .._builder import Dim, Instruction
 from .._native import Error
-from ._lowering import BOOL, INT64, LOWERINGS, Graph, Operand, inverse, lowers
+from .._tensor import DTYPES
+from ._elementwise import divide
+from ._lowering import BOOL, INT64, LOWERINGS, Graph, Operand, inverse, is_float, lowers, widened
 
 
 @lowers("embedding")
@@ -15,20 +17,17 @@ def _embedding(g: Graph, table: Instruction, indices: Instruction, *_: object) -
 
 @lowers("index_select")
 def _index_select(g: Graph, x: Instruction, dim: int, indices: Instruction) -> Instruction:
-    return g.add("gather", x, indices, axis=dim)
+    return g.add("gather", g.ranked(x), indices, axis=dim)
 
 
 @lowers("gather")
-def _gather(g: Graph, x: Instruction, dim: int, indices: Instruction, sparse_grad: bool = False) -> Instruction:
-    return g.add("gather_elements", x, indices, axis=dim)
+def gather(g: Graph, x: Instruction, dim: int, indices: Instruction, sparse_grad: bool = False) -> Instruction:
+    return g.add("gather_elements", g.ranked(x), g.ranked(indices), axis=dim)
 
 
 @lowers("_assert_async")
 def _assert(g: Graph, condition: Instruction, message: str = "an assertion") -> None:
-    """A false condition becomes an index out of range, which kernels can report."""
-    failed = g.convert(g.add("not", g.convert(condition, BOOL)), INT64)
-    g.checks.append(g.add("gather", g.reshape(condition, [1]), failed, axis=0))
-    g.checks[-1].origin += f": {message}"
+    g.require(condition, message)
 
 
 class _Indexing:
@@ -77,7 +76,7 @@ def _index_put(
 
 
 def _scatter(reduction: str, g: Graph, x: Instruction, dim: int, indices: Instruction, source: Operand) -> Instruction:
-    updates = g.tensor(source, x.dtype)
+    x, indices, updates = g.ranked(x), g.ranked(indices), g.tensor(source, x.dtype)
     if updates.dims and updates.dims != indices.dims:
         axes = list(range(len(indices.dims)))
         updates = g.add("slice", updates, axes=axes, starts=[0] * len(axes), ends=indices.dims)
@@ -86,17 +85,65 @@ def _scatter(reduction: str, g: Graph, x: Instruction, dim: int, indices: Instru
 
 LOWERINGS |= {f"scatter.{overload}": functools.partial(_scatter, "none") for overload in ("src", "value")}
 LOWERINGS["scatter_add"] = functools.partial(_scatter, "add")
+_REDUCTIONS = {
+    "sum": "add",
+    "add": "add",
+    "mean": "add",
+    "prod": "mul",
+    "multiply": "mul",
+    "amax": "max",
+    "amin": "min",
+}
 
 
-@lowers("sort")
-def _sort(
-    g: Graph, x: Instruction, dim: int = -1, descending: bool = False, stable: object = None
-) -> list[Instruction]:
-    order = g.add("argsort", x, axis=dim, descending=descending)
-    return [_gather(g, x, dim, order), order]
+@lowers("scatter_reduce", "scatter.reduce", "scatter.value_reduce")
+def _scatter_reduce(
+    g: Graph, x: Instruction, dim: int, indices: Instruction, source: Operand, reduce: str, include_self: bool = True
+) -> Instruction:
+    reduction = _REDUCTIONS[reduce]
+    x = g.convert(x, DTYPES["uint8"] if x.dtype == BOOL else widened(x.dtype))
+    if g.dtype == BOOL and reduction == "add":
+        reduction = "max"
+    if not include_self:
+        # Any one of an element's updates is as good a start for its maximum as the lowest number is.
+        x = _scatter("none", g, x, dim, indices, {"add": 0, "mul": 1}.get(reduction, source))
+    result = _scatter(reduction, g, x, dim, indices, source)
+    if reduce != "mean":
+        return result
+    counts = _scatter("add", g, g.broadcast(g.tensor(int(include_self), INT64), x.dims), dim, indices, 1)
+    return divide(g, result, g.apply("max", counts, 1), None if is_float(x.dtype) else "floor")
 
 
-@lowers("topk")
-def _topk(g: Graph, x: Instruction, k: Dim, dim: int = -1, largest: bool = True, *_: object) -> list[Instruction]:
-    order = g.add("topk_indices", x, axis=dim, k=k, largest=largest)
-    return [_gather(g, x, dim, order), order]
+@lowers("index_reduce")
+def _index_reduce(
+    g: Graph,
+    x: Instruction,
+    dim: int,
+    indices: Instruction,
+    source: Instruction,
+    reduce: str,
+    include_self: bool = True,
+) -> Instruction:
+    source = g.ranked(source)
+    spread = g.broadcast(g.reshape(indices, g.positions(source.dims, dim).dims), source.dims)
+    return _scatter_reduce(g, x, dim, spread, source, reduce, include_self)
+
+
+@lowers("masked_scatter")
+def _masked_scatter(g: Graph, x: Instruction, mask: Instruction, source: Instruction) -> Instruction:
+    x, mask = (g.flatten(it) for it in g.broadcast_all([x, mask]))
+    # The zero in front is what the other elements read, so only a source that is too short is out of range.
+    padded = g.add("pad", g.flatten(source), pads=[1, 0])
+    places = g.where(mask, g.add("prefix_scan_sum", g.convert(mask, INT64)), 0, INT64)
+    return g.where(mask, g.add("gather", padded, places), x, x.dtype)
+
+
+@lowers("histc")
+def _histogram(g: Graph, x: Instruction, bins: Dim = 100, low: float = 0, high: float = 0) -> Instruction:
+    if low == high:
+        raise Error("a histogram needs its min and max")
+    x = g.convert(g.flatten(x), widened(x.dtype) if is_float(x.dtype) else INT64)
+    places = g.apply("div", g.apply("mul", g.apply("sub", x, low), bins), high - low)
+    is_within = g.add("equal", g.clamp(x, low, high), x)
+    zeros = g.broadcast(g.tensor(0, INT64), [bins])
+    return _scatter("add", g, zeros, 0, g.clamp(g.convert(places, INT64), 0, bins - 1), is_within)

@@ -1,4 +1,4 @@
-"""ATen's reductions, products, norms, windows and attention."""
+"""ATen's reductions, products, norms, convolutions and attention."""
 
 import functools
 import math
@@ -8,7 +8,9 @@ from typing import Any
 from .._builder import Dim, Instruction
 from .._native import Error
 from .._tensor import DTYPES
-from ._lowering import BOOL, LOWERINGS, Graph, Operand, lowers, widened
+from ._lowering import BOOL, INT64, LOWERINGS, Graph, Operand, lowers, widened
+from ._ordering import count_up_to
+from ._pooling import for_each_axis
 from ._views import flip
 
 Axes = Sequence[int] | int | None
@@ -34,13 +36,6 @@ LOWERINGS |= {name: functools.partial(_reduce, "reduce_min") for name in ("amin"
 def _any(g: Graph, x: Instruction, dim: Axes = None, keepdim: bool = False) -> Instruction:
     x = g.convert(x, BOOL)
     return x if dim is not None and not isinstance(dim, int) and not dim else _reduced(g, "reduce_max", x, dim)
-
-
-def _scan(name: str, g: Graph, x: Instruction, dim: int, **_: object) -> Instruction:
-    return g.add(name, g.reshape(g.convert(x, g.dtype), x.dims or [1]), axis=dim)
-
-
-LOWERINGS |= {f"cum{name}": functools.partial(_scan, f"prefix_scan_{name}") for name in ("sum", "prod")}
 
 
 def _position(name: str, g: Graph, x: Instruction, dim: int | None = None, keepdim: bool = False) -> Instruction:
@@ -79,7 +74,7 @@ def _var(g: Graph, *arguments: Any, **keywords: Any) -> Instruction:
 
 
 def _softmax(name: str, g: Graph, x: Instruction, dim: int, half_to_float: bool) -> Instruction:
-    return g.add(name, g.reshape(g.convert(x, g.dtype), x.dims or [1]), axis=dim)
+    return g.add(name, g.ranked(g.convert(x, g.dtype)), axis=dim)
 
 
 LOWERINGS["_softmax"] = functools.partial(_softmax, "softmax")
@@ -95,6 +90,19 @@ def _layer_norm(
     ones = [g.tensor(1, dtype)] if scale is None and given else []
     operands = [g.convert(it, dtype) for it in (x, *ones, *given)]
     return [g.add("layer_norm", *operands, axis=-len(dims), epsilon=epsilon)]
+
+
+@lowers("native_group_norm")
+def _group_norm(
+    g: Graph, x: Instruction, scale: Instruction | None, bias: Instruction | None, *rest: Any
+) -> list[Instruction]:
+    *_, groups, epsilon = rest
+    dtype = x.dtype if all(it is None or it.dtype == x.dtype for it in (scale, bias)) else widened(x.dtype)
+    weights = [
+        g.broadcast(g.tensor(it, dtype), x.dims[1:2])
+        for it in (1 if scale is None else scale, 0 if bias is None else bias)
+    ]
+    return [g.add("group_norm", g.convert(x, dtype), *weights, num_groups=groups, epsilon=epsilon)]
 
 
 @lowers("mm.default", "bmm.default")
@@ -113,9 +121,28 @@ def _addmm(
     return product if beta == 0 else g.apply("add", product, scaled(bias, beta))
 
 
-def _each(values: Sequence[int] | int, rank: int) -> list[int]:
-    values = [values] if isinstance(values, int) else list(values)
-    return values * rank if len(values) == 1 else values
+@lowers("_int_mm.default")
+def _integer_dot(g: Graph, a: Instruction, b: Instruction) -> Instruction:
+    return g.add("quant_dot", a, b)
+
+
+@lowers("_grouped_mm")
+def _grouped_product(
+    g: Graph,
+    rows: Instruction,
+    weights: Instruction,
+    ends: Instruction | None = None,
+    bias: Instruction | None = None,
+    out_dtype: object = None,
+) -> Instruction:
+    """Runs of rows, each with its own matrix, as in a mixture of experts. Rows past the last run are unspecified."""
+    if ends is None or bias is not None or (len(rows.dims), len(weights.dims)) != (2, 3):
+        raise Error("only rows with a stack of matrices, with offsets and no bias, are supported")
+    groups = count_up_to(g, g.convert(ends, INT64), g.add("iota", length=rows.dims[0]))
+    chosen = g.add("gather", weights, g.apply("min", groups, weights.dims[0] - 1), axis=0)
+    return g.add(
+        "reduce_sum", g.apply("mul", g.reshape(rows, [*rows.dims, 1]), chosen, dtype=widened(rows.dtype)), axes=[1]
+    )
 
 
 def _spread(
@@ -154,63 +181,16 @@ def _convolution(
     groups: int,
 ) -> Instruction:
     rank = len(x.dims) - 2
-    window = {"stride": _each(stride, rank), "padding": _each(padding, rank), "dilation": _each(dilation, rank)}
+    window = {
+        "stride": for_each_axis(stride, rank),
+        "padding": for_each_axis(padding, rank),
+        "dilation": for_each_axis(dilation, rank),
+    }
     if transposed:
         x, weights = _spread(g, x, weights.dims[2:], **window), _turned(g, weights, groups)
         window = {"dilation": window["dilation"]}
     result = g.add("convolution", x, weights, group=groups, **window)
     return result if bias is None else g.apply("add", result, g.reshape(bias, [*bias.dims, *[1] * rank]))
-
-
-def _pool(
-    g: Graph, rank: int, x: Instruction, lengths: Any, stride: Any, padding: Any, **attributes: Any
-) -> Instruction:
-    window = {"lengths": lengths, "stride": stride or lengths, "padding": padding}
-    batched = x if len(x.dims) == rank + 2 else g.reshape(x, [1, *x.dims])
-    return g.add("pooling", batched, **{key: _each(it, rank) for key, it in window.items()}, **attributes)
-
-
-def _max_pool(
-    rank: int,
-    g: Graph,
-    x: Instruction,
-    lengths: Any,
-    stride: Any = (),
-    padding: Any = 0,
-    dilation: Any = 1,
-    ceil_mode: bool = False,
-) -> list[Instruction]:
-    more = {"mode": "max", "dilations": _each(dilation, rank), "ceil_mode": ceil_mode}
-    return [_pool(g, rank, x, lengths, stride, padding, **more)]
-
-
-def _average_pool(
-    rank: int,
-    g: Graph,
-    x: Instruction,
-    lengths: Any,
-    stride: Any = (),
-    padding: Any = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-) -> Instruction:
-    if divisor_override is not None:
-        raise Error("divisor_override is not supported")
-    return _pool(g, rank, x, lengths, stride, padding, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
-
-
-@lowers("adaptive_max_pool2d")
-def _adaptive_max_pool(g: Graph, x: Instruction, sizes: Sequence[int]) -> list[Instruction]:
-    (*outer, height, width), (rows, columns) = x.dims, sizes
-    if any(isinstance(rest, int) and rest != 0 for rest in (height % rows, width % columns)):
-        raise Error("the output's sizes must divide the input's")
-    windows = g.reshape(x, [*outer, rows, height // rows, columns, width // columns])
-    return [g.add("reduce_max", windows, axes=[-3, -1])]
-
-
-LOWERINGS |= {f"max_pool{rank}d_with_indices": functools.partial(_max_pool, rank) for rank in (2, 3)}
-LOWERINGS |= {f"avg_pool{rank}d": functools.partial(_average_pool, rank) for rank in (2, 3)}
 
 
 @lowers(

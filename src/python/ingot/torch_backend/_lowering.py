@@ -1,6 +1,7 @@
 """Turns the nodes of an ATen graph into instructions. PyTorch's trace gives each result's type and sizes."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -82,6 +83,12 @@ class Graph:
     def dims(self) -> list[Dim]:
         return self.sizes.dims(self.example)
 
+    def promoted_type(self) -> Type:
+        """The type in which PyTorch compares the node's first two arguments."""
+        traced = [it.meta["val"] if isinstance(it, torch.fx.Node) else it for it in self.node.args[:2]]
+        stand_ins = [{torch.SymInt: 0, torch.SymFloat: 0.0}.get(type(it), it) for it in traced]
+        return type_of(torch.empty(0, dtype=torch.result_type(*stand_ins), device="meta"))
+
     def lower(self, node: Any, origin: str) -> None:
         self.node, self._origin = node, origin
         if node.target is operator.getitem:
@@ -127,6 +134,13 @@ class Graph:
     def reshape(self, x: Instruction, dims: Sequence[Dim]) -> Instruction:
         return x if x.dims == list(dims) else self.add("reshape", x, dims=list(dims), allowzero=1)
 
+    def flatten(self, x: Instruction) -> Instruction:
+        return self.reshape(x, [math.prod(x.dims)])
+
+    def ranked(self, x: Instruction) -> Instruction:
+        """PyTorch lets a tensor with no dimensions be indexed along axis 0."""
+        return self.reshape(x, x.dims or [1])
+
     def broadcast(self, x: Instruction, dims: Sequence[Dim]) -> Instruction:
         return x if x.dims == list(dims) else self.add("multibroadcast", x, out_lens=list(dims))
 
@@ -147,6 +161,15 @@ class Graph:
     def where(self, condition: Instruction, a: Operand, b: Operand, dtype: Type) -> Instruction:
         operands = [self.convert(condition, BOOL), self.tensor(a, dtype), self.tensor(b, dtype)]
         return self.add("where", *self.broadcast_all(operands))
+
+    def clamp(self, x: Instruction, low: Operand, high: Operand) -> Instruction:
+        return self.apply("max", self.apply("min", x, high), low)
+
+    def require(self, condition: Instruction, message: str) -> None:
+        """A false condition becomes an index out of range, which kernels can report."""
+        failed = self.convert(self.add("not", self.convert(condition, BOOL)), INT64)
+        self.checks.append(self.add("gather", self.reshape(condition, [1]), failed, axis=0))
+        self.checks[-1].origin += f": {message}"
 
     def broadcast_all(self, tensors: list[Instruction]) -> list[Instruction]:
         """PyTorch's guards make a symbolic size equal to those that it meets, however it is spelled."""

@@ -5,13 +5,39 @@ from typing import Any
 
 from .. import _native
 from .._builder import Dim, Instruction
-from .._native import Expr
-from ._lowering import Graph, lowers
+from .._native import Error, Expr
+from ._lowering import INT64, Graph, inverse, lowers
+from ._storage import base_of, order_in_memory
 
 
 @lowers("view.default", "_unsafe_view", "reshape", "squeeze", "unsqueeze", "view_copy.default")
 def _reshape(g: Graph, x: Instruction, *_: object) -> Instruction:
     return g.reshape(x, g.dims)
+
+
+@lowers("view.dtype")
+def _view_as_type(g: Graph, x: Instruction, _: object) -> Instruction:
+    return g.add("bit_cast", x, target_type=g.dtype)
+
+
+@lowers("as_strided")
+def _as_strided(
+    g: Graph, _: object, dims: Sequence[Dim], strides: Sequence[Dim], offset: Dim | None = None
+) -> Instruction:
+    """The strides count elements of PyTorch's memory, which is that of the tensor behind all views."""
+    base = base_of(g.node.args[0])
+    order = order_in_memory(base)
+    if order is None:
+        raise Error(f"it reads the memory of {base.name}, which has gaps or overlaps; clone() that first")
+    if offset is None:
+        offset = g.sizes.dim(g.example.storage_offset() - base.meta["val"].storage_offset())
+    elif base.op != "call_function":
+        # PyTorch does not trace again for an input at another offset.
+        raise Error(f"a storage_offset in the memory of the input {base.name} is not supported; clone() that first")
+    positions = g.tensor(offset, INT64)
+    for axis, stride in enumerate(strides):
+        positions = g.apply("add", positions, g.apply("mul", g.positions(dims, axis), stride))
+    return g.add("gather", g.flatten(g.transpose(g.values[base], order)), positions, axis=0)
 
 
 @lowers("expand")
@@ -128,7 +154,7 @@ def _slice_scatter(
     if step == 1 or part.dims[dim] == 0:
         return _replace_part(g, x, part, dim, start)
     offsets = g.apply("sub", g.add("iota", length=x.dims[dim]), start)
-    rows = g.apply("max", g.apply("min", g.apply("div", offsets, step), part.dims[dim] - 1), 0)
+    rows = g.clamp(g.apply("div", offsets, step), 0, part.dims[dim] - 1)
     written = g.reshape(g.add("equal", g.apply("mul", rows, step), offsets), g.positions(x.dims, dim).dims)
     return g.where(written, g.add("gather", part, rows, axis=dim), x, x.dtype)
 
@@ -138,3 +164,19 @@ def _select_scatter(g: Graph, x: Instruction, part: Instruction, dim: int, index
     dims = x.dims
     dims[dim] = 1
     return _replace_part(g, x, g.reshape(part, dims), dim, _bound(index, x.dims[dim]))
+
+
+@lowers("diagonal_scatter")
+def _diagonal_scatter(
+    g: Graph, x: Instruction, part: Instruction, offset: Dim = 0, first: int = 0, second: int = 1
+) -> Instruction:
+    if part.dims[-1] == 0:
+        return x
+    pair = [first % len(x.dims), second % len(x.dims)]
+    rows, columns = (g.positions(x.dims, axis) for axis in pair)
+    placed = g.transpose(
+        g.reshape(part, [*part.dims, 1]), inverse([*(a for a in range(len(x.dims)) if a not in pair), *pair])
+    )
+    places = g.apply("sub", g.add("iota", length=x.dims[first]), _native.maximum(-offset, 0))
+    spread = g.add("gather", placed, g.clamp(places, 0, part.dims[-1] - 1), axis=first)
+    return g.where(g.apply("equal", g.apply("add", rows, offset), columns), spread, x, x.dtype)
