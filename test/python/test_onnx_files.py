@@ -163,7 +163,7 @@ def test_all_unknown_ops_are_listed_at_once():
         ([node("Pad", "x pads", "y", mode="mirror")], "'mirror' but must be one of 'constant', 'reflect'"),
         ([node("Resize", "x", "y")], "either scales or sizes"),
         ([node("LRN", "x", "y", size=0)], "'size' above 0"),
-        ([node("BitShift", "x x", "y", direction="LEFT")], "must be of integers"),
+        ([node("BitShift", "x x", "y", direction="LEFT")], "must have an integer type"),
         ([node("Cast", "x", "y", to=TensorProto.STRING)], "string is not supported"),
         ([node("Cast", "x", "n", to=TensorProto.INT64), node("Unsqueeze", "x n", "y")], "depends on data"),
         ([node("Reshape", "x pads", "y", name="flat")], r"node 'flat' \(Reshape\).*cannot reshape"),
