@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from .._builder import Dim, Instruction
 from .._native import Error
-from .._tensor import DTYPES
 from ._elementwise import divide
 from ._lowering import BOOL, INT64, LOWERINGS, Graph, Operand, inverse, is_float, lowers, widened
 
@@ -101,7 +100,7 @@ def _scatter_reduce(
     g: Graph, x: Instruction, dim: int, indices: Instruction, source: Operand, reduce: str, include_self: bool = True
 ) -> Instruction:
     reduction = _REDUCTIONS[reduce]
-    x = g.convert(x, DTYPES["uint8"] if x.dtype == BOOL else widened(x.dtype))
+    x = g.as_numbers(g.convert(x, widened(x.dtype)))
     if g.dtype == BOOL and reduction == "add":
         reduction = "max"
     if not include_self:

@@ -7,7 +7,6 @@ from typing import Any
 
 from .._builder import Dim, Instruction
 from .._native import Error
-from .._tensor import DTYPES
 from ._lowering import BOOL, INT64, LOWERINGS, Graph, Operand, lowers, widened
 from ._ordering import count_up_to
 from ._pooling import for_each_axis
@@ -17,8 +16,7 @@ Axes = Sequence[int] | int | None
 
 
 def _reduced(g: Graph, name: str, x: Instruction, dim: Axes) -> Instruction:
-    if x.dtype == BOOL:
-        x = g.convert(x, DTYPES["uint8"])
+    x = g.as_numbers(x)
     return g.add(name, x, axes=[dim] if isinstance(dim, int) else list(dim or [])) if x.dims else x
 
 
@@ -40,7 +38,7 @@ def _any(g: Graph, x: Instruction, dim: Axes = None, keepdim: bool = False) -> I
 
 def _position(name: str, g: Graph, x: Instruction, dim: int | None = None, keepdim: bool = False) -> Instruction:
     flat = dim is None or not x.dims
-    x = g.convert(x, DTYPES["uint8"]) if x.dtype == BOOL else x
+    x = g.as_numbers(x)
     return g.add(name, g.add("reshape", x, dims=[-1]) if flat else x, axis=0 if flat else dim)
 
 

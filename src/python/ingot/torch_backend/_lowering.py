@@ -131,6 +131,10 @@ class Graph:
     def convert(self, x: Instruction, dtype: Type) -> Instruction:
         return x if x.dtype == dtype else self.add("convert", x, target_type=dtype, saturate=0)
 
+    def as_numbers(self, x: Instruction) -> Instruction:
+        """Bools become bytes, for the ops that take only numbers."""
+        return self.convert(x, DTYPES["uint8"]) if x.dtype == BOOL else x
+
     def reshape(self, x: Instruction, dims: Sequence[Dim]) -> Instruction:
         return x if x.dims == list(dims) else self.add("reshape", x, dims=list(dims), allowzero=1)
 

@@ -3,14 +3,9 @@
 import functools
 
 from .._builder import Dim, Instruction
-from .._tensor import DTYPES
 from ._indexing import gather
-from ._lowering import BOOL, INT64, LOWERINGS, Graph, Operand, is_float, lowers
+from ._lowering import INT64, LOWERINGS, Graph, Operand, is_float, lowers
 from ._views import flip
-
-
-def _numbers(g: Graph, x: Instruction) -> Instruction:
-    return g.ranked(g.convert(x, DTYPES["uint8"]) if x.dtype == BOOL else x)
 
 
 def _scan(name: str, g: Graph, x: Instruction, dim: int, **_: object) -> Instruction:
@@ -22,7 +17,7 @@ LOWERINGS["logcumsumexp"] = functools.partial(_scan, "prefix_scan_log_sum_exp")
 
 
 def _running_extreme(name: str, g: Graph, x: Instruction, dim: int) -> list[Instruction]:
-    x = _numbers(g, x)
+    x = g.ranked(g.as_numbers(x))
     values = g.add(f"prefix_scan_{name}", x, axis=dim)
     leads = g.add("equal", x, values)
     leads = g.add("logical_or", leads, g.add("isnan", x)) if is_float(x.dtype) else leads
@@ -36,13 +31,13 @@ LOWERINGS |= {f"cum{name}": functools.partial(_running_extreme, name) for name i
 def _sort(
     g: Graph, x: Instruction, dim: int = -1, descending: bool = False, stable: object = None
 ) -> list[Instruction]:
-    order = g.add("argsort", _numbers(g, x), axis=dim, descending=descending)
+    order = g.add("argsort", g.ranked(g.as_numbers(x)), axis=dim, descending=descending)
     return [gather(g, x, dim, order), order]
 
 
 @lowers("topk")
 def _topk(g: Graph, x: Instruction, k: Dim, dim: int = -1, largest: bool = True, *_: object) -> list[Instruction]:
-    order = g.add("topk_indices", _numbers(g, x), axis=dim, k=k, largest=largest)
+    order = g.add("topk_indices", g.ranked(g.as_numbers(x)), axis=dim, k=k, largest=largest)
     return [gather(g, x, dim, order), order]
 
 
