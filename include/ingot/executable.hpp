@@ -72,6 +72,9 @@ public:
     void run_async(const parameter_map& inputs, const std::vector<argument>& outputs, void* stream = nullptr);
     /// Waits for the queued calls. An error names the op if one of them met an index out of range.
     void synchronize();
+    /// The same error, for the calls and the replays of captured calls that have run. It does not wait.
+    /// Every call starts with this, and has no effect if it throws.
+    void report_fault();
 
     /// An uninitialised tensor on this session's device.
     argument allocate(const shape& s);
@@ -114,7 +117,7 @@ public:
     session create_session() const;
     session create_session(const session_options& options) const;
 
-    /// The index of the executable's own device: 0, unless `load` or `on_device` chose another.
+    /// The index of the executable's own device: 0, unless its target, `load` or `on_device` chose another.
     int device_index() const;
     /// The same executable, with another device as its own.
     [[nodiscard]] executable on_device(int index) const;

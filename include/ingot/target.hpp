@@ -16,16 +16,27 @@ public:
     /// In the form that `make_target` takes: `cpu`, `cuda:sm_90a`.
     std::string name() const { return chip_.empty() ? family_ : family_ + ":" + chip_; }
 
+    /// The GPU on which kernels are tuned, and which is the executable's own: 1 for `cuda:1`.
+    int device_index() const { return device_; }
+    /// The same chip, as the GPU of that index.
+    [[nodiscard]] target on_device(int index) const {
+        target moved = *this;
+        moved.device_ = index;
+        return moved;
+    }
+
 private:
     friend target make_target(std::string_view name);
     target(std::string family, std::string chip) : family_(std::move(family)), chip_(std::move(chip)) {}
 
     std::string family_;
     std::string chip_;
+    int device_ = 0;
 };
 
 /// Takes `ref`, `cpu`, `cuda`, `hip`, `gpu`, or a family and a chip such as `hip:gfx942`, which need not be present.
-/// An empty name is the GPU if there is one, else `cpu`. Asking for a GPU that is absent is an error.
+/// `cuda:1`, `hip:1` and `gpu:1` are the GPU of that index. Asking for one that is absent or unknown is an error.
+/// An empty name is GPU 0 if Ingot compiles for it, else `cpu`.
 target make_target(std::string_view name = {});
 
 /// Every name of a target that this build can compile for.

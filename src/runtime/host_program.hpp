@@ -57,6 +57,7 @@ struct launch_variant {
 };
 
 /// Runs the first variant whose guard holds; the last one's always does.
+/// Its variants' expressions may also have the symbols of `device_facts.hpp`.
 struct launch_step {
     kernel_info info;
     std::vector<launch_variant> variants;
@@ -176,6 +177,10 @@ struct host_program {
     std::vector<std::string> host_features;
     /// See `compile_options::use_cache`. It is not saved.
     bool use_cache = true;
+    /// The version of the file that it was read from, in which it is also saved.
+    std::optional<std::uint32_t> format;
+    /// Why its kernels must not run, if they are known to be wrong. It follows from the format and the chip.
+    std::string defect;
     /// For each input that holds indices, the largest value that is safe. Only generated inputs heed it.
     std::map<std::string, expr> index_limits;
 
