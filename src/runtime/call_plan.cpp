@@ -19,6 +19,7 @@ public:
     planner(const loaded_program& loaded, symbol_values sizes, const std::uint32_t* fault)
         : loaded_(loaded), program_(loaded.program()), fault_(fault) {
         plan_.sizes = std::move(sizes);
+        plan_.sizes.insert(loaded.facts().begin(), loaded.facts().end());
     }
 
     call_plan plan_whole() && {

@@ -8,6 +8,9 @@ namespace ingot::runtime {
 class loaded_kernel {
 public:
     virtual ~loaded_kernel() = default;
+
+    /// False if the device has no room for one of its clusters.
+    bool cluster_fits = true;
 };
 
 /// One run of a kernel. No extent of the grid is 0.
@@ -53,6 +56,8 @@ public:
     virtual ~device() = default;
 
     virtual device_id id() const = 0;
+    /// Only the simulator needs the program, whose chip it plays.
+    virtual int multiprocessors(const host_program& /*program*/) const { return 1; }
 
     /// Uninitialised memory.
     virtual std::shared_ptr<char> allocate(std::size_t bytes) = 0;

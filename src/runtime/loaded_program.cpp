@@ -2,7 +2,10 @@
 
 #include "src/base/files.hpp"
 #include "src/runtime/cpu/parallel.hpp"
+#include "src/runtime/device_facts.hpp"
 #include "src/runtime/tensors.hpp"
+
+#include <algorithm>
 
 namespace ingot::runtime {
 
@@ -10,6 +13,16 @@ loaded_program::loaded_program(const host_program& program, device& where)
     : program_(&program), device_(&where), sizes_(program) {
     load_kernels();
     place_weights();
+    find_facts();
+}
+
+void loaded_program::find_facts() {
+    std::int64_t cluster_blocks = cluster_blocks_symbol().range().high;
+    for (std::size_t i = 0; i < kernels_.size(); ++i)
+        if (!kernels_[i]->cluster_fits)
+            cluster_blocks = std::min<std::int64_t>(cluster_blocks, program_->binaries[i].cluster_blocks - 1);
+    facts_ = {{multiprocessors_symbol().name(), device_->multiprocessors(*program_)},
+              {cluster_blocks_symbol().name(), cluster_blocks}};
 }
 
 void loaded_program::load_kernels() {

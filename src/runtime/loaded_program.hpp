@@ -16,10 +16,13 @@ public:
     const loaded_kernel* kernel(std::size_t binary) const { return kernels_.at(binary).get(); }
     const char* weight(std::size_t index) const { return weights_.at(index); }
     const size_index& sizes() const { return sizes_; }
+    /// The values of the symbols of `device_facts.hpp`.
+    const symbol_values& facts() const { return facts_; }
 
 private:
     void load_kernels();
     void place_weights();
+    void find_facts();
 
     const host_program* program_;
     device* device_;
@@ -28,6 +31,7 @@ private:
     std::shared_ptr<char> copied_weights_;
     std::vector<const char*> weights_;
     size_index sizes_;
+    symbol_values facts_;
 };
 
 } // namespace ingot::runtime

@@ -96,7 +96,7 @@ gpu::chip describe_chip(std::string_view name) {
         .name = std::string(found.name),
         .machine = {kernel::architecture::nvptx, std::string(found.name), to_text("+ptx", found.ptx_version)},
         .warp_size = 32,
-        .multiprocessors = found.multiprocessors,
+        .nominal_multiprocessors = found.multiprocessors,
         .shared_bytes = found.shared_kibibytes * 1024,
         .registers = 255,
         .cluster_blocks = found.capability >= 90 ? 16 : 1,

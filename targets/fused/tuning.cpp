@@ -2,6 +2,7 @@
 
 #include "src/runtime/cpu/parallel.hpp"
 #include "src/runtime/device.hpp"
+#include "src/runtime/device_facts.hpp"
 #include "src/runtime/disk_cache.hpp"
 #include "src/runtime/runtime.hpp"
 #include "targets/fused/kernel_cache.hpp"
@@ -107,9 +108,10 @@ private:
 };
 
 std::vector<double> time_builds(const kernel::machine& target, const fused_kernel& source,
-                                const std::vector<built_variant>& builds, const symbol_values& sizes) {
+                                const std::vector<built_variant>& builds, symbol_values sizes) {
     const runtime::host_program program{.family = family_of(target), .chip = target.processor};
     runtime::device& device = runtime::get_device(program.family, 0);
+    sizes[runtime::multiprocessors_symbol().name()] = device.multiprocessors(program);
     std::vector<std::unique_ptr<runtime::loaded_kernel>> kernels(builds.size());
     runtime::parallel_ranges(std::ssize(builds), [&](std::int64_t begin, std::int64_t end) {
         for (std::int64_t i = begin; i < end; ++i)

@@ -48,10 +48,11 @@ public:
         return {passes::prepare_convolutions{matrix_types(), std::bind_front(has_image_kernel, chip_)}};
     }
     std::vector<pass> own_passes() const override {
-        const passes::find_attention attention{std::bind_front(has_attention_kernel, chip_), 2 * chip_.multiprocessors};
+        const passes::find_attention attention{std::bind_front(has_attention_kernel, chip_),
+                                               2 * chip_.nominal_multiprocessors};
         return {attention, passes::align_weights{matrix_types(), runtime::parallel_ranges},
-                passes::split_rows{chip_.multiprocessors},
-                passes::split_reductions{chip_.multiprocessors, chip_.cluster_blocks}};
+                passes::split_rows{chip_.nominal_multiprocessors},
+                passes::split_reductions{chip_.nominal_multiprocessors, chip_.cluster_blocks}};
     }
     bool merges_maps() const override { return true; }
     bool takes_groups() const override { return true; }

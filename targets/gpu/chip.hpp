@@ -108,13 +108,13 @@ struct chip {
     std::string name;
     kernel::machine machine;
     int warp_size = 32;
-    /// Of a typical card; it guides the choice of tiles, and nothing depends on it for being right.
-    int multiprocessors = 1;
+    /// Of a typical card, for what is chosen at compile time. See card.hpp for the card that a call runs on.
+    int nominal_multiprocessors = 1;
     /// The most that one block may have.
     int shared_bytes = 0;
     /// The most 32-bit registers that one thread may have.
     int registers = 255;
-    /// The most blocks in a cluster.
+    /// The most blocks in a cluster, on the cards that take most.
     int cluster_blocks = 1;
     /// Each thread can copy asynchronously to any place in shared memory.
     bool async_copy = false;

@@ -1,4 +1,5 @@
 // Chooses how a product is tiled: for warp groups where the chip and the operands allow it, and otherwise for warps.
+#include "targets/gpu/card.hpp"
 #include "targets/gpu/generators.hpp"
 #include "targets/gpu/group_tiling.hpp"
 #include "targets/gpu/tiling.hpp"
@@ -181,10 +182,10 @@ std::vector<fused::kernel_plan> plan_contract(const chip& target, const fused::f
 
     std::vector<fused::kernel_plan> plans;
     for (const auto& [most, typical] : buckets) {
-        const expr guard = most == 0 ? 1 : less_equal(outputs, most * target.multiprocessors);
+        const expr guard = most == 0 ? 1 : at_most_per_multiprocessor(target, outputs, most);
         if (refuted(guard))
             continue;
-        const symbol_values sizes = sizes_giving(product, typical * target.multiprocessors);
+        const symbol_values sizes = sizes_giving(product, typical * target.nominal_multiprocessors);
         const std::vector<rival> rivals =
             for_groups.empty() ? ranked(target, product, warp_tilings(target, product), sizes, generate_warp_contract)
                                : ranked(target, problem, for_groups, sizes, generate_group_contract);

@@ -2,6 +2,7 @@
 // consumers, which multiply them. Each stage has an mbarrier that says it is full, and one that says it is empty again.
 // Blocks stay, and take tile after tile, so the producer is already at the next one during an epilogue.
 #include "targets/gpu/block_scales.hpp"
+#include "targets/gpu/card.hpp"
 #include "targets/gpu/group_epilogue.hpp"
 #include "targets/gpu/group_feed.hpp"
 #include "targets/kernel/overlap.hpp"
@@ -27,13 +28,17 @@ struct ring_place {
     value parity;
 };
 
+expr count_clusters(const chip& target, const expr& tiles, const group_tiling& tile) {
+    const auto resident = [&](const expr& multiprocessors) { return max(multiprocessors / tile.cluster(), 1); };
+    return tile.splits > 1 ? tiles : persistent_grid(target, tiles, resident);
+}
+
 class group_generator {
 public:
     group_generator(const chip& target, fused::emitter& body, const group_tiling& tile)
         : problem_(body.source()), tile_(tile), groups_(*target.groups), f_(body.code()), indices_(body.indices()),
           schedule_(problem_.product, tile.m, problem_.columns(tile), band_rows, tile.cluster_m, tile.cluster_n),
-          clusters_(tile.splits > 1 ? schedule_.count()
-                                    : min(schedule_.count(), std::max(target.multiprocessors / tile.cluster(), 1))),
+          clusters_(count_clusters(target, schedule_.count(), tile)),
           here_(target, body, (1 + tile.consumers()) * group_threads, clusters_ * tile.cluster()),
           rank_(here_.number % tile.cluster()), stage_elements_((tile.m + tile.n) * problem_.stage_depth()),
           ring_(f_.shared(problem_.type(), std::int64_t{tile.stages} * stage_elements_, swizzle_alignment)),

@@ -116,7 +116,7 @@ double step_cycles(const chip& target, const group_problem& problem, const group
         slowdown * tile.m * tile.n * stage_depth_bytes / rates::product_bytes,
         units * (group_rows + tile.n) * stage_depth_bytes / rates::shared_bytes,
         (tile.m + tile.n) * stage_depth_bytes / rates::lone_bytes,
-        fetched * stage_depth_bytes / rates::crowded_bytes * busy / target.multiprocessors,
+        fetched * stage_depth_bytes / rates::crowded_bytes * busy / target.nominal_multiprocessors,
         problem.gathered_pieces(tile) * rates::gathered_piece,
         problem.computes() ? rates::decoding_start + problem.gathered_pieces(tile) * rates::decoded_piece : 0,
         rates::least_step,
@@ -273,7 +273,7 @@ double expected_cycles(const chip& target, const group_problem& problem, const g
     const double tiles = parts(ingot::product(product.batch), 1) * parts(product.left.rows, tile.m * tile.cluster_m) *
                          parts(product.right.rows, problem.columns(tile) * tile.cluster_n);
     // A cluster lies within one part of the chip, so large ones leave multiprocessors over.
-    const int usable = tile.cluster() > 2 ? target.multiprocessors * 10 / 11 : target.multiprocessors;
+    const int usable = tile.cluster() > 2 ? target.nominal_multiprocessors * 10 / 11 : target.nominal_multiprocessors;
     const double clusters = std::max(usable / tile.cluster(), 1);
     const double turns = std::ceil(tiles / clusters);
     const double steps = parts(product.depth, problem.stage_depth() * tile.splits);

@@ -4,6 +4,7 @@
 //
 // A product does not care in which order it takes its depth or its filters. Both are numbered so that what one lane
 // holds is contiguous: it loads whole pixels, and its sums are whole vectors of a result's channels.
+#include "targets/gpu/card.hpp"
 #include "targets/gpu/contract_epilogue.hpp"
 #include "targets/gpu/early_loads.hpp"
 #include "targets/gpu/fragments.hpp"
@@ -55,7 +56,9 @@ public:
         : problem_(&problem), windows_(problem.windows), unit_(*windows_.unit), tile_(tile),
           tiles_(product(problem.grid(tile))),
           filter_tiles_(ceil_div(problem.product.right.rows, windows_.filters_in(tile))),
-          teams_(min(tiles_, ceil_div(tile.resident_blocks * target.multiprocessors, filter_tiles_))),
+          teams_(persistent_grid(
+              target, tiles_,
+              [&](const expr& count) { return ceil_div(tile.resident_blocks * count, filter_tiles_); })),
           here_(target, body, tile.warps() * target.warp_size, teams_ * filter_tiles_),
           lane_(here_.thread % target.warp_size), warp_(here_.thread / target.warp_size),
           first_filter_(here_.number % filter_tiles_ * windows_.filters_in(tile)),

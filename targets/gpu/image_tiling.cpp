@@ -78,7 +78,7 @@ double expected_cycles(const chip& target, const image_problem& problem, const i
     const auto count = [&](const expr& e) { return static_cast<double>(e.evaluate(sizes)); };
     const double tiles =
         count(product(problem.grid(tile))) * count(ceil_div(problem.product.right.rows, windows.filters_in(tile)));
-    const double turns = std::ceil(tiles / target.multiprocessors);
+    const double turns = std::ceil(tiles / target.nominal_multiprocessors);
     const double fragments = 1.0 * tile.rows * tile.columns / windows.unit->n * tile.filter_warps;
     // A result costs about as much as two more steps.
     const double each = (fragments * (windows.steps() + 2) * ((tile.filter_units * product_cycles) + fragment_cycles)) +

@@ -43,7 +43,8 @@ flat_walk walk_for(const chip& target, fused::emitter& body, const output_group&
     const int lanes = widest_access / widest;
     // The general kernel is for rare sizes, so it is kept short.
     const interval count = product(dims).range();
-    const bool fills_chip = (general ? count.low : count.high) / lanes >= std::int64_t{8192} * target.multiprocessors;
+    const bool fills_chip =
+        (general ? count.low : count.high) / lanes >= std::int64_t{8192} * target.nominal_multiprocessors;
     // Stores need no waiting, so a map that mostly writes is fastest with short threads.
     const bool widens =
         widest >= 4 * narrowest && std::ranges::all_of(source.body().get_parameters(), [&](instruction_ref input) {

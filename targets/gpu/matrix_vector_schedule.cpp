@@ -96,7 +96,7 @@ private:
 
     /// More columns make wider loads where memory runs along them, and otherwise share the loads of the rows.
     void widen_to(int most_columns) {
-        while (plan_.columns < most_columns && blocks() * 4 >= 7 * std::int64_t{target_->multiprocessors})
+        while (plan_.columns < most_columns && blocks() * 4 >= 7 * std::int64_t{target_->nominal_multiprocessors})
             plan_.columns *= 2;
     }
 
@@ -108,7 +108,7 @@ private:
         else if (!is_computed())
             widen_to(4);
         // With few blocks, the time goes in latency. It is less if more warps share the work.
-        const bool has_few_blocks = blocks() <= 8 * std::int64_t{target_->multiprocessors};
+        const bool has_few_blocks = blocks() <= 8 * std::int64_t{target_->nominal_multiprocessors};
         while (is_coded() && has_few_blocks && 2 * tiles() <= usual_warps && plan_.depth > least_depth_)
             plan_.depth /= 2;
         plan_.together = is_computed() || tiles() <= (has_few_blocks ? usual_warps : 1) ? 1 : 2;
@@ -126,7 +126,8 @@ private:
         const contraction_operand& right = product_->right;
         widen_to(right.depth_major ? plan_.columns * (plan_.rows > 2 ? 2 : 1)
                                    : lanes_dividing(right.rows, std::min(widest_access / size_, 8)));
-        const std::int64_t wanted = warps_for_each_multiprocessor * std::int64_t{target_->multiprocessors} / blocks();
+        const std::int64_t wanted =
+            warps_for_each_multiprocessor * std::int64_t{target_->nominal_multiprocessors} / blocks();
         plan_.warps =
             power_of_two_up_to(std::min(std::max<std::int64_t>(wanted, 4), tiles()), most_threads / target_->warp_size);
         if (is_computed() || !right.depth_major || tiles() < 2 * plan_.warps)

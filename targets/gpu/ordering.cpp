@@ -5,6 +5,7 @@
 #include "passes/split_rows.hpp"
 #include "targets/fused/ordering.hpp"
 #include "targets/gpu/block.hpp"
+#include "targets/gpu/card.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -204,7 +205,7 @@ std::vector<fused::kernel_plan> plan_ordering(const chip& target, const fused::f
 
     expr by_thread = less_equal(core->dims()[fused::ordering_axis(core)], short_row);
     if (fused::lanes_axis(core))
-        by_thread = either(by_thread, less_equal(target.multiprocessors * target.warp_size, product(rows_of(core))));
+        by_thread = either(by_thread, at_least_per_multiprocessor(target, product(rows_of(core)), target.warp_size));
     return either_plan(by_thread, [&target](fused::emitter& e, bool alone) {
         return alone ? for_each_position(target, e, rows_of(core_of(e.source())), fused::scan_row)
                      : generate_block_scan(target, e);

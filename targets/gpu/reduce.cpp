@@ -1,5 +1,6 @@
 // Several threads share a row, and each reduction of the body is one pass over it. Where a thread's share is resident,
 // the passes are unrolled and the emitter uses again what it has loaded, so the row is read once.
+#include "targets/gpu/card.hpp"
 #include "targets/gpu/generators.hpp"
 #include "targets/gpu/row_exchange.hpp"
 #include "targets/gpu/row_prefetch.hpp"
@@ -26,8 +27,10 @@ expr count_teams(const chip& target, const row_vectors& vectors, const row_sched
     if (schedule.turns == 1)
         return ceil_div(vectors.rows(), rows_per_block(vectors, schedule));
     const int multiple = vectors.ragged ? vectors.lanes * schedule.aligned_vectors : 1;
-    const int filling_chip = 4 * target.multiprocessors / schedule.blocks;
-    return ceil_div(max(ceil_div(vectors.rows(), schedule.turns), filling_chip), multiple) * multiple;
+    const expr least = ceil_div(vectors.rows(), schedule.turns);
+    const auto filling = [&](const expr& multiprocessors) { return max(least, 4 * multiprocessors / schedule.blocks); };
+    const bool fills_card = filling(target.nominal_multiprocessors) == least;
+    return ceil_div(fills_card ? least : filling(runtime::multiprocessors_symbol()), multiple) * multiple;
 }
 
 row_place place_of(const block& here, const row_vectors& vectors, const row_schedule& schedule) {
@@ -166,7 +169,7 @@ private:
         constexpr int many_rows = 64;
         const fused::fused_kernel& source = here_.body->source();
         if (!schedule_.resident || schedule_.turns > 1 || schedule_.steps * vectors_.lanes > most_elements ||
-            !vectors_.along() || proved(less(many_rows * here_.target->multiprocessors, vectors_.rows())))
+            !vectors_.along() || proved(less(many_rows * here_.target->nominal_multiprocessors, vectors_.rows())))
             return;
         for (instruction_ref read : reads_at_each_position(source))
             if (source.is_constant(read))

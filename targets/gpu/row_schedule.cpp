@@ -2,6 +2,7 @@
 
 #include "passes/paired_reductions.hpp"
 #include "targets/gpu/block.hpp"
+#include "targets/gpu/card.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -29,7 +30,7 @@ row_schedule with_steps(row_schedule schedule, const row_vectors& vectors, std::
 }
 
 row_schedule across_rows(const chip& target, const row_vectors& vectors, std::int64_t columns) {
-    const bool fills_chip = vectors.rows().range().low >= std::int64_t{1024} * target.multiprocessors;
+    const bool fills_chip = vectors.rows().range().low >= std::int64_t{1024} * target.nominal_multiprocessors;
     return with_steps({.parts = columns <= 16 || fills_chip ? 1 : power_of_two_from(columns / 8, 32)}, vectors,
                       columns);
 }
@@ -51,7 +52,7 @@ row_schedule along_rows(const chip& target, const fused::fused_kernel& source, c
     }
 
     // Small blocks wait least for each other, so a cluster grows in blocks before its blocks grow.
-    const bool few_rows = vectors.rows().range().high < target.multiprocessors;
+    const bool few_rows = vectors.rows().range().high < target.nominal_multiprocessors;
     if (one_pass && !few_rows) {
         const int blocks = power_of_two_from(pieces(columns, std::int64_t{12} * usual_steps * cluster_threads),
                                              std::min(target.cluster_blocks, 4));
@@ -66,6 +67,39 @@ row_schedule along_rows(const chip& target, const fused::fused_kernel& source, c
     return with_steps(
         {.parts = power_of_two_from(pieces(threads, blocks), 512), .blocks = blocks, .aligned_vectors = 2}, vectors,
         columns);
+}
+
+row_schedule schedule_for(const chip& target, const fused::fused_kernel& source, const row_vectors& vectors,
+                          std::int64_t columns) {
+    return vectors.along() ? along_rows(target, source, vectors, columns) : across_rows(target, vectors, columns);
+}
+
+using guarded_schedules = std::vector<std::pair<expr, row_schedule>>;
+
+/// The last one is for all sizes.
+guarded_schedules for_longest_rows(const chip& target, const fused::fused_kernel& source, const row_vectors& vectors) {
+    const interval range = vectors.columns().range();
+    guarded_schedules schedules;
+    row_schedule longest = schedule_for(target, source, vectors, std::min(range.high, expr::largest_size));
+    if (!longest.resident && range.low < range.high)
+        longest = {.parts = std::min(longest.parts, 256), .steps = usual_steps, .resident = false};
+    // A cluster is slow to start, and a norm's weights would be fetched again for each row.
+    if (longest.resident && longest.blocks > 1 && target.async_copy) {
+        row_schedule in_turns = longest;
+        const bool has_weights = source.body().get_parameters().size() > 1;
+        const bool has_spare_room = longest.steps < (has_weights ? 6 : 8);
+        in_turns.turns = 4;
+        if (longest.blocks >= 8 && (has_weights || has_spare_room))
+            in_turns.turns = has_weights ? 16 : 8;
+        in_turns.stages = longest.blocks >= 8 && has_spare_room ? 2 : 1;
+        const expr fills_card = at_least_per_multiprocessor(target, vectors.rows() * longest.blocks, 16);
+        if (!refuted(fills_card))
+            schedules.emplace_back(fills_card, in_turns);
+        if (proved(fills_card))
+            return schedules;
+    }
+    schedules.emplace_back(1, longest);
+    return schedules;
 }
 
 } // namespace
@@ -105,35 +139,20 @@ row_vectors::row_vectors(const fused::fused_kernel& source) : layout(source) {
 std::vector<std::pair<expr, row_schedule>> choose_row_schedules(const chip& target, const fused::fused_kernel& source,
                                                                 bool general) {
     const row_vectors vectors{source};
-    const auto schedule_for = [&](std::int64_t columns) {
-        return vectors.along() ? along_rows(target, source, vectors, columns) : across_rows(target, vectors, columns);
-    };
     const interval range = vectors.columns().range();
     // A symbolic length gets a kernel for rows that one warp holds, one for those that a block holds, and a loop.
-    std::vector<std::pair<expr, row_schedule>> schedules;
+    guarded_schedules schedules;
     for (const std::int64_t most : {128, 1024}) {
         if (range.low <= most && range.high > most && (most == 128 || (vectors.along() && !general)))
-            schedules.emplace_back(less_equal(vectors.columns(), most), schedule_for(most));
+            schedules.emplace_back(less_equal(vectors.columns(), most), schedule_for(target, source, vectors, most));
     }
-    row_schedule longest = schedule_for(std::min(range.high, expr::largest_size));
-    if (!longest.resident && range.low < range.high)
-        longest = {.parts = std::min(longest.parts, 256), .steps = usual_steps, .resident = false};
-    // A cluster is slow to start, and a norm's weights would be fetched again for each row.
-    if (longest.resident && longest.blocks > 1 && target.async_copy) {
-        row_schedule in_turns = longest;
-        const bool has_weights = source.body().get_parameters().size() > 1;
-        const bool has_spare_room = longest.steps < (has_weights ? 6 : 8);
-        in_turns.turns = 4;
-        if (longest.blocks >= 8 && (has_weights || has_spare_room))
-            in_turns.turns = has_weights ? 16 : 8;
-        in_turns.stages = longest.blocks >= 8 && has_spare_room ? 2 : 1;
-        const expr fills_chip = less_equal(16 * target.multiprocessors, vectors.rows() * longest.blocks);
-        if (!refuted(fills_chip))
-            schedules.emplace_back(fills_chip, in_turns);
-        if (proved(fills_chip))
-            return schedules;
+    for (const auto& [guard, schedule] : for_longest_rows(target, source, vectors))
+        schedules.emplace_back(both(guard, less_equal(schedule.blocks, runtime::cluster_blocks_symbol())), schedule);
+    if (!proved(schedules.back().first)) {
+        chip portable = target;
+        portable.cluster_blocks = runtime::portable_cluster_blocks;
+        std::ranges::copy(for_longest_rows(portable, source, vectors), std::back_inserter(schedules));
     }
-    schedules.emplace_back(1, longest);
     return schedules;
 }
 

@@ -139,7 +139,7 @@ double expected_cycles(const chip& target, const contraction& product, const til
     const double step = 0.8 * std::max({arithmetic, fetching, sharing}) + 0.2 * (arithmetic + fetching + sharing);
     const double work = depth * step + outputs * (3 + tile.warps_k) / 4 / rates::outputs;
 
-    const double turns = std::ceil(blocks / target.multiprocessors);
+    const double turns = std::ceil(blocks / target.nominal_multiprocessors);
     const double by_registers = tile.m * tile.n * tile.warps_k > 128 * 128 ? 1 : 4;
     const double resident = std::min(std::floor(static_cast<double>(target.shared_bytes) /
                                                 static_cast<double>(shared_bytes_for(target, product, tile))),

@@ -2,6 +2,7 @@
 #include "targets/gpu/window_patch.hpp"
 
 #include "src/ops/primitives.hpp"
+#include "targets/gpu/card.hpp"
 #include "targets/gpu/generators.hpp"
 
 #include <algorithm>
@@ -101,7 +102,7 @@ double expected_cycles(const chip& target, const patch_work& work, std::int64_t 
     constexpr double latency = 220;
     // Overlapping patches store in branches.
     const double slowdown = work.repeats > 1 ? 1.2 : 1;
-    const double threads = static_cast<double>(results) * work.repeats / work.results / target.multiprocessors;
+    const double threads = static_cast<double>(results) * work.repeats / work.results / target.nominal_multiprocessors;
     const double blocks = std::ceil(threads / window_threads);
     const double waves = std::ceil(blocks / std::clamp(std::floor(512 / work.registers), 1.0, 16.0));
     return slowdown *
@@ -147,7 +148,7 @@ std::vector<window_patch> ranked_patches(const chip& target, const fused::fused_
                                          const window_problem& problem, std::int64_t count) {
     constexpr std::int64_t longest_alone = 128;
     if (problem.tap_counts(0, problem.windows.size()).back().constant() > longest_alone ||
-        (problem.taps() > longest_alone && count < std::int64_t{window_threads} * target.multiprocessors))
+        (problem.taps() > longest_alone && count < std::int64_t{window_threads} * target.nominal_multiprocessors))
         return {};
     std::multimap<double, window_patch> by_cycles;
     for (const window_patch& patch : possible_patches(source, problem)) {
@@ -227,11 +228,11 @@ std::vector<fused::kernel_plan> plan_window_reduce(const chip& target, const fus
 
     std::vector<fused::kernel_plan> plans;
     for (const auto& [most, typical] : buckets) {
-        const expr is_in_bucket = most == 0 ? 1 : less_equal(results, most * target.multiprocessors);
+        const expr is_in_bucket = most == 0 ? 1 : at_most_per_multiprocessor(target, results, most);
         if (refuted(is_in_bucket))
             continue;
         const std::int64_t count =
-            std::clamp(typical * target.multiprocessors, results.range().low, results.range().high);
+            std::clamp(typical * target.nominal_multiprocessors, results.range().low, results.range().high);
         const std::vector<window_patch> patches = ranked_patches(target, source, *problem, count);
         if (patches.empty())
             return {};

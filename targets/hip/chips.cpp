@@ -118,7 +118,7 @@ gpu::chip describe_chip(std::string_view name) {
         .name = std::string(name),
         .machine = {kernel::architecture::amdgpu, std::string(name), to_text("+wavefrontsize", found->wave_size)},
         .warp_size = found->wave_size,
-        .multiprocessors = found->compute_units,
+        .nominal_multiprocessors = found->compute_units,
         .shared_bytes = found->shared_kibibytes * 1024,
         .registers = 256,
         .warp_copy_bytes = found->warp_copy_bytes,

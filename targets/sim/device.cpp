@@ -1,3 +1,5 @@
+#include "targets/sim/device.hpp"
+
 #include "src/runtime/cpu/host_device.hpp"
 #include "src/runtime/cpu/parallel.hpp"
 #include "src/runtime/shared_object.hpp"
@@ -9,6 +11,8 @@
 #include <ingot/error.hpp>
 
 #include <limits>
+#include <mutex>
+#include <utility>
 
 namespace ingot::sim {
 namespace {
@@ -24,6 +28,7 @@ public:
                 .shared_bytes = binary.shared_bytes,
                 .cluster_blocks = static_cast<int>(binary.cluster_blocks),
                 .tensor_maps = binary.tensor_maps} {
+        cluster_fits = code_.cluster_blocks <= chip_.cluster_blocks;
         std::istringstream names(compiled_.intrinsics);
         for (std::string name; names >> name;) {
             const intrinsic* conversion = find_fp8_instruction(name, chip_.name);
@@ -87,19 +92,43 @@ private:
 
 class simulated_device final : public runtime::host_device {
 public:
+    explicit simulated_device(std::optional<card> played) : played_(played) {}
+
+    int multiprocessors(const runtime::host_program& program) const override {
+        return played_ ? played_->multiprocessors : describe_chip(program.chip).nominal_multiprocessors;
+    }
+
     std::unique_ptr<runtime::loaded_kernel> load(const runtime::host_program& program,
                                                  const runtime::kernel_binary& binary) override {
-        return std::make_unique<simulated_kernel>(describe_chip(program.chip), binary);
+        gpu::chip chip = describe_chip(program.chip);
+        if (played_)
+            chip.cluster_blocks = std::min(chip.cluster_blocks, played_->cluster_blocks);
+        return std::make_unique<simulated_kernel>(std::move(chip), binary);
     }
+
+private:
+    std::optional<card> played_;
 };
 
+std::mutex cards_mutex;
+/// Those of the devices from 1 on.
+std::vector<card> cards;
+
 std::unique_ptr<runtime::device> open_device(int index) {
-    if (index != 0)
+    const std::scoped_lock lock(cards_mutex);
+    if (index < 0 || std::cmp_greater(index, cards.size()))
         fail("there is no sim device ", index, ": the simulator is device 0");
-    return std::make_unique<simulated_device>();
+    return std::make_unique<simulated_device>(index == 0 ? std::nullopt : std::optional{cards[index - 1]});
 }
 
 const bool registered = (runtime::register_device_family("sim", open_device), true);
 
 } // namespace
+
+int add_device(const card& played) {
+    const std::scoped_lock lock(cards_mutex);
+    cards.push_back(played);
+    return static_cast<int>(cards.size());
+}
+
 } // namespace ingot::sim

@@ -5,6 +5,7 @@
 #include "targets/gpu/generators.hpp"
 #include "targets/gpu/group_tiling.hpp"
 #include "targets/sim/chips.hpp"
+#include "targets/sim/device.hpp"
 
 #include <ingot/text.hpp>
 #include <ingot/verify.hpp>
@@ -64,13 +65,18 @@ struct tiled_case {
 
     runtime::host_program lower(const std::string& family) const {
         gpu::chip chip = family == "sim" ? sim::describe_chip("sm_90a") : cuda::describe_chip("sm_90a");
-        chip.multiprocessors = 2;
+        chip.nominal_multiprocessors = 2;
         const program fused = parsed().optimize(make_target(family + ":sm_90a"), {.tf32 = true});
         runtime::host_program host =
             fused::lower(*fused.get_main_module(), forced_backend{chip, tile}, {.guard_memory = true});
         host.family = family;
         host.chip = chip.name;
         return host;
+    }
+
+    std::vector<argument> run(const std::string& family, const parameter_map& inputs) const {
+        const int device = family == "sim" ? sim::add_device({.multiprocessors = 2}) : 0;
+        return runtime::make_executable(lower(family)).create_session({.device = device}).run(inputs);
     }
 };
 
@@ -197,9 +203,7 @@ void check_tilings(const std::string& family) {
         const program p = each.parsed();
         const parameter_map inputs = generate_inputs(p, {.preferred_sizes = each.sizes}).values;
         verify_report report;
-        CHECK_NOTHROW(report = compare_with_ref(
-                          p, inputs, runtime::make_executable(each.lower(family)).create_session().run(inputs),
-                          {.compile = {.tf32 = is_tf32}}));
+        CHECK_NOTHROW(report = compare_with_ref(p, inputs, each.run(family, inputs), {.compile = {.tf32 = is_tf32}}));
         CHECK_MESSAGE(report.passed(), to_text(report));
     }
 }

@@ -5,6 +5,7 @@
 #include "targets/gpu/image_tiling.hpp"
 #include "targets/gpu/window_patch.hpp"
 #include "targets/sim/chips.hpp"
+#include "targets/sim/device.hpp"
 
 #include <ingot/builder.hpp>
 #include <ingot/generate.hpp>
@@ -25,7 +26,7 @@ using generator = std::function<expr(const gpu::chip&, fused::emitter&)>;
 /// Builds every kernel with one generator, for a chip of two multiprocessors.
 struct one_generator final : fused::backend {
     one_generator(const std::string& name, generator only) : chip(sim::describe_chip(name)), generate(std::move(only)) {
-        chip.multiprocessors = 2;
+        chip.nominal_multiprocessors = 2;
     }
 
     const kernel::machine& machine() const override { return chip.machine; }
@@ -48,7 +49,8 @@ std::vector<argument> run_with(const std::string& chip, const generator& generat
         fused::lower(*fused.get_main_module(), one_generator{chip, generate}, {.guard_memory = true});
     host.family = "sim";
     host.chip = chip;
-    return runtime::make_executable(std::move(host)).create_session().run(inputs);
+    const int small_card = sim::add_device({.multiprocessors = 2});
+    return runtime::make_executable(std::move(host)).create_session({.device = small_card}).run(inputs);
 }
 
 void check_with(const std::string& chip, const generator& generate, const program& p) {

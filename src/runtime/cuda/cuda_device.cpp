@@ -1,4 +1,5 @@
 #include "src/runtime/cuda/ptx_compiler.hpp"
+#include "src/runtime/device_facts.hpp"
 #include "src/runtime/gpu/gpu_device.hpp"
 
 #include <ingot/device.hpp>
@@ -12,11 +13,15 @@ namespace ingot::runtime {
 namespace {
 
 // The values of the enumerators in cuda.h whose names end like these.
+constexpr int multiprocessor_count = 16;
 constexpr int compute_capability_major = 75;
 constexpr int compute_capability_minor = 76;
 constexpr int max_shared_memory_per_block_optin = 97;
 constexpr int max_dynamic_shared_size_bytes = 8;
 constexpr int non_portable_cluster_size_allowed = 14;
+constexpr int attribute_cluster_dimension = 4;
+constexpr int attribute_programmatic_stream_serialization = 6;
+constexpr int error_invalid_cluster_size = 912;
 constexpr int jit_error_log_buffer = 5;
 constexpr int jit_error_log_buffer_size_bytes = 6;
 constexpr int jit_input_ptx = 1;
@@ -41,10 +46,10 @@ struct kernel_node {
 };
 static_assert(sizeof(kernel_node) == 72);
 
-/// CUlaunchAttribute, for CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION.
-struct early_start {
-    int id = 6;
-    alignas(8) std::array<int, 16> value = {1};
+/// CUlaunchAttribute.
+struct launch_attribute {
+    int id;
+    alignas(8) std::array<unsigned, 16> value;
 };
 
 /// CUlaunchConfig.
@@ -53,7 +58,7 @@ struct launch_config {
     std::array<unsigned, 3> block;
     unsigned shared_bytes;
     handle stream;
-    const early_start* attributes;
+    const launch_attribute* attributes;
     unsigned attribute_count = 1;
 };
 
@@ -83,14 +88,9 @@ public:
           capability_((attribute(compute_capability_major) * 10) + attribute(compute_capability_minor)) {}
 
     std::string chip() const override { return to_text("sm_", capability_, capability_ == 90 ? "a" : ""); }
+    int multiprocessors(const host_program& /*program*/) const override { return attribute(multiprocessor_count); }
 
 private:
-    int attribute(int which) const {
-        int value = 0;
-        get_attribute_(&value, which, ordinal());
-        return value;
-    }
-
     std::uintptr_t enter() override {
         // A context takes long to make and holds much memory, so merely asking for the chip makes none.
         std::call_once(retained_, [&] { retained_status_ = retain_primary_context_.attempt(&context_, ordinal()); });
@@ -155,9 +155,22 @@ private:
                  "; compile for cuda:", chip());
         if (needed != 0)
             set_function_attribute_(function, max_dynamic_shared_size_bytes, needed);
-        constexpr unsigned portable_cluster_blocks = 8;
         if (binary.cluster_blocks > portable_cluster_blocks)
             set_function_attribute_(function, non_portable_cluster_size_allowed, 1);
+    }
+
+    /// A cluster must lie within one part of the chip, and those are smaller on some cards and in a MIG slice.
+    bool has_room_for_cluster(handle function, const kernel_binary& binary) const override {
+        if (binary.cluster_blocks <= portable_cluster_blocks)
+            return true;
+        const launch_attribute size{attribute_cluster_dimension, {binary.cluster_blocks, 1, 1}};
+        const launch_config config{
+            {binary.cluster_blocks, 1, 1}, {binary.threads, 1, 1}, binary.shared_bytes, nullptr, &size};
+        int clusters = 0;
+        const int status = count_active_clusters_.attempt(&clusters, function, &config);
+        if (status != 0 && status != error_invalid_cluster_size)
+            driver_failed(library(), "cuOccupancyMaxActiveClusters", status);
+        return status == 0 && clusters > 0;
     }
 
     std::array<std::int64_t, 3> largest_grid(unsigned /*threads*/) const override {
@@ -175,8 +188,8 @@ private:
     bool can_overlap() const override { return add_edges_.has_value(); }
 
     void launch_early(const driver_launch& work, handle stream) override {
-        static constexpr early_start attribute;
-        const launch_config config{work.grid, {work.threads, 1, 1}, work.shared_bytes, stream, &attribute};
+        static constexpr launch_attribute early{attribute_programmatic_stream_serialization, {1}};
+        const launch_config config{work.grid, {work.threads, 1, 1}, work.shared_bytes, stream, &early};
         launch_with_attributes_(&config, work.function, work.parameters, nullptr);
     }
 
@@ -198,7 +211,7 @@ private:
     driver_call<encoded_map*, int, std::uint32_t, void*, const std::uint64_t*, const std::uint64_t*,
                 const std::uint32_t*, const std::uint32_t*, int, int, int, int>
         encode_tiled_{library(), "cuTensorMapEncodeTiled"};
-    driver_call<int*, int, int> get_attribute_{library(), "cuDeviceGetAttribute"};
+    driver_call<int*, handle, const launch_config*> count_active_clusters_{library(), "cuOccupancyMaxActiveClusters"};
     driver_call<handle*, int> retain_primary_context_{library(), "cuDevicePrimaryCtxRetain"};
     driver_call<handle*> get_context_{library(), "cuCtxGetCurrent"};
     driver_call<handle> set_context_{library(), "cuCtxSetCurrent"};

@@ -57,6 +57,7 @@ struct driver_calls {
     driver_call<int*> count_devices{in, "cuDeviceGetCount", "hipGetDeviceCount"};
     driver_call<int*, int> get_device{in, "cuDeviceGet", "hipDeviceGet"};
     driver_call<char*, int, int> get_name{in, "cuDeviceGetName", "hipDeviceGetName"};
+    driver_call<int*, int, int> get_attribute{in, "cuDeviceGetAttribute", "hipDeviceGetAttribute"};
 
     driver_call<void**, std::size_t> allocate{in, "cuMemAlloc_v2", "hipMalloc"};
     driver_call<void*> free{in, "cuMemFree_v2", "hipFree"};

@@ -161,6 +161,12 @@ std::string gpu_device::card_name() const {
     return name.data();
 }
 
+int gpu_device::attribute(int which) const {
+    int value = 0;
+    calls_.get_attribute(&value, which, ordinal_);
+    return value;
+}
+
 std::shared_ptr<void> gpu_device::own(handle resource, const driver_call<handle>& release) {
     return {resource, [this, &release](handle owned) {
                 try {
@@ -225,6 +231,7 @@ std::unique_ptr<loaded_kernel> gpu_device::load(const host_program& program, con
     kernel->loaded_module = own(loaded, calls_.unload_module);
     calls_.get_function(&kernel->function, loaded, binary.entry.c_str());
     configure(kernel->function, binary);
+    kernel->cluster_fits = has_room_for_cluster(kernel->function, binary);
     return kernel;
 }
 

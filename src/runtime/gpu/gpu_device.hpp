@@ -62,6 +62,8 @@ protected:
     const driver_library& library() const { return library_; }
     /// The driver's own number for this device.
     int ordinal() const { return ordinal_; }
+    /// Takes the vendor's number for it.
+    int attribute(int which) const;
 
 private:
     class activation;
@@ -78,6 +80,8 @@ private:
     virtual std::string assemble(const kernel_binary& binary, const disk_cache& cache) = 0;
     /// Allows the function as much shared memory, and as large a cluster, as the binary needs.
     virtual void configure(handle function, const kernel_binary& binary) = 0;
+    /// It is asked after `configure`.
+    virtual bool has_room_for_cluster(handle /*function*/, const kernel_binary& /*binary*/) const { return true; }
     virtual std::array<std::int64_t, 3> largest_grid(unsigned threads) const = 0;
 
     virtual void copy_async(void* to, const void* from, std::size_t bytes, handle stream) = 0;

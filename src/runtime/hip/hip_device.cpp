@@ -9,6 +9,8 @@ namespace {
 
 /// hipMemcpyDefault: the addresses tell the direction.
 constexpr int copy_either_way = 4;
+/// hipDeviceAttributeMultiprocessorCount.
+constexpr int multiprocessor_count = 63;
 
 /// hipKernelNodeParams.
 struct kernel_node {
@@ -63,6 +65,7 @@ public:
     explicit hip_device(int index) : gpu_device(open_runtime(), index), chip_(read_chip(library(), index)) {}
 
     std::string chip() const override { return chip_; }
+    int multiprocessors(const host_program& /*program*/) const override { return attribute(multiprocessor_count); }
 
 private:
     std::uintptr_t enter() override {

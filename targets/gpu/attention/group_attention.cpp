@@ -9,6 +9,7 @@
 #include "targets/gpu/attention/query_rows.hpp"
 #include "targets/gpu/attention/row_copy.hpp"
 #include "targets/gpu/boxed_matrix.hpp"
+#include "targets/gpu/card.hpp"
 #include "targets/gpu/warp_groups.hpp"
 #include "targets/kernel/math.hpp"
 
@@ -151,7 +152,7 @@ class group_attention_generator {
 public:
     group_attention_generator(const chip& target, fused::emitter& body, const group_tile& tile)
         : problem_(body.source()), tile_(tile), groups_(*target.groups), f_(body.code()), indices_(body.indices()),
-          tiles_(count_blocks(problem_, tile.rows())), blocks_(min(tiles_, target.multiprocessors)),
+          tiles_(count_blocks(problem_, tile.rows())), blocks_(persistent_grid(target, tiles_, std::identity{})),
           here_(target, body, (1 + tile.consumers) * group_threads, blocks_),
           queries_(
               f_.shared(problem_.type, std::int64_t{tile.query_buffers} * tile.rows() * tile.depth, swizzle_alignment)),
@@ -445,10 +446,10 @@ int count_consumers(const chip& target, const fused::attention& problem) {
     const auto tiles = [&](int consumers) {
         return matrices.constant() * rounded_up(rows, consumers * group_rows) / (consumers * group_rows);
     };
-    if (rows <= group_rows || tiles(1) <= target.multiprocessors)
+    if (rows <= group_rows || tiles(1) <= target.nominal_multiprocessors)
         return 1;
     // Small heads leave the softmax the longest part, and have the registers for a third group to hide it.
-    const auto rounds = [&](int consumers) { return rounded_up(tiles(consumers), target.multiprocessors); };
+    const auto rounds = [&](int consumers) { return rounded_up(tiles(consumers), target.nominal_multiprocessors); };
     const bool is_light = std::max(problem.depth, problem.width) <= 64 && problem.scale;
     return is_light && 27 * rounds(3) <= 20 * rounds(2) ? 3 : 2;
 }
@@ -488,7 +489,7 @@ std::vector<fused::kernel_plan> plan_group_attention(const chip& target, const f
     };
     // A small call of symbolic sizes also wants as many blocks as it can have.
     const int consumers = count_consumers(target, problem);
-    const expr is_small = less_equal(count_blocks(problem, group_rows), target.multiprocessors);
+    const expr is_small = at_most_per_multiprocessor(target, count_blocks(problem, group_rows), 1);
     if (consumers == 1 || refuted(is_small))
         return {plan_for(1, consumers)};
     return {plan_for(is_small, 1), plan_for(1, consumers)};

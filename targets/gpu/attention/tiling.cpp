@@ -45,7 +45,7 @@ std::vector<attention_tiling> candidates(const chip& target, const attention_uni
     // A warp with twice the rows loads half as much for each product, if the blocks still fill the chip.
     const int sums = unit.sums.elements() * width / unit.columns;
     const bool doubles = !unit.is_plain && unit.feeds_itself() && sums <= 64 && rows > 4 * unit.rows &&
-                         matrices * ((rows + 8 * unit.rows - 1) / (8 * unit.rows)) >= target.multiprocessors;
+                         matrices * ((rows + 8 * unit.rows - 1) / (8 * unit.rows)) >= target.nominal_multiprocessors;
     const int most_keys = target.async_copy && sums <= 64 ? 64 : 32;
     for (const auto& [units, warps] : {std::pair{2, 4}, {1, 4}, {1, 2}, {1, 1}})
         for (int keys = most_keys; keys >= least_keys && (units == 1 || doubles); keys /= 2)

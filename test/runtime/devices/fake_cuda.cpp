@@ -53,7 +53,9 @@ CUresult cuDeviceGetName(char* name, int bytes, CUdevice) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice device) {
+    if (which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+        return give(value, cards.at(device).multiprocessors);
     if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR || which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
         return give(value, which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0);
     return which == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN ? give(value, 232448) : result(invalid_value);
@@ -114,6 +116,18 @@ CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute which, int setting)
     else if (which != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
         return result(invalid_value);
     return CUDA_SUCCESS;
+}
+
+CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction, const CUlaunchConfig* config) {
+    static_assert(CUDA_ERROR_INVALID_CLUSTER_SIZE == 912);
+    if (config->numAttrs != 1 || config->attrs->id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+        return result(invalid_value);
+    const auto& size = config->attrs->value.clusterDim;
+    const unsigned blocks = size.x * size.y * size.z;
+    if (blocks == 0 || blocks > 16 || config->gridDimX % blocks != 0)
+        return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+    const card& current = cards.at(current_device());
+    return give(clusters, blocks <= current.cluster_blocks ? current.multiprocessors / blocks : 0);
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned, unsigned,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -10,6 +11,12 @@ namespace fake_gpu {
 
 inline constexpr int devices = 2;
 inline constexpr int invalid_value = 1;
+
+struct card {
+    int multiprocessors;
+    unsigned cluster_blocks;
+};
+inline constexpr std::array<card, devices> cards = {{{132, 16}, {78, 8}}};
 
 struct counters {
     int allocations = 0;

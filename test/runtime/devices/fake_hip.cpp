@@ -44,6 +44,11 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int) {
     return hipSuccess;
 }
 
+hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t which, int device) {
+    return which == hipDeviceAttributeMultiprocessorCount ? give(value, cards.at(device).multiprocessors)
+                                                          : result(invalid_value);
+}
+
 hipError_t hipMalloc(void** memory, size_t bytes) { return result(allocate(memory, bytes, false)); }
 hipError_t hipFree(void* memory) { return result(release(memory)); }
 hipError_t hipHostFree(void* memory) { return result(release(memory)); }
