@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ingot/argument.hpp>
+#include <ingot/source_file.hpp>
 
 namespace ingot {
 
@@ -62,7 +63,8 @@ public:
     device_id device() const;
 
     /// Runs and waits. Inputs may be on the host or on this session's device; the outputs are new host tensors.
-    /// A tied output is a view of its input's buffer, or of a larger one in the same place if that has no room.
+    /// A tied output is a view of its input's memory. It grows there only if an earlier call made that memory and left
+    /// room in it; otherwise it moves to a larger buffer in the same place.
     std::vector<argument> run(const parameter_map& inputs);
     /// Like `run`, but on `stream`, and the outputs stay on this session's device. It needs no shapes in advance.
     std::vector<argument> run_on_device(const parameter_map& inputs, void* stream = nullptr);
@@ -91,7 +93,7 @@ private:
 /// A compiled program. It is immutable; copies share it, and any number of threads may use it.
 class executable {
 public:
-    explicit executable(std::shared_ptr<const executable_impl> impl);
+    explicit executable(std::shared_ptr<const executable_impl> impl, std::vector<source_file> sources = {});
 
     /// The name of the target that it was compiled for.
     const std::string& target_name() const;
@@ -123,6 +125,7 @@ public:
     [[nodiscard]] executable on_device(int index) const;
 
     /// Writes a file that `load` reads. If that fails or is killed midway, an old file at `path` stays whole.
+    /// It is an error if `path` leads to one of the compiled program's `source_files`.
     void save(const std::string& path) const;
     /// The bytes of that file.
     std::string to_bytes() const;
@@ -135,6 +138,7 @@ private:
 
     std::shared_ptr<const executable_impl> impl_;
     std::shared_ptr<idle_sessions> idle_;
+    std::vector<source_file> sources_;
 };
 
 /// Prints the inputs, outputs and steps, for people.
@@ -145,7 +149,7 @@ struct load_options {
     int device = 0;
 };
 
-/// Reads a saved executable, and maps its weights. The file holds native code: trust it as you would a program.
+/// Reads a saved executable into memory. The file holds native code: trust it as you would a program.
 /// The device is opened by the first session, so a file for a GPU can be inspected on a machine that has none.
 executable load(const std::string& path, const load_options& options = {});
 

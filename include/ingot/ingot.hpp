@@ -21,6 +21,7 @@
 #include <ingot/precision.hpp>
 #include <ingot/program.hpp>
 #include <ingot/shape.hpp>
+#include <ingot/source_file.hpp>
 #include <ingot/target.hpp>
 #include <ingot/text.hpp>
 #include <ingot/value.hpp>

@@ -21,7 +21,8 @@ struct onnx_options {
     std::map<std::string, std::vector<std::int64_t>> input_values;
 };
 
-/// Reads an ONNX model. Its external data, if any, must lie in or below the model's folder, and is mapped, not read.
+/// Reads an ONNX model. Its external data, if any, must lie in or below the model's folder.
+/// The program does not depend on the files afterwards.
 program parse_onnx(const std::string& path, const onnx_options& options = {});
 
 /// Reads a model from the bytes of an ONNX file, which cannot refer to external data. The bytes are copied.
@@ -29,6 +30,8 @@ program parse_onnx_buffer(std::string_view bytes, const onnx_options& options = 
 
 /// Reads a file that holds one ONNX TensorProto, as the `.pb` files of ONNX's test data do.
 argument read_onnx_tensor(const std::string& path);
+/// Also adds the file and its external data to `sources`.
+argument read_onnx_tensor(const std::string& path, std::vector<source_file>& sources);
 
 /// From the name of each node of a model's graph, which instructions have as their origin, to those of its outputs.
 std::multimap<std::string, std::string> onnx_node_outputs(const std::string& path);

@@ -24,6 +24,8 @@ public:
     std::vector<shape> get_output_shapes() const { return main_->get_output_shapes(); }
 
     std::map<std::string, std::string> metadata;
+    /// The model's file and its external data. `executable::save` refuses to overwrite them.
+    std::vector<source_file> source_files;
 
     /// Leaves this program as it is.
     [[nodiscard]] executable compile(const target& t, const compile_options& options = {}) const;

@@ -71,8 +71,8 @@ struct executable::idle_sessions {
     }
 };
 
-executable::executable(std::shared_ptr<const executable_impl> impl)
-    : impl_(std::move(impl)), idle_(std::make_shared<idle_sessions>()) {
+executable::executable(std::shared_ptr<const executable_impl> impl, std::vector<source_file> sources)
+    : impl_(std::move(impl)), idle_(std::make_shared<idle_sessions>()), sources_(std::move(sources)) {
     idle_->inputs = runtime::group_containers(impl_->inputs);
     idle_->outputs = runtime::group_containers(impl_->outputs);
 }
@@ -126,7 +126,7 @@ int executable::device_index() const { return idle_->device; }
 executable executable::on_device(int index) const {
     if (index < 0)
         fail("there is no device number ", index, "; they are numbered from 0");
-    executable moved(impl_);
+    executable moved(impl_, sources_);
     moved.idle_->device = index;
     return moved;
 }
