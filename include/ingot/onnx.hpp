@@ -19,6 +19,9 @@ struct onnx_options {
     /// Makes an input of integers a constant with these elements. One that gives an axis then needs no compile at the
     /// call.
     std::map<std::string, std::vector<std::int64_t>> input_values;
+    /// Assumes nothing of the inputs' sizes: not that those of one name are equal, nor that a Squeeze with no axes
+    /// meets no 1. That may cost speed, but no call then needs another compile, which a saved executable cannot do.
+    bool any_sizes = false;
 };
 
 /// Reads an ONNX model. Its external data, if any, must lie in or below the model's folder.

@@ -6,6 +6,8 @@
 
 namespace ingot {
 
+struct size_assumptions;
+
 /// A model: a main module, and what its file said about it. Copies are deep, but share the literals' memory.
 class program {
 public:
@@ -26,6 +28,8 @@ public:
     std::map<std::string, std::string> metadata;
     /// The model's file and its external data. `executable::save` refuses to overwrite them.
     std::vector<source_file> source_files;
+    /// What the importer took for granted of the inputs' sizes, if anything. For Ingot's own libraries.
+    std::shared_ptr<const size_assumptions> assumptions;
 
     /// Leaves this program as it is.
     [[nodiscard]] executable compile(const target& t, const compile_options& options = {}) const;

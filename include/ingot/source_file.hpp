@@ -15,6 +15,8 @@ public:
     const std::string& path() const { return path_; }
     /// True if `other` leads to this file by any name or link, or to one that has taken its place.
     bool is_at(const std::string& other) const;
+    /// True if this file is still at its path, and has not been written since.
+    bool is_unchanged() const;
 
 private:
     std::string path_;

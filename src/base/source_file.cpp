@@ -33,6 +33,11 @@ bool source_file::is_at(const std::string& other) const {
            std::filesystem::equivalent(path_, other, is_absent);
 }
 
+bool source_file::is_unchanged() const {
+    const source_file now{path_};
+    return !now.path_.empty() && now.device_ == device_ && now.inode_ == inode_ && now.modified_ == modified_;
+}
+
 void expect_not_a_source(const std::string& path, std::span<const source_file> sources) {
     for (const source_file& source : sources)
         if (source.is_at(path))

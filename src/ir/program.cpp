@@ -4,13 +4,15 @@ namespace ingot {
 
 program::program() : main_(std::make_unique<module>()) {}
 program::program(const program& other)
-    : metadata(other.metadata), source_files(other.source_files), main_(std::make_unique<module>(*other.main_)) {}
+    : metadata(other.metadata), source_files(other.source_files), assumptions(other.assumptions),
+      main_(std::make_unique<module>(*other.main_)) {}
 program::program(program&& other) noexcept = default;
 program::~program() = default;
 
 program& program::operator=(program other) noexcept {
     metadata = std::move(other.metadata);
     source_files = std::move(other.source_files);
+    assumptions = std::move(other.assumptions);
     main_ = std::move(other.main_);
     return *this;
 }
