@@ -25,6 +25,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 # The kernel cache tells builds of the compiler apart by their ids.
 add_link_options(-fuse-ld=lld LINKER:--build-id)
+include(tools/compile_settings.cmake)
 
 # Two libraries: ingot_runtime runs executables and has no LLVM; ingot is the compiler.
 add_library(ingot_runtime SHARED)
@@ -38,29 +39,35 @@ target_link_libraries(ingot PUBLIC ingot_runtime)
 target_link_options(ingot PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--no-undefined)
 target_link_options(ingot_runtime PRIVATE LINKER:--no-undefined)
 
-# ingot_part(NAME IN library [USES part...]) makes the sources in and below the current folder one part of a library.
-# A part sees the private headers of itself and of the parts that it uses, and no others.
+# ingot_part(NAME IN library OPTIMIZE level [USES part...] [UNOPTIMIZED glob...]) makes the sources in and below the
+# current folder one part of a library. A part sees the private headers of itself and of the parts that it uses, and no
+# others. The levels are those of ingot_optimize.
 function(ingot_part name)
-  cmake_parse_arguments(PARSE_ARGV 1 part "" "IN" "USES")
+  cmake_parse_arguments(PARSE_ARGV 1 part "" "IN;OPTIMIZE" "USES;UNOPTIMIZED")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-  if(NOT sources)
-    add_library(ingot_${name}_part INTERFACE)
-    set(scope INTERFACE)
-  else()
-    add_library(ingot_${name}_part OBJECT ${sources})
-    target_sources(${part_IN} PRIVATE $<TARGET_OBJECTS:ingot_${name}_part>)
-    set(scope PUBLIC)
+  add_library(ingot_${name}_part OBJECT)
+  ingot_optimize(${part_OPTIMIZE} ingot_${name}_part)
+  target_sources(${part_IN} PRIVATE $<TARGET_OBJECTS:ingot_${name}_part>)
+  if(part_UNOPTIMIZED)
+    file(GLOB unoptimized CONFIGURE_DEPENDS ${part_UNOPTIMIZED})
+    list(REMOVE_ITEM sources ${unoptimized})
+    add_library(ingot_${name}_unoptimized OBJECT ${unoptimized})
+    ingot_optimize(0 ingot_${name}_unoptimized)
+    target_link_libraries(ingot_${name}_unoptimized PRIVATE ingot_${name}_part)
+    target_include_directories(ingot_${name}_unoptimized SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+    target_sources(${part_IN} PRIVATE $<TARGET_OBJECTS:ingot_${name}_unoptimized>)
   endif()
+  target_sources(ingot_${name}_part PRIVATE ${sources})
 
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   set(root ${PROJECT_BINARY_DIR}/parts/${name})
   cmake_path(GET folder PARENT_PATH parent)
   file(MAKE_DIRECTORY ${root}/${parent})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${folder} SYMBOLIC)
-  target_include_directories(ingot_${name}_part ${scope} ${root} ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(ingot_${name}_part PUBLIC ${root} ${PROJECT_SOURCE_DIR}/include)
 
   list(TRANSFORM part_USES REPLACE "(.+)" "ingot_\\1_part")
-  target_link_libraries(ingot_${name}_part ${scope} ${part_USES})
+  target_link_libraries(ingot_${name}_part PUBLIC ${part_USES})
 endfunction()
 
 # Protobuf 22 and later need Abseil, which only their own package file knows. Debian's has no such file.

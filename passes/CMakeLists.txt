@@ -1,1 +1,1 @@
-ingot_part(passes IN ingot USES ops)
+ingot_part(passes IN ingot OPTIMIZE 1 USES ops)

@@ -1,12 +1,12 @@
-# Each folder of doctest files is one program, test_<folder>. Tests are not optimised, so that they build quickly.
+# Each folder of doctest files is one program, test_<folder>.
 add_library(ingot_test_main OBJECT main.cpp no_cache.cpp)
-target_compile_options(ingot_test_main PRIVATE -O0)
+ingot_optimize(0 ingot_test_main)
 
 foreach(folder base ir ops passes runtime kernel targets compile verification)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   if(sources)
     add_executable(test_${folder} ${sources})
-    target_compile_options(test_${folder} PRIVATE -O0)
+    ingot_optimize(0 test_${folder})
     target_include_directories(test_${folder} PRIVATE ${PROJECT_SOURCE_DIR})
     target_link_libraries(test_${folder} PRIVATE ingot_test_main ingot)
   endif()

@@ -1,1 +1,1 @@
-ingot_part(base IN ingot_runtime)
+ingot_part(base IN ingot_runtime OPTIMIZE 2)

@@ -1,1 +1,1 @@
-ingot_part(ir IN ingot USES base)
+ingot_part(ir IN ingot OPTIMIZE 1 USES base)

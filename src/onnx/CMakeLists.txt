@@ -1,2 +1,2 @@
-ingot_part(onnx IN ingot USES ops)
+ingot_part(onnx IN ingot OPTIMIZE 1 USES ops UNOPTIMIZED importers/*.cpp)
 ingot_protobuf(onnx IN ingot ingot_onnx.proto)

@@ -1,1 +1,1 @@
-ingot_part(ops IN ingot USES ir)
+ingot_part(ops IN ingot OPTIMIZE 2 USES ir)

@@ -1,4 +1,4 @@
-ingot_part(runtime IN ingot_runtime USES base)
+ingot_part(runtime IN ingot_runtime OPTIMIZE 2 USES base)
 
 find_package(TBB REQUIRED COMPONENTS tbb)
 target_link_libraries(ingot_runtime_part PRIVATE TBB::tbb)

@@ -1,1 +1,1 @@
-ingot_part(cpu IN ingot USES fused)
+ingot_part(cpu IN ingot OPTIMIZE 0 USES fused)

@@ -1,1 +1,1 @@
-ingot_part(cuda IN ingot USES gpu)
+ingot_part(cuda IN ingot OPTIMIZE 0 USES gpu)

@@ -1,1 +1,1 @@
-ingot_part(fused IN ingot USES passes kernel runtime)
+ingot_part(fused IN ingot OPTIMIZE 1 USES passes kernel runtime)

@@ -1,1 +1,1 @@
-ingot_part(gpu IN ingot USES fused)
+ingot_part(gpu IN ingot OPTIMIZE 0 USES fused)

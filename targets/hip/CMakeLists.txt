@@ -1,1 +1,1 @@
-ingot_part(hip IN ingot USES gpu)
+ingot_part(hip IN ingot OPTIMIZE 0 USES gpu)

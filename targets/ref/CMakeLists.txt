@@ -1,1 +1,1 @@
-ingot_part(ref IN ingot USES ops runtime)
+ingot_part(ref IN ingot OPTIMIZE 2 USES ops runtime)

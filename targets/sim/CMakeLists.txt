@@ -1,4 +1,4 @@
-ingot_part(sim IN ingot USES cuda hip runtime)
+ingot_part(sim IN ingot OPTIMIZE 2 USES cuda hip runtime)
 
 # Debian has a static Boost.Context, and conda-forge only a shared one.
 find_library(BOOST_CONTEXT_LIBRARY NAMES libboost_context.a boost_context NAMES_PER_DIR REQUIRED)

@@ -25,7 +25,7 @@ def test_sixteen_threads_give_the_results_of_one(tmp_path, where):
 
 
 def test_sixteen_threads_are_clean_under_thread_sanitizer(tmp_path):
-    run("cmake", "--build", BUILD, "--target", "ingot_stress_tsan", "-j", jobs(), env={"CCACHE_BASEDIR": ROOT})
+    run("cmake", "--build", BUILD, "--target", "ingot_stress_tsan", "-j", jobs())
     result = attempt(BUILD / "bin/ingot_stress_tsan", saved(tmp_path, "cpu"), "threads", 40)
     assert (result.returncode, result.stderr) == (0, "")
     assert "640 calls on 16 threads" in result.stdout

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from api_models import classifier
-from programs import ROOT, build_setting, loaded_libraries, run
+from programs import ROOT, loaded_libraries, run
 
 CHECK = """
 import importlib.metadata, pathlib, sys
@@ -35,10 +35,7 @@ def make_environment(folder):
 
 
 def pip(python, command, *arguments):
-    launcher = build_setting("CMAKE_CXX_COMPILER_LAUNCHER")
-    same_launcher = f"--config-settings=cmake.define.CMAKE_CXX_COMPILER_LAUNCHER={launcher}"
-    settings = [] if launcher == "ccache" else [same_launcher]
-    run(python, "-m", "pip", command, "--no-cache-dir", *settings, *arguments, env={"PYTHONPATH": None})
+    run(python, "-m", "pip", command, "--no-cache-dir", *arguments, env={"PYTHONPATH": None})
 
 
 def check_installed(python, packages, folder):

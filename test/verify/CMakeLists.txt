@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(test_verify ${sources})
-target_compile_options(test_verify PRIVATE -O0)
+ingot_optimize(0 test_verify)
 target_include_directories(test_verify PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_verify PRIVATE ingot::verify)

@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(ingot_fuzz ${sources})
-target_compile_options(ingot_fuzz PRIVATE -O0)
+ingot_optimize(0 ingot_fuzz)
 target_include_directories(ingot_fuzz PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(ingot_fuzz PRIVATE ingot::verify)

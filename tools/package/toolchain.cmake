@@ -6,9 +6,3 @@ execute_process(COMMAND "${checkout}/tools/setup" --print-prefix build
 list(APPEND CMAKE_PREFIX_PATH "${toolchain}")
 find_program(CMAKE_C_COMPILER clang-22 HINTS "${toolchain}/bin" REQUIRED)
 find_program(CMAKE_CXX_COMPILER clang++-22 HINTS "${toolchain}/bin" REQUIRED)
-
-# With paths relative to the checkout, a build in pip's temporary clone reuses what any other has compiled.
-find_program(CCACHE ccache HINTS "${toolchain}/bin")
-if(CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${CMAKE_SOURCE_DIR}" "${CCACHE}")
-endif()

@@ -1,1 +1,1 @@
-ingot_part(capi_compiler IN ingot USES capi_runtime)
+ingot_part(capi_compiler IN ingot OPTIMIZE 0 USES capi_runtime)

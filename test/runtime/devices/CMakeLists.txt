@@ -18,6 +18,7 @@ add_executable(test_devices programs.cpp session.cpp graphs.cpp allocations.cpp 
 target_include_directories(test_devices PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(test_devices PRIVATE TEST_KERNELS="$<TARGET_FILE:test_kernels>")
 target_link_libraries(test_devices PRIVATE ingot_test_main ingot_runtime fake_gpu)
+ingot_optimize(0 test_devices fake_gpu)
 # An RPATH, unlike a RUNPATH, wins over a real driver on LD_LIBRARY_PATH.
 target_link_options(test_devices PRIVATE LINKER:--disable-new-dtags)
 
