@@ -155,7 +155,8 @@ ingot_status ingot_session_run(ingot_session* session, const ingot_input* inputs
 /* The same on a stream, and the outputs stay on the session's device. */
 ingot_status ingot_session_run_on_device(ingot_session* session, const ingot_input* inputs, size_t input_count,
                                          ingot_tensor** outputs, size_t output_count, void* stream);
-/* Queues a call that writes into the caller's tensors, which have the shapes of `ingot_executable_output_shapes`. */
+/* Queues a call that writes into the caller's tensors, which have the shapes of `ingot_executable_output_shapes`.
+   An index out of range fails a later call on the session, at the latest the first after this one has finished. */
 ingot_status ingot_session_run_async(ingot_session* session, const ingot_input* inputs, size_t input_count,
                                      ingot_tensor* const* outputs, size_t output_count, void* stream);
 ingot_status ingot_session_synchronize(ingot_session* session);
@@ -210,7 +211,7 @@ ingot_status ingot_compile_options_add_tie(ingot_compile_options* options, const
 ingot_status ingot_compile_options_add_calibration(ingot_compile_options* options, const ingot_input* inputs,
                                                    size_t input_count);
 
-/* A NULL target is the GPU if there is one, else "cpu". */
+/* A NULL target is GPU 0 if Ingot knows its chip, else "cpu". "cuda:1" is GPU 1. */
 ingot_status ingot_compile(const ingot_program* program, const char* target, const ingot_compile_options* options,
                            ingot_executable** executable);
 

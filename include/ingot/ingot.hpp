@@ -27,3 +27,4 @@
 #include <ingot/value.hpp>
 #include <ingot/verify.hpp>
 #include <ingot/verify_program.hpp>
+#include <ingot/warning.hpp>

@@ -1,10 +1,12 @@
 #include "builder.hpp"
 #include "conversion.hpp"
+#include "sessions.hpp"
 #include "tensors.hpp"
 
 #include <ingot/error.hpp>
 #include <ingot/onnx.hpp>
 #include <ingot/text.hpp>
+#include <ingot/warning.hpp>
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
@@ -12,7 +14,6 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <mutex>
 #include <thread>
 
 namespace nb = nanobind;
@@ -38,6 +39,12 @@ void bind_error(nb::module_& m) {
         type.inc_ref().ptr());
 }
 
+void warn_in_python(const std::string& message) {
+    const nb::gil_scoped_acquire locked;
+    // Level 2 is the caller of the package's function.
+    nb::module_::import_("warnings").attr("warn")(to_str(message), nb::handle(PyExc_UserWarning), 2);
+}
+
 /// For each tensor: its name, its type's name, each dimension as a number or as the text of its expression, and
 /// whether it is a sequence and an optional.
 nb::list describe(const std::vector<tensor_info>& tensors) {
@@ -52,38 +59,6 @@ nb::list describe(const std::vector<tensor_info>& tensors) {
     }
     return result;
 }
-
-/// A session that any thread may use, one after another. The lock is only taken without the GIL.
-class shared_session {
-public:
-    shared_session(const executable& owner, int device) : session_(owner.create_session({.device = device})) {}
-
-    void run(const parameter_map& inputs, const std::vector<argument>& outputs, std::uintptr_t stream, bool wait) {
-        const std::scoped_lock lock(mutex_);
-        session_.run_async(inputs, outputs, reinterpret_cast<void*>(stream));
-        if (wait)
-            session_.synchronize();
-    }
-
-    std::vector<argument> run_to_new(const parameter_map& inputs, std::uintptr_t stream, bool on_device) {
-        const std::scoped_lock lock(mutex_);
-        return on_device ? session_.run_on_device(inputs, reinterpret_cast<void*>(stream)) : session_.run(inputs);
-    }
-
-    void synchronize() {
-        const std::scoped_lock lock(mutex_);
-        session_.synchronize();
-    }
-
-    std::vector<kernel_timing> profile(const parameter_map& inputs, std::size_t iterations) {
-        const std::scoped_lock lock(mutex_);
-        return session_.profile(inputs, iterations);
-    }
-
-private:
-    std::mutex mutex_;
-    session session_;
-};
 
 void save(const executable& exe, const nb::bytes& path) {
     const std::string name(path.c_str(), path.size());
@@ -155,13 +130,6 @@ void bind_executable(nb::module_& m) {
         });
 
     m.def("load", load_saved);
-
-    nb::class_<shared_session>(m, "Session")
-        .def(nb::init<const executable&, int>(), unlocked)
-        .def("run", &shared_session::run, unlocked)
-        .def("run_to_new", &shared_session::run_to_new, unlocked)
-        .def("synchronize", &shared_session::synchronize, unlocked)
-        .def("profile", &shared_session::profile, unlocked);
 }
 
 using ranges = std::map<std::string, std::pair<std::int64_t, std::int64_t>>;
@@ -227,8 +195,10 @@ NB_MODULE(_native, m) {
     // Other libraries keep tensors alive past the interpreter's end, which is no leak of Ingot's.
     nb::set_leak_warnings(false);
     ingot::python::bind_error(m);
+    ingot::set_warning_handler(ingot::python::warn_in_python);
     ingot::python::bind_tensors(m);
     ingot::python::bind_executable(m);
+    ingot::python::bind_sessions(m);
     ingot::python::bind_conversion(m);
     ingot::python::bind_program(m);
 }

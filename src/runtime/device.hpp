@@ -34,7 +34,7 @@ public:
     virtual void replay(void* stream) = 0;
 };
 
-/// A point in a stream's work. One that was never placed has been reached.
+/// A point in a stream's work. One that was never placed has been reached. It may outlive that stream.
 class fence {
 public:
     virtual ~fence() = default;
@@ -78,6 +78,9 @@ public:
     virtual void wait(void* stream) = 0;
     /// Identifies the capture of a graph that the caller has under way on `stream`, if there is one.
     virtual std::optional<std::uint64_t> capture_on(void* stream) = 0;
+    /// Has that graph hold `kept` until it and all its instances have gone. Another thread then lets it go.
+    /// False if the driver cannot.
+    virtual bool keep_with_capture(void* /*stream*/, const std::shared_ptr<const void>& /*kept*/) { return false; }
 };
 
 /// Opens the device of a family that has this index. An error says why there is none.

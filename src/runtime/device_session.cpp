@@ -113,7 +113,8 @@ private:
         const std::optional<std::uint64_t> capture = capture_on(stream);
         const std::size_t bytes = staging_.lay_out(plan, inputs_, outputs, capture.has_value());
         if (capture) {
-            issue(plan, captured_memory(*capture, stream, bytes), stream, true);
+            const std::shared_ptr<memory_pool> memory = captures_.memory_of(*capture, stream);
+            issue(plan, memory->take_any(bytes), stream, true);
             return;
         }
         char* memory = scratch_memory(bytes);
@@ -141,17 +142,7 @@ private:
         return scratch_.data.get();
     }
 
-    /// The caller's graph replays at times that the session cannot see. So it gets memory that no other graph or
-    /// call uses, and which stays as long as the session. Its calls on one stream are ordered, and share that memory.
-    char* captured_memory(std::uint64_t capture, void* stream, std::size_t bytes) {
-        std::vector<memory_block>& blocks = captured_[{capture, stream}];
-        if (blocks.empty() || !blocks.back().holds(bytes))
-            blocks.push_back({device_.allocate(bytes), bytes});
-        return blocks.back().data.get();
-    }
-
     memory_block scratch_;
-    std::map<std::pair<std::uint64_t, void*>, std::vector<memory_block>> captured_;
     lru_cache<std::vector<std::size_t>, call_plan> plans_{plans_kept};
 
     // These hold the call under way. They are members so that a warm call allocates nothing.

@@ -53,9 +53,9 @@ device& get_device(const std::string& family, int index) {
     return *found;
 }
 
-gpu_probe probe_gpu(std::string_view family) {
+gpu_probe probe_gpu(std::string_view family, int index) {
     try {
-        const auto* gpu = dynamic_cast<const gpu_device*>(&get_device(std::string(family), 0));
+        const auto* gpu = dynamic_cast<const gpu_device*>(&get_device(std::string(family), index));
         if (gpu == nullptr)
             fail(family, " is no family of GPUs");
         return {gpu->chip(), gpu->card_name()};

@@ -30,20 +30,29 @@ session& session::operator=(session&& other) noexcept = default;
 session::~session() = default;
 
 device_id session::device() const { return impl_->device(); }
-std::vector<argument> session::run(const parameter_map& inputs) { return impl_->run(inputs); }
-std::vector<argument> session::run_on_device(const parameter_map& inputs, void* stream) {
-    return impl_->run_on_device(inputs, stream);
-}
 void session::synchronize() { impl_->synchronize(); }
+void session::report_fault() { impl_->report_fault(); }
 argument session::allocate(const shape& s) { return impl_->allocate(s); }
 argument session::to_device(const argument& host) { return impl_->to_device(host); }
 argument session::to_host(const argument& on_device) { return impl_->to_host(on_device); }
 
+std::vector<argument> session::run(const parameter_map& inputs) {
+    report_fault();
+    return impl_->run(inputs);
+}
+
+std::vector<argument> session::run_on_device(const parameter_map& inputs, void* stream) {
+    report_fault();
+    return impl_->run_on_device(inputs, stream);
+}
+
 void session::run_async(const parameter_map& inputs, const std::vector<argument>& outputs, void* stream) {
+    report_fault();
     impl_->run_async(inputs, outputs, stream);
 }
 
 std::vector<kernel_timing> session::profile(const parameter_map& inputs, std::size_t iterations) {
+    report_fault();
     return impl_->profile(inputs, iterations);
 }
 

@@ -15,6 +15,8 @@ public:
     virtual std::vector<argument> run_on_device(const parameter_map& inputs, void* /*stream*/) { return run(inputs); }
     virtual void run_async(const parameter_map& inputs, const std::vector<argument>& outputs, void* stream) = 0;
     virtual void synchronize() = 0;
+    /// This serves a session that queues nothing.
+    virtual void report_fault() {}
     virtual argument allocate(const shape& s) = 0;
     virtual argument to_device(const argument& host) = 0;
     virtual argument to_host(const argument& on_device) = 0;

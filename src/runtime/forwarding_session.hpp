@@ -11,6 +11,7 @@ public:
 
     device_id device() const override { return inner_->device(); }
     void synchronize() override { inner_->synchronize(); }
+    void report_fault() override { inner_->report_fault(); }
     argument allocate(const shape& s) override { return inner_->allocate(s); }
     argument to_device(const argument& host) override { return inner_->to_device(host); }
     argument to_host(const argument& on_device) override { return inner_->to_host(on_device); }

@@ -21,7 +21,7 @@ launching_session::launching_session(std::shared_ptr<const executable_impl> owne
       graphs_(device_, *last_call_, graphs_kept(loaded.program())) {}
 
 argument launching_session::to_host(const argument& on_device) {
-    last_call_->wait();
+    synchronize();
     return download(device_, on_device);
 }
 
@@ -38,6 +38,10 @@ void launching_session::drain() noexcept {
 }
 
 void launching_session::report_fault() {
+    if (std::atomic_ref(*fault_).load(std::memory_order_relaxed) == 0)
+        return;
+    // The faulty call may still run, and would note its fault again, for a second error.
+    last_call_->wait();
     if (const std::uint32_t fault = std::atomic_ref(*fault_).exchange(0); fault != 0) {
         const std::vector<std::string>& messages = loaded_.program().faults;
         fail(fault <= messages.size() ? messages[fault - 1] : to_text("a kernel reported unknown fault ", fault));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "src/runtime/captures.hpp"
 #include "src/runtime/executable_impl.hpp"
 #include "src/runtime/graph_cache.hpp"
 #include "src/runtime/staging.hpp"
@@ -18,12 +19,11 @@ public:
     argument to_device(const argument& host) final { return upload(device_, host); }
     argument to_host(const argument& on_device) final;
     void synchronize() final;
+    void report_fault() final;
 
 protected:
     /// For a destructor, before the memory that calls use goes.
     void drain() noexcept;
-    /// An error if a kernel that has run met a fault.
-    void report_fault();
     /// Queues a plan's launches and copies.
     void issue_steps(const call_plan& plan, const address_table& addresses, void* stream, bool capturing);
     /// The capture that the caller has under way on `stream`, if any. An error if this program cannot be part of one.
@@ -51,6 +51,7 @@ protected:
     std::shared_ptr<std::uint32_t> fault_ = device_.allocate_shared_word();
     std::unique_ptr<fence> last_call_ = device_.make_fence();
     staging staging_{loaded_};
+    captures captures_{loaded_, fault_};
 
 private:
     graph_cache graphs_;

@@ -18,18 +18,18 @@ loaded_program::loaded_program(const host_program& program, device& where)
 
 void loaded_program::find_facts() {
     std::int64_t cluster_blocks = cluster_blocks_symbol().range().high;
-    for (std::size_t i = 0; i < kernels_.size(); ++i)
-        if (!kernels_[i]->cluster_fits)
+    for (std::size_t i = 0; i < held_->kernels.size(); ++i)
+        if (!held_->kernels[i]->cluster_fits)
             cluster_blocks = std::min<std::int64_t>(cluster_blocks, program_->binaries[i].cluster_blocks - 1);
     facts_ = {{multiprocessors_symbol().name(), device_->multiprocessors(*program_)},
               {cluster_blocks_symbol().name(), cluster_blocks}};
 }
 
 void loaded_program::load_kernels() {
-    kernels_.resize(program_->binaries.size());
-    parallel_ranges(std::ssize(kernels_), [&](std::int64_t begin, std::int64_t end) {
+    held_->kernels.resize(program_->binaries.size());
+    parallel_ranges(std::ssize(held_->kernels), [&](std::int64_t begin, std::int64_t end) {
         for (auto i = static_cast<std::size_t>(begin); i < static_cast<std::size_t>(end); ++i)
-            kernels_[i] = device_->load(*program_, program_->binaries[i]);
+            held_->kernels[i] = device_->load(*program_, program_->binaries[i]);
     });
 }
 
@@ -42,9 +42,9 @@ void loaded_program::place_weights() {
     for (const literal& weight : program_->weights)
         bytes += is_usable(weight) ? 0 : align_up(weight.get_shape().bytes());
     if (bytes != 0)
-        copied_weights_ = device_->allocate(bytes);
+        held_->copied_weights = device_->allocate(bytes);
 
-    char* next = copied_weights_.get();
+    char* next = held_->copied_weights.get();
     for (const literal& weight : program_->weights) {
         weights_.push_back(is_usable(weight) ? weight.data() : next);
         if (!is_usable(weight)) {

@@ -17,6 +17,13 @@ memory_pool::block memory_pool::take(std::size_t bytes) {
     return {found->data, size};
 }
 
+char* memory_pool::take_any(std::size_t bytes) {
+    auto found = by_size_.lower_bound(bytes);
+    if (found == by_size_.end())
+        found = by_size_.emplace(bytes, std::vector<entry>{{device_->allocate(bytes)}}).first;
+    return found->second.front().data.get();
+}
+
 void memory_pool::trim(fence& last_call) {
     constexpr std::size_t tolerated = std::size_t{64} << 20U;
     std::size_t taken = 0;

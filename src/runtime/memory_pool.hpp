@@ -16,6 +16,8 @@ public:
 
     /// At least `bytes`. It allocates only if no block of that size is free. Equal requests get equal addresses.
     block take(std::size_t bytes);
+    /// At least `bytes`, for work that has the whole pool to itself. It allocates only if no block is that large.
+    char* take_any(std::size_t bytes);
 
     /// Between calls: frees the blocks that the last one did not take, if they far outweigh those that it did.
     /// `last_call` follows all work that used them.

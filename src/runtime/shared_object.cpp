@@ -6,8 +6,10 @@
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
+#include <vector>
 
 #include <dlfcn.h>
+#include <link.h>
 #include <sys/mman.h>
 
 namespace ingot::runtime {
@@ -61,6 +63,19 @@ void* shared_object::require(const std::string& symbol) const {
     if (address == nullptr)
         fail(name_, " has no function ", symbol);
     return address;
+}
+
+std::optional<std::string> find_loaded_library(std::string_view prefix) {
+    std::vector<std::string> paths;
+    const auto list = [](dl_phdr_info* library, std::size_t /*bytes*/, void* to) {
+        static_cast<std::vector<std::string>*>(to)->emplace_back(library->dlpi_name);
+        return 0;
+    };
+    dl_iterate_phdr(list, &paths);
+    for (const std::string& path : paths)
+        if (path.substr(path.rfind('/') + 1).starts_with(prefix))
+            return path;
+    return std::nullopt;
 }
 
 } // namespace ingot::runtime

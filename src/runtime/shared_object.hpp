@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -33,5 +34,8 @@ private:
     std::shared_ptr<void> handle_;
     std::string name_;
 };
+
+/// The path of the first library in the process whose file's name starts so.
+std::optional<std::string> find_loaded_library(std::string_view prefix);
 
 } // namespace ingot::runtime

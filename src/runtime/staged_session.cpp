@@ -96,8 +96,8 @@ private:
         }
         if (owner_->synchronizes)
             fail("this executable waits for sizes that depend on data, so it cannot be captured");
-        // The caller's graph replays at times that the session cannot see, so it gets memory that nothing else uses.
-        call_.pool = &captured_.try_emplace({*capture, call_.stream}, device_).first->second;
+        const std::shared_ptr<memory_pool> memory = captures_.memory_of(*capture, call_.stream);
+        call_.pool = memory.get();
         call_.capturing = true;
         work();
     }
@@ -251,7 +251,6 @@ private:
 
     const host_program& program_ = loaded_.program();
     memory_pool pool_{device_};
-    std::map<std::pair<std::uint64_t, void*>, memory_pool> captured_;
     std::map<const stage_step*, lru_cache<std::vector<std::int64_t>, call_plan>> plans_;
 
     request call_;

@@ -43,15 +43,16 @@ class Conversion:
             return
         # A tied output would overwrite the samples.
         measured = (
-            source.compile(converted.target, self.native, False, False, True, {})
+            source.compile(converted.target, self.native, False, False, True, {}).on_device(converted.device)
             if converted.ties
             else converted._native
         )
         try:
-            _native.Session(measured, 0)
+            _native.Session(measured, measured.device, _native.SessionGroup())
         except Error:
             measured = source.compile("cpu", self.native, False, False, True, {})
         original = source.compile(measured.target, Conversion().native, False, False, True, {})
+        original = original.on_device(measured.device)
         figures = self.native.errors(original, measured)
         converted.conversion_errors = [
             ConversionResult(output.name, *each) for output, each in zip(converted.outputs, figures, strict=True)

@@ -99,6 +99,8 @@ class Executable:
             and len(self._output_names) == len(self.outputs)
             and not any(it.sequence or it.optional for it in (*self.inputs, *self.outputs))
         )
+        # A call reports the faults of all sessions in it.
+        self._group = _native.SessionGroup()
         self._sessions: list[_native.Session] = []
         self._idle_sessions: defaultdict[int, list[_native.Session]] = defaultdict(list)
 
@@ -109,7 +111,8 @@ class Executable:
 
         With host tensors alone the results are NumPy arrays. With a tensor on the GPU they stay there: as PyTorch's
         tensors if one of its own was given, else as `Tensor`s. The call is queued on `stream` or PyTorch's current
-        stream, and returns at once; with no such stream, or with a host tensor, it waits.
+        stream, and returns at once; with no such stream, or with a host tensor, it waits. An index out of
+        range in a queued call is an error of a later one, at the latest the first after it has finished.
 
         A tied output is a view of its input's buffer, which the call overwrites.
         """
@@ -270,7 +273,7 @@ class Executable:
         try:
             return idle.pop(), idle
         except IndexError:
-            session = _native.Session(self._native, index)
+            session = _native.Session(self._native, index, self._group)
             self._sessions.append(session)
             return session, idle
 

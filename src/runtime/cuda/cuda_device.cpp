@@ -185,6 +185,7 @@ private:
         return as_description(kernel_node(work));
     }
 
+    bool has_user_objects() const override { return true; }
     bool can_overlap() const override { return add_edges_.has_value(); }
 
     void launch_early(const driver_launch& work, handle stream) override {

@@ -84,6 +84,8 @@ struct driver_calls {
     driver_call<handle> destroy_instance{in, "cuGraphExecDestroy", "hipGraphExecDestroy"};
     driver_call<handle, handle> replay{in, "cuGraphLaunch", "hipGraphLaunch"};
 
+    driver_call<handle*, unsigned> create_stream{in, "cuStreamCreate", "hipStreamCreateWithFlags"};
+    driver_call<handle> destroy_stream{in, "cuStreamDestroy_v2", "hipStreamDestroy"};
     driver_call<handle> wait_for_stream{in, "cuStreamSynchronize", "hipStreamSynchronize"};
     driver_call<handle, handle, unsigned> hold_stream{in, "cuStreamWaitEvent", "hipStreamWaitEvent"};
     driver_call<handle, int*, unsigned long long*> get_capture{in, "cuStreamGetCaptureInfo", "hipStreamGetCaptureInfo"};
@@ -103,6 +105,9 @@ inline constexpr int out_of_memory = 2;
 inline constexpr int no_device = 100;
 inline constexpr unsigned host_memory_portable_and_mapped = 3;
 inline constexpr unsigned event_without_timing = 2;
+inline constexpr unsigned stream_non_blocking = 1;
+/// The handle that stands for another stream on each thread.
+inline constexpr std::uintptr_t stream_per_thread = 2;
 inline constexpr int not_capturing = 0;
 inline constexpr int relaxed_capture_mode = 2;
 } // namespace driver_constants

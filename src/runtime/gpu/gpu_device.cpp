@@ -1,11 +1,13 @@
 #include "src/runtime/gpu/gpu_device.hpp"
 
+#include "src/runtime/gpu/user_objects.hpp"
+
 #include <ingot/device.hpp>
 #include <ingot/error.hpp>
 
-#include <utility>
-
 #include <algorithm>
+#include <bit>
+#include <utility>
 
 namespace ingot::runtime {
 
@@ -147,6 +149,49 @@ private:
     std::shared_ptr<void> event_;
 };
 
+/// HIP's events point to the stream on which they were last recorded, and every use of one follows that pointer. By
+/// then the caller may have destroyed its stream, or begun a capture there. So the event moves on to a stream of its
+/// own.
+class gpu_device::relayed_fence final : public fence {
+public:
+    explicit relayed_fence(gpu_device& gpu) : gpu_(gpu), event_(gpu) {}
+
+    void place(void* stream) override {
+        if (stream != nullptr && !relay_)
+            relay_ = make_stream();
+        placed_on_ = stream;
+        event_.place(stream);
+        if (stream != nullptr) {
+            event_.hold(relay_.get());
+            event_.place(relay_.get());
+        }
+    }
+
+    /// The way over the relay is slow, and needless for the same handle: HIP finishes a stream's work before it
+    /// destroys it, and so before it gives its handle out again.
+    void hold(void* stream) override {
+        if (stream != placed_on_ || std::bit_cast<std::uintptr_t>(stream) == driver_constants::stream_per_thread)
+            event_.hold(stream);
+    }
+
+    void wait() override { event_.wait(); }
+
+private:
+    std::shared_ptr<void> make_stream() const {
+        const activation active(gpu_);
+        handle created = nullptr;
+        gpu_.calls_.create_stream(&created, driver_constants::stream_non_blocking);
+        return gpu_.own(created, gpu_.calls_.destroy_stream);
+    }
+
+    gpu_device& gpu_;
+    /// It outlives the event.
+    std::shared_ptr<void> relay_;
+    gpu_fence event_;
+    /// Only for comparing.
+    void* placed_on_ = nullptr;
+};
+
 gpu_device::gpu_device(driver_library library, int index) : library_(std::move(library)), index_(index) {
     int count = 0;
     calls_.count_devices(&count);
@@ -178,6 +223,7 @@ std::shared_ptr<void> gpu_device::own(handle resource, const driver_call<handle>
 }
 
 std::shared_ptr<char> gpu_device::allocate(std::size_t bytes) {
+    user_objects::collect();
     const activation active(*this);
     void* memory = nullptr;
     const int status = calls_.allocate.attempt(&memory, std::max<std::size_t>(bytes, 1));
@@ -311,7 +357,11 @@ double gpu_device::time(graph& work) {
     return milliseconds * 1e-3;
 }
 
-std::unique_ptr<fence> gpu_device::make_fence() { return std::make_unique<gpu_fence>(*this); }
+std::unique_ptr<fence> gpu_device::make_fence() {
+    if (id().kind == device_kind::hip)
+        return std::make_unique<relayed_fence>(*this);
+    return std::make_unique<gpu_fence>(*this);
+}
 
 void gpu_device::wait(void* stream) {
     const activation active(*this);
@@ -326,6 +376,14 @@ std::optional<std::uint64_t> gpu_device::capture_on(void* stream) {
     unsigned long long capture = 0;
     calls_.get_capture(stream, &state, &capture);
     return state == driver_constants::not_capturing ? std::nullopt : std::optional<std::uint64_t>(capture);
+}
+
+bool gpu_device::keep_with_capture(void* stream, const std::shared_ptr<const void>& kept) {
+    if (!has_user_objects())
+        return false;
+    const activation active(*this);
+    user_objects(library_).give_to_capture(stream, kept);
+    return true;
 }
 
 } // namespace ingot::runtime

@@ -57,6 +57,7 @@ public:
     std::unique_ptr<fence> make_fence() final;
     void wait(void* stream) final;
     std::optional<std::uint64_t> capture_on(void* stream) final;
+    bool keep_with_capture(void* stream, const std::shared_ptr<const void>& kept) final;
 
 protected:
     const driver_library& library() const { return library_; }
@@ -70,6 +71,7 @@ private:
     class gpu_kernel;
     class gpu_graph;
     class gpu_fence;
+    class relayed_fence;
 
     /// Makes this device the thread's current one. `leave` takes what it returns, and brings back the one before.
     virtual std::uintptr_t enter() = 0;
@@ -86,6 +88,8 @@ private:
 
     virtual void copy_async(void* to, const void* from, std::size_t bytes, handle stream) = 0;
     virtual node_description describe_node(const driver_launch& work) const = 0;
+    /// True if a graph's user objects stay until its last instance has gone too.
+    virtual bool has_user_objects() const = 0;
     /// These are for a driver that can start a kernel while the one before it runs.
     virtual bool can_overlap() const { return false; }
     virtual void launch_early(const driver_launch& /*work*/, handle /*stream*/) {}

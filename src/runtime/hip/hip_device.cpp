@@ -31,8 +31,11 @@ std::string describe(const shared_object& runtime, int status) {
     return runtime.get<const char* (*)(int)>("hipGetErrorString")(status);
 }
 
-/// The newest version first, wherever the loader looks and then in ROCm's folder.
+/// A process must hold only one runtime, and PyTorch's wheels bring their own, under any name that starts alike.
+/// If it has none yet: the newest version first, wherever the loader looks and then in ROCm's folder.
 std::vector<std::string> library_names() {
+    if (std::optional<std::string> held = find_loaded_library("libamdhip64"))
+        return {std::move(*held)};
     const char* rocm = std::getenv("ROCM_PATH");
     std::vector<std::string> names;
     for (const std::string& folder : {std::string(), to_text(rocm != nullptr ? rocm : "/opt/rocm", "/lib/")})
@@ -97,6 +100,14 @@ private:
 
     node_description describe_node(const driver_launch& work) const override {
         return as_description(kernel_node(work));
+    }
+
+    /// Before 6.2 HIP has none, or destroys them with the graph while its instances could still run.
+    bool has_user_objects() const override {
+        constexpr int hip_6_2 = 60'200'000;
+        int version = 0;
+        driver_call<int*>(library(), "hipRuntimeGetVersion")(&version);
+        return version >= hip_6_2;
     }
 
     driver_call<int*> get_current_{library(), "hipGetDevice"};
