@@ -5,6 +5,8 @@
 #include "src/runtime/device_session.hpp"
 #include "src/runtime/staged_session.hpp"
 
+#include <ingot/error.hpp>
+
 #include <mutex>
 
 namespace ingot::runtime {
@@ -34,6 +36,8 @@ public:
     }
 
     std::unique_ptr<session_impl> create_session(const session_options& options) const override {
+        if (!program_.defect.empty())
+            throw device_error(program_.defect);
         expect_host_features(program_);
         device& where = get_device(program_.family, options.device);
         const std::scoped_lock lock(mutex_);

@@ -62,7 +62,7 @@ host_program everything() {
 
 TEST_CASE("the file format knows every field of a host program") {
     INFO("add the new field to src/runtime/saved, to docs/file-format.md's rules, and to everything() here");
-    CHECK(field_count<host_program>() == 19);
+    CHECK(field_count<host_program>() == 21);
     CHECK(field_count<tensor_info>() == 4);
     CHECK(field_count<kernel_info>() == 6);
     CHECK(field_count<kernel_binary>() == 7);

@@ -62,7 +62,7 @@ private:
 
 void damaged(std::string_view how) { fail("the file is damaged (", how, "); copy it or compile the model again"); }
 
-file_image::file_image(proto::Header header, std::span<const std::string_view> blobs) {
+file_image::file_image(proto::Header header, std::span<const std::string_view> blobs, std::uint32_t version) {
     const std::vector<std::uint64_t> checksums = checksums_of(blobs);
     for (std::size_t i = 0; i < blobs.size(); ++i) {
         proto::Blob& listed = *header.add_blobs();
@@ -72,7 +72,8 @@ file_image::file_image(proto::Header header, std::span<const std::string_view> b
     std::string encoded;
     if (!header.SerializeToString(&encoded))
         fail("its header would be larger than 2 GB");
-    const prefix first{.header_bytes = static_cast<std::uint32_t>(encoded.size()),
+    const prefix first{.version = version,
+                       .header_bytes = static_cast<std::uint32_t>(encoded.size()),
                        .header_checksum = runtime::checksum_of(encoded)};
     start_ = std::string(reinterpret_cast<const char*>(&first), sizeof(first)) + encoded;
 
@@ -98,6 +99,7 @@ file_contents open_container(std::string_view file) {
         damaged("its format is 0");
 
     file_contents contents;
+    contents.version = first.version;
     const std::string_view header = next.take(first.header_bytes);
     if (runtime::checksum_of(header) != first.header_checksum)
         damaged("its header fails its checksum");

@@ -23,6 +23,15 @@ element_type type_named(const std::string& name) {
     return *type;
 }
 
+/// The releases that wrote format 1 loaded straight into the local data share in a way that LLVM miscompiles.
+std::string defect_of(const host_program& program) {
+    const bool is_cdna = program.chip == "gfx90a" || program.chip == "gfx942" || program.chip == "gfx950";
+    if (program.format != 1U || program.family != "hip" || !is_cdna)
+        return {};
+    return to_text("this executable must be compiled again from its model: the release that saved it miscompiled ",
+                   "matrix products for hip:", program.chip, ", so it could give wrong results");
+}
+
 class decoder {
 public:
     decoder(const file_contents& contents, std::shared_ptr<const void> owner)
@@ -300,7 +309,10 @@ private:
 
 host_program decode(const file_contents& contents, const std::shared_ptr<const void>& owner) {
     try {
-        return decoder(contents, owner).run(contents.header.program());
+        host_program program = decoder(contents, owner).run(contents.header.program());
+        program.format = contents.version;
+        program.defect = defect_of(program);
+        return program;
     } catch (const error& inconsistency) {
         damaged(inconsistency.what());
     }

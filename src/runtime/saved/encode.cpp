@@ -246,6 +246,10 @@ private:
 
 } // namespace
 
-file_contents encode(const host_program& program) { return encoder().run(program); }
+file_contents encode(const host_program& program) {
+    file_contents contents = encoder().run(program);
+    contents.version = program.format.value_or(format_version);
+    return contents;
+}
 
 } // namespace ingot::saved

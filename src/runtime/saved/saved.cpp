@@ -3,6 +3,7 @@
 #include "src/runtime/saved/program.hpp"
 
 #include <ingot/error.hpp>
+#include <ingot/warning.hpp>
 
 namespace ingot {
 namespace {
@@ -19,7 +20,7 @@ const runtime::host_program& saved_program(const executable& exe) {
 
 saved::file_image image_of(const runtime::host_program& program) {
     saved::file_contents contents = saved::encode(program);
-    return {std::move(contents.header), contents.blobs};
+    return {std::move(contents.header), contents.blobs, contents.version};
 }
 
 executable load_from(const std::string& name, const std::function<mapped_file()>& get, const load_options& options) {
@@ -32,6 +33,8 @@ executable load_from(const std::string& name, const std::function<mapped_file()>
     } catch (const error& reason) {
         throw file_error(to_text(name, ": ", reason.what()));
     }
+    if (!program.defect.empty())
+        warn(name + ": " + program.defect);
     return runtime::make_executable(std::move(program)).on_device(options.device);
 }
 
