@@ -102,7 +102,7 @@ program program::optimize(const target& t, const compile_options& options) const
 
 executable program::compile(const target& t, const compile_options& options) const {
     if (std::optional<executable> deferred = compile_at_call(*this, t, options))
-        return *deferred;
+        return deferred->on_device(t.device_index());
     if (main_->get_returns().empty())
         fail("the program has no outputs");
     for (instruction_ref result : main_->get_returns())
@@ -129,7 +129,7 @@ executable program::compile(const target& t, const compile_options& options) con
     host.use_cache = options.use_cache;
     host.index_limits = index_limits_of(*this);
     host.steps.insert(host.steps.begin(), checks.steps.begin(), checks.steps.end());
-    return runtime::make_executable(std::move(host));
+    return runtime::make_executable(std::move(host)).on_device(t.device_index());
 }
 
 } // namespace ingot

@@ -9,8 +9,12 @@
 #include "targets/hip/chips.hpp"
 #include "targets/sim/chips.hpp"
 
+#include <ingot/warning.hpp>
+
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <charconv>
 
 namespace ingot {
 namespace {
@@ -34,36 +38,80 @@ const gpu_family* find_family(std::string_view family) {
     return found == vendors.end() ? nullptr : found;
 }
 
+std::optional<int> as_index(std::string_view text) {
+    int index = 0;
+    const auto [end, problem] = std::from_chars(text.begin(), text.end(), index);
+    return problem == std::errc{} && end == text.end() && index >= 0 ? std::optional{index} : std::nullopt;
+}
+
+/// The search for a GPU that Ingot compiles for.
+struct gpu_search {
+    /// Such as `cuda:sm_90a`; empty if there is none.
+    std::string found;
+    /// Why each family has none.
+    std::string absent;
+    std::string unknown;
+
+    /// Among all families, unless one is `named`.
+    gpu_search(const gpu_family* named, int index) {
+        for (const gpu_family& vendor : vendors)
+            if (found.empty() && vendor.is_hardware && (named == nullptr || named == &vendor))
+                probe(vendor, index);
+    }
+
+private:
+    void probe(const gpu_family& vendor, int index) {
+        const runtime::gpu_probe gpu = runtime::probe_gpu(vendor.family, index);
+        if (gpu.chip.empty()) {
+            absent += (absent.empty() ? "" : "; ") + gpu.description;
+            return;
+        }
+        try {
+            found = to_text(vendor.family, ':', vendor.describe_chip(gpu.chip).name);
+        } catch (const error&) {
+            unknown += to_text(unknown.empty() ? "" : ", and ", "Ingot does not compile for ", vendor.family, ':',
+                               index, " (", gpu.description, ", ", gpu.chip, ")");
+        }
+    }
+};
+
+target default_target() {
+    const gpu_search search(nullptr, 0);
+    if (!search.found.empty())
+        return make_target(search.found);
+    static std::atomic_flag has_warned;
+    if (!search.unknown.empty() && !has_warned.test_and_set())
+        warn("the default target is cpu, because " + search.unknown);
+    return make_target("cpu");
+}
+
 } // namespace
 
 target make_target(std::string_view name) {
+    if (name.empty())
+        return default_target();
     if (name == "ref" || name == "cpu")
         return {std::string(name), {}};
     if (constexpr std::string_view level = "cpu:"; name.starts_with(level) && name != level)
         return {"cpu", cpu::describe_level(name.substr(level.size())).processor};
 
-    if (const std::size_t colon = name.find(':'); colon != std::string_view::npos) {
-        if (const gpu_family* vendor = find_family(name.substr(0, colon))) {
-            vendor->describe_chip(name.substr(colon + 1));
-            return {std::string(vendor->family), std::string(name.substr(colon + 1))};
-        }
-    }
-    const bool any_gpu = name.empty() || name == "gpu";
-    if (const gpu_family* named = find_family(name); !any_gpu && (named == nullptr || !named->is_hardware))
+    const std::size_t colon = name.find(':');
+    const std::string_view family = name.substr(0, colon);
+    const gpu_family* vendor = find_family(family);
+    const std::optional<int> index = colon == std::string_view::npos ? 0 : as_index(name.substr(colon + 1));
+    // A chip's siblings and successors get its code, and so its name.
+    if (vendor != nullptr && !index)
+        return {std::string(family), vendor->describe_chip(name.substr(colon + 1)).name};
+    if (!index || (vendor != nullptr ? !vendor->is_hardware : family != "gpu"))
         fail("there is no target named '", name, "'; the targets are ", target_names());
 
-    std::string reasons;
-    for (const gpu_family& vendor : vendors) {
-        if (any_gpu ? !vendor.is_hardware : vendor.family != name)
-            continue;
-        const runtime::gpu_probe found = runtime::probe_gpu(vendor.family);
-        if (!found.chip.empty())
-            return make_target(to_text(vendor.family, ':', found.chip));
-        reasons += (reasons.empty() ? "" : "; ") + found.description;
-    }
-    if (name.empty())
-        return make_target("cpu");
-    fail("the target '", name, "' needs a GPU, and there is none (", reasons,
+    const gpu_search search(vendor, *index);
+    if (!search.found.empty())
+        return make_target(search.found).on_device(*index);
+    if (!search.unknown.empty())
+        fail("the target '", name, "' cannot be used, because ", search.unknown,
+             "; use the target cpu, and see ingot targets for the chips that it knows");
+    fail("the target '", name, "' needs a GPU, and there is none (", search.absent,
          "); use the target cpu, or name a chip, as in cuda:sm_90a, to compile without running");
 }
 
@@ -82,7 +130,7 @@ std::vector<std::string> target_names() {
 
 std::unique_ptr<fused::backend> backend_for(const target& t, const compile_options& options) {
     if (const gpu_family* vendor = find_family(t.family()))
-        return gpu::make_backend(vendor->describe_chip(t.chip()), options);
+        return gpu::make_backend(vendor->describe_chip(t.chip()), options, t.device_index());
     return cpu::make_backend(cpu::describe_level(t.chip()));
 }
 

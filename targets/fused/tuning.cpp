@@ -108,9 +108,9 @@ private:
 };
 
 std::vector<double> time_builds(const kernel::machine& target, const fused_kernel& source,
-                                const std::vector<built_variant>& builds, symbol_values sizes) {
+                                const std::vector<built_variant>& builds, symbol_values sizes, int device_index) {
     const runtime::host_program program{.family = family_of(target), .chip = target.processor};
-    runtime::device& device = runtime::get_device(program.family, 0);
+    runtime::device& device = runtime::get_device(program.family, device_index);
     sizes[runtime::multiprocessors_symbol().name()] = device.multiprocessors(program);
     std::vector<std::unique_ptr<runtime::loaded_kernel>> kernels(builds.size());
     runtime::parallel_ranges(std::ssize(builds), [&](std::int64_t begin, std::int64_t end) {
@@ -144,10 +144,10 @@ std::vector<double> time_builds(const kernel::machine& target, const fused_kerne
 
 /// A line for each rival, from the fastest on: its name and its microseconds.
 std::string race(const kernel_plan& plan, const fused_kernel& source, const backend& target, const symbol_values& sizes,
-                 bool use_cache) {
+                 bool use_cache, int device) {
     const std::vector<built_variant> builds =
         build_variants({source}, {"rival"}, rival_backend{target, plan}, {.use_cache = use_cache}).front();
-    const std::vector<double> seconds = time_builds(target.machine(), source, builds, sizes);
+    const std::vector<double> seconds = time_builds(target.machine(), source, builds, sizes, device);
     std::multimap<double, std::string> ranking;
     for (std::size_t i = 0; i < seconds.size(); ++i)
         ranking.emplace(seconds[i], plan.rivals.at(i).name);
@@ -159,7 +159,8 @@ std::string race(const kernel_plan& plan, const fused_kernel& source, const back
 
 } // namespace
 
-void tune(kernel_plan& plan, const fused_kernel& source, const backend& target, const compile_options& options) {
+void tune(kernel_plan& plan, const fused_kernel& source, const backend& target, const compile_options& options,
+          int device) {
     if (plan.rivals.size() < 2)
         return;
     symbol_values sizes = plan.typical_sizes;
@@ -167,9 +168,9 @@ void tune(kernel_plan& plan, const fused_kernel& source, const backend& target, 
         for (const expr& symbol : count.symbols())
             sizes.try_emplace(symbol.name(), typical_value(symbol));
     const kernel::machine& machine = target.machine();
-    std::string key =
-        to_text("tune ", compiler_identity(), '\n', machine.processor, ' ',
-                machine.simulated ? "sim" : runtime::probe_gpu(family_of(machine)).description, '\n', source.key());
+    std::string key = to_text("tune ", compiler_identity(), '\n', machine.processor, ' ',
+                              machine.simulated ? "sim" : runtime::probe_gpu(family_of(machine), device).description,
+                              '\n', source.key());
     for (const auto& [symbol, size] : sizes)
         key += to_text('\n', symbol, '=', size);
     for (const kernel_plan::rival& each : plan.rivals)
@@ -177,7 +178,7 @@ void tune(kernel_plan& plan, const fused_kernel& source, const backend& target, 
     const runtime::disk_cache cache = options.use_cache ? runtime::disk_cache::of_user() : runtime::disk_cache{};
     std::string table;
     try {
-        table = cache.get(key, [&] { return race(plan, source, target, sizes, options.use_cache); });
+        table = cache.get(key, [&] { return race(plan, source, target, sizes, options.use_cache, device); });
     } catch (const error& problem) {
         fail("cannot tune ", source.domain().cores().at(0)->describe(), ": ", problem.what());
     }

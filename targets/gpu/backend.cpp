@@ -35,8 +35,8 @@ std::vector<fused::kernel_plan> plan_reduction(const chip& target, const fused::
 
 class gpu_backend final : public fused::backend {
 public:
-    gpu_backend(chip description, const compile_options& options)
-        : chip_(std::move(description)),
+    gpu_backend(chip description, const compile_options& options, int device)
+        : chip_(std::move(description)), device_(device),
           tuning_{.emit = options.emit, .exhaustive_tune = options.exhaustive_tune, .use_cache = options.use_cache} {
         if (!options.tf32)
             std::erase_if(chip_.matrix_instructions,
@@ -106,18 +106,19 @@ private:
                                           bool general) const {
         if (tuning_.exhaustive_tune && !general)
             for (fused::kernel_plan& each : plans)
-                fused::tune(each, source, *this, tuning_);
+                fused::tune(each, source, *this, tuning_, device_);
         return plans;
     }
 
     chip chip_;
+    int device_;
     compile_options tuning_;
 };
 
 } // namespace
 
-std::unique_ptr<fused::backend> make_backend(chip description, const compile_options& options) {
-    return std::make_unique<gpu_backend>(std::move(description), options);
+std::unique_ptr<fused::backend> make_backend(chip description, const compile_options& options, int device) {
+    return std::make_unique<gpu_backend>(std::move(description), options, device);
 }
 
 } // namespace ingot::gpu

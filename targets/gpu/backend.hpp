@@ -5,6 +5,7 @@
 
 namespace ingot::gpu {
 
-std::unique_ptr<fused::backend> make_backend(chip description, const compile_options& options = {});
+/// `device` is the GPU on which it tunes.
+std::unique_ptr<fused::backend> make_backend(chip description, const compile_options& options = {}, int device = 0);
 
 } // namespace ingot::gpu

@@ -81,7 +81,8 @@ void report_conversion(const program& p, const executable& converted, const comp
     if (settings.precision == float_type && settings.quantize == quantization::none)
         return;
     const bool is_here = runs_here(converted);
-    const target t = make_target(is_here ? converted.target_name() : "cpu");
+    const target t =
+        is_here ? make_target(converted.target_name()).on_device(converted.device_index()) : make_target("cpu");
     compile_options quiet = settings;
     quiet.emit = nullptr;
     quiet.exhaustive_tune = false;

@@ -72,8 +72,8 @@ private:
         app.add_option("MODEL", given_.model, "An ONNX file, a saved executable, or a program in text form")
             ->required();
 
-        std::vector<CLI::Option*> targets{
-            app.add_option("--target", given_.target, "See ingot targets; a GPU if there is one, else cpu")};
+        std::vector<CLI::Option*> targets{app.add_option(
+            "--target", given_.target, "See ingot targets; cuda:1 is GPU 1. By default GPU 0, else cpu")};
         for (const std::string target : {"gpu", "cpu", "ref"}) {
             auto* flag = app.add_flag_callback(
                 "--" + target, [this, target] { given_.target = target; }, "The same as --target " + target);

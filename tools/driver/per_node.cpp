@@ -149,7 +149,7 @@ private:
 
 void compare_nodes(program p, const executable& exe, compile_options settings, const target& reference,
                    const parameter_map& inputs, report& r) {
-    const target t = make_target(exe.target_name());
+    const target t = make_target(exe.target_name()).on_device(exe.device_index());
     settings.tie.clear();
     program unconverted = p;
     expose_nodes(unconverted, is_any);

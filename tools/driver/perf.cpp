@@ -82,8 +82,8 @@ roofline find_roofline(const executable& exe, const std::vector<kernel_total>& t
                        report& r) {
     const bool is_given = !given.roofline.empty();
     roofline roof = is_given ? roofline{given.roofline[0] * 1e9, given.roofline[1] * 1e12}
-                             : measure_roofline(make_target(exe.target_name()), product_type(exe, given),
-                                                compile_options_of(given));
+                             : measure_roofline(make_target(exe.target_name()).on_device(exe.device_index()),
+                                                product_type(exe, given), compile_options_of(given));
     if (!roof.is_known())
         return roof;
     // A kernel in a narrower type may beat the product that was timed.

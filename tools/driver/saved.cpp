@@ -6,6 +6,7 @@
 #include <ingot/error.hpp>
 
 #include <algorithm>
+#include <charconv>
 #include <set>
 
 namespace ingot::driver {
@@ -27,11 +28,27 @@ const std::set<std::string> flags_for_source = {"--fp16",
                                                 "--calibration-data",
                                                 "--weight-group-size"};
 
+/// The 1 of `cuda:1`.
+std::optional<int> device_named(const std::string& target) {
+    const std::size_t colon = target.find(':');
+    int index = 0;
+    const char* end = target.data() + target.size();
+    const bool is_index = colon != std::string::npos &&
+                          std::from_chars(&target[colon + 1], end, index) == std::from_chars_result{end, std::errc{}};
+    return is_index ? std::optional{index} : std::nullopt;
+}
+
+/// A family or a GPU is asked for without looking at the machine, which the first session does.
 bool is_for(const executable& exe, const std::string& wanted) {
     const std::string& name = exe.target_name();
-    if (wanted == "gpu")
+    const std::string family = wanted.substr(0, wanted.find(':'));
+    if (wanted.empty() || wanted == name)
+        return true;
+    if (wanted != family && !device_named(wanted))
+        return make_target(wanted).name() == name;
+    if (family == "gpu")
         return name.starts_with("cuda:") || name.starts_with("hip:");
-    return wanted.empty() || name == wanted || name.starts_with(wanted + ':');
+    return name.starts_with(family + ':');
 }
 
 const shape& declared_shape(const executable& exe, const std::string& name) {
@@ -65,7 +82,7 @@ bool is_saved(const std::string& path) {
 }
 
 executable load_saved(const options& given, report& r) {
-    const executable exe = load(given.model);
+    const executable exe = load(given.model, {.device = device_named(given.target).value_or(0)});
     for (const std::string& flag : given.flags) {
         if (!flags_for_saved.contains(flag) && (given.source.empty() || !flags_for_source.contains(flag)))
             fail(flag, " needs the program, and '", given.model, "' is compiled already; give the ONNX file instead");

@@ -82,7 +82,8 @@ report verify_command(const options& given) {
     const std::optional<executable> saved = is_saved(given.model) ? std::optional(load_saved(given, r)) : std::nullopt;
     if (!saved && !given.source.empty())
         fail("--source goes with a saved executable, which '", given.model, "' is not");
-    const target t = saved ? make_target(saved->target_name()) : choose_target(given, r);
+    const target t =
+        saved ? make_target(saved->target_name()).on_device(saved->device_index()) : choose_target(given, r);
     verify_options settings{compile_options_of(given)};
     if (given.atol || given.rtol)
         settings.tolerance = tolerance{given.atol.value_or(0), given.rtol.value_or(0)};

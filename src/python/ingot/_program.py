@@ -47,7 +47,7 @@ class Program:
         exhaustive_tune: bool = False,
         use_cache: bool = True,
     ) -> Executable:
-        """Compiles for a target; with none, for the GPU if there is one, else for the CPU.
+        """Compiles for a target; with none, for GPU 0 if Ingot knows it, else for the CPU. "cuda:1" is GPU 1.
 
         `precision` converts a float32 model: "fp16", "bf16", "int8", "fp8", "int4-weights", or such as "int8+fp16".
         `keep_fp32` has globs of nodes to leave alone. `calibration` has samples of the inputs, which int8 and FP8 need;

@@ -108,7 +108,7 @@ def empty(shape: int | Sequence[int], dtype: Any, device: str = "cpu") -> Tensor
     if device == "cpu":
         return empty_array(lens, name)
     if family == "gpu":
-        family = _native.resolve_target(family).partition(":")[0]
+        family = _native.resolve_target(device).partition(":")[0]
     if family not in GPU_TYPES or not (index or "0").isdecimal() or len(index) > 4:
         raise Error(f"there is no device '{device}'; use cpu, gpu, cuda, hip, or a numbered one such as cuda:1")
     return Tensor(_native.allocate(name, lens, GPU_TYPES[family], int(index or 0)))

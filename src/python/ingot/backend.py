@@ -12,7 +12,12 @@ from . import _checks
 from ._native import Error
 from ._program import parse_onnx, resolve_target
 
-_DEVICES = {"CPU": "cpu", "CUDA": "gpu", "CUDA:0": "gpu"}
+_DEVICES = {"CPU": "cpu", "CUDA": "gpu"}
+
+
+def _target_of(device: str) -> str:
+    kind, colon, index = device.partition(":")
+    return _DEVICES.get(kind, kind) + colon + index
 
 
 class PreparedModel(base.BackendRep):
@@ -40,10 +45,10 @@ class PreparedModel(base.BackendRep):
 
 
 def prepare(model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> PreparedModel:
-    """`device` is "CPU", "CUDA" for the GPU of either maker, or the name of a target."""
+    """`device` is "CPU", "CUDA" or such as "CUDA:1" for a GPU of either maker, or the name of a target."""
     _refuse_options(kwargs)
     _checks.instance(model, onnx.ModelProto, "model", "an onnx.ModelProto")
-    return PreparedModel(model, _DEVICES.get(device, device))
+    return PreparedModel(model, _target_of(device))
 
 
 def run_model(model: onnx.ModelProto, inputs: Any, device: str = "CPU", **kwargs: Any) -> tuple[Any, ...]:
@@ -73,7 +78,7 @@ def run_node(
 def supports_device(device: str) -> bool:
     """False for a name that is no device or target, and for "CUDA" where there is no GPU."""
     try:
-        resolve_target(_DEVICES.get(device, device))
+        resolve_target(_target_of(device))
     except Error:
         return False
     return True
