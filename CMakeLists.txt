@@ -37,7 +37,7 @@ target_compile_features(ingot_runtime INTERFACE cxx_std_20)
 target_link_libraries(ingot PUBLIC ingot_runtime)
 # LLVM's symbols stay hidden, so that the compiler shares a process with libraries that bring their own.
 target_link_options(ingot PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--no-undefined)
-target_link_options(ingot_runtime PRIVATE LINKER:--no-undefined)
+target_link_options(ingot_runtime PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
 
 # ingot_part(NAME IN library OPTIMIZE level [USES part...] [UNOPTIMIZED glob...]) makes the sources in and below the
 # current folder one part of a library. A part sees the private headers of itself and of the parts that it uses, and no
@@ -75,6 +75,13 @@ find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)
   find_package(Protobuf REQUIRED)
 endif()
+
+# Debian has a static Boost.Context, and conda-forge only a shared one.
+find_library(BOOST_CONTEXT_LIBRARY NAMES libboost_context.a boost_context NAMES_PER_DIR REQUIRED)
+if(BOOST_CONTEXT_LIBRARY MATCHES "\\.a$")
+  set(Boost_USE_STATIC_LIBS ON)
+endif()
+find_package(Boost REQUIRED CONFIG COMPONENTS context)
 
 # ingot_protobuf(PART IN library FILE) adds the classes of a .proto file to a part, hidden inside its library.
 function(ingot_protobuf name in library file)

@@ -30,6 +30,11 @@ typedef enum ingot_status {
 const char* ingot_last_error(void);
 const char* ingot_version(void);
 
+/* How many threads, the calling one included, share a CPU kernel, a compile or a load. It holds for the whole process.
+   The default is INGOT_NUM_THREADS, else the number of cores that the process may use. */
+ingot_status ingot_set_threads(int count);
+ingot_status ingot_get_threads(int* count);
+
 /* ---- Tensors */
 
 /* Elements of fewer than 8 bits each take a byte. */

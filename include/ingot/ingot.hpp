@@ -11,6 +11,7 @@
 #include <ingot/generate.hpp>
 #include <ingot/index_map.hpp>
 #include <ingot/instruction.hpp>
+#include <ingot/interrupt.hpp>
 #include <ingot/literal.hpp>
 #include <ingot/make_op.hpp>
 #include <ingot/matcher.hpp>
@@ -24,6 +25,7 @@
 #include <ingot/source_file.hpp>
 #include <ingot/target.hpp>
 #include <ingot/text.hpp>
+#include <ingot/threads.hpp>
 #include <ingot/value.hpp>
 #include <ingot/verify.hpp>
 #include <ingot/verify_program.hpp>

@@ -1,6 +1,7 @@
 #include "src/ir/builtin_ops.hpp"
 #include "src/ir/symbols.hpp"
 
+#include <ingot/interrupt.hpp>
 #include <ingot/module.hpp>
 
 #include <algorithm>
@@ -113,6 +114,7 @@ input_shapes module::shapes_of(const std::vector<instruction_ref>& inputs, std::
 instruction_ref module::create(std::list<instruction>::iterator position, const operation& op,
                                std::vector<instruction_ref> inputs, std::vector<module_ref> modules,
                                std::string origin) {
+    check_interrupt();
     const input_shapes shapes = shapes_of(inputs, modules);
     const shape result = checked_shape(op, shapes);
     position = instructions_.emplace(position, op);
@@ -281,6 +283,7 @@ std::vector<module_ref> module::get_sub_modules() const {
 }
 
 std::vector<instruction_ref> module::instructions() const {
+    check_interrupt();
     std::vector<instruction_ref> all;
     all.reserve(instructions_.size());
     for (instruction& ins : instructions_)

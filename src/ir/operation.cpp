@@ -1,4 +1,5 @@
 #include "src/base/expr_node.hpp"
+#include "src/base/fork.hpp"
 
 #include <ingot/make_op.hpp>
 
@@ -8,7 +9,6 @@ namespace ingot {
 namespace {
 
 struct op_registry {
-    std::mutex mutex;
     std::map<std::string, operation, std::less<>> prototypes;
 };
 
@@ -18,7 +18,7 @@ op_registry& registry() {
 }
 
 operation prototype_of(std::string_view name) {
-    const std::scoped_lock lock(registry().mutex);
+    const std::scoped_lock lock(fork_safe_mutex<op_registry>());
     const auto found = registry().prototypes.find(name);
     if (found == registry().prototypes.end())
         fail("there is no op named '", name, "'; `ingot op --list` lists them");
@@ -125,12 +125,12 @@ operation make_op(std::string_view name, const attributes& values) {
 }
 
 void register_op(const operation& prototype) {
-    const std::scoped_lock lock(registry().mutex);
+    const std::scoped_lock lock(fork_safe_mutex<op_registry>());
     registry().prototypes.insert_or_assign(std::string(prototype.name()), prototype);
 }
 
 std::vector<std::string> op_names() {
-    const std::scoped_lock lock(registry().mutex);
+    const std::scoped_lock lock(fork_safe_mutex<op_registry>());
     std::vector<std::string> names;
     for (const auto& entry : registry().prototypes)
         names.push_back(entry.first);

@@ -1,3 +1,6 @@
+#include "src/base/stack.hpp"
+
+#include <ingot/interrupt.hpp>
 #include <ingot/program.hpp>
 
 #include <algorithm>
@@ -17,8 +20,9 @@ void run_passes(module& m, const std::vector<pass>& passes) {
     m.remove_dead_code();
     const std::vector<shape> outputs = m.get_output_shapes();
     for (const pass& each : passes) {
+        check_interrupt();
         try {
-            each.apply(m);
+            with_large_stack([&] { each.apply(m); });
             m.remove_dead_code();
             m.validate();
             if (!std::ranges::equal(outputs, m.get_output_shapes(), may_be_same))

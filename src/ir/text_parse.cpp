@@ -1,3 +1,4 @@
+#include "src/base/stack.hpp"
 #include "src/ir/text_literal.hpp"
 #include "src/ir/text_terms.hpp"
 
@@ -170,13 +171,15 @@ std::string read_file(const std::string& path) {
 } // namespace text
 
 program parse_text(std::string_view text, const text_options& options) {
-    return text::program_reader(text, options).read();
+    return with_large_stack([&] { return text::program_reader(text, options).read(); });
 }
 
 program parse_text_file(const std::string& path, const text_options& options) {
     const std::string contents = text::read_file(path);
     try {
-        return parse_text(contents, options);
+        program parsed = parse_text(contents, options);
+        parsed.source_files.emplace_back(path);
+        return parsed;
     } catch (const error& failure) {
         fail(path, ": ", failure.what());
     }

@@ -3,6 +3,8 @@
 #include "src/ops/quantization.hpp"
 #include "src/ops/shape_rules.hpp"
 
+#include <ingot/interrupt.hpp>
+
 namespace ingot::op {
 namespace {
 
@@ -15,6 +17,7 @@ std::vector<T> multiply_rows(const std::vector<T>& left, const std::vector<T>& r
     const std::size_t depth = left.size() / rows;
     std::vector<T> sums(rows * columns);
     for (std::size_t k = 0; k < depth; ++k) {
+        check_interrupt();
         for (std::size_t i = 0; i < rows; ++i) {
             const T factor = left[i * depth + k];
             for (std::size_t j = 0; j < columns; ++j)

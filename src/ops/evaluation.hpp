@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ingot/interrupt.hpp>
 #include <ingot/operation.hpp>
 
 #include <cmath>
@@ -20,6 +21,8 @@ template <class Visit>
 void for_each_index(const integer_list& extents, const Visit& visit) {
     integer_list index(extents.size());
     for (std::int64_t left = count_of(extents); left > 0; --left) {
+        if (left % 256 == 0)
+            check_interrupt();
         visit(index);
         for (std::size_t d = extents.size(); d-- > 0;) {
             if (++index[d] < extents[d])
@@ -82,6 +85,7 @@ public:
     }
 
     std::vector<T> read(std::int64_t first, std::int64_t count) const {
+        check_interrupt();
         std::vector<T> values(static_cast<std::size_t>(count));
         for (T& x : values)
             x = (*this)[first++];

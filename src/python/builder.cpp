@@ -1,5 +1,6 @@
 #include "builder.hpp"
 
+#include "interruptible.hpp"
 #include "tensors.hpp"
 
 #include <ingot/device.hpp>
@@ -198,7 +199,7 @@ void run_named_passes(program& p, const std::vector<std::pair<std::string, nb::o
     std::vector<pass> passes;
     for (const auto& [name, function] : given)
         passes.push_back(function.is_none() ? make_pass(name) : pass{python_pass{name, function}});
-    const nb::gil_scoped_release unlocked;
+    const interruptible unlocked;
     run_passes(p, passes);
 }
 

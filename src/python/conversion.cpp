@@ -1,5 +1,7 @@
 #include "conversion.hpp"
 
+#include "interruptible.hpp"
+
 #include <ingot/precision.hpp>
 
 #include <nanobind/stl/map.h>
@@ -64,7 +66,7 @@ std::vector<std::tuple<double, double, double>> errors_of(const conversion& it, 
 } // namespace
 
 void bind_conversion(nb::module_& m) {
-    nb::class_<conversion>(m, "Conversion").def("errors", errors_of, nb::call_guard<nb::gil_scoped_release>());
+    nb::class_<conversion>(m, "Conversion").def("errors", errors_of, nb::call_guard<interruptible>());
     m.def("make_conversion", make_conversion);
 }
 

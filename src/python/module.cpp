@@ -1,11 +1,13 @@
 #include "builder.hpp"
 #include "conversion.hpp"
+#include "interruptible.hpp"
 #include "sessions.hpp"
 #include "tensors.hpp"
 
 #include <ingot/error.hpp>
 #include <ingot/onnx.hpp>
 #include <ingot/text.hpp>
+#include <ingot/threads.hpp>
 #include <ingot/warning.hpp>
 
 #include <nanobind/stl/map.h>
@@ -14,15 +16,13 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <thread>
-
 namespace nb = nanobind;
 
 /// The module `ingot._native`. It is as thin as it can be; the package beside it is what users call.
 namespace ingot::python {
 namespace {
 
-const nb::call_guard<nb::gil_scoped_release> unlocked;
+const nb::call_guard<interruptible> unlocked;
 
 void bind_error(nb::module_& m) {
     const nb::object type =
@@ -62,13 +62,13 @@ nb::list describe(const std::vector<tensor_info>& tensors) {
 
 void save(const executable& exe, const nb::bytes& path) {
     const std::string name(path.c_str(), path.size());
-    const nb::gil_scoped_release release;
+    const interruptible release;
     exe.save(name);
 }
 
 nb::bytes to_bytes(const executable& exe) {
     const std::string bytes = [&] {
-        const nb::gil_scoped_release release;
+        const interruptible release;
         return exe.to_bytes();
     }();
     return nb::bytes(bytes.data(), bytes.size());
@@ -76,7 +76,7 @@ nb::bytes to_bytes(const executable& exe) {
 
 executable load_saved(const nb::bytes& source, bool is_path, int device) {
     const std::string_view bytes(source.c_str(), source.size());
-    const nb::gil_scoped_release release;
+    const interruptible release;
     return is_path ? load(std::string(bytes), {.device = device}) : load_buffer(bytes, {.device = device});
 }
 
@@ -145,7 +145,7 @@ program read_onnx(const nb::bytes& source, bool is_path, decltype(onnx_options::
             range.first == range.second ? dim_param(range.first) : interval{range.first, range.second};
 
     const std::string_view bytes(source.c_str(), source.size());
-    const nb::gil_scoped_release release;
+    const interruptible release;
     return is_path ? parse_onnx(std::string(bytes), options) : parse_onnx_buffer(bytes, options);
 }
 
@@ -156,24 +156,12 @@ program read_text(std::string_view text, const ranges& dim_params) {
     return parse_text(text, options);
 }
 
-/// Lets Ctrl-C stop a compile. Python handles signals on its main thread, which builds its share of the kernels.
-auto check_signals() {
-    return [caller = std::this_thread::get_id()](std::size_t, std::size_t) {
-        if (std::this_thread::get_id() != caller)
-            return;
-        const nb::gil_scoped_acquire locked;
-        if (PyErr_CheckSignals() != 0)
-            throw nb::python_error();
-    };
-}
-
 executable compile(const program& source, std::string_view target, const conversion& converting, bool tf32,
                    bool exhaustive_tune, bool use_cache, decltype(compile_options::tie) tie) {
     compile_options options = converting.options;
     options.tf32 = tf32;
     options.exhaustive_tune = exhaustive_tune;
     options.use_cache = use_cache;
-    options.progress = check_signals();
     options.tie = std::move(tie);
     return source.compile(make_target(target), options);
 }
@@ -185,6 +173,8 @@ void bind_program(nb::module_& m) {
     bind_builder(m, programs);
     m.def("parse_onnx", read_onnx);
     m.def("parse_text", read_text, unlocked);
+    m.def("set_threads", set_threads);
+    m.def("get_threads", get_threads);
     m.def("resolve_target", [](std::string_view name) { return make_target(name).name(); }, unlocked);
 }
 

@@ -1,5 +1,7 @@
 #include "sessions.hpp"
 
+#include "interruptible.hpp"
+
 #include <ingot/executable.hpp>
 
 #include <nanobind/stl/map.h>
@@ -16,7 +18,8 @@ namespace {
 /// A session that any thread may use, one after another. The lock is only taken without the GIL.
 struct locked_session {
     session held;
-    std::mutex mutex;
+    /// A signal handler may call `synchronize` from within a run.
+    std::recursive_mutex mutex;
 };
 
 /// Sessions that a caller cannot tell apart, since each call takes whichever is idle. So a call on one reports the
@@ -84,7 +87,7 @@ public:
     }
 
 private:
-    std::unique_lock<std::mutex> begin_call() {
+    std::unique_lock<std::recursive_mutex> begin_call() {
         group_.report_faults(&session_);
         return std::unique_lock(session_.mutex);
     }
@@ -96,7 +99,7 @@ private:
 } // namespace
 
 void bind_sessions(nb::module_& m) {
-    const nb::call_guard<nb::gil_scoped_release> unlocked;
+    const nb::call_guard<interruptible> unlocked;
     nb::class_<session_group>(m, "SessionGroup").def(nb::init<>());
     nb::class_<shared_session>(m, "Session")
         .def(nb::init<const executable&, int, session_group>(), unlocked)

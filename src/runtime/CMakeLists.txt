@@ -1,9 +1,9 @@
 ingot_part(runtime IN ingot_runtime OPTIMIZE 2 USES base)
 
-find_package(TBB REQUIRED COMPONENTS tbb)
-target_link_libraries(ingot_runtime_part PRIVATE TBB::tbb)
-target_link_libraries(ingot_runtime PRIVATE TBB::tbb ${CMAKE_DL_LIBS})
-# A packed build has oneTBB beside this library.
+target_link_libraries(ingot_runtime PRIVATE ${CMAKE_DL_LIBS})
+# Worker threads outlive their last call, so their code must stay loaded.
+target_link_options(ingot_runtime PRIVATE LINKER:-z,nodelete)
+# A packed build has Protobuf beside this library.
 set_target_properties(ingot_runtime PROPERTIES BUILD_RPATH $ORIGIN)
 
 find_path(XXHASH_HEADERS xxhash.h REQUIRED)

@@ -1,3 +1,4 @@
+#include "src/base/stack.hpp"
 #include "src/runtime/container_session.hpp"
 #include "src/runtime/executable_impl.hpp"
 #include "src/runtime/tied_session.hpp"
@@ -38,22 +39,22 @@ argument session::to_host(const argument& on_device) { return impl_->to_host(on_
 
 std::vector<argument> session::run(const parameter_map& inputs) {
     report_fault();
-    return impl_->run(inputs);
+    return with_large_stack([&] { return impl_->run(inputs); });
 }
 
 std::vector<argument> session::run_on_device(const parameter_map& inputs, void* stream) {
     report_fault();
-    return impl_->run_on_device(inputs, stream);
+    return with_large_stack([&] { return impl_->run_on_device(inputs, stream); });
 }
 
 void session::run_async(const parameter_map& inputs, const std::vector<argument>& outputs, void* stream) {
     report_fault();
-    impl_->run_async(inputs, outputs, stream);
+    with_large_stack([&] { impl_->run_async(inputs, outputs, stream); });
 }
 
 std::vector<kernel_timing> session::profile(const parameter_map& inputs, std::size_t iterations) {
     report_fault();
-    return impl_->profile(inputs, iterations);
+    return with_large_stack([&] { return impl_->profile(inputs, iterations); });
 }
 
 /// The sessions that `eval` has made and no thread is using.
@@ -122,7 +123,7 @@ std::vector<argument> executable::eval(const parameter_map& inputs) const {
 session executable::create_session() const { return create_session({.device = device_index()}); }
 
 session executable::create_session(const session_options& options) const {
-    std::unique_ptr<session_impl> made = impl_->create_session(options);
+    std::unique_ptr<session_impl> made = with_large_stack([&] { return impl_->create_session(options); });
     if (!impl_->ties.empty())
         made = runtime::with_ties(std::move(made), impl_);
     if (runtime::has_containers(inputs()) || runtime::has_containers(outputs()))

@@ -7,6 +7,7 @@
 #include "src/runtime/profile.hpp"
 
 #include <ingot/error.hpp>
+#include <ingot/interrupt.hpp>
 
 #include <algorithm>
 
@@ -197,7 +198,11 @@ private:
 
     void perform(const check_step& step) { check_sizes(step.condition, step.message, sizes_); }
     void perform(const define_step& step) { define_sizes(step, sizes_); }
-    void perform(const jump_step& step) { next_ = step.condition.evaluate(sizes_) != 0 ? step.to : next_; }
+
+    void perform(const jump_step& step) {
+        check_interrupt();
+        next_ = step.condition.evaluate(sizes_) != 0 ? step.to : next_;
+    }
 
     void perform(const assign_step& step) {
         moved_.clear();

@@ -5,6 +5,8 @@
 #include "targets/fused/kernel_cache.hpp"
 #include "targets/kernel/overlap.hpp"
 
+#include <ingot/interrupt.hpp>
+
 #include <algorithm>
 #include <atomic>
 #include <mutex>
@@ -174,6 +176,7 @@ std::vector<std::vector<built_variant>> build_variants(const std::vector<fused_k
     std::mutex reporting;
     std::size_t done = 0;
     const auto build_one = [&](std::size_t i) {
+        check_interrupt();
         kernel::compiled_kernel forms;
         try {
             built[i] = build(jobs[i], target, forms, options);

@@ -7,6 +7,7 @@
 #include "targets/ref/control_flow.hpp"
 
 #include <ingot/builder.hpp>
+#include <ingot/interrupt.hpp>
 
 #include <random>
 
@@ -68,6 +69,7 @@ private:
 };
 
 results evaluate(instruction_ref ins, const input_values& inputs, symbol_values& sizes) {
+    check_interrupt();
     for (const size_check& check : ins->checks())
         if (check.condition.evaluate(sizes) == 0)
             runtime::check_sizes(check.condition, ins->describe() + ": " + check.message, sizes);

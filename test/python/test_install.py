@@ -61,7 +61,7 @@ def test_a_c_program_runs_a_saved_model_with_the_runtime_alone(runtime, tmp_path
 
     libraries = loaded_libraries(program)
     assert not [name for name in libraries if any(it in name.lower() for it in ("llvm", "mlir", "libingot.so"))]
-    for part in "ingot_runtime", "tbb", "protobuf":
+    for part in "ingot_runtime", "protobuf":
         assert next(path for name, path in libraries.items() if part in name).is_relative_to(runtime)
     assert program.stat().st_size + sum(it.stat().st_size for it in runtime.rglob("*") if it.is_file()) < 10e6
 

@@ -59,7 +59,7 @@ def test_a_built_wheel_installs(tmp_path):
     pip(sys.executable, "wheel", *OFFLINE, "--wheel-dir", tmp_path, ROOT)
     wheel = next(tmp_path.glob("ingot_compiler-*.whl"))
     names = {Path(name).name for name in zipfile.ZipFile(wheel).namelist()}
-    assert {"LICENSE", "py.typed", "_native.pyi", "libtbb-ingot.so.12", "ingot-config.cmake"} <= names
+    assert {"LICENSE", "py.typed", "_native.pyi", "libzstd-ingot.so.1", "ingot-config.cmake"} <= names
     python, packages = make_environment(tmp_path)
     pip(python, "install", *OFFLINE, wheel)
     check_installed(python, packages, tmp_path)

@@ -2,6 +2,7 @@
 #include "size_flags.hpp"
 
 #include <ingot/error.hpp>
+#include <ingot/threads.hpp>
 
 #include <CLI/CLI.hpp>
 
@@ -100,6 +101,8 @@ private:
         app.add_flag("--tf32", given_.tf32, "Let float32 matrix products and convolutions use TF32");
         app.add_flag("--exhaustive-tune", given_.exhaustive_tune, "Time the tilings of each product on the GPU");
         app.add_flag("--no-cache", given_.no_cache, "Neither read nor fill the kernel cache");
+        app.add_option_function<std::int64_t>("--threads", set_threads, "Threads for CPU kernels and for compiling")
+            ->type_name("N");
         add_list(app, "--fill0", given_.fill0, "NAME", "Make an input all zeros");
         add_list(app, "--fill1", given_.fill1, "NAME", "Make an input all ones");
 

@@ -16,7 +16,7 @@ namespace {
 const std::set<std::string> flags_for_saved = {
     "MODEL",    "--json",    "--target",    "--gpu",        "--cpu",    "--ref",        "--input-dim", "--dim-param",
     "--fill0",  "--fill1",   "--input",     "--output-dir", "--output", "--iterations", "--trace",     "--report",
-    "--source", "--against", "--test-data", "--atol",       "--rtol",   "--roofline"};
+    "--source", "--against", "--test-data", "--atol",       "--rtol",   "--roofline",   "--threads"};
 /// These say how the file was compiled, which the tolerance depends on.
 const std::set<std::string> flags_for_source = {"--fp16",
                                                 "--bf16",

@@ -33,7 +33,7 @@ ingot_pkg_config(ingot-runtime ingot_runtime "" "Runs executables that Ingot com
 ingot_pkg_config(ingot ingot ingot-runtime "A graph compiler for neural-network inference" compiler)
 ingot_pkg_config(ingot-verify ingot_verify ingot "Compares Ingot's targets with its reference" compiler)
 
-option(INGOT_BUNDLE_LIBRARIES "Install Protobuf, oneTBB and the other shared libraries that Ingot needs" ON)
+option(INGOT_BUNDLE_LIBRARIES "Install Protobuf and the other shared libraries that Ingot needs" ON)
 if(INGOT_BUNDLE_LIBRARIES)
   function(ingot_bundle library component)
     install(CODE "include(\"${CMAKE_CURRENT_SOURCE_DIR}/bundle.cmake\")

@@ -23,7 +23,7 @@ function(ingot_bundle_needs library folder)
 endfunction()
 
 # A process loads one library for each name, and other Python packages bring other versions of the same libraries. So
-# in a wheel, libtbb.so.12 becomes libtbb-ingot.so.12.
+# in a wheel, libzstd.so.1 becomes libzstd-ingot.so.1.
 function(ingot_rename_bundled patchelf folder)
   set(prefix "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
   file(GLOB bundled "${prefix}/${folder}/*")

@@ -2,18 +2,13 @@
 add_executable(ingot_stress main.cpp)
 target_link_libraries(ingot_stress PRIVATE ingot::runtime ${CMAKE_DL_LIBS})
 
-# The same with the runtime's sources under ThreadSanitizer. That cannot see how an ordinary build of oneTBB orders its
-# threads, so plain threads stand in for it.
-add_library(ingot_plain_threads OBJECT EXCLUDE_FROM_ALL plain_threads.cpp)
+# The same with the runtime's sources under ThreadSanitizer.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/src/base/*.cpp ${PROJECT_SOURCE_DIR}/src/runtime/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/cpu/parallel\\.cpp$")
 add_executable(ingot_stress_tsan EXCLUDE_FROM_ALL main.cpp ${sources})
 set_target_properties(ingot_stress_tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-foreach(target ingot_stress_tsan ingot_plain_threads)
-  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-  target_compile_options(${target} PRIVATE -O0 -gline-tables-only -fsanitize=thread)
-endforeach()
+target_include_directories(ingot_stress_tsan PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_compile_options(ingot_stress_tsan PRIVATE -O0 -gline-tables-only -fsanitize=thread)
 # Most of the time to compile these files goes into the standard headers.
 target_precompile_headers(ingot_stress_tsan PRIVATE <algorithm> <filesystem> <mutex> <variant> <ingot/error.hpp>
   <ingot/executable.hpp>)
@@ -25,4 +20,4 @@ target_sources(ingot_stress_tsan PRIVATE ${generated}/ingot_saved.pb.cc)
 target_include_directories(ingot_stress_tsan SYSTEM PRIVATE ${generated} ${XXHASH_HEADERS})
 target_compile_definitions(ingot_stress_tsan PRIVATE INGOT_VERSION="${PROJECT_VERSION}")
 target_link_options(ingot_stress_tsan PRIVATE -fsanitize=thread)
-target_link_libraries(ingot_stress_tsan PRIVATE ingot_plain_threads protobuf::libprotobuf-lite ${CMAKE_DL_LIBS})
+target_link_libraries(ingot_stress_tsan PRIVATE Boost::context protobuf::libprotobuf-lite ${CMAKE_DL_LIBS})

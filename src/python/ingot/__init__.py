@@ -7,6 +7,7 @@ from ._native import Error, Expr
 from ._passes import Pass, pass_names
 from ._program import Program, parse_onnx, parse_text, resolve_target, run_passes
 from ._tensor import Tensor, empty
+from ._threads import get_threads, set_threads
 
 __all__ = [
     "ConversionResult",
@@ -24,6 +25,7 @@ __all__ = [
     "Tensor",
     "TensorInfo",
     "empty",
+    "get_threads",
     "load",
     "make_op",
     "match",
@@ -33,5 +35,6 @@ __all__ = [
     "pass_names",
     "resolve_target",
     "run_passes",
+    "set_threads",
     "symbol",
 ]
