@@ -2,7 +2,7 @@
 
 #include "passes/graph_facts.hpp"
 #include "passes/pack_weights.hpp"
-#include "src/base/files.hpp"
+#include "src/base/pages.hpp"
 #include "src/ops/evaluation.hpp"
 #include "src/ops/primitives.hpp"
 #include "src/ops/stored_transpose.hpp"

@@ -1,6 +1,6 @@
 #include "passes/graph_facts.hpp"
 #include "passes/passes.hpp"
-#include "src/base/files.hpp"
+#include "src/base/pages.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -84,7 +84,8 @@ void fold_constants::apply(module& m) {
         if (!is_worth_folding(ins) || has_symbols(ins->get_operator()) || ins->get_shape().bytes() > room)
             continue;
         room -= ins->get_shape().bytes();
-        m.replace_instruction(ins, m.add_literal(literal{value_of(ins)}));
+        const literal folded{value_of(ins)};
+        m.replace_instruction(ins, m.add_literal(folded));
         // The sources go at once, so that a chain of folds holds one copy of a weight and not one for each step.
         std::vector<instruction_ref> sources = ins->inputs();
         m.remove_instruction(ins);
@@ -94,7 +95,8 @@ void fold_constants::apply(module& m) {
             if (!source->is_literal() || !source->outputs().empty())
                 continue;
             room += source->get_shape().bytes();
-            release_pages(source->get_literal().get_argument());
+            if (source->get_literal().data() != folded.data())
+                release_pages(source->get_literal().get_argument());
             m.remove_instruction(source);
         }
     }

@@ -1,7 +1,7 @@
 #include "passes/pack_weights.hpp"
 
 #include "passes/graph_facts.hpp"
-#include "src/base/files.hpp"
+#include "src/base/pages.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <ingot/builder.hpp>

@@ -1,12 +1,15 @@
 #include "src/base/files.hpp"
 
 #include <ingot/error.hpp>
+#include <ingot/interrupt.hpp>
 
+#include <array>
 #include <filesystem>
 #include <random>
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -19,21 +22,15 @@ namespace fs = std::filesystem;
     fail("cannot ", verb, " the file: ", cause.message());
 }
 
-class descriptor {
-public:
-    explicit descriptor(int number) : number_(number) {}
-    descriptor(const descriptor&) = delete;
-    descriptor& operator=(const descriptor&) = delete;
-    ~descriptor() {
-        if (number_ >= 0)
-            ::close(number_);
+bool write_all(const descriptor& file, std::string_view bytes) {
+    while (!bytes.empty()) {
+        const ssize_t written = ::write(file.get(), bytes.data(), bytes.size());
+        if (written < 0 && errno != EINTR)
+            return false;
+        bytes.remove_prefix(std::max<ssize_t>(written, 0));
     }
-
-    int get() const { return number_; }
-
-private:
-    int number_;
-};
+    return true;
+}
 
 /// A file that is to take another's place. Where the file system allows, it has no name until it is whole, so that a
 /// kill leaves nothing behind.
@@ -53,16 +50,12 @@ public:
     int get() const { return file_.get(); }
 
     void write(std::string_view bytes) const {
-        while (!bytes.empty()) {
-            const ssize_t written = ::write(get(), bytes.data(), bytes.size());
-            if (written < 0 && errno != EINTR)
-                fail_to("write");
-            bytes.remove_prefix(std::max<ssize_t>(written, 0));
-        }
+        if (!write_all(file_, bytes))
+            fail_to("write");
     }
 
     void rename_to(const fs::path& path) {
-        const std::string self = "/proc/self/fd/" + std::to_string(get());
+        const std::string self = file_.path();
         if (!is_named_ && ::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name_.c_str(), AT_SYMLINK_FOLLOW) != 0)
             fail_to("write");
         is_named_ = true;
@@ -105,43 +98,77 @@ fs::path follow_links(fs::path path) {
     fail_to("write", std::make_error_code(std::errc::too_many_symbolic_link_levels));
 }
 
-struct unmapper {
-    std::size_t size = 0;
-
-    void operator()(void* mapping) const { ::munmap(mapping, size); }
-};
-
-} // namespace
-
-mapped_file map_file(const std::string& path) {
-    // Opening a pipe must not wait. The size is that of the file that was opened, which another may replace.
-    const descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+file_version version_of(const descriptor& file) {
     struct stat status = {};
     if (file.get() < 0 || ::fstat(file.get(), &status) != 0)
         fail_to("read");
     if (!S_ISREG(status.st_mode))
         fail_to("read",
                 std::make_error_code(S_ISDIR(status.st_mode) ? std::errc::is_a_directory : std::errc::not_supported));
-    const auto size = static_cast<std::size_t>(status.st_size);
-    if (size == 0)
-        return {};
-
-    void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-    if (address == MAP_FAILED)
-        fail_to("read");
-    return {{static_cast<const char*>(address), size}, std::shared_ptr<void>{address, unmapper{size}}};
+    return {status.st_ino, static_cast<std::size_t>(status.st_size), {status.st_mtim.tv_sec, status.st_mtim.tv_nsec}};
 }
 
-void release_pages(const mapped_file& part) {
-    if (std::get_deleter<unmapper>(part.owner) == nullptr || part.bytes.empty())
-        return;
-    const std::size_t into_page =
-        reinterpret_cast<std::uintptr_t>(part.bytes.data()) % static_cast<std::size_t>(::getpagesize());
-    ::madvise(const_cast<char*>(part.bytes.data()) - into_page, part.bytes.size() + into_page, MADV_DONTNEED);
+[[noreturn]] void fail_as_changed() { fail("the file changed while it was read; try again once it is whole"); }
+
+} // namespace
+
+descriptor::~descriptor() {
+    if (number_ >= 0)
+        ::close(number_);
 }
 
-void release_pages(const argument& tensor) {
-    release_pages(mapped_file{{tensor.data(), tensor.get_shape().bytes()}, tensor.owner()});
+// Opening a pipe must not wait.
+input_file::input_file(const std::string& path)
+    : file_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)), version_(version_of(file_)) {}
+
+void input_file::expect_version(const file_version& earlier) const {
+    if (version_of(file_) != earlier)
+        fail_as_changed();
+}
+
+void input_file::read(std::size_t offset, std::span<char> to) const {
+    constexpr std::size_t between_interrupts = std::size_t{16} << 20U;
+    for (std::size_t done = 0; done < to.size();) {
+        check_interrupt();
+        const ssize_t count = ::pread(file_.get(), to.data() + done, std::min(to.size() - done, between_interrupts),
+                                      static_cast<off_t>(offset + done));
+        if (count == 0)
+            fail_as_changed();
+        if (count < 0 && errno != EINTR)
+            fail_to("read");
+        done += std::max<ssize_t>(count, 0);
+    }
+    expect_version(version_);
+}
+
+byte_source::byte_source(std::string_view bytes)
+    : size(bytes.size()),
+      read([bytes](std::size_t offset, std::span<char> to) { bytes.copy(to.data(), to.size(), offset); }) {}
+
+byte_source::byte_source(const input_file& file)
+    : size(file.size()), read([&file](std::size_t offset, std::span<char> to) { file.read(offset, to); }) {}
+
+descriptor make_memory_file(std::string_view bytes) {
+    descriptor file(::memfd_create("ingot-kernel", MFD_CLOEXEC));
+    if (file.get() < 0 || !write_all(file, bytes))
+        fail("cannot hold a kernel's code in a memory file: ", std::generic_category().message(errno));
+    return file;
+}
+
+descriptor make_nameless_file(std::string_view bytes) {
+    // A write beyond the limit on a file's size would raise a signal.
+    rlimit limit = {};
+    ::getrlimit(RLIMIT_FSIZE, &limit);
+    // /tmp comes last, as it is often memory itself.
+    for (const char* folder : std::array<const char*, 3>{std::getenv("TMPDIR"), "/var/tmp", "/tmp"}) {
+        if (folder == nullptr || *folder == '\0' || bytes.size() > limit.rlim_cur)
+            continue;
+        std::string name = to_text(folder, "/ingot-XXXXXX");
+        descriptor file(::mkostemp(name.data(), O_CLOEXEC));
+        if (file.get() >= 0 && ::unlink(name.c_str()) == 0 && write_all(file, bytes))
+            return file;
+    }
+    return descriptor(-1);
 }
 
 void replace_file(const std::string& path, std::span<const std::string_view> pieces, durability wanted) {

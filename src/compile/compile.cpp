@@ -3,10 +3,12 @@
 #include "passes/quantization.hpp"
 #include "passes/stages.hpp"
 #include "passes/ties.hpp"
+#include "src/base/stack.hpp"
 #include "src/compile/compile_at_call.hpp"
 #include "src/compile/targets.hpp"
 #include "src/ir/symbols.hpp"
 #include "src/ops/control_flow.hpp"
+#include "src/runtime/executable_impl.hpp"
 #include "src/runtime/runtime.hpp"
 #include "targets/kernel/fp8_instructions.hpp"
 #include "targets/ref/ref.hpp"
@@ -80,6 +82,39 @@ std::vector<pass> straight_passes(const target& t, const compile_options& option
     return all;
 }
 
+executable compile_program(const program& p, const target& t, const compile_options& options) {
+    if (std::optional<executable> deferred = compile_at_call(p, t, options))
+        return *deferred;
+    const module& m = *p.get_main_module();
+    if (m.get_returns().empty())
+        fail("the program has no outputs");
+    for (instruction_ref result : m.get_returns())
+        if (result->type() == tuple_type)
+            fail("an output must be one tensor, but ", result->describe(), " has several results");
+    expect_bound_symbols(m);
+    const std::vector<tie_info> ties = passes::resolve_ties(m, options.tie);
+    program work = quantize(p, options);
+    work.get_main_module()->remove_dead_code();
+
+    // A pass may remove an op whose check still decides which calls are valid.
+    check_list checks;
+    checks.add_from(*work.get_main_module());
+    run_passes(work, get_passes(t, options));
+    if (t.family() == "ref")
+        return ref::make_executable(*work.get_main_module(), p.metadata, ties);
+    checks.add_from(*work.get_main_module());
+
+    runtime::host_program host = fused::lower(*work.get_main_module(), *backend_for(t, options), options);
+    host.family = t.family();
+    host.chip = t.chip();
+    host.metadata = p.metadata;
+    host.host_features = host_features_of(t);
+    host.use_cache = options.use_cache;
+    host.index_limits = index_limits_of(p);
+    host.steps.insert(host.steps.begin(), checks.steps.begin(), checks.steps.end());
+    return runtime::make_executable(std::move(host));
+}
+
 } // namespace
 
 std::vector<pass> get_passes(const target& t, const compile_options& options) {
@@ -101,35 +136,8 @@ program program::optimize(const target& t, const compile_options& options) const
 }
 
 executable program::compile(const target& t, const compile_options& options) const {
-    if (std::optional<executable> deferred = compile_at_call(*this, t, options))
-        return deferred->on_device(t.device_index());
-    if (main_->get_returns().empty())
-        fail("the program has no outputs");
-    for (instruction_ref result : main_->get_returns())
-        if (result->type() == tuple_type)
-            fail("an output must be one tensor, but ", result->describe(), " has several results");
-    expect_bound_symbols(*main_);
-    const std::vector<tie_info> ties = passes::resolve_ties(*main_, options.tie);
-    program work = quantize(*this, options);
-    work.main_->remove_dead_code();
-
-    // A pass may remove an op whose check still decides which calls are valid.
-    check_list checks;
-    checks.add_from(*work.main_);
-    run_passes(work, get_passes(t, options));
-    if (t.family() == "ref")
-        return ref::make_executable(*work.main_, metadata, ties);
-    checks.add_from(*work.main_);
-
-    runtime::host_program host = fused::lower(*work.main_, *backend_for(t, options), options);
-    host.family = t.family();
-    host.chip = t.chip();
-    host.metadata = metadata;
-    host.host_features = host_features_of(t);
-    host.use_cache = options.use_cache;
-    host.index_limits = index_limits_of(*this);
-    host.steps.insert(host.steps.begin(), checks.steps.begin(), checks.steps.end());
-    return runtime::make_executable(std::move(host)).on_device(t.device_index());
+    const executable made = with_large_stack([&] { return compile_program(*this, t, options); });
+    return executable(made.impl().shared_from_this(), source_files).on_device(t.device_index());
 }
 
 } // namespace ingot

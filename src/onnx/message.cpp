@@ -1,8 +1,9 @@
 #include "src/onnx/message.hpp"
 
 #include <ingot/error.hpp>
+#include <ingot/interrupt.hpp>
 
-#include <google/protobuf/io/zero_copy_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
 #include <algorithm>
 #include <array>
@@ -12,31 +13,21 @@ namespace {
 
 using namespace std::string_view_literals;
 
-/// The parser copies the weights, so the pages behind it are given up as it goes.
-class releasing_stream final : public google::protobuf::io::ZeroCopyInputStream {
+/// The parser copies the weights, so it gets the file in blocks, and its copy is the only one.
+class source_stream final : public google::protobuf::io::CopyingInputStream {
 public:
-    explicit releasing_stream(const mapped_file& source) : source_(&source) {}
+    explicit source_stream(const byte_source& source) : source_(&source) {}
 
-    bool Next(const void** data, int* size) override {
-        constexpr std::size_t block_bytes = std::size_t{4} << 20U;
-        release_pages({last_, source_->owner});
-        last_ = source_->bytes.substr(position_, block_bytes);
-        position_ += last_.size();
-        *data = last_.data();
-        *size = static_cast<int>(last_.size());
-        return !last_.empty();
+    int Read(void* buffer, int size) override {
+        check_interrupt();
+        const std::size_t count = std::min(static_cast<std::size_t>(size), source_->size - position_);
+        source_->read(position_, {static_cast<char*>(buffer), count});
+        position_ += count;
+        return static_cast<int>(count);
     }
-    void BackUp(int count) override { position_ -= static_cast<std::size_t>(count); }
-    bool Skip(int count) override {
-        const std::size_t wanted = position_ + static_cast<std::size_t>(count);
-        position_ = std::min(wanted, source_->bytes.size());
-        return position_ == wanted;
-    }
-    std::int64_t ByteCount() const override { return static_cast<std::int64_t>(position_); }
 
 private:
-    const mapped_file* source_;
-    std::string_view last_;
+    const byte_source* source_;
     std::size_t position_ = 0;
 };
 
@@ -78,20 +69,25 @@ const other_format* find_other_format(std::string_view bytes) {
 
 } // namespace
 
-void refuse_message(std::string_view bytes, std::string_view what) {
-    if (const other_format* format = find_other_format(bytes))
+void refuse_message(const byte_source& source, std::string_view what) {
+    constexpr std::size_t longest_magic = 64;
+    std::string start(std::min(source.size, longest_magic), '\0');
+    source.read(0, start);
+    if (const other_format* format = find_other_format(start))
         fail("it is ", format->name, ", not an ONNX ", what, "; ", format->advice);
-    if (bytes.empty())
+    if (source.size == 0)
         fail("it is empty, and so not an ONNX ", what);
-    if (bytes.size() > INT32_MAX)
+    if (source.size > INT32_MAX)
         fail("an ONNX file cannot be over 2 GB; export the model with external data");
     fail("it is truncated, nested too deeply or not an ONNX ", what, "; export or download it again");
 }
 
-void parse_message(google::protobuf::MessageLite& message, const mapped_file& source, std::string_view what) {
-    releasing_stream stream{source};
-    if (source.bytes.empty() || source.bytes.size() > INT32_MAX || !message.ParseFromZeroCopyStream(&stream))
-        refuse_message(source.bytes, what);
+void parse_message(google::protobuf::MessageLite& message, const byte_source& source, std::string_view what) {
+    constexpr int block_bytes = 256 << 10;
+    source_stream reader{source};
+    google::protobuf::io::CopyingInputStreamAdaptor stream(&reader, block_bytes);
+    if (source.size == 0 || source.size > INT32_MAX || !message.ParseFromZeroCopyStream(&stream))
+        refuse_message(source, what);
 }
 
 } // namespace ingot::onnx

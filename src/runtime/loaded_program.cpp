@@ -1,6 +1,6 @@
 #include "src/runtime/loaded_program.hpp"
 
-#include "src/base/files.hpp"
+#include "src/base/pages.hpp"
 #include "src/runtime/cpu/parallel.hpp"
 #include "src/runtime/device_facts.hpp"
 #include "src/runtime/tensors.hpp"
@@ -49,7 +49,9 @@ void loaded_program::place_weights() {
         weights_.push_back(is_usable(weight) ? weight.data() : next);
         if (!is_usable(weight)) {
             device_->copy(next, weight.data(), weight.get_shape().bytes(), nullptr);
-            release_pages(weight.get_argument());
+            // Only a second copy on the host is worth a write to the disk.
+            if (device_->id().kind == device_kind::cpu)
+                release_pages(weight.get_argument());
             next += align_up(weight.get_shape().bytes());
         }
     }

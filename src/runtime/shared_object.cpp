@@ -1,16 +1,14 @@
 #include "src/runtime/shared_object.hpp"
 
+#include "src/base/files.hpp"
+
 #include <ingot/error.hpp>
 
 #include <atomic>
-#include <cerrno>
-#include <cstdio>
-#include <system_error>
 #include <vector>
 
 #include <dlfcn.h>
 #include <link.h>
-#include <sys/mman.h>
 
 namespace ingot::runtime {
 namespace {
@@ -33,13 +31,8 @@ std::string loader_error() {
 } // namespace
 
 shared_object shared_object::from_bytes(std::string_view image) {
-    const int descriptor = memfd_create("ingot-kernel", MFD_CLOEXEC);
-    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(descriptor < 0 ? nullptr : fdopen(descriptor, "w"),
-                                                               std::fclose);
-    if (!file || std::fwrite(image.data(), 1, image.size(), file.get()) != image.size() || std::fflush(file.get()) != 0)
-        fail("cannot hold a kernel's code in a memory file: ", std::generic_category().message(errno));
-
-    void* handle = dlopen(unique_path(descriptor).c_str(), RTLD_NOW | RTLD_LOCAL);
+    const descriptor file = make_memory_file(image);
+    void* handle = dlopen(unique_path(file.get()).c_str(), RTLD_NOW | RTLD_LOCAL);
     if (handle == nullptr)
         fail("cannot load a kernel's code: ", loader_error());
     return {std::shared_ptr<void>(handle, dlclose), "a kernel's code"};

@@ -6,7 +6,6 @@ import signal
 import struct
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -50,9 +49,8 @@ def test_a_loaded_executable_still_names_a_fault():
         loaded.run({"ids": np.array([5])})
 
 
-def test_weights_are_mapped_and_outlive_their_file(file):
+def test_a_file_in_use_can_be_saved_over(file):
     exe = ingot.load(file)
-    assert str(file) in Path("/proc/self/maps").read_text()
     compiled(embedding(), "cpu").save(file)
     check_classifier(exe.run({"x": sample(3)}), sample(3))
     exe.save(file)

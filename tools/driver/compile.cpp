@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <filesystem>
 
 namespace ingot::driver {
 namespace {
@@ -32,6 +31,7 @@ executable compile_model(const options& given, report& r, table& files) {
 
     compile_options settings = compile_options_of(given);
     set_conversion(settings, p, given);
+    expect_not_a_source(given.output, files_read());
     std::optional<output_folder> folder;
     if (!given.emit.empty()) {
         if (t.family() == "ref")
@@ -54,9 +54,6 @@ executable compile_model(const options& given, report& r, table& files) {
 } // namespace
 
 report compile_command(const options& given) {
-    if (std::error_code ignored;
-        !is_saved(given.model) && std::filesystem::equivalent(given.model, given.output, ignored))
-        fail("-o would overwrite the model '", given.model, "'; name another file");
     report r;
     table files{"files", {{"path", "wrote"}}};
     const executable exe = is_saved(given.model) ? load_saved(given, r) : compile_model(given, r, files);

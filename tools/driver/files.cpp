@@ -34,7 +34,13 @@ std::string read_file(const std::string& path, std::size_t most) {
     return contents;
 }
 
+std::vector<source_file>& files_read() {
+    static std::vector<source_file> files;
+    return files;
+}
+
 void write_file(const std::string& path, std::string_view contents) {
+    expect_not_a_source(path, files_read());
     std::ofstream file(path, std::ios::binary);
     file << contents;
     file.close();
@@ -67,12 +73,18 @@ output_folder::output_folder(std::string path) : path_(std::move(path)) {
         fail("cannot create the folder '", path_, "': ", problem.message());
 }
 
-std::string output_folder::write(std::string_view name, std::string_view extension, std::string_view contents) {
+std::string output_folder::reserve(std::string_view name, std::string_view extension) {
     const std::string stem = safe_stem(name);
     std::string file = to_text(stem, extension);
     for (int copy = 2; !taken_.insert(file).second; ++copy)
         file = to_text(stem, '_', copy, extension);
     std::string path = std::filesystem::path(path_) / file;
+    expect_not_a_source(path, files_read());
+    return path;
+}
+
+std::string output_folder::write(std::string_view name, std::string_view extension, std::string_view contents) {
+    std::string path = reserve(name, extension);
     write_file(path, contents);
     return path;
 }

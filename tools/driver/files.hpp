@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ingot/source_file.hpp>
+
 #include <set>
 #include <string>
 #include <string_view>
@@ -9,7 +11,11 @@ namespace ingot::driver {
 
 /// The whole file, or its first `most` bytes.
 std::string read_file(const std::string& path, std::size_t most = std::string::npos);
+/// An error if `path` leads to one of `files_read()`.
 void write_file(const std::string& path, std::string_view contents);
+
+/// The model, its external data, and the tensors that the command has read so far.
+std::vector<source_file>& files_read();
 
 /// False for a folder or a pipe.
 bool is_regular_file(const std::string& path);
@@ -22,6 +28,8 @@ public:
     /// Creates it if need be.
     explicit output_folder(std::string path);
 
+    /// A path that no earlier call has given. An error if it leads to one of `files_read()`.
+    std::string reserve(std::string_view name, std::string_view extension);
     /// Returns the file's path.
     std::string write(std::string_view name, std::string_view extension, std::string_view contents);
 

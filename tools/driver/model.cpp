@@ -118,6 +118,7 @@ program load_model(const options& given) {
     if (is_saved(given.model))
         fail("'", given.model, "' is compiled already, and this needs the program; give the ONNX file instead");
     program p = is_onnx(given.model) ? load_onnx(given) : load_text(given);
+    std::ranges::copy(p.source_files, std::back_inserter(files_read()));
     if (p.get_output_shapes().empty())
         fail("'", given.model, "' has no outputs; it must be an ONNX model or a program in text form");
     for (instruction_ref output : p.get_main_module()->get_returns()) {
@@ -158,7 +159,8 @@ compile_options compile_options_of(const options& given) {
 
 argument read_tensor(const std::string& path, element_type wanted) {
     if (path.ends_with(".pb"))
-        return read_onnx_tensor(path);
+        return read_onnx_tensor(path, files_read());
+    files_read().emplace_back(path);
     const std::string bytes = read_file(path);
     try {
         return decode_npy(bytes, wanted);
@@ -183,6 +185,7 @@ prepared_call prepare_call(const options& given, report& r) {
         return {exe, std::move(inputs)};
     }
     const executable exe = load_saved(given, r);
+    files_read().emplace_back(given.model);
     input_options settings = read_inputs(exe.inputs(), given);
     settings.preferred_sizes = sizes_asked_of(exe, given);
     generated_inputs inputs = generate_inputs(exe, settings);

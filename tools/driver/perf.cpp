@@ -150,6 +150,8 @@ std::string trace_of(const std::vector<kernel_info>& kernels, const std::vector<
 report perf_command(const options& given) {
     report r;
     auto [exe, inputs] = prepare_call(given, r);
+    for (const std::string& path : {given.page, given.trace})
+        expect_not_a_source(path, files_read());
     if (!exe.constant_inputs().empty())
         fail("the kernels depend on the values of the inputs ", exe.constant_inputs(),
              "; give those with --input-value");

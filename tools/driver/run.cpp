@@ -32,9 +32,13 @@ report run_command(const options& given) {
     if (!given.output_dir.empty())
         folder.emplace(given.output_dir);
     table outputs{"outputs", tensor_columns("output", {{"file", folder ? "file" : ""}, {"first", "first elements"}})};
+    // No file is written until all paths have been checked.
+    std::vector<std::pair<std::string, argument>> files;
     const auto add = [&](const std::string& name, const argument& result) {
         const argument tensor = result.contiguous();
-        const std::string file = folder ? folder->write(name, ".npy", encode_npy(tensor)) : "";
+        const std::string file = folder ? folder->reserve(name, ".npy") : "";
+        if (folder)
+            files.emplace_back(file, tensor);
         outputs.rows.push_back(tensor_cells(name, tensor.get_shape(), {file, first_elements(tensor)}));
     };
     for (std::size_t i = 0; i < results.size(); ++i) {
@@ -46,6 +50,8 @@ report run_command(const options& given) {
             add(name, results[i]);
         }
     }
+    for (const auto& [path, tensor] : files)
+        write_file(path, encode_npy(tensor));
     r.tables.insert(r.tables.begin(), outputs);
     return r;
 }

@@ -1,4 +1,6 @@
-#include "src/runtime/device.hpp"
+#include "src/base/pages.hpp"
+#include "src/base/stack.hpp"
+#include "src/runtime/cpu/parallel.hpp"
 #include "src/runtime/runtime.hpp"
 #include "src/runtime/saved/program.hpp"
 
@@ -23,11 +25,23 @@ saved::file_image image_of(const runtime::host_program& program) {
     return {std::move(contents.header), contents.blobs, contents.version};
 }
 
-executable load_from(const std::string& name, const std::function<mapped_file()>& get, const load_options& options) {
+argument read_whole(const byte_source& source) {
+    constexpr std::size_t block = std::size_t{4} << 20U;
+    const argument copy = allocate_pages(source.size);
+    runtime::parallel_ranges(
+        static_cast<std::int64_t>((source.size + block - 1) / block), [&](std::size_t begin, std::size_t end) {
+            const std::size_t offset = begin * block;
+            source.read(offset, {copy.data() + offset, std::min(end * block, source.size) - offset});
+        });
+    return copy;
+}
+
+executable load_from(const std::string& name, const std::function<argument()>& read, const load_options& options) {
     runtime::host_program program;
     try {
-        const mapped_file file = get();
-        program = saved::decode(saved::open_container(file.bytes), file.owner);
+        const argument file = read();
+        const std::string_view bytes(file.data(), file.get_shape().bytes());
+        program = with_large_stack([&] { return saved::decode(saved::open_container(bytes), file.owner()); });
     } catch (const out_of_memory&) {
         throw;
     } catch (const error& reason) {
@@ -41,6 +55,7 @@ executable load_from(const std::string& name, const std::function<mapped_file()>
 } // namespace
 
 void executable::save(const std::string& path) const {
+    expect_not_a_source(path, sources_);
     const saved::file_image image = image_of(saved_program(*this));
     try {
         replace_file(path, image.pieces(), durability::on_disk);
@@ -62,17 +77,11 @@ std::string executable::to_bytes() const {
 }
 
 executable load(const std::string& path, const load_options& options) {
-    return load_from(path, [&] { return map_file(path); }, options);
+    return load_from(path, [&] { return read_whole(byte_source{input_file(path)}); }, options);
 }
 
 executable load_buffer(std::string_view bytes, const load_options& options) {
-    const auto aligned_copy = [&] {
-        runtime::device& host = runtime::get_device("cpu", 0);
-        const std::shared_ptr<char> copy = host.allocate(bytes.size());
-        host.copy(copy.get(), bytes.data(), bytes.size(), nullptr);
-        return mapped_file{{copy.get(), bytes.size()}, copy};
-    };
-    return load_from("the executable's bytes", aligned_copy, options);
+    return load_from("the executable's bytes", [&] { return read_whole(byte_source{bytes}); }, options);
 }
 
 } // namespace ingot
