@@ -42,3 +42,6 @@ endforeach()
 ingot_archives(archives ${libraries})
 target_link_libraries(ingot PRIVATE ${archives} z zstd)
 target_link_options(ingot PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/toolchain/hidden_symbols.map)
+# LLVM leaves the process's signals alone, and lld writes to memory; see toolchain/link.cpp.
+target_link_options(ingot PRIVATE
+  LINKER:--wrap=sigaction LINKER:--wrap=_ZN4llvm16FileOutputBuffer6createENS_9StringRefEmj)
