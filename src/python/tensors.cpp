@@ -4,6 +4,7 @@
 #include <ingot/error.hpp>
 
 #include <dlpack/dlpack.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
@@ -105,19 +106,38 @@ argument view_part(const argument& whole, const sizes& lens, std::int64_t offset
             whole.strides(), whole.device()};
 }
 
-constexpr const char* fresh_capsule = "dltensor";
+/// DLPack 1's DLManagedTensorVersioned, which is newer than Debian's header.
+struct versioned_tensor {
+    static constexpr std::uint64_t read_only = 1;
+    static constexpr std::uint64_t is_copied = 2;
 
-argument from_capsule(nb::handle capsule) {
-    auto* managed = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), fresh_capsule));
+    std::uint32_t major = 1;
+    std::uint32_t minor = 1;
+    void* manager_ctx = nullptr;
+    void (*deleter)(versioned_tensor*) = nullptr;
+    std::uint64_t flags = 0;
+    DLTensor dl_tensor = {};
+};
+
+template <class Managed>
+constexpr bool is_versioned = std::is_same_v<Managed, versioned_tensor>;
+template <class Managed>
+constexpr const char* fresh_capsule = is_versioned<Managed> ? "dltensor_versioned" : "dltensor";
+
+/// A consumer renames the capsule, and then calls the deleter itself.
+template <class Managed>
+std::shared_ptr<Managed> consume(nb::handle capsule) {
+    auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), fresh_capsule<Managed>));
     if (managed == nullptr)
         throw nb::python_error();
-    PyCapsule_SetName(capsule.ptr(), "used_dltensor");
-    const std::shared_ptr<DLManagedTensor> owner(managed, [](DLManagedTensor* done) {
-        if (done->deleter != nullptr)
-            done->deleter(done);
-    });
+    PyCapsule_SetName(capsule.ptr(), is_versioned<Managed> ? "used_dltensor_versioned" : "used_dltensor");
+    return {managed, [](Managed* done) {
+                if (done->deleter != nullptr)
+                    done->deleter(done);
+            }};
+}
 
-    const DLTensor& tensor = managed->dl_tensor;
+argument view_dlpack(const DLTensor& tensor, const std::shared_ptr<const void>& owner) {
     const auto* names = std::ranges::find_if(types, [&](const type_names& it) {
         return it.code != no_code && it.code == tensor.dtype.code && size_of(it.type) * 8 == tensor.dtype.bits &&
                tensor.dtype.lanes == 1;
@@ -130,12 +150,26 @@ argument from_capsule(nb::handle capsule) {
             device_from(tensor.device.device_type, tensor.device.device_id)};
 }
 
+/// Also gives whether the tensor must not be written. What is written to a copy would be lost.
+std::pair<argument, bool> from_capsule(nb::handle capsule) {
+    if (PyCapsule_IsValid(capsule.ptr(), fresh_capsule<versioned_tensor>) == 0) {
+        const auto managed = consume<DLManagedTensor>(capsule);
+        return {view_dlpack(managed->dl_tensor, managed), false};
+    }
+    const auto managed = consume<versioned_tensor>(capsule);
+    if (managed->major != 1)
+        fail("it has version ", managed->major, " of DLPack, and Ingot knows version 1");
+    return {view_dlpack(managed->dl_tensor, managed),
+            (managed->flags & (versioned_tensor::read_only | versioned_tensor::is_copied)) != 0};
+}
+
 /// Lends a tensor, until the consumer calls the deleter.
+template <class Managed>
 struct exported_tensor {
     argument tensor;
     sizes lens;
     sizes strides;
-    DLManagedTensor managed;
+    Managed managed;
 
     explicit exported_tensor(const argument& source)
         : tensor(source), lens(source.get_shape().lens().begin(), source.get_shape().lens().end()),
@@ -148,20 +182,18 @@ struct exported_tensor {
                              .shape = lens.data(),
                              .strides = strides.data()};
         managed.manager_ctx = this;
-        managed.deleter = [](DLManagedTensor* done) { delete static_cast<exported_tensor*>(done->manager_ctx); };
+        managed.deleter = [](Managed* done) { delete static_cast<exported_tensor*>(done->manager_ctx); };
     }
 };
 
+template <class Managed>
 nb::object to_capsule(const argument& tensor) {
     if (const type_names& names = names_of(tensor.get_shape().type()); names.code == no_code)
         fail("a tensor of ", names.python, " cannot pass through DLPack; take it as a NumPy array");
-    auto exported = std::make_unique<exported_tensor>(tensor);
-    PyObject* capsule = PyCapsule_New(&exported->managed, fresh_capsule, [](PyObject* dying) {
-        // A consumer renames the capsule, and then calls the deleter itself.
-        if (PyCapsule_IsValid(dying, fresh_capsule) != 0) {
-            auto* unused = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(dying, fresh_capsule));
-            unused->deleter(unused);
-        }
+    auto exported = std::make_unique<exported_tensor<Managed>>(tensor);
+    PyObject* capsule = PyCapsule_New(&exported->managed, fresh_capsule<Managed>, [](PyObject* dying) {
+        if (PyCapsule_IsValid(dying, fresh_capsule<Managed>) != 0)
+            consume<Managed>(dying);
     });
     if (capsule == nullptr)
         throw nb::python_error();
@@ -194,9 +226,13 @@ void bind_tensors(nb::module_& m) {
         .def_prop_ro("strides", &argument::strides)
         .def_prop_ro("is_sequence", &argument::is_sequence)
         .def_prop_ro("is_none", &argument::is_none)
+        .def_prop_ro("is_contiguous", &argument::is_contiguous)
         .def("items", &argument::items)
         .def("view", view_part)
-        .def("to_capsule", to_capsule)
+        .def("to_capsule",
+             [](const argument& it, bool versioned) {
+                 return versioned ? to_capsule<versioned_tensor>(it) : to_capsule<DLManagedTensor>(it);
+             })
         .def("to_host", [](const argument& it) { return to_host(it); }, unlocked);
 
     nb::list names;

@@ -4,6 +4,8 @@
 #include "src/runtime/tensors.hpp"
 #include "src/runtime/tied_tensors.hpp"
 
+#include <ingot/error.hpp>
+
 #include <algorithm>
 
 namespace ingot::runtime {
@@ -32,7 +34,21 @@ private:
         return reuse_buffer(inputs.at(owner_->inputs[tie.input].name), s, *device_);
     }
 
+    /// One tensor for two tied inputs would get both outputs.
+    void expect_own_memory(const parameter_map& inputs) const {
+        std::map<const char*, std::string_view> starts;
+        for (const tie_info& tie : owner_->ties) {
+            const auto found = inputs.find(owner_->inputs[tie.input].name);
+            if (found == inputs.end() || found->second.data() == nullptr || found->second.get_shape().elements() == 0)
+                continue;
+            if (const auto [first, is_new] = starts.emplace(found->second.data(), found->first); !is_new)
+                fail("input '", found->first, "' overlaps input '", first->second,
+                     "' in memory, and both are tied; give each memory of its own");
+        }
+    }
+
     std::vector<argument> run_into(runtime::device& where, const parameter_map& inputs, void* stream) {
+        expect_own_memory(inputs);
         if (std::ranges::none_of(owner_->ties, &tie_info::in_place))
             return run_then_copy(where, inputs, stream);
         const symbol_values sizes = owner_->predict_sizes(owner_->bind_sizes(inputs), inputs);

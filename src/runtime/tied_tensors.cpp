@@ -3,27 +3,76 @@
 #include "src/runtime/tensors.hpp"
 
 #include <algorithm>
+#include <mutex>
 
 namespace ingot::runtime {
 namespace {
 
-/// Owns a buffer that `reuse_buffer` made, and tells a later call where that is and how it is laid out.
-struct roomy_buffer {
-    std::shared_ptr<char> memory;
-    std::size_t axis = 0;
-    std::size_t capacity = 0;
-    std::vector<std::int64_t> strides;
+/// A buffer that `reuse_buffer` made. Only there is room known to be a cache's own: the gaps in a view of the caller's
+/// may hold other tensors.
+class roomy_buffer : public std::enable_shared_from_this<roomy_buffer> {
+public:
+    roomy_buffer(device& where, const shape& cache, std::size_t axis, std::size_t capacity)
+        : memory_(where.allocate(cache.bytes() / cache.lens()[axis] * capacity)), place_(where.id()), axis_(axis),
+          capacity_(capacity), strides_(strides_with_capacity(cache, axis, capacity)) {}
 
-    void operator()(const void* /*data*/) { memory.reset(); }
+    /// Null unless the tensor's memory is such a buffer.
+    static roomy_buffer* under(const argument& tensor) {
+        const auto* held = std::get_deleter<share>(tensor.owner());
+        return held == nullptr ? nullptr : held->buffer.get();
+    }
+
+    /// A view of its start. Each has an owner of its own, which tells whether the caller still has it.
+    argument view(const shape& s) {
+        const std::shared_ptr<const void> owner(memory_.get(), share{shared_from_this()});
+        views_.emplace_back(owner, s.lens()[axis_]);
+        return {s, memory_.get(), owner, strides_, place_};
+    }
+
+    /// Nothing unless `cache` is the start of the buffer, and the rows after it are no other live view's.
+    std::optional<argument> grow(const argument& cache, const shape& s, std::size_t axis) {
+        const std::scoped_lock lock(mutex_);
+        std::erase_if(views_, [](const auto& it) { return it.first.expired(); });
+        const auto is_in_the_way = [&](const auto& it) {
+            const bool is_same = !it.first.owner_before(cache.owner()) && !cache.owner().owner_before(it.first);
+            return !is_same && it.second > cache.get_shape().lens()[axis];
+        };
+        const bool has_room = axis == axis_ && cache.data() == memory_.get() && cache.strides() == strides_ &&
+                              s.lens()[axis] <= capacity_ && std::ranges::none_of(views_, is_in_the_way);
+        return has_room ? std::optional{view(s)} : std::nullopt;
+    }
+
+private:
+    struct share {
+        std::shared_ptr<roomy_buffer> buffer;
+
+        void operator()(const void* /*data*/) { buffer.reset(); }
+    };
+
+    std::shared_ptr<char> memory_;
+    device_id place_;
+    std::size_t axis_;
+    std::size_t capacity_;
+    std::vector<std::int64_t> strides_;
+    std::mutex mutex_;
+    /// With their lengths along the axis.
+    std::vector<std::pair<std::weak_ptr<const void>, std::size_t>> views_;
 };
 
-/// How far the input may grow along `axis` where it lies. The strides of an empty tensor may be anything.
-std::size_t room_of(const argument& input, std::size_t axis) {
-    const auto* own = std::get_deleter<roomy_buffer>(input.owner());
-    if (own == nullptr)
-        return input.get_shape().elements() == 0 ? 0 : capacity_of(input, axis).value_or(0);
-    return own->axis == axis && own->memory.get() == input.data() && own->strides == input.strides() ? own->capacity
-                                                                                                     : 0;
+/// False if two elements may share their memory, as those of a broadcast or of sliding windows do.
+bool has_own_elements(const argument& tensor) {
+    std::vector<std::pair<std::int64_t, std::size_t>> steps;
+    for (std::size_t d = 0; d < tensor.strides().size(); ++d)
+        if (const std::size_t length = tensor.get_shape().lens()[d]; length > 1)
+            steps.emplace_back(std::abs(tensor.strides()[d]), length);
+    std::ranges::sort(steps);
+    std::int64_t reach = 0;
+    for (const auto& [stride, length] : steps) {
+        if (stride <= reach)
+            return false;
+        reach += stride * static_cast<std::int64_t>(length - 1);
+    }
+    return true;
 }
 
 struct element_copier {
@@ -127,19 +176,19 @@ argument reuse_buffer(const argument& input, const shape& output, device& sessio
     for (std::size_t d = 0; d < output.ndim(); ++d)
         if (output.lens()[d] > input.get_shape().lens().at(d))
             grown.push_back(d);
-    if (grown.size() > 1 || output.elements() == 0)
+    if (grown.size() > 1 || output.elements() == 0 || (grown.empty() && !has_own_elements(input)))
         return allocate_on(where, output);
-    if (grown.empty() || output.lens()[grown[0]] <= room_of(input, grown[0]))
+    if (grown.empty())
         return {output, input.data(), input.owner(), input.strides(), input.device()};
+    const std::size_t axis = grown[0];
+    if (roomy_buffer* own = roomy_buffer::under(input))
+        if (std::optional<argument> longer = own->grow(input, output, axis))
+            return std::move(*longer);
 
     // A multiple of 64 keeps every row of the buffer aligned.
     constexpr std::size_t unit = 64;
-    const std::size_t axis = grown[0];
     const std::size_t capacity = ((2 * output.lens()[axis]) + unit - 1) / unit * unit;
-    const roomy_buffer buffer{where.allocate(output.bytes() / output.lens()[axis] * capacity), axis, capacity,
-                              strides_with_capacity(output, axis, capacity)};
-    return {output, buffer.memory.get(), std::shared_ptr<const void>(buffer.memory.get(), buffer), buffer.strides,
-            where.id()};
+    return std::make_shared<roomy_buffer>(where, output, axis, capacity)->view(output);
 }
 
 } // namespace ingot::runtime

@@ -19,8 +19,9 @@ bool lies_within(const argument& part, const argument& whole);
 /// Queues a copy of the elements of `from` to the same indices of `to`, one contiguous run at a time.
 void copy_elements(device& where, const argument& to, const argument& from, void* stream);
 
-/// Where a tied output of this shape goes: in the input's buffer if that has room. Otherwise it is a view of a new
-/// buffer in the same place, with room to grow further. `session_device` holds the input unless the host does.
+/// Where a tied output of this shape goes: onto the input's own elements, or into the room that an earlier call of this
+/// left behind them. Otherwise it is a view of a new buffer in the same place, with room to grow further.
+/// `session_device` holds the input unless the host does.
 argument reuse_buffer(const argument& input, const shape& output, device& session_device);
 
 } // namespace ingot::runtime

@@ -111,6 +111,68 @@ def test_a_view_that_starts_inside_its_buffer_does_not_grow_past_its_end():
     np.testing.assert_array_equal(keys, before)
 
 
+def appender(target="cpu"):
+    text = """row = @param "row" : float[batch, 1, 4]  past = @param "past" : float[batch, length, 4]
+    present = concat{axis=1}(past, row)  @return(present as "present")"""
+    exe = ingot.parse_text(text).compile(target, tie={"present": "past"})
+    return lambda past, value: exe.run({"row": np.full((len(past), 1, 4), value, np.float32), "past": past})[0]
+
+
+@pytest.mark.parametrize("target", ["ref", "cpu"])
+@pytest.mark.parametrize(
+    "index",
+    [np.s_[:, 0], np.s_[0, :, 1:], np.s_[0, :, :2], np.s_[0, :1], np.s_[:1, 0, :3], np.s_[:, 0, :0], np.s_[:, 1, :0]],
+)
+def test_a_cache_in_a_shared_array_leaves_its_neighbours_alone(target, index):
+    append, shared = appender(target), floats(2, 2, 3, 4)
+    before = shared.copy()
+    cache = shared[index]
+    expected = np.concatenate([cache, np.ones((len(cache), 5, 4))], axis=1)
+    for _ in range(5):
+        cache = append(cache, 1)
+    np.testing.assert_array_equal(cache, expected)
+    np.testing.assert_array_equal(shared, before)
+
+
+def test_an_empty_start_takes_its_own_part_of_an_array_and_no_more():
+    append, shared = appender(), np.zeros((3, 1, 2, 4), np.float32)
+    cache, stayed = shared[1, :, :0], []
+    for value in 1, 2, 3:
+        cache = append(cache, value)
+        stayed.append(np.shares_memory(cache, shared))
+    assert stayed == [True, True, False]
+    assert (cache[0, :, 0].tolist(), shared[:, 0, :, 0].tolist()) == ([1, 2, 3], [[0, 0], [1, 2], [0, 0]])
+
+
+def test_one_cache_can_be_continued_in_two_ways():
+    append, buffer = appender(), np.empty((2, 9, 4), np.float32)
+    prefix = append(buffer[:, :0], 1)
+    first, second, afresh = append(prefix, 2), append(prefix, 3), append(buffer[:, :0], 4)
+    assert [it[1, :, 0].tolist() for it in (first, second, afresh)] == [[1, 2], [1, 3], [4]]
+    assert address(first) == address(buffer)
+
+
+def test_a_cache_that_is_cut_back_or_begun_again_stays_in_place():
+    append, buffer = appender(), np.empty((2, 9, 4), np.float32)
+    cache = append(append(buffer[:, :0], 1), 2)[:, :1]
+    cache = append(cache, 3)
+    assert (address(cache), cache[1, :, 0].tolist()) == (address(buffer), [1, 3])
+    cache = buffer[:, :0]
+    assert address(append(cache, 4)) == address(buffer)
+
+
+def test_the_same_holds_for_tensors_of_pytorch():
+    import torch
+
+    append, shared = appender(), torch.zeros(2, 2, 3, 4)
+    append(shared[:, 0], 1)
+    append(append(shared[:, 0, :0], 1), 1)
+    assert not shared.any()
+    cache = append(append(shared[1, :, :0], 1), 2)
+    assert cache.data_ptr() == shared[1].data_ptr()
+    assert shared[:, 1, :, 0].tolist() == [[0, 0, 0], [1, 2, 0]]
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_given_output_may_lie_elsewhere(target):
     exe = ingot.parse_text(GROWING).compile(target, tie=TIE)
@@ -175,11 +237,12 @@ def test_a_tie_across_control_flow(target):
     """
     exe = ingot.parse_text(text).compile(target, tie={"y": "x"})
     buffer = floats(2, 8)
-    x = buffer[:, :3].copy()
-    [y] = exe.run({"x": buffer[:, :3], "flag": np.array(True)})
-    [y] = exe.run({"x": y, "flag": np.array(False)})
-    assert address(y) == address(buffer)
-    np.testing.assert_array_equal(y, -np.hstack([x, x]))
+    before = buffer.copy()
+    [doubled] = exe.run({"x": buffer[:, :3], "flag": np.array(True)})
+    np.testing.assert_array_equal(buffer, before)
+    [y] = exe.run({"x": doubled, "flag": np.array(False)})
+    assert address(y) == address(doubled)
+    np.testing.assert_array_equal(y, -np.tile(before[:, :3], 2))
 
 
 @pytest.mark.gpu

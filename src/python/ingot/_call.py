@@ -25,6 +25,8 @@ from ._tensor import (
 
 # DLPack's types for pinned host memory.
 _PINNED = (3, 11)
+# A capsule from before DLPack 1.0 cannot say that a tensor is immutable, as all of these libraries' are.
+_IMMUTABLE = ("jax", "jaxlib", "pyarrow", "tensorflow")
 
 
 class Call:
@@ -39,6 +41,7 @@ class Call:
         self._torch_stream: Any = None
         self._touches_host = False
         self._kept: list[Argument] = []
+        self._read_only: tuple[Any, ...] = ()
         self.gpu: Device | None = None
         self.stream = None if stream is None else _stream_handle(stream)
         if stream is not None and gpu_type is None:
@@ -80,6 +83,10 @@ class Call:
             # The tensors are read on the host.
             self._torch.cuda.synchronize(self._torch_device)
         return _native.make_sequence(items)
+
+    def is_read_only(self, tensor: Any) -> bool:
+        """Whether a tensor that this call has viewed through DLPack must not be written."""
+        return any(it is tensor for it in self._read_only)
 
     def adopt(self, result: Argument) -> Any:
         """What the runtime has made for a call that has ended, as a result of the caller's kind."""
@@ -136,13 +143,26 @@ class Call:
         if isinstance(tensor, Tensor):
             return tensor._on_stream(self.stream or 0)
         if hasattr(tensor, "__dlpack__"):
-            device_type = tensor.__dlpack_device__()[0]
-            if device_type == CPU or device_type in _PINNED:
-                return _native.from_capsule(tensor.__dlpack__())
-            return _native.from_capsule(tensor.__dlpack__(stream=self.stream or (0 if device_type == HIP else 1)))
+            return self._view_dlpack(tensor, written)
         if written:
             raise Error(f"it must be an array or a tensor, not {type(tensor).__name__}")
         return _view_array(np.asarray(tensor), written)
+
+    def _view_dlpack(self, tensor: Any, written: bool) -> Argument:
+        device_type = tensor.__dlpack_device__()[0]
+        on_host = device_type == CPU or device_type in _PINNED
+        order = {} if on_host else {"stream": self.stream or (0 if device_type == HIP else 1)}
+        try:
+            capsule = tensor.__dlpack__(max_version=(1, 1), **order)
+        except TypeError:
+            # The protocol's way to find a producer from before version 1.0.
+            capsule = tensor.__dlpack__(**order)
+        argument, read_only = _native.from_capsule(capsule)
+        if read_only or type(tensor).__module__.partition(".")[0] in _IMMUTABLE:
+            if written:
+                raise Error("the tensor is read-only; give one that is writeable")
+            self._read_only += (tensor,)
+        return argument
 
     def _view_torch(self, tensor: Any) -> Argument:
         """Reads the tensor's own fields, which takes a fraction of the time of its `__dlpack__`."""

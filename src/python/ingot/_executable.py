@@ -114,7 +114,8 @@ class Executable:
         stream, and returns at once; with no such stream, or with a host tensor, it waits. An index out of
         range in a queued call is an error of a later one, at the latest the first after it has finished.
 
-        A tied output is a view of its input's buffer, which the call overwrites.
+        A tied output is a view of its input's buffer, which the call overwrites, or of a larger one if the input has
+        no room of its own.
         """
         if self._is_plain and stream is None and (queued := self._run_torch(inputs, outputs)) is not None:
             return queued
@@ -172,7 +173,10 @@ class Executable:
         return [KernelTiming(k, it.seconds, it.bytes, it.flops) for k, it in zip(self.kernels, timings, strict=True)]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a file that `load` reads. If that fails or is killed midway, an old file at `path` stays whole."""
+        """Writes a file that `load` reads. If that fails or is killed midway, an old file at `path` stays whole.
+
+        It is an error if `path` leads to the model's own file or its external data.
+        """
         self._native.save(_checks.path(path, "path"))
 
     def to_bytes(self) -> bytes:
@@ -250,7 +254,7 @@ class Executable:
         """Has the runtime make the outputs, and waits."""
         for name in self._tied_inputs.values():
             if name in arguments:
-                _ties.expect_reusable(inputs[name], arguments[name], name)
+                _ties.expect_reusable(call, name, inputs[name], arguments[name])
         session, idle = self._take_session(self._device_of(call))
         try:
             made = session.run_to_new(arguments, call.stream or 0, call.gpu is not None)

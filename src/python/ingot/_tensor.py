@@ -33,10 +33,10 @@ def plain_stream(stream: int | None) -> int:
 class Tensor:
     """A tensor on a GPU. Other libraries take it without a copy, with their `from_dlpack`."""
 
-    def __init__(self, argument: _native.Argument, buffer: _native.Argument | None = None) -> None:
+    def __init__(self, argument: _native.Argument, base: "Tensor | None" = None) -> None:
         self._argument = argument
-        # The row-major tensor of which it is a view.
-        self._buffer = argument if buffer is None else buffer
+        # The tensor of which it is a view.
+        self._base = base
         self._writer: tuple[_native.Session, int] | None = None
 
     @property
@@ -68,7 +68,7 @@ class Tensor:
         return self._view(lens, offset)
 
     def _view(self, lens: Sequence[int], offset: int) -> "Tensor":
-        view = Tensor(self._argument.view(lens, offset), self._buffer)
+        view = Tensor(self._argument.view(lens, offset), self._base or self)
         view._writer = self._writer
         return view
 
@@ -83,11 +83,12 @@ class Tensor:
         dl_device: Device | None = None,
         copy: bool | None = None,
     ) -> object:
-        """Gives a capsule of the unversioned kind, which a consumer of any `max_version` accepts."""
+        """Gives a versioned capsule to a consumer that knows DLPack 1, and the older kind to any other."""
         if copy or (dl_device is not None and tuple(dl_device) != self._argument.device):
             raise BufferError(f"an ingot.Tensor is shared where it lies, on {self.device}; numpy() copies it")
         unordered = stream == -1
-        return (self._argument if unordered else self._on_stream(plain_stream(stream))).to_capsule()
+        argument = self._argument if unordered else self._on_stream(plain_stream(stream))
+        return argument.to_capsule(max_version is not None and max_version[0] >= 1)
 
     def __repr__(self) -> str:
         return f"ingot.Tensor(shape={self.shape}, dtype={self.dtype}, device='{self.device}')"
