@@ -176,7 +176,8 @@ void prepare_convolutions::apply(module& m) const {
     m.ensure_return();
     for (instruction_ref ins : m.instructions())
         if ((ins->name() == "convolution" || ins->name() == "quant_convolution") &&
-            std::ranges::count(types, ins->input(0)->type()) != 0 && ins->get_shape().element_count() != 0)
+            std::ranges::count(types, ins->input(0)->type()) != 0 && ins->get_shape().element_count() != 0 &&
+            !ins->input(1)->get_shape().dynamic())
             prepare(*this, m, ins);
 }
 

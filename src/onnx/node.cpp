@@ -1,5 +1,6 @@
 #include "src/onnx/node.hpp"
 
+#include "src/onnx/context.hpp"
 #include "src/onnx/scope.hpp"
 
 #include <algorithm>
@@ -124,7 +125,7 @@ expr node::only(std::size_t i, const std::vector<expr>& values) const {
 std::vector<double> node::reals(std::size_t i) {
     const std::optional<argument>& values = known_->constant_of(input(i));
     if (!values)
-        fail("input '", source_->inputs[i], "' must be constant; one that depends on data is not supported");
+        refuse("input '", source_->inputs[i], "' must be constant; one that depends on data is not supported");
     return values->reals();
 }
 
@@ -142,7 +143,7 @@ std::string node::choice(std::string_view name, std::initializer_list<std::strin
     std::string list;
     for (const std::string_view each : allowed)
         list += to_text(list.empty() ? "'" : ", '", each, "'");
-    fail("'", name, "' is '", chosen, "' but must be one of ", list);
+    refuse("'", name, "' is '", chosen, "' but must be one of ", list);
 }
 
 integer_list node::moved_list(std::string_view name, std::size_t i, std::int64_t moved) {
@@ -162,7 +163,7 @@ const attribute_value* node::read(std::string_view name) {
 outputs node::import_as(std::string_view op, const std::vector<instruction_ref>& inputs, std::int64_t opset) {
     const auto found = importers().find(op);
     if (found == importers().end())
-        fail("it is built on ", op, ", which is not supported");
+        refuse("it is built on ", op, ", which is not supported");
     node other = *this;
     other.inputs_read_.assign(inputs.size(), false);
     other.inputs_.clear();
@@ -172,7 +173,7 @@ outputs node::import_as(std::string_view op, const std::vector<instruction_ref>&
     outputs results = found->second(other);
     for (std::size_t i = 0; i < other.input_count(); ++i)
         if (other.has_input(i) && !other.inputs_read_[i])
-            fail("it is built on ", op, ", whose input ", i, " is not supported");
+            refuse("it is built on ", op, ", whose input ", i, " is not supported");
     attributes_read_ = std::move(other.attributes_read_);
     return results;
 }
@@ -180,10 +181,11 @@ outputs node::import_as(std::string_view op, const std::vector<instruction_ref>&
 void node::refuse_unread() const {
     for (std::size_t i = 0; i < inputs_.size(); ++i)
         if (has_input(i) && !inputs_read_[i])
-            fail("input ", i, " ('", source_->inputs[i], "') is not supported");
+            refuse("input ", i, " ('", source_->inputs[i], "') is not supported");
+    // ONNX leaves the names that start with two underscores to the tools that write a file.
     for (const auto& [name, content] : source_->attributes)
-        if (!attributes_read_.contains(name))
-            fail("the attribute '", name, "' is not supported");
+        if (!attributes_read_.contains(name) && !name.starts_with("__"))
+            refuse("the attribute '", name, "' is not supported");
 }
 
 const importer_map& importers() { return registry(); }

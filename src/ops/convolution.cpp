@@ -37,7 +37,7 @@ struct convolution {
     }
 
     sliding_window window(const shape& weights) const {
-        return {sublist(extents_of(weights), 2), padding, stride, dilation};
+        return {sublist(weights.dims(), 2), padding, stride, dilation};
     }
 
     shape compute_shape(const input_shapes& inputs) const {
@@ -45,12 +45,12 @@ struct convolution {
         const shape& input = input_of(inputs, 0, quantized ? type_class::any : type_class::floats);
         const shape& weights = inputs[1];
         expect_same_type(inputs, 0, 1);
-        if (weights.ndim() < 3 || weights.dynamic())
-            fail("the weights are ", weights, " but must have at least 3 dimensions, all fixed");
+        if (weights.ndim() < 3)
+            fail("the weights are ", weights, " but must have at least 3 dimensions");
         const std::vector<expr> positions = window(weights).checked_positions(inputs);
         const expr& filters = weights.dims()[0];
-        if (group < 1 || filters % group != 0)
-            fail("'group' is ", group, " but must be positive and divide the ", filters, " filters");
+        inputs.require(group < 1 ? 0 : equal(filters % group, 0), "'group' is ", group,
+                       " but must be positive and divide the ", filters, " filters");
         const expr channels = weights.dims()[1] * group;
         inputs.require(equal(input.dims()[1], channels), "the weights ", weights, " with group=", group, " take ",
                        channels, " channels, but the input is ", input);

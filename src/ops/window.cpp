@@ -1,6 +1,7 @@
 #include "src/ops/window.hpp"
 
 #include "src/ops/shape_rules.hpp"
+#include "src/ops/term.hpp"
 
 #include <algorithm>
 
@@ -30,11 +31,16 @@ instruction_ref pad_spatial(builder& b, instruction_ref x, const std::vector<exp
 
 sliding_window::sliding_window(const integer_list& lengths, const std::vector<expr>& padding,
                                const integer_list& stride, const integer_list& dilation, bool ceil_mode)
-    : windows_{lengths, or_ones("stride", stride, lengths.size()), or_ones("dilation", dilation, lengths.size())},
-      before_(lengths.size(), 0), after_(before_), ceil_mode_(ceil_mode) {
-    if (lengths.empty())
+    : sliding_window(std::vector<expr>(lengths.begin(), lengths.end()), padding, stride, dilation, ceil_mode) {}
+
+sliding_window::sliding_window(std::vector<expr> lengths, const std::vector<expr>& padding, const integer_list& stride,
+                               const integer_list& dilation, bool ceil_mode)
+    : lengths_(std::move(lengths)), stride_(or_ones("stride", stride, rank())),
+      dilation_(or_ones("dilation", dilation, rank())), before_(rank(), 0), after_(before_), ceil_mode_(ceil_mode) {
+    if (lengths_.empty())
         fail("the window must have at least one dimension");
-    expect_positive("lengths", lengths, rank());
+    if (std::ranges::all_of(lengths_, &expr::is_constant))
+        expect_positive("lengths", this->lengths(), rank());
     if (padding.empty())
         return;
     if (padding.size() != rank() && padding.size() != 2 * rank())
@@ -43,12 +49,18 @@ sliding_window::sliding_window(const integer_list& lengths, const std::vector<ex
     after_ = sublist(padding, padding.size() - rank());
 }
 
+integer_list sliding_window::lengths() const {
+    integer_list fixed(rank());
+    std::ranges::transform(lengths_, fixed.begin(), &expr::constant);
+    return fixed;
+}
+
 std::vector<expr> sliding_window::positions(const shape& input) const {
     std::vector<expr> counts;
     for (std::size_t k = 0; k < rank(); ++k) {
         const expr to_end = before_[k] + input.dims()[leading + k];
         const expr room = to_end + after_[k] - span(k);
-        const std::int64_t stride = windows_.stride[k];
+        const std::int64_t stride = stride_[k];
         // Rounding up must not add a window that starts after the input's end.
         counts.push_back(ceil_mode_ ? min(ceil_div(room, stride) + 1, ceil_div(to_end, stride)) : room / stride + 1);
     }
@@ -59,9 +71,11 @@ std::vector<expr> sliding_window::checked_positions(const input_shapes& inputs) 
     expect_rank(inputs, 0, leading + rank());
     for (const expr& amount : join(before_, after_))
         inputs.require(less_equal(0, amount), "the padding ", amount, " must not be negative");
+    for (const expr& length : lengths_)
+        inputs.require(less(0, length), "the window ", lengths_, " must not be empty");
     std::vector<expr> counts = positions(inputs[0]);
     for (const expr& count : counts)
-        inputs.require(less(0, count), "the window ", lengths(), " does not fit in ", inputs[0], " and its padding");
+        inputs.require(less(0, count), "the window ", lengths_, " does not fit in ", inputs[0], " and its padding");
     return counts;
 }
 
@@ -70,11 +84,11 @@ integer_list sliding_window::offsets(const shape& input, const integer_list& pla
     integer_list result{0};
     for (std::size_t k = 0; k < rank(); ++k) {
         const std::int64_t extent = input.dims()[leading + k].constant();
-        const std::int64_t first = place[k] * windows_.dilation[k] - before_[k].constant();
+        const std::int64_t first = place[k] * dilation_[k] - before_[k].constant();
         integer_list extended;
         for (const std::int64_t outer : result) {
             for (std::int64_t position = 0; position < counts[k].constant(); ++position) {
-                const std::int64_t at = first + position * windows_.stride[k];
+                const std::int64_t at = first + position * stride_[k];
                 if (outer == past_padding || at >= extent + after_[k].constant())
                     extended.push_back(past_padding);
                 else
@@ -94,14 +108,30 @@ std::vector<expr> sliding_window::overhang(const shape& input) const {
     // An amount is negative where the last window ends within the padding, which is then cropped.
     const std::vector<expr> counts = positions(input);
     for (std::size_t k = 0; k < rank(); ++k)
-        amounts[k] =
-            (counts[k] - 1) * windows_.stride[k] + span(k) - (before_[k] + input.dims()[leading + k] + after_[k]);
+        amounts[k] = (counts[k] - 1) * stride_[k] + span(k) - (before_[k] + input.dims()[leading + k] + after_[k]);
     return amounts;
 }
 
 instruction_ref sliding_window::unfolded(builder& b, instruction_ref x, double padding, double beyond) const {
     instruction_ref padded = pad_spatial(b, x, before_, after_, padding);
-    return b.add(windows_, pad_spatial(b, padded, std::vector<expr>(rank(), 0), overhang(x->get_shape()), beyond));
+    padded = pad_spatial(b, padded, std::vector<expr>(rank(), 0), overhang(x->get_shape()), beyond);
+    return std::ranges::all_of(lengths_, &expr::is_constant) ? b.add(unfold{lengths(), stride_, dilation_}, padded)
+                                                             : gathered(b, padded);
+}
+
+instruction_ref sliding_window::gathered(builder& b, instruction_ref padded) const {
+    term windows{b, padded};
+    integer_list order = identity_permutation(leading + (2 * rank()));
+    for (std::size_t k = 0; k < rank(); ++k) {
+        const std::size_t axis = leading + (2 * k);
+        const std::vector<expr> dims{(padded->dims()[leading + k] - span(k)) / stride_[k] + 1, lengths_[k]};
+        const term position{b, positions_along(b, dims, 0)};
+        const term place{b, positions_along(b, dims, 1)};
+        windows = windows.gather(axis, position * expr{stride_[k]} + place * expr{dilation_[k]});
+        order[leading + k] = static_cast<std::int64_t>(axis);
+        order[leading + rank() + k] = static_cast<std::int64_t>(axis + 1);
+    }
+    return b.transpose(windows.get(), order);
 }
 
 bool sliding_window::stays_inside(const shape& input) const { return all_zero(join(before_, after_, overhang(input))); }

@@ -12,12 +12,16 @@ public:
     /// both ends of each dimension, or all amounts before and then all amounts after.
     sliding_window(const integer_list& lengths, const std::vector<expr>& padding, const integer_list& stride,
                    const integer_list& dilation, bool ceil_mode = false);
+    /// A convolution's window is as long as its weights, whose sizes may be symbolic.
+    sliding_window(std::vector<expr> lengths, const std::vector<expr>& padding, const integer_list& stride,
+                   const integer_list& dilation, bool ceil_mode = false);
 
     /// The number of windows along each spatial dimension of `input`.
     std::vector<expr> positions(const shape& input) const;
     /// `positions`, after checking that the input has the window's rank, and room for one.
     std::vector<expr> checked_positions(const input_shapes& inputs) const;
-    const integer_list& lengths() const { return windows_.lengths; }
+    /// They must be fixed.
+    integer_list lengths() const;
 
     static constexpr std::int64_t in_padding = -1;
     /// In ceil mode, the last window may reach beyond the padding.
@@ -31,12 +35,16 @@ public:
     bool stays_inside(const shape& input) const;
 
 private:
-    std::size_t rank() const { return windows_.lengths.size(); }
-    expr span(std::size_t k) const { return expr{windows_.lengths[k] - 1} * windows_.dilation[k] + 1; }
+    std::size_t rank() const { return lengths_.size(); }
+    expr span(std::size_t k) const { return (lengths_[k] - 1) * dilation_[k] + 1; }
     /// How far the last window reaches beyond the padding in each dimension.
     std::vector<expr> overhang(const shape& input) const;
+    /// What `unfold`, which takes only fixed lengths, would give.
+    instruction_ref gathered(builder& b, instruction_ref padded) const;
 
-    unfold windows_;
+    std::vector<expr> lengths_;
+    integer_list stride_;
+    integer_list dilation_;
     std::vector<expr> before_;
     std::vector<expr> after_;
     bool ceil_mode_;

@@ -2,7 +2,7 @@
 
 import numpy as np
 import onnxruntime
-from onnx import helper, numpy_helper
+from onnx import helper, numpy_helper, parser
 
 # Relative to the largest expected magnitude: a few roundings of the type, with room for a different order of sums.
 TOLERANCES = {np.dtype(np.float16): 2e-3, np.dtype(np.float32): 2e-6, np.dtype(np.float64): 1e-12}
@@ -20,6 +20,11 @@ def make_model(nodes, inputs, outputs, constants=None, opset=18):
     )
     domains = [helper.make_opsetid(domain, 1) for domain in {each.domain for each in nodes} - {""}]
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset), *domains], ir_version=10)
+
+
+def parse_model(graph, opset=18):
+    """`graph` is in ONNX's text syntax, from its list of inputs on."""
+    return parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1]> g {graph}')
 
 
 def node(op, inputs, outputs, **attributes):

@@ -1,6 +1,7 @@
 // The products of 8-bit codes. Those of integers are summed exactly.
 
 #include "src/onnx/importers/products.hpp"
+#include "src/onnx/importers/window_attributes.hpp"
 #include "src/ops/quantization.hpp"
 
 namespace ingot::onnx {
@@ -92,7 +93,7 @@ term integer_matmul(node& n, std::size_t left_zero, std::size_t right, std::size
 
 term integer_conv(node& n, std::size_t weights, std::size_t weights_zero) {
     const op::offset_codes x{n.input(0), n.has_input(2) ? n.reshape(n.input(2), {}) : nullptr};
-    const op::offset_codes filters = with_zero(n, n.input(weights), weights_zero, 0);
+    const op::offset_codes filters = with_zero(n, with_kernel_shape(n, n.input(weights)), weights_zero, 0);
     return {n, op::offset_convolution(n, convolution_of(n, filters.codes), x, filters)};
 }
 

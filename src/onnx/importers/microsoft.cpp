@@ -80,7 +80,7 @@ term import_fused_matmul(node& n) {
 term import_fused_conv(node& n) {
     const term y = plus_input(n, with_bias(n, convolve(n, n.input(0), n.input(1)), 2), 3);
     const std::string kind =
-        n.choice("activation", {"", "Relu", "Tanh", "Sigmoid", "LeakyRelu", "Clip", "HardSigmoid"});
+        n.choice("activation", {"", "Relu", "Tanh", "Sigmoid", "LeakyRelu", "Clip", "HardSigmoid", "HardSwish"});
     const auto given = n.find<std::vector<double>>("activation_params").value_or(std::vector<double>{});
     const auto parameter = [&](std::size_t i) {
         if (i >= given.size())
@@ -93,28 +93,41 @@ term import_fused_conv(node& n) {
         return clamp(y, parameter(0), parameter(1));
     if (kind == "HardSigmoid")
         return clamp(y.to(compute_type(y.type())) * parameter(0) + parameter(1), 0, 1).to(y.type());
+    if (kind == "HardSwish")
+        return {n, n.import_as(kind, {y.get()}, n.opset()).values.front()};
     return kind.empty() ? y : y.then(make_op(kind == "Relu" ? "relu" : kind == "Tanh" ? "tanh" : "sigmoid"));
 }
 
 term import_fused_gemm(node& n) {
     const term y{n, importers().at("Gemm")(n).values.at(0)};
     const auto kind = n.required<std::string>("activation");
+    // An activation reads only the parameters that it has.
+    for (const char* parameter : {"activation_alpha", "activation_beta", "activation_gamma"})
+        n.ignore(parameter);
     const term x = y.to(compute_type(y.type()));
     const auto alpha = [&](double usual) { return n.real_or("activation_alpha", usual); };
+    const auto softplus = [](const term& z) { return max(z, 0) + term::call("log1p", {exp(-abs(z))}); };
     const auto beta = [&](double usual) { return n.real_or("activation_beta", usual); };
     if (kind == "HardSigmoid")
         return clamp(x * alpha(0.2) + beta(0.5), 0, 1).to(y.type());
     if (kind == "LeakyRelu")
         return y.then(make_op("leaky_relu", {{"alpha", alpha(0.01)}}));
     if (kind == "Elu")
-        return where(x < 0, (exp(x) - 1) * alpha(1), x).to(y.type());
+        return where(x < 0, term::call("expm1", {x}) * alpha(1), x).to(y.type());
     if (kind == "Selu")
-        return (where(x < 0, (exp(x) - 1) * alpha(1.67326319), x) * n.real_or("activation_gamma", 1.05070102))
+        return (where(x < 0, term::call("expm1", {x}) * alpha(1.67326319), x) *
+                n.real_or("activation_gamma", 1.05070102))
             .to(y.type());
     if (kind == "ThresholdedRelu")
         return where(x > alpha(1), x, 0).to(y.type());
     if (kind == "Softplus")
-        return (max(x, 0) + log(exp(-abs(x)) + 1)).to(y.type());
+        return softplus(x).to(y.type());
+    if (kind == "ParametricSoftplus")
+        return (softplus(x * beta(1)) * alpha(1)).to(y.type());
+    if (kind == "ScaledTanh")
+        return (tanh(x * beta(1)) * alpha(1)).to(y.type());
+    if (kind == "Celu")
+        return where(x < 0, term::call("expm1", {x / alpha(1)}) * alpha(1), x).to(y.type());
     if (kind == "Softsign")
         return (x / (abs(x) + 1)).to(y.type());
     if (kind != "Relu" && kind != "Tanh" && kind != "Sigmoid")
@@ -155,10 +168,8 @@ outputs import_image_group_norm(node& n) {
 
 term import_nhwc_conv(node& n) {
     const auto channels_first = [&](std::size_t i) { return n.transpose(n.input_of_rank(i, 4), {0, 3, 1, 2}); };
-    if (n.find<std::string>("auto_pad").value_or("").starts_with("SAME"))
-        fail("'auto_pad' is not supported; give 'pads'");
-    instruction_ref x = channels_first(0);
-    return with_bias(n, convolve(n, x, channels_first(1)), 2).then(op::transpose{{0, 2, 3, 1}});
+    const op::input_refs inputs{channels_first(0), channels_first(1), n.has_input(2) ? n.input(2) : nullptr};
+    return {n, n.transpose(n.import_as("Conv", inputs, n.opset()).values.front(), {0, 2, 3, 1})};
 }
 
 const importer_registration registered{

@@ -85,7 +85,8 @@ term import_deform_conv(node& n) {
     const term x = real_input(n, 0);
     const std::vector<expr> image = spatial_dims(x.get());
     const std::size_t count = image.size();
-    const std::vector<expr> lengths = kernel_lengths(n, n.input_of_rank(1, count + 2));
+    instruction_ref weights = with_kernel_shape(n, n.input_of_rank(1, count + 2));
+    const std::vector<expr> lengths = spatial_dims(weights);
     const window_attributes window{n, lengths};
     const std::int64_t groups = n.integer_or("group", 1);
     const std::int64_t offset_groups = n.integer_or("offset_group", 1);
@@ -113,9 +114,9 @@ term import_deform_conv(node& n) {
         samples = samples * real_input(n, 4).reshaped(grid);
 
     const element_type type = n.input(0)->type();
-    const expr filters = n.input(1)->dims()[0];
+    const expr filters = weights->dims()[0];
     const expr depth = channels / groups * grid[3];
-    const term y = matmul(n, n.reshape(n.input(1), {groups, filters / groups, depth}),
+    const term y = matmul(n, n.reshape(weights, {groups, filters / groups, depth}),
                           samples.to(type).reshaped({batch, groups, depth, grid[4]}).get());
     return with_bias(n, y.reshaped(join(std::vector{batch, filters}, places)), 3);
 }
@@ -124,8 +125,8 @@ outputs import_causal_conv(node& n) {
     const std::vector<expr> dims = n.input_of_rank(0, 3)->dims();
     const std::int64_t dilation = n.integer_or("dilation", 1);
     const expr taps = n.input_of_rank(1, 3)->dims()[2];
-    if (dilation < 1 || !taps.is_constant() || taps == 0)
-        fail("'dilation' must be at least 1, and the weights ", n.input(1)->get_shape(), " have a fixed length");
+    if (dilation < 1 || taps == 0)
+        fail("'dilation' must be at least 1, and the weights ", n.input(1)->get_shape(), " not empty");
     const expr history = (taps - 1) * dilation;
     const std::vector<expr> state{dims[0], dims[1], history};
     instruction_ref past =

@@ -26,14 +26,22 @@ term hardmax(node& n, const term& x, std::int64_t axis) {
     return equal(places, x.then(make_op("argmax", {{"axis", axis}}))).to(x.type());
 }
 
-void check_stash_type(node& n) {
-    const element_type stash = element_type_of(n.integer_or("stash_type", 1));
-    if (size_of(stash) > size_of(compute_type(n.input(0)->type())))
-        fail("a 'stash_type' of ", stash, " is not supported for ", n.input(0)->type(), " data");
+/// Exporters write 0 for the default.
+element_type stash_type(node& n) {
+    const std::int64_t number = n.integer_or("stash_type", 0);
+    return number == 0 ? float_type : element_type_of(number);
+}
+
+/// Adds a norm, which gives the type of its first input. Norms compute in float32 at least, whatever the stash type.
+instruction_ref add_stashing(node& n, const operation& norm, op::input_refs inputs) {
+    const element_type type = inputs.front()->type();
+    if (stash_type(n) == double_type && is_float(type))
+        for (instruction_ref& input : inputs)
+            input = n.convert(input, double_type);
+    return n.convert(n.add(norm, inputs), type);
 }
 
 operation norm_of(node& n, std::string_view name) {
-    check_stash_type(n);
     return make_op(name, {{"axis", n.integer_or("axis", -1)}, {"epsilon", n.real_or("epsilon", 1e-5)}});
 }
 
@@ -43,17 +51,17 @@ outputs import_layer_norm(node& n) {
     op::input_refs inputs{n.input(0), n.input(1)};
     if (n.has_input(2))
         inputs.push_back(n.input(2));
-    instruction_ref y = n.add(norm_of(n, "layer_norm"), inputs);
+    instruction_ref y = add_stashing(n, norm_of(n, "layer_norm"), inputs);
     if (n.output_count() == 1)
         return y;
 
-    const term x = real_input(n, 0);
+    const element_type stash = stash_type(n);
+    const term x = stash == double_type ? real_input(n, 0).to(stash) : real_input(n, 0);
     const std::size_t rank = x.dims().size();
     const integer_list axes = op::axes_between(normalize_axis(n.integer_or("axis", -1), rank), rank);
     const term mean = mean_of(x, axes);
     const term deviation = x - mean;
     const term inverse = term::call("rsqrt", {mean_of(deviation * deviation, axes) + n.real_or("epsilon", 1e-5)});
-    const element_type stash = element_type_of(n.integer_or("stash_type", 1));
     return op::input_refs{y, mean.to(stash).get(), inverse.to(stash).get()};
 }
 
@@ -61,9 +69,9 @@ instruction_ref import_rms_norm(node& n) {
     instruction_ref x = n.input(0);
     instruction_ref scale = n.input(1);
     if (scale->type() == x->type())
-        return n.add(norm_of(n, "rms_norm"), x, scale);
+        return add_stashing(n, norm_of(n, "rms_norm"), {x, scale});
     // The result has the scale's type.
-    instruction_ref normalized = n.convert(n.add(norm_of(n, "rms_norm"), x), scale->type());
+    instruction_ref normalized = n.convert(add_stashing(n, norm_of(n, "rms_norm"), {x}), scale->type());
     return op::apply(n, op::pointwise_kind::mul, normalized, n.broadcast(scale, x->dims()));
 }
 
@@ -127,8 +135,8 @@ term import_lrn(node& n) {
     return (x * pow(base, -n.real_or("beta", 0.75))).to(n.input(0)->type());
 }
 
-instruction_ref add_group_norm(node& n, const expr& groups, const op::input_refs& inputs) {
-    return n.add(make_op("group_norm", {{"num_groups", groups}, {"epsilon", n.real_or("epsilon", 1e-5)}}), inputs);
+operation group_norm_of(node& n, const expr& groups) {
+    return make_op("group_norm", {{"num_groups", groups}, {"epsilon", n.real_or("epsilon", 1e-5)}});
 }
 
 const expr& channels_of(instruction_ref x) {
@@ -138,7 +146,6 @@ const expr& channels_of(instruction_ref x) {
 }
 
 instruction_ref import_group_norm(node& n) {
-    check_stash_type(n);
     const auto groups = n.required<std::int64_t>("num_groups");
     const expr& channels = channels_of(n.input(0));
     const auto by_channel = [&](std::size_t i) {
@@ -148,10 +155,10 @@ instruction_ref import_group_norm(node& n) {
             return x;
         return n.reshape(n.broadcast(n.reshape(x, {groups, 1}), {groups, channels / groups}), {channels});
     };
-    return add_group_norm(n, groups, {n.input(0), by_channel(1), by_channel(2)});
+    return add_stashing(n, group_norm_of(n, groups), {n.input(0), by_channel(1), by_channel(2)});
 }
 
-instruction_ref import_instance_norm(node& n) { return add_group_norm(n, channels_of(n.input(0)), n.inputs()); }
+instruction_ref import_instance_norm(node& n) { return n.add(group_norm_of(n, channels_of(n.input(0))), n.inputs()); }
 
 const importer_registration registered{
     {"BatchNormalization", import_batch_norm},

@@ -24,20 +24,29 @@ void pad_to_same(window_attributes& window, const std::vector<expr>& dims, const
 
 } // namespace
 
-window_attributes::window_attributes(node& n, const std::vector<expr>& lengths)
+window_attributes::window_attributes(node& n, const std::vector<expr>& lengths, bool is_pool)
     : stride(steps(n, "strides", lengths.size())), dilation(steps(n, "dilations", lengths.size())) {
     const std::size_t rank = lengths.size();
-    const std::string rule = n.find<std::string>("auto_pad").value_or("NOTSET");
+    const std::string rule = n.find<std::string>("auto_pad").value_or("");
     const integer_list listed = n.find<integer_list>("pads").value_or(integer_list(2 * rank, 0));
     if (listed.size() != 2 * rank)
         fail("'pads' is ", listed, " but must have ", 2 * rank, " values");
-    if (rule != "NOTSET" && listed != integer_list(2 * rank, 0))
+    if (rule.empty() || rule == "NOTSET") {
+        padding.assign(listed.begin(), listed.end());
+        return;
+    }
+    if (!is_pool && listed != integer_list(2 * rank, 0))
         fail("'pads' and 'auto_pad' cannot both be given");
-    padding.assign(listed.begin(), listed.end());
+    padding.assign(2 * rank, 0);
     if (rule == "SAME_UPPER" || rule == "SAME_LOWER")
         pad_to_same(*this, op::sublist(n.input_of_rank(0, rank + 2)->dims(), 2), lengths, rule == "SAME_UPPER");
-    else if (rule != "NOTSET" && rule != "VALID")
+    else if (rule != "VALID")
         fail("'auto_pad' is '", rule, "' but must be NOTSET, VALID, SAME_UPPER or SAME_LOWER");
+}
+
+window_attributes window_attributes::of_pool(node& n) {
+    const auto lengths = n.required<integer_list>("kernel_shape");
+    return {n, {lengths.begin(), lengths.end()}, true};
 }
 
 expr window_attributes::places(std::size_t k, const expr& length, const expr& extent) const {
@@ -51,12 +60,18 @@ std::vector<expr> spatial_dims(instruction_ref x) {
     return op::sublist(x->dims(), 2);
 }
 
-std::vector<expr> kernel_lengths(node& n, instruction_ref weights) {
-    std::vector<expr> lengths = spatial_dims(weights);
-    if (const auto stated = n.find<integer_list>("kernel_shape");
-        stated && std::vector<expr>(stated->begin(), stated->end()) != lengths)
-        fail("'kernel_shape' is ", *stated, " but the weights are ", weights->get_shape());
-    return lengths;
+instruction_ref with_kernel_shape(node& n, instruction_ref weights) {
+    const std::vector<expr> lengths = spatial_dims(weights);
+    const std::optional<integer_list> stated = n.find<integer_list>("kernel_shape");
+    if (!stated)
+        return weights;
+    expr agrees = stated->size() == lengths.size() ? 1 : 0;
+    for (std::size_t k = 0; k < lengths.size() && !refuted(agrees); ++k)
+        agrees = both(agrees, equal(lengths[k], (*stated)[k]));
+    const std::string message = to_text("'kernel_shape' is ", *stated, " but the weights are ", weights->get_shape());
+    if (refuted(agrees))
+        fail(message);
+    return n.reshape(n.checked(weights, agrees, message), op::join(op::sublist(weights->dims(), 0, 2), *stated));
 }
 
 } // namespace ingot::onnx

@@ -11,15 +11,21 @@ struct window_attributes {
     /// All amounts before, then all amounts after.
     std::vector<expr> padding;
 
-    window_attributes(node& n, const std::vector<expr>& lengths);
+    /// An error if the node has both 'pads' and 'auto_pad'.
+    window_attributes(node& n, const std::vector<expr>& lengths) : window_attributes(n, lengths, false) {}
+    /// For the node's 'kernel_shape'. In a pool, 'auto_pad' overrules 'pads', as it does in ONNX Runtime.
+    static window_attributes of_pool(node& n);
 
     /// How many places the window has along its dimension `k`, where it has `length` elements and the image `extent`.
     expr places(std::size_t k, const expr& length, const expr& extent) const;
+
+private:
+    window_attributes(node& n, const std::vector<expr>& lengths, bool is_pool);
 };
 
 /// The dimensions after the first two, of which there must be some.
 std::vector<expr> spatial_dims(instruction_ref x);
-/// The spatial dimensions of `weights`, which must agree with the node's 'kernel_shape'.
-std::vector<expr> kernel_lengths(node& n, instruction_ref weights);
+/// `weights`, with the node's 'kernel_shape' as their spatial dimensions. Weights of any other are refused.
+instruction_ref with_kernel_shape(node& n, instruction_ref weights);
 
 } // namespace ingot::onnx

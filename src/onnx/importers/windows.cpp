@@ -22,8 +22,9 @@ term extended(const term& x, const std::vector<expr>& amounts) {
 class transposed_convolution {
 public:
     explicit transposed_convolution(node& n)
-        : node_(&n), lengths_(kernel_lengths(n, n.input(1))), rank_(lengths_.size()), window_(n, lengths_),
-          group_(n.integer_or("group", 1)), phases_(window_.stride.begin(), window_.stride.end()) {
+        : node_(&n), weights_(with_kernel_shape(n, n.input(1))), lengths_(spatial_dims(weights_)),
+          rank_(lengths_.size()), window_(n, lengths_), group_(n.integer_or("group", 1)),
+          phases_(window_.stride.begin(), window_.stride.end()) {
         op::expect_positive("group", {group_}, 1);
         for (std::size_t k = 0; k < rank_; ++k)
             taps_.push_back(ceil_div(span(k), phases_[k]));
@@ -54,7 +55,7 @@ private:
 
     /// [channels, filters / group, lengths...] becomes [filters * phases, channels / group, taps...], back to front.
     term filters() const {
-        const term weights = input_term(*node_, 1);
+        const term weights{*node_, weights_};
         const std::vector<expr> lead = sublist(weights.dims(), 0, 2);
         std::vector<expr> spaced = lead;
         std::vector<expr> gaps;
@@ -106,6 +107,7 @@ private:
     }
 
     node* node_;
+    instruction_ref weights_;
     std::vector<expr> lengths_;
     std::size_t rank_;
     window_attributes window_;
@@ -116,7 +118,7 @@ private:
 
 operation pooling_of(node& n, const char* mode, bool count_include_pad) {
     const auto lengths = n.required<integer_list>("kernel_shape");
-    const window_attributes window{n, {lengths.begin(), lengths.end()}};
+    const window_attributes window = window_attributes::of_pool(n);
     return make_op("pooling", {{"mode", mode},
                                {"padding", window.padding},
                                {"stride", window.stride},
@@ -135,7 +137,7 @@ outputs import_max_pool(node& n) {
         return largest;
 
     const auto lengths = n.required<integer_list>("kernel_shape");
-    const window_attributes window{n, {lengths.begin(), lengths.end()}};
+    const window_attributes window = window_attributes::of_pool(n);
     const op::sliding_window sliding{lengths, window.padding, window.stride, window.dilation, n.flag("ceil_mode")};
     const std::size_t rank = x.dims().size();
     const term values{n, sliding.unfolded(n, x.get(), 0, 0)};
@@ -176,7 +178,7 @@ term lp_norm(node& n, const std::function<term(const term&)>& sum) {
 
 term import_lp_pool(node& n) {
     const auto lengths = n.required<integer_list>("kernel_shape");
-    const window_attributes window{n, {lengths.begin(), lengths.end()}};
+    const window_attributes window = window_attributes::of_pool(n);
     const op::sliding_window sliding{lengths, window.padding, window.stride, window.dilation, n.flag("ceil_mode")};
     const std::size_t rank = lengths.size() + 2;
     // The shape rule of a pooling checks the window against the input.
@@ -210,7 +212,7 @@ term with_bias(node& n, const term& y, std::size_t i) {
 }
 
 operation convolution_of(node& n, instruction_ref weights) {
-    const window_attributes window{n, kernel_lengths(n, weights)};
+    const window_attributes window{n, spatial_dims(weights)};
     return make_op("convolution", {{"padding", window.padding},
                                    {"stride", window.stride},
                                    {"dilation", window.dilation},
@@ -218,6 +220,7 @@ operation convolution_of(node& n, instruction_ref weights) {
 }
 
 term convolve(node& n, instruction_ref x, instruction_ref weights) {
+    weights = with_kernel_shape(n, weights);
     return {n, n.add(convolution_of(n, weights), x, weights)};
 }
 
