@@ -1,5 +1,6 @@
 #include "src/onnx/model.hpp"
 
+#include "src/base/pages.hpp"
 #include "src/onnx/context.hpp"
 #include "src/onnx/functions.hpp"
 #include "src/onnx/message.hpp"
@@ -72,6 +73,15 @@ argument view_of(const shape& s, std::string_view bytes, std::shared_ptr<const v
     return copy;
 }
 
+argument view_of(const shape& s, const argument& bytes) {
+    return view_of(s, {bytes.data(), bytes.get_shape().bytes()}, bytes.owner());
+}
+
+std::string location_of(const proto::Tensor& tensor) {
+    const auto found = std::ranges::find(tensor.external_data(), "location", &proto::Entry::key);
+    return found == tensor.external_data().end() ? "" : found->value();
+}
+
 std::size_t number_in(const proto::Entry& entry) {
     const std::string& text = entry.value();
     std::size_t number = 0;
@@ -82,22 +92,15 @@ std::size_t number_in(const proto::Entry& entry) {
 }
 
 argument external_values(const proto::Tensor& tensor, const shape& s, external_files& files) {
-    std::string location;
     std::size_t offset = 0;
     std::size_t length = byte_count(s);
     for (const proto::Entry& entry : tensor.external_data()) {
-        if (entry.key() == "location")
-            location = entry.value();
-        else if (entry.key() == "offset")
+        if (entry.key() == "offset")
             offset = number_in(entry);
         else if (entry.key() == "length")
             length = number_in(entry);
     }
-    const mapped_file& file = files.open(location);
-    if (offset > file.bytes.size() || length > file.bytes.size() - offset)
-        fail("it takes ", length, " bytes from offset ", offset, ", but '", location, "' has only ", file.bytes.size(),
-             "; export or download that file again");
-    return view_of(s, file.bytes.substr(offset, length), file.owner);
+    return view_of(s, files.read(location_of(tensor), offset, length));
 }
 
 /// Each item of the list holds one element in its low bytes.
@@ -116,10 +119,8 @@ argument listed_values(const List& list, const shape& s) {
 argument take_elements(proto::Tensor& tensor, const shape& s, external_files& files) {
     if (tensor.is_external())
         return external_values(tensor, s, files);
-    if (tensor.has_raw()) {
-        const auto bytes = std::make_shared<const std::string>(std::move(*tensor.mutable_raw()));
-        return view_of(s, *bytes, bytes);
-    }
+    if (tensor.has_raw())
+        return view_of(s, move_to_pages(std::move(*tensor.mutable_raw())));
     switch (s.type()) {
     case float_type:
         return listed_values(tensor.floats(), s);
@@ -160,14 +161,29 @@ argument take_values(proto::Tensor& tensor, external_files& files) {
     return codes;
 }
 
+/// A tensor that cannot be read refuses the model, also if only a branch has it.
+literal decoded(const std::string& name, const std::function<argument()>& decode) {
+    try {
+        return literal{decode()};
+    } catch (const out_of_memory&) {
+        throw;
+    } catch (const error& cause) {
+        refuse("tensor '", name, "': ", cause.what());
+    }
+}
+
 lazy_tensor take_tensor(proto::Tensor& tensor, const std::shared_ptr<external_files>& files) {
+    const std::optional<std::string> location =
+        tensor.is_external() ? std::optional{location_of(tensor)} : std::nullopt;
     const auto state = std::make_shared<std::variant<proto::Tensor, literal>>(std::move(tensor));
-    return [state, files] {
+    const auto decode = std::make_shared<lazy_tensor>([state, files] {
         if (auto* encoded = std::get_if<proto::Tensor>(state.get()))
-            *state = in_context(to_text("tensor '", encoded->name(), "'"),
-                                [&] { return literal{take_values(*encoded, *files)}; });
+            *state = decoded(encoded->name(), [&] { return take_values(*encoded, *files); });
         return std::get<literal>(*state);
-    };
+    });
+    if (location)
+        files->add_tensor(*location, decode);
+    return [decode] { return (*decode)(); };
 }
 
 graph_input declared(const std::string& name, const proto::Type& whole) {
@@ -193,8 +209,7 @@ lazy_tensor take_sparse_tensor(proto::SparseTensor& tensor, const std::shared_pt
     return [name, values = take_tensor(*tensor.mutable_values(), files),
             indices = take_tensor(*tensor.mutable_indices(), files),
             dims = std::vector<std::int64_t>(tensor.dims().begin(), tensor.dims().end())] {
-        return in_context(to_text("tensor '", name, "'"),
-                          [&] { return literal{densified(values().get_argument(), indices().get_argument(), dims)}; });
+        return decoded(name, [&] { return densified(values().get_argument(), indices().get_argument(), dims); });
     };
 }
 
@@ -262,6 +277,12 @@ std::int64_t default_opset(const google::protobuf::RepeatedPtrField<proto::Opera
     return version;
 }
 
+void add_opsets(const google::protobuf::RepeatedPtrField<proto::OperatorSet>& sets, const std::string& function,
+                model& to) {
+    for (const proto::OperatorSet& set : sets)
+        to.imported_opsets.push_back({is_default_domain(set.domain()) ? "" : set.domain(), set.version(), function});
+}
+
 graph_node take_node(proto::Node& node, const std::shared_ptr<external_files>& files) {
     graph_node result{node.name().empty() && node.outputs_size() > 0 ? node.outputs(0) : node.name(),
                       op_name(node.domain(), node.op(), node.overload()),
@@ -306,22 +327,24 @@ graph take_graph(proto::Graph& source, const std::shared_ptr<external_files>& fi
 
 } // namespace
 
-model decode_model(const mapped_file& source, const external_files& files) {
+model decode_model(const byte_source& source, const std::shared_ptr<external_files>& files) {
     proto::Model file;
     parse_message(file, source, "model");
     // Writers put the operator sets after the graph, so a file that is cut between the two still parses.
     if (!file.has_graph() || file.operator_sets().empty())
-        refuse_message(source.bytes, "model");
+        refuse_message(source, "model");
 
-    const auto shared_files = std::make_shared<external_files>(files);
-    model result{take_graph(*file.mutable_graph(), shared_files)};
+    model result{take_graph(*file.mutable_graph(), files)};
     result.opset = default_opset(file.operator_sets());
+    add_opsets(file.operator_sets(), {}, result);
     function_map functions;
     for (proto::Function& each : *file.mutable_functions()) {
         // ONNX requires that a function's ops mean the same in its own opset and in the model's.
         if (result.opset == 0)
             result.opset = default_opset(each.operator_sets());
-        functions[op_name(each.domain(), each.name(), each.overload())] = take_function(each, shared_files);
+        const std::string name = op_name(each.domain(), each.name(), each.overload());
+        add_opsets(each.operator_sets(), name, result);
+        functions[name] = take_function(each, files);
     }
     for (const proto::Entry& entry : file.metadata())
         result.metadata[entry.key()] = entry.value();
@@ -329,18 +352,18 @@ model decode_model(const mapped_file& source, const external_files& files) {
     return result;
 }
 
-literal decode_tensor(std::string_view bytes, const external_files& files) {
+literal decode_tensor(const byte_source& source, const std::shared_ptr<external_files>& files) {
     proto::Tensor tensor;
-    parse_message(tensor, {bytes}, "tensor");
-    return take_tensor(tensor, std::make_shared<external_files>(files))();
+    parse_message(tensor, source, "tensor");
+    return take_tensor(tensor, files)();
 }
 
 element_type element_type_of(std::int64_t number) {
     if (number < 0 || number >= std::ssize(onnx_types))
-        fail("the element type number ", number, " is not supported");
+        refuse("the element type number ", number, " is not supported");
     const onnx_type& known = onnx_types.at(static_cast<std::size_t>(number));
     if (!known.type)
-        fail("the element type ", known.name, " is not supported");
+        refuse("the element type ", known.name, " is not supported");
     return *known.type;
 }
 

@@ -67,15 +67,24 @@ struct graph {
     std::vector<graph_input> declared_outputs;
 };
 
+struct imported_opset {
+    /// Empty for the default one.
+    std::string domain;
+    std::int64_t version = 0;
+    /// Empty if the model itself imports it.
+    std::string function;
+};
+
 struct model : graph {
     /// Of the default domain; 0 if the file does not use it.
     std::int64_t opset = 0;
+    std::vector<imported_opset> imported_opsets;
     std::map<std::string, std::string> metadata;
 };
 
-/// The result does not refer to `bytes`.
-model decode_model(const mapped_file& source, const external_files& files);
-literal decode_tensor(std::string_view bytes, const external_files& files);
+/// The result does not refer to `source`.
+model decode_model(const byte_source& source, const std::shared_ptr<external_files>& files);
+literal decode_tensor(const byte_source& source, const std::shared_ptr<external_files>& files);
 
 /// The element type that has this number in ONNX. An error names one that is not supported.
 element_type element_type_of(std::int64_t number);

@@ -1,10 +1,12 @@
 #include <ingot/onnx.hpp>
 
 #include "src/base/containers.hpp"
+#include "src/base/stack.hpp"
 #include "src/onnx/context.hpp"
 #include "src/onnx/input_sizes.hpp"
 #include "src/onnx/node.hpp"
 #include "src/onnx/node_order.hpp"
+#include "src/onnx/opsets.hpp"
 #include "src/onnx/scope.hpp"
 #include "src/ops/deferred.hpp"
 
@@ -15,8 +17,6 @@
 
 namespace ingot::onnx {
 namespace {
-
-constexpr std::int64_t oldest_opset = 7;
 
 /// The part of a model that is to be imported.
 struct subgraph {
@@ -41,15 +41,8 @@ void find_unknown(const graph_node& source, std::map<std::string, std::string>& 
                 find_unknown(*inner, unknown);
 }
 
-/// True for the ops that have meant the same in all opsets up to the oldest one.
-bool is_ageless(const graph_node* each) {
-    static const std::set<std::string_view> ops{"Constant", "Conv",    "Flatten", "Gather",    "Identity",
-                                                "MatMul",   "MaxPool", "Not",     "Shape",     "Size",
-                                                "Slice",    "Softmax", "Squeeze", "Transpose", "Unsqueeze"};
-    return ops.contains(each->op);
-}
-
 void check_support(const model& file, const subgraph& graph) {
+    check_newest_opsets(file);
     std::map<std::string, std::string> unknown;
     for (const graph_node* each : graph.nodes)
         find_unknown(*each, unknown);
@@ -58,9 +51,7 @@ void check_support(const model& file, const subgraph& graph) {
         list += to_text(list.empty() ? "" : ", ", op, " (node '", first_node, "')");
     if (!unknown.empty())
         fail("these ops are not supported: ", list, "; 'ingot onnx --list' shows those that are");
-    if (file.opset < oldest_opset && (file.opset < 1 || !std::ranges::all_of(graph.nodes, is_ageless)))
-        fail("it uses opset ", file.opset, ", and the oldest supported is ", oldest_opset,
-             "; convert it with onnx.version_converter");
+    check_oldest_opset(file, graph.nodes);
     if (graph.outputs.empty())
         fail("the graph has no outputs");
 }
@@ -255,36 +246,55 @@ program import_model(model file, const onnx_options& options) {
     return import_model(source, options, pinned_by(source->file, options));
 }
 
+/// Calls `read` with a file's bytes and the files beside it, and adds all of those to `sources`.
+template <class Read>
+auto read_file(const std::string& path, std::vector<source_file>& sources, const Read& read) {
+    return in_context(path, [&] {
+        const input_file file(path);
+        const auto beside = std::make_shared<external_files>(path);
+        auto result = with_large_stack([&] { return read(byte_source{file}, beside); });
+        std::ranges::move(beside->finish(), std::back_inserter(sources));
+        // Otherwise the graph might be one export's, and its weights the next one's.
+        file.expect_version(file.version());
+        return result;
+    });
+}
+
 } // namespace
 } // namespace ingot::onnx
 
 namespace ingot {
 
 program parse_onnx(const std::string& path, const onnx_options& options) {
-    return onnx::in_context(path, [&] {
-        onnx::model file = onnx::decode_model(map_file(path), onnx::external_files{path});
-        return onnx::import_model(std::move(file), options);
+    std::vector<source_file> sources;
+    program parsed = onnx::read_file(path, sources, [&](const byte_source& bytes, const auto& beside) {
+        return onnx::import_model(onnx::decode_model(bytes, beside), options);
     });
+    parsed.source_files = std::move(sources);
+    return parsed;
 }
 
 program parse_onnx_buffer(std::string_view bytes, const onnx_options& options) {
-    return onnx::in_context("ONNX buffer",
-                            [&] { return onnx::import_model(onnx::decode_model({bytes}, {}), options); });
+    const auto import = [&] {
+        return onnx::import_model(onnx::decode_model(byte_source{bytes}, std::make_shared<onnx::external_files>()),
+                                  options);
+    };
+    return onnx::in_context("ONNX buffer", [&] { return with_large_stack(import); });
 }
 
 argument read_onnx_tensor(const std::string& path) {
-    return onnx::in_context(path, [&] {
-        // A copy, as the caller may write to it and external data is mapped read-only.
-        const literal values = onnx::decode_tensor(map_file(path).bytes, onnx::external_files{path});
-        argument copy{values.get_shape()};
-        std::copy_n(values.data(), values.get_shape().bytes(), copy.data());
-        return copy;
-    });
+    std::vector<source_file> sources;
+    return read_onnx_tensor(path, sources);
+}
+
+argument read_onnx_tensor(const std::string& path, std::vector<source_file>& sources) {
+    return onnx::read_file(path, sources, onnx::decode_tensor).get_argument();
 }
 
 std::multimap<std::string, std::string> onnx_node_outputs(const std::string& path) {
     return onnx::in_context(path, [&] {
-        const onnx::model file = onnx::decode_model(map_file(path), onnx::external_files{path});
+        const onnx::model file =
+            onnx::decode_model(byte_source{input_file(path)}, std::make_shared<onnx::external_files>(path));
         std::multimap<std::string, std::string> outputs;
         for (const onnx::graph_node& node : file.nodes)
             for (const std::string& name : node.outputs)
