@@ -9,6 +9,8 @@ namespace ingot {
 namespace {
 
 constexpr int deepest = 10;
+/// Of sizes. Sums of those that are nested `deepest` deep stay within an int64.
+constexpr std::int64_t largest_sum = std::int64_t{1} << 50;
 
 bool is_sum(instruction_ref ins) { return ins->name() == "add" || ins->name() == "sub"; }
 
@@ -17,7 +19,11 @@ bool is_small(instruction_ref ins, int depth) {
     if (ins->is_literal() && is_integer(ins->type()))
         return std::ranges::all_of(ins->get_literal().get_argument().reals(),
                                    [](double x) { return std::abs(x) <= expr::largest_size; });
-    if (ins->is<op::iota>() || ins->is<op::sizes>() || size_of(ins->type()) < 8)
+    if (ins->is<op::sizes>())
+        return std::ranges::all_of(ins->as<op::sizes>().values, [](const expr& size) {
+            return size.range().low >= -largest_sum && size.range().high <= largest_sum;
+        });
+    if (ins->is<op::iota>() || size_of(ins->type()) < 8)
         return is_integer(ins->type());
     const bool keeps_small = is_sum(ins) || is_rearrangement(ins) || ins->is<op::multibroadcast>() ||
                              ins->is<op::slice>() || ins->is<op::convert>();

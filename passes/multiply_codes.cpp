@@ -67,7 +67,8 @@ public:
 private:
     static bool moves_only(instruction_ref ins) {
         return is_rearrangement(ins) || ins->is<op::multibroadcast>() || ins->is<op::slice>() ||
-               ins->name() == "squeeze" || ins->name() == "unsqueeze" || ins->name() == "flatten";
+               ins->name() == "squeeze" || ins->name() == "unsqueeze" || ins->name() == "flatten" ||
+               ins->name() == "checked";
     }
 
     std::optional<double> zero_point() const {

@@ -1,5 +1,6 @@
 #include "src/onnx/data_sizes.hpp"
 
+#include "src/base/expr_node.hpp"
 #include "src/ops/control_flow.hpp"
 #include "src/ops/primitives.hpp"
 
@@ -11,9 +12,32 @@ namespace {
 /// Arithmetic on longer tensors, or of more steps, is left to kernels.
 constexpr std::size_t most_followed = 16;
 constexpr int deepest = 64;
+/// A clamp that does not simplify has its size twice, so a row of slices would double the expression with each.
+constexpr std::size_t most_choices = 32;
 
 bool is_short(instruction_ref ins) {
     return ins->type() != tuple_type && !ins->get_shape().dynamic() && ins->get_shape().elements() <= most_followed;
+}
+
+interval range_of(element_type type) {
+    if (size_of(type) == sizeof(std::int64_t))
+        return {};
+    const auto end = [&](double beyond) { return static_cast<std::int64_t>(round_to(type, beyond)); };
+    return type == bool_type ? interval{0, 1} : interval{end(-0x1p32), end(0x1p32)};
+}
+
+/// How many minima, maxima and selections `e` has when it is written out.
+std::size_t count_choices(const expr& e) {
+    std::size_t count = 0;
+    for (const expr_term& term : e.terms()) {
+        for (const atom_ref& atom : term.factors) {
+            count += static_cast<std::size_t>(atom->kind == atom_kind::minimum || atom->kind == atom_kind::maximum ||
+                                              atom->kind == atom_kind::selection);
+            for (const expr& operand : atom->operands)
+                count += count_choices(operand);
+        }
+    }
+    return count;
 }
 
 } // namespace
@@ -50,18 +74,21 @@ std::vector<expr> data_sizes::exact(builder& b, instruction_ref tensor) {
     if (tensor->get_shape().elements() > known_values::most_elements)
         fail(tensor->get_shape(), " cannot give sizes, of which there may be at most ", known_values::most_elements);
     instruction_ref integers = is_float(tensor->type()) ? b.convert(tensor, int64_type) : tensor;
+    if (const std::optional<std::vector<fraction>> followed = follow(b, integers, 0))
+        if (std::optional<std::vector<expr>> sizes = known_->integers_of(*followed, integers->type()))
+            return std::move(*sizes);
     std::vector<expr> sizes;
-    for (const fraction& each : follow(b, integers, 0).value_or(std::vector<fraction>{}))
+    for (const fraction& each : followed_[integers].emplace(read(b, integers)))
         sizes.push_back(each.numerator);
     return sizes;
 }
 
 /// Gives nothing only for floats.
 std::optional<std::vector<fraction>> data_sizes::follow(builder& b, instruction_ref ins, int depth) {
-    if (const std::optional<std::vector<fraction>>& known = known_->fractions_of(ins))
-        return known;
     if (const auto found = followed_.find(ins); found != followed_.end())
         return found->second;
+    if (const std::optional<std::vector<fraction>>& known = known_->fractions_of(ins))
+        return known;
     std::optional<std::vector<fraction>> elements = evaluate(b, ins, depth);
     if (!elements && !is_float(ins->type()))
         elements = read(b, ins);
@@ -69,7 +96,7 @@ std::optional<std::vector<fraction>> data_sizes::follow(builder& b, instruction_
 }
 
 std::optional<std::vector<fraction>> data_sizes::evaluate(builder& b, instruction_ref ins, int depth) {
-    // A float rounds what it is given from data, and an int32 wraps it, where an expression does neither.
+    // A float rounds what it is given from data, and an int32 may well wrap it. Both are left to kernels.
     const bool narrows = ins->type() == int32_type && (ins->is<op::convert>() || ins->is<op::pointwise>());
     if (depth == deepest || ins->inputs().empty() || is_float(ins->type()) || narrows ||
         !std::ranges::all_of(ins->inputs(), is_short))
@@ -81,7 +108,7 @@ std::optional<std::vector<fraction>> data_sizes::evaluate(builder& b, instructio
             return std::nullopt;
         inputs.push_back(std::move(*elements));
     }
-    return evaluate_symbolically(ins, inputs);
+    return evaluate_symbolically(ins, inputs, known_->limits());
 }
 
 std::vector<fraction> data_sizes::read(builder& b, instruction_ref ins) {
@@ -90,7 +117,7 @@ std::vector<fraction> data_sizes::read(builder& b, instruction_ref ins) {
     op::read_sizes reading;
     std::vector<fraction> elements;
     while (elements.size() < ins->get_shape().elements()) {
-        const expr symbol = names_->make(hint, ins->type() == bool_type ? interval{0, 1} : interval{}, source);
+        const expr symbol = names_->make(hint, range_of(ins->type()), source);
         symbols_.insert(symbol.name());
         reading.defines.push_back(symbol);
         elements.push_back({symbol});
@@ -124,7 +151,7 @@ expr data_sizes::as_size(builder& b, const expr& e) {
 }
 
 expr data_sizes::as_length(builder& b, const expr& e) {
-    return is_from_data(e) ? define(b, e, {0, expr::largest_size}) : e;
+    return is_from_data(e) || count_choices(e) > most_choices ? define(b, e, {0, expr::largest_size}) : e;
 }
 
 } // namespace ingot::onnx

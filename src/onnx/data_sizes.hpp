@@ -59,7 +59,8 @@ public:
     std::vector<expr> exact(builder& b, instruction_ref tensor);
     /// `e` if that has nothing from data. Otherwise a symbol for it, and beyond `expr::largest_size` for that.
     expr as_size(builder& b, const expr& e);
-    /// The same, but a call in which it is negative or beyond `expr::largest_size` is refused.
+    /// The same, but a call in which it is negative or beyond `expr::largest_size` is refused. An expression
+    /// that has grown long gets a symbol too.
     expr as_length(builder& b, const expr& e);
     /// True if it has a symbol from `exact` or `as_size`. One from `as_length` counts as any other dimension.
     bool is_from_data(const expr& e) const;

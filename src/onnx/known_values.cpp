@@ -46,7 +46,7 @@ std::optional<std::vector<fraction>> elements_of(const argument& values) {
 std::optional<argument> constant_from(const shape& s, const std::vector<fraction>& elements) {
     std::vector<std::int64_t> integers;
     for (const fraction& x : elements) {
-        if (!x.numerator.is_constant() || x.denominator != 1)
+        if (!x.numerator.is_constant() || x.denominator != 1 || !x.is_certain())
             return std::nullopt;
         integers.push_back(x.numerator.constant());
     }
@@ -64,11 +64,30 @@ std::optional<std::vector<expr>> known_values::integers_of(instruction_ref ins) 
         const std::vector<std::int64_t> integers = known.constant->integers();
         return std::vector<expr>(integers.begin(), integers.end());
     }
-    if (!known.elements)
+    return known.elements ? integers_of(*known.elements, ins->type()) : std::nullopt;
+}
+
+std::optional<std::vector<expr>> known_values::integers_of(const std::vector<fraction>& elements, element_type type) {
+    std::vector<expr> integers;
+    expr assumed = assumptions_;
+    for (const fraction& x : elements) {
+        const std::optional<fraction> value = limits_.value_of(x, type);
+        if (!value || x.denominator != 1)
+            return std::nullopt;
+        assumed = both(assumed, value->holds_if);
+        integers.push_back(value->numerator);
+    }
+    assumptions_ = assumed;
+    return integers;
+}
+
+std::optional<std::vector<expr>> known_values::replacement_of(instruction_ref ins) {
+    const std::optional<std::vector<fraction>>& elements = fractions_of(ins);
+    if (!elements)
         return std::nullopt;
     std::vector<expr> integers;
-    for (const fraction& x : *known.elements) {
-        if (x.denominator != 1)
+    for (const fraction& x : *elements) {
+        if (x.denominator != 1 || !x.is_certain() || !limits_.fits_int64(x.numerator))
             return std::nullopt;
         integers.push_back(x.numerator);
     }
@@ -105,7 +124,7 @@ known_values::entry known_values::evaluate(instruction_ref ins) {
     if (constants.size() == ins->inputs().size() && op.can_evaluate() && is_fixed(op))
         return {op.evaluate(ins->get_shape(), constants)};
     if (elements.size() == ins->inputs().size())
-        return {std::nullopt, evaluate_symbolically(ins, elements)};
+        return {std::nullopt, evaluate_symbolically(ins, elements, limits_)};
     return {};
 }
 

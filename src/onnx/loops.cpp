@@ -108,7 +108,7 @@ private:
         const iteration step = body(inner, loop, unflattened(parameters));
 
         const bool can_stop =
-            step.condition != nullptr && inner.known().integers_of(step.condition) != std::vector<expr>{1};
+            step.condition != nullptr && inner.known().replacement_of(step.condition) != std::vector<expr>{1};
         const bool was_conditional = std::exchange(conditional_, conditional_ || can_stop);
         if (widen_forms(inner, step.next, outer_sizes))
             return std::nullopt;

@@ -1,5 +1,6 @@
 #include "src/onnx/scope.hpp"
 
+#include "src/base/expr_node.hpp"
 #include "src/ir/symbols.hpp"
 #include "src/onnx/context.hpp"
 #include "src/onnx/node.hpp"
@@ -17,6 +18,17 @@ bool can_compile_in(const shape& s) {
     return !is_float(s.type()) && s.ndim() <= 1 && (s.dynamic() || s.elements() <= 2 * shape::max_rank);
 }
 
+/// Has a call refused in which the sizes that the node was given are not what its graph computes. Each condition gets
+/// a check of its own, since one on a single size then narrows that size's range, and costs nothing.
+instruction_ref with_assumptions(node& n, instruction_ref result, const expr& assumed) {
+    const std::string message = "the arithmetic that gives its sizes overflows its integer type";
+    if (assumed.terms().size() != 1 || assumed.offset() != 0)
+        return n.checked(result, assumed, message);
+    for (const atom_ref& condition : assumed.terms().front().factors)
+        result = n.checked(result, to_expr(condition), message);
+    return result;
+}
+
 } // namespace
 
 scope::module_state::module_state(scope& owner, module& target, scope* outer, op::body_builder* body)
@@ -28,7 +40,14 @@ scope::scope(import_state& state, module& main, const graph& source)
 
 scope::scope(scope& outer, op::body_builder& body)
     : state_(outer.state_), module_(std::make_shared<module_state>(*this, body.get_module(), &outer, &body)),
-      parent_(&outer) {}
+      parent_(&outer) {
+    module_->iterations = outer.iterations();
+    known().limits() = outer.known().limits();
+}
+
+scope::scope(scope& outer, op::loop_builder& loop) : scope(outer, static_cast<op::body_builder&>(loop)) {
+    module_->iterations.push_back(loop.index());
+}
 
 scope::scope(scope& parent, const graph& source)
     : state_(parent.state_), module_(parent.module_), parent_(&parent), source_(&source) {}
@@ -49,9 +68,12 @@ instruction_ref scope::capture(instruction_ref outer_value) {
     known_values& around = module_->outer->known();
     if (const std::optional<argument>& constant = around.constant_of(outer_value))
         return body.constant(literal{*constant});
-    if (const std::optional<std::vector<expr>> integers = around.integers_of(outer_value))
+    if (const std::optional<std::vector<expr>> integers = around.replacement_of(outer_value))
         return sizes_as_tensor(body, outer_value->get_shape(), *integers);
-    return body.capture(outer_value);
+    instruction_ref inner = body.capture(outer_value);
+    if (const std::optional<std::vector<fraction>>& elements = around.fractions_of(outer_value))
+        known().define(inner, *elements);
+    return inner;
 }
 
 any_value scope::capture(any_value outer_value) {
@@ -69,7 +91,7 @@ instruction_ref scope::without_arithmetic(builder& b, instruction_ref result) {
         return result;
     if (constant)
         return b.constant(literal{*constant});
-    const std::optional<std::vector<expr>> integers = known().integers_of(result);
+    const std::optional<std::vector<expr>> integers = known().replacement_of(result);
     return integers ? sizes_as_tensor(b, result->get_shape(), *integers) : result;
 }
 
@@ -78,21 +100,31 @@ std::vector<instruction_ref> scope::add(const graph_node& source, const std::uno
         std::vector<std::optional<any_value>> inputs;
         for (const std::string& name : source.inputs)
             inputs.push_back(name.empty() ? std::nullopt : std::optional{value_named(name)});
+        for (const std::optional<any_value>& input : inputs)
+            if (input && input->is_tensor())
+                known().limits().add_tensor(input->parts.front()->get_shape());
         const bool passes_on = source.op == "Identity" && !inputs.empty() && inputs[0] && !inputs[0]->is_tensor();
         node n{*this, source, std::move(inputs)};
-        const outputs results = passes_on ? outputs{n.any_input(0)} : importers().at(source.op)(n);
+        const expr assumed_around = known().exchange_assumptions(1);
+        outputs results = passes_on ? outputs{n.any_input(0)} : importers().at(source.op)(n);
         n.refuse_unread();
+        // One result carries the checks. A later one may be a cache, which a tie must find as it is.
+        expr assumed = known().exchange_assumptions(assumed_around);
+        const auto check = [&](instruction_ref& x) { x = with_assumptions(n, x, std::exchange(assumed, 1)); };
 
         for (std::size_t i = 0; i < source.outputs.size(); ++i) {
             const std::string& name = source.outputs[i];
             if (!used.contains(name))
                 continue;
-            if (const auto found = results.containers.find(i); found != results.containers.end())
+            if (const auto found = results.containers.find(i); found != results.containers.end()) {
+                std::ranges::for_each(found->second.parts, check);
                 define(name, found->second);
-            else if (i < results.values.size() && results.values[i] != nullptr)
+            } else if (i < results.values.size() && results.values[i] != nullptr) {
+                check(results.values[i]);
                 define(name, any_value::tensor(without_arithmetic(n, results.values[i])));
-            else
+            } else {
                 fail("output ", i, " ('", name, "') is not supported");
+            }
         }
         return results.values;
     });

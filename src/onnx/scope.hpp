@@ -30,11 +30,14 @@ public:
     scope(import_state& state, module& main, const graph& source);
     /// Of a submodule of `outer`'s module. It has no values of its own.
     scope(scope& outer, op::body_builder& body);
+    scope(scope& outer, op::loop_builder& loop);
 
     module& get_module() const { return *module_->target; }
     import_state& state() const { return *state_; }
     known_values& known() const { return module_->known; }
     data_sizes& sizes() const { return module_->sizes; }
+    /// The number of the iteration of each loop around it, from the outermost in.
+    const std::vector<expr>& iterations() const { return module_->iterations; }
 
     void define(const std::string& name, any_value value) { values_[name] = std::move(value); }
     any_value value_named(const std::string& name);
@@ -62,6 +65,7 @@ private:
         op::body_builder* body;
         known_values known;
         data_sizes sizes;
+        std::vector<expr> iterations;
 
         module_state(scope& owner, module& target, scope* outer, op::body_builder* body);
     };

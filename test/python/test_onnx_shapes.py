@@ -65,8 +65,11 @@ ARITHMETIC = {
 @pytest.mark.parametrize("name", ARITHMETIC)
 def test_shape_arithmetic_becomes_an_expression(target, name):
     model = model_of([*ARITHMETIC[name], node("Range", "zero n one", "y")], outputs=["y", "n"])
-    program = ingot.parse_onnx(model.SerializeToString())
+    # Beyond 2^24 a float32 rounds a size, so a kernel computes the output `n`.
+    bound = {"h": (0, 2**24)} if name in ("ceiling", "floor") else {}
+    program = ingot.parse_onnx(model.SerializeToString(), dim_params=bound)
     assert ops_of(program) == {"iota", "sizes", "reshape"}
+    assert "read_sizes" not in ops_of(ingot.parse_onnx(model.SerializeToString()))
     executable = program.compile(target)
     for dims in [(1, 1), (2, 9), (10, 3), (0, 4)]:
         inputs = {"x": np.zeros(dims, np.float32)}

@@ -80,8 +80,7 @@ instruction_ref import_slice(node& n) {
     const std::vector<expr> steps = n.has_input(4) ? n.sizes(4) : std::vector<expr>{};
     if (std::ranges::all_of(steps, &expr::is_constant)) {
         std::ranges::transform(steps, std::back_inserter(part.steps), &expr::constant);
-        instruction_ref result = n.add(part, n.input(0));
-        return old || (n.is_known(1) && n.is_known(2)) ? result : n.with_named_lengths(result);
+        return n.with_named_lengths(n.add(part, n.input(0)));
     }
     term x = input_term(n, 0);
     op::axis_mask(part.axes, x.dims().size());
