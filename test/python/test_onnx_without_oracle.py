@@ -7,7 +7,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import ingot
-from onnx_graphs import assert_matches, make_model, node, onnxruntime_results, tensor_info
+from onnx_graphs import assert_matches, make_model, node, onnxruntime_results, parse_model, tensor_info
 
 rng = np.random.default_rng(0)
 COUNT = 40_000
@@ -53,6 +53,21 @@ def test_a_seed_gives_the_same_numbers_at_each_call_and_on_each_target(target):
     a, b = compiled("sim:gfx942", nodes, {}, "a b")()
     assert not np.array_equal(a, b)
     np.testing.assert_array_equal([run(), run()], [[a, b], [a, b]])
+
+
+def test_a_seed_gives_other_numbers_in_each_iteration(target):
+    model = parse_model("""(int64 n, bool flag) => (y) {
+        y = Loop<body = outer(int64 i, bool c) => (bool c, float[?, 2] rows) {
+            rows = Loop<body = inner(int64 j, bool d) => (bool d, float[2] row) {
+                row = If<then_branch = t() => (float[2] a) { a = RandomUniform<shape=[2], seed=1.0>() },
+                         else_branch = e() => (float[2] b) { b = RandomNormal<shape=[2], seed=1.0>() }>(flag)
+            }>(n, "")
+        }>(n, "") }""")
+    program = ingot.parse_onnx(model.SerializeToString())
+    exe = program.compile(target)
+    uniform, normal = ({"n": np.array(4), "flag": np.array(flag)} for flag in (True, False))
+    assert [len(np.unique(exe.run(each)[0])) for each in (uniform, normal)] == [32, 32]
+    np.testing.assert_array_equal(exe.run(uniform), program.compile("ref").run(uniform))
 
 
 def test_multinomial(target):

@@ -1,5 +1,6 @@
 // The random ops. Each number is a hash of a key and its own position, so it needs no state and fuses like any other.
 
+#include "src/onnx/scope.hpp"
 #include "src/onnx/term.hpp"
 #include "src/ops/entropy.hpp"
 #include "src/ops/ordering.hpp"
@@ -15,12 +16,19 @@ namespace {
 class random_source {
 public:
     /// With no seed, the key changes with each call and is different for each node.
-    random_source(node& n, const std::optional<double>& seed) : node_(&n), key_(mixed(key_of(seed))) {}
+    random_source(node& n, const std::optional<double>& seed) : node_(&n), key_(mixed(key_of(seed))) {
+        // Each iteration of each loop around the node has a key of its own. Keys step by another constant than the
+        // numbers do, so that no key is also a number.
+        constexpr std::uint64_t iteration_step = 0xd1b54a32d192ed03;
+        for (const expr& iteration : n.get_scope().iterations()) {
+            const term place = term{n, sizes_as_tensor(n, shape{int64_type}, {iteration + 1})}.to(uint64_type);
+            key_ = mixed(key_ + place * word(iteration_step));
+        }
+    }
     explicit random_source(node& n) : random_source(n, n.find<double>("seed")) {}
 
     /// From 0 up to, not including, 1, in steps that `type` holds exactly. Each `draw` gives other numbers.
     term uniform(const std::vector<expr>& dims, element_type type, std::uint64_t draw = 0) const {
-        constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
         const int bits = format_of(type).mantissa_bits + 1;
         const term place = positions(*node_, product(dims)).to(uint64_type) * word(2) + word(draw + 1);
         const term hash = mixed(key_ + place * word(golden_ratio));
@@ -34,6 +42,8 @@ public:
     }
 
 private:
+    static constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+
     term word(std::uint64_t bits) const {
         return {*node_, node_->constant(literal{argument::from_values(shape{uint64_type}, std::vector{bits})})};
     }
