@@ -8,6 +8,8 @@
 #include <thread>
 #include <utility>
 
+#include <unistd.h>
+
 namespace ingot::runtime {
 namespace {
 
@@ -30,8 +32,12 @@ struct returns {
 /// It is never destroyed, because a driver may destroy graphs while the process exits.
 returns& returned() {
     static returns* const instance = [] {
+        static const pid_t parent = ::getpid();
         // This is registered after the driver's own handlers, and so runs before they shut it down.
         std::atexit([] {
+            // A forked child lacks the thread that may hold the lock.
+            if (::getpid() != parent)
+                return;
             const std::scoped_lock lock(returned().freeing);
             returned().is_exiting = true;
         });
