@@ -1,11 +1,11 @@
 // Every way to tile a product, on a simulated chip so small that its blocks take several tiles each, and on a card.
+#include "src/runtime/device_facts.hpp"
 #include "src/runtime/runtime.hpp"
 #include "targets/cuda/chips.hpp"
 #include "targets/gpu/backend.hpp"
 #include "targets/gpu/generators.hpp"
 #include "targets/gpu/group_tiling.hpp"
 #include "targets/sim/chips.hpp"
-#include "targets/sim/device.hpp"
 
 #include <ingot/text.hpp>
 #include <ingot/verify.hpp>
@@ -75,8 +75,19 @@ struct tiled_case {
     }
 
     std::vector<argument> run(const std::string& family, const parameter_map& inputs) const {
-        const int device = family == "sim" ? sim::add_device({.multiprocessors = 2}) : 0;
-        return runtime::make_executable(lower(family)).create_session({.device = device}).run(inputs);
+        // A real card has too many multiprocessors for these small products.
+        runtime::host_program host = lower(family);
+        const auto on_two = [](expr& size) { size = size.substitute(runtime::multiprocessors_symbol(), 2); };
+        for (runtime::host_step& step : host.steps) {
+            auto* launch = std::get_if<runtime::launch_step>(&step);
+            for (std::size_t i = 0; launch != nullptr && i < launch->variants.size(); ++i) {
+                on_two(launch->variants[i].grid[0]);
+                for (runtime::kernel_argument& argument : launch->variants[i].arguments)
+                    if (expr* size = std::get_if<expr>(&argument))
+                        on_two(*size);
+            }
+        }
+        return runtime::make_executable(std::move(host)).create_session().run(inputs);
     }
 };
 

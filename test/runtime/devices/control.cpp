@@ -36,8 +36,6 @@ host_program loop_program(const std::string& family) {
     return program;
 }
 
-argument number(std::int64_t x) { return argument::from_values(shape{int64_type}, std::vector{x}); }
-
 /// `present` is one row longer than `past`, and is updated in its buffer. The kernels write only its first row.
 host_program cache_program(const std::string& family) {
     const expr past = expr::symbol("past");

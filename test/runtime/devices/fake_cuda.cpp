@@ -54,10 +54,13 @@ CUresult cuDeviceGetName(char* name, int bytes, CUdevice) {
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice device) {
+    const card& asked = played().cards.at(device);
     if (which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
-        return give(value, cards.at(device).multiprocessors);
-    if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR || which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
-        return give(value, which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0);
+        return give(value, asked.multiprocessors);
+    if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
+        return give(value, asked.capability / 10);
+    if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
+        return give(value, asked.capability % 10);
     return which == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN ? give(value, 232448) : result(invalid_value);
 }
 
@@ -104,7 +107,7 @@ CUresult cuLinkDestroy(CUlinkState state) {
 }
 
 CUresult cuModuleLoadData(CUmodule* loaded, const void* image) { return result(load_module(out(loaded), image)); }
-CUresult cuModuleUnload(CUmodule) { return CUDA_SUCCESS; }
+CUresult cuModuleUnload(CUmodule) { return result(unload_module()); }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule loaded, const char* name) {
     return result(get_function(out(function), loaded, name));
@@ -126,7 +129,7 @@ CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction, const CUlaunchC
     const unsigned blocks = size.x * size.y * size.z;
     if (blocks == 0 || blocks > 16 || config->gridDimX % blocks != 0)
         return CUDA_ERROR_INVALID_CLUSTER_SIZE;
-    const card& current = cards.at(current_device());
+    const card& current = played().cards.at(current_device());
     return give(clusters, blocks <= current.cluster_blocks ? current.multiprocessors / blocks : 0);
 }
 
@@ -187,19 +190,39 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
     return result(exchange_capture_mode(reinterpret_cast<int*>(mode)));
 }
 
-CUresult cuStreamSynchronize(CUstream) { return CUDA_SUCCESS; }
+CUresult cuUserObjectCreate(CUuserObject* object, void* pointer, CUhostFn destroy, unsigned references,
+                            unsigned flags) {
+    static_assert(CU_USER_OBJECT_NO_DESTRUCTOR_SYNC == 1 && CU_GRAPH_USER_OBJECT_MOVE == 1 &&
+                  CU_STREAM_CAPTURE_STATUS_ACTIVE == 1);
+    return result(create_user_object(out(object), pointer, destroy, references, flags));
+}
+
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned references, unsigned flags) {
+    return result(retain_in_graph(graph, object, references, flags));
+}
+
+CUresult cuUserObjectRelease(CUuserObject object, unsigned) { return result(release_user_object(object)); }
+CUresult cuStreamCreate(CUstream* queue, unsigned flags) { return result(create_stream(out(queue), flags)); }
+CUresult cuStreamDestroy(CUstream queue) { return result(destroy_stream(queue)); }
+CUresult cuStreamSynchronize(CUstream) { return result(wait_on_host()); }
 CUresult cuStreamWaitEvent(CUstream queue, CUevent event, unsigned) { return result(hold_stream(queue, event)); }
 CUresult cuEventCreate(CUevent* event, unsigned) { return result(create_event(out(event))); }
 CUresult cuEventDestroy(CUevent event) { return result(destroy_event(event)); }
 CUresult cuEventRecord(CUevent event, CUstream queue) { return result(record_event(event, queue)); }
-CUresult cuEventSynchronize(CUevent) { return CUDA_SUCCESS; }
+CUresult cuEventSynchronize(CUevent) { return result(wait_on_host()); }
 
-// The runtime calls the first versions of these two, which every driver has.
+// The runtime calls early versions of these, which every driver has.
 #undef cuStreamGetCaptureInfo
 #undef cuEventElapsedTime
 
 extern "C" CUresult cuStreamGetCaptureInfo(CUstream queue, CUstreamCaptureStatus* state, cuuint64_t* id) {
     return result(get_capture(queue, reinterpret_cast<int*>(state), reinterpret_cast<unsigned long long*>(id)));
+}
+
+extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream queue, CUstreamCaptureStatus* state, cuuint64_t* id,
+                                              CUgraph* graph, const CUgraphNode**, size_t*) {
+    return result(
+        get_capture(queue, reinterpret_cast<int*>(state), reinterpret_cast<unsigned long long*>(id), out(graph)));
 }
 
 extern "C" CUresult cuEventElapsedTime(float* ms, CUevent start, CUevent stop) {

@@ -6,6 +6,8 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <set>
+#include <utility>
 
 #include <sys/mman.h>
 
@@ -31,6 +33,7 @@ struct event_state {
     bool recorded = false;
     void* queue = nullptr;
     int kernels_run = 0;
+    bool stream_is_gone = false;
 };
 
 using graph_nodes = std::vector<launch_record>;
@@ -43,7 +46,9 @@ std::map<std::string, function_entry> functions = {{"add", {add, "pppn"}},
 std::mutex mutex;
 std::map<char*, block> blocks;
 int kernels_run = 0;
+std::set<event_state*> events;
 thread_local int capture_mode = 0;
+thread_local bool is_in_destructor = false;
 
 /// Opens device memory for as long as it lives.
 struct device_access {
@@ -66,6 +71,11 @@ bool is_device_address(std::uint64_t address) {
 }
 
 bool is_capturing(void* queue) { return queue != nullptr && static_cast<stream*>(queue)->capture != 0; }
+
+stream* as_relay(void* queue) {
+    auto* it = static_cast<stream*>(queue);
+    return it != nullptr && it->is_relay ? it : nullptr;
+}
 
 bool read_call(const launch_call& call, launch_record& record) {
     record = {call.function, call.blocks, {}};
@@ -94,19 +104,42 @@ counters& counts() {
     return instance;
 }
 
+int live_allocations() {
+    const std::scoped_lock lock(mutex);
+    return counts().live_allocations;
+}
+
+machine& played() {
+    static machine instance;
+    return instance;
+}
+
 int& current_device() {
     thread_local int device = -1;
     return device;
 }
 
 int exchange_capture_mode(int* mode) {
+    // The runtime does this around all its calls.
+    if (is_in_destructor)
+        ++counts().forbidden_calls;
     std::swap(*mode, capture_mode);
     return 0;
 }
 
-int stream::replay_captured() {
+int captured_graph::replay() const { return run(launches); }
+
+stream::~stream() {
+    const std::scoped_lock lock(mutex);
+    for (event_state* event : events)
+        event->stream_is_gone |= event->queue == this;
+}
+
+captured_graph stream::end_capture() {
     capture = 0;
-    return run(captured);
+    const captured_graph graph = std::exchange(captured, {});
+    // An older HIP's instances do not share in their graph's user objects.
+    return played().hip_version < 60'200'000 ? captured_graph{graph.launches} : graph;
 }
 
 // Any thread might be capturing, so an allocation in another mode than the relaxed one is always refused.
@@ -152,6 +185,13 @@ int load_module(void** loaded, const void* image) {
         return invalid_value;
     *loaded = &found->second;
     ++counts().modules;
+    ++counts().live_modules;
+    return 0;
+}
+
+int unload_module() {
+    const std::scoped_lock lock(mutex);
+    --counts().live_modules;
     return 0;
 }
 
@@ -167,7 +207,7 @@ int launch(const launch_call& call, void* queue) {
     ++counts().direct_launches;
     if (!is_capturing(queue))
         return run({record});
-    static_cast<stream*>(queue)->captured.push_back(record);
+    static_cast<stream*>(queue)->captured.launches.push_back(record);
     return 0;
 }
 
@@ -228,26 +268,90 @@ int get_capture(void* queue, int* state, unsigned long long* id) {
     return 0;
 }
 
-int create_event(void** event) {
+int get_capture(void* queue, int* state, unsigned long long* id, void** graph) {
+    *graph = is_capturing(queue) ? &static_cast<stream*>(queue)->captured : nullptr;
+    return get_capture(queue, state, id);
+}
+
+int create_user_object(void** object, void* pointer, void (*destroy)(void*), unsigned references, unsigned flags) {
+    if (references != 1 || flags != 1)
+        return invalid_value;
+    *object = new std::shared_ptr<void>(pointer, [destroy](void* owned) {
+        is_in_destructor = true;
+        destroy(owned);
+        is_in_destructor = false;
+    });
+    return 0;
+}
+
+int retain_in_graph(void* graph, void* object, unsigned references, unsigned flags) {
+    if (graph == nullptr || references != 1 || flags != 1)
+        return invalid_value;
+    static_cast<captured_graph*>(graph)->user_objects.push_back(*static_cast<std::shared_ptr<void>*>(object));
+    return release_user_object(object);
+}
+
+int release_user_object(void* object) {
+    delete static_cast<std::shared_ptr<void>*>(object);
+    return 0;
+}
+
+int create_stream(void** queue, unsigned flags) {
+    // Any other kind would wait for the default stream, and that for it.
+    constexpr unsigned non_blocking = 1;
+    if (flags != non_blocking)
+        return invalid_value;
     ++counts().live_handles;
-    *event = new event_state;
+    *queue = new stream{.is_relay = true};
+    return 0;
+}
+
+int destroy_stream(void* queue) {
+    --counts().live_handles;
+    delete static_cast<stream*>(queue);
+    return 0;
+}
+
+int wait_on_host() {
+    ++counts().host_waits;
+    return 0;
+}
+
+int touch_stream_of(void* event) {
+    const auto& state = *static_cast<event_state*>(event);
+    if (!state.stream_is_gone && !is_capturing(state.queue))
+        return 0;
+    ++counts().forbidden_calls;
+    return invalid_value;
+}
+
+int create_event(void** event) {
+    const std::scoped_lock lock(mutex);
+    ++counts().live_handles;
+    *event = *events.insert(new event_state).first;
     return 0;
 }
 
 int destroy_event(void* event) {
+    const std::scoped_lock lock(mutex);
     --counts().live_handles;
+    events.erase(static_cast<event_state*>(event));
     delete static_cast<event_state*>(event);
     return 0;
 }
 
 int record_event(void* event, void* queue) {
-    *static_cast<event_state*>(event) = {true, queue, kernels_run};
+    const stream* relay = as_relay(queue);
+    *static_cast<event_state*>(event) = {true, queue, relay != nullptr ? relay->kernels_awaited : kernels_run};
     return is_capturing(queue) ? invalid_value : 0;
 }
 
 int hold_stream(void* queue, void* event) {
     const auto& state = *static_cast<event_state*>(event);
-    counts().waits_across_streams += state.recorded && state.queue != queue ? 1 : 0;
+    if (stream* relay = as_relay(queue))
+        relay->kernels_awaited = state.kernels_run;
+    else if (state.recorded && state.queue != queue && state.kernels_run == kernels_run)
+        ++counts().waits_across_streams;
     return is_capturing(queue) ? invalid_value : 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -13,10 +14,19 @@ inline constexpr int devices = 2;
 inline constexpr int invalid_value = 1;
 
 struct card {
+    /// What it is to CUDA, such as 90, and to HIP.
+    int capability;
+    const char* architecture;
     int multiprocessors;
     unsigned cluster_blocks;
 };
-inline constexpr std::array<card, devices> cards = {{{132, 16}, {78, 8}}};
+
+/// The runtime reads a device's chip once, when it first opens that.
+struct machine {
+    std::array<card, devices> cards = {{{90, "gfx942:sramecc+:xnack-", 132, 16}, {90, "gfx942", 78, 8}}};
+    int hip_version = 60'342'134;
+};
+machine& played();
 
 struct counters {
     int allocations = 0;
@@ -29,14 +39,21 @@ struct counters {
     int early_starts = 0;
     /// Functions that were allowed clusters of more than 8 blocks.
     int large_clusters = 0;
-    /// Of streams that were made to wait for an event on another stream.
+    /// Of callers' streams that were made to wait for an event on another stream, which follows all kernels so far.
     int waits_across_streams = 0;
+    /// Calls that make the host wait for the GPU.
+    int host_waits = 0;
+    /// Calls that a driver does not allow: in a user object's destructor, or on HIP with an event whose stream is gone.
+    int forbidden_calls = 0;
+    int live_modules = 0;
     /// Allocations that have not been freed.
     int live_allocations = 0;
-    /// Graphs, their instances and events that have not been destroyed.
+    /// Graphs, their instances, events and streams that have not been destroyed.
     int live_handles = 0;
 };
 counters& counts();
+/// For when another thread may be freeing.
+int live_allocations();
 
 /// The calling thread's device, or -1.
 int& current_device();
@@ -50,13 +67,25 @@ struct launch_record {
     bool is_ordered = false;
 };
 
+/// A graph that a caller has captured, or an instance of it.
+struct captured_graph {
+    std::vector<launch_record> launches;
+    std::vector<std::shared_ptr<void>> user_objects;
+
+    int replay() const;
+};
+
 /// A stream. While it is capturing, launches go into `captured` and do not run.
 struct stream {
     unsigned long long capture = 0;
-    std::vector<launch_record> captured;
+    captured_graph captured;
+    /// The runtime made it, and it has waited for this many kernels.
+    bool is_relay = false;
+    int kernels_awaited = 0;
 
-    /// Ends the capture, and runs what it holds.
-    int replay_captured();
+    ~stream();
+    /// Ends the capture, instantiates the graph and destroys it, as PyTorch does.
+    captured_graph end_capture();
 };
 
 int allocate(void** memory, std::size_t bytes, bool mapped);
@@ -66,6 +95,7 @@ int fill(void* to, unsigned char byte, std::size_t bytes);
 
 /// An image is the name of a kernel in kernels.hpp.
 int load_module(void** loaded, const void* image);
+int unload_module();
 int get_function(void** function, void* loaded, const std::string& name);
 
 struct launch_call {
@@ -86,6 +116,17 @@ int replay(void* instance, void* queue);
 int destroy_graph(void* graph_or_instance);
 
 int get_capture(void* queue, int* state, unsigned long long* id);
+int get_capture(void* queue, int* state, unsigned long long* id, void** graph);
+/// It takes one reference, and both take the flag 1 alone.
+int create_user_object(void** object, void* pointer, void (*destroy)(void*), unsigned references, unsigned flags);
+int retain_in_graph(void* graph, void* object, unsigned references, unsigned flags);
+int release_user_object(void* object);
+
+int create_stream(void** queue, unsigned flags);
+int destroy_stream(void* queue);
+int wait_on_host();
+/// HIP follows an event to its stream, which must exist and not be capturing.
+int touch_stream_of(void* event);
 int create_event(void** event);
 int destroy_event(void* event);
 int record_event(void* event, void* queue);

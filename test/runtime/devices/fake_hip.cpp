@@ -28,6 +28,7 @@ hipError_t give(T* to, T value) {
 } // namespace
 
 const char* hipGetErrorString(hipError_t) { return "the stand-in refuses"; }
+hipError_t hipRuntimeGetVersion(int* version) { return give(version, played().hip_version); }
 hipError_t hipGetDeviceCount(int* count) { return give(count, devices); }
 hipError_t hipDeviceGet(hipDevice_t* device, int index) { return give(device, index); }
 hipError_t hipGetDevice(int* index) { return give(index, current_device()); }
@@ -38,14 +39,14 @@ hipError_t hipDeviceGetName(char* name, int bytes, hipDevice_t) {
     return hipSuccess;
 }
 
-hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int) {
+hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {
     *properties = {};
-    std::strncpy(properties->gcnArchName, "gfx942:sramecc+:xnack-", sizeof(properties->gcnArchName));
+    std::strncpy(properties->gcnArchName, played().cards.at(device).architecture, sizeof(properties->gcnArchName));
     return hipSuccess;
 }
 
 hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t which, int device) {
-    return which == hipDeviceAttributeMultiprocessorCount ? give(value, cards.at(device).multiprocessors)
+    return which == hipDeviceAttributeMultiprocessorCount ? give(value, played().cards.at(device).multiprocessors)
                                                           : result(invalid_value);
 }
 
@@ -66,7 +67,7 @@ hipError_t hipMemsetD8Async(hipDeviceptr_t to, unsigned char byte, size_t bytes,
 }
 
 hipError_t hipModuleLoadData(hipModule_t* loaded, const void* image) { return result(load_module(out(loaded), image)); }
-hipError_t hipModuleUnload(hipModule_t) { return hipSuccess; }
+hipError_t hipModuleUnload(hipModule_t) { return result(unload_module()); }
 
 hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t loaded, const char* name) {
     return result(get_function(out(function), loaded, name));
@@ -105,14 +106,44 @@ hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode* mode) {
     return result(exchange_capture_mode(reinterpret_cast<int*>(mode)));
 }
 
-hipError_t hipStreamSynchronize(hipStream_t) { return hipSuccess; }
+hipError_t hipStreamGetCaptureInfo_v2(hipStream_t queue, hipStreamCaptureStatus* state, unsigned long long* id,
+                                      hipGraph_t* graph, const hipGraphNode_t**, size_t*) {
+    static_assert(hipStreamCaptureStatusActive == 1 && hipStreamNonBlocking == 1);
+    return result(get_capture(queue, reinterpret_cast<int*>(state), id, out(graph)));
+}
+
+// Headers before HIP 5.3 do not declare these.
+using hipUserObject_t = struct hipUserObject*;
+
+extern "C" hipError_t hipUserObjectCreate(hipUserObject_t* object, void* pointer, hipHostFn_t destroy,
+                                          unsigned references, unsigned flags) {
+    return result(create_user_object(out(object), pointer, destroy, references, flags));
+}
+
+extern "C" hipError_t hipGraphRetainUserObject(hipGraph_t graph, hipUserObject_t object, unsigned references,
+                                               unsigned flags) {
+    return result(retain_in_graph(graph, object, references, flags));
+}
+
+extern "C" hipError_t hipUserObjectRelease(hipUserObject_t object, unsigned) {
+    return result(release_user_object(object));
+}
+
+hipError_t hipStreamCreateWithFlags(hipStream_t* queue, unsigned flags) {
+    return result(create_stream(out(queue), flags));
+}
+hipError_t hipStreamDestroy(hipStream_t queue) { return result(destroy_stream(queue)); }
+hipError_t hipStreamSynchronize(hipStream_t) { return result(wait_on_host()); }
 hipError_t hipStreamWaitEvent(hipStream_t queue, hipEvent_t event, unsigned) {
-    return result(hold_stream(queue, event));
+    return result(touch_stream_of(event) | hold_stream(queue, event));
 }
 hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned) { return result(create_event(out(event))); }
-hipError_t hipEventDestroy(hipEvent_t event) { return result(destroy_event(event)); }
+hipError_t hipEventDestroy(hipEvent_t event) {
+    const int touched = touch_stream_of(event);
+    return result(touched | destroy_event(event));
+}
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t queue) { return result(record_event(event, queue)); }
-hipError_t hipEventSynchronize(hipEvent_t) { return hipSuccess; }
+hipError_t hipEventSynchronize(hipEvent_t event) { return result(touch_stream_of(event) | wait_on_host()); }
 hipError_t hipEventElapsedTime(float* ms, hipEvent_t start, hipEvent_t stop) {
     return result(elapsed(ms, start, stop));
 }

@@ -3,6 +3,8 @@
 
 #include <doctest/doctest.h>
 
+#include <algorithm>
+
 namespace ingot::runtime::test {
 namespace {
 
@@ -94,7 +96,7 @@ TEST_CASE("only a kernel that waits by itself starts early, in a graph and in a 
         CHECK(call.is_right());
         fake_gpu::stream capturing{.capture = 7};
         call.run(&capturing);
-        CHECK(capturing.captured.size() == 3);
+        CHECK(capturing.captured.launches.size() == 3);
         CHECK(counts().early_starts == (family == "cuda" ? 2 : 0));
     });
 }
@@ -113,6 +115,33 @@ TEST_CASE("a call on another stream waits for the call before it") {
     });
 }
 
+TEST_CASE("a session outlives the streams of its calls") {
+    on_each_gpu([](const std::string& family) {
+        const auto after_a_stream = [&](const auto& next) {
+            chain_call call(family);
+            call.run(std::make_unique<fake_gpu::stream>().get());
+            next(call);
+        };
+        after_a_stream([](chain_call& call) { CHECK_NOTHROW(call.s.synchronize()); });
+        after_a_stream([](chain_call& call) { CHECK(call.is_right()); });
+        after_a_stream([](chain_call& call) { CHECK_NOTHROW(call.run()); });
+        after_a_stream(
+            [](chain_call& call) { CHECK_NOTHROW(call.s.run({{"x", counting(99, 9)}, {"y", counting(99, 9)}})); });
+        after_a_stream([](chain_call& /*call*/) {});
+    });
+}
+
+TEST_CASE("a capture on the stream of the last call does not hinder the next") {
+    on_each_gpu([](const std::string& family) {
+        chain_call call(family);
+        fake_gpu::stream used;
+        call.run(&used);
+        used.capture = 7;
+        CHECK_NOTHROW(call.s.synchronize());
+        CHECK_NOTHROW(call.run());
+    });
+}
+
 TEST_CASE("a captured call launches directly, on scratch memory that later calls leave in place") {
     on_each_gpu([](const std::string& family) {
         chain_call call(family);
@@ -120,14 +149,14 @@ TEST_CASE("a captured call launches directly, on scratch memory that later calls
         counts() = {};
         call.run(&capturing);
         call.run(&capturing);
-        CHECK(capturing.captured.size() == 6);
+        CHECK(capturing.captured.launches.size() == 6);
         CHECK(counts().allocations == 1);
         CHECK_THROWS_WITH(call.s.run_async({{"x", counting(8, 20)}, {"y", call.y}}, {call.z}, &capturing),
                           doctest::Contains("input 'x' is on the host"));
 
         for (const int rows : {8, 1000})
             call.s.run({{"x", counting(rows, 20)}, {"y", counting(rows, 20)}});
-        CHECK(capturing.replay_captured() == 0);
+        CHECK(capturing.end_capture().replay() == 0);
         CHECK(call.is_right());
     });
 }
@@ -190,6 +219,32 @@ TEST_CASE("the driver is asked to allow a cluster of more than 8 blocks") {
             const int before = fake_gpu::counts().large_clusters;
             make_executable(program).create_session();
             CHECK(fake_gpu::counts().large_clusters - before == (blocks == 16 ? 1 : 0));
+        }
+    });
+}
+
+TEST_CASE("a launch takes the multiprocessors and the room for clusters of its own GPU") {
+    on_each_gpu([](const std::string& family) {
+        // Saved files hold these names.
+        const expr count = expr::symbol("#multiprocessors");
+        const expr room = expr::symbol("#cluster_blocks");
+        host_program program = empty_program(family);
+        program.guard_memory = true;
+        program.outputs = {{"y", shape(float_type, {400})}};
+        launch_step step = make_step("mark", poke_kernel, 1, {output(0), count + 200});
+        step.variants.insert(step.variants.begin(),
+                             {less_equal(16, room), program.binaries.size(), {1, 1, 1}, {output(0), count}});
+        program.binaries.emplace_back(kernel_binary{program.binaries[poke_kernel]}).cluster_blocks = 16;
+        program.steps = {step};
+
+        for (const host_program& each : {program, as_one_stage(program)}) {
+            const executable exe = load_buffer(make_executable(each).to_bytes());
+            const auto mark_on = [&](int device) {
+                const floats y = exe.on_device(device).eval({}).at(0).to_vector<float>();
+                return std::ranges::find(y, 1) - y.begin();
+            };
+            CHECK(mark_on(0) == 132);
+            CHECK(mark_on(1) == (family == "cuda" ? 278 : 78));
         }
     });
 }

@@ -1,6 +1,8 @@
 #include "programs.hpp"
 
+#include "fake_gpu.hpp"
 #include "kernels.hpp"
+#include "src/runtime/gpu/user_objects.hpp"
 
 #include <ingot/error.hpp>
 
@@ -8,6 +10,7 @@
 
 #include <fstream>
 #include <numeric>
+#include <utility>
 
 namespace ingot::runtime::test {
 
@@ -16,6 +19,8 @@ void on_each_gpu(const std::function<void(const std::string&)>& body) {
 #ifdef HAS_FAKE_CUDA
     SUBCASE("cuda") { body("cuda"); }
 #endif
+    user_objects::collect();
+    CHECK(std::exchange(fake_gpu::counts().forbidden_calls, 0) == 0);
 }
 
 void on_each_device(const std::function<void(const std::string&)>& body) {
@@ -52,6 +57,32 @@ host_program chain_program(const std::string& family) {
                      make_step("less", subtract_kernel, n, {scratch(1), input(1), output(0), n})};
     return program;
 }
+
+host_program look_up_program(const std::string& family) {
+    host_program program = empty_program(family);
+    program.inputs = {{"i", shape(int64_type)}};
+    program.outputs = {{"y", shape(float_type)}};
+    program.weights = {literal(counting(1, 4, 10))};
+    program.faults = {"an index of 'embed' is out of range"};
+    program.steps = {make_step("embed", look_up_kernel, 1, {weight(0), expr(4), input(0), output(0), fault_word{}})};
+    return program;
+}
+
+host_program as_one_stage(host_program program) {
+    const buffer_ref result{buffer_ref::space::variable, 0};
+    const shape& s = program.outputs.at(0).type;
+    for (launch_variant& variant : std::get<launch_step>(program.steps.back()).variants)
+        for (kernel_argument& argument : variant.arguments)
+            if (const auto* buffer = std::get_if<buffer_ref>(&argument); buffer != nullptr && *buffer == output(0))
+                argument = result;
+    program.variables = {{s.element_count() * size_of(s.type()), 0}};
+    program.control = {
+        stage_step{0, program.steps.size(), 0, program.scratch.size(), {0}, s.element_count().symbols()}};
+    program.results = {result};
+    return program;
+}
+
+argument number(std::int64_t x) { return argument::from_values(shape{int64_type}, std::vector{x}); }
 
 argument counting(std::int64_t rows, std::int64_t columns, float first) {
     floats values(rows * columns);

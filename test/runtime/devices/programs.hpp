@@ -27,6 +27,12 @@ launch_step make_step(std::string name, binary kernel, const expr& elements, std
 /// From `x` and `y`, both float[rows, columns], gives `z = 4 * x - y` in three launches.
 host_program chain_program(const std::string& family);
 
+/// Gives `y = 10 + i`, or a fault unless `i` is from 0 to 3.
+host_program look_up_program(const std::string& family);
+/// The same program with control steps. Its last launch writes its only output.
+host_program as_one_stage(host_program program);
+
+argument number(std::int64_t x);
 /// Counts up from `first`.
 argument counting(std::int64_t rows, std::int64_t columns, float first = 0);
 /// What `chain_program` gives for these host tensors.

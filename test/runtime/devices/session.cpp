@@ -130,26 +130,6 @@ TEST_CASE("a tensor on another device is refused") {
     });
 }
 
-TEST_CASE("a fault is reported once, by the next synchronisation") {
-    on_each_device([](const std::string& family) {
-        host_program program = empty_program(family);
-        program.inputs = {{"i", shape(int64_type)}};
-        program.outputs = {{"y", shape(float_type)}};
-        program.weights = {literal(counting(1, 4, 10))};
-        program.faults = {"an index of 'embed' is out of range"};
-        program.steps = {
-            make_step("embed", look_up_kernel, 1, {weight(0), expr(4), input(0), output(0), fault_word{}})};
-        session s = make_executable(program).create_session();
-        const auto at = [](int i) {
-            return parameter_map{{"i", argument::from_values(shape(int64_type), std::vector{i})}};
-        };
-
-        s.run_async(at(4), {s.allocate(shape(float_type))});
-        CHECK_THROWS_WITH(s.synchronize(), "an index of 'embed' is out of range");
-        CHECK(s.run(at(3)).at(0).to_vector<float>() == floats{13});
-    });
-}
-
 TEST_CASE("guards catch a write outside a buffer, and what is not written stays NaN") {
     on_each_device([](const std::string& family) {
         const floats y = poking_program(family, 3, 3).eval({}).at(0).to_vector<float>();
