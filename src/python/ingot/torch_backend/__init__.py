@@ -7,7 +7,7 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 
 from .._native import Error
-from . import _elementwise, _indexing, _layers, _ordering, _pooling, _views  # noqa: F401 (they register lowerings)
+from . import _division, _elementwise, _indexing, _layers, _ordering, _pooling, _views  # noqa: F401 (they register)
 from ._compiled import CompiledGraph, Options, synchronize
 from ._decompositions import decompositions
 

@@ -2,43 +2,48 @@
 
 import functools
 import math
+import sys
 from typing import Any
 
 import numpy as np
+import torch
 
+from .. import _native
 from .._builder import Instruction
 from .._native import Error, Expr
-from ._lowering import BOOL, DOUBLE, INT64, LOWERINGS, Graph, Operand, Type, is_float, lowers, widened
+from ._lowering import BOOL, DOUBLE, FLOAT, INT64, LOWERINGS, Graph, Operand, Type, is_float, lowers, widened
 
 
-def _working_type(result: Type, *operands: Operand | None) -> Type:
-    """PyTorch does not round a number to a narrow float before using it, so neither may Ingot."""
-
-    def fits(x: Operand | None) -> bool:
+def _working_type(result: Type, *operands: Operand) -> Type:
+    def fits(x: Operand) -> bool:
         if isinstance(x, Instruction):
             return x.dtype in (result, BOOL)
         with np.errstate(all="ignore"):
-            return x is None or (not isinstance(x, Expr) and float(np.asarray(x).astype(result)) == x)
+            return not isinstance(x, Expr) and float(np.asarray(x).astype(result)) == x
 
     return result if all(map(fits, operands)) else widened(result)
 
 
-def _arithmetic(name: str, for_bools: str, g: Graph, *operands: Operand) -> Instruction:
-    return g.apply(for_bools if g.dtype == BOOL else name, *operands, dtype=_working_type(g.dtype, *operands))
+def arithmetic(name: str, for_bools: str, g: Graph, *operands: Operand) -> Instruction:
+    """PyTorch rounds a number to the type of a narrow float beside it, but for those that it keeps in float32 here."""
+    if g.is_on_cpu:
+        first_kept = 1 if name in ("mul", "div") else len(operands)
+    else:
+        first_kept = 0 if name in ("add", "sub", "mul", "div") else len(operands)
+    rounded, kept = [g.tensor(x, g.dtype) for x in operands[:first_kept]], operands[first_kept:]
+    return g.apply(for_bools if g.dtype == BOOL else name, *rounded, *kept, dtype=_working_type(g.dtype, *kept))
 
 
-_UNARY = ["abs", "cos", "erf", "exp", "log", "neg", "relu", "rsqrt", "sigmoid", "sign", "sin", "sqrt", "tanh"]
+_UNARY = ["abs", "cos", "erf", "exp", "log", "neg", "relu", "rsqrt", "sigmoid", "sin", "sqrt", "tanh"]
 _UNARY += ["acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "expm1", "log1p", "sinh", "tan"]
-LOWERINGS |= {name: functools.partial(_arithmetic, name, "identity") for name in _UNARY}
+LOWERINGS |= {name: functools.partial(arithmetic, name, "identity") for name in _UNARY}
 LOWERINGS |= {
-    aten: functools.partial(_arithmetic, name, for_bools)
+    aten: functools.partial(arithmetic, name, for_bools)
     for aten, name, for_bools in [
         ("reciprocal", "recip", ""),
         ("mul", "mul", "logical_and"),
         ("maximum", "max", "logical_or"),
         ("minimum", "min", "logical_and"),
-        ("remainder", "mod", ""),
-        ("fmod", "fmod", ""),
         ("bitwise_and", "bitwise_and", "logical_and"),
         ("bitwise_or", "bitwise_or", "logical_or"),
         ("bitwise_xor", "bitwise_xor", "logical_xor"),
@@ -54,15 +59,27 @@ LOWERINGS |= {
 }
 
 
+@lowers("sign")
+def _sign(g: Graph, x: Instruction) -> Instruction:
+    """It is 0 for NaN, and for -0."""
+    if g.dtype == BOOL:
+        return x
+    return g.apply("sub", g.apply("greater", x, 0), g.apply("less", x, 0), dtype=g.dtype)
+
+
 @lowers("bitwise_not")
 def _bitwise_not(g: Graph, x: Instruction) -> Instruction:
     return g.add("not", x) if g.dtype == BOOL else g.apply("bitwise_xor", x, -1)
 
 
 def _scaled_sum(name: str, g: Graph, a: Operand, b: Operand, alpha: Operand = 1) -> Instruction:
-    if alpha != 1:
-        b = g.apply("mul", b, alpha, dtype=widened(g.dtype))
-    return _arithmetic(name, "logical_or", g, a, b)
+    if alpha == 1:
+        return arithmetic(name, "logical_or", g, a, b)
+    if g.dtype == BOOL:
+        return g.apply("logical_or", a, g.apply("logical_and", b, alpha, dtype=BOOL), dtype=BOOL)
+    if g.is_on_cpu:
+        a, b, alpha = (g.tensor(it, g.dtype) for it in (a, b, alpha))
+    return g.apply(name, a, g.apply("mul", b, alpha, dtype=widened(g.dtype)), dtype=widened(g.dtype))
 
 
 LOWERINGS |= {name: functools.partial(_scaled_sum, name) for name in ("add", "sub")}
@@ -84,23 +101,8 @@ def _round_to(g: Graph, x: Instruction, decimals: int) -> Instruction:
 
 
 @lowers("trunc")
-def _trunc(g: Graph, x: Instruction) -> Instruction:
+def trunc(g: Graph, x: Instruction) -> Instruction:
     return g.where(g.apply("less", x, 0), _rounded("ceil", g, x), _rounded("floor", g, x), x.dtype)
-
-
-@lowers("div", "true_divide", "prims.div")
-def divide(g: Graph, a: Operand, b: Operand, rounding_mode: str | None = None) -> Instruction:
-    if rounding_mode is None:
-        return _arithmetic("div", "", g, a, b)
-    dtype = widened(g.dtype)
-    if rounding_mode == "trunc":
-        return _trunc(g, g.apply("div", a, b, dtype=dtype))
-    multiple = g.apply("sub", a, g.apply("mod", a, b, dtype=dtype), dtype=dtype)
-    whole = _rounded("nearbyint", g, g.apply("div", multiple, b))
-    return g.where(g.apply("equal", b, 0, dtype=dtype), g.apply("div", a, b, dtype=dtype), whole, dtype)
-
-
-LOWERINGS["floor_divide"] = functools.partial(divide, rounding_mode="floor")
 
 
 @lowers("pow")
@@ -110,14 +112,22 @@ def _pow(g: Graph, base: Operand, exponent: Operand) -> Instruction:
         return functools.reduce(functools.partial(g.add, "mul"), [x] * (1 if exponent == 1 else 2 + (exponent == 3)))
     if not is_float(g.dtype):
         raise Error("of powers of integers, only squares and cubes are supported")
-    if exponent in (0.5, -0.5):
-        return _arithmetic("sqrt" if exponent == 0.5 else "rsqrt", "", g, base)
-    return _arithmetic("pow", "", g, base, exponent)
+    # A root differs from a power at -0 and -inf.
+    if exponent in (0.5, -0.5) and not (g.is_on_cpu and g.dtype == np.float16):
+        return arithmetic("sqrt" if exponent == 0.5 else "rsqrt", "", g, base)
+    return arithmetic("pow", "", g, base, exponent)
 
 
 def _logarithm(base: int, g: Graph, x: Instruction) -> Instruction:
-    # Twice the precision keeps the logarithms of whole powers whole, for a floor that follows.
-    return g.apply("div", g.apply("log", x, dtype=DOUBLE), math.log(base))
+    """The logarithm of a whole power is whole, for a floor that follows."""
+    logarithm = g.apply("div", g.apply("log", x, dtype=DOUBLE), math.log(base))
+    if g.dtype != DOUBLE:
+        return logarithm
+    # With no wider type to round from, it is taken from the nearest power that is a normal number.
+    limit = math.floor(-math.log(sys.float_info.min, base)) - 1
+    whole = g.clamp(g.add("nearbyint", logarithm), -limit, limit)
+    rest = g.add("log", g.add("div", x, g.apply("pow", base, whole)))
+    return g.add("add", whole, g.apply("div", rest, math.log(base)))
 
 
 LOWERINGS |= {f"log{base}": functools.partial(_logarithm, base) for base in (2, 10)}
@@ -125,12 +135,19 @@ LOWERINGS |= {f"log{base}": functools.partial(_logarithm, base) for base in (2, 
 
 @lowers("exp2")
 def _exp2(g: Graph, x: Instruction) -> Instruction:
-    return _arithmetic("pow", "", g, 2, x)
+    return arithmetic("pow", "", g, 2, x)
 
 
 @lowers("ldexp")
 def _ldexp(g: Graph, x: Instruction, exponent: Instruction) -> Instruction:
-    return g.apply("mul", x, g.apply("pow", 2, exponent, dtype=DOUBLE), dtype=DOUBLE)
+    if is_float(exponent.dtype) or not is_float(x.dtype):
+        return g.apply("mul", x, g.apply("pow", 2, exponent, dtype=g.dtype), dtype=g.dtype)
+    # A third of any exponent that matters gives a finite power, so that zero and infinity stay as they are.
+    whole = g.clamp(g.convert(exponent, INT64), -2200, 2200)
+    third = g.apply("div", whole, 3)
+    for part in (g.apply("sub", whole, g.apply("mul", third, 2)), third, third):
+        x = g.apply("mul", x, g.apply("pow", 2, part, dtype=DOUBLE), dtype=DOUBLE)
+    return x
 
 
 @lowers("signbit")
@@ -142,7 +159,7 @@ def _signbit(g: Graph, x: Instruction) -> Instruction:
 
 
 @lowers("copysign")
-def _copysign(g: Graph, x: Instruction, source: Operand) -> Instruction:
+def copysign(g: Graph, x: Instruction, source: Operand) -> Instruction:
     magnitude = g.add("abs", g.convert(x, widened(g.dtype)))
     negative = _signbit(g, g.tensor(source, magnitude.dtype))
     return g.where(negative, g.add("neg", magnitude), magnitude, magnitude.dtype)
@@ -158,7 +175,7 @@ def _atan2(g: Graph, y: Instruction, x: Instruction) -> Instruction:
     # Two zeros have the slope 0, and two infinities 1.
     slope = g.where(g.add("equal", up, across), g.add("sign", up), g.add("div", up, across), up.dtype)
     angle = g.add("atan", slope)
-    return _copysign(g, g.where(_signbit(g, x), g.apply("sub", math.pi, angle), angle, up.dtype), y)
+    return copysign(g, g.where(_signbit(g, x), g.apply("sub", math.pi, angle), angle, up.dtype), y)
 
 
 @lowers("hypot")
@@ -174,7 +191,7 @@ def _ignoring_nan(name: str, for_bools: str, g: Graph, a: Instruction, b: Instru
     a, b = g.convert(a, g.dtype), g.convert(b, g.dtype)
     if is_float(g.dtype):
         a, b = g.where(g.add("isnan", a), b, a, g.dtype), g.where(g.add("isnan", b), a, b, g.dtype)
-    return _arithmetic(name, for_bools, g, a, b)
+    return arithmetic(name, for_bools, g, a, b)
 
 
 LOWERINGS["fmax"] = functools.partial(_ignoring_nan, "max", "logical_or")
@@ -193,9 +210,16 @@ def _silu(g: Graph, x: Instruction) -> Instruction:
 
 @lowers("clamp")
 def _clamp(g: Graph, x: Instruction, low: Operand | None = None, high: Operand | None = None) -> Instruction:
+    def bound(it: Operand) -> Operand:
+        """A number beyond an integer type's range does not wrap."""
+        if is_float(g.dtype) or g.dtype in (BOOL, INT64) or not isinstance(it, int | Expr):
+            return it
+        ends = np.iinfo(g.dtype)
+        return _native.minimum(_native.maximum(it, ends.min), ends.max)
+
     x = g.convert(x, g.dtype)
-    x = x if low is None else g.apply("max", x, low)
-    return x if high is None else g.apply("min", x, high)
+    x = x if low is None else g.apply("max", x, bound(low))
+    return x if high is None else g.apply("min", x, bound(high))
 
 
 def _test_of_floats(name: str, g: Graph, x: Instruction) -> Instruction:
@@ -235,13 +259,27 @@ def _where(g: Graph, condition: Instruction, a: Operand, b: Operand) -> Instruct
 
 # A type, a device or a layout among an op's arguments is in its traced result too.
 @lowers("_to_copy", "prims.convert_element_type", "prims.device_put", "clone", "alias", "detach", "lift_fresh_copy")
-def _same_values(g: Graph, x: Instruction, *_: object, **__: object) -> Instruction:
-    return x
+def _cast(g: Graph, x: Instruction, *_: object, **__: object) -> Instruction:
+    if x.dtype == g.dtype or g.dtype.itemsize >= 4 or g.dtype == BOOL:
+        return x
+    if not is_float(g.dtype):
+        # A float beyond a narrow integer's range wraps, as -1.0 does to the byte 255.
+        return g.convert(x, INT64) if is_float(x.dtype) else x
+    x = g.convert(x, FLOAT) if x.dtype == DOUBLE else x
+    if g.dtype.name == "float8_e8m0fnu":
+        x = g.apply("max", g.apply("abs", x, dtype=FLOAT), 2.0**-127)
+    return g.add("convert", x, target_type=g.dtype, saturate=_saturates(g.example.dtype))
+
+
+@functools.cache
+def _saturates(dtype: Any) -> bool:
+    """Which FP8 types do depends on the release of PyTorch."""
+    return bool(torch.tensor(math.inf, device="cpu").to(dtype).float().isfinite())
 
 
 @lowers("copy")
 def _copy(g: Graph, _: Instruction, source: Instruction, non_blocking: bool = False) -> Instruction:
-    return g.broadcast(source, g.dims)
+    return g.broadcast(_cast(g, source), g.dims)
 
 
 @lowers("full", "full_like", "fill", "new_full")

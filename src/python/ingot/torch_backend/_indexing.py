@@ -4,24 +4,34 @@ import functools
 from collections.abc import Sequence
 
 from .._builder import Dim, Instruction
-from .._native import Error
-from ._elementwise import divide
+from .._native import Error, largest_size
+from ._division import floor_of_integers
 from ._lowering import BOOL, INT64, LOWERINGS, Graph, Operand, inverse, is_float, lowers, widened
+
+
+def _from_start(g: Graph, indices: Instruction) -> Instruction:
+    """Only `x[i]` counts a negative index from the end. For the other ops it is out of range."""
+    indices = g.convert(indices, INT64)
+    return g.where(g.apply("less", indices, 0), largest_size, indices, INT64)
 
 
 @lowers("embedding")
 def _embedding(g: Graph, table: Instruction, indices: Instruction, *_: object) -> Instruction:
-    return g.add("gather", table, indices, axis=0)
+    return g.add("gather", table, _from_start(g, indices), axis=0)
 
 
 @lowers("index_select")
 def _index_select(g: Graph, x: Instruction, dim: int, indices: Instruction) -> Instruction:
-    return g.add("gather", g.ranked(x), indices, axis=dim)
+    return g.add("gather", g.ranked(x), _from_start(g, indices), axis=dim)
+
+
+def gather(g: Graph, x: Instruction, dim: int, indices: Instruction) -> Instruction:
+    return g.add("gather_elements", g.ranked(x), g.ranked(indices), axis=dim)
 
 
 @lowers("gather")
-def gather(g: Graph, x: Instruction, dim: int, indices: Instruction, sparse_grad: bool = False) -> Instruction:
-    return g.add("gather_elements", g.ranked(x), g.ranked(indices), axis=dim)
+def _gather(g: Graph, x: Instruction, dim: int, indices: Instruction, sparse_grad: bool = False) -> Instruction:
+    return gather(g, x, dim, _from_start(g, indices))
 
 
 @lowers("_assert_async")
@@ -75,7 +85,7 @@ def _index_put(
 
 
 def _scatter(reduction: str, g: Graph, x: Instruction, dim: int, indices: Instruction, source: Operand) -> Instruction:
-    x, indices, updates = g.ranked(x), g.ranked(indices), g.tensor(source, x.dtype)
+    x, indices, updates = g.ranked(x), g.ranked(_from_start(g, indices)), g.tensor(source, x.dtype)
     if updates.dims and updates.dims != indices.dims:
         axes = list(range(len(indices.dims)))
         updates = g.add("slice", updates, axes=axes, starts=[0] * len(axes), ends=indices.dims)
@@ -110,7 +120,8 @@ def _scatter_reduce(
     if reduce != "mean":
         return result
     counts = _scatter("add", g, g.broadcast(g.tensor(int(include_self), INT64), x.dims), dim, indices, 1)
-    return divide(g, result, g.apply("max", counts, 1), None if is_float(x.dtype) else "floor")
+    counts = g.convert(g.apply("max", counts, 1), x.dtype)
+    return g.add("div", result, counts) if is_float(x.dtype) else floor_of_integers(g, result, counts)
 
 
 @lowers("index_reduce")

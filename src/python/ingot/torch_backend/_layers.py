@@ -220,7 +220,6 @@ def _attention(g: Graph, query: Instruction, key: Instruction, value: Instructio
         scores = g.where(later, -math.inf, scores, dtype)
     if mask is not None:
         scores = g.where(mask, scores, -math.inf, dtype) if mask.dtype == BOOL else g.apply("add", scores, mask)
-    weights = g.add("softmax", scores, axis=-1)
-    if mask is not None:
-        weights = g.where(g.add("isnan", weights), 0, weights, dtype)
+    # A row whose scores are all -inf gives zeros. Any other NaN of the softmax stays.
+    weights = g.where(g.apply("equal", scores, -math.inf), 0, g.add("softmax", scores, axis=-1), dtype)
     return [g.add("dot", g.convert(weights, value.dtype), for_each_head(value))]

@@ -83,6 +83,11 @@ class Graph:
     def dims(self) -> list[Dim]:
         return self.sizes.dims(self.example)
 
+    @property
+    def is_on_cpu(self) -> bool:
+        """PyTorch's kernels for the CPU and for GPUs differ in a few roundings and checks."""
+        return bool(self.example.is_cpu)
+
     def promoted_type(self) -> Type:
         """The type in which PyTorch compares the node's first two arguments."""
         traced = [it.meta["val"] if isinstance(it, torch.fx.Node) else it for it in self.node.args[:2]]

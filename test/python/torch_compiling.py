@@ -1,0 +1,29 @@
+"""What the tests of the PyTorch back end share. A test module gives the fixtures their names."""
+
+import pytest
+import torch
+
+import ingot.torch_backend  # noqa: F401 (it registers the back end)
+
+QUIET = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+
+
+@pytest.fixture(autouse=True)
+def fresh():
+    torch._dynamo.reset()
+    torch.manual_seed(0)
+    with torch.no_grad():
+        yield
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    return request.param
+
+
+def compiled(model, dynamic=None, **options):
+    """Also gives the list to which each executable is added."""
+    built = []
+    options["on_compile"] = lambda program, exe: built.append(exe)
+    return torch.compile(model, backend="ingot", fullgraph=True, dynamic=dynamic, options=options), built
