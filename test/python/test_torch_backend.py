@@ -1,6 +1,5 @@
 """`torch.compile(backend="ingot")` against eager PyTorch."""
 
-import copy
 import math
 import os
 import subprocess
@@ -16,29 +15,11 @@ from torch._dynamo.exc import BackendCompilerFailed
 
 import ingot
 import ingot.torch_backend
+import torch_compiling
+from torch_compiling import compiled
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
-
-
-@pytest.fixture(autouse=True)
-def _fresh():
-    torch._dynamo.reset()
-    torch.manual_seed(0)
-    with torch.no_grad():
-        yield
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def device(request, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    return request.param
-
-
-def compiled(model, dynamic=None, **options):
-    """Also gives the list to which each executable is added."""
-    built = []
-    options["on_compile"] = lambda program, exe: built.append(exe)
-    return torch.compile(model, backend="ingot", fullgraph=True, dynamic=dynamic, options=options), built
+pytestmark = torch_compiling.QUIET
+fresh, device = torch_compiling.fresh, torch_compiling.device
 
 
 def seeded(model, device):
@@ -274,19 +255,6 @@ def test_results_have_pytorchs_strides_and_aliases_and_inputs_are_updated(device
     assert (actual[2].data_ptr(), actual[3].data_ptr()) == (actual[0][:, 2].data_ptr(), x.data_ptr())
 
 
-@pytest.mark.parametrize("freeze", [False, True])
-def test_changed_weights_and_other_instances_give_their_own_results(device, freeze):
-    first = torch.nn.Sequential(torch.nn.Linear(8, 4), torch.nn.ReLU()).to(device)
-    second, x = copy.deepcopy(first), torch.randn(3, 8, device=device)
-    second[0].weight *= -1
-    fast, built = compiled(lambda model, x: model(x), freeze=freeze)
-    for model in (first, second, first, second):
-        torch.testing.assert_close(fast(model, x), model(x))
-    first[0].bias += 1
-    torch.testing.assert_close(fast(first, x), first(x))
-    assert [len(exe.inputs) for exe in built] == ([1, 1, 1] if freeze else [3])
-
-
 def test_options_reach_the_compiler_and_kernels_name_their_modules():
     model, x = torch.nn.Sequential(torch.nn.Linear(16, 16)), torch.randn(16, 16)
     fast, built = compiled(model, target="sim:sm_80", precision="fp16")
@@ -331,6 +299,11 @@ def test_a_graph_that_it_cannot_take_says_why(function, options, message):
     ("function", "message"),
     [
         (lambda ids: F.embedding(ids, ids.new_ones(5, 2)), r"embedding.*out of range"),
+        (lambda ids: F.embedding(-ids, ids.new_ones(9, 2)), r"embedding.*out of range"),
+        (lambda ids: ids.index_select(0, ids % -2), r"index_select.*out of range"),
+        (lambda ids: ids.gather(0, ids % -2), r"gather.*out of range"),
+        (lambda ids: ids.scatter(0, ids % -2, 7), r"scatter.*out of range"),
+        (lambda ids: (torch._assert_async((ids < 5).all(), "nothing computed"), ids[1:])[1], "nothing computed"),
         (lambda ids: (torch._assert_async((ids < 5).all(), "too large an id"), ids + 1)[1], "too large an id"),
         (lambda ids: ids.masked_scatter(ids > 0, ids[:1]), r"masked_scatter.*out of range"),
         (lambda ids: ids.repeat_interleave(ids, output_size=5), "output_size must be the sum"),
@@ -343,6 +316,43 @@ def test_an_index_out_of_range_and_a_failed_assertion_are_reported(device, funct
 
     with pytest.raises(ingot.Error, match=message):
         look_up()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("later", ["same", "other"])
+def test_the_next_call_of_any_graph_reports_a_bad_token(later):
+    table, good = torch.nn.Embedding(10, 8).cuda(), torch.tensor([3, 9], device="cuda")
+    graphs = {"same": compiled(table)[0], "other": compiled(lambda ids: ids + 1)[0]}
+    for graph in graphs.values():
+        graph(good)
+    graphs["same"](good + 1).cpu()
+    with pytest.raises(ingot.Error, match=r"embedding.*out of range"):
+        graphs[later](good)
+    torch.testing.assert_close(graphs["same"](good), table(good))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("options", [{}, {"target": "gpu"}])
+def test_it_compiles_for_the_gpu_that_has_the_tensors(options):
+    last = torch.cuda.device_count() - 1
+    x = torch.arange(5.0, device=f"cuda:{last}")
+    fast, built = compiled(lambda x: x * 2, **options)
+    torch.testing.assert_close(fast(x), x * 2)
+    assert (built[0].device, built[0].target) == (last, ingot.resolve_target(f"gpu:{last}"))
+
+
+@pytest.mark.parametrize(
+    ("place", "asked", "target"),
+    [
+        ("cuda:1", None, "gpu:1"),
+        ("cuda:1", "hip", "hip:1"),
+        ("cuda:1", "cuda:sm_80", "cuda:sm_80"),
+        ("cpu", "cuda", "cuda"),
+        ("cpu", None, "cpu"),
+    ],
+)
+def test_the_target_follows_the_tensors(place, asked, target):
+    assert ingot.torch_backend._compiled._target_for(torch.device(place), asked) == target
 
 
 def test_the_entry_point_finds_it_with_no_import(tmp_path):

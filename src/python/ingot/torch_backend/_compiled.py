@@ -3,8 +3,8 @@
 import inspect
 import operator
 import re
+import warnings
 import weakref
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,14 +17,21 @@ from .. import _checks
 from .._builder import Shape
 from .._call import Call
 from .._executable import Executable
-from .._native import Argument, Error
+from .._native import Argument, Error, SessionGroup
 from .._program import Program
+from ._freezing import Frozen
 from ._lowering import Graph, inverse, lowering_for
-from ._sizes import Sizes, expression_of, is_size
-from ._storage import base_of, is_tensor, layout
+from ._results import Results
+from ._sizes import SYMBOLIC, Sizes, is_size
+from ._storage import is_tensor, layout
+from ._writes import check_writes
 
-_SYMBOLIC = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
 _executables: weakref.WeakSet[Executable] = weakref.WeakSet()
+# A model is several graphs, as for its prompts and its steps. The next call of any reports a fault in a queued one.
+_queued_sessions = SessionGroup()
+
+# A parameter's name, the position of its tensor among the graph's inputs, and that tensor's `layout`.
+_Input = tuple[str, int, list[int]]
 
 
 def synchronize() -> None:
@@ -58,47 +65,41 @@ class CompiledGraph:
         self._source = source
         self._options = options
         self._placeholders = source.graph.find_nodes(op="placeholder")
-        self._results = list(source.graph.output_node().args[0])
-        self._nodes = _needed_nodes(source.graph)
+        self._sizes = Sizes([node.meta.get("val") for node in self._placeholders])
+        facts = torch._guards.TracingContext.get().fw_metadata
+        self._results = Results(source.graph, facts, self._sizes)
+        self._nodes = _needed_nodes(source.graph, self._results.computed)
         _refuse_unknown_ops(self._nodes)
         self._device = _device_of(self._nodes)
-        self._sizes = Sizes([node.meta.get("val") for node in self._placeholders])
 
-        weights = _weight_positions()
-        used = [i for i, node in enumerate(self._placeholders) if is_tensor(node)]
-        self._frozen = [i for i in used if i in weights and options.freeze]
-        self._inputs = [
-            (self._placeholders[i].name, i, layout(self._placeholders[i])) for i in used if i not in self._frozen
-        ]
-        self._bases = _bases_of_aliases(self._results)
-        computed = dict.fromkeys(self._bases.get(node, node) for node in self._results if is_tensor(node))
-        self._outputs = [(node, inverse(layout(node)), node.meta["val"].device) for node in computed]
-        # Viewing hundreds of weights anew would take longer than the kernels do. The first shows a call its device.
+        self._inputs = [(node.name, i, layout(node)) for i, node in enumerate(self._placeholders) if is_tensor(node)]
+        self._outputs = [(node, inverse(layout(node)), node.meta["val"].device) for node in self._results.computed]
+        self._written = facts.mutated_inp_runtime_indices
+        weights = set(facts.static_input_indices) - set(self._written)
+        self._activations = [i for _, i, _ in self._inputs if i not in weights]
         steady = [i for _, i, _ in self._inputs if i in weights and _is_fixed(self._placeholders[i], self._device)]
+        # Viewing hundreds of weights anew would take longer than the kernels do. The first shows a call its device.
         self._steady = set(steady[1:])
         self._views: dict[int, tuple[int, Argument]] = {}
-        self._frozen_executables: dict[tuple[int, ...], tuple[object, Executable]] = {}
-        self._executable = self._compile({}) if self._outputs and not self._frozen else None
+
+        # A graph that only views its inputs may still have to check them.
+        self._has_work = bool(self._outputs) or any(map(_computes_tensors, self._nodes))
+        freezes = options.freeze and bool(steady)
+        if freezes and self._device.type != "cpu":
+            warnings.warn("Ingot does not freeze weights on a GPU, where they can change unseen", stacklevel=2)
+            freezes = False
+        self._frozen: Frozen[tuple[Executable, list[_Input]]] = Frozen(steady)
+        self._unfrozen = self._compile({}) if self._has_work and not freezes else None
 
     def __call__(self, inputs: list[Any]) -> list[Any]:
-        computed = self._run(inputs) if self._outputs else {}
-        return [self._result(it, computed, inputs) for it in self._results]
-
-    def _result(self, node: Any, computed: dict[Any, Any], inputs: list[Any]) -> Any:
-        if not isinstance(node, torch.fx.Node):
-            return node
-        if node in computed:
-            return computed[node]
-        traced = node.meta["val"]
-        if node not in self._bases:
-            return self._number(traced, inputs)
-        sizes, strides = ([self._number(it, inputs) for it in each] for each in (traced.shape, traced.stride()))
-        return computed[self._bases[node]].as_strided(sizes, strides, self._number(traced.storage_offset(), inputs))
+        if self._written:
+            check_writes(inputs, self._written, self._activations)
+        return self._results.assemble(self._run(inputs) if self._has_work else {}, inputs)
 
     def _run(self, inputs: list[Any]) -> dict[Any, Any]:
-        executable = self._executable or self._executable_for_weights(inputs)
+        executable, passed = self._unfrozen or self._frozen.find(inputs, self._compile)
         tensors = {}
-        for name, i, order in self._inputs:
+        for name, i, order in passed:
             address, view = self._views.get(i, (None, None))
             if view is None or address != inputs[i].data_ptr():
                 view = inputs[i].permute(order) if order else inputs[i]
@@ -125,45 +126,30 @@ class CompiledGraph:
     def _as_carrier(self) -> dict[str, Any]:
         return {"dtype": torch.uint8, "device": self._device}
 
-    def _number(self, traced: Any, inputs: list[Any]) -> Any:
-        if type(traced) in _SYMBOLIC:
-            return _SYMBOLIC[type(traced)](self._sizes.evaluate(expression_of(traced), inputs))
-        return traced
-
-    def _executable_for_weights(self, inputs: list[Any]) -> Executable:
-        """Models of one class share a graph, so each has its own executable, until one of its weights changes."""
-        weights = [inputs[i] for i in self._frozen]
-        model = tuple(map(id, weights))
-        state = [(it.data_ptr(), it.is_inference() or it._version) for it in weights]
-        known_state, executable = self._frozen_executables.get(model, (None, None))
-        if executable is None or known_state != state:
-            for weight in weights if executable is None else ():
-                weakref.finalize(weight, self._frozen_executables.pop, model, None)
-            executable = self._compile(dict(zip(self._frozen, weights, strict=True)))
-            self._frozen_executables[model] = (state, executable)
-        return executable
-
-    def _compile(self, constants: Mapping[int, Any]) -> Executable:
-        target = self._options.target or ("cpu" if self._device.type == "cpu" else "gpu")
+    def _compile(self, constants: Mapping[int, Any]) -> tuple[Executable, list[_Input]]:
+        passed = [it for it in self._inputs if it[1] not in constants]
         with _disable_current_modes():
-            program = self._program(constants)
-        executable = program.compile(target, **self._options.for_compile)
+            program = self._program(passed, constants)
+        executable = program.compile(_target_for(self._device, self._options.target), **self._options.for_compile)
+        if self._device.type != "cpu":
+            executable._group = _queued_sessions
         _executables.add(executable)
         if self._options.on_compile is not None:
             self._options.on_compile(program, executable)
-        return executable
+        return executable, passed
 
-    def _program(self, constants: Mapping[int, Any]) -> Program:
+    def _program(self, passed: list[_Input], constants: Mapping[int, Any]) -> Program:
         program = Program()
         module = program.get_main_module()
         g = Graph(module, self._sizes)
-        for name, i, order in self._inputs:
+        for name, i, order in passed:
             example = self._placeholders[i].meta["val"]
             dims = self._sizes.dims(example)
             stored = module.add_parameter(name, Shape(example.dtype, [dims[a] for a in order] or dims))
             g.values[self._placeholders[i]] = g.transpose(stored, inverse(order))
         for i, weight in constants.items():
-            g.values[self._placeholders[i]] = module.add_literal(weight.detach().cpu())
+            # To ask the weight itself for its address would count as a write.
+            g.values[self._placeholders[i]] = module.add_literal(weight.detach().clone())
         for node in self._nodes:
             if node.op == "get_attr":
                 g.values[node] = module.add_literal(operator.attrgetter(node.target)(self._source).detach().cpu())
@@ -182,6 +168,13 @@ class CompiledGraph:
         return program
 
 
+def _target_for(device: Any, asked: str | None) -> str:
+    """A kind of GPU with no chip or index means the one that the tensors are on."""
+    if device.type == "cpu":
+        return asked or "cpu"
+    return asked if asked and asked not in ("gpu", "cuda", "hip") else f"{asked or 'gpu'}:{device.index}"
+
+
 def _from_numpy(array: np.ndarray[Any, Any]) -> Any:
     if array.dtype.isbuiltin == 1:
         return torch.from_numpy(array)
@@ -196,16 +189,16 @@ def _is_fixed(node: Any, device: Any) -> bool:
 
 def _computes_tensors(node: Any) -> bool:
     """Arithmetic on sizes is left out, since its results are known as expressions."""
-    return node.op == "call_function" and not isinstance(node.meta.get("val"), (*_SYMBOLIC, int, float))
+    return node.op == "call_function" and not isinstance(node.meta.get("val"), (*SYMBOLIC, int, float))
 
 
-def _needed_nodes(graph: Any) -> list[Any]:
+def _needed_nodes(graph: Any, computed: list[Any]) -> list[Any]:
     """Those that lead to a result or have an effect, but not the checks that PyTorch's own guards make."""
     checks = ("_assert_tensor_metadata", "sym_constrain_range")
-    needed: set[Any] = set()
+    needed = set(computed)
     for node in reversed(graph.nodes):
         has_effect = node.op == "call_function" and node.is_impure() and not node.name.startswith(checks)
-        if has_effect or node.op in ("placeholder", "output") or needed.intersection(node.users):
+        if has_effect or node.op == "placeholder" or needed.intersection(node.users):
             needed.add(node)
     return [node for node in graph.nodes if node in needed]
 
@@ -241,17 +234,3 @@ def _device_of(nodes: list[Any]) -> Any:
     if len(devices) > 1 or any(device.type != "cuda" for device in devices):
         raise Error(f"Ingot runs a graph on the CPU or on one GPU, not on {', '.join(sorted(map(str, devices)))}")
     return devices.pop() if devices else torch.device("cpu")
-
-
-def _bases_of_aliases(results: list[Any]) -> dict[Any, Any]:
-    """For results that are views of one tensor, that tensor, so that they share its memory as they do in PyTorch."""
-
-    bases = {node: base_of(node) for node in results if is_tensor(node)}
-    counts = Counter(bases.values())
-    return {node: base for node, base in bases.items() if counts[base] > 1 and base.op != "placeholder"}
-
-
-def _weight_positions() -> set[int]:
-    """The parameters and buffers that the graph does not change."""
-    facts = torch._guards.TracingContext.get().fw_metadata
-    return set(facts.static_input_indices) - set(facts.mutated_inp_runtime_indices)

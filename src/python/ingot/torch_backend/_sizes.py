@@ -11,6 +11,7 @@ from .. import _native
 from .._builder import Dim, symbol
 from .._native import Error
 
+SYMBOLIC = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "Add": operator.add,
     "Mul": operator.mul,
@@ -29,6 +30,11 @@ def expression_of(size: Any) -> Any:
 
 def is_size(value: object) -> bool:
     return isinstance(value, torch.SymInt)
+
+
+@functools.lru_cache(maxsize=1024)
+def _evaluate(kind: type, expression: Any, values: tuple[tuple[Any, int], ...]) -> Any:
+    return kind(expression.xreplace(dict(values)))
 
 
 class Sizes:
@@ -54,9 +60,13 @@ class Sizes:
     def dims(self, example: Any) -> list[Dim]:
         return [self.dim(size) for size in example.shape]
 
-    def evaluate(self, expression: Any, inputs: list[Any]) -> Any:
-        """The value in one call."""
-        return expression.subs({name: self._value(name, inputs) for name in expression.free_symbols})
+    def number(self, traced: Any, inputs: list[Any]) -> Any:
+        """The value in one call of a number that may be symbolic."""
+        if type(traced) not in SYMBOLIC:
+            return traced
+        expression = expression_of(traced)
+        values = tuple((name, self._value(name, inputs)) for name in expression.free_symbols)
+        return _evaluate(SYMBOLIC[type(traced)], expression, values)
 
     def convert(self, expression: Any) -> Dim:
         if expression.is_Integer:

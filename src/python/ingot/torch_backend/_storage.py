@@ -25,6 +25,28 @@ def base_of(node: Any) -> Any:
     return base_of(source) if is_view and (is_tensor(source) or base_of(source) is not source) else node
 
 
+def views_behind(node: Any) -> list[Any]:
+    """The view ops that lead to this tensor from its base, the last one first."""
+    base, views = base_of(node), []
+    while node is not base:
+        views.append(node)
+        node = node.args[0]
+    return views
+
+
+def strided_base(node: Any) -> Any:
+    """The tensor whose memory an `as_strided` reads. It is an error if its values do not tell what lies there."""
+    base = base_of(node.args[0])
+    if order_in_memory(base) is None:
+        raise Error(f"as_strided reads the memory of {base.name}, which has gaps or overlaps; clone() that first")
+    offset = node.args[3] if len(node.args) > 3 else node.kwargs.get("storage_offset")
+    is_own = base.op == "call_function" and statically_known_true(base.meta["val"].storage_offset() == 0)
+    if offset is not None and not is_own:
+        # PyTorch does not trace again for an input at another offset.
+        raise Error(f"a storage_offset in the memory of the input {base.name} is not supported; clone() that first")
+    return base
+
+
 def order_in_memory(node: Any) -> list[int] | None:
     """A tensor's axes from the outermost to the innermost, or None if it has gaps or overlaps."""
     example = node.meta["val"]

@@ -5,9 +5,9 @@ from typing import Any
 
 from .. import _native
 from .._builder import Dim, Instruction
-from .._native import Error, Expr
+from .._native import Expr
 from ._lowering import INT64, Graph, inverse, lowers
-from ._storage import base_of, order_in_memory
+from ._storage import layout, strided_base
 
 
 @lowers("view.default", "_unsafe_view", "reshape", "squeeze", "unsqueeze", "view_copy.default")
@@ -25,19 +25,16 @@ def _as_strided(
     g: Graph, _: object, dims: Sequence[Dim], strides: Sequence[Dim], offset: Dim | None = None
 ) -> Instruction:
     """The strides count elements of PyTorch's memory, which is that of the tensor behind all views."""
-    base = base_of(g.node.args[0])
-    order = order_in_memory(base)
-    if order is None:
-        raise Error(f"it reads the memory of {base.name}, which has gaps or overlaps; clone() that first")
+    base = strided_base(g.node)
+    memory = g.flatten(g.transpose(g.values[base], layout(base)))
+    if memory.dtype != g.dtype:
+        memory = _view_as_type(g, memory, None)
     if offset is None:
         offset = g.sizes.dim(g.example.storage_offset() - base.meta["val"].storage_offset())
-    elif base.op != "call_function":
-        # PyTorch does not trace again for an input at another offset.
-        raise Error(f"a storage_offset in the memory of the input {base.name} is not supported; clone() that first")
     positions = g.tensor(offset, INT64)
     for axis, stride in enumerate(strides):
         positions = g.apply("add", positions, g.apply("mul", g.positions(dims, axis), stride))
-    return g.add("gather", g.flatten(g.transpose(g.values[base], order)), positions, axis=0)
+    return g.add("gather", memory, positions, axis=0)
 
 
 @lowers("expand")

@@ -1,0 +1,148 @@
+"""The option `freeze` never computes with a weight that has changed since."""
+
+import copy
+import gc
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import torch_compiling
+from torch_compiling import compiled
+
+pytestmark = [torch_compiling.QUIET, pytest.mark.filterwarnings("ignore:Ingot does not freeze weights on a GPU")]
+fresh, device = torch_compiling.fresh, torch_compiling.device
+
+
+def input_counts(built):
+    return [len(exe.inputs) for exe in built]
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_changed_weights_and_other_instances_give_their_own_results(device, freeze):
+    first = nn.Sequential(nn.Linear(8, 4), nn.ReLU()).to(device)
+    second, x = copy.deepcopy(first), torch.randn(3, 8, device=device)
+    second[0].weight *= -1
+    fast, built = compiled(lambda model, x: model(x), freeze=freeze)
+    for model in (first, second, first, second):
+        torch.testing.assert_close(fast(model, x), model(x))
+    first[0].bias += 1
+    torch.testing.assert_close(fast(first, x), first(x))
+    assert input_counts(built) == ([1, 1, 1] if freeze and device == "cpu" else [3])
+
+
+def fused_step(model):
+    for it in model.parameters():
+        it.grad = torch.randn_like(it)
+    torch.optim.AdamW(model.parameters(), lr=0.1, fused=True).step()
+
+
+def batch_statistics(model):
+    model.train()(torch.randn_like(model[0].weight) * 5 + 3)
+    model.eval()
+
+
+def merged_adapter(model):
+    model[0].weight.data += 0.1
+
+
+def new_data(model):
+    model[0].weight.data = torch.randn_like(model[0].weight)
+
+
+def loaded(model):
+    model.load_state_dict({name: it + 1 for name, it in model.state_dict().items()})
+
+
+@pytest.mark.parametrize("change", [fused_step, batch_statistics, merged_adapter, new_data, loaded])
+def test_each_change_is_seen_and_the_compiles_end(device, change):
+    model, x = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8)).eval().to(device), torch.randn(4, 8, device=device)
+    fast, built = compiled(model, freeze=True)
+    fast(x)
+    for _ in range(4):
+        change(model)
+        torch.testing.assert_close(fast(x), model(x), atol=1e-4, rtol=1e-4)
+    assert len(built) <= 3
+    assert input_counts(built)[0] == (1 if device == "cpu" else 7)
+
+
+class Cached(nn.Module):
+    def __init__(self, device):
+        super().__init__()
+        self.register_buffer("keys", torch.zeros(4, device=device))
+
+    def forward(self, x, is_first):
+        if is_first:
+            self.keys.copy_(x)
+        return self.keys * 2
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_buffer_that_another_graph_writes(device, mode):
+    with mode():
+        fast, _ = compiled(Cached(device), freeze=True)
+        for value in (1.0, 2.0, 3.0, 4.0):
+            x = torch.full((4,), value, device=device)
+            fast(x, True)
+            torch.testing.assert_close(fast(x, False), x * 2)
+
+
+def test_a_buffer_that_keeps_being_replaced_ends_up_an_input():
+    model, x = nn.BatchNorm1d(4).eval(), torch.randn(3, 4)
+    fast, built = compiled(model, freeze=True)
+    for _ in range(5):
+        model.running_mean = torch.randn(4)
+        torch.testing.assert_close(fast(x), model(x))
+    assert input_counts(built) == [1, 1, 2]
+
+
+def test_a_change_reaches_every_graph_that_froze_the_weight():
+    model = nn.Linear(8, 4)
+    fast, built = compiled(model, dynamic=False, freeze=True)
+    for _ in range(2):
+        for x in (torch.randn(2, 8), torch.randn(3, 8)) * 2:
+            torch.testing.assert_close(fast(x), model(x))
+        model.weight += 1
+    assert input_counts(built) == [1] * 4
+
+
+@pytest.mark.parametrize("is_early", [True, False], ids=["before", "after"])
+@pytest.mark.parametrize("share", [torch.Tensor.numpy, np.from_dlpack], ids=["numpy", "dlpack"])
+@pytest.mark.filterwarnings("ignore:Ingot leaves")
+def test_a_weight_that_an_array_shares(share, is_early):
+    model, x = nn.Linear(8, 4), torch.randn(3, 8)
+    fast, built = compiled(model, freeze=True)
+    if not is_early:
+        fast(x)
+    array = share(model.weight.detach())
+    for _ in range(2):
+        fast(x)
+        array += 1
+        torch.testing.assert_close(fast(x), model(x))
+    assert input_counts(built) == ([2] if is_early else [1, 2])
+
+
+def test_it_says_how_many_weights_it_cannot_freeze():
+    model = nn.Linear(8, 4)
+    model.bias.data = torch.from_numpy(np.ones(4, np.float32))
+    with pytest.warns(UserWarning, match="Ingot leaves 1 of 2 weights unfrozen"):
+        compiled(model, freeze=True)[0](torch.randn(3, 8))
+
+
+def test_a_frozen_model_is_still_an_ordinary_one_and_its_executable_goes_with_it():
+    model, x = nn.Linear(8, 4), torch.randn(3, 8)
+    address, expected = model.weight.data_ptr(), model(x)
+    fast, built = compiled(lambda model, x: model(x), freeze=True)
+    fast(model, x)
+    torch.testing.assert_close(copy.deepcopy(model)(x), expected)
+    assert model.weight.data_ptr() == address
+    torch.testing.assert_close(model.share_memory()(x), expected)
+
+    other = nn.Linear(8, 4)
+    fast(other, x)
+    executable = weakref.ref(built.pop())
+    del other
+    gc.collect()
+    assert executable() is None
