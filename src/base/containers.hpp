@@ -13,6 +13,8 @@ inline constexpr std::string_view present = "#present";
 inline constexpr std::string_view elements = "#elements";
 /// int64 [tensors, `most_dimensions`]: each tensor's dimensions, filled up with -1.
 inline constexpr std::string_view dims = "#dims";
+/// The elements of an output whose rank only the call can tell. Its `dims` follow, as a plain list.
+inline constexpr std::string_view flat = "#flat";
 
 inline constexpr std::size_t most_dimensions = 8;
 

@@ -5,6 +5,7 @@
 #include "passes/ties.hpp"
 #include "src/base/stack.hpp"
 #include "src/compile/compile_at_call.hpp"
+#include "src/compile/recompile.hpp"
 #include "src/compile/targets.hpp"
 #include "src/ir/symbols.hpp"
 #include "src/ops/control_flow.hpp"
@@ -137,6 +138,7 @@ program program::optimize(const target& t, const compile_options& options) const
 
 executable program::compile(const target& t, const compile_options& options) const {
     const executable made = with_large_stack([&] { return compile_program(*this, t, options); });
+    attach_recompiler(made, *this, t, options);
     return executable(made.impl().shared_from_this(), source_files).on_device(t.device_index());
 }
 

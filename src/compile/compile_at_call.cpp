@@ -1,5 +1,6 @@
 #include "src/compile/compile_at_call.hpp"
 
+#include "src/compile/recompile.hpp"
 #include "src/ops/deferred.hpp"
 #include "src/runtime/executable_impl.hpp"
 #include "src/runtime/lru_cache.hpp"
@@ -16,10 +17,7 @@ constexpr std::size_t programs_kept = 64;
 class deferred_executable final : public executable_impl {
 public:
     deferred_executable(const program& p, op::deferred model, target t, compile_options options)
-        : model(std::move(model)), machine(std::move(t)), options_(std::move(options)) {
-        // They belong to the call of `compile`, which has returned by the time that kernels are built.
-        options_.progress = nullptr;
-        options_.emit = nullptr;
+        : model(std::move(model)), machine(std::move(t)), options_(options_for_later(std::move(options))) {
         target_name = machine.name();
         metadata = p.metadata;
         const module& m = *p.get_main_module();

@@ -46,6 +46,9 @@ struct any_value {
     bool is_listed = false;
     /// For an optional, one bool. Where that is false, the parts mean nothing.
     instruction_ref present = nullptr;
+    /// A tensor whose rank only a call can tell has a part for each case, from the lowest rank up, and here the
+    /// condition of each. Exactly one holds, and the other parts mean nothing.
+    std::vector<expr> when;
 
     static any_value tensor(instruction_ref x) { return {{x}}; }
     /// An error unless all have that type.
@@ -54,7 +57,9 @@ struct any_value {
         return {{elements, table}, std::move(items)};
     }
 
-    bool is_tensor() const { return !items && present == nullptr; }
+    bool is_container() const { return items || present != nullptr; }
+    bool has_cases() const { return !when.empty(); }
+    bool is_tensor() const { return !is_container() && !has_cases(); }
     value_form form() const { return {present != nullptr, items}; }
     /// The same sequence as elements and a table.
     any_value packed_by(builder& b) const;

@@ -2,6 +2,8 @@
 
 #include <ingot/error.hpp>
 
+#include <optional>
+
 namespace ingot::onnx {
 
 /// What Ingot cannot import at any sizes. It refuses the model at once, while any other error in a branch of an If is
@@ -28,6 +30,21 @@ auto in_context(const std::string& context, const Work& work) {
         throw out_of_memory(to_text(context, ": ", cause.what()));
     } catch (const error& cause) {
         fail(context, ": ", cause.what());
+    }
+}
+
+/// Calls `work`, and gives the message of its error if that may be due to the sizes. Any other is thrown on.
+template <class Work>
+std::optional<std::string> failure_of(const Work& work) {
+    try {
+        work();
+        return std::nullopt;
+    } catch (const unsupported&) {
+        throw;
+    } catch (const out_of_memory&) {
+        throw;
+    } catch (const error& cause) {
+        return cause.what();
     }
 }
 

@@ -3,6 +3,7 @@
 #include "src/onnx/context.hpp"
 
 #include <algorithm>
+#include <cctype>
 
 namespace ingot::onnx {
 namespace {
@@ -26,32 +27,108 @@ std::int64_t largest_count(std::int64_t limit, const Predicate& holds) {
     return known;
 }
 
+/// True for the words that exporters write for every size that they do not know.
+bool is_placeholder(std::string name) {
+    static const std::set<std::string_view> words{"none", "null", "?", "*", "-1", "unk", "unknown", "dynamic"};
+    std::ranges::transform(name, name.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+    return words.contains(name);
+}
+
+/// Visits each dimension of a tensor that has no size.
+template <class Visit>
+void for_each_open(std::vector<graph_input>& inputs, const Visit& visit) {
+    for (graph_input& input : inputs)
+        for (std::size_t d = 0; input.dims && !input.sequence && d < input.dims->size(); ++d)
+            if (dimension& dim = (*input.dims)[d]; !dim.size)
+                visit(input, d, dim);
+}
+
+std::optional<std::int64_t> size_at(const input_dims& call, const std::string& input, std::size_t axis) {
+    const auto found = call.find(input);
+    return found != call.end() && axis < found->second.size() ? std::optional{found->second[axis]} : std::nullopt;
+}
+
 } // namespace
 
-input_sizes::input_sizes(std::vector<graph_input> inputs, const onnx_options& options) : inputs_(std::move(inputs)) {
+input_sizes::input_sizes(std::vector<graph_input> inputs, const onnx_options& options, const seen_sizes& seen)
+    : inputs_(std::move(inputs)), any_sizes_(options.any_sizes) {
     name_dimensions();
     for (const auto& [name, known] : options.dim_params)
-        apply(name, known);
+        if (const auto found = placeholders_.find(name); found != placeholders_.end())
+            for (const std::string& own : found->second)
+                apply(own, known);
+    for (const auto& [name, known] : options.dim_params)
+        if (!placeholders_.contains(name))
+            apply(name, known);
     for (const auto& [name, sizes] : options.map_input_dims)
         fix(name, sizes, options);
+    share_names(seen.calls);
+    for (const auto& [name, sizes] : seen.fixed)
+        if (!options.map_input_dims.contains(name))
+            fix(name, sizes, options);
 }
 
 void input_sizes::name_dimensions() {
-    for (const graph_input& input : inputs_)
-        for (const dimension& dim : input.dims.value_or(std::vector<dimension>{}))
-            if (!dim.size && !dim.name.empty() && !input.sequence)
-                ranges_[dim.name] = any_size;
+    for_each_open(inputs_, [&](graph_input& /*input*/, std::size_t /*axis*/, const dimension& dim) {
+        if (!dim.name.empty() && !is_placeholder(dim.name))
+            ranges_[dim.name] = any_size;
+    });
+    for_each_open(inputs_, [&](graph_input& input, std::size_t axis, const dimension& dim) {
+        const std::string written = dim.name;
+        if (written.empty() || is_placeholder(written))
+            give_own_name(input, axis, any_size);
+        if (is_placeholder(written))
+            placeholders_[written].push_back(dim.name);
+    });
+}
 
-    for (graph_input& input : inputs_) {
-        for (std::size_t d = 0; input.dims && !input.sequence && d < input.dims->size(); ++d) {
-            dimension& dim = (*input.dims)[d];
-            if (dim.size || !dim.name.empty())
-                continue;
-            dim.name = to_text(input.name, "_dim", d);
-            while (!ranges_.emplace(dim.name, any_size).second)
-                dim.name += '_';
-        }
-    }
+void input_sizes::give_own_name(graph_input& input, std::size_t axis, interval range) {
+    std::string& name = input.dims->at(axis).name;
+    name = to_text(input.name, "_dim", axis);
+    while (!ranges_.emplace(name, range).second)
+        name += '_';
+}
+
+/// Dimensions of one name keep one symbol, unless they differed in a call.
+void input_sizes::share_names(const std::vector<input_dims>& calls) {
+    using history = std::vector<std::optional<std::int64_t>>;
+    std::map<std::string, std::map<history, std::string>> symbols;
+    if (!calls.empty())
+        call_.emplace();
+    for_each_open(inputs_, [&](graph_input& input, std::size_t axis, dimension& dim) {
+        const interval range = ranges_.at(dim.name);
+        if (range.low == range.high)
+            return;
+        history sizes;
+        for (const input_dims& call : calls)
+            sizes.push_back(size_at(call, input.name, axis));
+        std::map<history, std::string>& known = symbols[dim.name];
+        if (known.contains(sizes) && !any_sizes_)
+            dim.name = known.at(sizes);
+        else if (!known.empty())
+            give_own_name(input, axis, range);
+        known.emplace(sizes, dim.name);
+
+        guard_.places[dim.name].push_back({input.name, axis});
+        if (!input.optional)
+            always_given_.insert(dim.name);
+        if (call_ && sizes.back())
+            call_->emplace(dim.name, *sizes.back());
+    });
+}
+
+std::optional<bool> input_sizes::assume(const expr& condition) {
+    if (condition.is_constant())
+        return proved(condition);
+    const auto is_given = [&](const expr& symbol) { return always_given_.contains(symbol.name()); };
+    if (any_sizes_ || !std::ranges::all_of(condition.symbols(), is_given))
+        return std::nullopt;
+    const bool holds = call_ && condition.evaluate(*call_) != 0;
+    // An import that starts again with narrower ranges keeps these, since the ranges may follow from them.
+    if (const expr demanded = holds ? condition : negate(condition);
+        std::ranges::find(guard_.conditions, demanded) == guard_.conditions.end())
+        guard_.conditions.push_back(demanded);
+    return holds;
 }
 
 void input_sizes::apply(const std::string& name, const dim_param& known) {

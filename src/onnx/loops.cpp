@@ -69,7 +69,7 @@ private:
     /// True if the forms were not general enough.
     bool widen_forms(const scope& inner, const std::vector<any_value>& next, std::size_t outer_sizes) {
         if (next.size() != forms_.size())
-            fail("it carries ", forms_.size(), " values, but its body gives ", next.size());
+            refuse("it carries ", forms_.size(), " values, but its body gives ", next.size());
         const std::vector<value_form> before = forms_;
         for (std::size_t i = 0; i < next.size(); ++i)
             forms_[i] = forms_[i].merged_with(form_outside(inner, next[i], outer_sizes));
@@ -84,8 +84,8 @@ private:
         const std::size_t before = varying_.size();
         for (std::size_t i = 0; i < carried.size(); ++i) {
             if (carried[i]->type() != next[i]->type() || carried[i]->dims().size() != next[i]->dims().size())
-                fail("a carried value is ", carried[i]->get_shape(), " before an iteration but ", next[i]->get_shape(),
-                     " after it; a type or a rank that changes is not supported");
+                refuse("a carried value is ", carried[i]->get_shape(), " before an iteration but ",
+                       next[i]->get_shape(), " after it; a type or a rank that changes is not supported");
             for (std::size_t d = 0; d < next[i]->dims().size() && !all_vary_; ++d)
                 if (carried[i]->dims()[d] != next[i]->dims()[d])
                     varying_.emplace(i, d);

@@ -40,7 +40,7 @@ const any_value& node::any_input(std::size_t i) {
             return *given;
         }
     }
-    fail("input ", i, " is missing");
+    refuse("input ", i, " is missing");
 }
 
 instruction_ref node::input(std::size_t i) {

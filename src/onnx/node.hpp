@@ -1,6 +1,7 @@
 #pragma once
 
 #include "src/onnx/any_value.hpp"
+#include "src/onnx/context.hpp"
 #include "src/onnx/known_values.hpp"
 #include "src/onnx/model.hpp"
 #include "src/ops/term.hpp"
@@ -79,14 +80,14 @@ public:
         if (found == nullptr)
             return std::nullopt;
         if (!std::holds_alternative<T>(*found))
-            fail("the attribute '", name, "' has the wrong type");
+            refuse("the attribute '", name, "' has the wrong type");
         return std::get<T>(*found);
     }
     template <class T>
     T required(std::string_view name) {
         std::optional<T> found = find<T>(name);
         if (!found)
-            fail("the attribute '", name, "' is missing");
+            refuse("the attribute '", name, "' is missing");
         return *found;
     }
     std::int64_t integer_or(std::string_view name, std::int64_t usual) {
@@ -132,7 +133,7 @@ private:
 /// A node's outputs in order. Some may be null or missing, and the node is then refused if they are used.
 struct outputs {
     std::vector<instruction_ref> values;
-    /// Those that are sequences or optionals, by their positions.
+    /// Those that are sequences or optionals, or have cases, by their positions.
     std::map<std::size_t, any_value> containers;
 
     outputs(instruction_ref only) : values{only} {}
@@ -140,6 +141,10 @@ struct outputs {
     outputs(std::vector<instruction_ref> all) : values(std::move(all)) {}
     outputs(const any_value& only) : outputs(std::vector{only}) {}
     outputs(const std::vector<any_value>& all);
+
+    any_value at(std::size_t i) const {
+        return containers.contains(i) ? containers.at(i) : any_value::tensor(values.at(i));
+    }
 };
 
 using importer = std::function<outputs(node&)>;

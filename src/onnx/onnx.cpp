@@ -2,6 +2,7 @@
 
 #include "src/base/containers.hpp"
 #include "src/base/stack.hpp"
+#include "src/onnx/choices.hpp"
 #include "src/onnx/context.hpp"
 #include "src/onnx/input_sizes.hpp"
 #include "src/onnx/node.hpp"
@@ -11,6 +12,7 @@
 #include "src/ops/deferred.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <mutex>
 #include <set>
 #include <unordered_set>
@@ -89,8 +91,9 @@ void expect_fits(const graph_input& input, const shape& given) {
 /// Builds the program for one choice of the inputs' sizes.
 class graph_importer {
 public:
-    graph_importer(const model& file, const subgraph& graph, const input_sizes& sizes, const pinned_map& pinned)
-        : graph_(&graph), state_{file.opset, size_names{[&](const std::string& name) { return sizes.has_name(name); }}},
+    graph_importer(const model& file, const subgraph& graph, input_sizes& sizes, const pinned_map& pinned)
+        : graph_(&graph),
+          state_{file.opset, size_names{[&](const std::string& name) { return sizes.has_name(name); }}, &sizes},
           scope_(state_, main(), file) {
         program_.metadata = file.metadata;
         for (const graph_input& input : sizes.inputs()) {
@@ -115,9 +118,15 @@ public:
         std::vector<std::string> names;
         for (const std::string& name : graph_->outputs) {
             const any_value result = scope_.value_named(name);
+            if (result.has_cases()) {
+                std::ranges::copy(flat_with_shape(b, result), std::back_inserter(results));
+                names.insert(names.end(), {to_text(name, containers::flat), to_text(name, containers::dims)});
+                continue;
+            }
             flatten(b, result, result.form(), results);
             std::ranges::copy(flat_names(name, result.form()), std::back_inserter(names));
         }
+        results.front() = scope_.with_requirements(results.front());
         return finish(results, names);
     }
 
@@ -209,41 +218,89 @@ shape declared_shape(const model& file, const std::string& name) {
     return {element_type_of(found->type), dims};
 }
 
+/// Gives a model to import again.
+using model_source = std::function<std::shared_ptr<shared_model>()>;
+
+/// One import of a model.
+struct request {
+    onnx_options options;
+    pinned_map pinned;
+    seen_sizes seen;
+};
+
+program import_model(const std::shared_ptr<shared_model>& source, const request& wanted,
+                     const model_source& again = {});
+
 /// A node may hold for only part of a size's range: a table of 512 positions, sliced to `seq`, has `min(seq, 512)`
 /// rows and must match `seq`. Importing again with that range makes all such dimensions plainly equal.
-program import_model(const std::shared_ptr<shared_model>& source, const onnx_options& options,
-                     const pinned_map& pinned) {
+program import_graph(const std::shared_ptr<shared_model>& source, const subgraph& graph, const request& wanted,
+                     input_sizes& sizes, const model_source& again) {
     constexpr int most_restarts = 16;
-    const std::scoped_lock lock(source->importing);
     const model& file = source->file;
-    const subgraph graph{file, options.outputs};
-    check_support(file, graph);
-    input_sizes sizes{file.inputs, options};
     op::deferred later;
     try {
-        for (int restarts = 0;; ++restarts)
-            if (std::optional<program> result = try_import(file, graph, sizes, pinned, restarts < most_restarts))
-                return std::move(*result);
+        for (int restarts = 0;; ++restarts) {
+            std::optional<program> result = try_import(file, graph, sizes, wanted.pinned, restarts < most_restarts);
+            if (!result)
+                continue;
+            const auto import_for = [again, wanted](const std::vector<input_dims>& calls) {
+                return import_model(again(), {wanted.options, wanted.pinned, {wanted.seen.fixed, calls}}, again);
+            };
+            if (!sizes.guard().is_trivial())
+                result->assumptions = std::make_shared<const size_assumptions>(
+                    size_assumptions{sizes.guard(), module_snapshot{*result->get_main_module()}, import_for});
+            return std::move(*result);
+        }
     } catch (const needs_call& needed) {
         later.values_of.assign(needed.inputs.values.begin(), needed.inputs.values.end());
         later.dims_of.assign(needed.inputs.dims.begin(), needed.inputs.dims.end());
     }
     for (const std::string& name : graph.outputs)
         later.results.push_back(declared_shape(file, name));
-    later.import = [source, options, pinned](const op::call_facts& facts) {
-        onnx_options fixed = options;
-        fixed.map_input_dims.insert(facts.dims.begin(), facts.dims.end());
-        pinned_map all = pinned;
-        all.insert(facts.values.begin(), facts.values.end());
-        return import_model(source, fixed, all);
+    later.import = [source, wanted](const op::call_facts& facts) {
+        request more = wanted;
+        more.seen.calls.clear();
+        more.seen.fixed.insert(facts.dims.begin(), facts.dims.end());
+        more.pinned.insert(facts.values.begin(), facts.values.end());
+        return import_model(source, more);
     };
-    return graph_importer{file, graph, sizes, pinned}.finish(later);
+    return graph_importer{file, graph, sizes, wanted.pinned}.finish(later);
 }
 
-program import_model(model file, const onnx_options& options) {
-    const auto source = std::make_shared<shared_model>();
-    source->file = std::move(file);
-    return import_model(source, options, pinned_by(source->file, options));
+/// With no `again`, a program that has assumptions keeps `source`.
+program import_model(const std::shared_ptr<shared_model>& source, const request& wanted, const model_source& again) {
+    return with_large_stack([&] {
+        const std::scoped_lock lock(source->importing);
+        const model_source kept = again ? again : [source] { return source; };
+        const subgraph graph{source->file, wanted.options.outputs};
+        check_support(source->file, graph);
+        input_sizes sizes{source->file.inputs, wanted.options, wanted.seen};
+        program result;
+        const auto failure = failure_of([&] { result = import_graph(source, graph, wanted, sizes, kept); });
+        if (!failure)
+            return result;
+        if (sizes.guard().is_trivial() || !wanted.seen.calls.empty())
+            fail(*failure);
+
+        // The model may be valid only for sizes that break the assumptions.
+        request general = wanted;
+        general.options.any_sizes = true;
+        input_sizes any{source->file.inputs, general.options, general.seen};
+        if (failure_of([&] { result = import_graph(source, graph, general, any, kept); }))
+            fail(*failure);
+        return result;
+    });
+}
+
+std::shared_ptr<shared_model> share(model file) {
+    auto shared = std::make_shared<shared_model>();
+    shared->file = std::move(file);
+    return shared;
+}
+
+program import_model(model file, const onnx_options& options, const model_source& again = {}) {
+    const std::shared_ptr<shared_model> source = share(std::move(file));
+    return import_model(source, {options, pinned_by(source->file, options)}, again);
 }
 
 /// Calls `read` with a file's bytes and the files beside it, and adds all of those to `sources`.
@@ -260,6 +317,53 @@ auto read_file(const std::string& path, std::vector<source_file>& sources, const
     });
 }
 
+/// A model's files, for the calls that need another import. A small model stays in memory. A large one is read again,
+/// as an executable has its weights in another form or on a GPU, and keeping both would double the memory.
+class model_files {
+public:
+    explicit model_files(const std::string& path) : path_(std::filesystem::absolute(path)) {}
+
+    /// `sources` are the files that the first import has read.
+    void remember(std::vector<source_file> sources) {
+        constexpr std::uintmax_t largest_kept = 16 << 20;
+        sources_ = std::move(sources);
+        std::uintmax_t bytes = 0;
+        for (const source_file& source : sources_) {
+            std::error_code is_absent;
+            const std::uintmax_t size = std::filesystem::file_size(source.path(), is_absent);
+            bytes += is_absent ? 0 : size;
+        }
+        if (bytes <= largest_kept)
+            kept_ = read();
+    }
+
+    std::shared_ptr<shared_model> get() const { return kept_ != nullptr ? kept_ : read(); }
+
+private:
+    void expect_unchanged(const std::vector<source_file>& found) const {
+        // The path of a file that was absent is empty, and no node needed it.
+        const auto is_same = [](const source_file& old, const source_file& now) {
+            return old.path().empty() || (old.path() == now.path() && old.is_unchanged());
+        };
+        if (!std::ranges::equal(sources_, found, is_same))
+            fail("'", path_, "' has changed since it was imported, or its external data has");
+    }
+
+    std::shared_ptr<shared_model> read() const {
+        expect_unchanged(sources_);
+        std::vector<source_file> found;
+        std::shared_ptr<shared_model> result =
+            read_file(path_, found,
+                      [](const byte_source& bytes, const auto& beside) { return share(decode_model(bytes, beside)); });
+        expect_unchanged(found);
+        return result;
+    }
+
+    std::string path_;
+    std::vector<source_file> sources_;
+    std::shared_ptr<shared_model> kept_;
+};
+
 } // namespace
 } // namespace ingot::onnx
 
@@ -267,9 +371,12 @@ namespace ingot {
 
 program parse_onnx(const std::string& path, const onnx_options& options) {
     std::vector<source_file> sources;
+    const auto files = std::make_shared<onnx::model_files>(path);
     program parsed = onnx::read_file(path, sources, [&](const byte_source& bytes, const auto& beside) {
-        return onnx::import_model(onnx::decode_model(bytes, beside), options);
+        return onnx::import_model(onnx::decode_model(bytes, beside), options, [files] { return files->get(); });
     });
+    if (parsed.assumptions != nullptr)
+        files->remember(sources);
     parsed.source_files = std::move(sources);
     return parsed;
 }

@@ -2,6 +2,7 @@
 
 #include "src/base/expr_node.hpp"
 #include "src/ir/symbols.hpp"
+#include "src/onnx/choices.hpp"
 #include "src/onnx/context.hpp"
 #include "src/onnx/node.hpp"
 #include "src/onnx/node_order.hpp"
@@ -12,6 +13,15 @@ namespace ingot::onnx {
 namespace {
 
 constexpr std::size_t most_subgraph_imports = 100'000;
+/// Each doubles the number of times that a node is imported.
+constexpr int most_choices = 4;
+
+/// Ends the import of a node, to start it again for each answer to a condition.
+struct needs_choice : std::exception {
+    expr condition;
+
+    explicit needs_choice(expr open) : condition(std::move(open)) {}
+};
 
 /// Axes and shapes come as a few integers or flags. Anything else is data, which is never compiled in.
 bool can_compile_in(const shape& s) {
@@ -42,6 +52,7 @@ scope::scope(scope& outer, op::body_builder& body)
     : state_(outer.state_), module_(std::make_shared<module_state>(*this, body.get_module(), &outer, &body)),
       parent_(&outer) {
     module_->iterations = outer.iterations();
+    module_->facts = outer.module_->facts;
     known().limits() = outer.known().limits();
 }
 
@@ -95,46 +106,113 @@ instruction_ref scope::without_arithmetic(builder& b, instruction_ref result) {
     return integers ? sizes_as_tensor(b, result->get_shape(), *integers) : result;
 }
 
+any_value scope::case_that_holds(any_value value) const {
+    std::vector<std::size_t> open;
+    for (std::size_t k = 0; k < value.when.size(); ++k) {
+        const std::optional<bool> holds = knows(value.when[k]);
+        if (holds == true)
+            return any_value::tensor(value.parts[k]);
+        if (!holds)
+            open.push_back(k);
+    }
+    if (open.size() > 1)
+        throw needs_choice{value.when[open.front()]};
+    return value.has_cases() ? any_value::tensor(open.empty() ? value.parts.back() : value.parts[open.front()]) : value;
+}
+
+outputs scope::import_node(const graph_node& source, const std::unordered_set<std::string>& used) {
+    std::vector<std::optional<any_value>> inputs;
+    for (const std::string& name : source.inputs)
+        inputs.push_back(name.empty() ? std::nullopt : std::optional{value_named(name)});
+    const bool passes_on = source.op == "Identity" && !inputs.empty() && inputs[0] && !inputs[0]->is_tensor();
+    for (std::optional<any_value>& input : inputs) {
+        if (input && !passes_on)
+            input = case_that_holds(*input);
+        if (input && input->is_tensor())
+            known().limits().add_tensor(input->parts.front()->get_shape());
+    }
+    node n{*this, source, std::move(inputs)};
+    const expr assumed_around = known().exchange_assumptions(1);
+    outputs results = passes_on ? outputs{n.any_input(0)} : importers().at(source.op)(n);
+    n.refuse_unread();
+    // One result carries the checks. A later one may be a cache, which a tie must find as it is.
+    expr assumed = known().exchange_assumptions(assumed_around);
+    const auto check = [&](instruction_ref& x) { x = with_assumptions(n, x, std::exchange(assumed, 1)); };
+
+    for (std::size_t i = 0; i < source.outputs.size(); ++i) {
+        if (!used.contains(source.outputs[i]))
+            continue;
+        if (const auto found = results.containers.find(i); found != results.containers.end())
+            std::ranges::for_each(found->second.parts, check);
+        else if (i < results.values.size() && results.values[i] != nullptr)
+            check(results.values[i]);
+        else
+            refuse("output ", i, " ('", source.outputs[i], "') is not supported");
+    }
+    return results;
+}
+
+/// Imports a node for each rank that its inputs or its result can have. `choices` were made for it already.
+outputs scope::import_cases(const graph_node& source, const std::unordered_set<std::string>& used, int choices) {
+    choice open{.origin = source.name,
+                .refusal = "it cannot take the ranks that its inputs have in this call",
+                .keeps_shapes_apart = true};
+    for (const expr assumed_around = known().exchange_assumptions(1);;) {
+        try {
+            known().exchange_assumptions(assumed_around);
+            return import_node(source, used);
+        } catch (const needs_choice& needed) {
+            known().exchange_assumptions(assumed_around);
+            open.condition = needed.condition;
+        }
+        if (choices < most_choices)
+            break;
+        require(open.condition, false, source.name,
+                to_text("at most ", most_choices, " sizes that decide one node's ranks may be 1"));
+    }
+    open.add_side = [&](scope& inner, bool /*holds*/) {
+        const outputs all = inner.import_cases(source, used, choices + 1);
+        std::vector<any_value> results;
+        for (std::size_t i = 0; i < source.outputs.size(); ++i)
+            if (used.contains(source.outputs[i]))
+                results.push_back(all.at(i));
+        return results;
+    };
+    const std::vector<any_value> joined = add_choice(*this, open);
+    std::vector<any_value> results;
+    auto next = joined.begin();
+    for (const std::string& name : source.outputs)
+        results.push_back(used.contains(name) ? *next++ : any_value::tensor(nullptr));
+    return results;
+}
+
 std::vector<instruction_ref> scope::add(const graph_node& source, const std::unordered_set<std::string>& used) {
     return in_context(to_text("node '", source.name, "' (", source.op, ")"), [&] {
-        std::vector<std::optional<any_value>> inputs;
-        for (const std::string& name : source.inputs)
-            inputs.push_back(name.empty() ? std::nullopt : std::optional{value_named(name)});
-        for (const std::optional<any_value>& input : inputs)
-            if (input && input->is_tensor())
-                known().limits().add_tensor(input->parts.front()->get_shape());
-        const bool passes_on = source.op == "Identity" && !inputs.empty() && inputs[0] && !inputs[0]->is_tensor();
-        node n{*this, source, std::move(inputs)};
-        const expr assumed_around = known().exchange_assumptions(1);
-        outputs results = passes_on ? outputs{n.any_input(0)} : importers().at(source.op)(n);
-        n.refuse_unread();
-        // One result carries the checks. A later one may be a cache, which a tie must find as it is.
-        expr assumed = known().exchange_assumptions(assumed_around);
-        const auto check = [&](instruction_ref& x) { x = with_assumptions(n, x, std::exchange(assumed, 1)); };
-
+        std::size_t unchecked = module_->required.size();
+        const outputs results = import_cases(source, used, 0);
+        builder b{get_module(), source.name};
         for (std::size_t i = 0; i < source.outputs.size(); ++i) {
-            const std::string& name = source.outputs[i];
-            if (!used.contains(name))
+            if (!used.contains(source.outputs[i]))
                 continue;
-            if (const auto found = results.containers.find(i); found != results.containers.end()) {
-                std::ranges::for_each(found->second.parts, check);
-                define(name, found->second);
-            } else if (i < results.values.size() && results.values[i] != nullptr) {
-                check(results.values[i]);
-                define(name, any_value::tensor(without_arithmetic(n, results.values[i])));
-            } else {
-                fail("output ", i, " ('", name, "') is not supported");
+            any_value value = results.at(i);
+            if (value.is_tensor()) {
+                instruction_ref& x = value.parts.front();
+                // Checked here, a wrong call hears of its cause before any effect.
+                if (unchecked < module_->required.size() && !known().fractions_of(x) && !known().constant_of(x))
+                    x = with_requirements(x, std::exchange(unchecked, module_->required.size()));
+                x = without_arithmetic(b, x);
             }
+            define(source.outputs[i], std::move(value));
         }
         return results.values;
     });
 }
 
-std::vector<any_value> scope::add_graph(const graph& body, const graph_node& owner, std::vector<any_value> inputs) {
+std::vector<any_value> scope::add_branch(const graph& body, const graph_node& owner, std::vector<any_value> inputs) {
     if (++state_->subgraphs_imported > most_subgraph_imports)
-        fail("the model has more than ", most_subgraph_imports, " subgraphs, or loops that nest too deeply");
+        refuse("the model has more than ", most_subgraph_imports, " subgraphs, or loops that nest too deeply");
     if (inputs.size() != body.inputs.size())
-        fail("its subgraph has ", body.inputs.size(), " inputs, but must have ", inputs.size());
+        refuse("its subgraph has ", body.inputs.size(), " inputs, but must have ", inputs.size());
     scope inner{*this, body};
     for (std::size_t i = 0; i < inputs.size(); ++i)
         inner.define(body.inputs[i].name, std::move(inputs[i]));
@@ -147,6 +225,61 @@ std::vector<any_value> scope::add_graph(const graph& body, const graph_node& own
     for (const std::string& name : body.outputs)
         results.push_back(inner.value_named(name));
     return results;
+}
+
+std::vector<any_value> scope::add_graph(const graph& body, const graph_node& owner, std::vector<any_value> inputs,
+                                        const std::vector<any_value>& carried) {
+    std::vector<any_value> results = add_branch(body, owner, std::move(inputs));
+    for (std::size_t i = 0; i < results.size(); ++i) {
+        std::optional<std::size_t> rank;
+        if (i < carried.size() && carried[i].is_tensor())
+            rank = carried[i].parts.front()->dims().size();
+        else if (i < body.declared_outputs.size() && body.declared_outputs[i].dims)
+            rank = body.declared_outputs[i].dims->size();
+        results[i] = with_one_rank(*this, results[i], rank, owner.name);
+    }
+    // The first may be a condition, which is dropped if it is always true.
+    if (!results.empty() && !results.back().parts.empty())
+        results.back().parts.front() = with_requirements(results.back().parts.front());
+    return results;
+}
+
+std::optional<bool> scope::knows(const expr& condition) const {
+    if (condition.is_constant())
+        return !refuted(condition);
+    for (const auto& [fact, holds] : module_->facts) {
+        if (fact == condition)
+            return holds;
+        if (fact == negate(condition) || negate(fact) == condition)
+            return !holds;
+    }
+    return std::nullopt;
+}
+
+void scope::require(const expr& condition, bool holds, const std::string& origin, const std::string& message) {
+    const std::optional<bool> known_to_hold = knows(condition);
+    if (known_to_hold == !holds)
+        fail(message);
+    if (known_to_hold)
+        return;
+    learn(condition, holds);
+    module_->required.push_back({holds ? condition : negate(condition), origin, message});
+}
+
+instruction_ref scope::with_requirements(instruction_ref x, std::size_t first) {
+    for (const auto& [condition, origin, message] : std::span{module_->required}.subspan(first))
+        x = builder{get_module(), origin}.add(make_op("checked", {{"condition", condition}, {"message", message}}), x);
+    return x;
+}
+
+bool scope::decide(const expr& condition, const std::string& origin, const std::string& message) {
+    if (const std::optional<bool> holds = knows(condition))
+        return *holds;
+    const std::optional<bool> assumed = state_->inputs->assume(condition);
+    if (!assumed)
+        throw needs_choice{condition};
+    require(condition, *assumed, origin, message + ", unless the model is imported with any_sizes (--any-sizes)");
+    return *assumed;
 }
 
 input_needs scope::trace(const expr& e) const {
@@ -196,7 +329,7 @@ void scope::wait_for_call(const input_needs& needed, const std::string& what) {
     std::string names;
     for (const std::string& name : needed.values)
         names += to_text(names.empty() ? ", as it reads " : " and ", "the graph's input '", name, "'");
-    fail(what, "; an axis or a rank that depends on data is not supported", names);
+    refuse(what, "; an axis or a rank that depends on data is not supported", names);
 }
 
 std::unordered_set<std::string> used_values(const std::vector<const graph_node*>& nodes,

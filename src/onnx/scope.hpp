@@ -2,11 +2,14 @@
 
 #include "src/onnx/any_value.hpp"
 #include "src/onnx/data_sizes.hpp"
+#include "src/onnx/input_sizes.hpp"
 #include "src/ops/control_flow.hpp"
 
 #include <unordered_set>
 
 namespace ingot::onnx {
+
+struct outputs;
 
 /// Ends an import that needs an axis or a rank which arrives with the call. It is no `error`, as nothing is wrong.
 struct needs_call : std::exception {
@@ -19,6 +22,7 @@ struct needs_call : std::exception {
 struct import_state {
     std::int64_t opset = 0;
     size_names names;
+    input_sizes* inputs = nullptr;
     /// A loop's body is imported again until its sizes settle, so nested loops could take forever without a limit.
     std::size_t subgraphs_imported = 0;
 };
@@ -46,8 +50,23 @@ public:
 
     /// Adds a node and defines those of its outputs that are `used`. Gives all of its results that are tensors.
     std::vector<instruction_ref> add(const graph_node& source, const std::unordered_set<std::string>& used);
-    /// Adds a subgraph of `owner` to this scope's module, and gives its outputs.
-    std::vector<any_value> add_graph(const graph& body, const graph_node& owner, std::vector<any_value> inputs);
+    /// Adds a subgraph of `owner` to this scope's module, and gives its outputs, which may have cases.
+    std::vector<any_value> add_branch(const graph& body, const graph_node& owner, std::vector<any_value> inputs = {});
+    /// The same for the body of a loop, whose outputs have one rank each: the first ones those of `carried`.
+    std::vector<any_value> add_graph(const graph& body, const graph_node& owner, std::vector<any_value> inputs,
+                                     const std::vector<any_value>& carried = {});
+
+    /// Whether a condition holds wherever this scope's module runs, if that is known.
+    std::optional<bool> knows(const expr& condition) const;
+    void learn(const expr& condition, bool holds) { module_->facts.emplace_back(condition, holds); }
+    /// Learns it, and has a call refused in which it is not so.
+    void require(const expr& condition, bool holds, const std::string& origin, const std::string& message);
+    /// `x`, under the checks of the module's requirements from number `first` on. One of a module's results must have
+    /// them all, as what needed them may be dead code by then.
+    instruction_ref with_requirements(instruction_ref x, std::size_t first = 0);
+    /// Whether a condition that decides a node's rank holds. If that can be neither known nor assumed, the node is
+    /// imported for both answers. `message` is for a call that breaks the assumption.
+    bool decide(const expr& condition, const std::string& origin, const std::string& message);
 
     /// The graph inputs behind the elements of a value, and behind an expression.
     input_needs trace(instruction_ref value) const;
@@ -57,6 +76,12 @@ public:
     [[noreturn]] static void wait_for_call(const input_needs& needed, const std::string& what);
 
 private:
+    struct requirement {
+        expr condition;
+        std::string origin;
+        std::string message;
+    };
+
     /// What the scopes of one module share.
     struct module_state {
         module* target;
@@ -66,6 +91,8 @@ private:
         known_values known;
         data_sizes sizes;
         std::vector<expr> iterations;
+        std::vector<std::pair<expr, bool>> facts;
+        std::vector<requirement> required;
 
         module_state(scope& owner, module& target, scope* outer, op::body_builder* body);
     };
@@ -73,6 +100,9 @@ private:
     scope(scope& parent, const graph& source);
     instruction_ref capture(instruction_ref outer_value);
     instruction_ref without_arithmetic(builder& b, instruction_ref result);
+    any_value case_that_holds(any_value value) const;
+    outputs import_node(const graph_node& source, const std::unordered_set<std::string>& used);
+    outputs import_cases(const graph_node& source, const std::unordered_set<std::string>& used, int choices);
 
     import_state* state_;
     std::shared_ptr<module_state> module_;

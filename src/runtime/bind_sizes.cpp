@@ -21,7 +21,8 @@ std::string list_of(const std::vector<tensor_info>& inputs) {
 /// Gives each symbol the value of the first dimension that is that symbol alone, and remembers which that was.
 class size_binder {
 public:
-    size_binder(const std::vector<tensor_info>& inputs, const shape_map& given) : given_(given) {
+    size_binder(const std::vector<tensor_info>& inputs, const shape_map& given, bool can_recompile)
+        : given_(given), can_recompile_(can_recompile) {
         for (const auto& [name, type] : given)
             if (std::ranges::find(inputs, name, &tensor_info::name) == inputs.end())
                 fail("there is no input '", name, "'; ", list_of(inputs));
@@ -75,15 +76,18 @@ private:
     }
 
     void compare(const tensor_info& input) const {
+        const char* advice = "; in an ONNX model, any_sizes (--any-sizes) lets sizes of one name differ";
         const shape& actual = given_.at(input.name);
         for (std::size_t axis = 0; axis < actual.ndim(); ++axis) {
             const expr& dim = input.type.dims()[axis];
             if (const std::int64_t size = dim.evaluate(values_); size != actual.dims()[axis].constant())
-                refuse(input, "axis ", axis, " must have size ", size, origins(dim));
+                refuse(input, "axis ", axis, " must have size ", size, origins(dim),
+                       dim.is_symbol() && !can_recompile_ ? advice : "");
         }
     }
 
     const shape_map& given_;
+    bool can_recompile_;
     symbol_values values_;
     std::map<std::string, std::pair<std::string, std::size_t>> origins_;
 };
@@ -91,7 +95,7 @@ private:
 } // namespace
 
 symbol_values executable_impl::bind_sizes(const shape_map& given) const {
-    const size_binder binder(inputs, given);
+    const size_binder binder(inputs, given, recompiler != nullptr);
     for (const auto& [condition, message] : checks)
         if (condition.evaluate(binder.values()) == 0)
             fail(message, binder.origins(condition));

@@ -18,6 +18,7 @@ struct group {
     tensor_info info;
     std::size_t present = 0;
     std::size_t value = 0;
+    bool has_any_rank = false;
 };
 
 std::optional<std::string> stem_of(const std::string& name, std::string_view ending) {
@@ -33,6 +34,14 @@ std::optional<std::string> sequence_at(const std::vector<tensor_info>& tensors, 
     return fits && tensors[i].type.ndim() == 1 ? name : std::nullopt;
 }
 
+std::optional<std::string> any_rank_at(const std::vector<tensor_info>& tensors, std::size_t i) {
+    const std::optional<std::string> name = stem_of(tensors[i].name, containers::flat);
+    if (!name || i + 1 == tensors.size() || stem_of(tensors[i + 1].name, containers::dims) != name)
+        return std::nullopt;
+    const shape& dims = tensors[i + 1].type;
+    return dims.type() == int64_type && dims.ndim() == 1 && tensors[i].type.ndim() == 1 ? name : std::nullopt;
+}
+
 std::vector<group> groups_of(const std::vector<tensor_info>& tensors) {
     std::vector<group> groups;
     for (std::size_t i = 0; i < tensors.size(); ++i) {
@@ -45,6 +54,10 @@ std::vector<group> groups_of(const std::vector<tensor_info>& tensors) {
         found.info.optional = i != first;
         if (const std::optional<std::string> name = sequence_at(tensors, i)) {
             found.info = {*name, shape{tensors[i].type.type()}, true, found.info.optional};
+            ++i;
+        } else if (const std::optional<std::string> stem = any_rank_at(tensors, i)) {
+            found.info = {*stem, shape{tensors[i].type.type(), std::vector{expr::symbol(*stem + "_elements")}}};
+            found.has_any_rank = true;
             ++i;
         }
     }
@@ -88,6 +101,14 @@ argument unpack(const std::string& name, const argument& elements, const std::ve
     return argument::sequence(std::move(items));
 }
 
+/// The same memory under other dimensions.
+argument reshaped(const std::string& name, const argument& tensor, const std::vector<std::int64_t>& lens) {
+    const shape s = tensor.get_shape().with_dims({lens.begin(), lens.end()});
+    if (!tensor.is_contiguous() || s.elements() != tensor.get_shape().elements())
+        fail("output '", name, "' must be row-major, and have the elements of ", s);
+    return {s, tensor.data(), tensor.owner(), {}, tensor.device()};
+}
+
 /// Zeros, in the sizes that the other inputs have, or else in the least that are allowed.
 argument stand_in(const tensor_info& absent, const std::vector<tensor_info>& tensors, const parameter_map& given) {
     symbol_values sizes;
@@ -116,9 +137,12 @@ public:
     }
 
     void run_async(const parameter_map& inputs, const std::vector<argument>& outputs, void* stream) override {
-        if (outputs_.size() != owner_->outputs.size())
+        if (has_containers(group_containers(owner_->outputs)))
             fail("an output is a sequence or an optional, for which no tensor can be given; use run or run_on_device");
-        inner().run_async(flat(inputs), outputs, stream);
+        if (outputs_.size() == owner_->outputs.size())
+            inner().run_async(flat(inputs), outputs, stream);
+        else
+            run_with_any_ranks(inputs, outputs, stream);
     }
 
     std::vector<kernel_timing> profile(const parameter_map& inputs, std::size_t iterations) override {
@@ -128,13 +152,42 @@ public:
 private:
     parameter_map flat(const parameter_map& inputs) { return flatten_containers(owner_->inputs, inputs, &inner()); }
 
+    /// It waits, to compare the dimensions that the call finds with those of the caller's tensors.
+    void run_with_any_ranks(const parameter_map& inputs, const std::vector<argument>& outputs, void* stream) {
+        if (outputs.size() != outputs_.size())
+            fail("the program has ", outputs_.size(), " outputs, but ", outputs.size(), " tensors were given for them");
+        std::vector<argument> tensors;
+        for (std::size_t i = 0; i < outputs.size(); ++i) {
+            const shape& s = outputs[i].get_shape();
+            if (outputs_[i].has_any_rank) {
+                tensors.push_back(
+                    reshaped(outputs_[i].info.name, outputs[i], {static_cast<std::int64_t>(s.elements())}));
+                tensors.push_back(allocate(shape{int64_type, std::vector<expr>{s.ndim()}}));
+            } else {
+                tensors.push_back(outputs[i]);
+            }
+        }
+        inner().run_async(flat(inputs), tensors, stream);
+        synchronize();
+        for (std::size_t i = 0; i < outputs.size(); ++i) {
+            if (!outputs_[i].has_any_rank)
+                continue;
+            const std::vector<std::int64_t> lens = to_host(tensors[outputs_[i].value + 1]).integers();
+            if (const shape& given = outputs[i].get_shape(); given != given.with_dims({lens.begin(), lens.end()}))
+                fail("output '", outputs_[i].info.name, "' has the dimensions ", lens,
+                     " for these inputs, but the tensor for it is ", given);
+        }
+    }
+
     std::vector<argument> grouped(const std::vector<argument>& tensors) {
         std::vector<argument> results;
-        for (const auto& [info, present, value] : outputs_) {
+        for (const auto& [info, present, value, has_any_rank] : outputs_) {
             if (info.optional && to_host(tensors[present]).integers().at(0) == 0)
                 results.push_back(argument::none());
             else if (info.sequence)
                 results.push_back(unpack(info.name, tensors[value], to_host(tensors[value + 1]).integers()));
+            else if (has_any_rank)
+                results.push_back(reshaped(info.name, tensors[value], to_host(tensors[value + 1]).integers()));
             else
                 results.push_back(tensors[value]);
         }
@@ -161,7 +214,7 @@ bool has_containers(const std::vector<tensor_info>& grouped) {
 parameter_map flatten_containers(const std::vector<tensor_info>& tensors, const parameter_map& given,
                                  session_impl* reader) {
     parameter_map flat = given;
-    for (const auto& [info, present, value] : groups_of(tensors)) {
+    for (const auto& [info, present, value, has_any_rank] : groups_of(tensors)) {
         if ((!info.sequence && !info.optional) || given.contains(tensors[present].name))
             continue;
         const auto found = given.find(info.name);

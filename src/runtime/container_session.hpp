@@ -2,7 +2,8 @@
 
 #include "src/runtime/executable_impl.hpp"
 
-/// Sequences and optionals as inputs and outputs. src/base/containers.hpp tells how a program spells them.
+/// Sequences and optionals as inputs and outputs, and outputs of any rank. src/base/containers.hpp tells how a program
+/// spells them.
 namespace ingot::runtime {
 
 /// A program's inputs or outputs as its callers see them: with one entry for each sequence and optional.

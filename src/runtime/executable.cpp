@@ -1,6 +1,7 @@
 #include "src/base/stack.hpp"
 #include "src/runtime/container_session.hpp"
 #include "src/runtime/executable_impl.hpp"
+#include "src/runtime/recompiler.hpp"
 #include "src/runtime/tied_session.hpp"
 
 #include <ingot/error.hpp>
@@ -18,9 +19,13 @@ std::vector<shape> shapes_at(const std::vector<tensor_info>& tensors, const symb
     return shapes;
 }
 
-void expect_predictable(const executable& owner) {
+/// The outputs' shapes: what `own` gives, unless another executable serves these inputs.
+template <class Inputs, class Own>
+std::vector<shape> predict(const executable& owner, const Inputs& inputs, const Own& own) {
     if (!owner.predicts_output_shapes())
         fail("the outputs' shapes are known only after the call; use run or run_on_device, which make the outputs");
+    const auto other = [&](const executable& exe) { return exe.output_shapes(inputs); };
+    return owner.impl().recompiler != nullptr ? owner.impl().recompiler->dispatch(inputs, own, other) : own();
 }
 
 } // namespace
@@ -94,21 +99,23 @@ const std::vector<kernel_info>& executable::kernels() const { return impl_->kern
 const std::map<std::string, std::string>& executable::metadata() const { return impl_->metadata; }
 
 std::vector<shape> executable::output_shapes(const parameter_map& inputs) const {
-    expect_predictable(*this);
-    parameter_map flat;
-    const bool flattens = idle_->inputs.size() != impl_->inputs.size();
-    const parameter_map& given = flattens ? flat = runtime::flatten_containers(impl_->inputs, inputs, nullptr) : inputs;
-    return shapes_at(impl_->outputs, impl_->predict_sizes(impl_->bind_sizes(given), given));
+    return predict(*this, inputs, [&] {
+        parameter_map flat;
+        const bool flattens = idle_->inputs.size() != impl_->inputs.size();
+        const parameter_map& given =
+            flattens ? flat = runtime::flatten_containers(impl_->inputs, inputs, nullptr) : inputs;
+        return shapes_at(impl_->outputs, impl_->predict_sizes(impl_->bind_sizes(given), given));
+    });
 }
 
 std::vector<shape> executable::output_shapes(const std::map<std::string, shape>& inputs) const {
-    expect_predictable(*this);
-    return shapes_at(impl_->outputs, impl_->predict_sizes(impl_->bind_sizes(inputs), {}));
+    return predict(*this, inputs,
+                   [&] { return shapes_at(impl_->outputs, impl_->predict_sizes(impl_->bind_sizes(inputs), {})); });
 }
 
 bool executable::synchronizes() const { return impl_->synchronizes; }
 bool executable::predicts_output_shapes() const {
-    return impl_->predicts_output_shapes && !runtime::has_containers(idle_->outputs);
+    return impl_->predicts_output_shapes && idle_->outputs.size() == impl_->outputs.size();
 }
 const std::vector<tie_info>& executable::ties() const { return impl_->ties; }
 const std::vector<std::string>& executable::constant_inputs() const { return impl_->constant_inputs; }
@@ -126,8 +133,10 @@ session executable::create_session(const session_options& options) const {
     std::unique_ptr<session_impl> made = with_large_stack([&] { return impl_->create_session(options); });
     if (!impl_->ties.empty())
         made = runtime::with_ties(std::move(made), impl_);
-    if (runtime::has_containers(inputs()) || runtime::has_containers(outputs()))
+    if (runtime::has_containers(inputs()) || outputs().size() != impl_->outputs.size())
         made = runtime::with_containers(std::move(made), impl_);
+    if (impl_->recompiler != nullptr)
+        made = runtime::with_recompiler(std::move(made), impl_->recompiler, options);
     return session(std::move(made));
 }
 

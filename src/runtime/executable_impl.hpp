@@ -4,6 +4,10 @@
 
 namespace ingot {
 
+namespace runtime {
+class recompiler;
+}
+
 /// What stands behind a `session`: a host program on a device, or the reference interpreter.
 class session_impl {
 public:
@@ -37,6 +41,8 @@ public:
     std::vector<std::string> constant_inputs;
     bool synchronizes = false;
     bool predicts_output_shapes = true;
+    /// Null unless it can compile again for sizes that its importer did not expect. A saved one cannot.
+    std::shared_ptr<const runtime::recompiler> recompiler;
 
     virtual ~executable_impl() = default;
     virtual std::unique_ptr<session_impl> create_session(const session_options& options) const = 0;

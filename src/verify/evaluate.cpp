@@ -1,4 +1,4 @@
-#include "src/runtime/container_session.hpp"
+#include "src/runtime/executable_impl.hpp"
 
 #include <ingot/verify.hpp>
 
@@ -15,7 +15,7 @@ std::vector<argument> evaluate(const executable& exe, parameter_map inputs) {
         found->second = argument{original.get_shape()};
         std::copy_n(original.data(), original.get_shape().bytes(), found->second.data());
     }
-    std::vector<argument> results = runtime::has_containers(exe.outputs())
+    std::vector<argument> results = exe.outputs().size() != exe.impl().outputs.size()
                                         ? exe.impl().create_session({.device = exe.device_index()})->run(inputs)
                                         : exe.eval(inputs);
     std::ranges::transform(results, results.begin(), &argument::contiguous);

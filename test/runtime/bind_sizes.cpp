@@ -41,7 +41,8 @@ TEST_CASE("inputs at odds with each other are both named") {
     const executable exe = make_example();
     CHECK_THROWS_WITH(exe.output_shapes(inputs({2, 12}, {3, 6, 4})),
                       "input 'x' is float[3, 6, 4], but float[batch, seq, 4] is expected: axis 0 must have size 2; "
-                      "batch is 2 from axis 0 of input 'mask' bool[2, 12]");
+                      "batch is 2 from axis 0 of input 'mask' bool[2, 12]; in an ONNX model, any_sizes (--any-sizes) "
+                      "lets sizes of one name differ");
     CHECK_THROWS_WITH(exe.output_shapes(inputs({3, 6}, {3, 6, 4})),
                       doctest::Contains("axis 1 must have size 12; seq is 6 from axis 1 of input 'x'"));
 }

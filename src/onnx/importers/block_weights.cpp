@@ -65,7 +65,7 @@ term import_matmul_nbits(node& n) {
     // It allows less precision, and does not ask for it.
     n.ignore("accuracy_level");
     if (n.flag("weight_prepacked"))
-        fail("weights that are prepacked for one of ONNX Runtime's kernels are not supported");
+        refuse("weights that are prepacked for one of ONNX Runtime's kernels are not supported");
     const shape matrix{float_type, integer_list{n.required<std::int64_t>("N"), n.required<std::int64_t>("K")}};
     const term weights = nbits_weights(n, matrix.dims()[0], matrix.dims()[1]);
     const term y = matmul(n, n.input(0), transposed_matrices(n, weights.get()));

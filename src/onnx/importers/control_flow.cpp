@@ -1,5 +1,6 @@
 // If, Loop and Scan.
 
+#include "src/onnx/choices.hpp"
 #include "src/onnx/loops.hpp"
 #include "src/ops/shape_rules.hpp"
 
@@ -10,61 +11,42 @@ namespace {
 
 using op::sublist;
 
-/// One side of an If.
-struct branch_import {
-    op::body_builder body;
-    scope inner;
-    std::vector<any_value> results;
-
-    branch_import(node& n, const char* name, const graph& source)
-        : body(n.get_module(), name, n.source().name), inner(n.get_scope(), body),
-          results(inner.add_graph(source, n.source(), {})) {}
-
-    /// An optional that is surely empty has no rank of its own, so it takes the other side's.
-    void adapt_absent(std::size_t i, const any_value& other) {
-        any_value& own = results[i];
-        if (own.items || other.items || own.present == nullptr ||
-            inner.known().integers_of(own.present) != std::vector<expr>{0})
-            return;
-        const shape& like = other.parts[0]->get_shape();
-        own.parts[0] = body.broadcast(body.scalar(like.type(), 0), std::vector<expr>(like.ndim(), 0));
-    }
-};
-
 outputs import_if(node& n) {
     const auto then_graph = n.required<graph_ref>("then_branch");
     const auto else_graph = n.required<graph_ref>("else_branch");
     if (then_graph->outputs.size() != else_graph->outputs.size())
-        fail("its branches have ", then_graph->outputs.size(), " and ", else_graph->outputs.size(), " outputs");
-    const expr condition = n.exact_values(as_flag(n, n.input(0))).at(0);
-    if (condition.is_constant())
-        return n.get_scope().add_graph(proved(condition) ? *then_graph : *else_graph, n.source(), {});
+        refuse("its branches have ", then_graph->outputs.size(), " and ", else_graph->outputs.size(), " outputs");
+    choice wanted{.origin = n.source().name,
+                  .condition = n.exact_values(as_flag(n, n.input(0))).at(0),
+                  .refusal = "this call takes a branch that cannot run"};
+    wanted.add_side = [&](scope& inner, bool holds) {
+        return inner.add_branch(holds ? *then_graph : *else_graph, n.source());
+    };
+    // A compile at the call gives fused kernels, where cases would give a branch for each node.
+    wanted.on_ranks_differ = [&] {
+        const input_needs needed = n.get_scope().trace(wanted.condition);
+        if (!needed.reads_data && !n.get_scope().state().inputs->takes_any_sizes())
+            scope::wait_for_call(needed, "its branches differ in rank");
+    };
+    return add_choice(n.get_scope(), wanted);
+}
 
-    const std::size_t outer_sizes = n.get_scope().state().names.count();
-    branch_import first{n, "then", *then_graph};
-    branch_import second{n, "else", *else_graph};
-    std::vector<value_form> forms;
-    std::vector<instruction_ref> first_tensors;
-    std::vector<instruction_ref> second_tensors;
-    for (std::size_t i = 0; i < first.results.size(); ++i) {
-        first.adapt_absent(i, second.results[i]);
-        second.adapt_absent(i, first.results[i]);
-        forms.push_back(form_outside(first.inner, first.results[i], outer_sizes)
-                            .merged_with(form_outside(second.inner, second.results[i], outer_sizes)));
-        flatten(first.body, first.results[i], forms.back(), first_tensors);
-        flatten(second.body, second.results[i], forms.back(), second_tensors);
-        if (first_tensors.back()->dims().size() != second_tensors.back()->dims().size())
-            scope::wait_for_call(n.get_scope().trace(condition),
-                                 to_text("output ", i, " is ", first_tensors.back()->get_shape(), " in one branch and ",
-                                         second_tensors.back()->get_shape(), " in the other"));
+/// A body may declare its iteration's number and its condition as lists of one.
+any_value as_declared(builder& b, instruction_ref scalar, const graph& body, std::size_t input) {
+    const bool is_list = input < body.inputs.size() && body.inputs[input].dims && !body.inputs[input].dims->empty();
+    return any_value::tensor(is_list ? b.reshape(scalar, {1}) : scalar);
+}
+
+/// The results of a Loop that never runs, from what the file declares; nothing if that does not tell them.
+std::optional<std::vector<any_value>> without_iterations(node& n, const graph& body, std::vector<any_value> results) {
+    for (const graph_input& item : std::span{body.declared_outputs}.subspan(1 + results.size())) {
+        if (item.type == 0)
+            return std::nullopt;
+        std::vector<expr> dims{0};
+        for (const dimension& dim : item.dims.value_or(std::vector<dimension>{}))
+            dims.emplace_back(dim.size.value_or(0));
+        results.push_back(any_value::tensor(n.broadcast(n.scalar(element_type_of(item.type), 0), dims)));
     }
-    const std::vector<instruction_ref> tensors = op::add_branch(condition, first.body, first_tensors, second.body,
-                                                                second_tensors, [&] { return n.new_size("branch"); });
-    std::span<const instruction_ref> rest{tensors};
-    std::vector<any_value> results;
-    results.reserve(forms.size());
-    for (const value_form& form : forms)
-        results.push_back(unflatten(form, rest));
     return results;
 }
 
@@ -87,14 +69,27 @@ outputs import_loop(node& n) {
     const expr trips = n.has_input(0) ? min(n.size(0), expr::largest_size) : expr::largest_size;
     instruction_ref condition = n.has_input(1) ? as_flag(n, n.input(1)) : nullptr;
     const auto step = [&](scope& inner, op::loop_builder& loop, std::vector<any_value> inputs) {
-        inputs.insert(inputs.begin(), {any_value::tensor(sizes_as_tensor(loop, shape{int64_type}, {loop.index()})),
-                                       any_value::tensor(loop.scalar(bool_type, 1))});
-        const std::vector<any_value> results = inner.add_graph(*body, n.source(), std::move(inputs));
+        instruction_ref number = sizes_as_tensor(loop, shape{int64_type}, {loop.index()});
+        inputs.insert(inputs.begin(),
+                      {as_declared(loop, number, *body, 0), as_declared(loop, loop.scalar(bool_type, 1), *body, 1)});
+        const std::vector<any_value> results = inner.add_graph(*body, n.source(), inputs, sublist(inputs, 1));
         return iteration{sublist(results, 1, 1 + initial.size()),
                          tensors_of(sublist(results, 1 + initial.size()), "a scan output"),
                          as_flag(loop, tensor_of(results[0], "the condition"))};
     };
-    return add_loop(n.get_scope(), n.source().name, trips, condition, initial, step);
+    const auto add = [&] { return add_loop(n.get_scope(), n.source().name, trips, condition, initial, step); };
+    const bool never_runs =
+        proved(less_equal(trips, 0)) ||
+        (condition != nullptr && n.get_scope().known().replacement_of(condition) == std::vector<expr>{0});
+    if (!never_runs)
+        return add();
+    std::optional<std::vector<any_value>> results;
+    if (const std::optional<std::string> failure = failure_of([&] { results = add(); })) {
+        results = without_iterations(n, *body, initial);
+        if (!results)
+            fail(*failure);
+    }
+    return *results;
 }
 
 /// A list of Scan that has one number for each scan input or output, or is left out for zeros.
@@ -176,7 +171,8 @@ private:
         const auto step = [&](scope& inner, op::loop_builder& loop, std::vector<any_value> given) {
             for (std::size_t i = 0; i < axes.size(); ++i)
                 given.push_back(any_value::tensor(loop.item(inputs[states_ + i], axes[i], backwards_[i] != 0)));
-            const std::vector<any_value> results = inner.add_graph(*body_, node_->source(), std::move(given));
+            const std::vector<any_value> results =
+                inner.add_graph(*body_, node_->source(), given, sublist(given, 0, states_));
             return iteration{sublist(results, 0, states_), tensors_of(sublist(results, states_), "a scan output")};
         };
         return tensors_of(add_loop(outer, node_->source().name, trips.value_or(0), nullptr, initial, step), "a state");

@@ -167,7 +167,7 @@ term import_dequantize_packed(node& n) {
     const auto name = n.required<std::string>("format");
     const auto* format = std::ranges::find(formats, name, &block_format::name);
     if (format == formats.end())
-        fail("the format '", name, "' is not supported; of the IQ formats, only iq4_nl and iq4_xs are");
+        refuse("the format '", name, "' is not supported; of the IQ formats, only iq4_nl and iq4_xs are");
     const shape result{element_type_of(n.integer_or("output_dtype", 1)), n.required<integer_list>("shape")};
     if (compute_type(result.type()) != float_type && result.type() != double_type)
         fail("'output_dtype' is ", result.type(), " but must be a floating-point type");

@@ -99,7 +99,7 @@ term integer_conv(node& n, std::size_t weights, std::size_t weights_zero) {
 
 term import_qlinear_conv(node& n) {
     if (n.flag("channels_last"))
-        fail("'channels_last' is not supported; save the model before ONNX Runtime's layout optimisations");
+        refuse("'channels_last' is not supported; save the model before ONNX Runtime's layout optimisations");
     const term sums = with_bias(n, integer_conv(n, 3, 5), 8);
     return requantized(n, sums, both_scales(n, sums, 1, 4, true), 6);
 }

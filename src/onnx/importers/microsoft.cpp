@@ -131,7 +131,7 @@ term import_fused_gemm(node& n) {
     if (kind == "Softsign")
         return (x / (abs(x) + 1)).to(y.type());
     if (kind != "Relu" && kind != "Tanh" && kind != "Sigmoid")
-        fail("the activation '", kind, "' is not supported");
+        refuse("the activation '", kind, "' is not supported");
     return y.then(make_op(kind == "Relu" ? "relu" : kind == "Tanh" ? "tanh" : "sigmoid"));
 }
 

@@ -108,7 +108,7 @@ outputs self_attention(node& n, const term& projected, std::size_t mask, std::si
                        std::optional<std::size_t> bias) {
     for (const std::string_view attribute : {"do_rotary", "past_present_share_buffer"})
         if (n.flag(attribute))
-            fail("the attribute '", attribute, "' is not supported");
+            refuse("the attribute '", attribute, "' is not supported");
     n.ignore("rotary_embedding_dim");
     const expr width = projected.dims()[2];
     std::vector<expr> sizes(3, width / 3);
@@ -152,7 +152,7 @@ outputs import_quantized_attention(node& n) {
 
 instruction_ref import_rotary_embedding(node& n) {
     if (n.flag("is_packed_batching") || n.real_or("scale", 1) != 1)
-        fail("the attributes 'is_packed_batching' and 'scale' are not supported");
+        refuse("the attributes 'is_packed_batching' and 'scale' are not supported");
     const std::int64_t rotated = n.integer_or("rotary_embedding_dim", 0);
     const std::int64_t given_heads = n.integer_or("num_heads", 0);
     const expr half = rotated > 0 ? expr{rotated / 2} : n.input_of_rank(2, 2)->dims()[1];

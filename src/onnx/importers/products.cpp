@@ -17,7 +17,7 @@ instruction_ref scaled(node& n, instruction_ref x, std::string_view attribute) {
     if (factor == 1)
         return x;
     if (!is_float(x->type()) && round_to(x->type(), factor) != factor)
-        fail("'", attribute, "' is ", factor, ", which is not supported for ", x->type(), " matrices");
+        refuse("'", attribute, "' is ", factor, ", which is not supported for ", x->type(), " matrices");
     instruction_ref wide = op::widen(n, x);
     return n.convert(apply(n, pointwise_kind::mul, wide, n.scalar_like(wide, factor)), x->type());
 }

@@ -46,7 +46,7 @@ activation activation_named(std::string name, activation_values& alphas, activat
         return [](const term& x) { return x / (abs(x) + 1); };
     if (name == "softplus")
         return [](const term& x) { return max(x, 0) + log(exp(-abs(x)) + 1); };
-    fail("the activation '", name, "' is not supported");
+    refuse("the activation '", name, "' is not supported");
 }
 
 /// What one step of one direction has at hand. All terms belong to the loop's body.

@@ -1,5 +1,6 @@
 // The ops that rearrange or select elements.
 
+#include "src/onnx/scope.hpp"
 #include "src/onnx/term.hpp"
 #include "src/ops/shape_rules.hpp"
 
@@ -12,13 +13,46 @@ namespace {
 using op::apply;
 using op::pointwise_kind;
 
+bool share_a_symbol(const expr& a, const expr& b) {
+    return std::ranges::any_of(a.symbols(), [&](const expr& symbol) { return b.depends_on(symbol); });
+}
+
+/// A 0 in a Reshape's target stands for the input's size, also where it is the size of an empty tensor. Saying so in
+/// every target would hide which sizes are equal, so the import assumes that it does not happen.
+std::vector<expr> with_copied_sizes(node& n, const shape& input, std::vector<expr> dims) {
+    input_sizes& sizes = *n.get_scope().state().inputs;
+    const expr count = input.element_count();
+    std::vector<expr> copied = dims;
+    expr differs = 0;
+    for (std::size_t d = 0; d < std::min(dims.size(), input.ndim()); ++d) {
+        const expr& own = input.dims()[d];
+        if (dims[d] == own)
+            continue;
+        const expr is_zero = equal(dims[d], 0);
+        copied[d] = select(is_zero, own, dims[d]);
+        if (dims[d].is_constant())
+            continue;
+        differs = either(differs, both(is_zero, less(0, own)));
+        // A target that was computed from the input's own sizes is 0 only for an empty input.
+        if (sizes.takes_any_sizes() && !share_a_symbol(dims[d], count))
+            dims[d] = copied[d];
+    }
+    if (refuted(differs) || sizes.takes_any_sizes())
+        return dims;
+    std::vector<expr> factors = copied;
+    const bool has_rest = std::erase(factors, expr{-1}) != 0;
+    const expr others = product(factors);
+    const expr fits = has_rest ? both(less(0, others), equal(count % max(others, 1), 0)) : equal(others, count);
+    return sizes.assume(both(differs, fits)).value_or(false) ? copied : dims;
+}
+
 /// A size from data may turn out to be one of the 0 and the -1 that stand for other sizes.
 instruction_ref import_reshape(node& n) {
     instruction_ref x = n.input(0);
     const bool allows_zero = n.flag("allowzero");
     std::vector<expr> dims = n.sizes(1);
     if (n.is_known(1))
-        return n.add(op::reshape{dims, allows_zero}, x);
+        return n.add(op::reshape{allows_zero ? dims : with_copied_sizes(n, x->get_shape(), dims), allows_zero}, x);
 
     const bool has_rest = std::ranges::find(dims, expr{-1}) != dims.end();
     expr others = 1;
@@ -37,9 +71,21 @@ instruction_ref import_flatten(node& n) {
     return n.add(make_op("flatten", {{"axis", n.integer_or("axis", 1)}}), n.input(0));
 }
 
-/// Squeeze and Unsqueeze.
-importer with_axes(std::string_view name) {
-    return [name](node& n) { return n.add(make_op(name, {{"axes", n.moved_list("axes", 1, 13)}}), n.input(0)); };
+instruction_ref import_squeeze(node& n) {
+    instruction_ref x = n.input(0);
+    integer_list axes = n.moved_list("axes", 1, 13);
+    const bool takes_all = axes.empty();
+    for (std::size_t d = 0; takes_all && d < x->dims().size(); ++d) {
+        const expr& dim = x->dims()[d];
+        if (n.get_scope().decide(equal(dim, 1), n.source().name,
+                                 to_text("with no axes given, ", dim, " must not be 1")))
+            axes.push_back(static_cast<std::int64_t>(d));
+    }
+    return axes.empty() ? x : n.add(make_op("squeeze", {{"axes", axes}}), x);
+}
+
+instruction_ref import_unsqueeze(node& n) {
+    return n.add(make_op("unsqueeze", {{"axes", n.moved_list("axes", 1, 13)}}), n.input(0));
 }
 
 instruction_ref import_transpose(node& n) {
@@ -311,11 +357,11 @@ const importer_registration registered{
     {"Slice", import_slice},
     {"SpaceToDepth", moving_blocks(false)},
     {"Split", import_split},
-    {"Squeeze", with_axes("squeeze")},
+    {"Squeeze", import_squeeze},
     {"Tile", import_tile},
     {"Transpose", import_transpose},
     {"Trilu", import_trilu},
-    {"Unsqueeze", with_axes("unsqueeze")},
+    {"Unsqueeze", import_unsqueeze},
 };
 
 } // namespace
