@@ -185,6 +185,8 @@ ingot_status ingot_onnx_options_set_dim_range(ingot_onnx_options* options, const
 /* Makes an input of integers a constant. */
 ingot_status ingot_onnx_options_set_input_values(ingot_onnx_options* options, const char* input, const int64_t* values,
                                                  size_t count);
+/* Unless `wanted` is 0, assumes nothing of the sizes, so that no call needs another compile. */
+ingot_status ingot_onnx_options_set_any_sizes(ingot_onnx_options* options, int wanted);
 /* The values that are added take the place of the graph's outputs. */
 ingot_status ingot_onnx_options_add_output(ingot_onnx_options* options, const char* name);
 

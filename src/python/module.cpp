@@ -136,10 +136,11 @@ using ranges = std::map<std::string, std::pair<std::int64_t, std::int64_t>>;
 
 program read_onnx(const nb::bytes& source, bool is_path, decltype(onnx_options::map_input_dims) input_dims,
                   const ranges& dim_params, std::vector<std::string> outputs,
-                  decltype(onnx_options::input_values) input_values) {
+                  decltype(onnx_options::input_values) input_values, bool any_sizes) {
     onnx_options options{.map_input_dims = std::move(input_dims),
                          .outputs = std::move(outputs),
-                         .input_values = std::move(input_values)};
+                         .input_values = std::move(input_values),
+                         .any_sizes = any_sizes};
     for (const auto& [name, range] : dim_params)
         options.dim_params[name] =
             range.first == range.second ? dim_param(range.first) : interval{range.first, range.second};

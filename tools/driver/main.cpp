@@ -96,6 +96,7 @@ private:
         add_sizes("--dim-param", add_dim_param, "@NAME SIZE", "Fix a named size");
         add_sizes("--dim-range", add_dim_range, "@NAME LOW HIGH", "Bound a named size");
         add_sizes("--input-value", add_input_value, "@NAME INTEGER", "Make an input of integers a constant");
+        app.add_flag("--any-sizes", given_.any_sizes, "Assume nothing of the sizes: those of one name may differ");
         add_list(app, "--tie", given_.ties, "OUT=IN",
                  "Write these outputs into these inputs' buffers; * is a wildcard");
         app.add_flag("--tf32", given_.tf32, "Let float32 matrix products and convolutions use TF32");

@@ -24,7 +24,8 @@ bool is_onnx(const std::string& path) {
 }
 
 program load_onnx(const options& given) {
-    onnx_options settings{.map_input_dims = given.input_dims, .input_values = given.input_values};
+    onnx_options settings{
+        .map_input_dims = given.input_dims, .input_values = given.input_values, .any_sizes = given.any_sizes};
     for (const auto& [name, range] : given.dim_params)
         settings.dim_params[name] = range.low == range.high ? dim_param{range.low} : dim_param{range};
     return parse_onnx(given.model, settings);
@@ -34,6 +35,8 @@ program load_onnx(const options& given) {
 program load_text(const options& given) {
     if (!given.input_values.empty())
         fail("--input-value is for ONNX models; in the text form, write a literal");
+    if (given.any_sizes)
+        fail("--any-sizes is for ONNX models; in the text form, give each size a symbol of its own");
     text_options settings{given.dim_params};
     program p = parse_text_file(given.model, settings);
     if (given.input_dims.empty())

@@ -15,6 +15,7 @@ struct options {
     std::map<std::string, std::vector<std::int64_t>> input_dims;
     std::map<std::string, interval> dim_params;
     std::map<std::string, std::vector<std::int64_t>> input_values;
+    bool any_sizes = false;
     /// OUTPUT=INPUT
     std::vector<std::string> ties;
     std::vector<std::string> fill0;

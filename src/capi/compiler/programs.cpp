@@ -68,6 +68,10 @@ ingot_status ingot_onnx_options_set_input_values(ingot_onnx_options* options, co
         [&] { edit(options).input_values[required(input, "input")] = integers_of(values, count, "values"); });
 }
 
+ingot_status ingot_onnx_options_set_any_sizes(ingot_onnx_options* options, int wanted) {
+    return guarded([&] { edit(options).any_sizes = wanted != 0; });
+}
+
 ingot_status ingot_onnx_options_add_output(ingot_onnx_options* options, const char* name) {
     return guarded([&] { edit(options).outputs.emplace_back(required(name, "name")); });
 }

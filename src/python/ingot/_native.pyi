@@ -153,6 +153,7 @@ def parse_onnx(
     dim_params: Mapping[str, tuple[int, int]],
     outputs: Sequence[str],
     input_values: Mapping[str, Sequence[int]],
+    any_sizes: bool,
     /,
 ) -> Program: ...
 def parse_text(text: str, dim_params: Mapping[str, tuple[int, int]], /) -> Program: ...

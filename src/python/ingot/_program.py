@@ -94,12 +94,16 @@ def parse_onnx(
     dim_params: DimParams | None = None,
     outputs: Sequence[str] | None = None,
     input_values: Mapping[str, int | Sequence[int]] | None = None,
+    *,
+    any_sizes: bool = False,
 ) -> Program:
     """Reads an ONNX model from its path, or from the bytes of its file.
 
     `map_input_dims` fixes all dimensions of an input. `dim_params` gives a named dimension a size, or a range such as
     (1, 512). Other sizes stay symbolic. `outputs` names the values to return in place of the graph's outputs.
     `input_values` makes inputs of integers constants, so that one which gives an axis needs no compile at the call.
+    `any_sizes` assumes nothing of the sizes, not even that those of one name are equal. That may cost speed, but no
+    call then needs another compile, which a saved executable cannot do.
     """
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
         source, is_path = bytes(path_or_bytes), False
@@ -115,7 +119,9 @@ def parse_onnx(
     if isinstance(outputs, str) or not isinstance(outputs, Iterable | None):
         raise Error(f"outputs must be a list of names, not {outputs!r}")
     names = [_checks.instance(name, str, "each of outputs", "a name") for name in outputs or ()]
-    return Program(_native.parse_onnx(source, is_path, input_dims, _ranges(dim_params), names, _values(input_values)))
+    _checks.instance(any_sizes, bool, "any_sizes", "True or False")
+    ranges, values = _ranges(dim_params), _values(input_values)
+    return Program(_native.parse_onnx(source, is_path, input_dims, ranges, names, values, any_sizes))
 
 
 def parse_text(text: str, dim_params: DimParams | None = None) -> Program:
