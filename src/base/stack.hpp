@@ -21,7 +21,7 @@ auto with_large_stack(const Work& work) {
     } else {
         std::optional<decltype(work())> result;
         call_with_large_stack([&] { result.emplace(work()); });
-        return std::move(*result); // NOLINT(bugprone-unchecked-optional-access): the call fills it or throws.
+        return std::move(*result);
     }
 }
 
