@@ -22,7 +22,7 @@ constexpr auto signatures = std::to_array<signature>({
     {"mod", 2, type_class::numbers},          {"fmod", 2, type_class::numbers},
     {"min", 2, type_class::numbers},          {"max", 2, type_class::numbers},
     {"neg", 1, type_class::numbers},          {"abs", 1, type_class::numbers},
-    {"pow", 2, type_class::floats},           {"sqrt", 1, type_class::floats},
+    {"pow", 2, type_class::numbers},          {"sqrt", 1, type_class::floats},
     {"rsqrt", 1, type_class::floats},         {"exp", 1, type_class::floats},
     {"log", 1, type_class::floats},           {"sin", 1, type_class::floats},
     {"cos", 1, type_class::floats},           {"tanh", 1, type_class::floats},
@@ -65,7 +65,19 @@ T floored_remainder(T x, T y) {
     return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
 }
 
-/// The ops that only floats have. A unary op ignores `y`, here and below.
+/// A negative exponent gives the truncated quotient of 1 by the power, which is 0 for all bases but 1 and -1.
+template <std::integral T>
+T integer_power(T base, T exponent) {
+    if (exponent < 0 && base != 1 && base != static_cast<T>(-1))
+        return 0;
+    T power = 1;
+    for (auto bits = static_cast<std::uint64_t>(exponent); bits != 0; bits >>= 1U, base = wrapping_mul(base, base))
+        if ((bits & 1U) != 0)
+            power = wrapping_mul(power, base);
+    return power;
+}
+
+/// The ops that only floats have, or that integers do their own way. A unary op ignores `y`, here and below.
 double own_function(pointwise_kind kind, double x, double y) {
     switch (kind) {
     case pointwise_kind::neg:
@@ -111,6 +123,8 @@ T own_function(pointwise_kind kind, T x, T y) {
         return wrapping_sub(T{}, x);
     case pointwise_kind::abs:
         return x < 0 ? wrapping_sub(T{}, x) : x;
+    case pointwise_kind::pow:
+        return integer_power(x, y);
     case pointwise_kind::logical_not:
         return x == 0 ? 1 : 0;
     case pointwise_kind::logical_and:

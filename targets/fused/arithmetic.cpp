@@ -2,7 +2,7 @@
 
 #include "passes/graph_facts.hpp"
 #include "src/ops/quantization.hpp"
-#include "targets/kernel/math.hpp"
+#include "targets/kernel/math_support.hpp"
 
 #include <algorithm>
 
@@ -29,6 +29,24 @@ value remainder_of(const value& a, const value& b, bool with_sign_of_divisor) {
     if (!with_sign_of_divisor || !is_signed(a.type()))
         return rest;
     return select((rest != 0) & ((rest < 0) ^ (b < 0)), rest + b, rest);
+}
+
+/// By squaring. A negative exponent gives 0 for all bases but 1 and -1, for which only its lowest bit matters.
+value integer_power(const value& base, const value& exponent) {
+    kernel::function& f = base.owner();
+    value start = splat(f.integer(base.type(), 1), base.lanes());
+    value bits = exponent;
+    if (is_signed(base.type())) {
+        start = select((exponent < 0) & (base != 1) & (base != -1), 0, start);
+        bits = select(exponent < 0, exponent & 1, exponent);
+    }
+    const auto has_bits = [](const kernel::values& state) { return any_lane(state[2] != 0); };
+    const auto take_bit = [](const kernel::values& state) {
+        const value& power = state[0];
+        const value& square = state[1];
+        return kernel::values{select((state[2] & 1) != 0, power * square, power), square * square, state[2] >> 1};
+    };
+    return f.loop_while({start, base, bits}, has_bits, take_bit)[0];
 }
 
 value apply_unary(kind what, const value& x) {
@@ -86,7 +104,7 @@ value apply_binary(kind what, const value& a, const value& b) {
     case kind::max:
         return kernel::max(a, b);
     case kind::pow:
-        return pow(a, b);
+        return is_float(a.type()) ? pow(a, b) : integer_power(a, b);
     case kind::equal:
         return a.type() == bool_type ? !(a ^ b) : a == b;
     case kind::less:

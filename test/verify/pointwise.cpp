@@ -74,7 +74,7 @@ void special_values(const table& t) {
 void integers_and_bools(const table& t) {
     for (const element_type type : all_integers) {
         t.add_combinations("integer_arithmetic", type, special_integers, 2, [](const tensors& x) {
-            return apply_each({"add", "sub", "mul", "div", "mod", "fmod", "min", "max"}, x);
+            return apply_each({"add", "sub", "mul", "div", "mod", "fmod", "min", "max", "pow"}, x);
         });
         t.add_combinations("integer_bits", type, special_integers, 2, [](const tensors& x) {
             return apply_each({"bitwise_and", "bitwise_or", "bitwise_xor", "equal", "less", "greater"}, x);

@@ -1,5 +1,8 @@
 #include "src/onnx/term.hpp"
 
+#include <algorithm>
+#include <cmath>
+
 namespace ingot::onnx {
 namespace {
 
@@ -41,17 +44,41 @@ importer or_equal(std::string_view strict, std::string_view opposite) {
 
 instruction_ref import_mod(node& n) { return n.elementwise(n.flag("fmod") ? "fmod" : "mod", n.inputs()); }
 
-instruction_ref import_pow(node& n) {
-    instruction_ref base = n.input(0);
-    instruction_ref exponent = n.input(1);
-    element_type type = is_float(base->type()) ? base->type() : double_type;
-    if (exponent->type() != type)
-        type = compute_type(type);
-    instruction_ref power = n.elementwise("pow", {n.convert(base, type), n.convert(exponent, type)});
-    // A whole power that is computed a little low must not be truncated.
-    if (!is_float(base->type()) && !is_float(exponent->type()))
-        power = apply(n, nearbyint, power);
-    return n.convert(power, base->type());
+term power_in(element_type type, const term& base, const term& exponent) {
+    return term::call("pow", {base.to(type), exponent.to(type)}).to(base.type());
+}
+
+/// The low bits of a power do not depend on the width in which it is computed.
+term integer_power(const term& base, const term& exponent) {
+    const element_type wide = is_signed(exponent.type()) ? int64_type : uint64_type;
+    return power_in(base.type() == exponent.type() ? base.type() : wide, base, exponent);
+}
+
+/// True for a constant exponent of whole numbers that float32 holds.
+bool has_short_whole_exponent(node& n) {
+    return n.is_constant(1) &&
+           std::ranges::all_of(n.reals(1), [](double x) { return std::abs(x) <= 0x1p24 && x == std::floor(x); });
+}
+
+term import_pow(node& n) {
+    const term base = input_term(n, 0);
+    const term exponent = input_term(n, 1);
+    if (base.type() == exponent.type())
+        return power_in(base.type(), base, exponent);
+    if (is_float(base.type())) {
+        // float32 would make a long odd exponent even.
+        const bool is_long =
+            is_integer(exponent.type()) && size_of(exponent.type()) > 2 && !has_short_whole_exponent(n);
+        return power_in(is_long ? double_type : compute_type(base.type()), base, exponent);
+    }
+    if (!is_float(exponent.type()))
+        return integer_power(base, exponent);
+    const term whole = exponent.to(int64_type);
+    const term exact = integer_power(base, whole);
+    if (has_short_whole_exponent(n))
+        return exact;
+    const term is_whole = term::call("equal", {whole.to(double_type), exponent.to(double_type)});
+    return term::call("where", {is_whole, exact, power_in(double_type, base, exponent)});
 }
 
 instruction_ref import_bitwise_not(node& n) {

@@ -51,7 +51,9 @@ term import_shrink(node& n) {
     const term x = given.to(is_float(given.type()) ? compute_type(given.type()) : double_type);
     const double bias = n.real_or("bias", 0);
     const double limit = n.real_or("lambd", 0.5);
-    return where(x < -limit, x + bias, where(x > limit, x - bias, 0)).to(given.type());
+    // A double does not hold every int64, so a whole bias is added in the input's own type.
+    const term value = is_integer(given.type()) && round_to(given.type(), bias) == bias ? given : x;
+    return where(x < -limit, value + bias, where(x > limit, value - bias, 0)).to(given.type());
 }
 
 const importer_registration registered{
