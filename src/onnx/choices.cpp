@@ -147,7 +147,7 @@ private:
             joined.tensors[1] = b.parts[k];
             joined.when[1] = when(b, k);
         }
-        std::ranges::stable_sort(cases, {}, [](const joint_case& each) {
+        std::ranges::sort(cases, {}, [](const joint_case& each) {
             return rank_of(each.tensors[each.tensors[0] != nullptr ? 0 : 1]);
         });
         return cases;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <utility>
 
 namespace ingot::onnx {
 namespace {
@@ -46,6 +47,25 @@ void for_each_open(std::vector<graph_input>& inputs, const Visit& visit) {
 std::optional<std::int64_t> size_at(const input_dims& call, const std::string& input, std::size_t axis) {
     const auto found = call.find(input);
     return found != call.end() && axis < found->second.size() ? std::optional{found->second[axis]} : std::nullopt;
+}
+
+/// True if the condition holds where two symbols are equal, and not elsewhere. A wrong answer costs only a second
+/// compile, so a few sizes are evidence enough.
+bool seems_to_equate(const expr& condition, const std::string& first, const std::string& second) {
+    symbol_values sizes;
+    for (const expr& symbol : condition.symbols())
+        sizes[symbol.name()] = 64;
+    const auto holds_at = [&](std::int64_t a, std::int64_t b) {
+        sizes[first] = a;
+        sizes[second] = b;
+        return condition.evaluate(sizes) != 0;
+    };
+    try {
+        return holds_at(64, 64) && holds_at(128, 128) && !holds_at(64, 128) && !holds_at(128, 64);
+    } catch (const error&) {
+        // An overflow shows nothing.
+        return false;
+    }
 }
 
 } // namespace
@@ -115,6 +135,65 @@ void input_sizes::share_names(const std::vector<input_dims>& calls) {
         if (call_ && sizes.back())
             call_->emplace(dim.name, *sizes.back());
     });
+}
+
+expr input_sizes::merged(const expr& e) const {
+    return e.transform([&](const expr& symbol) {
+        if (!ranges_.contains(symbol.name()))
+            return symbol;
+        const auto found = matches_.find(symbol.name());
+        // Two sizes of different ranges may match, and a symbol has only one.
+        return expr::symbol(found == matches_.end() ? symbol.name() : found->second);
+    });
+}
+
+bool input_sizes::may_match(const std::string& first, const std::string& second) const {
+    const auto has_both = [&](const auto& word) {
+        return std::ranges::count(word.second, first) != 0 && std::ranges::count(word.second, second) != 0;
+    };
+    return std::ranges::any_of(placeholders_, has_both) &&
+           (!call_ || (call_->contains(first) && call_->contains(second) && call_->at(first) == call_->at(second)));
+}
+
+void input_sizes::find_match(const expr& condition) {
+    if (placeholders_.empty() || any_sizes_)
+        return;
+    const expr need = merged(condition);
+    const std::vector<expr> symbols = need.symbols();
+    for (std::size_t i = 0; i < symbols.size(); ++i) {
+        for (std::size_t j = i + 1; j < symbols.size(); ++j) {
+            const std::string& first = symbols[i].name();
+            const std::string& second = symbols[j].name();
+            if (!may_match(first, second) || !seems_to_equate(need, first, second))
+                continue;
+            for (auto& [name, kept] : matches_)
+                kept = kept == second ? first : kept;
+            matches_[second] = first;
+            return;
+        }
+    }
+}
+
+bool input_sizes::merge_matches() {
+    if (matches_.empty())
+        return false;
+    for (expr& condition : guard_.conditions)
+        condition = merged(condition);
+    for_each_open(inputs_, [&](graph_input& /*input*/, std::size_t /*axis*/, dimension& dim) {
+        if (const auto found = matches_.find(dim.name); found != matches_.end())
+            dim.name = found->second;
+    });
+    for (const auto& [name, kept] : std::exchange(matches_, {})) {
+        std::ranges::move(guard_.places[name], std::back_inserter(guard_.places[kept]));
+        guard_.places.erase(name);
+        if (always_given_.contains(name))
+            always_given_.insert(kept);
+        const interval other = ranges_.at(name);
+        interval& range = ranges_.at(kept);
+        if (other.low <= range.high && range.low <= other.high)
+            range = {std::max(range.low, other.low), std::min(range.high, other.high)};
+    }
+    return true;
 }
 
 std::optional<bool> input_sizes::assume(const expr& condition) {

@@ -31,6 +31,11 @@ public:
     /// If `condition` is on one symbol, drops the sizes at the ends of its range that fail it. True if there were any.
     bool narrow(const expr& condition);
 
+    /// Notes two sizes called `None` or the like if `condition` needs them to match, as a broadcast does.
+    void find_match(const expr& condition);
+    /// Assumes from now on that those are equal. True if there were any.
+    bool merge_matches();
+
     bool takes_any_sizes() const { return any_sizes_; }
     /// Whether the import is to take a condition for true or for false, which the guard then demands. It is false
     /// unless a call has shown otherwise. Gives nothing if the inputs' shapes do not decide it, or with `any_sizes`.
@@ -43,12 +48,17 @@ private:
     void apply(const std::string& name, const dim_param& known);
     void fix(const std::string& name, const std::vector<std::int64_t>& sizes, const onnx_options& options);
     void share_names(const std::vector<input_dims>& calls);
+    /// `e`, with one symbol for each set of sizes that match.
+    expr merged(const expr& e) const;
+    bool may_match(const std::string& first, const std::string& second) const;
 
     /// Each dimension has a size, or a name that is in `ranges_`.
     std::vector<graph_input> inputs_;
     std::map<std::string, interval> ranges_;
     /// The names that the dimensions got which the file calls `None` or the like, by that word.
     std::map<std::string, std::vector<std::string>> placeholders_;
+    /// From such a name to the one that it is to be merged with.
+    std::map<std::string, std::string> matches_;
 
     bool any_sizes_;
     size_guard guard_;

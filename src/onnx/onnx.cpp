@@ -187,16 +187,22 @@ private:
     std::unordered_set<instruction_ref> seen_;
 };
 
-/// Gives nothing if it narrowed a range in `sizes`, and so has to start again.
+/// Gives nothing if it narrowed a range or merged names in `sizes`, and so has to start again.
 std::optional<program> try_import(const model& file, const subgraph& graph, input_sizes& sizes,
                                   const pinned_map& pinned, bool may_narrow) {
     graph_importer importer{file, graph, sizes, pinned};
     if (!importer.unranked().empty())
         throw needs_call{{.dims = importer.unranked()}};
-    for (const graph_node* each : graph.nodes)
-        for (const expr& condition : importer.add(*each))
+    for (const graph_node* each : graph.nodes) {
+        for (const expr& condition : importer.add(*each)) {
+            sizes.find_match(condition);
             if (may_narrow && sizes.narrow(condition))
                 return std::nullopt;
+        }
+    }
+    // Each merge leaves fewer names, so this needs no limit.
+    if (sizes.merge_matches())
+        return std::nullopt;
     return importer.finish();
 }
 

@@ -40,6 +40,18 @@ def test_a_placeholder_is_no_name(name):
     assert parsed(model, dim_params={name: 2}).compile("ref").inputs[0].dims == (2, 2)
 
 
+def test_placeholders_that_a_node_matches_are_assumed_to_be_equal():
+    nodes = [node("Add", "a b", "s"), node("Mul", "s c", "y"), node("Neg", "d", "z")]
+    model = make_model(nodes, [tensor_info(name, ["None", "None"]) for name in "abcd"], ["y", "z"])
+    program = parsed(model)
+    assert "broadcast" not in str(program)
+    exe = program.compile("cpu")
+    assert [it.dims for it in exe.inputs] == [("a_dim0", "a_dim1")] * 3 + [("d_dim0", "d_dim1")]
+    usual = call(a=(2, 3), b=(2, 3), c=(2, 3), d=(4, 5))
+    check(ingot.load(exe.to_bytes()), model, usual)
+    check(exe, model, usual | call(b=(1, 3)), usual | call(a=(2, 1), c=(1, 1)), usual)
+
+
 CALLS = {
     "one_name": (JOINED, [call(a=2, b=2), call(a=1, b=2), call(a=3, b=0), call(a=4, b=4)]),
     "squeeze": (SQUEEZED, [call(x=(n, 1, m)) for n, m in [(2, 3), (1, 3), (2, 1), (1, 1), (0, 1), (1, 4), (3, 3)]]),
@@ -148,6 +160,13 @@ def test_with_a_model_that_compiles_at_the_call():
         c = Concat<axis=0>(a, b)  y = Unsqueeze(c, axes) }""")
     calls = [call(a=2, b=m) | {"axes": np.array([axis])} for m, axis in [(2, 0), (3, 0), (1, 1)]]
     check(parsed(model).compile("cpu"), model, *calls)
+
+
+def test_a_branch_of_another_rank_for_sizes_that_differ():
+    model = parse_model("""(float[n] a, float[n] b) => (y) { p = Size(a)  q = Size(b)  same = Equal(p, q)
+        y = If<then_branch = t() => (float[] u) { u = Add(a, b) },
+               else_branch = e() => (float[] v) { v = ReduceSum<keepdims=0>(b) }>(same) }""")
+    check(parsed(model).compile("cpu"), model, call(a=2, b=2), call(a=2, b=3), call(a=1, b=3))
 
 
 def test_given_outputs_and_threads():

@@ -241,8 +241,9 @@ class Executable:
             try:
                 return self._native.output_shapes(arguments)
             except Error:
-                # A size may lie on the GPU. Any other cause shows again in the call.
-                if call.gpu is None:
+                # A size may lie on the GPU, or the program that is compiled for these sizes may not predict them.
+                # Any other cause shows again in the call.
+                if call.gpu is None and given:
                     raise
         if not given:
             return None
