@@ -12,8 +12,8 @@ namespace {
 
 using shape_map = runtime::recompiler::shape_map;
 
-const shape& shape_of(const shape& s) { return s; }
-const shape& shape_of(const argument& tensor) { return tensor.get_shape(); }
+const shape& shape_of(const shape* s) { return *s; }
+const shape& shape_of(const argument* tensor) { return tensor->get_shape(); }
 
 bool is_fixed_tensor(const shape& s) { return s.type() != tuple_type && !s.dynamic(); }
 
@@ -23,7 +23,7 @@ bool fits(const size_guard& guard, const Inputs& inputs) {
         const auto found = inputs.find(place.input);
         if (found == inputs.end())
             return std::nullopt;
-        const shape& s = shape_of(found->second);
+        const shape& s = shape_of(&found->second);
         return is_fixed_tensor(s) && place.axis < s.ndim() ? std::optional{s.dims()[place.axis].constant()}
                                                            : std::nullopt;
     });

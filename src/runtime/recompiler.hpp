@@ -40,7 +40,7 @@ public:
     }
 
 private:
-    static const shape_map& shapes_of(const shape_map& inputs) { return inputs; }
+    static shape_map shapes_of(const shape_map& inputs) { return inputs; }
     static shape_map shapes_of(const parameter_map& inputs);
 };
 

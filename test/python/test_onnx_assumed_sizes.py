@@ -135,7 +135,7 @@ def test_the_options_hold_for_each_size_of_a_name():
     with pytest.raises(ingot.Error, match="must be from 1 to 4"):
         exe.run(call(a=1, b=5))
     for options in ({"dim_params": {"n": 2}}, {"map_input_dims": {"a": [2]}}):
-        with pytest.raises(ingot.Error, match="must have size 2$"):
+        with pytest.raises(ingot.Error, match=r"must have size 2$"):
             parsed(JOINED, **options).compile("ref").run(call(a=2, b=3))
 
 

@@ -113,8 +113,21 @@ def test_a_fused_convolution_with_hard_swish(target):
 
 @pytest.mark.parametrize(
     "activation",
-    "Relu Tanh Sigmoid LeakyRelu HardSigmoid Elu Celu Selu Softplus Softsign ThresholdedRelu ScaledTanh "
-    "ParametricSoftplus".split(),
+    [
+        "Relu",
+        "Tanh",
+        "Sigmoid",
+        "LeakyRelu",
+        "HardSigmoid",
+        "Elu",
+        "Celu",
+        "Selu",
+        "Softplus",
+        "Softsign",
+        "ThresholdedRelu",
+        "ScaledTanh",
+        "ParametricSoftplus",
+    ],
 )
 def test_the_activations_of_a_fused_gemm(activation):
     parameters = "activation_alpha=0.3, activation_beta=0.7, activation_gamma=1.5"

@@ -77,7 +77,7 @@ def test_a_loop_that_stacks_single_matches():
 
 def test_a_node_that_cannot_take_one_of_the_ranks():
     exe = check(model_of(f"{SQUEEZE}  y = Concat<axis=0>(s, three)"), "cpu", *MATCHES[1:3])
-    with pytest.raises(ingot.Error, match="node 'y'.*cannot take the ranks"):
+    with pytest.raises(ingot.Error, match=r"node 'y'.*cannot take the ranks"):
         exe.run(MATCHES[0])
 
 
