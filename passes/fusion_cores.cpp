@@ -144,7 +144,8 @@ private:
         for (instruction_ref part : ins->inputs()) {
             if (is_source(part) || plan_->at(part).pinned || !seen.insert(part).second)
                 return false;
-            loose += plan_->at(part).placed || joinable_.contains(part) ? 0 : 1;
+            const bool fills_a_kernel = operands_of(part) > most_operands / 2;
+            loose += plan_->at(part).placed || joinable_.contains(part) || fills_a_kernel ? 0 : 1;
         }
         return loose <= 1;
     }
@@ -203,6 +204,17 @@ bool is_source(instruction_ref ins) { return ins->is_parameter() || ins->is_lite
 bool is_simple_view(instruction_ref ins) { return ins->get_operator().is_view() && ins->inputs().size() == 1; }
 bool widens(instruction_ref ins) {
     return ins->is<op::convert>() && size_of(ins->type()) > size_of(ins->input(0)->type());
+}
+
+std::size_t operands_of(instruction_ref ins) {
+    const std::size_t more = std::max<std::size_t>(ins->inputs().size(), 1) - 1;
+    if (!ins->is<op::concat>())
+        return more;
+    // A part's index has a term for each symbolic length before it, so the work grows with the square of their number.
+    constexpr std::size_t symbolic_part = 4;
+    const std::size_t axis = normalize_axis(ins->as<op::concat>().axis, ins->dims().size());
+    const auto is_symbolic = [&](instruction_ref part) { return !part->dims()[axis].is_constant(); };
+    return more + symbolic_part * std::count_if(ins->inputs().begin() + 1, ins->inputs().end(), is_symbolic);
 }
 
 int ops_of(instruction_ref ins) {

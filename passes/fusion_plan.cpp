@@ -26,10 +26,10 @@ using fusion::cheap_ops;
 using fusion::is_simple_view;
 using fusion::is_source;
 using fusion::kernel;
+using fusion::most_operands;
 using fusion::node;
 
-// These keep a kernel's code, its list of parameters and its generator's recursion small.
-constexpr std::size_t most_operands = 200;
+// These keep a kernel's code and its generator's recursion small.
 constexpr int most_depth = 200;
 constexpr std::size_t most_copies = 16;
 /// Reading twice as much of such a value costs less than a launch that stores it.
@@ -185,7 +185,7 @@ private:
     }
 
     bool fits(instruction_ref ins, const std::vector<use>& uses) const {
-        const std::size_t more = std::max<std::size_t>(ins->inputs().size(), 1) - 1;
+        const std::size_t more = fusion::operands_of(ins);
         for (std::size_t i = 0; i < uses.size(); ++i) {
             const use& each = uses[i];
             if (each.depth >= most_depth || (ins->is<op::reshape>() && each.reshapes >= most_reshapes) ||
@@ -259,7 +259,7 @@ private:
             store_in(uses[0].kernel, ins);
         }
         for (const use& each : uses) {
-            plan_.kernels[each.kernel].operands += std::max<std::size_t>(ins->inputs().size(), 1) - 1;
+            plan_.kernels[each.kernel].operands += fusion::operands_of(ins);
             pass_on(ins, each);
         }
     }

@@ -46,7 +46,11 @@ struct state {
 
 /// The most arithmetic that is worth doing again to save a store and a load.
 inline constexpr int cheap_ops = 16;
+/// Keeps a kernel's code and its list of parameters small.
+inline constexpr std::size_t most_operands = 200;
 
+/// How much of `most_operands` a kernel spends on `ins`, beyond a read of its result.
+std::size_t operands_of(instruction_ref ins);
 /// The arithmetic for one element of `ins`, in units of an addition.
 int ops_of(instruction_ref ins);
 bool is_source(instruction_ref ins);

@@ -53,6 +53,8 @@ int compare_factors(const expr_term& a, const expr_term& b) {
     return compare_lists(a.factors, b.factors, [](const atom_ref& x, const atom_ref& y) { return compare(x, y); });
 }
 
+bool precedes(const expr_term& a, const expr_term& b) { return compare_factors(a, b) < 0; }
+
 expr_term multiply_terms(const expr_term& a, const expr_term& b) {
     expr_term result{checked_multiply(a.coefficient, b.coefficient), {}};
     std::ranges::merge(a.factors, b.factors, std::back_inserter(result.factors),
@@ -144,7 +146,8 @@ std::int64_t floor_divide(std::int64_t a, std::int64_t b) {
 }
 
 expr expr_sum::make(std::vector<expr_term> terms, std::int64_t offset) {
-    std::ranges::sort(terms, [](const expr_term& a, const expr_term& b) { return compare_factors(a, b) < 0; });
+    if (!std::ranges::is_sorted(terms, precedes))
+        std::ranges::sort(terms, precedes);
     expr_sum sum{.range = {0, 0}};
     for (expr_term& term : terms) {
         if (term.factors.empty())
@@ -311,14 +314,16 @@ expr expr::substitute(const expr& symbol, const expr& replacement) const {
 }
 
 expr expr::transform(const std::function<expr(const expr&)>& replacement) const {
-    expr total = offset_;
+    std::vector<expr_term> all;
+    std::int64_t offset = offset_;
     for (const expr_term& term : terms()) {
         expr part = term.coefficient;
         for (const atom_ref& atom : term.factors)
             part = part * transform_atom(atom, replacement);
-        total = total + part;
+        all.insert(all.end(), part.terms().begin(), part.terms().end());
+        offset = checked_add(offset, part.offset());
     }
-    return total;
+    return join_extremes(expr_sum::make(std::move(all), offset));
 }
 
 std::span<const expr_term> expr::terms() const {
@@ -336,9 +341,11 @@ expr operator+(const expr& a, const expr& b) {
         return a;
     if (a.is_constant() && a.offset() == 0)
         return b;
-    std::vector<expr_term> terms(a.terms().begin(), a.terms().end());
-    terms.insert(terms.end(), b.terms().begin(), b.terms().end());
-    return expr_sum::make(std::move(terms), checked_add(a.offset(), b.offset()));
+    std::vector<expr_term> terms;
+    terms.reserve(a.terms().size() + b.terms().size());
+    std::ranges::merge(a.terms(), b.terms(), std::back_inserter(terms), precedes);
+    const expr sum = expr_sum::make(std::move(terms), checked_add(a.offset(), b.offset()));
+    return a.is_constant() || b.is_constant() ? sum : join_extremes(sum);
 }
 
 expr operator-(const expr& a) { return a * -1; }

@@ -6,8 +6,31 @@
 
 #include <algorithm>
 
-/// What expressions mean for numbers.
+/// What expressions mean for numbers, and what the files that simplify them share.
 namespace ingot {
+
+/// Proofs build expressions from the numbers in the one that they examine. They leave out numbers above this, which
+/// stand for "no limit" anyway, so that nothing overflows.
+inline constexpr std::int64_t largest_in_proofs = std::int64_t{1} << 31;
+
+inline bool is_modest(std::int64_t x) { return x > -largest_in_proofs && x < largest_in_proofs; }
+
+inline bool is_modest(const expr& e) {
+    return is_modest(e.offset()) &&
+           std::ranges::all_of(e.terms(), [](const expr_term& term) { return is_modest(term.coefficient); });
+}
+
+/// Decides `a <= b` by ranges alone, which cannot overflow whatever the numbers are.
+inline std::optional<bool> ordered_by_range(const expr& a, const expr& b) {
+    if (a.range().high <= b.range().low)
+        return true;
+    if (a.range().low > b.range().high)
+        return false;
+    return std::nullopt;
+}
+
+/// Joins a minimum and a maximum of the same two values, wherever the sum has both: the head and the tail of a size.
+expr join_extremes(const expr& sum);
 
 inline std::int64_t checked_add(std::int64_t a, std::int64_t b) {
     std::int64_t sum = 0;

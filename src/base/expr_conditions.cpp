@@ -1,5 +1,5 @@
-// Comparisons, minima, maxima and selections, and the proofs that decide them.
-#include "src/base/expr_node.hpp"
+// Comparisons and selections, and the proofs that decide them.
+#include "src/base/expr_arithmetic.hpp"
 
 #include <algorithm>
 
@@ -7,17 +7,6 @@ namespace ingot {
 namespace {
 
 constexpr interval truth{0, 1};
-
-/// Proofs build expressions from the numbers in the one that they examine. They leave out numbers above this, which
-/// stand for "no limit" anyway, so that nothing overflows.
-constexpr std::int64_t largest_in_proofs = std::int64_t{1} << 31;
-
-bool is_modest(std::int64_t x) { return x > -largest_in_proofs && x < largest_in_proofs; }
-
-bool is_modest(const expr& e) {
-    return is_modest(e.offset()) &&
-           std::ranges::all_of(e.terms(), [](const expr_term& term) { return is_modest(term.coefficient); });
-}
 
 std::optional<expr> bound_without_indices(const expr& e, bool upper);
 
@@ -42,12 +31,18 @@ std::optional<expr> atom_bound(const atom_ref& atom, bool upper) {
 
 /// An expression in sizes alone that is at least (`upper`) or at most `e`.
 std::optional<expr> bound_without_indices(const expr& e, bool upper) {
+    std::vector<expr_term> sizes;
     expr total = e.offset();
     for (const expr_term& term : e.terms()) {
-        const bool indexed = std::ranges::any_of(term.factors, [](const atom_ref& atom) { return atom->has_index; });
+        if (std::ranges::none_of(term.factors, &expr_atom::has_index)) {
+            if (!is_modest(term.coefficient))
+                return std::nullopt;
+            sizes.push_back(term);
+            continue;
+        }
         expr part = term.coefficient;
         for (const atom_ref& atom : term.factors) {
-            if (indexed && term.factors.size() > 1 && atom->range.low < 0)
+            if (term.factors.size() > 1 && atom->range.low < 0)
                 return std::nullopt;
             const auto bound = atom_bound(atom, upper == (term.coefficient > 0));
             if (!bound || !is_modest(*bound) || !is_modest(part))
@@ -56,16 +51,21 @@ std::optional<expr> bound_without_indices(const expr& e, bool upper) {
         }
         total = total + part;
     }
-    return total;
+    return total + expr_sum::make(std::move(sizes), 0);
 }
 
-bool prove_nonnegative(const expr& e, int depth);
+/// The terms that one proof may still look at. Splitting cases would otherwise take a power of their number.
+using effort = std::int64_t;
+
+bool prove_nonnegative(const expr& e, int depth, effort& left);
 
 /// Tries to prove `rest + coefficient * atom >= 0` from what the atom can be.
-bool prove_by_cases(const expr& rest, std::int64_t coefficient, const expr_atom& atom, int depth) {
+bool prove_by_cases(const expr& rest, std::int64_t coefficient, const expr_atom& atom, int depth, effort& left) {
     if (!std::ranges::all_of(atom.operands, [](const expr& operand) { return is_modest(operand); }))
         return false;
-    const auto holds_for = [&](const expr& value) { return prove_nonnegative(rest + value * coefficient, depth); };
+    const auto holds_for = [&](const expr& value) {
+        return prove_nonnegative(rest + value * coefficient, depth, left);
+    };
     const std::vector<expr>& operands = atom.operands;
     switch (atom.kind) {
     case atom_kind::minimum:
@@ -80,41 +80,28 @@ bool prove_by_cases(const expr& rest, std::int64_t coefficient, const expr_atom&
         if (!operands[1].is_constant())
             return false;
         const expr scaled = coefficient > 0 ? operands[0] - operands[1] + 1 : operands[0];
-        return prove_nonnegative(rest * operands[1] + scaled * coefficient + operands[1] - 1, depth);
+        return prove_nonnegative(rest * operands[1] + scaled * coefficient + operands[1] - 1, depth, left);
     }
     default:
         return false;
     }
 }
 
-bool prove_nonnegative(const expr& e, int depth) {
+bool prove_nonnegative(const expr& e, int depth, effort& left) {
     if (e.range().low >= 0)
         return true;
     if (e.range().high < 0 || depth == 0 || !is_modest(e))
         return false;
     if (has_index(e)) {
         const auto least = bound_without_indices(e, false);
-        return least && prove_nonnegative(*least, depth);
+        return least && prove_nonnegative(*least, depth, left);
     }
     return std::ranges::any_of(e.terms(), [&](const expr_term& term) {
-        return term.factors.size() == 1 && !term.factors.front()->is_variable() &&
-               prove_by_cases(e - to_expr(term), term.coefficient, *term.factors.front(), depth - 1);
+        if (term.factors.size() != 1 || term.factors.front()->is_variable() || left <= 0)
+            return false;
+        left -= std::ssize(e.terms());
+        return prove_by_cases(e - to_expr(term), term.coefficient, *term.factors.front(), depth - 1, left);
     });
-}
-
-/// Decides `a <= b` by ranges alone, which cannot overflow whatever the numbers are.
-std::optional<bool> ordered_by_range(const expr& a, const expr& b) {
-    if (a.range().high <= b.range().low)
-        return true;
-    if (a.range().low > b.range().high)
-        return false;
-    return std::nullopt;
-}
-
-bool provably_ordered(const expr& a, const expr& b) {
-    if (const auto known = ordered_by_range(a, b))
-        return *known;
-    return is_modest(a) && is_modest(b) && is_nonnegative(b - a);
 }
 
 expr not_negative(const expr& e) {
@@ -126,8 +113,9 @@ expr not_negative(const expr& e) {
     std::vector<std::int64_t> scales{content(e - e.offset())};
     for (const expr_term& term : e.terms())
         scales.push_back(content(term.coefficient));
-    for (const std::int64_t scale : scales) {
-        if (scale == 1 || !is_modest(scale))
+    for (auto next = scales.begin(); next != scales.end(); ++next) {
+        const std::int64_t scale = *next;
+        if (scale == 1 || !is_modest(scale) || std::find(scales.begin(), next, scale) != next)
             continue;
         const auto [high, low] = split(e, scale);
         const interval range = low.range();
@@ -162,30 +150,11 @@ expr is_zero(expr e) {
     return make_atom(atom_kind::is_zero, {e}, truth);
 }
 
-std::vector<expr> in_order(const expr& a, const expr& b) {
-    return compare(a, b) > 0 ? std::vector{a, b} : std::vector{b, a};
-}
-
 } // namespace
 
-bool is_nonnegative(const expr& e) { return prove_nonnegative(e, 3); }
-
-expr min(const expr& a, const expr& b) {
-    if (provably_ordered(a, b))
-        return a;
-    if (provably_ordered(b, a))
-        return b;
-    return make_atom(atom_kind::minimum, in_order(a, b),
-                     {std::min(a.range().low, b.range().low), std::min(a.range().high, b.range().high)});
-}
-
-expr max(const expr& a, const expr& b) {
-    if (provably_ordered(b, a))
-        return a;
-    if (provably_ordered(a, b))
-        return b;
-    return make_atom(atom_kind::maximum, in_order(a, b),
-                     {std::max(a.range().low, b.range().low), std::max(a.range().high, b.range().high)});
+bool is_nonnegative(const expr& e) {
+    effort left = 1024;
+    return prove_nonnegative(e, 3, left);
 }
 
 expr less_equal(const expr& a, const expr& b) {

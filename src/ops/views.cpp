@@ -1,5 +1,6 @@
 // The views that take every element from one input, at a position that is linear in their own.
 
+#include "src/base/expr_node.hpp"
 #include "src/ir/op_registry.hpp"
 #include "src/ops/evaluation.hpp"
 #include "src/ops/primitives.hpp"
@@ -37,13 +38,53 @@ expr resolve_bound(const expr& bound, const expr& dim, const expr& low, const ex
     return select(less(bound, 0), max(bound + dim, low), min(bound, high));
 }
 
-slice_range resolve_range(const expr& dim, const expr& start, const expr& end, std::int64_t step) {
+/// True if a size has been clamped, as by an earlier slice.
+bool is_clamped(const expr& dim) {
+    return std::ranges::any_of(dim.terms(), [](const expr_term& term) {
+        return std::ranges::any_of(term.factors, [](const atom_ref& atom) {
+            return atom->kind == atom_kind::minimum || atom->kind == atom_kind::maximum ||
+                   std::ranges::any_of(atom->operands, is_clamped);
+        });
+    });
+}
+
+/// The distance from `start` up to `end`, with each clamp taken apart so that the dimension cancels where it can. The
+/// difference of the clamped bounds would have the dimension twice, and so double in size with each slice in a row.
+expr distance_between(std::int64_t start, std::int64_t end, const expr& dim) {
+    const std::int64_t longest = std::min(dim.range().high, beyond_any_size);
+    if (start >= longest || end < -longest)
+        return 0;
+    const bool is_to_end = end >= longest;
+    const expr up_to = is_to_end ? dim : end < 0 ? dim + end : min(dim, end);
+    if (start >= 0 || start < -longest)
+        return max(up_to - std::max<std::int64_t>(start, 0), 0);
+    return max(min(up_to, (is_to_end ? 0 : end < 0 ? expr{end} : min(end - dim, 0)) - start), 0);
+}
+
+/// Exporters spell the bounds near the end as `n`, `n - 1` and `n - 2`. Those equal their constant forms at every
+/// size, while `n - 3` does not: at 2 it is -1, which counts from the end again.
+expr as_constant_bound(const expr& bound, const expr& dim) {
+    if (bound.is_constant() || bound - bound.offset() != dim - dim.offset() || bound.offset() < dim.offset() - 2)
+        return bound;
+    return bound.offset() < dim.offset() ? bound.offset() - dim.offset() : beyond_any_size;
+}
+
+slice_range resolve_range(const expr& dim, expr start, expr end, std::int64_t step) {
     if (step == 0)
         fail("a step must not be 0");
     step = std::clamp(step, -beyond_any_size, beyond_any_size);
     if (step > 0) {
+        start = as_constant_bound(start, dim);
+        end = as_constant_bound(end, dim);
         const expr first = resolve_bound(start, dim, 0, dim);
-        return {first, step, ceil_div(max(resolve_bound(end, dim, 0, dim) - first, 0), step)};
+        const expr last = resolve_bound(end, dim, 0, dim);
+        // A middle piece of a plain size stays a difference, so that the pieces of that size add up to it again.
+        const bool is_middle = first != 0 && last != dim && (start.offset() < 0) == (end.offset() < 0);
+        if (!start.is_constant() || !end.is_constant() || (is_middle && !is_clamped(dim)))
+            return {first, step, ceil_div(max(last - first, 0), step)};
+        // A start beyond the end needs no clamp, as nothing is then taken.
+        const bool is_plain = start.offset() >= 0 && start.offset() < dim.range().high;
+        return {is_plain ? start : first, step, ceil_div(distance_between(start.offset(), end.offset(), dim), step)};
     }
     // A start before the beginning is the first element, unless there is none.
     const expr first = resolve_bound(start, dim, min(dim - 1, 0), dim - 1);

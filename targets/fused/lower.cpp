@@ -5,6 +5,7 @@
 #include "src/ops/control_flow.hpp"
 #include "src/ops/primitives.hpp"
 #include "targets/fused/describe_kernel.hpp"
+#include "targets/fused/generic_sizes.hpp"
 #include "targets/fused/kernel_cache.hpp"
 #include "targets/fused/kernel_variants.hpp"
 
@@ -51,8 +52,11 @@ private:
         return buffers_[value] = {buffer_ref::space::scratch, program_.scratch.size() - 1};
     }
 
-    runtime::launch_variant bind(instruction_ref kernel, const built_variant& built, std::size_t binary) {
-        runtime::launch_variant launch{.guard = built.guard, .binary = binary, .grid = {built.blocks, 1, 1}};
+    runtime::launch_variant bind(instruction_ref kernel, const generic_sizes& sizes, const built_variant& built,
+                                 std::size_t binary) {
+        runtime::launch_variant launch{.guard = sizes.in_true_sizes(built.guard),
+                                       .binary = binary,
+                                       .grid = {sizes.in_true_sizes(built.blocks), 1, 1}};
         for (const kernel_parameter& parameter : built.parameters) {
             switch (parameter.what) {
             case kernel_parameter::kind::input:
@@ -62,7 +66,7 @@ private:
                 launch.arguments.emplace_back(buffer_of(results_of(kernel).at(parameter.index)));
                 break;
             case kernel_parameter::kind::size:
-                launch.arguments.emplace_back(parameter.size);
+                launch.arguments.emplace_back(sizes.in_true_sizes(parameter.size));
                 break;
             case kernel_parameter::kind::fault_word:
                 launch.arguments.emplace_back(runtime::fault_word{});
@@ -85,6 +89,7 @@ private:
             instruction_ref kernel;
             kernel_info info;
             std::size_t source;
+            generic_sizes sizes;
         };
         std::vector<launch> launches;
         std::vector<fused_kernel> sources;
@@ -94,6 +99,9 @@ private:
             if (!has_work(ins))
                 continue;
             fused_kernel source{ins, owners_};
+            generic_sizes sizes{ins, owners_};
+            if (sizes.changes_anything())
+                source = source.transform([&](const expr& symbol) { return sizes.in_generic_sizes(symbol); });
             kernel_info info = describe_kernel(ins);
             const auto [entry, is_new] = source_numbers.try_emplace(source.key(), sources.size());
             if (is_new) {
@@ -101,7 +109,7 @@ private:
                 sources.push_back(std::move(source));
             }
             info.name = names[entry->second];
-            launches.push_back({ins, std::move(info), entry->second});
+            launches.push_back({ins, std::move(info), entry->second, std::move(sizes)});
         }
 
         std::vector<std::vector<built_variant>> built = build_variants(sources, names, *target_, *options_);
@@ -114,7 +122,8 @@ private:
         for (launch& each : launches) {
             runtime::launch_step step{.info = std::move(each.info)};
             for (const built_variant& variant : built[each.source])
-                step.variants.push_back(bind(each.kernel, variant, first_binaries[each.source] + step.variants.size()));
+                step.variants.push_back(
+                    bind(each.kernel, each.sizes, variant, first_binaries[each.source] + step.variants.size()));
             program_.steps.emplace_back(std::move(step));
         }
     }

@@ -143,6 +143,22 @@ TEST_CASE("a table gives each of its expressions the value that it has alone") {
     }
 }
 
+TEST_CASE("a size that is cut again and again keeps one clamp") {
+    expr length = seq();
+    for (int step = 0; step < 100; ++step)
+        length = max(length - 2, 0);
+    CHECK(length == max(seq() - 200, 0));
+    CHECK(min(min(seq(), 9) + 1, 4) == min(seq() + 1, 4));
+    CHECK(max(max(seq() - 3, 0) + 1, 0) == max(seq() - 3, 0) + 1);
+}
+
+TEST_CASE("the head and the tail of a size add up to it") {
+    CHECK(min(seq(), 3) + max(seq() - 3, 0) == seq());
+    CHECK(2 * min(seq(), batch()) + 2 * max(seq(), batch()) == 2 * seq() + 2 * batch());
+    CHECK((min(seq(), 3) + max(seq() - 4, 0)).evaluate({{"seq", 9}}) == 8);
+    CHECK((2 * min(seq(), 3) + max(seq() - 3, 0)).evaluate({{"seq", 9}}) == 12);
+}
+
 TEST_CASE("equal polynomials have one form") {
     CHECK((batch() + seq()) * (batch() - seq()) == batch() * batch() - seq() * seq());
     CHECK(to_text(2 * batch() + 1 - seq() / 2) == "2*batch - seq / 2 + 1");

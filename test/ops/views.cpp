@@ -1,5 +1,7 @@
 #include "test/ops/harness.hpp"
 
+#include <algorithm>
+
 namespace ingot::test {
 namespace {
 
@@ -49,6 +51,32 @@ TEST_CASE("slices of symbolic sizes stay simple") {
     CHECK_EQ(infer(slice(past, past + seq), {of({past + seq})}).first, of({seq}));
     CHECK_EQ(infer(slice(0, seq), {of({512})}).first, of({seq}));
     CHECK_EQ(infer(slice(0, past), {of({512})}).first, of({min(past, 512)}));
+}
+
+TEST_CASE("a slice of a symbolic size takes what Python's does at every size") {
+    const expr n = expr::symbol("n");
+    const tensor_index at{expr::symbol("i")};
+    for (const expr& dim : {n, max(n - 1, 0), min(n, 4)}) {
+        const std::vector<expr> bounds{lowest, -5, -2, -1, 0, 1, 3, highest, dim - 3, dim - 2, dim - 1, dim, dim + 1};
+        for (const expr& start : bounds) {
+            for (const expr& end : bounds) {
+                const operation op = slice(start, end);
+                const shape result = infer(op, {of({dim})}).first;
+                const expr first = op.source_of({{of({dim})}, result, at, {}}).sources.at(0).index.at(0);
+                for (std::int64_t size = 0; size < 8; ++size) {
+                    const symbol_values values{{"n", size}, {"i", 0}};
+                    const std::int64_t length = dim.evaluate(values);
+                    const auto clamped = [&](const expr& bound) {
+                        const std::int64_t x = bound.evaluate(values);
+                        return std::clamp<std::int64_t>(x < 0 ? x + length : x, 0, length);
+                    };
+                    const std::int64_t count = std::max<std::int64_t>(clamped(end) - clamped(start), 0);
+                    REQUIRE_EQ(result.dims()[0].evaluate(values), count);
+                    REQUIRE((count == 0 || first.evaluate(values) == clamped(start)));
+                }
+            }
+        }
+    }
 }
 
 TEST_CASE("every slice's index map matches its evaluation") {
