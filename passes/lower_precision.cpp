@@ -5,6 +5,7 @@
 #include "passes/graph_facts.hpp"
 #include "passes/passes.hpp"
 #include "passes/quantization.hpp"
+#include "passes/underflows.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <ingot/builder.hpp>
@@ -24,7 +25,7 @@ bool is_one_of(instruction_ref ins, std::initializer_list<std::string_view> name
 }
 
 bool only_moves(instruction_ref ins) {
-    return is_rearrangement(ins) || is_one_of(ins, {"multibroadcast", "squeeze", "unsqueeze", "flatten"});
+    return is_rearrangement(ins) || is_one_of(ins, {"multibroadcast", "squeeze", "unsqueeze", "flatten", "checked"});
 }
 
 bool is_within_one(instruction_ref ins) {
@@ -44,7 +45,8 @@ struct facts {
 class narrower {
 public:
     narrower(module& m, const lower_precision& settings)
-        : module_(&m), settings_(&settings), limit_(format_of(settings.type).largest / 4) {}
+        : module_(&m), settings_(&settings), limit_(format_of(settings.type).largest / 4),
+          underflows_(m, settings.type) {}
 
     void run() {
         const std::vector<instruction_ref> order = module_->instructions();
@@ -67,14 +69,9 @@ private:
         return std::ranges::any_of(ins->outputs(), [&](instruction_ref user) { return exact_.contains(user); });
     }
 
-    bool fits(const literal& values) const {
-        const shape& s = values.get_shape();
-        const auto is_small = [&](double x) { return std::abs(x) <= limit_; };
-        if (s.type() == float_type)
-            return std::ranges::all_of(std::span{reinterpret_cast<const float*>(values.data()), s.elements()},
-                                       is_small);
-        return !is_float(s.type()) || size_of(s.type()) == 1 ||
-               std::ranges::all_of(values.to_vector<double>(), is_small);
+    bool fits(instruction_ref literal) const {
+        const element_type type = literal->type();
+        return !is_float(type) || size_of(type) == 1 || underflows_.magnitude_of(literal).largest <= limit_;
     }
 
     /// An outer product saves nothing in 16 bits, and is how positions become the angles of a rotary embedding.
@@ -82,9 +79,9 @@ private:
         if (!is_one_of(ins, {"dot", "convolution"}) || ins->type() != float_type || is_kept(ins) ||
             (ins->is<op::dot>() && ins->input(0)->dims().back() == 1))
             return false;
-        return std::ranges::none_of(ins->inputs(), [&](instruction_ref input) {
-            return facts_.at(input).constant && !facts_.at(input).modest;
-        });
+        const auto is_too_large = [&](instruction_ref x) { return facts_.at(x).constant && !facts_.at(x).modest; };
+        const auto is_ordinary = [&](instruction_ref x) { return facts_.at(x).modest || facts_.at(x).newest > 0; };
+        return std::ranges::none_of(ins->inputs(), is_too_large) && !underflows_.loses_in_product(ins, is_ordinary);
     }
 
     bool is_mild_factor(instruction_ref factor) const {
@@ -106,7 +103,7 @@ private:
 
     facts facts_of(instruction_ref ins) {
         if (ins->is_literal())
-            return {.constant = true, .modest = fits(ins->get_literal())};
+            return {.constant = true, .modest = fits(ins)};
         facts all{.constant = !ins->inputs().empty(), .modest = !ins->inputs().empty()};
         for (instruction_ref input : ins->inputs()) {
             const facts& each = facts_.at(input);
@@ -136,7 +133,8 @@ private:
             while (looks_through(value))
                 value = value->input(0);
             const facts& known = facts_.at(value);
-            if (value->type() != float_type || known.constant || is_kept(value) || is_kept(ins))
+            if (value->type() != float_type || known.constant || is_kept(value) || is_kept(ins) ||
+                underflows_.loses(value))
                 continue;
             // A kernel has one product, so the results of earlier ones reach it through memory.
             const bool is_stored = starts_kernel || (is_elementwise(ins) && known.newest < facts_.at(ins).newest);
@@ -184,6 +182,7 @@ private:
     module* module_;
     const lower_precision* settings_;
     double limit_;
+    underflows underflows_;
     std::unordered_map<instruction_ref, facts> facts_;
     std::unordered_set<instruction_ref> lowered_;
     /// The values that are rounded for all their users, apart from those in `exact_`.

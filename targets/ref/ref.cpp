@@ -5,6 +5,7 @@
 #include "src/runtime/executable_impl.hpp"
 #include "src/runtime/tied_tensors.hpp"
 #include "targets/ref/interpreter.hpp"
+#include "targets/ref/wide_sums.hpp"
 
 #include <algorithm>
 #include <unordered_set>
@@ -27,6 +28,7 @@ public:
     explicit ref_executable(const module& m) : module_(m) {
         module_.ensure_return();
         module_.remove_dead_code();
+        keep_wide_sums(module_);
         target_name = "ref";
         for (instruction_ref parameter : module_.get_parameters())
             inputs.push_back({parameter->parameter_name(), parameter->get_shape()});

@@ -51,6 +51,22 @@ TEST_CASE("a lower precision leaves outer products, and weights that it cannot h
         y = dot(x, w))");
 }
 
+TEST_CASE("a lower precision leaves weights that would vanish, but not a few small ones or a dead channel") {
+    const auto narrow_products = [](const std::string& weights, element_type type) {
+        program p =
+            parse_text(to_text("x = @param \"x\" : float[2, 2] w = @literal float[2, 2] {", weights,
+                               "} v = @literal float[2, 2] {1, 2, 3, 4} d = dot(x, w) r = relu(d) y = dot(r, v)"));
+        run_passes(p, {lower_precision{type}});
+        return std::ranges::count_if(p.get_main_module()->instructions(),
+                                     [&](instruction_ref ins) { return ins->name() == "dot" && ins->type() == type; });
+    };
+    CHECK(narrow_products("1e-8, 2e-8, -1e-8, 1e-8", half_type) == 0);
+    CHECK(narrow_products("1e-8, 2e-8, -1e-8, 1e-8", bf16_type) == 2);
+    CHECK(narrow_products("1e-8, 1, 1, 1e-8", half_type) == 2);
+    CHECK(narrow_products("1e-8, 1, 1e-8, 1", half_type) == 2);
+    CHECK(narrow_products("0, 0, 0, 0", half_type) == 2);
+}
+
 TEST_CASE("a lower precision stores a residual stream narrow, unless its range is unknown") {
     const std::string start = R"(x = @param "x" : float[8, 8] g = @param "g" : float[8] )";
     const std::string block = "d = dot(n, x)  r = add(d, n)  y = layer_norm(r, g)";
