@@ -80,7 +80,7 @@ bool overflows::fits_int64(const expr& e) const {
 bool overflows::is_count(const expr& e, element_type type) const {
     constexpr double spare_factor = 16;
     const bool is_wide = type != int32_type;
-    const double largest_factor = is_wide ? 0x1p20 : 0x1p14;
+    const double largest_factor = is_wide ? 0x1p20 : 0x1p8;
     return magnitude(e.offset()) <= (is_wide ? 0x1p40 : 0x1p24) &&
            std::ranges::all_of(e.terms(), [&](const expr_term& term) {
                return (magnitude(term.coefficient) <= largest_factor && !has_power(term, is_wide ? 3 : 2)) ||

@@ -34,7 +34,8 @@ instruction_ref with_assumptions(node& n, instruction_ref result, const expr& as
     const std::string message = "the arithmetic that gives its sizes overflows its integer type";
     if (assumed.terms().size() != 1 || assumed.offset() != 0)
         return n.checked(result, assumed, message);
-    for (const atom_ref& condition : assumed.terms().front().factors)
+    const std::span<const expr_term> terms = assumed.terms();
+    for (const atom_ref& condition : terms.front().factors)
         result = n.checked(result, to_expr(condition), message);
     return result;
 }

@@ -28,12 +28,13 @@ def uses_of_a_product(dtype, factor):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "factor"), [(INT32, 1103515245), (INT32, 10000), (INT64, 6364136223846793005), (INT64, 1000000007)]
+    ("dtype", "factor"),
+    [(INT32, 1103515245), (INT32, 10000), (INT32, 250), (INT64, 6364136223846793005), (INT64, 1000000007)],
 )
-@pytest.mark.parametrize("bound", [{}, {"n": (0, 10**6)}])
+@pytest.mark.parametrize("bound", [{}, {"n": (0, 10**7)}])
 def test_arithmetic_on_sizes_wraps(target, dtype, factor, bound):
     exe = compiled(uses_of_a_product(dtype, factor), target, dim_params=bound)
-    for n in [0, 1, 2, 3, 4, 300_000]:
+    for n in [0, 1, 2, 3, 4, 300_000, 10**7]:
         p = np.array([n], dtype) * dtype(factor)
         quotient = (p - np.fmod(p, 1000)) // 1000
         casts = [p.astype(INT64), p.astype(INT32).astype(INT64), p.astype(float)]
@@ -73,13 +74,14 @@ def test_a_hash_of_a_size_gives_a_size(target, to, factor):
         assert_matches(exe.run(zeros(x=n)), onnxruntime_results(model, zeros(x=n)))
 
 
-def test_a_branch_sees_the_wrapped_size(target):
-    model = parse_model("""(float[n] x) => (y) <int32[1] factor = {1103515245}, int32[1] zero = {0}> {
+@pytest.mark.parametrize("factor", [1103515245, 10000])
+def test_a_branch_sees_the_wrapped_size(target, factor):
+    model = parse_model(f"""(float[n] x) => (y) <int32[1] factor = {{{factor}}}, int32[1] zero = {{0}}> {{
         s = Shape(x)  n = Cast<to=6>(s)  p = Mul(n, factor)  c = Less(p, zero)
-        y = If<then_branch = t() => (int64[1] a) { a = Cast<to=7>(p) },
-               else_branch = e() => (int64[1] b) { b = Identity(s) }>(c) }""")
+        y = If<then_branch = t() => (int64[1] a) {{ a = Cast<to=7>(p) }},
+               else_branch = e() => (int64[1] b) {{ b = Identity(s) }}>(c) }}""")
     exe = compiled(model, target)
-    for n in range(5):
+    for n in [0, 1, 2, 3, 300_000]:
         assert_matches(exe.run(zeros(x=n)), onnxruntime_results(model, zeros(x=n)))
 
 
