@@ -178,6 +178,8 @@ typedef struct ingot_compile_options ingot_compile_options;
 
 ingot_status ingot_onnx_options_create(ingot_onnx_options** options);
 void ingot_onnx_options_destroy(ingot_onnx_options* options);
+/* Sets any option by its name, as `ingot_compile_options_set` does. */
+ingot_status ingot_onnx_options_set(ingot_onnx_options* options, const char* name, const char* key, const char* value);
 ingot_status ingot_onnx_options_set_input_dims(ingot_onnx_options* options, const char* input, const int64_t* dims,
                                                size_t rank);
 /* Bounds a named size, or fixes it if both ends are the same. */
@@ -203,9 +205,13 @@ typedef enum ingot_quantization {
     INGOT_QUANTIZATION_INT4_WEIGHTS = 3
 } ingot_quantization;
 
-/* Each sets the field of that name of C++'s `compile_options`. */
 ingot_status ingot_compile_options_create(ingot_compile_options** options);
 void ingot_compile_options_destroy(ingot_compile_options* options);
+/* Sets any option by its name, from text such as "true", "64", "int8+fp16" or "1 3 224 224". To a list or a map it
+   adds one entry. `key` is NULL unless the option is a map. */
+ingot_status ingot_compile_options_set(ingot_compile_options* options, const char* name, const char* key,
+                                       const char* value);
+/* Each of these sets the field of that name of C++'s `compile_options`. */
 ingot_status ingot_compile_options_set_precision(ingot_compile_options* options, ingot_type precision);
 ingot_status ingot_compile_options_set_quantize(ingot_compile_options* options, ingot_quantization how);
 ingot_status ingot_compile_options_set_weight_group_size(ingot_compile_options* options, int64_t size);

@@ -18,6 +18,7 @@
 #include <ingot/module.hpp>
 #include <ingot/onnx.hpp>
 #include <ingot/operation.hpp>
+#include <ingot/options.hpp>
 #include <ingot/pass.hpp>
 #include <ingot/precision.hpp>
 #include <ingot/program.hpp>

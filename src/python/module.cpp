@@ -1,17 +1,15 @@
 #include "builder.hpp"
-#include "conversion.hpp"
 #include "interruptible.hpp"
+#include "options.hpp"
 #include "sessions.hpp"
 #include "tensors.hpp"
 
 #include <ingot/error.hpp>
-#include <ingot/onnx.hpp>
-#include <ingot/text.hpp>
+#include <ingot/options.hpp>
 #include <ingot/threads.hpp>
 #include <ingot/warning.hpp>
 
 #include <nanobind/stl/map.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -132,38 +130,17 @@ void bind_executable(nb::module_& m) {
     m.def("load", load_saved);
 }
 
-using ranges = std::map<std::string, std::pair<std::int64_t, std::int64_t>>;
-
-program read_onnx(const nb::bytes& source, bool is_path, decltype(onnx_options::map_input_dims) input_dims,
-                  const ranges& dim_params, std::vector<std::string> outputs,
-                  decltype(onnx_options::input_values) input_values, bool any_sizes) {
-    onnx_options options{.map_input_dims = std::move(input_dims),
-                         .outputs = std::move(outputs),
-                         .input_values = std::move(input_values),
-                         .any_sizes = any_sizes};
-    for (const auto& [name, range] : dim_params)
-        options.dim_params[name] =
-            range.first == range.second ? dim_param(range.first) : interval{range.first, range.second};
-
+program read_onnx(const nb::bytes& source, bool is_path, const onnx_options& options) {
     const std::string_view bytes(source.c_str(), source.size());
     const interruptible release;
     return is_path ? parse_onnx(std::string(bytes), options) : parse_onnx_buffer(bytes, options);
 }
 
-program read_text(std::string_view text, const ranges& dim_params) {
-    text_options options;
-    for (const auto& [name, range] : dim_params)
-        options.dim_params[name] = {range.first, range.second};
-    return parse_text(text, options);
+program read_text(std::string_view text, const onnx_options& options) {
+    return parse_text(text, text_options_of(options));
 }
 
-executable compile(const program& source, std::string_view target, const conversion& converting, bool tf32,
-                   bool exhaustive_tune, bool use_cache, decltype(compile_options::tie) tie) {
-    compile_options options = converting.options;
-    options.tf32 = tf32;
-    options.exhaustive_tune = exhaustive_tune;
-    options.use_cache = use_cache;
-    options.tie = std::move(tie);
+executable compile(const program& source, std::string_view target, const compile_options& options) {
     return source.compile(make_target(target), options);
 }
 
@@ -190,6 +167,6 @@ NB_MODULE(_native, m) {
     ingot::python::bind_tensors(m);
     ingot::python::bind_executable(m);
     ingot::python::bind_sessions(m);
-    ingot::python::bind_conversion(m);
+    ingot::python::bind_options(m);
     ingot::python::bind_program(m);
 }

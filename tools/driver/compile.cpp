@@ -29,8 +29,7 @@ executable compile_model(const options& given, report& r, table& files) {
     const target t = choose_target(given, r);
     const program p = load_model(given);
 
-    compile_options settings = compile_options_of(given);
-    set_conversion(settings, p, given);
+    compile_options settings = compile_options_of(p, given);
     expect_not_a_source(given.output, files_read());
     std::optional<output_folder> folder;
     if (!given.emit.empty()) {

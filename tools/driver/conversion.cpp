@@ -27,7 +27,17 @@ parameter_map read_sample(const program& p, const std::string& folder) {
     return sample;
 }
 
-/// Each folder in `path` is a sample. If there is none, each file is one for a model with one input; else `path` is.
+bool runs_here(const executable& exe) {
+    try {
+        static_cast<void>(exe.create_session());
+        return true;
+    } catch (const error&) {
+        return false;
+    }
+}
+
+} // namespace
+
 std::vector<parameter_map> read_samples(const program& p, const std::string& path) {
     const std::vector<std::string> names = p.get_parameter_names();
     std::vector<std::string> entries = list_folder(path, "");
@@ -46,28 +56,6 @@ std::vector<parameter_map> read_samples(const program& p, const std::string& pat
     if (samples.empty())
         samples.push_back(read_sample(p, path));
     return samples;
-}
-
-bool runs_here(const executable& exe) {
-    try {
-        static_cast<void>(exe.create_session());
-        return true;
-    } catch (const error&) {
-        return false;
-    }
-}
-
-} // namespace
-
-void set_conversion(compile_options& settings, const program& p, const options& given) {
-    if (given.quantize == "int4-weights")
-        settings.quantize = quantization::int4_weights;
-    else if (!given.quantize.empty())
-        settings.quantize = given.quantize == "int8" ? quantization::int8 : quantization::fp8;
-    settings.keep_fp32 = given.keep_fp32;
-    settings.weight_group_size = given.weight_group_size.value_or(settings.weight_group_size);
-    if (!given.calibration_data.empty())
-        settings.calibration = read_samples(p, given.calibration_data);
 }
 
 program take_quantization(const program& p, compile_options& settings) {

@@ -8,8 +8,8 @@
 /// The flags that convert a model to lower precision.
 namespace ingot::driver {
 
-/// Copies those flags to `settings`, and reads the calibration samples.
-void set_conversion(compile_options& settings, const program& p, const options& given);
+/// Each folder in `path` is a sample. If there is none, each file is one for a model with one input; else `path` is.
+std::vector<parameter_map> read_samples(const program& p, const std::string& path);
 
 /// Quantises `p` now, and leaves the rest of `settings` for it. Quantising loses more than rounding can explain, so
 /// with no tolerance given, the kernels are verified against this program.

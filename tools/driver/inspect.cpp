@@ -1,7 +1,6 @@
 // The commands that describe a model or this build, and run nothing.
 
 #include "commands.hpp"
-#include "conversion.hpp"
 #include "model.hpp"
 #include "saved.hpp"
 
@@ -61,7 +60,7 @@ table tensor_table(const std::string& key, const std::string& heading, const std
 report read_command(const options& given) {
     if (report r; is_saved(given.model))
         return {.text = to_text(load_saved(given, r))};
-    if (given.precision != float_type && !given.optimize)
+    if (given.compiling.precision != float_type && !given.optimize)
         fail("--fp16 and --bf16 change the program only with --optimize");
     check_target(given);
     program p = load_model(given);
@@ -72,9 +71,7 @@ report read_command(const options& given) {
     std::ostringstream out;
     if (given.optimize) {
         const target t = make_target(given.target);
-        compile_options settings = compile_options_of(given);
-        set_conversion(settings, p, given);
-        p = p.optimize(t, settings);
+        p = p.optimize(t, compile_options_of(p, given));
         out << (given.graphviz ? "//" : "#") << " Target: " << t.name() << '\n';
     }
     if (given.graphviz)

@@ -1,5 +1,5 @@
 #include "commands.hpp"
-#include "size_flags.hpp"
+#include "option_flags.hpp"
 
 #include <ingot/error.hpp>
 #include <ingot/threads.hpp>
@@ -43,7 +43,9 @@ public:
         if (chosen_ == nullptr)
             fail("a command is needed, such as run, verify or perf; see ingot --help");
 
-        const report r = chosen_(given_);
+        report r = chosen_(given_);
+        if (!given_.model.empty())
+            r.facts.push_back({{"options"}, describe_options(given_)});
         (given_.json ? print_json : print_text)(std::cout, r);
         if (!std::cout.flush())
             fail("cannot write to standard output");
@@ -83,52 +85,37 @@ private:
             targets.push_back(flag);
         }
 
-        const auto add_sizes = [&](const char* flag, auto* add, const char* type, const char* what) {
-            const auto add_all = [this, add](const std::vector<std::string>& groups) {
-                for (const std::string& group : groups)
-                    add(given_, group);
-            };
-            app.add_option_function<std::vector<std::string>>(flag, add_all, what)
-                ->type_name(type)
-                ->allow_extra_args(false);
-        };
-        add_sizes("--input-dim", add_input_dim, "@NAME SIZE", "Fix all sizes of an input");
-        add_sizes("--dim-param", add_dim_param, "@NAME SIZE", "Fix a named size");
-        add_sizes("--dim-range", add_dim_range, "@NAME LOW HIGH", "Bound a named size");
-        add_sizes("--input-value", add_input_value, "@NAME INTEGER", "Make an input of integers a constant");
-        app.add_flag("--any-sizes", given_.any_sizes, "Assume nothing of the sizes: those of one name may differ");
-        add_list(app, "--tie", given_.ties, "OUT=IN",
-                 "Write these outputs into these inputs' buffers; * is a wildcard");
-        app.add_flag("--tf32", given_.tf32, "Let float32 matrix products and convolutions use TF32");
-        app.add_flag("--exhaustive-tune", given_.exhaustive_tune, "Time the tilings of each product on the GPU");
-        app.add_flag("--no-cache", given_.no_cache, "Neither read nor fill the kernel cache");
+        add_table_flags(app);
         app.add_option_function<std::int64_t>("--threads", set_threads, "Threads for CPU kernels and for compiling")
             ->type_name("N");
         add_list(app, "--fill0", given_.fill0, "NAME", "Make an input all zeros");
         add_list(app, "--fill1", given_.fill1, "NAME", "Make an input all ones");
-
-        auto* fp16 =
-            app.add_flag_callback("--fp16", [this] { given_.precision = half_type; }, "Run a float32 model in half");
-        app.add_flag_callback(
-               "--bf16", [this] { given_.precision = bf16_type; }, "The same in bfloat16")
-            ->excludes(fp16);
-        add_quantization(app);
         return app;
     }
 
-    void add_quantization(CLI::App& app) {
-        auto* samples = app.add_option("--calibration-data", given_.calibration_data,
-                                       "A folder of typical inputs, to measure ranges and errors on")
-                            ->type_name("DIR");
-        const auto add_mode = [&](const std::string& mode, const std::string& help) {
-            return app.add_flag_callback("--" + mode, [this, mode] { given_.quantize = mode; }, help);
-        };
-        auto* int8 = add_mode("int8", "Quantise weights and activations to int8")->needs(samples);
-        auto* fp8 = add_mode("fp8", "The same to FP8")->needs(samples)->excludes(int8);
-        auto* int4 = add_mode("int4-weights", "Quantise matrix weights to 4 bits")->excludes(int8)->excludes(fp8);
-        app.add_option("--weight-group-size", given_.weight_group_size, "Weights that share a scale; 32 if not given")
-            ->needs(int4);
-        add_list(app, "--keep-fp32", given_.keep_fp32, "GLOB", "Leave the nodes of these names unconverted");
+    void add_table_flags(CLI::App& app) {
+        for (const table_flag& flag : table_flags()) {
+            const std::string help{flag.spelling.help};
+            if (flag.spelling.takes.empty()) {
+                app.add_flag_callback(flag.spelling.name, [this, &flag] { flag.apply(given_, {}); }, help);
+                continue;
+            }
+            const auto apply_all = [this, &flag](const std::vector<std::string>& arguments) {
+                for (const std::string& argument : arguments)
+                    flag.apply(given_, argument);
+            };
+            // The parser adds dots of its own to a flag that may be repeated.
+            const std::string takes{flag.spelling.takes.substr(0, flag.spelling.takes.find("..."))};
+            auto* added = app.add_option_function<std::vector<std::string>>(flag.spelling.name, apply_all, help)
+                              ->type_name(takes)
+                              ->default_str(flag.option->default_text)
+                              ->allow_extra_args(false);
+            if (flag.option->kind == option_kind::integer || flag.option->kind == option_kind::samples)
+                added->expected(1)->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+        }
+        for (const table_flag& flag : table_flags())
+            if (!flag.spelling.needs.empty())
+                app.get_option(flag.spelling.name)->needs(std::string{flag.spelling.needs});
     }
 
     CLI::Option* add_inputs(CLI::App& app) {

@@ -23,25 +23,18 @@ bool is_onnx(const std::string& path) {
     return path.ends_with(".onnx") || (is_regular_file(path) && read_file(path, 1) == "\x08");
 }
 
-program load_onnx(const options& given) {
-    onnx_options settings{
-        .map_input_dims = given.input_dims, .input_values = given.input_values, .any_sizes = given.any_sizes};
-    for (const auto& [name, range] : given.dim_params)
-        settings.dim_params[name] = range.low == range.high ? dim_param{range.low} : dim_param{range};
-    return parse_onnx(given.model, settings);
-}
-
 /// Fixing an input's sizes pins the symbols in them.
 program load_text(const options& given) {
-    if (!given.input_values.empty())
-        fail("--input-value is for ONNX models; in the text form, write a literal");
-    if (given.any_sizes)
-        fail("--any-sizes is for ONNX models; in the text form, give each size a symbol of its own");
-    text_options settings{given.dim_params};
+    for (const option_info& option : list_options<onnx_options>()) {
+        const std::string& flag = option.flags[0].name;
+        if (flag != "--input-dim" && flag != "--dim-param" && std::ranges::count(given.flags, flag) != 0)
+            fail(flag, " is for ONNX models, and '", given.model, "' is in the text form; change its text instead");
+    }
+    text_options settings = text_options_of(given.reading);
     program p = parse_text_file(given.model, settings);
-    if (given.input_dims.empty())
+    if (given.reading.map_input_dims.empty())
         return p;
-    for (const auto& [name, sizes] : given.input_dims) {
+    for (const auto& [name, sizes] : given.reading.map_input_dims) {
         const shape declared = p.get_parameter_shape(name);
         for (std::size_t i = 0; i < std::min(sizes.size(), declared.ndim()); ++i) {
             if (declared.dims()[i].is_symbol())
@@ -49,7 +42,7 @@ program load_text(const options& given) {
         }
     }
     program pinned = parse_text_file(given.model, settings);
-    for (const auto& [name, sizes] : given.input_dims) {
+    for (const auto& [name, sizes] : given.reading.map_input_dims) {
         if (const shape s = pinned.get_parameter_shape(name); s != shape{s.type(), sizes})
             fail("--input-dim gives ", sizes, " for the input '", name, "', which is ", p.get_parameter_shape(name),
                  " and with the sizes given ", s);
@@ -120,7 +113,7 @@ parameter_map announce_sizes(generated_inputs inputs, report& r) {
 program load_model(const options& given) {
     if (is_saved(given.model))
         fail("'", given.model, "' is compiled already, and this needs the program; give the ONNX file instead");
-    program p = is_onnx(given.model) ? load_onnx(given) : load_text(given);
+    program p = is_onnx(given.model) ? parse_onnx(given.model, given.reading) : load_text(given);
     std::ranges::copy(p.source_files, std::back_inserter(files_read()));
     if (p.get_output_shapes().empty())
         fail("'", given.model, "' has no outputs; it must be an ONNX model or a program in text form");
@@ -132,8 +125,7 @@ program load_model(const options& given) {
         std::multimap<std::string, std::string> values;
         if (is_onnx(given.model))
             values = onnx_node_outputs(given.model);
-        compile_options settings = compile_options_of(given);
-        set_conversion(settings, p, given);
+        const compile_options settings = compile_options_of(p, given);
         add_dumped_values(p, given.dump, values, narrow_results(p, make_target(given.target), settings));
     }
     return p;
@@ -145,18 +137,13 @@ target choose_target(const options& given, report& r) {
     return t;
 }
 
-compile_options compile_options_of(const options& given) {
-    compile_options settings{.precision = given.precision};
-    settings.use_cache = !given.no_cache;
-    for (const std::string& tie : given.ties) {
-        const std::size_t at = tie.find('=');
-        if (at == std::string::npos || !settings.tie.emplace(tie.substr(0, at), tie.substr(at + 1)).second)
-            fail("--tie takes OUTPUT=INPUT, once for each output, not '", tie, "'");
-    }
+compile_options compile_options_of(const program& p, const options& given) {
+    compile_options settings = given.compiling;
+    for (const auto& [name, folder] : given.sample_folders)
+        for (const parameter_map& sample : read_samples(p, folder))
+            add_sample(settings, name, sample);
     if (isatty(STDERR_FILENO) != 0)
         settings.progress = show_progress;
-    settings.tf32 = given.tf32;
-    settings.exhaustive_tune = given.exhaustive_tune;
     return settings;
 }
 
@@ -181,8 +168,7 @@ prepared_call prepare_call(const options& given, report& r) {
         const target t = choose_target(given, r);
         const program p = load_model(given);
         parameter_map inputs = make_inputs(p, given, r);
-        compile_options settings = compile_options_of(given);
-        set_conversion(settings, p, given);
+        const compile_options settings = compile_options_of(p, given);
         const executable exe = p.compile(t, settings);
         report_conversion(p, exe, settings, given, r);
         return {exe, std::move(inputs)};

@@ -14,8 +14,8 @@ program load_model(const options& given);
 /// Says in `r` which target it is.
 target choose_target(const options& given, report& r);
 
-/// Shows progress if standard error is a terminal.
-compile_options compile_options_of(const options& given);
+/// Reads the samples for `p`, and shows progress if standard error is a terminal.
+compile_options compile_options_of(const program& p, const options& given);
 
 /// Reads a `.pb` or `.npy` file. The latter may need `wanted` to tell its type.
 argument read_tensor(const std::string& path, element_type wanted);

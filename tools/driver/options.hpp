@@ -1,7 +1,6 @@
 #pragma once
 
-#include <ingot/element_type.hpp>
-#include <ingot/expr.hpp>
+#include <ingot/options.hpp>
 
 namespace ingot::driver {
 
@@ -12,24 +11,14 @@ struct options {
     std::vector<std::string> flags;
     /// Empty if the driver is to choose.
     std::string target;
-    std::map<std::string, std::vector<std::int64_t>> input_dims;
-    std::map<std::string, interval> dim_params;
-    std::map<std::string, std::vector<std::int64_t>> input_values;
-    bool any_sizes = false;
-    /// OUTPUT=INPUT
-    std::vector<std::string> ties;
+    onnx_options reading;
+    /// Without the samples, which can be read only once the model's inputs are known.
+    compile_options compiling;
+    /// By the name of their option.
+    std::map<std::string_view, std::string> sample_folders;
     std::vector<std::string> fill0;
     std::vector<std::string> fill1;
-    element_type precision = float_type;
-    /// `int8`, `fp8`, `int4-weights`, or empty.
-    std::string quantize;
-    std::string calibration_data;
-    std::optional<std::int64_t> weight_group_size;
-    std::vector<std::string> keep_fp32;
     bool json = false;
-    bool tf32 = false;
-    bool exhaustive_tune = false;
-    bool no_cache = false;
 
     // read
     bool optimize = false;

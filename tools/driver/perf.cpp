@@ -1,5 +1,4 @@
 #include "commands.hpp"
-#include "conversion.hpp"
 #include "files.hpp"
 #include "model.hpp"
 #include "perf_page.hpp"
@@ -75,7 +74,7 @@ element_type product_type(const executable& exe, const options& given) {
         for (const tensor_info& tensor : *tensors)
             if (tensor.type.type() == half_type || tensor.type.type() == bf16_type)
                 return tensor.type.type();
-    return given.precision;
+    return given.compiling.precision;
 }
 
 roofline find_roofline(const executable& exe, const std::vector<kernel_total>& totals, const options& given,
@@ -83,7 +82,7 @@ roofline find_roofline(const executable& exe, const std::vector<kernel_total>& t
     const bool is_given = !given.roofline.empty();
     roofline roof = is_given ? roofline{given.roofline[0] * 1e9, given.roofline[1] * 1e12}
                              : measure_roofline(make_target(exe.target_name()).on_device(exe.device_index()),
-                                                product_type(exe, given), compile_options_of(given));
+                                                product_type(exe, given), given.compiling);
     if (!roof.is_known())
         return roof;
     // A kernel in a narrower type may beat the product that was timed.
@@ -132,9 +131,7 @@ std::vector<kernel_links> links_of(const executable& exe, const options& given) 
     if (is_saved(given.model))
         return {};
     const program p = load_model(given);
-    compile_options settings = compile_options_of(given);
-    set_conversion(settings, p, given);
-    return link_kernels(p.optimize(make_target(exe.target_name()), settings), exe);
+    return link_kernels(p.optimize(make_target(exe.target_name()), compile_options_of(p, given)), exe);
 }
 
 std::string trace_of(const std::vector<kernel_info>& kernels, const std::vector<kernel_timing>& timings) {

@@ -2,6 +2,7 @@
 
 #include "files.hpp"
 #include "model.hpp"
+#include "option_flags.hpp"
 
 #include <ingot/error.hpp>
 
@@ -17,16 +18,13 @@ const std::set<std::string> flags_for_saved = {
     "MODEL",    "--json",    "--target",    "--gpu",        "--cpu",    "--ref",        "--input-dim", "--dim-param",
     "--fill0",  "--fill1",   "--input",     "--output-dir", "--output", "--iterations", "--trace",     "--report",
     "--source", "--against", "--test-data", "--atol",       "--rtol",   "--roofline",   "--threads"};
-/// These say how the file was compiled, which the tolerance depends on.
-const std::set<std::string> flags_for_source = {"--fp16",
-                                                "--bf16",
-                                                "--tf32",
-                                                "--keep-fp32",
-                                                "--int8",
-                                                "--fp8",
-                                                "--int4-weights",
-                                                "--calibration-data",
-                                                "--weight-group-size"};
+
+/// Such a flag says how the file was compiled, which the tolerance depends on.
+bool changes_results(const std::string& name) {
+    return std::ranges::any_of(table_flags(), [&](const table_flag& flag) {
+        return flag.spelling.name == name && flag.option->changes_results;
+    });
+}
 
 /// The 1 of `cuda:1`.
 std::optional<int> device_named(const std::string& target) {
@@ -84,7 +82,7 @@ bool is_saved(const std::string& path) {
 executable load_saved(const options& given, report& r) {
     const executable exe = load(given.model, {.device = device_named(given.target).value_or(0)});
     for (const std::string& flag : given.flags) {
-        if (!flags_for_saved.contains(flag) && (given.source.empty() || !flags_for_source.contains(flag)))
+        if (!flags_for_saved.contains(flag) && (given.source.empty() || !changes_results(flag)))
             fail(flag, " needs the program, and '", given.model, "' is compiled already; give the ONNX file instead");
     }
     if (!is_for(exe, given.target))
@@ -96,9 +94,9 @@ executable load_saved(const options& given, report& r) {
 
 symbol_values sizes_asked_of(const executable& exe, const options& given) {
     symbol_values sizes;
-    for (const auto& [name, range] : given.dim_params)
+    for (const auto& [name, range] : text_options_of(given.reading).dim_params)
         sizes[name] = range.low;
-    for (const auto& [name, lens] : given.input_dims) {
+    for (const auto& [name, lens] : given.reading.map_input_dims) {
         const std::vector<expr>& dims = declared_shape(exe, name).dims();
         for (std::size_t i = 0; i < std::min(lens.size(), dims.size()); ++i) {
             if (dims[i].is_symbol())
@@ -109,7 +107,7 @@ symbol_values sizes_asked_of(const executable& exe, const options& given) {
 }
 
 void expect_sizes_asked(const executable& exe, const options& given, const parameter_map& inputs) {
-    for (const auto& [name, lens] : given.input_dims) {
+    for (const auto& [name, lens] : given.reading.map_input_dims) {
         if (const shape& s = inputs.at(name).get_shape(); s != shape{s.type(), lens})
             fail("--input-dim gives ", lens, " for the input '", name, "', which '", given.model, "' takes as ",
                  declared_shape(exe, name), " and the other sizes make ", s);
@@ -124,7 +122,7 @@ void expect_sizes_asked(const executable& exe, const options& given, const param
                 sizes.emplace(input.type.dims()[i].name(), actual[i].constant());
         }
     }
-    for (const auto& [name, range] : given.dim_params) {
+    for (const auto& [name, range] : text_options_of(given.reading).dim_params) {
         if (!sizes.contains(name))
             fail("'", given.model, "' has no size named '", name, "' that is left open; see ingot params");
         if (sizes.at(name) != range.low)

@@ -84,11 +84,11 @@ report verify_command(const options& given) {
         fail("--source goes with a saved executable, which '", given.model, "' is not");
     const target t =
         saved ? make_target(saved->target_name()).on_device(saved->device_index()) : choose_target(given, r);
-    verify_options settings{compile_options_of(given)};
+    verify_options settings;
     if (given.atol || given.rtol)
         settings.tolerance = tolerance{given.atol.value_or(0), given.rtol.value_or(0)};
     const program original = saved ? source_of(*saved, given, settings) : load_model(given);
-    set_conversion(settings.compile, original, given);
+    settings.compile = compile_options_of(original, given);
     const compile_options requested = settings.compile;
     const program p = settings.tolerance ? original : take_quantization(original, settings.compile);
     const executable exe = saved ? *saved : compile_guarded(p, t, settings.compile);

@@ -1,7 +1,5 @@
+#include "src/capi/compiler/options.hpp"
 #include "src/capi/runtime/handles.hpp"
-
-#include <ingot/onnx.hpp>
-#include <ingot/text.hpp>
 
 using namespace ingot;
 using namespace ingot::capi;
@@ -10,19 +8,20 @@ struct ingot_program {
     program held;
 };
 
-struct ingot_onnx_options {
-    onnx_options held;
-};
-
-struct ingot_compile_options {
-    compile_options held;
-};
-
 namespace {
 
 auto& edit(auto* options) { return required(options, "options")->held; }
 
 auto or_defaults(const auto* options) { return options != nullptr ? options->held : decltype(options->held){}; }
+
+ingot_status set_by_name(auto* options, const char* name, const char* key, const char* value) {
+    return guarded([&] {
+        option_setting setting{required(name, "name"), required(value, "value")};
+        if (key != nullptr)
+            setting.key = key;
+        set_option(edit(options), setting);
+    });
+}
 
 std::vector<std::int64_t> integers_of(const std::int64_t* first, std::size_t count, std::string_view name) {
     const std::span<const std::int64_t> all = list_of(first, count, name);
@@ -50,6 +49,10 @@ ingot_status ingot_onnx_options_create(ingot_onnx_options** options) {
 }
 
 void ingot_onnx_options_destroy(ingot_onnx_options* options) { delete options; }
+
+ingot_status ingot_onnx_options_set(ingot_onnx_options* options, const char* name, const char* key, const char* value) {
+    return set_by_name(options, name, key, value);
+}
 
 ingot_status ingot_onnx_options_set_input_dims(ingot_onnx_options* options, const char* input, const int64_t* dims,
                                                size_t rank) {
@@ -96,6 +99,11 @@ ingot_status ingot_compile_options_create(ingot_compile_options** options) {
 }
 
 void ingot_compile_options_destroy(ingot_compile_options* options) { delete options; }
+
+ingot_status ingot_compile_options_set(ingot_compile_options* options, const char* name, const char* key,
+                                       const char* value) {
+    return set_by_name(options, name, key, value);
+}
 
 ingot_status ingot_compile_options_set_precision(ingot_compile_options* options, ingot_type precision) {
     return guarded([&] { edit(options).precision = from_c(precision); });

@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
 from ._native import Error
@@ -37,11 +37,21 @@ def path(value: object, what: str) -> bytes:
     return encoded
 
 
-def size(value: Any, what: str) -> int:
+def known_options(given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise Error(f"there is no option '{name}'; the options are {', '.join(known)}")
+
+
+def integer(value: Any, what: str) -> int:
     try:
-        number = operator.index(value)
+        return operator.index(value)
     except TypeError:
         raise Error(f"{what} must be an integer, not {value!r}") from None
+
+
+def size(value: object, what: str) -> int:
+    number = integer(value, what)
     if not 0 <= number < 2**63:
         raise Error(f"{what} must be from 0 to 2**63 - 1, not {number}")
     return number

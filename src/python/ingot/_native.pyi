@@ -1,3 +1,4 @@
+import enum
 from collections.abc import Callable, Mapping, Sequence
 
 type_names: list[str]
@@ -125,40 +126,50 @@ class Module:
     def returns(self) -> list[Instruction]: ...
     def text(self) -> str: ...
 
-class Conversion:
-    def errors(self, original: Executable, converted: Executable, /) -> list[tuple[float, float, float]]: ...
+class OptionKind(enum.Enum):
+    boolean = 0
+    integer = 1
+    choice = 2
+    names = 3
+    name_map = 4
+    integers_map = 5
+    range_map = 6
+    samples = 7
+
+class OptionFlag:
+    name: str
+    takes: str
+    needs: str
+
+class OptionInfo:
+    name: str
+    kind: OptionKind
+    help: str
+    default_text: str
+    flags: list[OptionFlag]
+
+class _Options:
+    @staticmethod
+    def table() -> list[OptionInfo]: ...
+    def set(self, name: str, text: str, key: str | None, /) -> None: ...
+    def add_sample(self, name: str, sample: Mapping[str, Argument], /) -> None: ...
+    def changed(self) -> list[tuple[str, str, str | None]]: ...
+
+class OnnxOptions(_Options): ...
+
+class CompileOptions(_Options):
+    def conversion_errors(self, original: Executable, converted: Executable, /) -> list[tuple[float, float, float]]: ...
 
 class Program:
     def __init__(self) -> None: ...
     def copy(self) -> Program: ...
     def main_module(self) -> Module: ...
     def run_passes(self, passes: Sequence[tuple[str, Callable[[Module], None] | None]], /) -> None: ...
-    def compile(
-        self,
-        target: str,
-        conversion: Conversion,
-        tf32: bool,
-        exhaustive_tune: bool,
-        use_cache: bool,
-        tie: Mapping[str, str],
-        /,
-    ) -> Executable: ...
+    def compile(self, target: str, options: CompileOptions, /) -> Executable: ...
     def text(self) -> str: ...
 
-def parse_onnx(
-    source: bytes,
-    is_path: bool,
-    input_dims: Mapping[str, Sequence[int]],
-    dim_params: Mapping[str, tuple[int, int]],
-    outputs: Sequence[str],
-    input_values: Mapping[str, Sequence[int]],
-    any_sizes: bool,
-    /,
-) -> Program: ...
-def parse_text(text: str, dim_params: Mapping[str, tuple[int, int]], /) -> Program: ...
-def make_conversion(
-    precisions: list[str], keep_fp32: list[str], samples: list[dict[str, Argument]], weight_group_size: int, /
-) -> Conversion: ...
+def parse_onnx(source: bytes, is_path: bool, options: OnnxOptions, /) -> Program: ...
+def parse_text(text: str, options: OnnxOptions, /) -> Program: ...
 def set_threads(count: int, /) -> None: ...
 def get_threads() -> int: ...
 def resolve_target(name: str, /) -> str: ...

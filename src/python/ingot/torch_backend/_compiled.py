@@ -51,8 +51,7 @@ class Options:
     def parse(options: Mapping[str, Any] | None) -> "Options":
         given = dict(_checks.by_name(options, "options"))
         known = ["freeze", "on_compile", *list(inspect.signature(Program.compile).parameters)[1:]]
-        if unknown := given.keys() - known:
-            raise Error(f"there is no option '{min(unknown)}'; the options are {', '.join(known)}")
+        _checks.known_options(given, known)
         return Options(given.pop("target", None), given.pop("freeze", False), given.pop("on_compile", None), given)
 
 
