@@ -86,7 +86,8 @@ def test_a_branch_sees_the_wrapped_size(target, factor):
 
 
 def test_shapes_in_int32_stay_plain_expressions():
-    model = parse_model("""(float[b, s, 6] x) => (y) <int64[1] zero = {0}, int64[1] two = {2}, int32[2] heads = {2, 3}> {
+    model = parse_model("""(float[b, s, 6] x) => (y)
+        <int64[1] zero = {0}, int64[1] two = {2}, int32[2] heads = {2, 3}> {
         dims = Shape(x)  short = Cast<to=6>(dims)  front = Slice(short, zero, two)  all = Concat<axis=0>(front, heads)
         wanted = Cast<to=7>(all)  y = Reshape(x, wanted) }""")
     program = ingot.parse_onnx(model.SerializeToString())
