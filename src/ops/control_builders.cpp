@@ -1,3 +1,4 @@
+#include "src/ir/replay.hpp"
 #include "src/ops/control_flow.hpp"
 #include "src/ops/primitives.hpp"
 
@@ -54,18 +55,9 @@ instruction_ref copy_instruction(instruction_ref ins, std::vector<instruction_re
 
 std::vector<instruction_ref> copy_instructions(const module& from, const std::vector<instruction_ref>& inputs,
                                                module& to) {
-    std::unordered_map<instruction_ref, instruction_ref> copies;
-    for (std::size_t i = 0; i < inputs.size(); ++i)
-        copies.emplace(from.get_parameters().at(i), inputs[i]);
-    const auto copies_of = [&](std::vector<instruction_ref> values) {
-        for (instruction_ref& value : values)
-            value = copies.at(value);
-        return values;
-    };
-    for (instruction_ref ins : from.instructions())
-        if (!ins->is_parameter() && !ins->is_return())
-            copies[ins] = copy_instruction(ins, copies_of(ins->inputs()), to);
-    return copies_of(from.get_returns());
+    return replay(from, inputs, [&](instruction_ref ins, std::vector<instruction_ref> operands) {
+        return copy_instruction(ins, std::move(operands), to);
+    });
 }
 
 std::vector<instruction_ref> add_with_results(module& m, const std::string& origin, const operation& op,
