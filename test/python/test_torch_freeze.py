@@ -10,9 +10,10 @@ import torch
 from torch import nn
 
 import torch_compiling
+from ingot.torch_backend import _cuda_graphs
 from torch_compiling import compiled
 
-pytestmark = [torch_compiling.QUIET, pytest.mark.filterwarnings("ignore:Ingot does not freeze weights on a GPU")]
+pytestmark = torch_compiling.QUIET
 fresh, device = torch_compiling.fresh, torch_compiling.device
 
 
@@ -30,7 +31,7 @@ def test_changed_weights_and_other_instances_give_their_own_results(device, free
         torch.testing.assert_close(fast(model, x), model(x))
     first[0].bias += 1
     torch.testing.assert_close(fast(first, x), first(x))
-    assert input_counts(built) == ([1, 1, 1] if freeze and device == "cpu" else [3])
+    assert input_counts(built) == ([1, 1, 1] if freeze else [3])
 
 
 def fused_step(model):
@@ -65,7 +66,7 @@ def test_each_change_is_seen_and_the_compiles_end(device, change):
         change(model)
         torch.testing.assert_close(fast(x), model(x), atol=1e-4, rtol=1e-4)
     assert len(built) <= 3
-    assert input_counts(built)[0] == (1 if device == "cpu" else 7)
+    assert input_counts(built)[0] == 1
 
 
 class Cached(nn.Module):
@@ -146,3 +147,110 @@ def test_a_frozen_model_is_still_an_ordinary_one_and_its_executable_goes_with_it
     del other
     gc.collect()
     assert executable() is None
+
+
+class StandInGraph:
+    """What can be asked of `torch.cuda.CUDAGraph`, which cannot be made with no GPU."""
+
+    is_captured = False
+
+    def pool(self):
+        if not self.is_captured:
+            raise RuntimeError("there was no capture")
+
+
+def test_only_a_graph_that_can_be_replayed_counts(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", StandInGraph)
+    graph = StandInGraph()
+    assert not _cuda_graphs.has_captured_graphs()
+    graph.is_captured, graph.cycle = True, graph
+    assert _cuda_graphs.has_captured_graphs()
+    del graph
+    assert not _cuda_graphs.has_captured_graphs()
+
+
+@pytest.mark.parametrize("pool", [(0, 0), (3, 0)])
+def test_the_allocator_tells_of_graphs_that_the_collector_hides(monkeypatch, pool):
+    monkeypatch.setattr(torch.cuda, "memory_snapshot", lambda: [{"segment_pool_id": pool}])
+    gc.freeze()
+    try:
+        assert _cuda_graphs.has_captured_graphs() == (pool != (0, 0))
+    finally:
+        gc.unfreeze()
+
+
+def on_gpu():
+    return nn.Linear(8, 4).cuda(), torch.randn(3, 8, device="cuda")
+
+
+def captured(work):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = work()
+    return graph, result
+
+
+def check_replays(graph, fast, model, x):
+    for _ in range(3):
+        graph.replay()
+        torch.testing.assert_close(fast(x), model(x))
+
+
+@pytest.mark.gpu
+def test_a_write_that_was_captured_before_the_first_call():
+    model, x = on_gpu()
+    fast, built = compiled(model, freeze=True)
+    graph = captured(lambda: model.weight.add_(1))[0]
+    with pytest.warns(UserWarning, match="2 of 2 weights unfrozen: the replay of a CUDA graph"):
+        fast(x)
+    check_replays(graph, fast, model, x)
+    assert input_counts(built) == [3]
+
+
+@pytest.mark.gpu
+@pytest.mark.filterwarnings("ignore:Ingot leaves")
+def test_a_write_that_is_captured_after_the_first_call():
+    model, x = on_gpu()
+    fast, built = compiled(model, freeze=True)
+    fast(x)
+    graph = captured(lambda: model.weight.add_(1))[0]
+    check_replays(graph, fast, model, x)
+    assert input_counts(built)[0] == 1 < input_counts(built)[-1]
+
+
+@pytest.mark.gpu
+def test_each_replay_of_a_captured_call_has_the_current_weights():
+    model, x = on_gpu()
+    fast, built = compiled(model, freeze=True)
+    fast(x)
+    with pytest.warns(UserWarning, match="this call is captured"):
+        graph, (y, _) = captured(lambda: (fast(x), model.weight.add_(1)))
+    for _ in range(3):
+        model.bias += 1
+        expected = model(x)
+        graph.replay()
+        torch.testing.assert_close(y, expected)
+    assert input_counts(built) == [1, 3]
+
+
+@pytest.mark.gpu
+def test_eager_pytorch_can_capture_a_frozen_model():
+    model, x = on_gpu()
+    expected = model(x)
+    fast, built = compiled(model, freeze=True)
+    fast(x)
+    graph, y = captured(lambda: model(x))
+    graph.replay()
+    torch.testing.assert_close(y, expected)
+    assert input_counts(built) == [1]
+
+
+@pytest.mark.gpu
+def test_graphs_that_have_gone_or_hold_nothing_yet_leave_the_freeze_alone():
+    model, x = on_gpu()
+    captured(lambda: x + 1)
+    empty = torch.cuda.CUDAGraph()
+    fast, built = compiled(model, freeze=True)
+    torch.testing.assert_close(fast(x), model(x))
+    assert input_counts(built) == [1]
+    del empty

@@ -1,9 +1,9 @@
 """One ATen graph as an executable, and the calls to it."""
 
+import functools
 import inspect
 import operator
 import re
-import warnings
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -84,10 +84,7 @@ class CompiledGraph:
         # A graph that only views its inputs may still have to check them.
         self._has_work = bool(self._outputs) or any(map(_computes_tensors, self._nodes))
         freezes = options.freeze and bool(steady)
-        if freezes and self._device.type != "cpu":
-            warnings.warn("Ingot does not freeze weights on a GPU, where they can change unseen", stacklevel=2)
-            freezes = False
-        self._frozen: Frozen[tuple[Executable, list[_Input]]] = Frozen(steady)
+        self._frozen: Frozen[tuple[Executable, list[_Input]]] = Frozen(steady, self._device.type != "cpu")
         self._unfrozen = self._compile({}) if self._has_work and not freezes else None
 
     def __call__(self, inputs: list[Any]) -> list[Any]:
@@ -125,6 +122,12 @@ class CompiledGraph:
     def _as_carrier(self) -> dict[str, Any]:
         return {"dtype": torch.uint8, "device": self._device}
 
+    @functools.cached_property
+    def _attributes(self) -> dict[Any, Any]:
+        """The trace's own constants. They are kept, as a compile during a capture could not copy them from a GPU."""
+        nodes = [node for node in self._nodes if node.op == "get_attr"]
+        return {node: operator.attrgetter(node.target)(self._source).detach().cpu() for node in nodes}
+
     def _compile(self, constants: Mapping[int, Any]) -> tuple[Executable, list[_Input]]:
         passed = [it for it in self._inputs if it[1] not in constants]
         with _disable_current_modes():
@@ -148,10 +151,10 @@ class CompiledGraph:
             g.values[self._placeholders[i]] = g.transpose(stored, inverse(order))
         for i, weight in constants.items():
             # To ask the weight itself for its address would count as a write.
-            g.values[self._placeholders[i]] = module.add_literal(weight.detach().clone())
+            g.values[self._placeholders[i]] = module.add_literal(weight.detach().to("cpu", copy=True))
         for node in self._nodes:
             if node.op == "get_attr":
-                g.values[node] = module.add_literal(operator.attrgetter(node.target)(self._source).detach().cpu())
+                g.values[node] = module.add_literal(self._attributes[node])
             elif _computes_tensors(node):
                 try:
                     g.lower(node, _origin(node))
