@@ -2,6 +2,7 @@
 
 #include "src/onnx/context.hpp"
 #include "src/onnx/scope.hpp"
+#include "src/ops/constants.hpp"
 
 #include <algorithm>
 
@@ -11,12 +12,6 @@ namespace {
 importer_map& registry() {
     static importer_map all;
     return all;
-}
-
-integer_list constants_of(const std::vector<expr>& values) {
-    integer_list constants(values.size());
-    std::ranges::transform(values, constants.begin(), &expr::constant);
-    return constants;
 }
 
 } // namespace
@@ -110,10 +105,11 @@ integer_list node::integers(std::size_t i) {
     if (input(i)->get_shape().element_count() == 0)
         return {};
     const std::optional<std::vector<expr>> values = known_->integers_of(input(i));
-    if (!values || !std::ranges::all_of(*values, &expr::is_constant))
+    const std::optional<integer_list> constants = values ? op::constants_of(*values) : std::nullopt;
+    if (!constants)
         scope::wait_for_call(scope_->trace(input(i)),
                              to_text("input '", source_->inputs[i], "' must be constant whole numbers"));
-    return constants_of(*values);
+    return *constants;
 }
 
 expr node::only(std::size_t i, const std::vector<expr>& values) const {

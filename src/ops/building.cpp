@@ -1,8 +1,7 @@
 #include "src/ops/building.hpp"
 
+#include "src/ops/constants.hpp"
 #include "src/ops/shape_rules.hpp"
-
-#include <algorithm>
 
 namespace ingot::op {
 
@@ -15,11 +14,9 @@ instruction_ref size_like(builder& b, instruction_ref like, const expr& size) {
 }
 
 instruction_ref sizes_as_tensor(builder& b, const shape& s, const std::vector<expr>& values) {
-    if (!std::ranges::all_of(values, &expr::is_constant))
-        return b.convert(b.reshape(b.add(sizes{values}), s.dims()), s.type());
-    std::vector<std::int64_t> constants(values.size());
-    std::ranges::transform(values, constants.begin(), &expr::constant);
-    return b.constant(literal{s, constants});
+    if (const auto constants = constants_of(values))
+        return b.constant(literal{s, *constants});
+    return b.convert(b.reshape(b.add(sizes{values}), s.dims()), s.type());
 }
 
 instruction_ref positions_along(builder& b, const std::vector<expr>& dims, std::size_t axis) {

@@ -2,6 +2,7 @@
 
 #include "src/onnx/scope.hpp"
 #include "src/onnx/term.hpp"
+#include "src/ops/constants.hpp"
 #include "src/ops/shape_rules.hpp"
 
 #include <algorithm>
@@ -124,8 +125,8 @@ instruction_ref import_slice(node& n) {
     if (part.axes.empty())
         part.axes = identity_permutation(part.starts.size());
     const std::vector<expr> steps = n.has_input(4) ? n.sizes(4) : std::vector<expr>{};
-    if (std::ranges::all_of(steps, &expr::is_constant)) {
-        std::ranges::transform(steps, std::back_inserter(part.steps), &expr::constant);
+    if (const auto fixed = op::constants_of(steps)) {
+        part.steps = *fixed;
         return n.with_named_lengths(n.add(part, n.input(0)));
     }
     term x = input_term(n, 0);

@@ -120,11 +120,16 @@ def _unfold(g: Graph, x: Instruction, dim: int, size: Dim, step: Dim) -> Instruc
     return g.transpose(windows, [*(axis for axis in range(len(g.dims)) if axis != within), within])
 
 
+def _diagonal_order(x: Instruction, first: int, second: int) -> list[int]:
+    """The axes, with the two that a diagonal crosses at the end."""
+    pair = [first % len(x.dims), second % len(x.dims)]
+    return [*(axis for axis in range(len(x.dims)) if axis not in pair), *pair]
+
+
 @lowers("diagonal.default")
 def _diagonal(g: Graph, x: Instruction, offset: Dim = 0, first: int = 0, second: int = 1) -> Instruction:
-    pair = [first % len(x.dims), second % len(x.dims)]
-    rows, columns = (x.dims[axis] for axis in pair)
-    last = g.transpose(x, [*(axis for axis in range(len(x.dims)) if axis not in pair), *pair])
+    last = g.transpose(x, _diagonal_order(x, first, second))
+    rows, columns = last.dims[-2:]
     start = _native.maximum(offset, 0) + _native.maximum(-offset, 0) * columns
     positions = g.apply("add", g.apply("mul", g.add("iota", length=g.dims[-1]), columns + 1), start)
     return g.add("gather", g.reshape(last, [*last.dims[:-2], rows * columns]), positions, axis=-1)
@@ -169,11 +174,8 @@ def _diagonal_scatter(
 ) -> Instruction:
     if part.dims[-1] == 0:
         return x
-    pair = [first % len(x.dims), second % len(x.dims)]
-    rows, columns = (g.positions(x.dims, axis) for axis in pair)
-    placed = g.transpose(
-        g.reshape(part, [*part.dims, 1]), inverse([*(a for a in range(len(x.dims)) if a not in pair), *pair])
-    )
+    rows, columns = (g.positions(x.dims, axis) for axis in (first, second))
+    placed = g.transpose(g.reshape(part, [*part.dims, 1]), inverse(_diagonal_order(x, first, second)))
     places = g.apply("sub", g.add("iota", length=x.dims[first]), _native.maximum(-offset, 0))
     spread = g.add("gather", placed, g.clamp(places, 0, part.dims[-1] - 1), axis=first)
     return g.where(g.apply("equal", g.apply("add", rows, offset), columns), spread, x, x.dtype)
