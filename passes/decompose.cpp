@@ -1,4 +1,5 @@
 #include "passes/copy_module.hpp"
+#include "passes/expose_products.hpp"
 #include "passes/passes.hpp"
 #include "src/ops/primitives.hpp"
 
@@ -13,6 +14,15 @@ void inline_kernel(module& m, instruction_ref kernel) {
         m.replace_instruction(user, results.at(static_cast<std::size_t>(user->as<op::get_tuple_elem>().index)));
 }
 
+void replace_by_parts(module& m, instruction_ref ins) {
+    builder b{m, ins};
+    instruction_ref result = ins->get_operator().decompose(b, ins->inputs());
+    if (result->type() != ins->type() || result->dims().size() != ins->dims().size())
+        fail(ins->describe(), " gives ", ins->get_shape(), ", but its decomposition ", result->get_shape());
+    // Two spellings of one size would keep the users from matching, so the op's own is restored.
+    m.replace_instruction(ins, b.reshape(result, ins->dims()));
+}
+
 bool decompose_once(module& m) {
     bool changed = false;
     for (instruction_ref ins : m.instructions()) {
@@ -20,12 +30,7 @@ bool decompose_once(module& m) {
             inline_kernel(m, ins);
             changed = true;
         } else if (ins->get_operator().can_decompose()) {
-            builder b{m, ins};
-            instruction_ref result = ins->get_operator().decompose(b, ins->inputs());
-            if (result->type() != ins->type() || result->dims().size() != ins->dims().size())
-                fail(ins->describe(), " gives ", ins->get_shape(), ", but its decomposition ", result->get_shape());
-            // Two spellings of one size would keep the users from matching, so the op's own is restored.
-            m.replace_instruction(ins, b.reshape(result, ins->dims()));
+            replace_by_parts(m, ins);
             changed = true;
         }
     }
@@ -34,6 +39,13 @@ bool decompose_once(module& m) {
 }
 
 } // namespace
+
+void expose_products::apply(module& m) {
+    m.ensure_return();
+    for (instruction_ref ins : m.instructions())
+        if (ins->name() == "dot_product_attention" || ins->name() == "transposed_convolution")
+            replace_by_parts(m, ins);
+}
 
 void decompose::apply(module& m) {
     constexpr int deepest = 32;

@@ -97,8 +97,10 @@ private:
             return is_mild_factor(ins->input(1));
         if (ins->is<op::pad>())
             return std::abs(ins->as<op::pad>().value) <= limit_;
-        return is_plain_view(ins) || is_one_of(ins, {"add", "sub", "neg", "min", "max", "clip", "relu", "leaky_relu",
-                                                     "gelu", "pooling", "concat"});
+        if (ins->name() == "pooling")
+            return ins->get_operator() != ins->get_operator().with_attributes({{"mode", "sum"}});
+        return is_plain_view(ins) ||
+               is_one_of(ins, {"add", "sub", "neg", "min", "max", "clip", "relu", "leaky_relu", "gelu", "concat"});
     }
 
     facts facts_of(instruction_ref ins) {

@@ -1,6 +1,7 @@
 #include "passes/passes.hpp"
 
 #include "passes/decide_conditions.hpp"
+#include "passes/expose_products.hpp"
 #include "passes/find_attention.hpp"
 #include "passes/quantization.hpp"
 #include "passes/refine_log_sums.hpp"
@@ -16,6 +17,7 @@ std::vector<pass> all_passes() {
             decide_conditions{},
             decompose{},
             eliminate_common_subexpression{},
+            expose_products{},
             find_attention{},
             flatten_dots{},
             fold_constants{},

@@ -1,3 +1,4 @@
+#include "passes/expose_products.hpp"
 #include "passes/index_limits.hpp"
 #include "passes/passes.hpp"
 #include "passes/quantization.hpp"
@@ -65,6 +66,7 @@ std::vector<pass> code_passes(const target& t) {
 
 std::vector<pass> straight_passes(const target& t, const compile_options& options) {
     std::vector<pass> all = options.extra_passes;
+    all.emplace_back(passes::expose_products{});
     if (t.family() != "ref")
         all.emplace_back(passes::multiply_codes{fp8_types_of(t)});
     if (options.precision == half_type || options.precision == bf16_type)

@@ -70,3 +70,23 @@ def test_a_sum_that_is_stored_overflows_on_every_target(target):
     inputs = {"x": np.full((5, 16), 100, np.float32)}
     _, program = in_fp16([PRODUCT, node("MatMul", "p v", "y")], inputs, {"w": np.abs(W) + 100, "v": np.abs(V) / 100})
     assert np.isposinf(program.compile(target, "fp16").run(inputs)[0]).all()
+
+
+@pytest.mark.parametrize("layer", [node("Attention", "x x x", "y"), node("ConvTranspose", "x w", "y", strides=[2, 2])])
+def test_the_products_inside_a_layer_are_narrowed(layer):
+    inputs = {"x": reals(1, 4, 8, 8)}
+    _, program = in_fp16([layer], inputs, {"w": W.reshape(4, 4, 4, 4)})
+    [exact], [narrow] = (program.compile("ref", precision=it).run(inputs) for it in ("fp32", "fp16"))
+    assert 1e-4 < np.abs(narrow - exact).max() < 2e-2
+
+
+def test_the_sum_of_a_window_is_not_stored_in_fp16():
+    program = ingot.Program()
+    module = program.get_main_module()
+    x, w = module.add_parameter("x", ingot.Shape("float32", [1, 1, 16, 16])), np.ones((1, 1, 16, 16), np.float32)
+    first = module.add_instruction(ingot.make_op("dot"), x, module.add_literal(w))
+    total = module.add_instruction(ingot.make_op("pooling", mode="sum", lengths=[16, 16]), first)
+    second = module.add_instruction(ingot.make_op("convolution"), x, module.add_literal(w))
+    module.add_return(module.add_instruction(ingot.make_op("add"), total, second))
+    [result] = program.compile("ref", precision="fp16").run({"x": w * 64})
+    assert result.item() == 64 * 256 * 17

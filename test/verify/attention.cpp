@@ -81,6 +81,11 @@ void shapes(const table& t) {
     for (const std::int64_t size : {3, 40, 80, 96, 128, 256})
         t.add(to_text("head_", size), only_half,
               [=](const graph& g) { return attend(g, {70, 70, size, 1}, causal(g)); });
+    t.add("one_op", only_half, [](const graph& g) {
+        return g.input({1, 4, 20, 16})
+            .op("dot_product_attention", {{"extras", {"bias", "visible"}}},
+                {g.input({1, 2, 33, 16}), g.input({1, 2, 33, 16}), g.input({4, 1, 33}), g.input({20, 33}, bool_type)});
+    });
     t.add("other_width", common_floats,
           [](const graph& g) { return attend(g, {.queries = 20, .keys = 33, .depth = 24, .width = 10}); });
     t.add("grouped", only_bf16, [](const graph& g) { return attend(g, {50, 150, 64, 6, 3, 2}, causal(g)); });

@@ -53,6 +53,9 @@ void poolings(const table& t) {
         return channels_last(g, {2, 13, 12, 16})
             .op("pooling", {{"mode", "max"}, {"lengths", {3, 3}}, {"stride", {2, 2}}, {"padding", {1, 1}}});
     });
+    t.add("max_pool_indices", {half_type}, [](const graph& g) {
+        return g.input({2, 3, 7, 6}).op("max_pooling_indices", {{"lengths", {3, 2}}, {"padding", {1, 0}}});
+    });
     t.add("counted_average_pool", common_floats, [](const graph& g) {
         return channels_last(g, {1, 10, 9, 8})
             .op("pooling", {{"lengths", {3, 4}}, {"stride", {2, 1}}, {"padding", {1, 1}}, {"ceil_mode", true}});
@@ -88,6 +91,10 @@ void images(const table& t) {
     });
     t.add("image_channels_last_in_patches", {half_type}, [](const graph& g) {
         return convolved(channels_last(g, {2, 8, 16, 3}), g.input({16, 3, 4, 8}), {{"stride", {4, 8}}});
+    });
+    t.add("image_transposed", {half_type}, [](const graph& g) {
+        return g.input({2, 4, 5, 6})
+            .op("transposed_convolution", {{"stride", {2, 2}}, {"padding", {1, 1, 0, -1}}}, {g.weights({4, 5, 3, 4})});
     });
     t.add("image_quantized", {int8_type}, [](const graph& g) {
         return g.input({1, 3, 9, 12}).op("quant_convolution", {{"padding", {1, 1}}}, {g.weights({16, 3, 3, 3})});

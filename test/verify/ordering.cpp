@@ -75,6 +75,12 @@ void scatters(const table& t) {
             return g.input({4, 6, 3}).op("scatter_elements", {{"axis", 1}, {"reduction", reduction}},
                                          {indices(g, {3, 9, 2}, 6), g.input({3, 9, 2})});
         });
+    t.add("mean", {half_type, int8_type}, [](const graph& g) {
+        return g.input({4, 6}).op("scatter_mean", {{"axis", 1}}, {indices(g, {4, 9}, 6), g.input({4, 9})});
+    });
+    t.add("grouped_dot", {bf16_type}, [](const graph& g) {
+        return g.input({5, 24}).op("grouped_dot", {}, {g.input({3, 24, 16}), indices(g, {5, 2}, 3)});
+    });
     for (const std::string reduction : {"none", "add"}) {
         t.add("nd_" + reduction, {half_type, int32_type, bool_type}, [=](const graph& g) {
             return g.input({4, 5, 19})

@@ -36,25 +36,15 @@ instruction_ref import_rotary_embedding(node& n) {
     return like_first_input(n, rotate_heads(n, x, cos, table(2), n.flag("interleaved")));
 }
 
-/// Repeats each head of the keys or values for the query heads that share it.
-instruction_ref repeat_heads(builder& b, instruction_ref x, const expr& heads) {
-    const std::vector<expr> dims = x->dims();
-    if (dims[1] == heads)
-        return x;
-    if (dims[1] == 0 || refuted(equal(heads % dims[1], 0)))
-        fail("the ", heads, " query heads must be a multiple of the ", dims[1], " key and value heads");
-    x = b.reshape(x, {dims[0], dims[1], 1, dims[2], dims[3]});
-    x = b.broadcast(x, {dims[0], dims[1], heads / dims[1], dims[2], dims[3]});
-    return b.reshape(x, {dims[0], heads, dims[2], dims[3]});
-}
-
 /// The keys that a short mask does not reach are hidden.
-term with_mask(const term& scores, const term& given) {
-    const bool is_bool = given.type() == bool_type;
-    const term mask = filled_up(is_bool ? given : given.to(scores.type()), scores.dims()[3], is_bool ? 0 : -HUGE_VAL);
-    if (is_bool)
-        return where(mask.broadcast(scores.dims()), scores, -HUGE_VAL);
-    return hide(scores + mask.broadcast(scores.dims()), equal(mask, -HUGE_VAL));
+void add_mask(attention_call& call, const term& given) {
+    if (given.type() == bool_type) {
+        call.add("visible", filled_up(given, call.keys(), 0));
+        return;
+    }
+    const term mask = filled_up(given.to(call.score_type()), call.keys(), -HUGE_VAL);
+    call.add("bias", mask);
+    call.add("hidden", equal(mask, -HUGE_VAL));
 }
 
 std::optional<expr> window_size(node& n, std::string_view attribute) {
@@ -64,31 +54,27 @@ std::optional<expr> window_size(node& n, std::string_view attribute) {
     return size == -1 ? std::nullopt : std::optional<expr>{std::min(size, expr::largest_size)};
 }
 
-/// Applies the mask, the lengths, causality and the window. `past` keys precede the first query.
-term masked(node& n, term scores, const expr& past) {
+/// The mask, the lengths, causality and the window. `past` keys precede the first query.
+void add_masks(node& n, attention_call& call, const expr& past) {
     if (n.has_input(3))
-        scores = with_mask(scores, input_term(n, 3));
-    const term key = key_positions(n, scores);
-    term query = query_positions(n, scores) + past;
+        add_mask(call, input_term(n, 3));
+    const term key = call.key_positions();
+    term query = call.query_positions() + past;
     if (n.has_input(6)) {
         if (n.has_input(4))
             fail("it has both 'nonpad_kv_seqlen' and a past, which exclude each other");
-        const term length = for_each_entry(input_term(n, 6), scores.dims()[0]);
-        query = query + (length - scores.dims()[2]);
-        scores = where(key < length, scores, -HUGE_VAL);
+        const term length = for_each_entry(input_term(n, 6), call.batch());
+        query = query + (length - call.queries());
+        call.add("visible", key < length);
     }
     if (n.flag("is_causal"))
-        scores = hide(scores, key > query);
-    if (const auto left = window_size(n, "left_window_size"))
-        scores = hide(scores, key < query - *left);
+        call.add("hidden", key > query);
+    const std::optional<expr> left = window_size(n, "left_window_size");
+    if (left)
+        call.add("hidden", key < query - *left);
     if (const auto right = window_size(n, "right_window_size"))
-        scores = hide(scores, key > query + *right);
-    return scores;
-}
-
-term in_softmax_precision(node& n, const term& scores) {
-    const auto precision = n.find<std::int64_t>("softmax_precision");
-    return precision && element_type_of(*precision) == double_type ? scores.to(double_type) : scores;
+        call.add("hidden", key > query + *right);
+    call.settings.zero_hidden = n.has_input(3) || n.has_input(6) || left;
 }
 
 outputs import_attention(node& n) {
@@ -101,21 +87,19 @@ outputs import_attention(node& n) {
         keys = n.add(op::concat{2}, n.input(4), keys);
         values = n.add(op::concat{2}, n.input(5), values);
     }
-    std::vector<term> stages{scaled_scores(n, query, keys, n.find<double>("scale"))};
-    stages.push_back(soft_capped(stages.back(), n.real_or("softcap", 0)));
-    stages.push_back(masked(n, stages.back(), past));
-    const term scores = in_softmax_precision(n, stages.back());
-    // A query from which every key is hidden gives zeros, where the softmax gives NaN.
-    const bool may_hide_all = n.has_input(3) || n.has_input(6) || window_size(n, "left_window_size");
-    const term weights = softmax_of_keys(scores);
-    stages.push_back(may_hide_all ? where(equal(scores, -HUGE_VAL), 0, weights) : weights);
+    attention_call call{n, query, keys, values, n.find<double>("scale")};
+    call.settings.softcap = n.real_or("softcap", 0);
+    const auto precision = n.find<std::int64_t>("softmax_precision");
+    call.settings.softmax_in_double = precision && element_type_of(*precision) == double_type;
+    add_masks(n, call, past);
 
     const std::int64_t mode = n.integer_or("qk_matmul_output_mode", 0);
     if (mode < 0 || mode > 3)
         fail("'qk_matmul_output_mode' is ", mode, " but must be from 0 to 3");
-    instruction_ref y = n.convert(weighted_values(n, stages.back(), values), query->type());
-    return op::input_refs{like_first_input(n, y), keys, values,
-                          stages[static_cast<std::size_t>(mode)].to(query->type()).get()};
+    op::input_refs results{like_first_input(n, n.convert(call.result(), query->type())), keys, values};
+    if (n.output_count() > results.size())
+        results.push_back(call.scores_at(static_cast<attention_call::stage>(mode)).to(query->type()).get());
+    return results;
 }
 
 /// Applies the subgraph of an attribute, if the node has it.
@@ -131,11 +115,14 @@ term modified(node& n, std::string_view attribute, const term& x) {
 
 instruction_ref import_flex_attention(node& n) {
     instruction_ref query = n.input_of_rank(0, 4);
-    term scores = scaled_scores(n, query, n.input_of_rank(1, 4), n.find<double>("scale"));
+    const attention_call call{n, query, n.input_of_rank(1, 4), n.input_of_rank(2, 4), n.find<double>("scale")};
+    // The op's shape rule checks the operands.
+    const std::vector<expr> dims = call.result()->dims();
+    term scores = call.scores_at(attention_call::stage::scaled);
     if (const auto precision = n.find<std::int64_t>("softmax_precision"))
         scores = scores.to(element_type_of(*precision));
-    const term weights = modified(n, "prob_mod", softmax_of_keys(modified(n, "score_mod", scores)));
-    return n.convert(weighted_values(n, weights, n.input_of_rank(2, 4)), query->type());
+    const term weights = modified(n, "score_mod", scores).then(make_op("softmax", {{"axis", 3}}));
+    return n.convert(n.reshape(call.result_of(modified(n, "prob_mod", weights)), dims), query->type());
 }
 
 const importer_registration registered{{"Attention", import_attention},
@@ -171,29 +158,11 @@ instruction_ref rotate_heads(builder& b, instruction_ref x, const term& cos, con
                  {x, for_all_heads(cos), for_all_heads(sin)});
 }
 
-term scaled_scores(builder& b, instruction_ref query, instruction_ref keys, std::optional<double> scale) {
-    const expr size = query->dims()[3];
-    if (!scale && size.is_constant())
-        scale = 1 / std::sqrt(static_cast<double>(size.constant()));
-    // Scaling ahead of the product keeps 16-bit scores in range.
-    const term wide{b, op::widen(b, query)};
-    const term scaled = scale ? wide * *scale : wide / sqrt(term{b, b.scalar(wide.type(), 1)} * size);
-    keys = b.transpose(repeat_heads(b, keys, query->dims()[1]), {0, 1, 3, 2});
-    return {b, op::widen(b, b.add(op::dot{}, scaled.to(query->type()).get(), keys))};
-}
-
-term soft_capped(const term& scores, double cap) { return cap > 0 ? tanh(scores * (1 / cap)) * cap : scores; }
-
-term key_positions(builder& b, const term& scores) { return positions(b, scores.dims()[3]); }
-term query_positions(builder& b, const term& scores) { return positions(b, scores.dims()[2]).placed_at(2, 4); }
-
 term for_each_entry(const term& list, const expr& batch) {
     if (!is_integer(list.type()) || refuted(equal(product(list.dims()), batch)))
         fail("the lengths ", list.get()->get_shape(), " must be an integer for each of the ", batch, " batch entries");
     return list.reshaped({batch, 1, 1, 1}).to(int64_type);
 }
-
-term hide(const term& scores, const term& hidden) { return where(hidden.broadcast(scores.dims()), -HUGE_VAL, scores); }
 
 term filled_up(const term& x, const expr& length, double value) {
     if (x.dims().empty() || x.dims().back() == length)
@@ -203,10 +172,25 @@ term filled_up(const term& x, const expr& length, double value) {
     return x.then(op::pad{pads, value});
 }
 
-term softmax_of_keys(const term& scores) { return scores.then(make_op("softmax", {{"axis", 3}})); }
+attention_call::attention_call(builder& b, instruction_ref queries, instruction_ref keys, instruction_ref values,
+                               std::optional<double> scale)
+    : builder_(&b), inputs_{queries, keys, values} {
+    if (scale)
+        settings.scale = {*scale};
+}
 
-instruction_ref weighted_values(builder& b, const term& weights, instruction_ref values) {
-    return b.add(op::dot{}, weights.to(values->type()).get(), repeat_heads(b, values, weights.dims()[1]));
+void attention_call::add(const char* role, const term& x) {
+    settings.extras.emplace_back(role);
+    inputs_.push_back(x.get());
+}
+
+term attention_call::scores_at(stage last) const {
+    term x = settings.scaled_scores(*builder_, inputs_);
+    if (last >= stage::capped)
+        x = settings.capped(x);
+    if (last >= stage::masked)
+        x = settings.masked(*builder_, x, inputs_);
+    return last == stage::weights ? settings.weights_of(*builder_, x, inputs_) : x;
 }
 
 } // namespace ingot::onnx

@@ -92,32 +92,29 @@ instruction_ref appended(node& n, instruction_ref added, input past, const cache
     return n.add(op::write_rows{2}, cache, added, rows.first.reshaped({dims[0]}).get());
 }
 
-term masked(node& n, term scores, const cache_rows& rows) {
+void add_masks(node& n, attention_call& call, const cache_rows& rows) {
     if (n.has_input(attention_bias)) {
         const term bias = term{n, n.input_of_rank(attention_bias, 4)}.slice(3, 0, rows.count);
-        scores = scores + filled_up(bias, rows.count, 0).to(scores.type()).broadcast(scores.dims());
+        call.add("bias", filled_up(bias, rows.count, 0));
     }
-    const term key = key_positions(n, scores);
-    // A padded query stands in for the last one, so that it sees a key.
-    const term query = min(rows.first + query_positions(n, scores), rows.end - 1);
     const bool is_causal = n.flag("causal", true);
-    scores = hide(scores, key > (is_causal ? query : rows.end - 1));
     const std::int64_t window = n.integer_or("local_window_size", -1);
     if (window != -1 && (window < 1 || !is_causal))
         fail("'local_window_size' is ", window, " but must be -1", is_causal ? " or positive" : " without 'causal'");
-    return window == -1 ? scores : hide(scores, key < query - expr{std::min(window, expr::largest_size) - 1});
+    const term key = call.key_positions();
+    // A padded query stands in for the last one, so that it sees a key.
+    const term query = min(rows.first + call.query_positions(), rows.end - 1);
+    call.add("hidden", key > (is_causal ? query : rows.end - 1));
+    if (window != -1)
+        call.add("hidden", key < query - expr{std::min(window, expr::largest_size) - 1});
 }
 
-/// A sink is one more score, whose weight is dropped.
-term weights_of(node& n, const term& scores) {
-    if (!n.has_input(head_sink) && n.integer_or("smooth_softmax", 0) != 1)
-        return softmax_of_keys(scores);
-    n.ignore("smooth_softmax");
-    const std::vector<expr>& dims = scores.dims();
-    const term sink = n.has_input(head_sink) ? term{n, n.input_of_rank(head_sink, 1)}.placed_at(1, 4).to(scores.type())
-                                             : term{n, n.scalar(scores.type(), 0)};
-    const term all{n, n.add(op::concat{3}, scores.get(), sink.broadcast({dims[0], dims[1], dims[2], 1}).get())};
-    return softmax_of_keys(all).slice(3, 0, dims[3]);
+void add_sink(node& n, attention_call& call) {
+    const bool is_smooth = n.integer_or("smooth_softmax", 0) == 1;
+    if (n.has_input(head_sink))
+        call.add("sink", term{n, n.input_of_rank(head_sink, 1)}.placed_at(1, 4));
+    else if (is_smooth)
+        call.add("sink", {n, n.scalar(call.score_type(), 0)});
 }
 
 void refuse_other_caches(node& n) {
@@ -155,16 +152,18 @@ outputs import_group_query_attention(node& n) {
     values = appended(n, values, past_value, rows);
 
     const double scale = n.real_or("scale", 0);
-    const term products = scaled_scores(n, query, keys, scale == 0 ? std::nullopt : std::optional{scale});
-    const term scores = masked(n, soft_capped(products, n.real_or("softcap", 0)), rows);
-    const term weights = weights_of(n, scores);
-    op::input_refs results{join_heads(n, weighted_values(n, weights, values)), keys, values};
+    attention_call call{n, query, keys, values, scale == 0 ? std::nullopt : std::optional{scale}};
+    call.settings.softcap = n.real_or("softcap", 0);
+    add_masks(n, call, rows);
+    add_sink(n, call);
+    op::input_refs results{join_heads(n, call.result()), keys, values};
 
     const std::int64_t shown = n.integer_or("qk_output", 0);
     if (shown < 0 || shown > 2)
         fail("'qk_output' is ", shown, " but must be 0, 1 or 2");
     if (shown != 0) {
-        const term all = shown == 1 ? where(equal(scores, -HUGE_VAL), 0, scores) : weights;
+        const term x = call.scores_at(shown == 1 ? attention_call::stage::masked : attention_call::stage::weights);
+        const term all = shown == 1 ? where(equal(x, -HUGE_VAL), 0, x) : x;
         results.push_back(all.slice(3, 0, rows.total).to(query->type()).get());
     }
     return results;

@@ -24,15 +24,15 @@ struct operands {
 };
 
 /// Where input `i` pads. It is a mask, or for each batch entry the end of its keys, perhaps followed by their starts.
-term padding_of(node& n, std::size_t i, const term& scores) {
+term padding_of(node& n, std::size_t i, const attention_call& call) {
     const term given = input_term(n, i);
     const std::vector<expr>& dims = given.dims();
-    const expr batch = scores.dims()[0];
+    const expr batch = call.batch();
     if (dims.size() == 2 || dims.size() == 3)
         return (given < 1).reshaped({dims[0], 1, dims.size() == 2 ? 1 : dims[1], dims.back()});
     if (dims.size() != 1 || dims[0] == 3 * batch + 2)
         fail("a mask of ", given.get()->get_shape(), " is not supported");
-    const term key = key_positions(n, scores);
+    const term key = call.key_positions();
     if (dims[0] == batch)
         return key > for_each_entry(given, batch) - 1;
     // Where the list has no starts, they are 0.
@@ -41,25 +41,20 @@ term padding_of(node& n, std::size_t i, const term& scores) {
            (key < for_each_entry(both_halves.slice(0, 1, 2), batch));
 }
 
-/// The scores, with the padding of input `mask` and the bias of input `bias`.
-term masked_scores(node& n, const operands& x, std::size_t mask, std::optional<std::size_t> bias) {
+/// With the padding of input `mask` and the bias of input `bias`.
+attention_call masked_attention(node& n, const operands& x, std::size_t mask, std::optional<std::size_t> bias) {
     const double scale = n.real_or("scale", 0);
-    term scores = scaled_scores(n, x.query, x.keys, scale == 0 ? std::nullopt : std::optional{scale});
+    attention_call call{n, x.query, x.keys, x.values, scale == 0 ? std::nullopt : std::optional{scale}};
     if (bias && n.has_input(*bias))
-        scores = scores + term{n, n.input_of_rank(*bias, 4)}.to(scores.type()).broadcast(scores.dims());
-    const term filter{n, n.scalar(scores.type(), n.real_or("mask_filter_value", -10000))};
+        call.add("bias", {n, n.input_of_rank(*bias, 4)});
+    const term filter{n, n.scalar(call.score_type(), n.real_or("mask_filter_value", -10000))};
     if (n.has_input(mask))
-        scores = scores + where(padding_of(n, mask, scores), filter, 0).broadcast(scores.dims());
+        call.add("bias", where(padding_of(n, mask, call), filter, 0));
     // One query sees all keys, even where they are another sequence's.
-    const expr queries = scores.dims()[2];
-    const expr reach = x.past + select(equal(queries, 1), scores.dims()[3] - x.past - 1, 0);
+    const expr reach = x.past + select(equal(call.queries(), 1), call.keys() - x.past - 1, 0);
     if (n.flag("unidirectional"))
-        scores = hide(scores, key_positions(n, scores) > query_positions(n, scores) + reach);
-    return scores;
-}
-
-instruction_ref attended(node& n, const term& scores, const operands& x) {
-    return join_heads(n, weighted_values(n, softmax_of_keys(scores), x.values));
+        call.add("hidden", call.key_positions() > call.query_positions() + reach);
+    return call;
 }
 
 /// Part `i` of [batch, tokens, heads, parts, size].
@@ -99,8 +94,11 @@ outputs import_multi_head_attention(node& n) {
     operands x = operands_of_multi_head(n);
     if (n.has_input(6) || n.has_input(7))
         x.prepend(n, n.input_of_rank(6, 4), n.input_of_rank(7, 4));
-    const term scores = masked_scores(n, x, 4, 5);
-    return op::input_refs{attended(n, scores, x), x.keys, x.values, scores.to(x.query->type()).get()};
+    const attention_call call = masked_attention(n, x, 4, 5);
+    op::input_refs results{join_heads(n, call.result()), x.keys, x.values};
+    if (n.output_count() > results.size())
+        results.push_back(call.scores_at(attention_call::stage::masked).to(x.query->type()).get());
+    return results;
 }
 
 /// Cuts the projections [batch, tokens, all hidden sizes] apart, and attends. Input `past` has keys and values.
@@ -125,7 +123,7 @@ outputs self_attention(node& n, const term& projected, std::size_t mask, std::si
         const std::vector<expr> dims(stacked.dims().begin() + 1, stacked.dims().end());
         x.prepend(n, stacked.slice(0, 0, 1).reshaped(dims).get(), stacked.slice(0, 1, 2).reshaped(dims).get());
     }
-    op::input_refs results{attended(n, masked_scores(n, x, mask, bias), x)};
+    op::input_refs results{join_heads(n, masked_attention(n, x, mask, bias).result())};
     if (sizes[1] == sizes[2]) {
         std::vector<expr> dims = x.keys->dims();
         dims.insert(dims.begin(), 1);

@@ -30,26 +30,22 @@ outputs import_top_k(node& n) {
     return op::input_refs{n.add(make_op("gather_elements", {{"axis", axis}}), n.input(0), indices), indices};
 }
 
-term scattered(node& n, const operation& scatter) {
+/// Along an axis, or with none by coordinates.
+instruction_ref scattered(node& n, const integer_list& axis) {
     const std::string reduction = n.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
-    if (reduction != "mean")
-        return {n, n.add(scatter.with_attributes({{"reduction", reduction}}), n.input(0), n.input(1), n.input(2))};
-
+    if (reduction != "mean") {
+        const operation scatter =
+            axis.empty() ? make_op("scatternd") : make_op("scatter_elements", {{"axis", axis[0]}});
+        return n.add(scatter.with_attributes({{"reduction", reduction}}), n.input(0), n.input(1), n.input(2));
+    }
+    // The sum of narrow integers must not wrap.
     const element_type type = n.input(0)->type();
-    const element_type wide = is_float(type) || type == uint64_type ? compute_type(type) : int64_type;
-    const auto sum = [&](instruction_ref data, instruction_ref updates) {
-        return term{n, n.add(scatter.with_attributes({{"reduction", "add"}}), data, n.input(1), updates)};
-    };
-    instruction_ref data = n.convert(n.input(0), wide);
-    instruction_ref updates = n.convert(n.input(2), wide);
-    const term total = sum(data, updates);
-    const term count = sum(n.scalar_like(data, 1), n.scalar_like(updates, 1));
-    return (is_float(type) ? total / count : (total - total % count) / count).to(type);
+    const element_type wide = is_float(type) || type == uint64_type ? type : int64_type;
+    const op::input_refs inputs{n.convert(n.input(0), wide), n.input(1), n.convert(n.input(2), wide)};
+    return n.convert(n.add(make_op("scatter_mean", {{"axis", axis}}), inputs), type);
 }
 
-term import_scatter_elements(node& n) {
-    return scattered(n, make_op("scatter_elements", {{"axis", n.integer_or("axis", 0)}}));
-}
+instruction_ref import_scatter_elements(node& n) { return scattered(n, {n.integer_or("axis", 0)}); }
 
 term import_tensor_scatter(node& n) {
     const term cache = input_term(n, 0);
@@ -73,14 +69,10 @@ term import_tensor_scatter(node& n) {
 }
 
 const importer_registration registered{
-    {"CumProd", accumulating(op::scan_kind::prod)},
-    {"CumSum", accumulating(op::scan_kind::sum)},
-    {"LogCumSumExp", import_log_cum_sum_exp},
-    {"Scatter", import_scatter_elements},
-    {"ScatterElements", import_scatter_elements},
-    {"ScatterND", [](node& n) { return scattered(n, make_op("scatternd")); }},
-    {"TensorScatter", import_tensor_scatter},
-    {"TopK", import_top_k},
+    {"CumProd", accumulating(op::scan_kind::prod)}, {"CumSum", accumulating(op::scan_kind::sum)},
+    {"LogCumSumExp", import_log_cum_sum_exp},       {"Scatter", import_scatter_elements},
+    {"ScatterElements", import_scatter_elements},   {"ScatterND", [](node& n) { return scattered(n, {}); }},
+    {"TensorScatter", import_tensor_scatter},       {"TopK", import_top_k},
 };
 
 } // namespace

@@ -36,19 +36,11 @@ instruction_ref import_gemm(node& n) {
     return apply(n, pointwise_kind::add, result, n.broadcast(scaled(n, n.input(2), "beta"), result->dims()));
 }
 
-/// A sum over gathered weights, which reads only the chosen groups and stores no copy of them.
 term import_grouped_matmul(node& n) {
-    const std::vector<expr> dims = n.input_of_rank(0, 2)->dims();
-    const term chosen{n, n.input_of_rank(2, 2)};
-    const bool transposed = n.flag("transB");
-    const expr columns = n.input_of_rank(1, 3)->dims()[transposed ? 1 : 2];
-    const std::vector<expr> result{dims[0], chosen.dims()[1], columns};
-    const term weights = real_input(n, 1).gather(0, chosen);
-    const term rows = real_input(n, 0).reshaped({dims[0], 1, transposed ? 1 : dims[1], transposed ? dims[1] : 1});
-    const term products =
-        rows * weights.reshaped({dims[0], result[1], transposed ? columns : dims[1], transposed ? dims[1] : columns});
-    const term y = products.sum({transposed ? 3 : 2}).reshaped(result);
-    return (n.has_input(3) ? y + real_input(n, 3).gather(0, chosen).reshaped(result) : y).to(n.input(0)->type());
+    const term chosen = input_term(n, 2);
+    const operation product = make_op("grouped_dot", {{"transposed", n.flag("transB")}});
+    const term y{n, n.add(product, n.input(0), n.input(1), chosen.get())};
+    return (n.has_input(3) ? y + real_input(n, 3).gather(0, chosen).reshaped(y.dims()) : y).to(n.input(0)->type());
 }
 
 const importer_registration registered{

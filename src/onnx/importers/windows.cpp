@@ -3,161 +3,80 @@
 #include "src/onnx/importers/products.hpp"
 #include "src/onnx/importers/window_attributes.hpp"
 #include "src/ops/shape_rules.hpp"
-#include "src/ops/window.hpp"
-#include <cmath>
 
 namespace ingot::onnx {
 namespace {
 
-using op::join;
 using op::sublist;
 
-/// Adds `amounts` zeros at the end of the last dimensions.
-term extended(const term& x, const std::vector<expr>& amounts) {
-    return x.then(op::pad{join(std::vector<expr>(2 * x.dims().size() - amounts.size(), 0), amounts)});
+/// The op's padding, from the node's, its 'output_padding', and the size that it may ask for.
+std::vector<expr> transposed_padding(node& n, const window_attributes& window, const std::vector<expr>& lengths) {
+    const std::size_t rank = lengths.size();
+    const integer_list extra = n.find<integer_list>("output_padding").value_or(integer_list(rank, 0));
+    const std::optional<integer_list> stated = n.find<integer_list>("output_shape");
+    if (extra.size() != rank || (stated && stated->size() != rank && stated->size() != rank + 2))
+        fail("'output_padding' and 'output_shape' must have ", rank, " values");
+    const std::string rule = n.find<std::string>("auto_pad").value_or("NOTSET");
+    std::vector<expr> padding = window.padding;
+    for (std::size_t k = 0; k < rank; ++k) {
+        if (stated || rule.starts_with("SAME")) {
+            const expr& input = n.input_of_rank(0, rank + 2)->dims()[k + 2];
+            const expr full = (input - 1) * window.stride[k] + (lengths[k] - 1) * window.dilation[k] + 1 + extra[k];
+            const expr excess = full - (stated ? expr{(*stated)[stated->size() - rank + k]} : input * window.stride[k]);
+            const expr total = max(excess, 0);
+            padding[k] = rule == "SAME_UPPER" ? total / 2 : total - total / 2;
+            padding[rank + k] = excess - padding[k];
+        }
+        padding[rank + k] = padding[rank + k] - extra[k];
+    }
+    return padding;
 }
 
-/// A transposed convolution as a plain one, with a filter for each phase of the stride. Its results are interleaved.
-/// That does none of the products with zeros that spreading the input out would.
-class transposed_convolution {
-public:
-    explicit transposed_convolution(node& n)
-        : node_(&n), weights_(with_kernel_shape(n, n.input(1))), lengths_(spatial_dims(weights_)),
-          rank_(lengths_.size()), window_(n, lengths_), group_(n.integer_or("group", 1)),
-          phases_(window_.stride.begin(), window_.stride.end()) {
-        op::expect_positive("group", {group_}, 1);
-        for (std::size_t k = 0; k < rank_; ++k)
-            taps_.push_back(ceil_div(span(k), phases_[k]));
-    }
+term import_conv_transpose(node& n) {
+    instruction_ref weights = with_kernel_shape(n, n.input(1));
+    const std::vector<expr> lengths = spatial_dims(weights);
+    const window_attributes window{n, lengths};
+    const operation convolution =
+        make_op("transposed_convolution", {{"padding", transposed_padding(n, window, lengths)},
+                                           {"stride", window.stride},
+                                           {"dilation", window.dilation},
+                                           {"group", n.integer_or("group", 1)}});
+    return with_bias(n, {n, n.add(convolution, n.input_of_rank(0, lengths.size() + 2), weights)}, 2);
+}
 
-    term result() const {
-        instruction_ref x = node_->input_of_rank(0, rank_ + 2);
-        std::vector<expr> margins;
-        for (const expr& count : taps_)
-            margins.push_back(count - 1);
-        const operation convolution = make_op("convolution", {{"padding", margins}, {"group", group_}});
-        const term y{*node_, node_->add(convolution, x, filters().get())};
-
-        const std::vector<expr> lead{x->dims()[0], node_->input(1)->dims()[1] * group_};
-        const std::vector<expr> places = sublist(y.dims(), 2);
-        integer_list order{0, 1};
-        std::vector<expr> merged = lead;
-        for (std::size_t k = 0; k < rank_; ++k) {
-            order.insert(order.end(), {static_cast<std::int64_t>(2 + rank_ + k), static_cast<std::int64_t>(2 + k)});
-            merged.push_back(places[k] * phases_[k]);
-        }
-        const term whole = y.reshaped(join(lead, phases_, places)).then(op::transpose{order}).reshaped(merged);
-        return with_bias(*node_, whole.then(cropping(merged)), 2);
-    }
-
-private:
-    expr span(std::size_t k) const { return (lengths_[k] - 1) * window_.dilation[k] + 1; }
-
-    /// [channels, filters / group, lengths...] becomes [filters * phases, channels / group, taps...], back to front.
-    term filters() const {
-        const term weights{*node_, weights_};
-        const std::vector<expr> lead = sublist(weights.dims(), 0, 2);
-        std::vector<expr> spaced = lead;
-        std::vector<expr> gaps;
-        std::vector<expr> dilated = lead;
-        std::vector<expr> rest;
-        std::vector<expr> split{group_, lead[0] / group_, lead[1]};
-        integer_list tap_axes;
-        integer_list phase_axes;
-        for (std::size_t k = 0; k < rank_; ++k) {
-            spaced.insert(spaced.end(), {lengths_[k], 1});
-            gaps.insert(gaps.end(), {0, window_.dilation[k] - 1});
-            dilated.push_back(lengths_[k] * window_.dilation[k]);
-            rest.push_back(taps_[k] * phases_[k] - dilated.back());
-            tap_axes.push_back(std::ssize(split));
-            phase_axes.push_back(std::ssize(split) + 1);
-            split.insert(split.end(), {taps_[k], phases_[k]});
-        }
-        const op::slice backwards{tap_axes, std::vector<expr>(rank_, -1),
-                                  std::vector<expr>(rank_, -expr::largest_size - 1), integer_list(rank_, -1)};
-        return extended(extended(weights.reshaped(spaced), gaps).reshaped(dilated), rest)
-            .reshaped(split)
-            .then(backwards)
-            .then(op::transpose{join(integer_list{0, 2}, phase_axes, integer_list{1}, tap_axes)})
-            .reshaped(join(std::vector<expr>{lead[1] * group_ * product(phases_), split[1]}, taps_));
-    }
-
-    /// Takes the interleaved results, of the dimensions `whole`, to the node's output.
-    op::pad cropping(const std::vector<expr>& whole) const {
-        const integer_list extra = node_->find<integer_list>("output_padding").value_or(integer_list(rank_, 0));
-        const std::optional<integer_list> stated = node_->find<integer_list>("output_shape");
-        if (extra.size() != rank_ || (stated && stated->size() != rank_ && stated->size() != rank_ + 2))
-            fail("'output_padding' and 'output_shape' must have ", rank_, " values");
-        const std::string rule = node_->find<std::string>("auto_pad").value_or("NOTSET");
-        op::pad result{std::vector<expr>(2 * whole.size(), 0)};
-        for (std::size_t k = 0; k < rank_; ++k) {
-            const expr& input = node_->input(0)->dims()[k + 2];
-            const expr full = (input - 1) * phases_[k] + span(k) + extra[k];
-            expr before = window_.padding[k];
-            expr length = full - before - window_.padding[rank_ + k];
-            if (stated || rule.starts_with("SAME")) {
-                length = stated ? expr{(*stated)[stated->size() - rank_ + k]} : input * phases_[k];
-                const expr total = max(full - length, 0);
-                before = rule == "SAME_UPPER" ? total / 2 : total - total / 2;
-            }
-            result.pads[k + 2] = -before;
-            result.pads[whole.size() + k + 2] = before + length - whole[k + 2];
-        }
-        return result;
-    }
-
-    node* node_;
-    instruction_ref weights_;
-    std::vector<expr> lengths_;
-    std::size_t rank_;
-    window_attributes window_;
-    std::int64_t group_;
-    std::vector<expr> phases_;
-    std::vector<expr> taps_;
-};
-
-operation pooling_of(node& n, const char* mode, bool count_include_pad) {
-    const auto lengths = n.required<integer_list>("kernel_shape");
+/// The op of that name, with the node's window.
+operation over_windows(node& n, std::string_view name) {
     const window_attributes window = window_attributes::of_pool(n);
-    return make_op("pooling", {{"mode", mode},
-                               {"padding", window.padding},
-                               {"stride", window.stride},
-                               {"lengths", lengths},
-                               {"dilations", window.dilation},
-                               {"ceil_mode", n.flag("ceil_mode")},
-                               {"count_include_pad", count_include_pad}});
+    return make_op(name, {{"padding", window.padding},
+                          {"stride", window.stride},
+                          {"lengths", n.required<integer_list>("kernel_shape")},
+                          {"dilations", window.dilation},
+                          {"ceil_mode", n.flag("ceil_mode")}});
+}
+
+operation pooling_of(node& n, const char* mode, bool count_include_pad = false) {
+    return over_windows(n, "pooling").with_attributes({{"mode", mode}, {"count_include_pad", count_include_pad}});
 }
 
 /// The second output is the offset in the whole input of each window's first largest element.
 outputs import_max_pool(node& n) {
     const term x = input_term(n, 0);
-    const term largest = x.then(pooling_of(n, "max", false));
+    const term largest = x.then(pooling_of(n, "max"));
     const bool column_major = n.flag("storage_order");
     if (n.output_count() < 2)
         return largest;
 
-    const auto lengths = n.required<integer_list>("kernel_shape");
-    const window_attributes window = window_attributes::of_pool(n);
-    const op::sliding_window sliding{lengths, window.padding, window.stride, window.dilation, n.flag("ceil_mode")};
     const std::size_t rank = x.dims().size();
-    const term values{n, sliding.unfolded(n, x.get(), 0, 0)};
-    const term offsets{
-        n, sliding.unfolded(n, positions(n, product(x.dims())).reshaped(x.dims()).get(), HUGE_VAL, HUGE_VAL)};
-    term is_largest = equal(values, largest.placed_at(0, values.dims().size()));
-    if (is_float(x.type()))
-        is_largest = is_largest | term::call("isnan", {values});
-    const term first = where(is_largest, offsets, HUGE_VAL)
-                           .then(op::reduce{op::reduce_kind::min, op::axes_between(rank, rank + lengths.size())})
-                           .reshaped(largest.dims());
+    const std::vector<expr> channels = sublist(x.dims(), 0, 2);
+    term offset = positions(n, product(channels)).reshaped(channels).placed_at(0, rank);
+    term within = x.then(over_windows(n, "max_pooling_indices"));
     if (!column_major)
-        return op::input_refs{largest.get(), first.get()};
-    term rest = first;
-    term turned = first / product(sublist(x.dims(), 2));
+        return op::input_refs{largest.get(), (offset * product(sublist(x.dims(), 2)) + within).get()};
     for (std::size_t d = rank; d-- > 2;) {
-        turned = turned * x.dims()[d] + rest % x.dims()[d];
-        rest = rest / x.dims()[d];
+        offset = offset * x.dims()[d] + within % x.dims()[d];
+        within = within / x.dims()[d];
     }
-    return op::input_refs{largest.get(), turned.get()};
+    return op::input_refs{largest.get(), offset.get()};
 }
 
 importer global_pool(std::string_view reduction) {
@@ -177,17 +96,7 @@ term lp_norm(node& n, const std::function<term(const term&)>& sum) {
 }
 
 term import_lp_pool(node& n) {
-    const auto lengths = n.required<integer_list>("kernel_shape");
-    const window_attributes window = window_attributes::of_pool(n);
-    const op::sliding_window sliding{lengths, window.padding, window.stride, window.dilation, n.flag("ceil_mode")};
-    const std::size_t rank = lengths.size() + 2;
-    // The shape rule of a pooling checks the window against the input.
-    const std::vector<expr> dims = n.add(pooling_of(n, "average", true), n.input(0))->dims();
-    return lp_norm(n, [&](const term& x) {
-        return term{n, sliding.unfolded(n, x.get(), 0, 0)}
-            .sum(op::axes_between(rank, rank + lengths.size()))
-            .reshaped(dims);
-    });
+    return lp_norm(n, [&](const term& x) { return x.then(pooling_of(n, "sum")); });
 }
 
 term import_global_lp_pool(node& n) {
@@ -197,7 +106,7 @@ term import_global_lp_pool(node& n) {
 const importer_registration registered{
     {"AveragePool", [](node& n) { return n.add(pooling_of(n, "average", n.flag("count_include_pad")), n.input(0)); }},
     {"Conv", [](node& n) { return with_bias(n, convolve(n, n.input(0), n.input(1)), 2); }},
-    {"ConvTranspose", [](node& n) { return transposed_convolution{n}.result(); }},
+    {"ConvTranspose", import_conv_transpose},
     {"GlobalAveragePool", global_pool("reduce_mean")},
     {"GlobalLpPool", import_global_lp_pool},
     {"GlobalMaxPool", global_pool("reduce_max")},

@@ -14,7 +14,7 @@ def _divide(g: Graph, a: Operand, b: Operand, rounding_mode: str | None = None) 
         return arithmetic("div", "", g, a, b)
     if not is_float(g.dtype):
         a, b = g.tensor(a, g.dtype), _checked_divisor(g, b)
-        return g.apply("div", a, b) if rounding_mode == "trunc" else floor_of_integers(g, a, b)
+        return g.apply("div", a, b) if rounding_mode == "trunc" else _floor_of_integers(g, a, b)
     # PyTorch divides a narrow float by one number in float32, and by a tensor in its own type.
     dtype = g.dtype if isinstance(b, Instruction) and math.prod(b.dims) != 1 else widened(g.dtype)
     a, b = g.convert(g.tensor(a, g.dtype), dtype), g.tensor(b, dtype)
@@ -30,7 +30,7 @@ LOWERINGS["remainder"] = functools.partial(_remainder, "mod")
 LOWERINGS["fmod"] = functools.partial(_remainder, "fmod")
 
 
-def floor_of_integers(g: Graph, a: Instruction, b: Instruction) -> Instruction:
+def _floor_of_integers(g: Graph, a: Instruction, b: Instruction) -> Instruction:
     return g.apply("sub", g.apply("div", a, b), _truncation_rounds_up(g, g.apply("fmod", a, b), b))
 
 

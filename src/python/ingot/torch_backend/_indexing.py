@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from .._builder import Dim, Instruction
 from .._native import Error, largest_size
-from ._division import floor_of_integers
 from ._lowering import BOOL, INT64, LOWERINGS, Graph, Operand, inverse, is_float, lowers, widened
 
 
@@ -84,44 +83,37 @@ def _index_put(
     return g.transpose(written, inverse(plan.leading))
 
 
-def _scatter(reduction: str, g: Graph, x: Instruction, dim: int, indices: Instruction, source: Operand) -> Instruction:
+def _scatter_operands(g: Graph, x: Instruction, indices: Instruction, source: Operand) -> list[Instruction]:
     x, indices, updates = g.ranked(x), g.ranked(_from_start(g, indices)), g.tensor(source, x.dtype)
     if updates.dims and updates.dims != indices.dims:
         axes = list(range(len(indices.dims)))
         updates = g.add("slice", updates, axes=axes, starts=[0] * len(axes), ends=indices.dims)
-    return g.add("scatter_elements", x, indices, g.broadcast(updates, indices.dims), axis=dim, reduction=reduction)
+    return [x, indices, g.broadcast(updates, indices.dims)]
+
+
+def _scatter(reduction: str, g: Graph, x: Instruction, dim: int, indices: Instruction, source: Operand) -> Instruction:
+    return g.add("scatter_elements", *_scatter_operands(g, x, indices, source), axis=dim, reduction=reduction)
 
 
 LOWERINGS |= {f"scatter.{overload}": functools.partial(_scatter, "none") for overload in ("src", "value")}
 LOWERINGS["scatter_add"] = functools.partial(_scatter, "add")
-_REDUCTIONS = {
-    "sum": "add",
-    "add": "add",
-    "mean": "add",
-    "prod": "mul",
-    "multiply": "mul",
-    "amax": "max",
-    "amin": "min",
-}
+_REDUCTIONS = {"sum": "add", "add": "add", "prod": "mul", "multiply": "mul", "amax": "max", "amin": "min"}
 
 
 @lowers("scatter_reduce", "scatter.reduce", "scatter.value_reduce")
 def _scatter_reduce(
     g: Graph, x: Instruction, dim: int, indices: Instruction, source: Operand, reduce: str, include_self: bool = True
 ) -> Instruction:
-    reduction = _REDUCTIONS[reduce]
     x = g.as_numbers(g.convert(x, widened(x.dtype)))
+    if reduce == "mean":
+        return g.add("scatter_mean", *_scatter_operands(g, x, indices, source), axis=dim, include_self=include_self)
+    reduction = _REDUCTIONS[reduce]
     if g.dtype == BOOL and reduction == "add":
         reduction = "max"
     if not include_self:
         # Any one of an element's updates is as good a start for its maximum as the lowest number is.
         x = _scatter("none", g, x, dim, indices, {"add": 0, "mul": 1}.get(reduction, source))
-    result = _scatter(reduction, g, x, dim, indices, source)
-    if reduce != "mean":
-        return result
-    counts = _scatter("add", g, g.broadcast(g.tensor(int(include_self), INT64), x.dims), dim, indices, 1)
-    counts = g.convert(g.apply("max", counts, 1), x.dtype)
-    return g.add("div", result, counts) if is_float(x.dtype) else floor_of_integers(g, result, counts)
+    return _scatter(reduction, g, x, dim, indices, source)
 
 
 @lowers("index_reduce")

@@ -10,7 +10,6 @@ from .._native import Error
 from ._lowering import BOOL, INT64, LOWERINGS, Graph, Operand, lowers, widened
 from ._ordering import count_up_to
 from ._pooling import for_each_axis
-from ._views import flip
 
 Axes = Sequence[int] | int | None
 
@@ -137,32 +136,8 @@ def _grouped_product(
     if ends is None or bias is not None or (len(rows.dims), len(weights.dims)) != (2, 3):
         raise Error("only rows with a stack of matrices, with offsets and no bias, are supported")
     groups = count_up_to(g, g.convert(ends, INT64), g.add("iota", length=rows.dims[0]))
-    chosen = g.add("gather", weights, g.apply("min", groups, weights.dims[0] - 1), axis=0)
-    return g.add(
-        "reduce_sum", g.apply("mul", g.reshape(rows, [*rows.dims, 1]), chosen, dtype=widened(rows.dtype)), axes=[1]
-    )
-
-
-def _spread(
-    g: Graph, x: Instruction, lengths: list[Dim], stride: list[int], padding: list[int], dilation: list[int]
-) -> Instruction:
-    """The input of a transposed convolution, with the zeros that make it one of a plain convolution."""
-    outer, spatial = x.dims[:2], x.dims[2:]
-    paired = g.reshape(x, outer + [size for dim in spatial for size in (dim, 1)])
-    gaps = [0] * (len(paired.dims) + 2) + [size for step in stride for size in (0, step - 1)]
-    spatial = [dim * step for dim, step in zip(spatial, stride, strict=True)]
-    reaches = [(length - 1) * step for length, step in zip(lengths, dilation, strict=True)]
-    before = [reach - amount for reach, amount in zip(reaches, padding, strict=True)]
-    after = [g.dims[2 + i] + padding[i] - dim for i, dim in enumerate(spatial)]
-    return g.add("pad", g.reshape(g.add("pad", paired, pads=gaps), outer + spatial), pads=[0, 0, *before, 0, 0, *after])
-
-
-def _turned(g: Graph, weights: Instruction, groups: int) -> Instruction:
-    """Its weights, with each group's input and output channels exchanged and the window reversed."""
-    inputs, outputs, *window = weights.dims
-    grouped = g.reshape(flip(g, weights, range(2, len(weights.dims))), [groups, inputs // groups, outputs, *window])
-    exchanged = g.transpose(grouped, [0, 2, 1, *range(3, len(grouped.dims))])
-    return g.reshape(exchanged, [groups * outputs, inputs // groups, *window])
+    chosen = g.reshape(g.apply("min", groups, weights.dims[0] - 1), [rows.dims[0], 1])
+    return g.add("grouped_dot", rows, weights, chosen)
 
 
 @lowers("convolution")
@@ -185,9 +160,9 @@ def _convolution(
         "dilation": for_each_axis(dilation, rank),
     }
     if transposed:
-        x, weights = _spread(g, x, weights.dims[2:], **window), _turned(g, weights, groups)
-        window = {"dilation": window["dilation"]}
-    result = g.add("convolution", x, weights, group=groups, **window)
+        extra = for_each_axis(output_padding, rank)
+        window["padding"] += [amount - more for amount, more in zip(window["padding"], extra, strict=True)]
+    result = g.add("transposed_convolution" if transposed else "convolution", x, weights, group=groups, **window)
     return result if bias is None else g.apply("add", result, g.reshape(bias, [*bias.dims, *[1] * rank]))
 
 
@@ -196,30 +171,19 @@ def _convolution(
     "_scaled_dot_product_flash_attention_for_cpu",
 )
 def _attention(g: Graph, query: Instruction, key: Instruction, value: Instruction, *rest: Any, **keywords: Any) -> Any:
-    """All of PyTorch's fused kernels, as the products and softmax in which the passes find attention."""
+    """All of PyTorch's fused kernels."""
     named = dict(zip([it.name for it in g.node.target._schema.arguments[3:]], rest, strict=False)) | keywords
     if named.get("dropout_p"):
         raise Error("attention with dropout is for training; call eval() on the model")
     mask, scale = named.get("attn_mask") or named.get("attn_bias"), named.get("scale")
-    batch, heads, _, width = query.dims
-
-    def for_each_head(x: Instruction) -> Instruction:
-        _, groups, *rows = x.dims
-        if groups == heads:
-            return g.broadcast(x, [batch, heads, *rows])
-        spread = g.broadcast(g.reshape(x, [x.dims[0], groups, 1, *rows]), [batch, groups, heads // groups, *rows])
-        return g.reshape(spread, [batch, heads, *rows])
-
-    # The scores stay in float32 from the product on, as they do in PyTorch's kernels.
-    dtype = widened(query.dtype)
-    if scale is None:
-        scale = width**-0.5 if isinstance(width, int) else g.apply("rsqrt", width, dtype=dtype)
-    scores = g.apply("mul", g.add("dot", query, g.transpose(for_each_head(key), [0, 1, 3, 2])), scale, dtype=dtype)
+    extras = {}
     if named.get("is_causal"):
-        later = g.apply("greater", g.positions(scores.dims, -1), g.positions(scores.dims, -2))
-        scores = g.where(later, -math.inf, scores, dtype)
+        scores = [query.dims[2], key.dims[2]]
+        extras["hidden"] = g.apply("greater", g.positions(scores, -1), g.positions(scores, -2))
     if mask is not None:
-        scores = g.where(mask, scores, -math.inf, dtype) if mask.dtype == BOOL else g.apply("add", scores, mask)
-    # A row whose scores are all -inf gives zeros. Any other NaN of the softmax stays.
-    weights = g.where(g.apply("equal", scores, -math.inf), 0, g.add("softmax", scores, axis=-1), dtype)
-    return [g.add("dot", g.convert(weights, value.dtype), for_each_head(value))]
+        extras["visible" if mask.dtype == BOOL else "bias"] = mask
+    fixed_scale = [scale] if isinstance(scale, int | float) else []
+    if scale is not None and not fixed_scale:
+        extras["scale"] = g.tensor(scale, widened(query.dtype))
+    key, value = (g.broadcast(it, [query.dims[0], *it.dims[1:]]) for it in (key, value))
+    return [g.add("dot_product_attention", query, key, value, *extras.values(), extras=list(extras), scale=fixed_scale)]

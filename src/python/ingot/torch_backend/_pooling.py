@@ -16,11 +16,11 @@ def for_each_axis(values: Sequence[int] | int, rank: int) -> list[int]:
 
 
 def _pool(
-    g: Graph, rank: int, x: Instruction, lengths: Any, stride: Any, padding: Any, **attributes: Any
+    g: Graph, name: str, rank: int, x: Instruction, lengths: Any, stride: Any, padding: Any, **attributes: Any
 ) -> Instruction:
     window = {"lengths": lengths, "stride": stride or lengths, "padding": padding}
     batched = x if len(x.dims) == rank + 2 else g.reshape(x, [1, *x.dims])
-    return g.add("pooling", batched, **{key: for_each_axis(it, rank) for key, it in window.items()}, **attributes)
+    return g.add(name, batched, **{key: for_each_axis(it, rank) for key, it in window.items()}, **attributes)
 
 
 def _windows(g: Graph, x: Instruction, places: list[Instruction]) -> Instruction:
@@ -50,18 +50,11 @@ def _max_pool(
     dilation: Any = 1,
     ceil_mode: bool = False,
 ) -> list[Any]:
-    def places(size: Dim, results: Dim, length: int, step: int, before: int, gap: int) -> Instruction:
-        starts = g.apply("sub", g.apply("mul", g.positions([results, length], 0), step), before)
-        first = g.apply("div", g.apply("sub", gap - 1, g.apply("min", starts, 0)), gap)
-        last = g.apply("div", g.apply("sub", size - 1, starts), gap)
-        return g.apply("add", starts, g.apply("mul", g.clamp(g.add("iota", length=length), first, last), gap))
+    def pooled(name: str, **attributes: Any) -> Instruction:
+        more = {"dilations": for_each_axis(dilation, rank), "ceil_mode": ceil_mode}
+        return _pool(g, name, rank, x, lengths, stride, padding, **more, **attributes)
 
-    def positions() -> Instruction:
-        window = [for_each_axis(it, rank) for it in (lengths, stride or lengths, padding, dilation)]
-        return _positions_of_maxima(g, x, list(map(places, x.dims[-rank:], g.dims[-rank:], *window)))
-
-    more = {"mode": "max", "dilations": for_each_axis(dilation, rank), "ceil_mode": ceil_mode}
-    return [_pool(g, rank, x, lengths, stride, padding, **more), positions]
+    return [pooled("pooling", mode="max"), lambda: pooled("max_pooling_indices")]
 
 
 def _average_pool(
@@ -75,14 +68,11 @@ def _average_pool(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Instruction:
+    window = (lengths, stride, padding)
     if divisor_override is None:
-        return _pool(g, rank, x, lengths, stride, padding, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
-    # With zeros that complete every window, each mean is the sum over the same count.
-    lengths, stride, padding = (for_each_axis(it, rank) for it in (lengths, stride or lengths, padding))
-    outer = [0] * (len(x.dims) - rank)
-    after = [(g.dims[i] - 1) * stride[i] + lengths[i] - padding[i] - x.dims[i] for i in range(-rank, 0)]
-    padded = g.add("pad", g.convert(x, widened(x.dtype)), pads=[*outer, *padding, *outer, *after])
-    return g.apply("mul", _pool(g, rank, padded, lengths, stride, 0), math.prod(lengths) / divisor_override)
+        return _pool(g, "pooling", rank, x, *window, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
+    sums = _pool(g, "pooling", rank, g.convert(x, widened(x.dtype)), *window, mode="sum", ceil_mode=ceil_mode)
+    return g.apply("div", sums, divisor_override)
 
 
 LOWERINGS |= {f"max_pool{rank}d_with_indices": functools.partial(_max_pool, rank) for rank in (2, 3)}
