@@ -203,6 +203,15 @@ def test_warp_groups_take_turns(target, heads, queries):
     assert_matches(run(model, data, target), [(weights @ v / weights.sum(3, keepdims=True)).astype(np.float16)])
 
 
+def test_the_rows_of_a_cache_that_no_query_sees_may_hold_nan(target):
+    data = gqa_inputs(3, 10, [7, 5])
+    model = gqa_model(data, 7, outputs=1, local_window_size=2)
+    expected = run(model, data, "ref")
+    for cache in (data["past_key"], data["past_value"]):
+        cache[0, :, :3] = cache[0, :, 7:] = cache[1, :, :1] = cache[1, :, 5:] = np.nan
+    assert_matches(run(model, data, target), expected, TOLERANCE)
+
+
 def test_group_query_attention_with_padded_chunks_and_a_partial_rotation():
     lengths, counts = [7, 4, 3], [3, 1, 0]
     data = gqa_inputs(3, 12, lengths, size=32) | {"cos": real(12, 8), "sin": real(12, 8)}

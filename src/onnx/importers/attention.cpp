@@ -65,7 +65,7 @@ void add_masks(node& n, attention_call& call, const expr& past) {
             fail("it has both 'nonpad_kv_seqlen' and a past, which exclude each other");
         const term length = for_each_entry(input_term(n, 6), call.batch());
         query = query + (length - call.queries());
-        call.add("visible", key < length);
+        call.add("unused", (key < length).then(make_op("not")));
     }
     if (n.flag("is_causal"))
         call.add("hidden", key > query);

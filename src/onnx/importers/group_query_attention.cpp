@@ -92,21 +92,30 @@ instruction_ref appended(node& n, instruction_ref added, input past, const cache
     return n.add(op::write_rows{2}, cache, added, rows.first.reshaped({dims[0]}).get());
 }
 
+/// How many keys before its own a query sees, if that is limited.
+std::optional<expr> reach_of_window(node& n) {
+    const bool is_causal = n.flag("causal", true);
+    const std::int64_t window = n.integer_or("local_window_size", -1);
+    if (window != -1 && (window < 1 || !is_causal))
+        fail("'local_window_size' is ", window, " but must be -1", is_causal ? " or positive" : " without 'causal'");
+    return window == -1 ? std::nullopt : std::optional<expr>{std::min(window, expr::largest_size) - 1};
+}
+
 void add_masks(node& n, attention_call& call, const cache_rows& rows) {
     if (n.has_input(attention_bias)) {
         const term bias = term{n, n.input_of_rank(attention_bias, 4)}.slice(3, 0, rows.count);
         call.add("bias", filled_up(bias, rows.count, 0));
     }
-    const bool is_causal = n.flag("causal", true);
-    const std::int64_t window = n.integer_or("local_window_size", -1);
-    if (window != -1 && (window < 1 || !is_causal))
-        fail("'local_window_size' is ", window, " but must be -1", is_causal ? " or positive" : " without 'causal'");
     const term key = call.key_positions();
+    const term late = key > rows.end - 1;
+    const std::optional<expr> reach = reach_of_window(n);
+    call.add("unused", reach ? late | (key < min(rows.first, rows.end - 1) - *reach) : late);
     // A padded query stands in for the last one, so that it sees a key.
     const term query = min(rows.first + call.query_positions(), rows.end - 1);
-    call.add("hidden", key > (is_causal ? query : rows.end - 1));
-    if (window != -1)
-        call.add("hidden", key < query - expr{std::min(window, expr::largest_size) - 1});
+    if (n.flag("causal", true))
+        call.add("hidden", key > query);
+    if (reach)
+        call.add("hidden", key < query - *reach);
 }
 
 void add_sink(node& n, attention_call& call) {
