@@ -5,6 +5,9 @@
 //   they are.
 // - A *soft* mask gives a very low number. What it hides weighs nothing only if the row has a key that it leaves alone,
 //   so in any other row no key is skipped.
+//
+// Keys that are not the queries' own may be a cache, whose unused rows hold anything. There, every mask that may give
+// -inf is measured, whatever that costs, and no NaN gets through it.
 #include "passes/attention_masks.hpp"
 
 #include "passes/attention_match.hpp"
@@ -59,7 +62,7 @@ public:
 
     unmasked_scores run(instruction_ref scores) {
         const both_scores x = rebuild(scores, true);
-        unmasked_scores result{x.masked, proved_, x.plain, {}};
+        unmasked_scores result{x.masked, proved_, x.plain, {}, hard_masks_};
         if (!measured_.empty())
             measure(result);
         return result;
@@ -78,7 +81,11 @@ private:
         std::optional<double> fill;
         /// False if something later may replace a score of -inf.
         bool keeps_infinity;
+
+        bool may_give_infinity() const { return keeps_infinity && fill.value_or(-HUGE_VAL) == -HUGE_VAL; }
     };
+
+    bool may_be_cache() const { return dims_.back() != dims_.end()[-2]; }
 
     bool is_inner(instruction_ref ins) const { return inner_->contains(ins); }
 
@@ -138,14 +145,23 @@ private:
         return {ins, ins};
     }
 
-    bool is_worth_measuring(instruction_ref mask) const {
-        return !mask->dims().empty() && mask->dims().back() == dims_.back() && dims_.back().range().high > few_keys &&
-               2 * typical_value(mask->get_shape().element_count()) <= typical_value(product(dims_));
+    bool follows_keys(instruction_ref mask) const { return !mask->dims().empty() && mask->dims().back() == dims_.back(); }
+
+    bool is_worth_measuring(const measured_mask& mask) const {
+        if (!follows_keys(mask.value))
+            return false;
+        return (may_be_cache() && mask.may_give_infinity()) ||
+               (dims_.back().range().high > few_keys &&
+                2 * typical_value(mask.value->get_shape().element_count()) <= typical_value(product(dims_)));
+    }
+
+    instruction_ref is_infinite(instruction_ref bias) const {
+        return builder_->elementwise("equal", {bias, builder_->scalar(bias->type(), -HUGE_VAL)});
     }
 
     both_scores with_mask(const both_scores& x, const measured_mask& mask,
                           const std::function<instruction_ref(instruction_ref)>& step) {
-        if (!is_worth_measuring(mask.value)) {
+        if (!is_worth_measuring(mask)) {
             skips_soft_ = false;
             return for_both(x, step);
         }
@@ -157,7 +173,9 @@ private:
         instruction_ref source = compact(bias);
         if (!is_hard_bias(source))
             return with_mask(x, {source, {}, keeps_infinity}, [&](instruction_ref y) {
-                return builder_->elementwise("add", {y, builder_->convert(bias, y->type())});
+                instruction_ref addend = builder_->convert(bias, y->type());
+                instruction_ref sum = builder_->elementwise("add", {y, addend});
+                return may_be_cache() ? builder_->elementwise("where", {is_infinite(addend), addend, sum}) : sum;
             });
         if (source->name() == "add")
             return with_bias(with_bias(x, source->input(0), keeps_infinity), source->input(1), keeps_infinity);
@@ -175,7 +193,10 @@ private:
         if (uniform_value(condition) == (hides ? 0 : 1))
             return x;
         if (fill == -HUGE_VAL && keeps_infinity) {
-            if (const std::optional<key_range> visible = ranges_.solve(condition, !hides)) {
+            const std::optional<key_range> visible = ranges_.solve(condition, !hides);
+            if (visible || (may_be_cache() && follows_keys(condition)))
+                hard_masks_.push_back({condition, hides});
+            if (visible) {
                 proved_ = ranges_.intersect(proved_, *visible);
                 return x;
             }
@@ -189,6 +210,27 @@ private:
                              instruction_ref low = builder_->scalar_like(y, fill);
                              return builder_->elementwise("where", {condition, hides ? low : y, hides ? y : low});
                          });
+    }
+
+    /// See `unmasked_scores::hidden`.
+    instruction_ref find_hidden() const {
+        builder& b = *builder_;
+        instruction_ref all = nullptr;
+        const auto include = [&](instruction_ref more) {
+            all = all == nullptr ? more : b.elementwise("logical_or", {all, more});
+        };
+        for (const measured_mask& mask : measured_)
+            if (may_be_cache() && mask.may_give_infinity())
+                include(mask.fill ? mask.value : is_infinite(mask.value));
+        // Masks that differ between rows may together hide a key that each of them shows to some row.
+        if (all == nullptr || all->dims().size() < 2 || all->dims().end()[-2] == 1)
+            return all;
+        instruction_ref key = b.add(op::iota{dims_.back()});
+        if (proved_.begin != nullptr)
+            include(b.elementwise("less", {key, proved_.begin}));
+        if (proved_.end != nullptr)
+            include(b.elementwise("not", {b.elementwise("less", {key, proved_.end})}));
+        return all;
     }
 
     void measure(unmasked_scores& result) const {
@@ -211,10 +253,11 @@ private:
             if (!mask.fill && skips_soft)
                 include(hidden, compare("less", hiding_level_));
             else if (!mask.fill && mask.keeps_infinity)
-                include(hidden, compare("equal", -HUGE_VAL));
+                include(hidden, is_infinite(x));
             else if (mask.fill && (skips_soft || (is_hard(mask) && mask.keeps_infinity)))
                 include(hidden, x);
         }
+        result.hidden = find_hidden();
         const key_ranges::hull found = ranges_.measure(hidden, touched);
         const key_range narrowed = ranges_.intersect(proved_, found.range);
         result.plain = ranges_.choose(found.is_clear, found.range, ranges_.none());
@@ -232,6 +275,7 @@ private:
     double hiding_level_;
     key_range proved_;
     std::vector<measured_mask> measured_;
+    std::vector<unmasked_scores::hard_mask> hard_masks_;
     bool skips_soft_ = true;
 };
 

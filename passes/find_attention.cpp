@@ -4,6 +4,7 @@
 #include "passes/attention_match.hpp"
 #include "passes/graph_facts.hpp"
 #include "passes/passes.hpp"
+#include "passes/unseen_keys.hpp"
 #include "src/ops/fused_attention.hpp"
 #include "src/ops/primitives.hpp"
 #include "src/ops/shape_rules.hpp"
@@ -238,11 +239,12 @@ void rewrite(module& m, instruction_ref root, const attention_match& found, cons
     const auto with_last = [&](const expr& last) { return join(sublist(dims, 0, dims.size() - 1), std::vector{last}); };
     const bare_operand queries{b, b.reshape(found.first_product->input(0), with_last(depth)), true};
     const bare_operand keys{b, given_keys, true};
-    instruction_ref values = bare_operand{b, given_values, false}.value;
 
     instruction_ref products = b.add(op::attention_scores{}, queries.value, keys.value);
     products->set_origin(found.first_product->origin());
     const unmasked_scores x = rebuild_scores(b, found, products, queries.scale * keys.scale);
+    instruction_ref values = bare_operand{b, without_zeroing(b, given_values, x), false}.value;
+    const std::int64_t group = find_group(keys.value, values);
     const key_ranges ranges{b, dims.back()};
     const key_range visible = ranges.spelled_out(x.visible);
     const key_range plain = ranges.spelled_out(x.plain);
@@ -253,9 +255,9 @@ void rewrite(module& m, instruction_ref root, const attention_match& found, cons
                                               for_rows(visible.end),
                                               x.plain_scores,
                                               for_rows(plain.begin),
-                                              for_rows(plain.end)};
+                                              for_rows(plain.end),
+                                              unseen_keys(b, x, group)};
 
-    const std::int64_t group = find_group(keys.value, values);
     const expr parts = count_parts(dims, group, options.blocks);
     const auto result = [&](std::string name) { return b.add(op::attention{std::move(name), parts, group}, inputs); };
     sums all{result("values"), result("maximum"), result("total")};

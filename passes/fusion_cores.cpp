@@ -96,7 +96,7 @@ void place(state& plan, instruction_ref ins) {
         self.placed = domain && domain->placed_count() < most_placed &&
                       (domain->try_place(ins) || (plan.target.takes_groups && domain->try_place_group(ins)));
     }
-    if (is_product(ins) && plan.target.takes_twin && plan.target.takes_twin(ins))
+    if (is_product(ins) && plan.target.takes_dual && plan.target.takes_dual(ins))
         place_twin(plan, ins);
     if (!self.placed &&
         (is_product(ins) || ins->is<op::reduce>() || ordering_family(ins) || is_output_twice(plan, ins))) {

@@ -81,7 +81,7 @@ struct fuse {
     bool takes_groups = false;
     /// Says of a product whether its kernel can take a *twin*: a second one with the same left operand and shape, whose
     /// result meets the first one's, as in a gated activation.
-    std::function<bool(instruction_ref product)> takes_twin;
+    std::function<bool(instruction_ref product)> takes_dual;
 
     static std::string name() { return "fuse"; }
     void apply(module& m) const;

@@ -12,10 +12,12 @@ foreach(folder base ir ops passes runtime kernel targets compile verification)
   endif()
 endforeach()
 
-target_link_libraries(test_targets PRIVATE ingot::verify)
+target_link_libraries(test_kernel PRIVATE ingot_machine_code)
+target_link_libraries(test_targets PRIVATE ingot::verify ingot_machine_code)
 target_link_libraries(test_verification PRIVATE ingot::verify)
 
 add_subdirectory(runtime/devices)
 add_subdirectory(verify)
+add_subdirectory(machine_code)
 target_sources(test_verify PRIVATE no_cache.cpp)
 target_sources(ingot_fuzz PRIVATE no_cache.cpp)

@@ -78,7 +78,7 @@ std::vector<pass> straight_passes(const target& t, const compile_options& option
     const std::unique_ptr<fused::backend> backend = backend_for(t, options);
     for (const std::vector<pass>& more :
          {backend->early_passes(), passes::simplification(), code_passes(t), backend->own_passes(),
-          std::vector<pass>{passes::fuse{backend->takes_groups(), backend->twin_rule()}, passes::choose_layouts{}}})
+          std::vector<pass>{passes::fuse{backend->takes_groups(), backend->dual_rule()}, passes::choose_layouts{}}})
         all.insert(all.end(), more.begin(), more.end());
     if (backend->merges_maps())
         all.emplace_back(passes::merge_maps{});

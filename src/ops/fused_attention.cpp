@@ -3,6 +3,7 @@
 #include "src/ir/op_registry.hpp"
 #include "src/ops/building.hpp"
 #include "src/ops/shape_rules.hpp"
+#include "src/ops/term.hpp"
 
 #include <cmath>
 
@@ -14,6 +15,12 @@ const op_registration registered{attention_scores{}, attention{}};
 std::vector<expr> with_last(std::vector<expr> dims, const expr& last) {
     dims.back() = last;
     return dims;
+}
+
+/// `values`, with zeros for the keys whose scores are all -inf.
+instruction_ref seen_values(builder& b, instruction_ref scores, instruction_ref values) {
+    const term best = term{b, scores}.then(reduce{reduce_kind::max, {-2}}).reshaped(with_last(values->dims(), 1));
+    return where(equal(best, -HUGE_VAL), 0, term{b, values}).get();
 }
 
 } // namespace
@@ -40,6 +47,8 @@ shape attention::compute_shape(const input_shapes& inputs) const {
     for (const input bound : {begin, end, plain_begin, plain_end})
         if (inputs[bound] != bounds)
             fail("input ", int{bound}, " is ", inputs[bound], " but must be ", bounds);
+    if (const shape flags{bool_type, with_last(data.dims(), 1)}; inputs[unseen] != flags)
+        fail("input ", int{unseen}, " is ", inputs[unseen], " but must be ", flags);
     return {float_type, join(std::vector<expr>{parts}, result == "values" ? dims : with_last(dims, 1))};
 }
 
@@ -58,7 +67,7 @@ instruction_ref attention::decompose(builder& b, const input_refs& inputs) const
         instruction_ref finite = apply(b, max, y, b.scalar_like(y, -format_of(float_type).largest));
         instruction_ref weights = apply(b, exp, apply(b, sub, x, b.broadcast(finite, dims)));
         y = result == "total" ? b.add(reduce{reduce_kind::sum, {-1}}, weights)
-                              : b.add(dot{}, weights, b.convert(inputs[values], float_type));
+                              : b.add(dot{}, weights, seen_values(b, x, b.convert(inputs[values], float_type)));
     }
     y = b.reshape(y, join(std::vector<expr>{1}, y->dims()));
     std::vector<expr> pads(2 * y->dims().size(), 0);

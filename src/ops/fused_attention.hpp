@@ -36,10 +36,13 @@ struct attention {
         /// The keys outside this range count as -inf.
         begin,
         end,
-        /// Cheaper scores, which equal `scores` for the keys in the last two inputs' range.
+        /// Cheaper scores, which equal `scores` for the keys in the next two inputs' range.
         plain_scores,
         plain_begin,
         plain_end,
+        /// bool [..., T, 1], the same within a group. It may be true only for a key that a mask hides from every row of
+        /// the group. The value of such a key may be anything, and so may that of one outside all rows' ranges.
+        unseen,
         input_count,
     };
 

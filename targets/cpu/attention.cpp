@@ -75,6 +75,11 @@ public:
         return proved(at.valid) ? x : select(e.indices().test(at.valid), x, 0);
     }
 
+    /// `x` is a part of a key's value.
+    value zero_if_unseen(const tensor_index& entry, const expr& key, const value& x) const {
+        return problem.has_unseen_keys() ? select(problem.is_unseen(e, entry, key), 0, x) : x;
+    }
+
     value score(input which, const fused::position& at, const value& products) const {
         e.define(problem.products, at, products);
         return splat(e.compute(problem.input(which), at), lanes);
@@ -325,6 +330,8 @@ private:
             copy_row(
                 problem.values(), problem.width, [&](const expr& d) { return problem.value_index(work.entry, key, d); },
                 line);
+            if (problem.has_unseen_keys())
+                f.when(problem.is_unseen(e, work.entry, key), [&] { line.store(0, f.zero(float_type, pitch_)); });
         });
     }
 
@@ -416,7 +423,7 @@ private:
                 const auto index = [&](const expr& d) { return problem.value_index(entry, key, d); };
                 const value weight = weights_.load(evaluate(i));
                 for (int v = 0; v < std::ssize(sums); ++v)
-                    sums[v] = fma(weight, piece(problem.values(), problem.width, first + v, index), sums[v]);
+                    sums[v] = fma(weight, zero_if_unseen(entry, key, piece(problem.values(), problem.width, first + v, index)), sums[v]);
                 return sums;
             });
             for (int v = 0; v < std::ssize(added); ++v)

@@ -1,6 +1,6 @@
 #include "targets/cuda/chips.hpp"
 
-#include "targets/cuda/group_primitives.hpp"
+#include "targets/cuda/hopper_primitives.hpp"
 #include "targets/cuda/primitives.hpp"
 
 #include <ingot/error.hpp>
@@ -22,7 +22,7 @@ struct generation {
 
 // The typical cards are the T4, A100, A10, L4 and H100.
 constexpr std::array generations = {
-    generation{"sm_75", 75, 65, 40, 64}, generation{"sm_80", 80, 70, 108, 163},  generation{"sm_86", 86, 71, 72, 99},
+    generation{"sm_75", 75, 65, 40, 64}, generation{"sm_80", 80, 75, 108, 163},  generation{"sm_86", 86, 75, 72, 99},
     generation{"sm_89", 89, 78, 58, 99}, generation{"sm_90a", 90, 81, 132, 227},
 };
 
@@ -54,17 +54,17 @@ const generation& generation_of(std::string_view name) {
 /// the next 16 bytes.
 gpu::matrix_instruction mma(element_type operand, int m, int depth_bytes) {
     const int per_word = 4 / static_cast<int>(size_of(operand));
-    gpu::fragment_layout b = {{{0, per_word}, {0, 2 * per_word}, {1, 0}, {2, 0}, {4, 0}}, {}};
+    gpu::layout b = {{{0, per_word}, {0, 2 * per_word}, {1, 0}, {2, 0}, {4, 0}}, {}};
     for (int step = 1; step < per_word; step *= 2)
-        b.element_steps.push_back({0, step});
-    gpu::fragment_layout a = b;
-    gpu::fragment_layout c = {{{0, 2}, {0, 4}, {1, 0}, {2, 0}, {4, 0}}, {{0, 1}}};
+        b.element.push_back({0, step});
+    gpu::layout a = b;
+    gpu::layout c = {{{0, 2}, {0, 4}, {1, 0}, {2, 0}, {4, 0}}, {{0, 1}}};
     if (m == 16)
-        for (gpu::fragment_layout* each : {&a, &c})
-            each->element_steps.push_back({8, 0});
+        for (gpu::layout* each : {&a, &c})
+            each->element.push_back({8, 0});
     if (depth_bytes == 32)
-        for (gpu::fragment_layout* each : {&a, &b})
-            each->element_steps.push_back({0, 4 * per_word});
+        for (gpu::layout* each : {&a, &b})
+            each->element.push_back({0, 4 * per_word});
     return {operand, m, 8, depth_bytes / 4 * per_word, a, b, c};
 }
 
@@ -104,7 +104,8 @@ gpu::chip describe_chip(std::string_view name) {
         .matrix_loads = true,
         .matrix_instructions = matrix_instructions_of(found.capability),
         .hardware = make_primitives(found.capability),
-        .groups = found.capability == 90 ? make_group_primitives() : nullptr,
+        .tma = found.capability >= 90 ? make_tma() : nullptr,
+        .wgmma = found.capability == 90 ? make_wgmma() : nullptr,
     };
 }
 

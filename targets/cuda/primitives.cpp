@@ -39,6 +39,16 @@ public:
         f.intrinsic("llvm.nvvm.barrier.cta.sync.aligned.all", {}, {f.integer(int32_type, 0)});
     }
 
+    void sync_warp(function& f) const override {
+        f.intrinsic("llvm.nvvm.bar.warp.sync", {}, {f.integer(int32_type, -1)});
+    }
+
+    value uniform(const value& x) const override {
+        function& f = x.owner();
+        return f.intrinsic("llvm.nvvm.shfl.sync.idx.i32", {{int32_type}},
+                           {f.integer(int32_type, -1), x, f.zero(int32_type), f.integer(int32_type, 31)}).front();
+    }
+
     value shuffle_xor(const value& x, int mask) const override {
         function& f = x.owner();
         const value all_lanes = f.integer(int32_type, -1);
@@ -53,11 +63,14 @@ public:
         if (bytes != 4 && bytes != 8 && bytes != 16)
             fail("an asynchronous copy moves 4, 8 or 16 bytes, not ", bytes);
         // Only copies of 16 bytes may bypass the L1 cache.
-        const std::string name = to_text("llvm.nvvm.cp.async.", bytes == 16 ? "cg" : "ca", ".shared.global.", bytes);
+        const char* cache = bytes == 16 ? "cg" : "ca";
+        function& f = to.owner();
+        // LLVM knows only the form with a number of bytes to read, which takes several instructions more.
         if (valid.defined())
-            to.owner().intrinsic(name + ".s", {}, {to, from, select(valid, bytes, 0)});
+            f.assembly(to_text("cp.async.", cache, ".shared.global [$0], [$1], $2, $3;"), "r,l,n,b,~{memory}", {},
+                       {to, from, f.integer(int32_type, bytes), !valid});
         else
-            to.owner().intrinsic(name, {}, {to, from});
+            f.intrinsic(to_text("llvm.nvvm.cp.async.", cache, ".shared.global.", bytes), {}, {to, from});
     }
 
     void commit_copies(function& f) const override { f.intrinsic("llvm.nvvm.cp.async.commit.group", {}, {}); }
@@ -80,16 +93,18 @@ public:
         std::vector<kernel::intrinsic_operand> operands;
         append_registers(operands, a);
         append_registers(operands, b);
+        // The FP8 instruction keeps only 13 bits of a sum. So it starts from zero, and its result is added in float32.
+        const bool is_fp8 = instruction.operand == fp8e4m3fn_type || instruction.operand == fp8e5m2_type;
         for (int i = 0; i < c.lanes(); ++i)
-            operands.emplace_back(extract(c, i));
+            operands.emplace_back(is_fp8 ? c.owner().zero(c.type()) : extract(c, i));
         const std::string shape = to_text("m", instruction.m, "n", instruction.n, "k", instruction.k, ".row.col.");
         const std::vector<kernel::value_type> sums(c.lanes(), {c.type()});
-        if (instruction.operand != fp8e4m3fn_type && instruction.operand != fp8e5m2_type)
+        if (!is_fp8)
             return concat(
                 c.owner().intrinsic("llvm.nvvm.mma." + shape + intrinsic_suffix(instruction.operand), sums, operands));
         // LLVM has these only for a version of PTX that no other kernel needs; see `admit_fp8_products`.
         const char* types = instruction.operand == fp8e5m2_type ? "f32.e5m2.e5m2.f32" : "f32.e4m3.e4m3.f32";
-        return concat(
+        return c + concat(
             c.owner().assembly(to_text("mma.sync.aligned.", shape, types,
                                        " {$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};"),
                                "=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f", sums, operands));
@@ -110,17 +125,6 @@ value as_int32(const value& x, const char* what) {
 
 class cluster_primitives final : public nvvm_primitives {
 public:
-    /// From PTX 7.5 on, a copy takes a predicate for zeros, which is cheaper than a number of bytes to read.
-    void copy_async(const buffer& to, const buffer& from, int bytes, const value& valid) const override {
-        if (!valid.defined() || (bytes != 4 && bytes != 8 && bytes != 16)) {
-            nvvm_primitives::copy_async(to, from, bytes, valid);
-            return;
-        }
-        function& f = to.owner();
-        f.assembly(to_text("cp.async.", bytes == 16 ? "cg" : "ca", ".shared.global [$0], [$1], $2, $3;"),
-                   "r,l,n,b,~{memory}", {}, {to, from, f.integer(int32_type, bytes), !valid});
-    }
-
     void init_mbarrier(const buffer& mbarrier, int arrivals) const override {
         update("mbarrier.init.shared::cta.b64 [$0], $1;", mbarrier, arrivals);
     }
@@ -131,6 +135,18 @@ public:
 
     void cluster_arrive(function& f) const override { f.intrinsic("llvm.nvvm.barrier.cluster.arrive.relaxed", {}, {}); }
     void cluster_wait(function& f) const override { f.intrinsic("llvm.nvvm.barrier.cluster.wait", {}, {}); }
+
+    void arrive(const buffer& mbarrier) const override {
+        mbarrier.owner().assembly("mbarrier.arrive.shared::cta.b64 _, [$0];", "r,~{memory}", {}, {in_shared_memory(mbarrier)});
+    }
+
+    void arrive_at_peer(const buffer& mbarrier, const value& peer) const override {
+        mbarrier.owner().assembly("mbarrier.arrive.shared::cluster.b64 _, [$0];", "r,~{memory}", {}, {in_peer(mbarrier, peer)});
+    }
+
+    void arrive_after_copies(const buffer& mbarrier) const override {
+        mbarrier.owner().assembly("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];", "r,~{memory}", {}, {in_shared_memory(mbarrier)});
+    }
 
     void expect_bytes(const buffer& mbarrier, int bytes) const override {
         update("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;", mbarrier, bytes);

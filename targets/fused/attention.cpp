@@ -74,6 +74,12 @@ bool attention::sees_all_keys() const {
     return size_in(input(op::attention::begin)) == 0 && size_in(input(op::attention::end)) == key_count;
 }
 
+kernel::value attention::is_unseen(emitter& body, const tensor_index& entry, const expr& key,
+                                   const expr& wanted) const {
+    const kernel::value flag = body.compute(input(op::attention::unseen), {value_index(entry, key, 0), wanted});
+    return cast(flag, bool_type) & body.indices().test(wanted);
+}
+
 bool attention::is_uniform(op::attention::input bound) const {
     const std::span dims{before_broadcast(input(bound))->dims()};
     return product(dims.last(std::min<std::size_t>(dims.size(), group == 1 ? 2 : 3))) == 1;

@@ -27,6 +27,10 @@ struct attention {
     bool sees_all_keys() const;
     /// False if all rows begin at the first key.
     bool has_begin() const { return uniform_value(input(op::attention::begin)) != 0; }
+    /// False if `op::attention::unseen` is false for all keys.
+    bool has_unseen_keys() const { return uniform_value(input(op::attention::unseen)) != 0; }
+    /// That input, as a bool. It is not read, and false, unless `wanted`.
+    kernel::value is_unseen(emitter& body, const tensor_index& entry, const expr& key, const expr& wanted = 1) const;
     /// True if an input that is a bound has one value for all packed rows of a matrix.
     bool is_uniform(op::attention::input bound) const;
 

@@ -14,13 +14,13 @@ struct kernel_plan {
     /// Emits the code, and gives the number of blocks. It may run on any thread.
     std::function<expr(emitter&)> generate;
 
-    struct rival {
+    struct candidate {
         std::string name;
         std::function<expr(emitter&)> generate;
     };
     /// All ways to build it that are worth timing, from the one that a cost model expects most of, and the sizes to
     /// time them at. None if there is no choice.
-    std::vector<rival> rivals;
+    std::vector<candidate> candidates;
     symbol_values typical_sizes;
 };
 
@@ -41,8 +41,8 @@ public:
 
     /// See `passes::fuse::takes_groups`.
     virtual bool takes_groups() const { return false; }
-    /// See `passes::fuse::takes_twin`. The function may outlive the back end.
-    virtual std::function<bool(instruction_ref)> twin_rule() const { return {}; }
+    /// See `passes::fuse::takes_dual`. The function may outlive the back end.
+    virtual std::function<bool(instruction_ref)> dual_rule() const { return {}; }
 
     /// If true, each kernel with symbolic sizes is built twice: for calls whose tensors are small enough for 32-bit
     /// indices and whose innermost sizes are multiples of 8, and as a `general` kernel for all other calls.

@@ -64,7 +64,7 @@ kernel::buffer emitter::output_buffer(std::size_t output) {
     return buffer_for(kernel_parameter::kind::output, output, source_->outputs().at(output)->type());
 }
 
-kernel::buffer emitter::add_tensor_map(const boxed_tensor& tensor) {
+kernel::buffer emitter::add_tensor_map(const tma_tensor& tensor) {
     const bool is_input = tensor.what == kernel_parameter::kind::input;
     const element_type type =
         (is_input ? source_->body().get_parameters() : source_->outputs()).at(tensor.index)->type();
@@ -88,7 +88,9 @@ kernel::buffer emitter::add_tensor_map(const boxed_tensor& tensor) {
     return parameter;
 }
 
-value emitter::mask_for(const expr& valid) { return proved(valid) ? value{} : indices_.test(valid); }
+std::optional<direct_read> emitter::find_direct_read(instruction_ref ins, const position& at) {
+    return source_->find_direct_read(ins, at, std::bind_front(&emitter::emit_lookup, this));
+}
 
 value emitter::remembered(const request& wanted, const std::function<value()>& make) {
     if (const auto found = known_.find(wanted); found != known_.end() && code_->is_visible(found->second))
@@ -102,7 +104,7 @@ value emitter::load(std::size_t input, const position& at) {
     const kernel::buffer memory = input_buffer(input);
     const expr offset = source_->input_offset(input, at.index);
     const lane_pattern pattern = indices_.pattern_of(offset);
-    const value mask = mask_for(at.valid);
+    const value mask = indices_.mask(at.valid);
     if (pattern.consecutive || (pattern.lanes == 1 && lanes_of(mask) == 1))
         return memory.load(indices_.evaluate(pattern.first), pattern.lanes,
                            {alignment_at(pattern.first, memory.type()), mask});
@@ -162,7 +164,7 @@ value emitter::emit_view(instruction_ref ins, const position& at) {
 
     const bool is_covered = ins->is<op::concat>() || std::ranges::any_of(map.sources, proved, &index_source::when);
     // A masked load gives the zeros of a border by itself.
-    const bool is_zero_outside = !is_covered && find_direct_read(ins, at);
+    const bool is_zero_outside = !is_covered && source_->find_direct_read(ins, at);
     value result;
     if ((!is_covered && !is_zero_outside) || map.sources.empty())
         result = scalar_constant(*code_, fill_argument(shape{ins->type()}, map.fill));
@@ -283,7 +285,7 @@ void emitter::store_in(const kernel_domain& domain, std::size_t output, const po
     const kernel::buffer memory = output_buffer(output);
     const expr offset = source_->output_offset(output, element.index);
     const lane_pattern pattern = indices_.pattern_of(offset);
-    const value mask = mask_for(element.valid);
+    const value mask = indices_.mask(element.valid);
     const int lanes = std::max({pattern.lanes, x.lanes(), lanes_of(mask)});
     if (pattern.consecutive || lanes == 1)
         memory.store(indices_.evaluate(pattern.first), splat(x, lanes), {alignment_at(pattern.first, x.type()), mask});

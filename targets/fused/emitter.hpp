@@ -6,9 +6,9 @@
 
 namespace ingot::fused {
 
-/// A part of an input's or output's buffer, as the copy engine sees it. All is counted in elements, from the innermost
+/// A part of an input's or output's buffer, as TMA sees it. All is counted in elements, from the innermost
 /// dimension out; `runtime::tensor_map` has the rules.
-struct boxed_tensor {
+struct tma_tensor {
     kernel_parameter::kind what = kernel_parameter::kind::input;
     std::size_t index = 0;
     expr offset;
@@ -55,13 +55,12 @@ public:
     /// Writes what the outputs have for the element `at` of a pad that lies outside the pad's input.
     void store_hole(const kernel_domain& padding, const position& at);
 
-    std::optional<direct_read> find_direct_read(instruction_ref ins, const position& at) const {
-        return source_->find_direct_read(ins, at);
-    }
+    /// As that of `fused_kernel`, and emits the lookups on the way.
+    std::optional<direct_read> find_direct_read(instruction_ref ins, const position& at);
     kernel::buffer input_buffer(std::size_t input);
     kernel::buffer output_buffer(std::size_t output);
     /// Adds the parameters of a tensor map.
-    kernel::buffer add_tensor_map(const boxed_tensor& tensor);
+    kernel::buffer add_tensor_map(const tma_tensor& tensor);
     const std::vector<runtime::tensor_map>& tensor_maps() const { return tensor_maps_; }
 
     /// What each of the function's parameters is, in order.
@@ -89,7 +88,6 @@ private:
     expr emit_lookup(instruction_ref view, std::size_t input, const position& at, const expr& extent);
     kernel::value load(std::size_t input, const position& at);
     kernel::buffer buffer_for(kernel_parameter::kind what, std::size_t index, element_type type);
-    kernel::value mask_for(const expr& valid);
     void report_fault(instruction_ref view, const kernel::value& condition);
 
     const fused_kernel* source_;

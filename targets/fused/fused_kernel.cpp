@@ -103,12 +103,17 @@ expr fused_kernel::output_offset(std::size_t output, const tensor_index& index) 
     return output_storage_.at(output).offset_of(index);
 }
 
-std::optional<direct_read> fused_kernel::find_direct_read(instruction_ref ins, position at) const {
+std::optional<direct_read> fused_kernel::find_direct_read(instruction_ref ins, position at, const lookup& look_up) const {
     for (; !ins->is_parameter(); ins = ins->input(0)) {
-        if (!ins->get_operator().is_view() || ins->inputs().size() != 1)
+        if (!ins->get_operator().is_view() || ins->inputs().empty() || (ins->inputs().size() > 1 && (!look_up || ins->is<op::concat>())))
             return std::nullopt;
-        const index_map map = ins->get_operator().source_of({ins->input_shapes(), ins->get_shape(), at.index, {}});
-        if (map.sources.size() != 1 || (!proved(map.sources[0].when) && (map.fill != 0 || std::signbit(map.fill))))
+        const expr valid = at.valid;
+        const auto find = [&](std::size_t input, const tensor_index& index, const expr& extent) {
+            at.valid = both(at.valid, less(0, extent));
+            return look_up(ins, input, {index, valid}, extent);
+        };
+        const index_map map = ins->get_operator().source_of({ins->input_shapes(), ins->get_shape(), at.index, find});
+        if (map.sources.size() != 1 || map.sources[0].input != 0 || (!proved(map.sources[0].when) && (map.fill != 0 || std::signbit(map.fill))))
             return std::nullopt;
         at = {map.sources[0].index, both(at.valid, map.sources[0].when)};
     }

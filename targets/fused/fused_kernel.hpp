@@ -58,8 +58,11 @@ public:
     std::size_t input_number(instruction_ref parameter) const;
     expr input_offset(std::size_t input, const tensor_index& index) const;
     expr output_offset(std::size_t output, const tensor_index& index) const;
-    /// Where the element `at` of `ins` lies, if only views with no lookups and no other fill than zero lead to it.
-    std::optional<direct_read> find_direct_read(instruction_ref ins, position at) const;
+    /// Gives the position along `extent` that is at `at` of a view's input of indices.
+    using lookup = std::function<expr(instruction_ref view, std::size_t input, const position& at, const expr& extent)>;
+    /// Where the element `at` of `ins` lies, if only views with no other fill than zero lead to it. Views that look up
+    /// their positions count only with `look_up`.
+    std::optional<direct_read> find_direct_read(instruction_ref ins, position at, const lookup& look_up = {}) const;
 
     /// The size of the narrowest and of the widest element among the tensors that have as many elements as the
     /// domain, or among the largest if there are none such. It tells how many lanes make a full memory access.

@@ -5,6 +5,7 @@
 #include <ingot/error.hpp>
 
 #include <algorithm>
+#include <ranges>
 
 namespace ingot::fused {
 namespace {
@@ -24,6 +25,17 @@ expr index_values::bind(const value& x, const expr& extent) {
     const std::string name = "#" + std::to_string(bound_.size());
     bound_.emplace(name, binding{x.type() == type_ ? x : cast(x, type_), bound_.size()});
     return expr::index(name, extent);
+}
+
+expr index_values::bind(const expr& e, const expr& extent) {
+    const auto [first, last] = stand_ins_.equal_range(e);
+    for (const auto& [earlier_extent, index] : std::ranges::subrange(first, last) | std::views::values)
+        if (earlier_extent == extent && code_->is_visible(binding_of(index.name()).x))
+            return index;
+    const expr index = bind(evaluate(e), extent);
+    if (index.is_symbol())
+        stand_ins_.emplace(e, std::pair{extent, index});
+    return index;
 }
 
 expr index_values::lane(int count) { return expr::index(std::string(lane_name), count); }
@@ -149,6 +161,32 @@ value index_values::emit_atom(const atom_ref& atom) {
     return code_->integers(type_, numbers);
 }
 
+/// Both bounds of a position take one unsigned comparison.
+value index_values::test_all(std::vector<atom_ref> conditions) {
+    const auto natural = [&](const expr& e) { return bitcast(evaluate(e), type_ == int32_type ? uint32_type : uint64_type); };
+    value all;
+    while (!conditions.empty()) {
+        const atom_ref one = conditions.front();
+        conditions.erase(conditions.begin());
+        const auto opposite = std::ranges::find_if(conditions, [&](const atom_ref& other) {
+            if (one->kind != atom_kind::not_negative || other->kind != atom_kind::not_negative || !one->has_index)
+                return false;
+            const expr room = one->operands[0] + other->operands[0];
+            return !has_index(room) && is_nonnegative(room);
+        });
+        value holds;
+        if (opposite == conditions.end()) {
+            holds = test(to_expr(one));
+        } else {
+            const value position = natural(one->operands[0]);
+            holds = position <= natural(one->operands[0] + (*opposite)->operands[0]);
+            conditions.erase(opposite);
+        }
+        all = all.defined() ? all & holds : holds;
+    }
+    return all;
+}
+
 value index_values::test(const expr& condition) {
     if (condition.is_constant())
         return code_->integer(bool_type, static_cast<std::int64_t>(condition != 0));
@@ -162,8 +200,7 @@ value index_values::test(const expr& condition) {
         const value x = evaluate(atom->operands[0]);
         result = atom->kind == atom_kind::is_zero ? x == 0 : x >= 0;
     } else if (atom == nullptr && has_index(condition) && condition == to_expr(expr_term{1, term.factors})) {
-        for (const atom_ref& factor : term.factors)
-            result = result.defined() ? result & test(to_expr(factor)) : test(to_expr(factor));
+        result = test_all(term.factors);
     } else {
         result = evaluate(condition) != 0;
     }

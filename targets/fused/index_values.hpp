@@ -40,6 +40,9 @@ public:
     /// A new index that stands for the integer `x`, scalar or vector. The caller promises `0 <= x < extent` wherever
     /// a position that uses it is valid.
     expr bind(const kernel::value& x, const expr& extent);
+    /// The same for an expression, which then stays out of all that is built from the index. Binding it again, while it
+    /// is visible, gives the same index.
+    expr bind(const expr& e, const expr& extent);
     /// The number of each of `count` lanes, or 0 if there is one. A position has at most one such index.
     static expr lane(int count);
 
@@ -52,6 +55,11 @@ public:
     kernel::value size(const expr& e);
     /// Tells what a symbol stands for that `size` was given before that was known.
     void resolve(const expr& symbol, const expr& meaning);
+
+    /// As an int32.
+    kernel::value word(const expr& e) { return cast(evaluate(e), int32_type); }
+    /// `test`, or undefined if the condition always holds.
+    kernel::value mask(const expr& condition) { return proved(condition) ? kernel::value{} : test(condition); }
 
     lane_pattern pattern_of(const expr& e) const;
 
@@ -71,6 +79,7 @@ private:
     kernel::value emit_atom(const atom_ref& atom);
     kernel::value emit_division(const expr_atom& atom);
     kernel::value emit_term(const expr_term& term);
+    kernel::value test_all(std::vector<atom_ref> conditions);
     const binding& binding_of(const std::string& name) const;
     std::size_t depth_of(const expr& e) const;
 
@@ -78,6 +87,8 @@ private:
     element_type type_;
     std::vector<kernel_parameter>* parameters_;
     std::unordered_map<std::string, binding> bound_;
+    /// For an expression, the extents with which it was bound, and the indices.
+    std::unordered_multimap<expr, std::pair<expr, expr>> stand_ins_;
     std::unordered_map<expr, kernel::value> sizes_;
     std::unordered_map<expr, kernel::value> known_;
     std::unordered_map<expr, kernel::value> tested_;

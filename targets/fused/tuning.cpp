@@ -83,18 +83,18 @@ private:
     std::vector<std::shared_ptr<char>> memory_;
 };
 
-/// Has a plan's rivals built, as if they were the variants of a kernel.
-class rival_backend final : public backend {
+/// Has a plan's candidates built, as if they were the variants of a kernel.
+class candidate_backend final : public backend {
 public:
-    rival_backend(const backend& target, const kernel_plan& plan) : target_(&target), plan_(&plan) {}
+    candidate_backend(const backend& target, const kernel_plan& plan) : target_(&target), plan_(&plan) {}
 
     const kernel::machine& machine() const override { return target_->machine(); }
     bool specializes() const override { return true; }
 
     std::vector<kernel_plan> plan(const fused_kernel& /*source*/, bool general) const override {
         std::vector<kernel_plan> plans;
-        for (std::size_t i = 0; i < plan_->rivals.size() && !general; ++i)
-            plans.push_back({.generate = plan_->rivals[i].generate});
+        for (std::size_t i = 0; i < plan_->candidates.size() && !general; ++i)
+            plans.push_back({.generate = plan_->candidates[i].generate});
         return plans;
     }
 
@@ -142,15 +142,15 @@ std::vector<double> time_builds(const kernel::machine& target, const fused_kerne
     return seconds;
 }
 
-/// A line for each rival, from the fastest on: its name and its microseconds.
+/// A line for each candidate, from the fastest on: its name and its microseconds.
 std::string race(const kernel_plan& plan, const fused_kernel& source, const backend& target, const symbol_values& sizes,
                  bool use_cache, int device) {
     const std::vector<built_variant> builds =
-        build_variants({source}, {"rival"}, rival_backend{target, plan}, {.use_cache = use_cache}).front();
+        build_variants({source}, {"candidate"}, candidate_backend{target, plan}, {.use_cache = use_cache}).front();
     const std::vector<double> seconds = time_builds(target.machine(), source, builds, sizes, device);
     std::multimap<double, std::string> ranking;
     for (std::size_t i = 0; i < seconds.size(); ++i)
-        ranking.emplace(seconds[i], plan.rivals.at(i).name);
+        ranking.emplace(seconds[i], plan.candidates.at(i).name);
     std::string table;
     for (const auto& [taken, name] : ranking)
         table += to_text(name, ' ', taken * 1e6, '\n');
@@ -161,7 +161,7 @@ std::string race(const kernel_plan& plan, const fused_kernel& source, const back
 
 void tune(kernel_plan& plan, const fused_kernel& source, const backend& target, const compile_options& options,
           int device) {
-    if (plan.rivals.size() < 2)
+    if (plan.candidates.size() < 2)
         return;
     symbol_values sizes = plan.typical_sizes;
     for (const expr& count : source.buffer_sizes())
@@ -173,7 +173,7 @@ void tune(kernel_plan& plan, const fused_kernel& source, const backend& target, 
                               '\n', source.key());
     for (const auto& [symbol, size] : sizes)
         key += to_text('\n', symbol, '=', size);
-    for (const kernel_plan::rival& each : plan.rivals)
+    for (const kernel_plan::candidate& each : plan.candidates)
         key += '\n' + each.name;
     const runtime::disk_cache cache = options.use_cache ? runtime::disk_cache::of_user() : runtime::disk_cache{};
     std::string table;
@@ -186,8 +186,8 @@ void tune(kernel_plan& plan, const fused_kernel& source, const backend& target, 
         options.emit(to_text("product_", std::hash<std::string>{}(key)), "tuning",
                      to_text("# ", source.domain().dims(), ' ', source.domain().cores().at(0)->input(0)->get_shape(),
                              '\n', table));
-    const auto winner = std::ranges::find(plan.rivals, table.substr(0, table.find(' ')), &kernel_plan::rival::name);
-    if (winner != plan.rivals.end())
+    const auto winner = std::ranges::find(plan.candidates, table.substr(0, table.find(' ')), &kernel_plan::candidate::name);
+    if (winner != plan.candidates.end())
         plan.generate = winner->generate;
 }
 

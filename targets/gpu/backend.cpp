@@ -8,7 +8,7 @@
 #include "src/runtime/cpu/parallel.hpp"
 #include "targets/fused/tuning.hpp"
 #include "targets/gpu/generators.hpp"
-#include "targets/gpu/ordering.hpp"
+#include "targets/gpu/sort/ordering.hpp"
 
 #include <algorithm>
 
@@ -16,13 +16,13 @@ namespace ingot::gpu {
 namespace {
 
 std::vector<fused::kernel_plan> plan_product(const chip& target, const fused::fused_kernel& source, bool general) {
-    if (std::optional<fused::kernel_plan> for_image = plan_image_contract(target, source))
+    if (std::optional<fused::kernel_plan> for_image = plan_stem(target, source))
         return {std::move(*for_image)};
     std::vector<fused::kernel_plan> plans;
     if (!general)
-        plans = plan_matrix_vector(target, source);
+        plans = plan_gemv(target, source);
     if (plans.empty() || !proved(plans.back().guard))
-        std::ranges::move(plan_contract(target, source, general), std::back_inserter(plans));
+        std::ranges::move(plan_gemm(target, source, general), std::back_inserter(plans));
     return plans;
 }
 
@@ -45,7 +45,7 @@ public:
 
     const kernel::machine& machine() const override { return chip_.machine; }
     std::vector<pass> early_passes() const override {
-        return {passes::prepare_convolutions{matrix_types(), std::bind_front(has_image_kernel, chip_)}};
+        return {passes::prepare_convolutions{matrix_types(), std::bind_front(has_stem_kernel, chip_)}};
     }
     std::vector<pass> own_passes() const override {
         const passes::find_attention attention{std::bind_front(has_attention_kernel, chip_),
@@ -56,10 +56,9 @@ public:
     }
     bool merges_maps() const override { return true; }
     bool takes_groups() const override { return true; }
-    /// Warps would need twice the shared memory for their sums, which is only worth it for a few rows, and which
-    /// not every chip has for 64-bit elements.
-    std::function<bool(instruction_ref)> twin_rule() const override {
-        return [types = chip_.groups ? matrix_types() : std::vector<element_type>{}](instruction_ref product) {
+    /// Multiply-adds gain only for a few rows, where the launch counts.
+    std::function<bool(instruction_ref)> dual_rule() const override {
+        return [types = matrix_types()](instruction_ref product) {
             constexpr int few_rows = 16;
             return std::ranges::count(types, product->input(0)->type()) != 0 ||
                    (size_of(product->type()) <= 4 && proved(less_equal(product->dims().end()[-2], few_rows)));

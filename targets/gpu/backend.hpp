@@ -1,7 +1,7 @@
 #pragma once
 
 #include "targets/fused/backend.hpp"
-#include "targets/gpu/chip.hpp"
+#include "targets/gpu/arch/chip.hpp"
 
 namespace ingot::gpu {
 

@@ -12,7 +12,7 @@ block::block(const chip& target, fused::emitter& body, int threads, const expr& 
 }
 
 expr block::clamp(const expr& i, const expr& extent) const {
-    return proved(less(i, extent)) ? i : indices().bind(indices().evaluate(min(i, extent - 1)), extent);
+    return proved(less(i, extent)) ? i : indices().bind(min(i, extent - 1), extent);
 }
 
 void block::when(const expr& condition, const std::function<void()>& then) const {

@@ -1,12 +1,15 @@
 #pragma once
 
 #include "targets/fused/emitter.hpp"
-#include "targets/gpu/chip.hpp"
+#include "targets/gpu/arch/chip.hpp"
 
 namespace ingot::gpu {
 
 /// The bytes of the widest access that one thread can make.
 inline constexpr int widest_access = 16;
+
+inline int bytes_of(element_type type, int count = 1) { return count * static_cast<int>(size_of(type)); }
+inline int rounded_up(std::int64_t x, int multiple) { return static_cast<int>((x + multiple - 1) / multiple * multiple); }
 
 /// The thread block for which a generator writes code.
 struct block {
@@ -20,10 +23,14 @@ struct block {
     expr thread;
     expr number;
 
+    expr lane() const { return thread % target->warp_size; }
+    expr warp() const { return thread / target->warp_size; }
+
     kernel::function& code() const { return body->code(); }
     fused::index_values& indices() const { return body->indices(); }
     const primitives& hardware() const { return *target->hardware; }
     void barrier() const { hardware().barrier(code()); }
+    void sync_warp() const { hardware().sync_warp(code()); }
 
     /// `i` where it is below `extent`, else the last position. A thread past the edge repeats another's reads this
     /// way, so that they need no mask, and only its stores are left out.

@@ -21,21 +21,21 @@ struct matrix_core {
     std::vector<int> sum_elements;
 
     gpu::matrix_instruction instruction(element_type type) const {
-        const gpu::fragment_layout operand = layout(operand_lanes, operand_elements);
-        gpu::fragment_layout sums = layout(sum_lanes, sum_elements);
-        for (steps* all : {&sums.lane_steps, &sums.element_steps})
+        const gpu::layout operand = layout(operand_lanes, operand_elements);
+        gpu::layout sums = layout(sum_lanes, sum_elements);
+        for (steps* all : {&sums.lane, &sums.element})
             for (gpu::cell& step : *all)
                 std::swap(step.row, step.column);
         return {type, 16, 16, k, operand, operand, sums};
     }
 
 private:
-    static gpu::fragment_layout layout(const std::vector<int>& lanes, const std::vector<int>& elements) {
-        gpu::fragment_layout result = {.lane_steps = {{1, 0}, {2, 0}, {4, 0}, {8, 0}}};
+    static gpu::layout layout(const std::vector<int>& lanes, const std::vector<int>& elements) {
+        gpu::layout result = {.lane = {{1, 0}, {2, 0}, {4, 0}, {8, 0}}};
         for (const int step : lanes)
-            result.lane_steps.push_back({0, step});
+            result.lane.push_back({0, step});
         for (const int step : elements)
-            result.element_steps.push_back({0, step});
+            result.element.push_back({0, step});
         return result;
     }
 };
@@ -46,7 +46,7 @@ struct generation {
     int wave_size;
     int compute_units;
     int shared_kibibytes;
-    int warp_copy_bytes;
+    int lds_load_bytes;
     /// For half and bf16.
     matrix_core core;
     std::vector<std::pair<element_type, matrix_core>> other_cores;
@@ -121,9 +121,9 @@ gpu::chip describe_chip(std::string_view name) {
         .nominal_multiprocessors = found->compute_units,
         .shared_bytes = found->shared_kibibytes * 1024,
         .registers = 256,
-        .warp_copy_bytes = found->warp_copy_bytes,
+        .lds_load_bytes = found->lds_load_bytes,
         .matrix_instructions = std::move(instructions),
-        .hardware = make_primitives(found->wave_size, found->warp_copy_bytes),
+        .hardware = make_primitives(found->wave_size, found->lds_load_bytes),
     };
 }
 

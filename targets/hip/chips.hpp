@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/gpu/chip.hpp"
+#include "targets/gpu/arch/chip.hpp"
 
 namespace ingot::hip {
 

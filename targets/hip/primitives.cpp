@@ -1,5 +1,7 @@
 #include "targets/hip/primitives.hpp"
 
+#include "targets/kernel/buffer_resource.hpp"
+
 #include <ingot/error.hpp>
 
 namespace ingot::hip {
@@ -32,7 +34,7 @@ std::string type_suffix(const gpu::matrix_instruction& instruction, bool is_mfma
 
 class amdgpu_primitives final : public gpu::primitives {
 public:
-    amdgpu_primitives(int wave_size, int warp_copy_bytes) : wave_size_(wave_size), warp_copy_bytes_(warp_copy_bytes) {}
+    amdgpu_primitives(int wave_size, int lds_load_bytes) : wave_size_(wave_size), lds_load_bytes_(lds_load_bytes) {}
 
     value thread_index(function& f) const override {
         return f.intrinsic("llvm.amdgcn.workitem.id.x", {{int32_type}}, {}).front();
@@ -48,6 +50,16 @@ public:
         f.fence(kernel::ordering::acquire);
     }
 
+    void sync_warp(function& f) const override {
+        f.fence(kernel::ordering::release, kernel::fence_scope::warp);
+        f.intrinsic("llvm.amdgcn.wave.barrier", {}, {});
+        f.fence(kernel::ordering::acquire, kernel::fence_scope::warp);
+    }
+
+    value uniform(const value& x) const override {
+        return x.owner().intrinsic("llvm.amdgcn.readfirstlane", {{int32_type}}, {x}).front();
+    }
+
     value shuffle_xor(const value& x, int mask) const override {
         function& f = x.owner();
         // The instruction names a lane by the address of its register's first byte.
@@ -59,26 +71,23 @@ public:
         lacks(to.owner(), "asynchronous copies by one thread");
     }
 
-    void copy_for_warp(const buffer& to, const value& offset, const buffer& from, int bytes,
-                       const value& active) const override {
+    // LLVM 22 miscompiles the other form, `global_load_lds`: it counts one among the loads from LDS, and folds
+    // constants into an offset that moves both addresses.
+    void load_to_lds(const buffer& to, const value& offset, const buffer& from, const value& source, int bytes,
+                     const value& valid) const override {
         function& f = to.owner();
-        if ((bytes != 4 && bytes != 16) || bytes > warp_copy_bytes_)
-            lacks(f, "a warp's copies of that size");
-        const value first = f.intrinsic("llvm.amdgcn.readfirstlane", {{int32_type}}, {cast(offset, int32_type)})[0];
-        const auto start = [&] {
-            const value none = f.zero(int32_type);
-            // The last two are an offset to both addresses, and the cache policy.
-            f.intrinsic("llvm.amdgcn.global.load.lds", {},
-                        {from, to.at(first), f.integer(int32_type, bytes), none, none});
-        };
-        if (active.defined())
-            f.when(active, start);
-        else
-            start();
+        if ((bytes != 4 && bytes != 16) || bytes > lds_load_bytes_)
+            lacks(f, "loads to LDS of that size");
+        const value inside = cast(source, int32_type) * size_of(from.type());
+        const value none = f.zero(int32_type);
+        // What lies outside a resource reads as zeros. The last three are two more offsets, and the cache policy.
+        f.intrinsic("llvm.amdgcn.raw.ptr.buffer.load.lds", {},
+                    {kernel::buffer_resource(from), to.at(uniform(cast(offset, int32_type))), f.integer(int32_type, bytes),
+                     valid.defined() ? select(valid, inside, kernel::buffer_resource_bytes) : inside, none, none, none});
     }
 
-    // The hardware counts a wave's loads, not groups, and a wave skips those in which no lane is active. So the only
-    // count that is known is 0, and a wait is for all groups.
+    // The hardware counts a wave's loads, not groups, and LLVM adds loads of its own. So the only count that is known
+    // is 0, and a wait is for all groups.
     void commit_copies(function& f) const override { require_copies(f); }
     void wait_copies(function& f, int) const override {
         require_copies(f);
@@ -112,18 +121,18 @@ public:
 
 private:
     void require_copies(const function& f) const {
-        if (warp_copy_bytes_ == 0)
+        if (lds_load_bytes_ == 0)
             lacks(f, "asynchronous copies");
     }
 
     int wave_size_;
-    int warp_copy_bytes_;
+    int lds_load_bytes_;
 };
 
 } // namespace
 
-std::shared_ptr<const gpu::primitives> make_primitives(int wave_size, int warp_copy_bytes) {
-    return std::make_shared<amdgpu_primitives>(wave_size, warp_copy_bytes);
+std::shared_ptr<const gpu::primitives> make_primitives(int wave_size, int lds_load_bytes) {
+    return std::make_shared<amdgpu_primitives>(wave_size, lds_load_bytes);
 }
 
 } // namespace ingot::hip

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "targets/gpu/chip.hpp"
+#include "targets/gpu/arch/chip.hpp"
 
 namespace ingot::hip {
 
 /// The hardware's operations as AMDGPU intrinsics. Waves of 64 multiply matrices with MFMA, waves of 32 with WMMA.
-std::shared_ptr<const gpu::primitives> make_primitives(int wave_size, int warp_copy_bytes);
+std::shared_ptr<const gpu::primitives> make_primitives(int wave_size, int lds_load_bytes);
 
 } // namespace ingot::hip

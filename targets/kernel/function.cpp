@@ -229,7 +229,7 @@ bool function::converts_natively(element_type type) const {
     return type == half_type && (host_is_aarch64 || has_feature(target(), "f16c"));
 }
 
-void function::fence(ordering order) { state_->ir.fence(order); }
+void function::fence(ordering order, fence_scope among) { state_->ir.fence(order, among); }
 
 values function::intrinsic(const std::string& name, const std::vector<value_type>& results,
                            const std::vector<intrinsic_operand>& operands) {

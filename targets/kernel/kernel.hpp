@@ -170,6 +170,7 @@ private:
 };
 
 enum class ordering : std::uint8_t { acquire, release };
+enum class fence_scope : std::uint8_t { warp, block };
 
 struct value_type {
     element_type element = float_type;
@@ -263,8 +264,8 @@ public:
     values assembly(const std::string& text, const std::string& constraints, const std::vector<value_type>& results,
                     const std::vector<intrinsic_operand>& operands);
 
-    /// A memory fence among the threads of an AMD block, where a barrier orders no accesses by itself.
-    void fence(ordering order);
+    /// A memory fence on AMD, where a barrier orders no accesses by itself.
+    void fence(ordering order, fence_scope among = fence_scope::block);
 
     /// The MLIR behind it, for the files that implement the language.
     struct state;

@@ -83,7 +83,7 @@ void access_log::access(const memory_access& what) {
     }
 }
 
-void access_log::fence_for_engines(int thread) { fences_[thread].push_back(now(thread, kind::write, 0)); }
+void access_log::fence_async_proxy(int thread) { fences_[thread].push_back(now(thread, kind::write, 0)); }
 
 bool access_log::is_fenced(int thread, const event& write) const {
     if (!fences_[thread].empty() && fences_[thread].back().time > write.time)

@@ -17,7 +17,7 @@ public:
 
     /// A thread's own load or store. The other calls take only whole, aligned pieces of 16 bytes.
     void access(const memory_access& what);
-    void fence_for_engines(int thread);
+    void fence_async_proxy(int thread);
 
     /// Nothing may be written there until the same thread has ended it.
     void begin_engine_read(const memory_access& what);

@@ -131,10 +131,10 @@ struct block::fiber_side {
 };
 
 block::block(const kernel_code& code, const runtime::launch& work, cluster& home, int rank)
-    : code_(code), work_(work), home_(home), rank_(rank), shared_(code.shared_bytes) {
+    : code_(code), work_(work), home_(home), rank_(rank), shared_(code.shared_bytes, code.warp_size) {
     if (std::ranges::any_of(code.sites, &intrinsic::is_for_roles)) {
         groups_ =
-            std::make_unique<group_state>(group_state{.log = {home.order(), rank, code.threads, code.shared_bytes}});
+            std::make_unique<role_state>(role_state{.log = {home.order(), rank, code.threads, code.shared_bytes}});
         shared_.set_log(&groups_->log);
     }
     threads_.reserve(code.threads);
@@ -215,7 +215,7 @@ bool block::run_warp(std::span<thread> warp) {
                  " of ", code_.warp_size, " threads");
         require_together(warp, *waiting);
         called.run(*this, warp);
-        home_.order().meet_in_warp(home_.member_of(warp.front()).number);
+        home_.order().sync_warp(home_.member_of(warp.front()).number);
         release(warp);
     }
 }

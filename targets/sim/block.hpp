@@ -2,7 +2,7 @@
 
 #include "src/runtime/device.hpp"
 #include "targets/kernel/simulation.hpp"
-#include "targets/sim/group_state.hpp"
+#include "targets/sim/role_state.hpp"
 #include "targets/sim/shared_memory.hpp"
 
 #include <cstring>
@@ -118,7 +118,7 @@ public:
     shared_memory& shared() { return shared_; }
     const kernel_code& code() const { return code_; }
     /// Only for intrinsics that are `is_for_roles`.
-    group_state& groups() { return *groups_; }
+    role_state& groups() { return *groups_; }
 
 private:
     /// The functions that run on a fiber.
@@ -133,7 +133,7 @@ private:
     cluster& home_;
     int rank_;
     shared_memory shared_;
-    std::unique_ptr<group_state> groups_;
+    std::unique_ptr<role_state> groups_;
     std::vector<thread> threads_;
     std::int32_t index_ = 0;
     bool is_finished_ = false;

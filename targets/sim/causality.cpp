@@ -81,7 +81,7 @@ void causality::pool(int first_thread, int count) {
     std::ranges::fill(group, all);
 }
 
-void causality::meet_in_warp(int first_thread) {
+void causality::sync_warp(int first_thread) {
     warp_met_at_[first_thread] = now_;
     pool(first_thread, warp_size_);
 }

@@ -37,7 +37,7 @@ public:
     static void raise(clock& known, std::size_t entry, std::uint32_t to);
 
     /// All lanes of the warp that begins with this thread have met.
-    void meet_in_warp(int first_thread);
+    void sync_warp(int first_thread);
     /// All threads of a block have met, and so begun this epoch.
     void meet_in_block(int rank, std::uint32_t epoch);
 

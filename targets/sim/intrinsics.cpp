@@ -1,5 +1,6 @@
 #include "targets/sim/intrinsics.hpp"
 
+#include "targets/kernel/buffer_resource.hpp"
 #include "targets/sim/cluster.hpp"
 #include "targets/sim/global_memory.hpp"
 #include "targets/sim/matrix_instructions.hpp"
@@ -60,11 +61,8 @@ void start_copy(block& b, thread& t, std::uint32_t bytes, std::uint32_t source_b
     t.copies.push_back(copy);
 }
 
-/// If `is_bounded`, it then takes how many bytes to read.
-intrinsic begin_copy(std::uint32_t bytes, bool is_bounded) {
-    return for_one_thread("copy", [=](block& b, thread& t) {
-        start_copy(b, t, bytes, is_bounded ? t.operand<std::uint32_t>(2 * sizeof(simulated_address)) : bytes);
-    });
+intrinsic begin_copy(std::uint32_t bytes) {
+    return for_one_thread("copy", [=](block& b, thread& t) { start_copy(b, t, bytes, bytes); });
 }
 
 /// As assembly, it then takes its bytes, and whether to read none.
@@ -74,22 +72,34 @@ void begin_copy_or_fill(block& b, thread& t) {
     start_copy(b, t, bytes, (t.operand<std::uint8_t>(numbers + word) & 1U) != 0 ? 0 : bytes);
 }
 
-/// `global_load_lds` takes the source, the place of the wave's first lane, and the bytes for each lane.
+/// `buffer_load ... lds` takes the source, the place of the wave's first lane, the bytes for each lane, the lane's
+/// offset in bytes, and two offsets for the whole wave.
 void load_to_lds(block& b, thread& t) {
     constexpr std::size_t numbers = 2 * sizeof(simulated_address);
     constexpr int wave_size = 64;
     const auto from = t.operand<simulated_address>(0);
+    const auto offset = t.operand<std::uint32_t>(numbers + word);
     const auto bytes = t.operand<std::uint32_t>(numbers);
-    if (t.operand<std::int32_t>(numbers + word) != 0)
-        fail("thread ", t.index, " gives a load to LDS a constant offset, which the simulator does not model");
+    if (t.operand<std::int64_t>(numbers + (2 * word)) != 0)
+        fail("thread ", t.index, " gives a load to LDS an offset for the whole wave, which the simulator does not model");
     const std::uint64_t base = t.operand<simulated_address>(sizeof(from)).address;
     const memory_access to = {t.index, base + (std::uint64_t{bytes} * (t.index % wave_size)), bytes, bytes, true};
     // It does not stay in order with the thread's own accesses to LDS.
-    if (b.shared().last_touched(to) == b.shared().epoch())
+    if (b.shared().last_touched(to) >= b.shared().epoch())
         report_shared(to, ", a race: they were touched with no barrier between");
     b.shared().begin_copy(to);
-    t.copies.push_back({to, access_global(b.work(), {t.index, from.address, bytes, bytes}, from.parameter), bytes,
-                        t.committed_groups});
+    pending_copy copy{.to = to, .group = t.committed_groups};
+    if (std::cmp_less(offset, kernel::buffer_resource_bytes)) {
+        copy.from = access_global(b.work(), {t.index, from.address + offset, bytes, bytes}, from.parameter);
+        copy.source_bytes = bytes;
+    }
+    t.copies.push_back(copy);
+}
+
+/// `shfl.sync.idx` takes the participating lanes, the value, and the lane to read.
+void indexed_shuffle(block&, lanes warp) {
+    for (const thread& t : warp)
+        t.set_result(0, warp[t.operand<std::uint32_t>(2 * word) % warp.size()].operand<std::int32_t>(word));
 }
 
 template <class T>
@@ -131,6 +141,8 @@ std::map<std::string, intrinsic> all_intrinsics() {
     const intrinsic block_count = for_one_thread(
         "block count", [](block& b, thread& t) { t.set_result(0, static_cast<std::int32_t>(b.work().grid[0])); });
     const intrinsic barrier = {"barrier", scope::block, [](block& b, lanes) { b.shared().pass_barrier(); }};
+    const intrinsic warp_barrier = {"barrier of the warp", scope::warp,
+        [](block& b, lanes warp) { b.shared().pass_warp_barrier(warp.front().index); }};
     const intrinsic power_of_two = approximation([](float x) { return std::exp2(x); });
     const intrinsic reciprocal = approximation([](float x) { return 1 / x; });
 
@@ -144,6 +156,8 @@ std::map<std::string, intrinsic> all_intrinsics() {
         {"llvm.nvvm.read.ptx.sreg.nctaid.x", block_count},
         {"llvm.nvvm.barrier.cta.sync.aligned.all", barrier},
         {"llvm.nvvm.shfl.sync.bfly.i32", {"shuffle", scope::warp, butterfly_shuffle}},
+        {"llvm.nvvm.shfl.sync.idx.i32", {"shuffle", scope::warp, indexed_shuffle}},
+        {"llvm.nvvm.bar.warp.sync", warp_barrier},
         {"cp.async.ca.shared.global", for_one_thread("copy", begin_copy_or_fill)},
         {"cp.async.cg.shared.global", for_one_thread("copy", begin_copy_or_fill)},
         {"llvm.nvvm.cp.async.commit.group", for_one_thread("commit", [](block&, thread& t) { ++t.committed_groups; })},
@@ -153,17 +167,15 @@ std::map<std::string, intrinsic> all_intrinsics() {
         {"llvm.amdgcn.workitem.id.x", thread_index},
         {"llvm.amdgcn.workgroup.id.x", block_index},
         {"llvm.amdgcn.s.barrier", barrier},
+        {"llvm.amdgcn.wave.barrier", warp_barrier},
         {"llvm.amdgcn.ds.bpermute", {"shuffle", scope::warp, backward_permute}},
         {"llvm.amdgcn.readfirstlane.i32", {"read of the first lane", scope::warp, read_first_lane<std::int32_t>}},
         {"llvm.amdgcn.readfirstlane.i64", {"read of the first lane", scope::warp, read_first_lane<std::int64_t>}},
-        {"llvm.amdgcn.global.load.lds", for_one_thread("copy", load_to_lds)},
+        {"llvm.amdgcn.raw.ptr.buffer.load.lds", for_one_thread("copy", load_to_lds)},
         {"llvm.amdgcn.s.waitcnt", for_one_thread("wait", wait_for_loads)},
     };
-    for (const std::uint32_t bytes : {4, 8, 16}) {
-        const std::string name = to_text("llvm.nvvm.cp.async.", bytes == 16 ? "cg" : "ca", ".shared.global.", bytes);
-        all[name] = begin_copy(bytes, false);
-        all[name + ".s"] = begin_copy(bytes, true);
-    }
+    for (const std::uint32_t bytes : {4, 8, 16})
+        all[to_text("llvm.nvvm.cp.async.", bytes == 16 ? "cg" : "ca", ".shared.global.", bytes)] = begin_copy(bytes);
     for (const std::size_t count : {1, 2, 4}) {
         const std::string name = to_text("llvm.nvvm.ldmatrix.sync.aligned.m8n8.x", count);
         all[name + ".b16.p3"] = load_matrices(count, false);
@@ -171,7 +183,7 @@ std::map<std::string, intrinsic> all_intrinsics() {
     }
     all.merge(cluster_intrinsics());
     all.merge(matrix_instructions());
-    for (const auto family : {role_intrinsics, arrival_intrinsics, box_copy_intrinsics, group_product_intrinsics}) {
+    for (const auto family : {role_intrinsics, arrival_intrinsics, tma_intrinsics, wgmma_intrinsics}) {
         for (auto& [name, each] : family()) {
             each.is_for_roles = true;
             all.emplace(name, std::move(each));

@@ -32,6 +32,8 @@ struct instruction_shape {
     /// The upper half of the wave must hold the same `a` and `b` as the lower.
     bool repeats_operands = false;
     int rows = 16;
+    /// The bits of a float32 sum that the instruction keeps.
+    std::uint32_t kept_bits = ~0U;
 };
 
 // PTX: a lane is thread `lane % 4` of group `lane / 4`. The fragments of m16n8k8 are the first halves of m16n8k16's.
@@ -74,6 +76,7 @@ constexpr instruction_shape rdna3_wmma = {32, 16, {16, rdna3_a}, {16, rdna3_b}, 
 constexpr instruction_shape rdna4_wmma = {32, 16, {8, rdna4_a}, {8, rdna4_b}, {8, amd_b_or_c<8>}};
 constexpr instruction_shape mma_m8 = {32, 16, {4, mma_a8}, {4, mma_b8}, {2, mma_c}, false, 8};
 constexpr instruction_shape mma_k32 = {32, 32, {16, mma_a8}, {8, mma_b8}, {4, mma_c}};
+constexpr instruction_shape mma_fp8 = {32, 32, {16, mma_a8}, {8, mma_b8}, {4, mma_c}, false, 16, ~0U << 10U};
 constexpr instruction_shape mma_tf32 = {32, 8, {4, mma_a32}, {2, mma_b32}, {4, mma_c}};
 constexpr instruction_shape mfma_k8 = {64, 8, {2, amd_a<2>}, {2, amd_b_or_c<2>}, {4, amd_b_or_c<4>}};
 constexpr instruction_shape mfma_k64 = {64, 64, {16, amd_a<16>}, {16, amd_b_or_c<16>}, {4, amd_b_or_c<4>}};
@@ -115,7 +118,7 @@ void multiply(std::span<thread> warp, const operand_values& values) {
         for (int k = 0; k < Shape.depth; ++k)
             for (int j = 0; j < columns; ++j)
                 add_product(c[i][j], a[i][k] * b[k][j]);
-    for_each(c, Shape.c, [](Sum x, const thread& t, std::size_t e) { t.set_result(e, x); });
+    for_each(c, Shape.c, [](Sum x, const thread& t, std::size_t e) { t.set_result(e, std::bit_cast<std::uint32_t>(x) & Shape.kept_bits); });
 }
 
 template <const instruction_shape& Shape>
@@ -171,8 +174,8 @@ std::map<std::string, intrinsic> matrix_instructions() {
 
 std::map<std::string, intrinsic> fp8_matrix_instructions(element_type e4m3, element_type e5m2) {
     return {
-        {"mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32", for_floats<mma_k32>(e4m3)},
-        {"mma.sync.aligned.m16n8k32.row.col.f32.e5m2.e5m2.f32", for_floats<mma_k32>(e5m2)},
+        {"mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32", for_floats<mma_fp8>(e4m3)},
+        {"mma.sync.aligned.m16n8k32.row.col.f32.e5m2.e5m2.f32", for_floats<mma_fp8>(e5m2)},
         {"llvm.amdgcn.mfma.f32.16x16x32.fp8.fp8", for_floats<mfma_k32>(e4m3)},
         {"llvm.amdgcn.mfma.f32.16x16x32.bf8.bf8", for_floats<mfma_k32>(e5m2)},
         {"llvm.amdgcn.wmma.f32.16x16x16.fp8.fp8.v8f32.v2i32", for_floats<rdna4_bytes>(e4m3)},

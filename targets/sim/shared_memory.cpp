@@ -12,12 +12,13 @@ namespace {
 
 } // namespace
 
-shared_memory::shared_memory(std::uint32_t bytes)
-    : bytes_(bytes), data_((bytes / sizeof(line)) + 1), histories_((bytes >> grain_) + 1) {}
+shared_memory::shared_memory(std::uint32_t bytes, int warp_size)
+    : bytes_(bytes), data_((bytes / sizeof(line)) + 1), histories_((bytes >> grain_) + 1), warp_size_(warp_size) {}
 
 void shared_memory::reset() {
     std::ranges::fill(histories_, history{});
-    epoch_ = long_ago + 1;
+    epoch_ = now_ = long_ago + 1;
+    warp_met_at_ = {};
 }
 
 void shared_memory::halve_grain() {
@@ -56,26 +57,37 @@ char* shared_memory::record(const memory_access& what, Visit visit) {
     return bytes;
 }
 
+inline bool shared_memory::races(int thread, int other, std::uint32_t time) const {
+    if (time < epoch_ || log_ != nullptr)
+        return false;
+    const bool is_in_warp = (other < 0 ? other : lanes_of(other)) == lanes_of(thread);
+    return !is_in_warp || time >= warp_met_at_[thread / warp_size_];
+}
+
 inline void shared_memory::record_read(history& past, const memory_access& what, std::int16_t reader) const {
     if (past.awaits_copy)
         report_shared(what, ", where a copy by thread ", past.writer, " was not waited for");
     if (past.written_at == 0)
         report_shared(what, ", which were never written");
-    if (past.written_at == epoch_ && past.writer != reader && log_ == nullptr)
+    if (past.writer != reader && races(what.thread, past.writer, past.written_at))
         report_race(what, past.writer, "wrote");
-    past.reader = past.read_at == epoch_ && past.reader != reader ? several_threads : reader;
-    past.read_at = epoch_;
+    if (past.read_at >= epoch_ && past.reader != reader) {
+        const bool is_in_warp = (past.reader < 0 ? past.reader : lanes_of(past.reader)) == lanes_of(what.thread);
+        reader = is_in_warp ? lanes_of(what.thread) : several_warps;
+    }
+    past.reader = reader;
+    past.read_at = now_;
 }
 
 inline void shared_memory::record_write(history& past, const memory_access& what) const {
     if (past.awaits_copy)
         report_shared(what, ", where a copy by thread ", past.writer, " was not waited for");
-    if (past.written_at == epoch_ && past.writer != what.thread && log_ == nullptr)
+    if (past.writer != what.thread && races(what.thread, past.writer, past.written_at))
         report_race(what, past.writer, "wrote");
-    if (past.read_at == epoch_ && past.reader != what.thread && log_ == nullptr)
+    if (past.reader != what.thread && races(what.thread, past.reader, past.read_at))
         report_race(what, past.reader, "read");
     past.writer = static_cast<std::int16_t>(what.thread);
-    past.written_at = epoch_;
+    past.written_at = now_;
 }
 
 char* shared_memory::access(const memory_access& what) {
@@ -86,7 +98,7 @@ char* shared_memory::access(const memory_access& what) {
 }
 
 const char* shared_memory::read_for_warp(const memory_access& what) {
-    return record(what, [&](history& past) { record_read(past, what, several_threads); });
+    return record(what, [&](history& past) { record_read(past, what, lanes_of(what.thread)); });
 }
 
 void shared_memory::begin_copy(const memory_access& what) {
@@ -97,7 +109,7 @@ void shared_memory::begin_copy(const memory_access& what) {
 }
 
 char* shared_memory::begin_engine_read(const memory_access& what) {
-    char* bytes = for_each_history(what, [&](history& past) { record_read(past, what, several_threads); });
+    char* bytes = for_each_history(what, [&](history& past) { record_read(past, what, lanes_of(what.thread)); });
     log_->begin_engine_read(what);
     return bytes;
 }
@@ -117,7 +129,7 @@ char* shared_memory::end_copy(const memory_access& what) {
         log_->access(what);
     return for_each_history(what, [&](history& past) {
         past.awaits_copy = false;
-        past.written_at = epoch_;
+        past.written_at = now_;
     });
 }
 
@@ -128,7 +140,7 @@ char* shared_memory::hand_over(const memory_access& what) {
 std::uint32_t shared_memory::last_touched(const memory_access& what) {
     std::uint32_t last = 0;
     for_each_history(what, [&](const history& past) {
-        last = std::max({last, past.awaits_copy ? epoch_ : past.written_at, past.read_at});
+        last = std::max({last, past.awaits_copy ? now_ : past.written_at, past.read_at});
     });
     return last;
 }

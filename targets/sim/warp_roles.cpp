@@ -19,8 +19,8 @@ void reach_barrier(block& b, const thread& t, bool waits) {
     if (number < 1 || number > 15 || threads < 1 || threads % warp_size != 0)
         fail("thread ", t.index, " names barrier ", number, " for ", threads,
              " threads, but there are only 1 to 15, for whole warps");
-    group_state& state = b.groups();
-    group_state::named_barrier& at = state.barriers[number];
+    role_state& state = b.groups();
+    role_state::named_barrier& at = state.barriers[number];
     if (at.arrived != 0 && at.expected != threads)
         fail("thread ", t.index, " expects ", threads, " threads at barrier ", number, ", and others ", at.expected);
     at.expected = threads;
@@ -65,7 +65,7 @@ intrinsic set_registers(bool claims) {
     };
     intrinsic set = for_one_thread("change of registers", [=](block& b, thread& t) {
         const auto count = t.operand<std::int32_t>(0);
-        group_state& state = b.groups();
+        role_state& state = b.groups();
         if (count < 24 || count > 256 || count % 8 != 0 || (claims ? wanted(b, t) < 0 : wanted(b, t) > 0))
             fail("thread ", t.index, " has ", state.lanes[t.index].registers, " registers, and cannot ",
                  claims ? "claim " : "release all but ", count);
@@ -95,15 +95,9 @@ intrinsic store_matrices(std::size_t count, bool transposed) {
             }};
 }
 
-/// `shfl.sync.idx` is only there to tell the compiler what is the same in all lanes.
-void make_uniform(block&, std::span<thread> warp) {
-    for (const thread& t : warp)
-        t.set_result(0, warp[t.operand<std::uint32_t>(2 * word) % warp.size()].operand<std::int32_t>(word));
-}
-
 } // namespace
 
-void group_state::reset(int threads) {
+void role_state::reset(int threads) {
     log.reset();
     barriers = {};
     warps.assign((threads + warp_size - 1) / warp_size, {});
@@ -111,7 +105,7 @@ void group_state::reset(int threads) {
     free_registers = 0;
 }
 
-void group_state::close() const {
+void role_state::close() const {
     for (std::size_t i = 0; i < lanes.size(); ++i)
         if (!lanes[i].box_stores.reads.empty() || !warps[i / warp_size].products.reads.empty())
             fail("thread ", i, " has finished without waiting for a product or a bulk store");
@@ -119,14 +113,12 @@ void group_state::close() const {
 
 std::map<std::string, intrinsic> role_intrinsics() {
     std::map<std::string, intrinsic> all = {
-        {"llvm.nvvm.shfl.sync.idx.i32", {"shuffle", scope::warp, make_uniform}},
-        {"bar.warp.sync", {"meeting of the warp", scope::warp, [](block&, std::span<thread>) {}}},
         {"bar.sync", meet_at_barrier()},
         {"bar.arrive", {"named barrier", scope::warp, pass_barrier}},
         {"setmaxnreg.dec.sync.aligned.u32", set_registers(false)},
         {"setmaxnreg.inc.sync.aligned.u32", set_registers(true)},
         {"fence.proxy.async.shared::cta",
-         for_one_thread("fence", [](block& b, thread& t) { b.groups().log.fence_for_engines(t.index); })},
+         for_one_thread("fence", [](block& b, thread& t) { b.groups().log.fence_async_proxy(t.index); })},
     };
     for (const std::size_t count : {1, 2, 4}) {
         const std::string name = to_text("stmatrix.sync.aligned.m8n8.x", count);

@@ -4,13 +4,13 @@
 
 #include <map>
 
-/// The emulations of `gpu::group_primitives`, by name.
+/// The emulations of `gpu::tma_primitives` and `gpu::wgmma_primitives`, by name.
 namespace ingot::sim {
 
 /// Smaller barriers, fences, registers and matrix stores.
 std::map<std::string, intrinsic> role_intrinsics();
-std::map<std::string, intrinsic> box_copy_intrinsics();
-std::map<std::string, intrinsic> group_product_intrinsics();
+std::map<std::string, intrinsic> tma_intrinsics();
+std::map<std::string, intrinsic> wgmma_intrinsics();
 
 /// Where a byte that would be at this address lies under a swizzle of lines of 32, 64 or 128 bytes.
 inline std::uint64_t swizzle(std::uint64_t address, std::uint32_t line_bytes) {

@@ -1,5 +1,6 @@
 #include "src/compile/targets.hpp"
 #include "targets/hip/chips.hpp"
+#include "test/machine_code/amd_waits.hpp"
 
 #include <ingot/builder.hpp>
 #include <ingot/program.hpp>
@@ -94,8 +95,11 @@ std::string checked_assembly(const program& p, const std::string& chip) {
     std::string assembly;
     compile_options options;
     options.emit = [&](const std::string&, std::string_view form, std::string_view text) {
-        if (form == "asm")
-            assembly += text;
+        if (form != "asm")
+            return;
+        assembly += text;
+        const std::vector<std::string> findings = check_amd_waits(text);
+        CHECK_MESSAGE(findings.empty(), to_text(findings));
     };
     check_code_objects(fused::lower(*p.optimize(t).get_main_module(), *backend_for(t), options),
                        hip::describe_chip(chip));
@@ -133,6 +137,10 @@ TEST_CASE("AMD code objects: matrix products") {
     check_dense_layer(bf16_type, 4096);
     check_dense_layer(float_type, 4096);
     check_dense_layer(double_type, 37);
+    for (const auto& [type, m, k, n] : {std::tuple{half_type, 4096, 4096, 4096}, {float_type, 37, 50, 41}})
+        check_program(type == half_type, [&](builder& b, module& into) {
+            return b.add(make_op("dot"), parameter(into, "x", type, {m, k}), parameter(into, "w", type, {k, n}));
+        });
 }
 
 TEST_CASE("AMD code objects: products that are thin, ragged or shallow") {
@@ -160,18 +168,19 @@ std::vector<std::string> instructions_with(const std::string& assembly, std::str
 }
 
 void check_loads_to_lds(const std::string& assembly, const gpu::chip& chip) {
-    const std::vector<std::string> loads = instructions_with(assembly, "global_load", "lds");
-    REQUIRE(loads.empty() == (chip.warp_copy_bytes == 0));
+    const std::vector<std::string> loads = instructions_with(assembly, "buffer_load", "lds");
+    CHECK(instructions_with(assembly, "global_load", "lds").empty());
+    REQUIRE(loads.empty() == (chip.lds_load_bytes < 16));
     if (loads.empty())
         return;
     for (const std::string& load : loads)
-        CHECK((load.find("dwordx4") != std::string::npos) == (chip.warp_copy_bytes == 16));
+        CHECK(load.find("dwordx4") != std::string::npos);
 
     // Products run while loads are in flight: the only waits are before the loop, at its barrier, and after it.
     CHECK(instructions_with(assembly, "s_waitcnt", "vmcnt").size() <= 3);
 }
 
-TEST_CASE("AMD code objects: operands go straight to LDS") {
+TEST_CASE("AMD code objects: operands go straight to LDS where that takes 16 bytes") {
     program p;
     module& m = *p.get_main_module();
     builder b(m);

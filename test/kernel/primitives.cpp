@@ -81,9 +81,9 @@ void check_matrix_loads(const place& where) {
 }
 
 /// The registers of a warp, lane after lane, that hold a matrix in a layout.
-numbers distribute(const gpu::fragment_layout& layout, const std::function<double(int row, int column)>& matrix) {
-    std::vector<gpu::cell> steps = layout.element_steps;
-    steps.insert(steps.end(), layout.lane_steps.begin(), layout.lane_steps.end());
+numbers distribute(const gpu::layout& layout, const std::function<double(int row, int column)>& matrix) {
+    std::vector<gpu::cell> steps = layout.element;
+    steps.insert(steps.end(), layout.lane.begin(), layout.lane.end());
     return tabulate(1 << steps.size(), [&](int i) {
         gpu::cell at;
         for (std::size_t bit = 0; bit < steps.size(); ++bit) {
@@ -106,7 +106,7 @@ void check_matrix_instructions(const place& where) {
         const auto a = [&](int m, int k) { return fitted(((m * 37) + (k * k * 11) + (m * k)) % 61 - 30); };
         const auto b = [&](int n, int k) { return fitted(((n * n * 7) + (k * 29) + (n * k * 3)) % 53 - 26); };
         test_kernel k(where, where.chip.warp_size);
-        const auto fragment = [&](element_type type, const gpu::fragment_layout& layout, const auto& matrix) {
+        const auto fragment = [&](element_type type, const gpu::layout& layout, const auto& matrix) {
             return k.input(type, distribute(layout, matrix)).load(k.thread() * layout.elements(), layout.elements());
         };
         const value sums = k.hardware().multiply_accumulate(

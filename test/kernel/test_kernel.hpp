@@ -1,7 +1,7 @@
 #pragma once
 
 #include "src/runtime/device.hpp"
-#include "targets/gpu/chip.hpp"
+#include "targets/gpu/arch/chip.hpp"
 
 #include <ingot/error.hpp>
 
@@ -35,7 +35,8 @@ public:
     explicit test_kernel(place where, int threads = 1);
 
     const gpu::primitives& hardware() const { return *where_.chip.hardware; }
-    const gpu::group_primitives& groups() const { return *where_.chip.groups; }
+    const gpu::tma_primitives& tma() const { return *where_.chip.tma; }
+    const gpu::wgmma_primitives& wgmma() const { return *where_.chip.wgmma; }
     kernel::value thread() { return hardware().thread_index(*this); }
     void barrier() { hardware().barrier(*this); }
 

@@ -2,8 +2,8 @@
 #include "src/runtime/runtime.hpp"
 #include "targets/gpu/backend.hpp"
 #include "targets/gpu/generators.hpp"
-#include "targets/gpu/image_tiling.hpp"
-#include "targets/gpu/window_patch.hpp"
+#include "targets/gpu/conv/stem_tiling.hpp"
+#include "targets/gpu/reduce/window_patch.hpp"
 #include "targets/sim/chips.hpp"
 #include "targets/sim/device.hpp"
 
@@ -65,9 +65,9 @@ generator with_patch(const gpu::window_patch& patch) {
     };
 }
 
-generator with_tiling(const gpu::image_tiling& tile) {
+generator with_tiling(const gpu::stem_tiling& tile) {
     return [tile](const gpu::chip& chip, fused::emitter& body) {
-        return generate_image_contract(chip, body, gpu::image_problem::of(chip, body.source()).value(), tile);
+        return generate_stem(chip, body, gpu::stem_problem::of(chip, body.source()).value(), tile);
     };
 }
 

@@ -1,5 +1,9 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(test_verify ${sources})
-ingot_optimize(0 test_verify)
-target_include_directories(test_verify PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(test_verify PRIVATE ingot::verify)
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(ingot_verify_programs OBJECT ${sources})
+target_include_directories(ingot_verify_programs PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(ingot_verify_programs PUBLIC ingot::verify)
+
+add_executable(test_verify main.cpp)
+target_link_libraries(test_verify PRIVATE ingot_verify_programs)
+ingot_optimize(0 ingot_verify_programs test_verify)

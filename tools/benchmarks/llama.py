@@ -12,6 +12,7 @@ import ingot
 
 from .case import Settings
 from .exports import Calling, converted, export, in_float32, vary_vectors
+from .peer_setup import RowsInUse
 from .race import DTYPES, Workload, bind, compare, relative_error, time_in_turn
 from .results import Result
 
@@ -61,7 +62,7 @@ def prompt(dtype: str, settings: Settings) -> Workload:
 
 
 def token(dtype: str, settings: Settings) -> Workload:
-    """Both sides append to buffers with room for 1,024 tokens. Ingot's length of the past is symbolic."""
+    """Both sides write one row of each cache, and read those in use. Ingot's length of the past is symbolic."""
     model, length = _model(dtype, settings), _length(settings)
     whole, new = Calling(model, _step).eval(), _tokens(model, length, 1)
     sizes = (1, model.config.num_key_value_heads, 1024, model.config.head_dim)
@@ -75,11 +76,11 @@ def token(dtype: str, settings: Settings) -> Workload:
         f"llama-token-{dtype}", whole, example, settings, output_names=["logits", *present], dynamic_shapes=axes
     )
 
-    cache = _filled(transformers.StaticCache(config=model.config, max_cache_len=1024), tuple(past.values()))
+    cache = RowsInUse([tensor.clone() for tensor in present.values()])
     peer: Any = Calling(model, lambda model, ids, at: model(ids, position_ids=at, past_key_values=cache).logits)
     work = Workload(path, new | past, in_float32(whole, example)[0], partial(peer, *new.values()), "PyTorch")
     # Freezing would make constants of the cache.
-    work.tie, work.outputs, work.freezes = TIE, present, False
+    work.tie, work.outputs, work.freezes, work.tunes = TIE, present, False, True
     work.sequel = partial(_measure_weights, work, model, _in_four_bits(whole, example), settings)
     return work
 

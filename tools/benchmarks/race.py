@@ -2,6 +2,7 @@
 
 import importlib
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -47,6 +48,8 @@ class Workload:
     outputs: dict[str, Any] = field(default_factory=dict)
     # Whether torch.compile may take the weights as constants.
     freezes: bool = True
+    # Whether it searches for each kernel's configuration, which gives it its best products of one row.
+    tunes: bool = False
     # Measures more, given the model's result and a call of it.
     sequel: Callable[[Result, Callable[[], Any]], list[Result]] | None = None
 
@@ -66,6 +69,8 @@ def build(builder: str, arguments: tuple[object, ...], settings: Settings) -> Wo
     make = getattr(importlib.import_module(f".{module}", __package__), function)
     configure_torch()
     work: Workload = make(*arguments, settings)
+    if "transformers" in sys.modules:
+        importlib.import_module(".peer_setup", __package__).use_fused_attention("attention_mask" in work.inputs)
     return work
 
 

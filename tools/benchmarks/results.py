@@ -40,6 +40,7 @@ class Result:
     megabytes: float | None = None
     peer_megabytes: float | None = None
     profile: list[ProfileLine] = field(default_factory=list)
+    peer_profile: list[ProfileLine] = field(default_factory=list)
 
     def fail(self, reason: Exception) -> "Result":
         self.status = "FAILED"
@@ -70,6 +71,8 @@ def print_profile(result: Result, most_lines: int) -> None:
             f"{line.microseconds:8.1f} us {line.launches:3}x {line.gigabytes_per_second:5.0f} GB/s "
             f"{line.teraflops:5.1f} TFLOP/s {line.kernel}"
         )
+    for line in result.peer_profile[:most_lines]:
+        print(f"{line.microseconds:8.1f} us {line.launches:3}x of the peer: {line.kernel}")
 
 
 def cell(value: float | None, form: str) -> str:

@@ -17,7 +17,10 @@ from . import race
 from .case import Measure, Settings
 from .model_cases import CASES
 from .race import Workload
-from .results import Result, summarise_profile
+from .results import ProfileLine, Result, summarise_profile
+
+# Far beyond what 16 bits explain.
+LARGEST_PEER_ERROR = 0.05
 
 
 def empty_caches() -> None:
@@ -29,6 +32,14 @@ def empty_caches() -> None:
 
 def _first(result: Any) -> Any:
     return result[0] if isinstance(result, tuple) else result
+
+
+def _profile_kernels(peer: Callable[[], Any]) -> list[ProfileLine]:
+    with torch.profiler.profile(activities=torch.profiler.supported_activities()) as profiler:
+        _first(peer()).cpu()
+    kernels = [it for it in profiler.key_averages() if it.device_type == torch.autograd.DeviceType.CUDA]
+    lines = [ProfileLine(it.key[:100], it.count, it.device_time_total, 0, 0) for it in kernels]
+    return sorted(lines, key=lambda line: -line.microseconds)
 
 
 class Contest:
@@ -59,11 +70,14 @@ class Contest:
 
     def _compile_peer(self) -> None:
         torch._inductor.config.freezing = self._work.freezes
+        torch._inductor.config.coordinate_descent_tuning = self._work.tunes
         torch._inductor.config.compile_threads = max(self._settings.cores_for_each_case, 2)
         start = time.perf_counter()
         self._peers.append(partial(torch.compile(self._eager.func, dynamic=False), *self._eager.args))
-        _first(self._peers[-1]()).cpu()
+        error = race.relative_error(_first(self._peers[-1]()), self._work.reference)
         self._result.torch_compile_seconds = time.perf_counter() - start
+        if not error <= LARGEST_PEER_ERROR:
+            raise ValueError(f"torch.compile's result is off by {error:.1e}, so it does other work than Ingot")
 
     def _free_bytes(self) -> int:
         """All that Ingot takes counts, its code and graphs too, but not what PyTorch keeps for later."""
@@ -105,6 +119,7 @@ class Contest:
             result.peer_megabytes = self._eager_bytes() / 1e6
         if settings.profile:
             result.profile = summarise_profile(exe.profile(work.inputs, 3))
+            result.peer_profile = _profile_kernels(self._peers[-1])
         return ours
 
 

@@ -1,5 +1,7 @@
 #include "targets/kernel/toolchain/builder.hpp"
 
+#include "targets/kernel/buffer_resource.hpp"
+
 #include <ingot/error.hpp>
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
@@ -306,6 +308,17 @@ values builder::call(const std::string& callee, const std::optional<std::string>
     return returned;
 }
 
+buffer builder::resource(const buffer& base) {
+    impl& s = *impl_;
+    // No stride, the size, and the format of 32-bit words.
+    const std::array operands = {s.use(base), s.use(constant({int16_type}, {0})),
+                                 s.use(constant({int64_type}, {buffer_resource_bytes})), s.use(constant({int32_type}, {0x27000}))};
+    mlir::Operation* call = low::CallIntrinsicOp::create(
+        s.b, s.where, mlir::TypeRange(s.pointer_type(buffer_resource_address_space)),
+        s.b.getStringAttr("llvm.amdgcn.make.buffer.rsrc"), mlir::ValueRange(operands), low::FastmathFlagsAttr());
+    return {s.owner, call->getResult(0).getAsOpaquePointer(), base.type(), base.space()};
+}
+
 buffer builder::offset(const buffer& base, const value& elements) {
     impl& s = *impl_;
     mlir::Value pointer = s.use(base);
@@ -362,9 +375,9 @@ void builder::scatter(const buffer& to, const value& offsets, const value& x, co
                                 bytes_of(to.type()));
 }
 
-void builder::fence(ordering order) {
+void builder::fence(ordering order, fence_scope among) {
     const auto kind = order == ordering::acquire ? low::AtomicOrdering::acquire : low::AtomicOrdering::release;
-    low::FenceOp::create(impl_->b, impl_->where, kind, "workgroup");
+    low::FenceOp::create(impl_->b, impl_->where, kind, among == fence_scope::warp ? "wavefront" : "workgroup");
 }
 
 values builder::loop(const value& begin, const value& end, const value& step, const values& carried,

@@ -11,6 +11,7 @@ namespace ingot::kernel {
 /// LLVM's numbers, which NVPTX and AMDGPU have in common.
 inline constexpr unsigned global_address_space = 1;
 inline constexpr unsigned shared_address_space = 3;
+inline constexpr unsigned buffer_resource_address_space = 8;
 
 inline value_type type_of(const value& x) { return {x.type(), x.lanes()}; }
 
@@ -47,13 +48,15 @@ public:
     values call(const std::string& callee, const std::optional<std::string>& constraints,
                 const std::vector<value_type>& results, const std::vector<intrinsic_operand>& operands);
 
+    /// See `kernel::buffer_resource`.
+    buffer resource(const buffer& base);
     buffer offset(const buffer& base, const value& elements);
     /// A mask is undefined, or a vector.
     value load(const buffer& from, int lanes, int alignment, const value& mask);
     void store(const buffer& to, const value& x, int alignment, const value& mask);
     value gather(const buffer& from, const value& offsets, const value& mask);
     void scatter(const buffer& to, const value& offsets, const value& x, const value& mask);
-    void fence(ordering order);
+    void fence(ordering order, fence_scope among);
 
     values loop(const value& begin, const value& end, const value& step, const values& carried,
                 const std::function<values(const value&, const values&)>& body);

@@ -70,8 +70,12 @@ private:
             check_access(store->getOperandUse(llvm::StoreInst::getPointerOperandIndex()),
                          store->getValueOperand()->getType(), store->getAlign(), true);
         } else if (auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction)) {
-            if (call->isInlineAsm() || call->getCalledFunction()->isTargetIntrinsic())
+            if (call->getType() == b_.getPtrTy(buffer_resource_address_space)) {
+                call->replaceAllUsesWith(b_.CreateAddrSpaceCast(call->getArgOperand(0), call->getType()));
+                call->eraseFromParent();
+            } else if (call->isInlineAsm() || call->getCalledFunction()->isTargetIntrinsic()) {
                 call_simulator(*call);
+            }
         } else if (llvm::isa<llvm::FenceInst>(instruction)) {
             instruction.eraseFromParent();
         }

@@ -1,0 +1,64 @@
+#include "targets/gpu/attention/mma_tiling.hpp"
+
+#include <algorithm>
+#include <cstdio>
+
+namespace ingot::gpu {
+namespace {
+
+int shared_bytes_for(const attention_tiling& tiling, const matrix_unit& unit) {
+    constexpr int alignment = 1024;
+    const auto bytes = [&](int rows, int columns) { return rounded_up(bytes_of(unit.operand, rows * columns), alignment); };
+    const int ring = tiling.stages * (bytes(tiling.block_keys(), tiling.depth) + bytes(tiling.block_keys(), tiling.width));
+    const int weights = unit.feeds_itself() ? 0 : bytes(tiling.warps() * tiling.rows, tiling.keys);
+    const int statistics = tiling.warps_across > 1 ? alignment : 0;
+    return std::max(ring, tiling.epilogue().shared_bytes()) + bytes(tiling.block_rows(), tiling.depth) + weights + statistics;
+}
+
+/// From the fastest to the smallest.
+std::vector<attention_tiling> candidates(const chip& target, const matrix_unit& unit, int width, std::int64_t rows, std::int64_t matrices) {
+    const int least_keys = std::max({unit.n, unit.k, 16});
+    std::vector<attention_tiling> all;
+    if (rows <= unit.m) {
+        // The warps split the keys. Several blocks share a multiprocessor, and keep enough in flight with two stages.
+        for (const int warps : {4, 2, 1})
+            all.push_back({.rows = unit.m, .keys = least_keys, .warps_across = warps});
+        return all;
+    }
+    if (const char* x = std::getenv("X_ATT")) { attention_tiling t; std::sscanf(x, "%d,%d,%d,%d", &t.rows, &t.keys, &t.warps_down, &t.stages); return {t}; }
+    // A warp with twice the rows loads half as much for each product, if the blocks still fill the chip.
+    const int outputs = unit.c.elements() * width / unit.n;
+    const bool doubles = unit.feeds_itself() && outputs <= 64 && rows > 4 * unit.m &&
+                         matrices * ((rows + 8 * unit.m - 1) / (8 * unit.m)) >= target.nominal_multiprocessors;
+    const int most_keys = target.async_copy && outputs <= 64 ? 64 : 32;
+    for (const auto& [units, warps] : {std::pair{2, 4}, {1, 4}, {1, 2}, {1, 1}})
+        for (int keys = most_keys; keys >= least_keys && (units == 1 || doubles); keys /= 2)
+            if (rows > warps / 2 * unit.m)
+                all.push_back({.rows = units * unit.m, .keys = keys, .warps_down = warps});
+    return all;
+}
+
+} // namespace
+
+matrix_unit attention_unit(const chip& target, element_type type, bool for_keys) {
+    const matrix_instruction* found = type == float_type ? nullptr : find_matrix_instruction(target, type);
+    return found != nullptr ? matrix_unit::of(*found).along_rows() : matrix_unit::of_fmas(target, type, true, for_keys);
+}
+
+epilogue_plan attention_tiling::epilogue() const {
+    return {.means = warps_across > 1 ? store_means::split_k : store_means::registers, .size = {block_rows(), width}, .warps = warps(), .splits = warps_across};
+}
+
+std::optional<attention_tiling> choose_attention_tiling(const chip& target, element_type type, int depth, int width, std::int64_t rows, std::int64_t matrices) {
+    const matrix_unit unit = attention_unit(target, type, true);
+    const int least_line = 2 * widest_access / bytes_of(type);
+    for (attention_tiling tiling : candidates(target, unit, width, rows, matrices)) {
+        tiling.depth = rounded_up(depth, std::max(unit.k, least_line));
+        tiling.width = rounded_up(width, std::max(unit.n, least_line));
+        if (shared_bytes_for(tiling, unit) <= target.shared_bytes)
+            return tiling;
+    }
+    return std::nullopt;
+}
+
+} // namespace ingot::gpu

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "targets/gpu/attention/problem.hpp"
+#include "targets/gpu/tile/epilogue.hpp"
+#include "targets/gpu/tile/loop_state.hpp"
+
+namespace ingot::gpu {
+
+/// The softmax of a lane's rows as the keys go by. Weights are relative to a running maximum.
+class online_softmax {
+public:
+    /// If `is_lazy`, that maximum follows a row's scores only once they exceed it by far. Most steps then need not
+    /// rescale what they have summed.
+    online_softmax(const block& here, const attention_problem& problem, const tile_layout& scores, bool is_lazy);
+
+    loop_state state() { return {maximum_, total_}; }
+    /// Gives the weights of the next keys.
+    tile update(const tile& scores);
+    /// What was summed with earlier weights, made relative to the same maximum as the last ones.
+    tile rescale(tile output) const;
+
+    /// The values of `op::attention`, with an element for each of the lane's rows.
+    kernel::value maximum() const;
+    kernel::value total() const;
+    /// Defines the cores from an output that stays in its lanes.
+    epilogue::definer definer() const;
+
+private:
+    const block* here_;
+    const attention_problem* problem_;
+    tile_layout layout_;
+    bool is_lazy_;
+    kernel::value maximum_;
+    /// This lane's share.
+    kernel::value total_;
+    kernel::value correction_;
+    kernel::value has_moved_;
+};
+
+} // namespace ingot::gpu

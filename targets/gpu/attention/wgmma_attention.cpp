@@ -1,0 +1,277 @@
+// Prefill by warpgroups. A block stays, and takes tile after tile of rows. One warp of its first warpgroup fills a ring
+// of keys and one of values by TMA; each other warpgroup takes 64 rows.
+//
+// The exponentials take about half as long as the products, so the two overlap in two ways. A warpgroup starts the next
+// scores together with the last weights' product, and works on those scores while that product runs. And the
+// warpgroups take turns at starting their products, so that one's softmax falls into another's products.
+#include "targets/gpu/arch/card.hpp"
+#include "targets/gpu/arch/tma.hpp"
+#include "targets/gpu/arch/wgmma.hpp"
+#include "targets/gpu/attention/key_steps.hpp"
+#include "targets/gpu/attention/query_rows.hpp"
+#include "targets/gpu/attention/softmax.hpp"
+#include "targets/gpu/tile/mma.hpp"
+#include "targets/gpu/tile/pipeline.hpp"
+
+#include <algorithm>
+
+namespace ingot::gpu {
+namespace {
+
+/// The K of one product.
+constexpr int wgmma_keys = wgmma_k_bytes / 2;
+
+struct wgmma_attention_tiling {
+    /// The warpgroups that take rows.
+    int consumers = 2;
+    int keys = 128;
+    int stages = 2;
+    /// With two, a tile's queries arrive during the tile before.
+    int query_buffers = 2;
+    /// Rounded up to whole panels.
+    int depth = 0;
+    int width = 0;
+
+    int rows() const { return consumers * wgmma_rows; }
+    int query_bytes() const { return 2 * query_buffers * rows() * depth; }
+    int ring_bytes(int size) const { return 2 * stages * keys * size; }
+    int shared_bytes() const { return query_bytes() + ring_bytes(depth + width); }
+};
+
+tile_grid grid_of(const attention_problem& problem, int rows) {
+    tile_grid grid = problem.grid(rows);
+    grid.resident = std::identity{};
+    grid.snakes = true;
+    return grid;
+}
+
+class wgmma_attention {
+public:
+    wgmma_attention(const chip& target, fused::emitter& body, const wgmma_attention_tiling& tiling)
+        : problem_(body.source()), tiling_(tiling), schedule_(target, grid_of(problem_, tiling.rows())),
+          here_(target, body, (1 + tiling.consumers) * warpgroup_threads, schedule_.blocks()),
+          memory_(body.code().shared(uint8_type, tiling.shared_bytes(), 1024)),
+          queries_(here_, problem_.query_source, {wgmma_rows, tiling.depth}, {warpgroup_threads}),
+          // A hidden key's score is replaced, whatever it is. Its value must not be a NaN.
+          keys_(ring_of(problem_.key_source, tiling.depth, tiling.query_bytes(), false)),
+          values_(ring_of(problem_.value_source, tiling.width, tiling.query_bytes() + tiling.ring_bytes(tiling.depth), !problem_.sees_all_keys() || problem_.has_unseen_keys())) {}
+
+    expr run() {
+        const register_split registers = tiling_.consumers == 3 ? register_split{32, 160} : register_split{40, 232};
+        specialize_warps(here_, takes_turns() ? registers : register_split{},
+            [&] {
+                keys_.initialize();
+                values_.initialize();
+            },
+            here_.target->warp_size, [&] { produce(); },
+            [&](const expr& warp) {
+                warp_ = warp;
+                consume();
+            });
+        return schedule_.blocks();
+    }
+
+private:
+    pipeline ring_of(const tile_source& source, int size, int offset, bool fills_holes) const {
+        return {here_, {{here_, source, {size, tiling_.keys}, {1, true}}},
+                {.stages = tiling_.stages, .consumer_warps = tiling_.consumers * warpgroup_warps, .fills_holes = fills_holes}, memory_.at(offset)};
+    }
+
+    bool takes_turns() const { return tiling_.consumers > 1; }
+    expr warpgroup() const { return warp_ / warpgroup_warps; }
+    attention_work work_of(const expr& turn) const { return problem_.work_at(here_, schedule_.place(here_, turn), tiling_.rows()); }
+    key_steps steps_of(const attention_work& work) const { return {here_, problem_, work, {tiling_.rows(), tiling_.keys}}; }
+
+    void produce() {
+        loop(here_, schedule_.turns(here_), {keys_, values_}, [&](const expr& turn) {
+            const attention_work work = work_of(turn);
+            const key_steps steps = steps_of(work);
+            keys_.aim(work.entry, {0});
+            values_.aim(work.entry, {0});
+            loop(here_, steps.count(), {keys_, values_}, [&](const expr& step) {
+                const tile_step next = steps.to_load(step);
+                keys_.fill(next);
+                values_.fill(next);
+            });
+        });
+    }
+
+    shared_tile queries_of(const expr& turn) const {
+        const expr number = turn % tiling_.query_buffers * tiling_.consumers + warpgroup();
+        return queries_.tile_at(memory_.at(here_.indices().evaluate(number * queries_.bytes())));
+    }
+
+    void fetch_queries(const expr& turn) {
+        here_.when(less(turn, schedule_.turns(here_)), [&] {
+            const attention_work work = work_of(turn);
+            queries_.aim(work.entry, work.first_row + warpgroup() * wgmma_rows, here_.thread % warpgroup_threads);
+            queries_.load_in_loop({0}, queries_of(turn));
+        });
+        here_.hardware().commit_copies(here_.code());
+    }
+
+    // The named barriers from 1 on are for the warpgroups' turns, and those after them for each one's own meetings.
+    void sync_warpgroup() const { here_.target->wgmma->sync_named_barrier(here_.indices().word(1 + tiling_.consumers + warpgroup()), warpgroup_threads); }
+
+    void await_turn() const {
+        if (takes_turns())
+            here_.target->wgmma->sync_named_barrier(here_.indices().word(1 + warpgroup()), 2 * warpgroup_threads);
+    }
+
+    void pass_turn() const {
+        if (takes_turns())
+            here_.target->wgmma->arrive_at_named_barrier(here_.indices().word(1 + (warpgroup() + 1) % tiling_.consumers), 2 * warpgroup_threads);
+    }
+
+    void await_queries(const expr& turn) {
+        if (tiling_.query_buffers == 1) {
+            sync_warpgroup();
+            fetch_queries(turn);
+        }
+        here_.hardware().wait_copies(here_.code(), 0);
+        here_.target->tma->fence_async_proxy(here_.code());
+        sync_warpgroup();
+        if (tiling_.query_buffers == 2)
+            fetch_queries(turn + 1);
+    }
+
+    tile zeros(int columns) const { return wgmma_zeros(here_, {wgmma_rows, columns}, problem_.type); }
+
+    /// There is at least one step.
+    tile attend(const query_rows& rows, const key_steps& steps, const shared_tile& queries, online_softmax& softmax) {
+        const auto start_scores = [&](const pipeline::stage& keys) {
+            const cell size{tiling_.keys, rounded_up(problem_.depth, wgmma_keys)};
+            return wgmma(here_, queries, keys[0].transposed().slice({}, size), zeros(tiling_.keys), false);
+        };
+        const auto weights_of = [&](const tile& products, const expr& step) { return softmax.update(rows.scores(products, steps.first_key(step))); };
+        const auto narrowed = [&](const tile& weights) { return convert(weights.in_parts_of(2), problem_.type); };
+
+        const pipeline::stage first = keys_.acquire();
+        const tile first_products = wgmma_wait(here_, 0, start_scores(first));
+        keys_.release(first);
+        tile weights = narrowed(weights_of(first_products, 0));
+        tile output = zeros(tiling_.width);
+
+        loop(here_, steps.count() - 1, {keys_, values_, softmax, weights, output}, [&](const expr& step) {
+            const pipeline::stage keys = keys_.acquire();
+            await_turn();
+            tile products = start_scores(keys);
+            const pipeline::stage values = values_.acquire();
+            output = wgmma(here_, weights, values[0], output);
+            pass_turn();
+
+            products = wgmma_wait(here_, 1, products);
+            keys_.release(keys);
+            const tile next = weights_of(products, step + 1);
+
+            output = wgmma_wait(here_, 0, output);
+            values_.release(values);
+            output = softmax.rescale(output);
+            weights = narrowed(next);
+        });
+
+        const pipeline::stage last = values_.acquire();
+        output = wgmma_wait(here_, 0, wgmma(here_, weights, last[0], output));
+        values_.release(last);
+        return output;
+    }
+
+    void consume() {
+        keys_.seek(0);
+        values_.seek(0);
+        here_.when(equal(warpgroup(), tiling_.consumers - 1), [&] { pass_turn(); });
+        if (tiling_.query_buffers == 2)
+            fetch_queries(0);
+        loop(here_, schedule_.turns(here_), {keys_, values_}, [&](const expr& turn) {
+            const attention_work work = work_of(turn);
+            const key_steps steps = steps_of(work);
+            const coordinates corner = wgmma_corner(warp_) + coordinates{warpgroup() * wgmma_rows};
+            const tile_layout scores = zeros(tiling_.keys).layout();
+            const query_rows rows{here_, problem_, scores, work.entry, work.first_row + corner.row};
+            await_queries(turn);
+
+            online_softmax softmax{here_, problem_, scores, std::getenv("X_LAZY") != nullptr};
+            tile output = zeros(tiling_.width);
+            const auto all_steps = [&] { output = attend(rows, steps, queries_of(turn), softmax); };
+            if (const expr has_steps = less(0, steps.count()); proved(has_steps))
+                all_steps();
+            else
+                branch(here_.indices().test(has_steps), {keys_, values_, softmax, output}, all_steps);
+
+            epilogue results{here_, {}, output.layout()};
+            results.begin(problem_.window(here_, work), corner);
+            results.finish(output, 0, softmax.definer());
+        });
+        here_.hardware().wait_copies(here_.code(), 0);
+        here_.when(equal(warpgroup(), 0), [&] { await_turn(); });
+    }
+
+    attention_problem problem_;
+    wgmma_attention_tiling tiling_;
+    tile_schedule schedule_;
+    block here_;
+    kernel::buffer memory_;
+    tile_loader queries_;
+    pipeline keys_;
+    pipeline values_;
+    /// Among the consumers' warps.
+    expr warp_;
+};
+
+int count_consumers(const chip& target, const attention_problem& problem) {
+    const expr matrices = product(problem.batch) * problem.parts;
+    if (!problem.rows.is_constant() || !matrices.is_constant())
+        return proved(less_equal(problem.rows, wgmma_rows)) ? 1 : 2;
+    const std::int64_t rows = problem.rows.constant();
+    const auto tiles = [&](int consumers) {
+        return matrices.constant() * rounded_up(rows, consumers * wgmma_rows) / (consumers * wgmma_rows);
+    };
+    if (rows <= wgmma_rows || tiles(1) <= target.nominal_multiprocessors)
+        return 1;
+    // Small heads leave the softmax the longest part, and have the registers for a third warpgroup to hide it.
+    const auto rounds = [&](int consumers) { return rounded_up(tiles(consumers), target.nominal_multiprocessors); };
+    const bool is_light = std::max(problem.depth, problem.width) <= 64 && problem.scale;
+    return is_light && 27 * rounds(3) <= 20 * rounds(2) ? 3 : 2;
+}
+
+wgmma_attention_tiling choose_tiling(const chip& target, const attention_problem& problem, int consumers) {
+    wgmma_attention_tiling tiling{
+        .consumers = consumers, .depth = rounded_up(problem.depth, 32), .width = rounded_up(problem.width, 32)};
+    tiling.keys = tiling.width > 128 || tiling.depth > 192 ? 64 : 128;
+    // Equal stages waste the least of a short sequence.
+    if (problem.key_count.is_constant() && problem.sees_all_keys())
+        tiling.keys =
+            rounded_up(ceil_div(problem.key_count, ceil_div(problem.key_count, tiling.keys)).constant(), wgmma_keys);
+    const int room = target.shared_bytes - 1024;
+    if (tiling.shared_bytes() > room)
+        tiling.query_buffers = 1;
+    wgmma_attention_tiling deeper = tiling;
+    deeper.stages *= 2;
+    return deeper.shared_bytes() <= room ? deeper : tiling;
+}
+
+} // namespace
+
+std::vector<fused::kernel_plan> plan_wgmma_attention(const chip& target, const attention_problem& problem, const fused::fused_kernel& source) {
+    if (!target.wgmma || !target.tma || problem.type == float_type || problem.depth % 8 != 0 || problem.width % 8 != 0 ||
+        !problem.key_source.tma || !problem.value_source.tma)
+        return {};
+    // A TMA descriptor cannot be empty, and its coordinates have 32 bits.
+    expr guard = less(0, problem.key_count);
+    for (const expr& size : source.buffer_sizes())
+        guard = both(guard, less(size, std::int64_t{1} << 33));
+    const auto plan_for = [&](const expr& sizes, int consumers) {
+        return fused::kernel_plan{both(guard, sizes),
+                                  [&target, tiling = choose_tiling(target, problem, consumers)](fused::emitter& body) {
+                                      return wgmma_attention{target, body, tiling}.run();
+                                  }};
+    };
+    // A small call of symbolic sizes also wants as many blocks as it can have.
+    const int consumers = count_consumers(target, problem);
+    const expr is_small = at_most_per_multiprocessor(target, problem.grid(wgmma_rows).count(), 1);
+    if (consumers == 1 || refuted(is_small))
+        return {plan_for(1, consumers)};
+    return {plan_for(is_small, 1), plan_for(1, consumers)};
+}
+
+} // namespace ingot::gpu

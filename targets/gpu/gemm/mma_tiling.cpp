@@ -1,0 +1,165 @@
+#include "targets/gpu/gemm/mma_tiling.hpp"
+
+#include "src/ops/scaled_dot.hpp"
+#include "targets/gpu/gemm/block_scales.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace ingot::gpu {
+namespace {
+
+// `k` and `stages` are the most that a shape takes. For a matrix instruction, `k` counts 16 bits.
+constexpr std::array<mma_tiling, 9> matrix_shapes{{
+    {128, 256, 64, 2, 4, 1, 4},
+    {128, 128, 64, 2, 2, 1, 3},
+    {128, 128, 64, 2, 4, 1, 3},
+    {128, 64, 64, 2, 2, 1, 4},
+    {64, 64, 64, 2, 2, 1, 4},
+    {64, 64, 128, 2, 2, 2, 5},
+    {64, 32, 128, 2, 1, 4, 6},
+    {32, 32, 128, 1, 1, 4, 8},
+    {16, 32, 128, 1, 1, 4, 8},
+}};
+constexpr std::array<mma_tiling, 5> plain_shapes{{
+    {128, 128, 16, 4, 2, 1, 3},
+    {128, 64, 16, 2, 2, 1, 3},
+    {64, 64, 16, 2, 2, 1, 3},
+    {32, 32, 32, 1, 1, 4, 4},
+    {16, 32, 64, 1, 1, 4, 4},
+}};
+
+/// Estimates of what one Hopper multiprocessor does in a cycle. Only their ratios matter.
+namespace rates {
+constexpr double matrix_products = 2400;
+constexpr double plain_products = 110;
+constexpr double cached_bytes = 40;
+constexpr double shared_bytes = 128;
+constexpr double outputs = 12;
+/// Threads' loads, where each brings only a few bytes.
+constexpr double narrow_loads = 8;
+/// The cycles in which a block's first loads arrive and its last stores leave.
+constexpr double latency = 2000;
+} // namespace rates
+
+/// For each thread and stage.
+int count_loads(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+    int loads = 0;
+    for (const tile_source& each : problem.operands)
+        loads += load_plan{target, each, {&each == &problem.left() ? tiling.m : tiling.n, tiling.k}, {tiling.warps() * target.warp_size}}.pieces;
+    return loads;
+}
+
+int shared_bytes_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+    constexpr int alignment = 1024;
+    const auto bytes = [&](int rows) { return rounded_up(bytes_of(problem.type, rows * tiling.k), alignment); };
+    return std::max(tiling.stages * (bytes(tiling.m) + (problem.core_count() * bytes(tiling.n))),
+                    epilogue_for(target, problem, tiling).shared_bytes()) + (target.tma ? alignment : 0);
+}
+
+/// A thread holds its accumulators, two sets of operands and its addresses.
+int registers_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+    const matrix_unit unit = unit_for(target, problem);
+    const int rows = tiling.warp_size().row;
+    const int columns = tiling.warp_size().column * problem.core_count();
+    const int words = std::max(bytes_of(problem.type) / 4, 1);
+    const int accumulators = rows * columns / target.warp_size * words;
+    const int held = (rows / unit.m * unit.a.elements()) + (columns / unit.n * unit.b.elements());
+    // Bytes that are loaded one by one take a register each until they are packed.
+    const bool is_packed = problem.left().k_major && problem.right().k_major;
+    const int operands = problem.instruction != nullptr ? held * std::max(bytes_of(problem.type), is_packed ? 1 : 2) / 2 : held * 2 * words;
+    // With block scales it also holds one stage's sums, and the scales of its rows and columns.
+    const int run = columns_per_scale(problem, tiling.n);
+    const int for_scales = run == 0 ? 0 : accumulators + (accumulators / (run < unit.n ? 2 : 4));
+    // Without asynchronous copies, the next stage passes through registers too.
+    const int staged = problem.instruction != nullptr ? 64 : 32;
+    return accumulators + for_scales + operands + 48 + (target.async_copy ? 0 : staged);
+}
+
+/// Shrinks a shape until it suits the product and the chip, if it can.
+std::optional<mma_tiling> fit(const chip& target, const gemm_problem& problem, mma_tiling tiling) {
+    const matrix_unit unit = unit_for(target, problem);
+    if (problem.core_count() > 1 && tiling.warp_size().column > 32)
+        tiling.n /= problem.core_count();
+    if (tiling.warp_size().row < unit.m || tiling.warp_size().column < unit.n || registers_for(target, problem, tiling) > target.registers)
+        return std::nullopt;
+    if (problem.instruction != nullptr)
+        tiling.k = tiling.k * 2 / bytes_of(problem.type);
+    if (columns_per_scale(problem, tiling.n) > 0)
+        tiling.k = std::min(tiling.k, op::scaled_dot::depth_block);
+    if (!target.async_copy)
+        tiling.stages = 2;
+
+    constexpr int most_loads = 24;
+    const std::int64_t depth = problem.k.range().high;
+    const int least_k = unit.k * tiling.warps_k;
+    const auto is_too_large = [&](int stages) {
+        mma_tiling tried = tiling;
+        tried.stages = stages;
+        return shared_bytes_for(target, problem, tried) > target.shared_bytes;
+    };
+    while (tiling.k > least_k && (tiling.k / 2 >= depth || count_loads(target, problem, tiling) > most_loads || is_too_large(std::min(tiling.stages, 3))))
+        tiling.k /= 2;
+    while (tiling.stages > 2 && (std::int64_t{tiling.stages - 2} * tiling.k >= depth || is_too_large(tiling.stages)))
+        --tiling.stages;
+    if (tiling.k < least_k || is_too_large(tiling.stages) || count_loads(target, problem, tiling) > 2 * most_loads)
+        return std::nullopt;
+    return tiling;
+}
+
+} // namespace
+
+std::string mma_tiling::name() const { return to_text(m, "x", n, "x", k, "_warps", warps_m, "x", warps_n, "x", warps_k, "_stages", stages); }
+
+matrix_unit unit_for(const chip& target, const gemm_problem& problem) {
+    return problem.instruction != nullptr ? matrix_unit::of(*problem.instruction).along_rows()
+                                          : matrix_unit::of_fmas(target, problem.type, problem.left().k_major, problem.right().k_major);
+}
+
+epilogue_plan epilogue_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+    constexpr int widest_chunk = 64;
+    constexpr int loaded_ahead = 64;
+    return {.means = tiling.warps_k > 1 ? store_means::split_k : store_means::shared,
+            .size = {tiling.m, tiling.n},
+            .cores = problem.core_count(),
+            .type = problem.accumulator_type,
+            .warps = tiling.warps(),
+            .chunk = {unit_for(target, problem).m, std::min(tiling.warp_size().column, widest_chunk / problem.core_count())},
+            .spare_registers = problem.work.streamed_bytes > 0 ? std::optional{loaded_ahead} : std::nullopt,
+            .splits = tiling.warps_k};
+}
+
+std::vector<mma_tiling> mma_tilings(const chip& target, const gemm_problem& problem) {
+    std::vector<mma_tiling> fitting;
+    for (const mma_tiling& shape : problem.instruction != nullptr ? std::span<const mma_tiling>{matrix_shapes} : std::span<const mma_tiling>{plain_shapes})
+        if (const auto tiling = fit(target, problem, shape); tiling && std::ranges::count(fitting, *tiling) == 0)
+            fitting.push_back(*tiling);
+    if (fitting.empty())
+        fail("no tile of ", problem.cores[0]->describe(), " fits the chip ", target.name);
+    return fitting;
+}
+
+double expected_cycles(const chip& target, const gemm_problem& problem, const mma_tiling& tiling, const symbol_values& sizes) {
+    const auto tiles = [&](const expr& extent, int step) { return std::ceil(static_cast<double>(extent.evaluate(sizes)) / step); };
+    const double blocks = tiles(product(problem.batch), 1) * tiles(problem.m, tiling.m) * tiles(problem.n, tiling.n);
+    const double depth = tiles(problem.k, tiling.k) * tiling.k;
+    const double size = bytes_of(problem.type);
+    const double n = tiling.n * problem.core_count();
+    const double outputs = tiling.m * n;
+
+    const double arithmetic = outputs / (problem.instruction != nullptr ? rates::matrix_products * 2 / size : rates::plain_products);
+    const double pieces = 1.0 * count_loads(target, problem, tiling) * tiling.warps() * target.warp_size / tiling.k;
+    const double fetching = std::max((tiling.m + n) * size / rates::cached_bytes, pieces / rates::narrow_loads);
+    const double sharing = (tiling.m * (tiling.warps_n + 1) + n * (tiling.warps_m + 1)) * size / rates::shared_bytes;
+    // The three overlap, but not perfectly.
+    const double step = 0.8 * std::max({arithmetic, fetching, sharing}) + 0.2 * (arithmetic + fetching + sharing);
+    const double work = depth * step + outputs * (3 + tiling.warps_k) / 4 / rates::outputs;
+
+    const double turns = std::ceil(blocks / target.nominal_multiprocessors);
+    const int by_registers = outputs * tiling.warps_k > 128 * 128 ? 1 : 4;
+    const int resident = std::min(target.shared_bytes / shared_bytes_for(target, problem, tiling), by_registers);
+    return turns * work + std::ceil(turns / resident) * rates::latency;
+}
+
+} // namespace ingot::gpu

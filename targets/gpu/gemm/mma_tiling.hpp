@@ -1,0 +1,39 @@
+#pragma once
+
+#include "targets/gpu/gemm/problem.hpp"
+#include "targets/gpu/tile/epilogue.hpp"
+#include "targets/gpu/tile/loader.hpp"
+#include "targets/gpu/tile/mma.hpp"
+
+namespace ingot::gpu {
+
+/// The part of a product that one block takes, and how its warps share it.
+struct mma_tiling {
+    int m = 0;
+    /// Of each core.
+    int n = 0;
+    /// Of one stage.
+    int k = 0;
+    int warps_m = 1;
+    int warps_n = 1;
+    /// Warps that share outputs and split each stage's K.
+    int warps_k = 1;
+    int stages = 2;
+
+    int warps() const { return warps_m * warps_n * warps_k; }
+    cell warp_size() const { return {m / warps_m, n / warps_n}; }
+    std::string name() const;
+    friend bool operator==(const mma_tiling&, const mma_tiling&) = default;
+};
+
+matrix_unit unit_for(const chip& target, const gemm_problem& problem);
+epilogue_plan epilogue_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling);
+
+/// Those that suit the product and the chip; an error if there is none.
+std::vector<mma_tiling> mma_tilings(const chip& target, const gemm_problem& problem);
+double expected_cycles(const chip& target, const gemm_problem& problem, const mma_tiling& tiling, const symbol_values& sizes);
+
+/// Emits the kernel, and gives its number of blocks.
+expr generate_mma_gemm(const chip& target, fused::emitter& body, const mma_tiling& tiling);
+
+} // namespace ingot::gpu

@@ -1,0 +1,201 @@
+// Chooses how a product is tiled: for wgmma where the chip and the operands allow it, and otherwise for mma.
+#include "targets/gpu/arch/card.hpp"
+#include "targets/gpu/generators.hpp"
+#include "targets/gpu/gemm/wgmma_tiling.hpp"
+#include "targets/gpu/gemm/mma_tiling.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <map>
+
+namespace ingot::gpu {
+namespace {
+
+using candidate = fused::kernel_plan::candidate;
+
+/// Sizes at which the product has about `outputs` elements, as far as the symbols' ranges allow.
+symbol_values sizes_giving(const gemm_problem& product, std::int64_t outputs) {
+    const expr count = product.cores[0]->get_shape().element_count();
+    symbol_values sizes;
+    for (const expr& symbol : product.k.symbols())
+        sizes[symbol.name()] = std::clamp<std::int64_t>(256, symbol.range().low, symbol.range().high);
+    std::vector<expr> symbols;
+    for (const expr& dim : product.cores[0]->dims())
+        std::ranges::copy(dim.symbols(), std::back_inserter(symbols));
+    for (std::int64_t each = 1; each <= outputs; each += each / 4 + 1) {
+        for (const expr& symbol : symbols)
+            sizes[symbol.name()] = std::clamp(each, symbol.range().low, symbol.range().high);
+        if (count.evaluate(sizes) >= outputs)
+            break;
+    }
+    return sizes;
+}
+
+/// The tilings from the fastest on, as a cost model expects them, without those that have no chance.
+template <class Problem, class Tiling>
+std::vector<candidate> ranked(const chip& target, const Problem& problem, const std::vector<Tiling>& tilings,
+                          const symbol_values& sizes, expr (*generate)(const chip&, fused::emitter&, const Tiling&)) {
+    constexpr double hopeless = 2;
+    constexpr std::size_t most = 24;
+    std::multimap<double, Tiling> by_cycles;
+    for (const Tiling& tile : tilings)
+        by_cycles.emplace(expected_cycles(target, problem, tile, sizes), tile);
+    std::vector<candidate> best;
+    for (const auto& [cycles, tile] : by_cycles)
+        if (best.size() < most && cycles <= hopeless * by_cycles.begin()->first)
+            best.push_back({tile.name(),
+                            [&target, generate, tile](fused::emitter& body) { return generate(target, body, tile); }});
+    return best;
+}
+
+/// Sizes at which a product has as many rows as it can, up to `rows`.
+symbol_values sizes_for_rows(const expr& count, std::int64_t rows) {
+    symbol_values sizes;
+    for (const expr& symbol : count.symbols())
+        sizes[symbol.name()] = std::clamp<std::int64_t>(1, symbol.range().low, symbol.range().high);
+    for (const expr& symbol : count.symbols()) {
+        std::int64_t& size = sizes[symbol.name()];
+        const std::int64_t most = std::min(symbol.range().high, rows);
+        for (auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(rows))); step > 0;
+             step /= 2) {
+            size += step;
+            if (size > most || count.evaluate(sizes) > rows)
+                size -= step;
+        }
+    }
+    return sizes;
+}
+
+/// A number of rows, which stands for all from the last sample's on, and what each tiling costs there.
+struct row_sample {
+    std::int64_t rows = 0;
+    symbol_values sizes;
+    /// Over that of the best.
+    std::vector<double> costs;
+};
+
+std::vector<row_sample> sample_rows(const chip& target, const wgmma_problem& problem,
+                                    const std::vector<wgmma_tiling>& tilings) {
+    constexpr std::int64_t most_rows = 1 << 17;
+    const expr& count = problem.m;
+    std::vector<row_sample> samples;
+    // Four for each doubling, at multiples of the tiles' heights.
+    for (std::uint64_t rows = wgmma_rows; rows <= most_rows;
+         rows += std::max<std::uint64_t>(std::bit_floor(rows) / 4, wgmma_rows)) {
+        row_sample& next = samples.emplace_back(row_sample{static_cast<std::int64_t>(rows)});
+        next.sizes = sizes_for_rows(count, next.rows);
+        for (const wgmma_tiling& tile : tilings)
+            next.costs.push_back(expected_cycles(target, problem, tile, next.sizes));
+        const double least = std::max(std::ranges::min(next.costs), 1.0);
+        std::ranges::transform(next.costs, next.costs.begin(), [&](double cost) { return cost / least; });
+        if (next.rows >= count.range().high)
+            break;
+    }
+    return samples;
+}
+
+/// What a set of tilings loses in the mean, where each sample takes its best one. Large losses count more, and so do
+/// powers of two, which batches and padded lengths mostly are.
+double loss_of(const std::vector<row_sample>& samples, const std::vector<std::size_t>& chosen) {
+    double total = 0;
+    double weights = 0;
+    for (const row_sample& sample : samples) {
+        const double weight = std::has_single_bit(static_cast<std::uint64_t>(sample.rows)) ? 3 : 1;
+        weights += weight;
+        double best = HUGE_VAL;
+        for (const std::size_t tile : chosen)
+            best = std::min(best, sample.costs[tile]);
+        total += weight * (best - 1) * (1 + 10 * (best - 1));
+    }
+    return total / weights;
+}
+
+/// A few tilings among which every sample finds a good one. After each new one, the others may give way to better ones.
+std::vector<std::size_t> cover(const std::vector<row_sample>& samples) {
+    constexpr std::size_t most = 10;
+    constexpr double small_loss = 0.015;
+    std::vector<std::size_t> chosen;
+    while (chosen.empty() || (chosen.size() < most && loss_of(samples, chosen) > small_loss)) {
+        chosen.insert(chosen.begin(), 0);
+        for (std::size_t& place : chosen) {
+            std::vector<double> losses;
+            for (place = 0; place < samples.front().costs.size(); ++place)
+                losses.push_back(loss_of(samples, chosen));
+            place = static_cast<std::size_t>(std::ranges::min_element(losses) - losses.begin());
+        }
+    }
+    return chosen;
+}
+
+/// For a layer of a model, in which only the rows are symbolic. The best tiling there is the one whose last wave is
+/// full, so each serves several ranges of rows.
+std::vector<fused::kernel_plan> plans_by_rows(const chip& target, const wgmma_problem& problem,
+                                              const std::vector<wgmma_tiling>& tilings) {
+    const std::vector<row_sample> samples = sample_rows(target, problem, tilings);
+    const std::vector<std::size_t> chosen = cover(samples);
+    const auto best_at = [&](std::size_t i) {
+        return std::ranges::min(chosen, {}, [&](std::size_t tile) { return samples[i].costs[tile]; });
+    };
+    const auto within = [&](std::size_t i) {
+        return i + 1 == samples.size() ? 1 : less_equal(problem.m, samples[i].rows);
+    };
+    std::vector<fused::kernel_plan> plans;
+    for (const std::size_t tile : chosen) {
+        std::vector<std::size_t> served;
+        expr guard = 0;
+        for (std::size_t i = 0; i < samples.size(); ++i) {
+            if (best_at(i) == tile) {
+                served.push_back(i);
+                guard = guard + within(i) - (i == 0 ? 0 : within(i - 1));
+            }
+        }
+        if (served.empty())
+            continue;
+        const symbol_values& sizes = samples[served[served.size() / 2]].sizes;
+        std::vector<candidate> candidates = ranked(target, problem, std::vector{tilings[tile]}, sizes, generate_wgmma_gemm);
+        std::ranges::copy_if(ranked(target, problem, tilings, sizes, generate_wgmma_gemm),
+                             std::back_inserter(candidates),
+                             [&](const candidate& other) { return other.name != tilings[tile].name(); });
+        plans.push_back(
+            {.guard = guard, .generate = candidates.front().generate, .candidates = candidates, .typical_sizes = sizes});
+    }
+    plans.back().guard = 1;
+    return plans;
+}
+
+} // namespace
+
+std::vector<fused::kernel_plan> plan_gemm(const chip& target, const fused::fused_kernel& source, bool general) {
+    const wgmma_problem problem{target, source};
+    const gemm_problem& product = problem;
+    const expr outputs = product.cores[0]->get_shape().element_count();
+    // TMA's coordinates have 32 bits, which only the variant that is not general can promise.
+    const std::vector<wgmma_tiling> for_wgmma = general ? std::vector<wgmma_tiling>{} : wgmma_tilings(target, problem);
+    if (!for_wgmma.empty() && !product.m.is_constant() && ingot::product(product.batch).is_constant() &&
+        product.n.is_constant() && product.k.is_constant())
+        return plans_by_rows(target, problem, for_wgmma);
+    // Other symbolic sizes get a tiling for each of a few ranges of outputs per multiprocessor: {at most, typical}.
+    using bucket = std::pair<std::int64_t, std::int64_t>;
+    const std::vector<bucket> buckets =
+        general ? std::vector<bucket>{{0, 8192}} : std::vector<bucket>{{4096, 1024}, {24576, 8192}, {0, 131072}};
+
+    std::vector<fused::kernel_plan> plans;
+    for (const auto& [most, typical] : buckets) {
+        const expr guard = most == 0 ? 1 : at_most_per_multiprocessor(target, outputs, most);
+        if (refuted(guard))
+            continue;
+        const symbol_values sizes = sizes_giving(product, typical * target.nominal_multiprocessors);
+        const std::vector<candidate> candidates =
+            for_wgmma.empty() ? ranked(target, product, mma_tilings(target, product), sizes, generate_mma_gemm)
+                               : ranked(target, problem, for_wgmma, sizes, generate_wgmma_gemm);
+        if (plans.empty() || plans.back().candidates.front().name != candidates.front().name)
+            plans.push_back({.generate = candidates.front().generate, .candidates = candidates, .typical_sizes = sizes});
+        plans.back().guard = guard;
+        if (proved(guard))
+            break;
+    }
+    return plans;
+}
+
+} // namespace ingot::gpu

@@ -1,0 +1,38 @@
+#include "targets/gpu/gemm/problem.hpp"
+
+#include "targets/gpu/tile/mma.hpp"
+
+namespace ingot::gpu {
+
+gemm_problem::gemm_problem(const chip& target, const fused::fused_kernel& source)
+    : cores(source.domain().cores()), batch(cores.at(0)->dims().begin(), cores[0]->dims().end() - 2),
+      m(cores[0]->dims().end()[-2]), n(cores[0]->dims().back()), k(cores[0]->input(0)->dims().back()),
+      type(cores[0]->input(0)->type()), accumulator_type(compute_type(cores[0]->type())), work(source) {
+    if (accumulator_type == (is_float(type) ? float_type : int32_type))
+        instruction = find_matrix_instruction(target, type);
+    for (std::size_t i = 0; i <= cores.size(); ++i) {
+        const auto index = [is_left = i == 0](tensor_index at, const expr& row, const expr& along) {
+            at.insert(at.end(), {is_left ? row : along, is_left ? along : row});
+            return at;
+        };
+        tile_source next{i == 0 ? cores[0]->input(0) : cores[i - 1]->input(1), batch, i == 0 ? m : n, k, index};
+        next.examine(source);
+        if (i > 0 && next.k_major && next.direct_lanes == 0 && next.ins->get_shape().element_count() != 0)
+            next.codes = dequantizer::find(target.machine, next.ins);
+        operands.push_back(std::move(next));
+    }
+}
+
+tile_grid gemm_problem::grid(const cell& size, int band_rows) const {
+    const expr columns = ceil_div(n, size.column);
+    // With few columns, the tiles under way span whole rows anyway.
+    return {batch, ceil_div(m, size.row), columns, columns.range().high <= 4 ? 1 : band_rows / size.row};
+}
+
+std::vector<expr> gemm_problem::first_rows(const output_window& tile) const {
+    std::vector<expr> rows(operands.size(), tile.first.column);
+    rows[0] = tile.first.row;
+    return rows;
+}
+
+} // namespace ingot::gpu

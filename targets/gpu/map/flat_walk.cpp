@@ -1,0 +1,54 @@
+#include "targets/gpu/map/flat_walk.hpp"
+
+namespace ingot::gpu {
+namespace {
+
+expr blocks_for(const flat_walk& walk, int threads) {
+    return ceil_div(product(walk.dims), threads * walk.lanes * walk.repeats);
+}
+
+/// `number` counts from the walk's first block.
+void generate_walk(const block& here, const expr& number, const flat_walk& walk) {
+    const expr total = product(walk.dims);
+    const expr vectors = total / walk.lanes;
+    const auto vector = [&](int i) { return (number * walk.repeats + i) * here.threads + here.thread; };
+    here.when(less(vector(0), vectors), [&] {
+        std::vector<tensor_index> indices;
+        for (int i = 0; i < walk.repeats; ++i) {
+            const expr element = here.clamp(vector(i), vectors) * walk.lanes + fused::index_values::lane(walk.lanes);
+            indices.push_back(delinearize(element, walk.dims));
+            if (walk.compute)
+                walk.compute(indices.back());
+        }
+        for (int i = 0; i < walk.repeats; ++i)
+            here.when(i == 0 ? 1 : less(vector(i), vectors), [&] { walk.store(indices[i]); });
+    });
+    here.when(both(equal(number, 0), less(here.thread, total % walk.lanes)),
+              [&] { walk.store(delinearize(here.clamp(vectors * walk.lanes + here.thread, total), walk.dims)); });
+}
+
+} // namespace
+
+expr generate_walks(const chip& target, fused::emitter& body, const expr& first_block,
+                    const std::vector<flat_walk>& walks) {
+    const int threads = body.code().threads();
+    const int cluster = body.code().cluster();
+    std::vector<expr> starts{first_block};
+    for (const flat_walk& walk : walks)
+        starts.push_back(starts.back() + blocks_for(walk, threads));
+    expr blocks = ceil_div(starts.back(), cluster) * cluster;
+
+    const block here{target, body, threads, blocks};
+    for (std::size_t i = 0; i < walks.size(); ++i) {
+        const expr count = starts[i + 1] - starts[i];
+        if (count == 0)
+            continue;
+        here.when(both(less_equal(starts[i], here.number), less(here.number, starts[i + 1])), [&] {
+            const expr number = here.indices().bind(here.indices().evaluate(here.number - starts[i]), count);
+            generate_walk(here, number, walks[i]);
+        });
+    }
+    return blocks;
+}
+
+} // namespace ingot::gpu

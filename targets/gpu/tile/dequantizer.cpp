@@ -1,0 +1,224 @@
+#include "targets/gpu/tile/dequantizer.hpp"
+
+#include "passes/graph_facts.hpp"
+#include "src/ops/primitives.hpp"
+#include "src/ops/quantization.hpp"
+#include "targets/fused/arithmetic.hpp"
+#include "targets/gpu/block.hpp"
+#include "targets/kernel/math.hpp"
+#include "targets/kernel/pairs.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace ingot::gpu {
+namespace {
+
+using element = dequantizer::element;
+using kernel::value;
+using kernel::values;
+
+/// The same element ahead of the views that only move it.
+element before_views(element x) {
+    while (x.ins->get_operator().is_view() && x.ins->inputs().size() == 1) {
+        const index_map map = x.ins->get_operator().source_of({x.ins->input_shapes(), x.ins->get_shape(), x.index, {}});
+        if (map.sources.size() != 1 || !proved(map.sources[0].when))
+            break;
+        x = {x.ins->input(0), map.sources[0].index};
+    }
+    return x;
+}
+
+/// What an elementwise op computes its element from.
+element input_of(const element& x, std::size_t input) { return before_views({x.ins->input(input), x.index}); }
+
+bool converts_small_integer(instruction_ref ins) {
+    return ins->is<op::convert>() && is_integer(ins->input(0)->type()) && size_of(ins->input(0)->type()) == 1;
+}
+
+/// One lane of a vector of 16-bit elements, in both halves of a word.
+value doubled(const value& x, int lane) { return bitcast(splat(extract(x, lane), 2), uint32_type); }
+
+std::uint32_t in_both_halves(std::uint32_t bits) { return bits | bits << 16U; }
+
+} // namespace
+
+std::optional<dequantizer> dequantizer::find(const kernel::machine& target, instruction_ref weights) {
+    dequantizer found;
+    found.type_ = weights->type();
+    if (!kernel::has_pair_arithmetic(target, found.type_))
+        return std::nullopt;
+    found.symbols_ = index_symbols("#weight", weights->dims());
+    found.depth_ = weights->dims().end()[-2];
+    if (!found.match(before_views({weights, found.symbols_})))
+        return std::nullopt;
+    found.run_ = lanes_dividing(found.depth_, found.vector_depth());
+    while (!found.is_shared_by(found.scale_, found.run_) || !found.is_shared_by(found.zero_, found.run_))
+        found.run_ /= 2;
+    return found.run_ >= found.least_depth() ? std::optional{found} : std::nullopt;
+}
+
+bool dequantizer::match(const element& operand) {
+    if (!operand.ins->is<op::convert>())
+        return false;
+    const element scaled = input_of(operand, 0);
+    if (scaled.ins->name() != "mul" || scaled.ins->type() != float_type)
+        return false;
+    const std::size_t side = match_scale(input_of(scaled, 1)) ? 0 : 1;
+    if (!match_scale(input_of(scaled, 1 - side)))
+        return false;
+    const element centered = input_of(scaled, side);
+    if (centered.ins->name() != "sub")
+        return match_codes(centered);
+    return match_codes(input_of(centered, 0)) && match_zero(input_of(centered, 1));
+}
+
+bool dequantizer::match_codes(const element& codes) {
+    if (!converts_small_integer(codes.ins))
+        return false;
+    bytes_ = input_of(codes, 0);
+    bits_ = bit_width_of(bytes_.ins->type());
+    is_signed_ = is_signed(bytes_.ins->type());
+    if (bits_ == 8)
+        return bits_ <= format_of(type_).mantissa_bits;
+    if (!bytes_.ins->is<op::convert>())
+        return false;
+    const element field = input_of(bytes_, 0);
+    if (!field.ins->is<op::extract_bits>() || field.ins->as<op::extract_bits>().bits != bits_)
+        return false;
+    bytes_ = input_of(field, 0);
+
+    // The fields must be those of `unpack`: a byte's, from the lowest on.
+    const element places = input_of(field, 1);
+    if (!places.ins->is<op::convert>() || !input_of(places, 0).ins->is<op::iota>())
+        return false;
+    const int in_byte = 8 / bits_;
+    const expr lane = fused::index_values::lane(in_byte);
+    return is_shared_by(bytes_, in_byte) &&
+           index_for(input_of(places, 0), expr::index("#run", depth_ / in_byte) * in_byte + lane).at(0) == lane;
+}
+
+// A zero point must be one of the codes, so that it is raised in the same way.
+bool dequantizer::match_zero(const element& zero) {
+    if (const std::optional<double> only = uniform_value(zero.ins)) {
+        only_zero_ = *only;
+        return *only == std::floor(*only) && *only + bias() >= 0 && *only + bias() < 1 << bits_;
+    }
+    if (!converts_small_integer(zero.ins))
+        return false;
+    zero_ = input_of(zero, 0);
+    return bit_width_of(zero_.ins->type()) == bits_ && is_signed(zero_.ins->type()) == is_signed_;
+}
+
+bool dequantizer::match_scale(const element& scale) {
+    scale_ = scale;
+    if (const std::optional<double> only = uniform_value(scale.ins))
+        return round_to(type_, *only) == *only;
+    if (!scale.ins->is<op::convert>())
+        return false;
+    scale_ = input_of(scale, 0);
+    return scale_.ins->type() == type_;
+}
+
+tensor_index dequantizer::index_at(const element& part, const tensor_index& at) const {
+    tensor_index index = part.index;
+    for (expr& each : index)
+        for (std::size_t i = 0; i < symbols_.size(); ++i)
+            if (!symbols_[i].is_constant())
+                each = each.substitute(symbols_[i], at[i]);
+    return index;
+}
+
+tensor_index dequantizer::index_for(const element& part, const expr& k) const {
+    tensor_index at = symbols_;
+    at.end()[-2] = k;
+    return index_at(part, at);
+}
+
+bool dequantizer::is_shared_by(const element& part, int count) const {
+    const expr lane = fused::index_values::lane(count);
+    return count == 1 || std::ranges::none_of(index_for(part, expr::index("#run", depth_ / count) * count + lane),
+                                              [&](const expr& each) { return each.depends_on(lane); });
+}
+
+bool dequantizer::has_packed_zeros() const {
+    if (zero_.ins == nullptr || !zero_.ins->is<op::convert>())
+        return false;
+    const auto* field = input_of(zero_, 0).ins->get_operator().get_if<op::extract_bits>();
+    return field != nullptr && field->bits == bits_;
+}
+
+values dequantizer::load(fused::emitter& body, const fused::position& first, int depth) const {
+    kernel::function& f = body.code();
+    const auto every = [&](const element& part, int step) {
+        const int lanes = std::max(depth / step, 1);
+        tensor_index at = first.index;
+        at.end()[-2] = at.end()[-2] + fused::index_values::lane(lanes) * step;
+        return splat(body.compute_stored(part.ins, {index_at(part, at), first.valid}), lanes);
+    };
+    const value words = bitcast(every(bytes_, 8 / bits_), uint32_type);
+    value scales = every(scale_, run_);
+    if (scales.type() != type_)
+        scales = kernel::convert(scales, type_);
+    if (!proved(first.valid))
+        scales = select(body.indices().test(first.valid), scales, f.zero(type_, scales.lanes()));
+    const auto integers = [&](const element& part) { return cast(fused::widen(every(part, run_)), int32_type); };
+    // Packed zero points stay so until they are decoded: to unpack them here would be to wait for their load.
+    if (has_packed_zeros())
+        return {words, scales,
+                kernel::concat({integers(input_of(input_of(zero_, 0), 0)), integers(input_of(input_of(zero_, 0), 1))})};
+    const value zeros = zero_.ins == nullptr
+                            ? splat(f.integer(int32_type, static_cast<int>(only_zero_)), scales.lanes())
+                            : integers(zero_);
+    return {words, scales, zeros};
+}
+
+value dequantizer::decode(std::span<const value> loaded) const {
+    const value& words = loaded[0];
+    const value& scales = loaded[1];
+    value zeros = loaded[2];
+    if (has_packed_zeros()) {
+        const value fields =
+            slice(zeros, 0, scales.lanes()) >> (slice(zeros, scales.lanes(), scales.lanes()) * bits_ & 7);
+        zeros = ((fields & ((1 << bits_) - 1)) ^ bias()) - bias();
+    }
+    const float_format& format = format_of(type_);
+    // Codes within this many of the lowest bits are in the fraction as they lie.
+    const int window = format.mantissa_bits >= 8 ? 8 : 4;
+    const auto sign = static_cast<std::uint32_t>(bias());
+    constexpr std::uint32_t negative = 0x8000;
+    values pairs;
+    for (int word = 0; word < words.lanes(); ++word) {
+        const int run = word * scales.lanes() / words.lanes();
+        for (int bit = 0; bit < 16; bit += bits_) {
+            const int low = bit % window;
+            const int exponent = format.mantissa_bits - low;
+            const auto power = static_cast<std::uint32_t>(format.bias + exponent) << format.mantissa_bits;
+            const value raised =
+                kernel::mask_and_flip(extract(words, word) >> (bit - low), in_both_halves(((1U << bits_) - 1) << low),
+                                      in_both_halves(power | sign << low));
+            const value offset = extract(zeros, run) * (1 << low) + (negative | power | sign << low);
+            const value centered = kernel::add_pairs(type_, raised, doubled(cast(offset, uint16_type), 0));
+            pairs.push_back(kernel::multiply_pairs(type_, centered, doubled(scales, run)));
+        }
+    }
+    return bitcast(concat(pairs), type_);
+}
+
+value dequantizer::reorder(const value& row) const {
+    const int in_word = least_depth();
+    std::vector<int> picks;
+    for (int i = 0; i < row.lanes(); ++i)
+        picks.push_back(i / in_word * in_word + i % in_word / 2 + i % 2 * in_word / 2);
+    return kernel::shuffle(row, row, picks);
+}
+
+value dequantizer::in_order(const value& weights) const {
+    const int half = least_depth() / 2;
+    std::vector<int> picks;
+    for (int k = 0; k < weights.lanes(); ++k)
+        picks.push_back(k - k % (2 * half) + k % half * 2 + k / half % 2);
+    return kernel::shuffle(weights, weights, picks);
+}
+
+} // namespace ingot::gpu

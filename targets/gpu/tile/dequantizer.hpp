@@ -1,0 +1,71 @@
+#pragma once
+
+#include "targets/fused/emitter.hpp"
+
+namespace ingot::gpu {
+
+/// A right operand of half or bf16 that is `(code - zero) * scale`, with integer codes of 2, 4 or 8 bits along the
+/// depth, a zero point like them, and a scale of its own type. It is decoded two weights at a time, to the very values
+/// that the graph defines.
+///
+/// One logical instruction keeps a code in each half of a word, and gives it the exponent at which its lowest bit is
+/// worth 1. The sum that takes that power of two and the zero point away is exact, so only the product with the scale
+/// rounds. The two codes lie half a word apart, so the weights come in another order than that of k.
+class dequantizer {
+public:
+    /// Nothing if the operand is made in any other way, or the chip cannot compute with pairs of its type.
+    static std::optional<dequantizer> find(const kernel::machine& target, instruction_ref weights);
+
+    /// How many codes 16 bytes hold.
+    int vector_depth() const { return 128 / bits_; }
+    /// The fewest that can be loaded and decoded.
+    int least_depth() const { return 32 / bits_; }
+
+    static constexpr std::size_t loaded_values = 3;
+    /// Loads what `depth` weights of one column are made of, from the element `first` on, which is at a multiple of
+    /// `depth`. Where that is not valid, they decode to zeros.
+    kernel::values load(fused::emitter& body, const fused::position& first, int depth) const;
+    kernel::value decode(std::span<const kernel::value> loaded) const;
+    /// A vector along k, in the order of the decoded weights.
+    kernel::value reorder(const kernel::value& row) const;
+    /// Decoded weights, in the order of k.
+    kernel::value in_order(const kernel::value& weights) const;
+
+    /// An instruction's element, as an index in terms of the operand's.
+    struct element {
+        instruction_ref ins = nullptr;
+        tensor_index index;
+    };
+
+private:
+    bool match(const element& operand);
+    bool match_codes(const element& codes);
+    bool match_zero(const element& zero);
+    bool match_scale(const element& scale);
+
+    bool has_packed_zeros() const;
+    /// What makes a signed code an unsigned one.
+    int bias() const { return is_signed_ ? 1 << (bits_ - 1) : 0; }
+    /// The index of `part` for the operand's element `at`.
+    tensor_index index_at(const element& part, const tensor_index& at) const;
+    /// The same with `k`, and any column.
+    tensor_index index_for(const element& part, const expr& k) const;
+    /// True if each `count` neighbours along k have the same element of `part`.
+    bool is_shared_by(const element& part, int count) const;
+
+    element_type type_ = half_type;
+    /// The symbols of the operand's index.
+    tensor_index symbols_;
+    expr depth_;
+    element bytes_;
+    int bits_ = 8;
+    bool is_signed_ = false;
+    /// Its instruction is null if all weights have `only_zero_`.
+    element zero_;
+    double only_zero_ = 0;
+    element scale_;
+    /// This many neighbours along k have one scale and one zero point.
+    int run_ = 1;
+};
+
+} // namespace ingot::gpu

@@ -1,0 +1,215 @@
+#include "targets/gpu/tile/loader.hpp"
+
+#include "targets/gpu/arch/tma.hpp"
+#include "targets/gpu/tile/tile.hpp"
+#include "targets/kernel/buffer_resource.hpp"
+
+#include <ingot/error.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+namespace ingot::gpu {
+namespace {
+
+using fused::index_values;
+using kernel::value;
+using kernel::values;
+
+/// A load to LDS has no narrower pieces than a load to registers would, and its offsets have 31 bits.
+bool suits_lds_loads(const chip& target, const tile_source& source, int pieces, int bytes, element_type index_type) {
+    constexpr std::int64_t most_elements = std::int64_t{1} << 30;
+    return (bytes == 4 || bytes == 16) && bytes <= target.lds_load_bytes && pieces % target.warp_size == 0 &&
+           index_type == int32_type && most_elements * bytes_of(source.type()) <= kernel::buffer_resource_bytes;
+}
+
+} // namespace
+
+load_plan::load_plan(const chip& target, const tile_source& source, const cell& size, const loader_options& options) {
+    const int length = source.k_major ? size.column : size.row;
+    if (options.may_use_tma && target.tma && source.tma && bytes_of(source.type(), length) % 32 == 0) {
+        means = load_means::tma;
+        return;
+    }
+    const int elements = size.row * size.column;
+    lanes = source.direct_lanes > 0 ? source.direct_lanes : source.computed_lanes;
+    if (source.direct_lanes == 0 && source.k_major && (options.has_long_pieces || source.codes)) {
+        // This many codes of 4 bits are one load, and mostly have one scale.
+        constexpr unsigned most = 32;
+        lanes = std::max(lanes, lanes_dividing(source.depth, static_cast<int>(std::bit_floor(std::clamp<unsigned>(elements / options.threads, 1, most)))));
+    }
+    lanes = std::gcd(lanes, length);
+    pieces = (elements / lanes + options.threads - 1) / options.threads;
+    const int bytes = bytes_of(source.type(), lanes);
+    if (source.direct_lanes > 0 && target.async_copy && bytes >= 4)
+        means = load_means::async_copy;
+    else if (source.direct_lanes > 0 && suits_lds_loads(target, source, elements / lanes, bytes, options.index_type))
+        means = load_means::lds_load;
+}
+
+tile_loader::tile_loader(const block& here, const tile_source& source, const cell& size, const loader_options& options,
+                         const std::optional<layout>& reader)
+    : here_(&here), source_(&source), size_(size), options_(options), plan_([&] {
+          options_.index_type = here.indices().type();
+          return load_plan{*here.target, source, size, options_};
+      }()) {
+    const auto [lines, length] = source.k_major ? size : size.transposed();
+    if (!reader || means() == load_means::tma)
+        layout_ = shared_layout::for_tma(source.type(), lines, length);
+    else
+        layout_ = shared_layout::for_accesses(source.type(), lines, length, std::array{access_of(*here.target, *reader, source.type(), !source.k_major)});
+    if (means() == load_means::tma)
+        descriptor_ = source.tma->add_descriptor(*here.body, layout_.panel, lines / options.multicast);
+}
+
+shared_tile tile_loader::tile_at(const kernel::buffer& memory) const {
+    const shared_tile lines{memory.as(layout_.type), layout_};
+    return source_->k_major ? lines : lines.transposed();
+}
+
+bool tile_loader::is_long() const {
+    constexpr int most = 64;
+    const int words = means() == load_means::registers && !decodes() ? bytes_of(layout_.type, plan_.lanes) / 4 : 1;
+    return plan_.pieces * std::max(words, 1) > most;
+}
+
+tile_loader::piece tile_loader::piece_of(const expr& turn) const {
+    const int lanes = plan_.lanes;
+    const expr number = turn * options_.threads + thread_;
+    const int in_line = layout_.length / lanes;
+    // A warp's loads to LDS land one after another, so there it is the sources that are swizzled.
+    const auto [line, along] = means() == load_means::lds_load
+                                   ? layout_.piece_at(here_->indices(), number * lanes, lanes)
+                                   : coordinates{number / in_line, number % in_line * lanes};
+    const expr exists = less(number, layout_.elements() / lanes);
+    if (source_->k_major)
+        return {{line, along}, here_->clamp(first_row_ + line, source_->rows), exists, number * lanes};
+    const expr vector = here_->clamp((first_row_ + along) / lanes, source_->rows / lanes);
+    return {{along, line}, vector * lanes + index_values::lane(lanes), exists, number * lanes};
+}
+
+void tile_loader::aim(const tensor_index& batch, const expr& first_row, const expr& thread) {
+    batch_ = batch;
+    first_row_ = first_row;
+    thread_ = thread;
+    pieces_.clear();
+    for (int turn = 0; turn < plan_.pieces && !is_long(); ++turn)
+        pieces_.push_back(piece_of(turn));
+}
+
+fused::position tile_loader::position_of(const piece& each, const tile_step& step, bool with_lanes) const {
+    const int lanes = source_->k_major ? plan_.lanes : 1;
+    expr k = step.number * size_.column + each.in_tile.column;
+    const expr is_padding = source_->pads_rows ? less_equal(source_->rows, first_row_ + each.in_tile.row) : 0;
+    const expr valid = both(both(each.exists, negate(is_padding)), both(step.exists(each.in_tile.column), less(k, source_->depth)));
+    // Views of a matrix that is one tile deep simplify only for a k that is within it.
+    if (step.number == 0 && source_->depth.is_constant() && source_->depth != 0)
+        k = here_->clamp(k / lanes, source_->depth / lanes) * lanes;
+    return {source_->index(batch_, each.row, k + index_values::lane(with_lanes ? lanes : 1)), valid};
+}
+
+/// `direct_lanes` has shown that a piece is aligned and whole, so its first lane speaks for it.
+fused::direct_read tile_loader::read_of(const piece& each, const tile_step& step) const {
+    piece first = each;
+    if (!source_->k_major)
+        first.row = each.row - index_values::lane(plan_.lanes);
+    const auto read = here_->body->find_direct_read(source_->ins, position_of(first, step, false));
+    if (!read)
+        fail("a piece of ", source_->ins->describe(), " is not one of an input");
+    return *read;
+}
+
+void tile_loader::prefetch_descriptor() const {
+    if (means() == load_means::tma)
+        here_->target->tma->prefetch(descriptor_);
+}
+
+void tile_loader::start_tma(const tile_step& step, const shared_tile& to, const kernel::buffer& mbarrier) const {
+    index_values& indices = here_->indices();
+    const expr k = step.number * size_.column;
+    const expr own_line = here_->number % options_.multicast * (layout_.lines / options_.multicast);
+    for (int along = 0; along < layout_.length; along += layout_.panel)
+        here_->target->tma->load(to.data().at(indices.evaluate(layout_.plain_offset(own_line, along))), descriptor_,
+            source_->tma->corner(indices, batch_, (source_->k_major ? first_row_ : k) + own_line, (source_->k_major ? k : first_row_) + along),
+            mbarrier, options_.multicast);
+}
+
+void tile_loader::fill_holes(const tile_step& step, const shared_tile& to) const {
+    const int lanes = widest_access / bytes_of(layout_.type);
+    const int warp_size = here_->target->warp_size;
+    const value zeros = here_->code().zero(layout_.type, lanes);
+    here_->indices().loop(ceil_div(layout_.lines, warp_size), [&](const expr& turn) {
+        const expr k = turn * warp_size + here_->lane();
+        here_->when(less(k, layout_.lines), [&] {
+            here_->when(negate(step.exists(k)), [&] {
+                for (int row = 0; row < layout_.length; row += lanes)
+                    to.store(*here_, {row, k}, zeros);
+            });
+        });
+    });
+}
+
+void tile_loader::start_copy(const piece& each, const tile_step& step, const shared_tile& to) const {
+    index_values& indices = here_->indices();
+    const fused::direct_read read = read_of(each, step);
+    const kernel::buffer input = here_->body->input_buffer(read.input);
+    const value offset = indices.evaluate(read.offset);
+    const value valid = indices.mask(read.valid);
+    const int bytes = bytes_of(layout_.type, plan_.lanes);
+    here_->when(each.exists, [&] {
+        if (means() == load_means::lds_load)
+            here_->hardware().load_to_lds(to.data(), indices.evaluate(each.offset), input, offset, bytes, valid);
+        else
+            here_->hardware().copy_async(to.at(*here_, each.in_tile), input.at(offset), bytes, valid);
+    });
+}
+
+void tile_loader::start_copies(const tile_step& step, const shared_tile& to, int share, int shares) const {
+    for (std::size_t i = pieces_.size() * share / shares; i < pieces_.size() * (share + 1) / shares; ++i)
+        start_copy(pieces_[i], step, to);
+}
+
+values tile_loader::load_codes(const tile_step& step) const {
+    values all;
+    for (std::size_t i = 0; decodes() && i < pieces_.size(); ++i)
+        std::ranges::copy(source_->codes->load(*here_->body, position_of(pieces_[i], step, false), plan_.lanes), std::back_inserter(all));
+    return all;
+}
+
+value tile_loader::compute_piece(const piece& each, const tile_step& step) const {
+    index_values& indices = here_->indices();
+    if (source_->direct_lanes > 0) {
+        const fused::direct_read read = read_of(each, step);
+        const value offset = indices.evaluate(read.offset);
+        return here_->body->input_buffer(read.input).load(offset, plan_.lanes, {bytes_of(layout_.type, plan_.lanes), indices.mask(read.valid)});
+    }
+    const fused::position at = position_of(each, step);
+    const value x = splat(here_->body->compute_stored(source_->ins, at), plan_.lanes);
+    return select(indices.test(at.valid), x, here_->code().zero(x.type()));
+}
+
+values tile_loader::compute(const tile_step& step, const values& codes) const {
+    values all;
+    for (std::size_t i = 0; i < pieces_.size(); ++i)
+        all.push_back(decodes() ? source_->codes->in_order(source_->codes->decode(std::span{codes}.subspan(i * dequantizer::loaded_values)))
+                                : compute_piece(pieces_[i], step));
+    return all;
+}
+
+void tile_loader::store(const values& pieces, const shared_tile& to) const {
+    for (std::size_t i = 0; i < pieces.size(); ++i)
+        here_->when(pieces_[i].exists, [&] { to.store(*here_, pieces_[i].in_tile, pieces[i]); });
+}
+
+void tile_loader::load_in_loop(const tile_step& step, const shared_tile& to) const {
+    here_->indices().loop(plan_.pieces, [&](const expr& turn) {
+        const piece each = piece_of(turn);
+        if (means() != load_means::registers)
+            start_copy(each, step, to);
+        else
+            here_->when(each.exists, [&] { to.store(*here_, each.in_tile, compute_piece(each, step)); });
+    });
+}
+
+} // namespace ingot::gpu

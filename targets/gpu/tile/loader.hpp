@@ -1,0 +1,125 @@
+#pragma once
+
+#include "targets/gpu/tile/shared_tile.hpp"
+#include "targets/gpu/tile/tile_source.hpp"
+
+namespace ingot::gpu {
+
+/// From the best to the one that always works.
+enum class load_means : std::uint8_t {
+    /// One thread starts the whole tile.
+    tma,
+    /// `cp.async`.
+    async_copy,
+    /// AMD's loads straight to LDS.
+    lds_load,
+    /// Loaded or computed, and then stored.
+    registers,
+};
+
+/// Who loads a tile.
+struct loader_options {
+    int threads = 0;
+    /// TMA's coordinates have 32 bits, and the tile must lie as `shared_layout::for_tma` says.
+    bool may_use_tma = false;
+    /// The first blocks of the cluster that need the same tile. With TMA, each loads a part for all.
+    int multicast = 1;
+    /// Computed pieces may be longer than 16 bytes, so that codes of a few bits come in whole vectors too.
+    bool has_long_pieces = false;
+    /// Of the kernel's indices.
+    element_type index_type = int32_type;
+};
+
+/// How a tile of `size`, as rows by K, gets to shared memory.
+struct load_plan {
+    load_plan(const chip& target, const tile_source& source, const cell& size, const loader_options& options);
+
+    load_means means = load_means::registers;
+    /// The neighbouring elements that a thread moves at once, and how many such *pieces* it has in a tile.
+    int lanes = 1;
+    int pieces = 0;
+};
+
+/// One tile's place along K.
+struct tile_step {
+    /// It begins at this times its depth.
+    expr number;
+    /// False for a k, counted within the tile, that is to arrive as zeros. Those past the source's end always do.
+    std::function<expr(const expr& k)> exists = [](const expr&) { return expr{1}; };
+    /// For TMA, which cannot ask `exists`: false if that holds throughout.
+    expr has_holes = 0;
+};
+
+/// Fills tiles in shared memory from a `tile_source`. It owns the edges: nothing out of range is read.
+class tile_loader {
+public:
+    /// The tile will be read in fragments of this layout, as rows by K, or with none by wgmma.
+    tile_loader(const block& here, const tile_source& source, const cell& size, const loader_options& options,
+                const std::optional<layout>& reader = {});
+
+    load_means means() const { return plan_.means; }
+    const tile_source& source() const { return *source_; }
+    int bytes() const { return layout_.bytes(); }
+    int alignment() const { return layout_.alignment(); }
+    expr steps() const { return ceil_div(source_->depth, size_.column); }
+    /// As rows by K.
+    shared_tile tile_at(const kernel::buffer& memory) const;
+
+    /// Turns to the rows from `first_row` on of one matrix. `thread` counts those that load.
+    void aim(const tensor_index& batch, const expr& first_row, const expr& thread);
+
+    // With TMA, by one thread.
+    void prefetch_descriptor() const;
+    /// The mbarrier counts the whole tile, of which this block may load only a part.
+    void start_tma(const tile_step& step, const shared_tile& to, const kernel::buffer& mbarrier) const;
+    /// By a warp, once such a tile has arrived, for a source that is not K-major: zeros what does not exist.
+    void fill_holes(const tile_step& step, const shared_tile& to) const;
+
+    /// With asynchronous copies: starts one of `shares` equal parts of this thread's.
+    void start_copies(const tile_step& step, const shared_tile& to, int share = 0, int shares = 1) const;
+
+    // Through registers, in three parts. Only the last needs the tile's memory to be free.
+    /// Nothing, unless the source has codes, whose loads can go far ahead of their decoding.
+    kernel::values load_codes(const tile_step& step) const;
+    kernel::values compute(const tile_step& step, const kernel::values& codes) const;
+    void store(const kernel::values& pieces, const shared_tile& to) const;
+    bool decodes() const { return source_->codes && plan_.lanes >= source_->codes->least_depth(); }
+
+    /// By any means but TMA, in a loop: for a source that takes much code, or where `is_long`.
+    void load_in_loop(const tile_step& step, const shared_tile& to) const;
+    /// True if unrolled pieces would take too many registers.
+    bool is_long() const;
+
+private:
+    struct piece {
+        /// As a row and a k.
+        coordinates in_tile;
+        /// Within the source, with the lane if that runs along the rows.
+        expr row;
+        /// The last threads may have no piece.
+        expr exists;
+        /// For a load to LDS, its offset there.
+        expr offset;
+    };
+
+    piece piece_of(const expr& turn) const;
+    fused::position position_of(const piece& each, const tile_step& step, bool with_lanes = true) const;
+    fused::direct_read read_of(const piece& each, const tile_step& step) const;
+    void start_copy(const piece& each, const tile_step& step, const shared_tile& to) const;
+    kernel::value compute_piece(const piece& each, const tile_step& step) const;
+
+    const block* here_;
+    const tile_source* source_;
+    cell size_;
+    loader_options options_;
+    load_plan plan_;
+    shared_layout layout_;
+    kernel::buffer descriptor_;
+
+    tensor_index batch_;
+    expr first_row_;
+    expr thread_;
+    std::vector<piece> pieces_;
+};
+
+} // namespace ingot::gpu

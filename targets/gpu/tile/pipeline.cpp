@@ -1,0 +1,194 @@
+// The ring, and the pipeline in which every thread loads. producer.cpp has the other.
+#include "targets/gpu/tile/pipeline.hpp"
+
+#include "targets/gpu/arch/tma.hpp"
+#include "targets/gpu/arch/wgmma.hpp"
+
+#include <ingot/error.hpp>
+
+#include <algorithm>
+
+namespace ingot::gpu {
+namespace {
+
+using kernel::value;
+using kernel::values;
+
+bool has_asynchronous_copies(const chip& target) { return target.async_copy || target.lds_load_bytes != 0; }
+
+/// Where each loader's tile begins in a stage, in bytes, and where the next stage does.
+std::vector<int> offsets_of(const std::vector<tile_loader>& loaders) {
+    std::vector<int> offsets{0};
+    int alignment = 1;
+    for (const tile_loader& each : loaders) {
+        offsets.back() = rounded_up(offsets.back(), each.alignment());
+        offsets.push_back(offsets.back() + each.bytes());
+        alignment = std::max(alignment, each.alignment());
+    }
+    offsets.back() = rounded_up(offsets.back(), alignment);
+    return offsets;
+}
+
+} // namespace
+
+int pipeline::bytes_for(const std::vector<tile_loader>& loaders, int stages) { return offsets_of(loaders).back() * stages; }
+
+pipeline::pipeline(const block& here, std::vector<tile_loader> loaders, const pipeline_options& options, const kernel::buffer& memory)
+    : here_(&here), loaders_(std::move(loaders)), options_(options), memory_(memory.as(uint8_type)),
+      stage_(here.code().zero(int32_type)), parity_(stage_), landed_parity_(stage_) {
+    if (options.stages < 2)
+        fail("a pipeline needs at least 2 stages, not ", options.stages);
+    if (options.consumer_warps == 0 && !uses(load_means::tma))
+        return;
+    full_ = here.code().shared(int64_type, (2 * options.stages) + 1);
+    empty_ = full_.at(options.stages);
+    landed_ = empty_.at(options.stages);
+}
+
+bool pipeline::uses(load_means means) const { return std::ranges::count(loaders_, means, &tile_loader::means) != 0; }
+
+int pipeline::tma_bytes() const {
+    int bytes = 0;
+    for (const tile_loader& each : loaders_)
+        bytes += each.means() == load_means::tma ? each.bytes() : 0;
+    return bytes;
+}
+
+pipeline::stage pipeline::stage_at(const value& number, const expr& step) const {
+    const std::vector<int> offsets = offsets_of(loaders_);
+    stage result{step, number};
+    for (std::size_t i = 0; i < loaders_.size(); ++i)
+        result.tiles.push_back(loaders_[i].tile_at(memory_.at(number * offsets.back() + offsets[i])));
+    return result;
+}
+
+value pipeline::before(const value& number) const { return select(number == 0, options_.stages - 1, number - 1); }
+
+void pipeline::move_on() {
+    const value wraps = stage_ == options_.stages - 1;
+    stage_ = select(wraps, 0, stage_ + 1);
+    parity_ = parity_ ^ cast(wraps, int32_type);
+}
+
+void pipeline::aim(const tensor_index& batch, const std::vector<expr>& first_rows) {
+    const expr thread = options_.consumer_warps == 0 ? here_->thread : here_->indices().bind(here_->thread, warpgroup_threads);
+    for (std::size_t i = 0; i < loaders_.size(); ++i)
+        loaders_[i].aim(batch, first_rows.at(i), thread);
+}
+
+void pipeline::initialize() const {
+    const primitives& hardware = here_->hardware();
+    const bool threads_arrive = producer_threads() == warpgroup_threads;
+    for (const tile_loader& each : loaders_)
+        each.prefetch_descriptor();
+    for (int i = 0; i < options_.stages; ++i) {
+        hardware.init_mbarrier(full_.at(i), (tma_bytes() > 0 ? 1 : 0) + (threads_arrive ? warpgroup_threads : 0));
+        if (options_.consumer_warps > 0)
+            hardware.init_mbarrier(empty_.at(i), options_.consumer_warps * options_.multicast);
+    }
+    if (options_.fills_holes)
+        hardware.init_mbarrier(landed_, 1);
+}
+
+pipeline::walk pipeline::along_k() const {
+    return [here = here_, steps = loaders_.front().steps()](const expr& step) -> tile_step {
+        // A load to registers is left out only by a branch, so past the last step it is cheaper to repeat that one.
+        const expr fetched = !here->target->async_copy && proved(less(0, steps)) ? here->clamp(step, steps) : step;
+        const expr exists = less(fetched, steps);
+        return {exists.is_constant() ? fetched : here->indices().bind(fetched, steps), [exists](const expr&) { return exists; }};
+    };
+}
+
+/// What passes through registers is loaded with the first share, and stored at the end of the turn.
+void pipeline::fetch(const tile_step& step, const stage& into, int share, int shares) {
+    if (share == 0 && uses(load_means::tma)) {
+        here_->when(equal(here_->thread, 0), [&] {
+            here_->hardware().expect_bytes(full_.at(into.number), tma_bytes());
+            for (std::size_t i = 0; i < loaders_.size(); ++i)
+                if (loaders_[i].means() == load_means::tma)
+                    loaders_[i].start_tma(step, into[i], full_.at(into.number));
+        });
+    }
+    for (std::size_t i = 0; i < loaders_.size(); ++i) {
+        const tile_loader& loader = loaders_[i];
+        if (loader.means() != load_means::registers && !loader.is_long()) {
+            loader.start_copies(step, into[i], share, shares);
+        } else if (share == 0 && loader.is_long()) {
+            loader.load_in_loop(step, into[i]);
+        } else if (share == 0) {
+            const values loaded = loader.decodes() ? loader.load_codes(step) : loader.compute(step, {});
+            stores_.emplace_back([&loader, step, loaded, to = into[i]] { loader.store(loader.decodes() ? loader.compute(step, loaded) : loaded, to); });
+        }
+    }
+    if (share + 1 == shares && has_asynchronous_copies(*here_->target))
+        here_->hardware().commit_copies(here_->code());
+}
+
+/// Afterwards every thread sees all steps but the newest `in_flight`, and has stopped reading earlier stages.
+void pipeline::await(int in_flight) {
+    if (has_asynchronous_copies(*here_->target))
+        here_->hardware().wait_copies(here_->code(), in_flight);
+    if (uses(load_means::tma))
+        here_->hardware().wait_mbarrier(full_.at(stage_), parity_);
+    here_->barrier();
+}
+
+pipeline::stage pipeline::start(walk steps, const std::function<void()>& meanwhile) {
+    walk_ = std::move(steps);
+    if (uses(load_means::tma)) {
+        here_->when(equal(here_->thread, 0), [&] {
+            initialize();
+            here_->hardware().publish_mbarriers(here_->code());
+            here_->target->tma->fence_async_proxy(here_->code());
+        });
+        here_->barrier();
+    }
+    here_->indices().loop(options_.stages - 1, [&](const expr& step) {
+        fetch(walk_(step), stage_at(here_->indices().word(step)), 0, 1);
+        for (const auto& store : std::exchange(stores_, {}))
+            store();
+    });
+    meanwhile();
+    await(options_.stages - 2);
+    return stage_at(stage_);
+}
+
+void pipeline::start_share() {
+    if (started_shares_ < options_.shares)
+        fetch(fetching_->first, fetching_->second, started_shares_++, options_.shares);
+}
+
+pipeline::stage pipeline::advance() {
+    if (!fetching_)
+        fail("a pipeline advances once in each turn");
+    while (started_shares_ < options_.shares)
+        start_share();
+    fetching_.reset();
+    for (const auto& store : std::exchange(stores_, {}))
+        store();
+    move_on();
+    await(options_.stages - 2);
+    return stage_at(stage_);
+}
+
+void pipeline::for_each_stage(const expr& steps, const loop_state& carried, const std::function<void(const stage&)>& body) {
+    if (options_.consumer_warps > 0) {
+        loop(*here_, steps, {carried, *this}, [&](const expr& step) { body(acquire(step)); });
+        return;
+    }
+    loop(*here_, steps, {carried, *this}, [&](const expr& step) {
+        fetching_.emplace(walk_(step + options_.stages - 1), stage_at(before(stage_)));
+        started_shares_ = 0;
+        start_share();
+        body(stage_at(stage_, step));
+        if (fetching_)
+            advance();
+    });
+    for (int i = 2; i < options_.stages && uses(load_means::tma); ++i) {
+        move_on();
+        here_->hardware().wait_mbarrier(full_.at(stage_), parity_);
+    }
+    await(0);
+}
+
+} // namespace ingot::gpu

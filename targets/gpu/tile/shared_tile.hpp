@@ -1,0 +1,72 @@
+#pragma once
+
+#include "targets/gpu/block.hpp"
+
+namespace ingot::gpu {
+
+/// One instruction's access to shared memory: where each lane is, as a line and a place along it.
+struct shared_access {
+    std::vector<cell> lane;
+    int bytes = widest_access;
+};
+
+/// How a matrix lies in shared memory, with no padding. Its *lines* are contiguous. They are cut into *panels*, a power
+/// of two wide, which follow each other. Within a line of a panel, aligned pieces of 16 bytes change places.
+struct shared_layout {
+    /// As TMA writes a box and wgmma reads an operand, with panels of 32, 64 or 128 bytes.
+    static shared_layout for_tma(element_type type, int lines, int length);
+    /// With the swizzle under which these accesses have the fewest bank conflicts.
+    static shared_layout for_accesses(element_type type, int lines, int length, std::span<const shared_access> accesses);
+
+    element_type type = half_type;
+    int lines = 0;
+    int length = 0;
+    int panel = 0;
+    /// From the offset within a panel to the line and the place along it.
+    layout swizzle;
+
+    int elements() const { return lines * length; }
+    int bytes() const { return bytes_of(type, elements()); }
+    /// TMA's swizzle follows the address, so a matrix begins at a multiple of this many bytes.
+    int alignment() const { return std::clamp(bytes_of(type, 8 * panel), 128, 1024); }
+
+    /// How many times as long an access takes as one without conflicts. The lanes that move 128 bytes go together.
+    int bank_conflicts(const shared_access& access) const;
+    int offset(const cell& at) const;
+    kernel::value offset(fused::index_values& indices, const expr& line, const expr& along) const;
+    /// Where an element would be with no swizzle. That holds for the start of every eighth line of `for_tma`.
+    expr plain_offset(const expr& line, const expr& along) const;
+    /// The line and the place of the piece of `lanes` elements that begins at an offset.
+    coordinates piece_at(fused::index_values& indices, const expr& offset, int lanes) const;
+};
+
+/// A matrix in shared memory, or a part of one. Its rows are its layout's lines, unless it is transposed.
+class shared_tile {
+public:
+    shared_tile(const kernel::buffer& data, shared_layout layout)
+        : data_(data), layout_(std::move(layout)), size_{layout_.lines, layout_.length} {}
+
+    const kernel::buffer& data() const { return data_; }
+    const shared_layout& layout() const { return layout_; }
+    const cell& size() const { return size_; }
+    bool is_transposed() const { return is_transposed_; }
+
+    shared_tile transposed() const;
+    shared_tile slice(const coordinates& first, const cell& size) const;
+
+    /// As a line and a place along it.
+    coordinates in_memory(const coordinates& at) const;
+    kernel::buffer at(const block& here, const coordinates& at) const;
+    /// Neighbours in memory, from a multiple of `lanes` on.
+    kernel::value load(const block& here, const coordinates& first, int lanes) const;
+    void store(const block& here, const coordinates& first, const kernel::value& x) const;
+
+private:
+    kernel::buffer data_;
+    shared_layout layout_;
+    cell size_;
+    coordinates first_;
+    bool is_transposed_ = false;
+};
+
+} // namespace ingot::gpu

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "targets/fused/emitter.hpp"
+
+namespace ingot::gpu {
+
+/// A batch of matrices that TMA can move: along their lines, across them, and to a matrix of the batch.
+class tma_matrix {
+public:
+    /// Nothing unless the elements lie at regular, aligned distances in one buffer. `locate` gives the index in `ins`
+    /// for a matrix, a line and a place in it.
+    using locator = std::function<tensor_index(const tensor_index&, const expr&, const expr&)>;
+    static std::optional<tma_matrix> of_input(const fused::fused_kernel& source, instruction_ref ins,
+                                                const std::vector<expr>& batch, const expr& lines, const expr& length,
+                                                const locator& locate);
+    /// The same for a kernel's only output, if it has all of the product's elements.
+    static std::optional<tma_matrix> of_output(const fused::fused_kernel& source, const std::vector<expr>& batch, const expr& rows, const expr& columns);
+
+    /// True if its lines are known not to begin with those of the cache.
+    bool straddles_lines() const { return straddles_lines_; }
+
+    kernel::buffer add_descriptor(fused::emitter& body, int line_elements, int lines) const;
+    kernel::values corner(fused::index_values& indices, const tensor_index& batch, const expr& line,
+                          const expr& along) const;
+
+private:
+    /// The indices of an element: the batch's, then the line and the place along it.
+    struct element;
+    static std::optional<tma_matrix> find(fused::tma_tensor tensor, element_type type, const element& at,
+                                            const expr& offset, const expr& buffer_size);
+
+    fused::tma_tensor tensor_;
+    tensor_index batch_;
+    /// The third coordinate, in terms of `batch_`.
+    expr matrix_;
+    bool straddles_lines_ = false;
+};
+
+} // namespace ingot::gpu

@@ -1,0 +1,102 @@
+#include "test/machine_code/amd_assembly.hpp"
+
+#include <ingot/error.hpp>
+
+#include <algorithm>
+#include <cstdio>
+#include <map>
+#include <sstream>
+
+namespace ingot::test {
+namespace {
+
+/// `v7`, `a[0:3]`, `s4`, `v3.h` or `vcc_lo`; nothing for any other word.
+std::vector<int> halves_of(const std::string& word) {
+    constexpr std::string_view files = "vas";
+    constexpr int file_size = 512;
+    constexpr int vcc = (2 * file_size) + 106;
+    int first = 0;
+    int last = 0;
+    if (word.starts_with("vcc")) {
+        first = vcc + (word == "vcc_hi" ? 1 : 0);
+        last = vcc + (word == "vcc_lo" ? 0 : 1);
+    } else if (const std::size_t file = files.find(word[0]); file != std::string_view::npos) {
+        // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the assembler has no numbers that overflow.
+        const int found = std::sscanf(word.c_str() + 1, word[1] == '[' ? "[%d:%d]" : "%d", &first, &last);
+        if (found < 1)
+            return {};
+        last = (found == 1 ? first : last) + (static_cast<int>(file) * file_size);
+        first += static_cast<int>(file) * file_size;
+    } else {
+        return {};
+    }
+    std::vector<int> halves;
+    for (int half = (2 * first) + (word.ends_with(".h") ? 1 : 0); half <= (2 * last) + (word.ends_with(".l") ? 0 : 1);
+         ++half)
+        halves.push_back(half);
+    return halves;
+}
+
+amd_instruction parse_instruction(int line, std::string text) {
+    amd_instruction parsed{.line = line, .text = text};
+    // What is left are mnemonics, registers, numbers and the names of modifiers.
+    std::ranges::replace_if(text, [](char c) { return std::string_view{",()|-"}.find(c) != std::string_view::npos; }, ' ');
+    std::istringstream words(text);
+    words >> parsed.mnemonic;
+    for (std::string word; words >> word;)
+        parsed.operands.push_back(halves_of(word));
+    if (parsed.mnemonic.starts_with("s_cbranch_vcc"))
+        parsed.operands.push_back(halves_of("vcc"));
+    return parsed;
+}
+
+/// The label of a block that a line mentions, or nothing.
+std::string label_in(const std::string& text) {
+    const std::size_t start = text.find(".LBB");
+    return start == std::string::npos ? "" : text.substr(start, text.find_first_not_of(".LB0123456789_", start) - start);
+}
+
+void link(std::vector<amd_instruction>& all, const std::map<std::string, std::size_t>& labels) {
+    // A far jump computes its address from a label, just before `s_setpc`.
+    std::string label;
+    for (std::size_t i = 0; i < all.size(); ++i) {
+        const std::string& name = all[i].mnemonic;
+        if (std::string mentioned = label_in(all[i].text); !mentioned.empty())
+            label = std::move(mentioned);
+        const bool always_jumps = name == "s_branch" || name.starts_with("s_setpc");
+        if (always_jumps || name.starts_with("s_cbranch"))
+            all[i].successors.push_back(labels.at(label));
+        if (!always_jumps && name != "s_endpgm")
+            all[i].successors.push_back(i + 1);
+        std::erase(all[i].successors, all.size());
+    }
+}
+
+} // namespace
+
+amd_kernel parse_amd_assembly(std::string_view assembly) {
+    amd_kernel kernel;
+    std::map<std::string, std::size_t> labels;
+    std::istringstream lines{std::string(assembly)};
+    int number = 0;
+    for (std::string line; std::getline(lines, line) && line.find(".amdhsa_kernel") == std::string::npos;) {
+        ++number;
+        line.erase(std::min(line.find(';'), line.size()));
+        line.erase(line.find_last_not_of(" \t") + 1);
+        line.erase(0, line.find_first_not_of(" \t"));
+        if (line.starts_with(".amdgcn_target")) {
+            const std::string chip = line.substr(line.find("gfx") + 3);
+            kernel.generation = std::stoi(chip.substr(0, chip.starts_with('1') ? 2 : 1));
+        } else if (line.ends_with(':')) {
+            labels[line.substr(0, line.size() - 1)] = kernel.instructions.size();
+        } else if (!line.empty() && line[0] != '.') {
+            kernel.instructions.push_back(parse_instruction(number, line));
+        }
+    }
+    if (kernel.generation == 0 || kernel.instructions.empty())
+        fail("that is not the assembly of a kernel for an AMD chip");
+    link(kernel.instructions, labels);
+    return kernel;
+}
+
+} // namespace ingot::test
