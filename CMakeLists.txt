@@ -47,7 +47,12 @@ function(ingot_part name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   add_library(ingot_${name}_part OBJECT)
   ingot_optimize(${part_OPTIMIZE} ingot_${name}_part)
-  target_sources(${part_IN} PRIVATE $<TARGET_OBJECTS:ingot_${name}_part>)
+  # The linker keeps the first copy of an inline function, so unoptimised objects come last, among the libraries.
+  if(part_OPTIMIZE EQUAL 0)
+    target_link_libraries(${part_IN} PRIVATE $<TARGET_OBJECTS:ingot_${name}_part>)
+  else()
+    target_sources(${part_IN} PRIVATE $<TARGET_OBJECTS:ingot_${name}_part>)
+  endif()
   if(part_UNOPTIMIZED)
     file(GLOB unoptimized CONFIGURE_DEPENDS ${part_UNOPTIMIZED})
     list(REMOVE_ITEM sources ${unoptimized})
@@ -55,7 +60,7 @@ function(ingot_part name)
     ingot_optimize(0 ingot_${name}_unoptimized)
     target_link_libraries(ingot_${name}_unoptimized PRIVATE ingot_${name}_part)
     target_include_directories(ingot_${name}_unoptimized SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-    target_sources(${part_IN} PRIVATE $<TARGET_OBJECTS:ingot_${name}_unoptimized>)
+    target_link_libraries(${part_IN} PRIVATE $<TARGET_OBJECTS:ingot_${name}_unoptimized>)
   endif()
   target_sources(ingot_${name}_part PRIVATE ${sources})
 
@@ -100,7 +105,7 @@ endfunction()
 
 foreach(folder
     src/base src/runtime src/ir src/ops src/onnx passes
-    targets/ref targets/kernel targets/fused targets/gpu targets/cuda targets/hip targets/sim targets/cpu
+    targets/ref targets/kernel targets/codegen targets/gpu targets/cuda targets/hip targets/sim targets/cpu
     src/compile src/verify src/capi/runtime src/capi/compiler src/python tools/driver tools/package)
   add_subdirectory(${folder})
 endforeach()

@@ -1,11 +1,11 @@
 #include "passes/passes.hpp"
 
-#include "passes/decide_conditions.hpp"
-#include "passes/expose_products.hpp"
-#include "passes/find_attention.hpp"
-#include "passes/quantization.hpp"
-#include "passes/refine_log_sums.hpp"
-#include "passes/stages.hpp"
+#include "passes/attention/find_attention.hpp"
+#include "passes/control/stages.hpp"
+#include "passes/quantize/quantization.hpp"
+#include "passes/simplify/decide_conditions.hpp"
+#include "passes/simplify/expose_products.hpp"
+#include "passes/simplify/refine_log_sums.hpp"
 
 namespace ingot {
 namespace {

@@ -79,7 +79,7 @@ struct flatten_dots {
 struct fuse {
     /// True if the target's reduce kernels can also reduce short runs of a row; see `kernel_domain::groups`.
     bool takes_groups = false;
-    /// Says of a product whether its kernel can take a *twin*: a second one with the same left operand and shape, whose
+    /// Says of a product whether its kernel can take a *dual*: a second one with the same left operand and shape, whose
     /// result meets the first one's, as in a gated activation.
     std::function<bool(instruction_ref product)> takes_dual;
 

@@ -12,6 +12,8 @@ endif()
 add_compile_options(-fPIC)
 set(CMAKE_CXX_COMPILE_OPTIONS_PIC "")
 set(CMAKE_CXX_COMPILE_OPTIONS_PIE "")
+# CMake would also name the header itself, by a path that ccache does not make relative.
+set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
 
 set(standard_headers algorithm array bit cmath cstdint cstring filesystem functional limits list map memory mutex numeric
   optional random ranges set span sstream string string_view unordered_map unordered_set utility variant vector)

@@ -1,16 +1,16 @@
-#include "passes/expose_products.hpp"
-#include "passes/index_limits.hpp"
+#include "passes/analysis/index_limits.hpp"
+#include "passes/control/stages.hpp"
+#include "passes/memory/ties.hpp"
 #include "passes/passes.hpp"
-#include "passes/quantization.hpp"
-#include "passes/stages.hpp"
-#include "passes/ties.hpp"
+#include "passes/quantize/quantization.hpp"
+#include "passes/simplify/expose_products.hpp"
 #include "src/base/stack.hpp"
 #include "src/compile/compile_at_call.hpp"
 #include "src/compile/recompile.hpp"
 #include "src/compile/targets.hpp"
 #include "src/ir/symbols.hpp"
 #include "src/ops/control_flow.hpp"
-#include "src/runtime/executable_impl.hpp"
+#include "src/runtime/program/executable_impl.hpp"
 #include "src/runtime/runtime.hpp"
 #include "targets/kernel/fp8_instructions.hpp"
 #include "targets/ref/ref.hpp"
@@ -75,7 +75,7 @@ std::vector<pass> straight_passes(const target& t, const compile_options& option
         fail("the precision must be float, half or bf16, not ", options.precision);
     if (t.family() == "ref")
         return all;
-    const std::unique_ptr<fused::backend> backend = backend_for(t, options);
+    const std::unique_ptr<codegen::backend> backend = backend_for(t, options);
     for (const std::vector<pass>& more :
          {backend->early_passes(), passes::simplification(), code_passes(t), backend->own_passes(),
           std::vector<pass>{passes::fuse{backend->takes_groups(), backend->dual_rule()}, passes::choose_layouts{}}})
@@ -107,7 +107,7 @@ executable compile_program(const program& p, const target& t, const compile_opti
         return ref::make_executable(*work.get_main_module(), p.metadata, ties);
     checks.add_from(*work.get_main_module());
 
-    runtime::host_program host = fused::lower(*work.get_main_module(), *backend_for(t, options), options);
+    runtime::host_program host = codegen::lower(*work.get_main_module(), *backend_for(t, options), options);
     host.family = t.family();
     host.chip = t.chip();
     host.metadata = p.metadata;

@@ -2,9 +2,9 @@
 
 #include "src/compile/recompile.hpp"
 #include "src/ops/deferred.hpp"
-#include "src/runtime/executable_impl.hpp"
-#include "src/runtime/lru_cache.hpp"
-#include "src/runtime/tensors.hpp"
+#include "src/runtime/memory/tensors.hpp"
+#include "src/runtime/program/executable_impl.hpp"
+#include "src/runtime/session/lru_cache.hpp"
 
 #include <algorithm>
 #include <mutex>

@@ -1,7 +1,7 @@
 // Writes a float model's products as products of dequantised codes. `multiply_codes` and fusion do the rest.
 
-#include "passes/graph_facts.hpp"
-#include "passes/quantization.hpp"
+#include "passes/analysis/graph_facts.hpp"
+#include "passes/quantize/quantization.hpp"
 #include "src/compile/weight_codes.hpp"
 #include "src/ops/quantization.hpp"
 

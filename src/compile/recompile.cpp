@@ -1,8 +1,8 @@
 #include "src/compile/recompile.hpp"
 
 #include "src/ir/size_assumptions.hpp"
-#include "src/runtime/lru_cache.hpp"
-#include "src/runtime/recompiler.hpp"
+#include "src/runtime/program/recompiler.hpp"
+#include "src/runtime/session/lru_cache.hpp"
 
 #include <algorithm>
 #include <mutex>

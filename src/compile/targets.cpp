@@ -1,6 +1,6 @@
 #include "src/compile/targets.hpp"
 
-#include "src/runtime/cpu/features.hpp"
+#include "src/runtime/device/cpu/features.hpp"
 #include "src/runtime/runtime.hpp"
 #include "targets/cpu/backend.hpp"
 #include "targets/cpu/levels.hpp"
@@ -128,7 +128,7 @@ std::vector<std::string> target_names() {
     return names;
 }
 
-std::unique_ptr<fused::backend> backend_for(const target& t, const compile_options& options) {
+std::unique_ptr<codegen::backend> backend_for(const target& t, const compile_options& options) {
     if (const gpu_family* vendor = find_family(t.family()))
         return gpu::make_backend(vendor->describe_chip(t.chip()), options, t.device_index());
     return cpu::make_backend(cpu::describe_level(t.chip()));

@@ -1,6 +1,6 @@
 #include "src/compile/weight_codes.hpp"
 
-#include "src/runtime/cpu/parallel.hpp"
+#include "src/runtime/device/cpu/parallel.hpp"
 
 #include <algorithm>
 #include <atomic>

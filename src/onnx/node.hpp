@@ -2,8 +2,8 @@
 
 #include "src/onnx/any_value.hpp"
 #include "src/onnx/context.hpp"
-#include "src/onnx/known_values.hpp"
 #include "src/onnx/model.hpp"
+#include "src/onnx/sizes/known_values.hpp"
 #include "src/ops/term.hpp"
 
 #include <set>

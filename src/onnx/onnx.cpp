@@ -2,13 +2,13 @@
 
 #include "src/base/containers.hpp"
 #include "src/base/stack.hpp"
-#include "src/onnx/choices.hpp"
 #include "src/onnx/context.hpp"
-#include "src/onnx/input_sizes.hpp"
 #include "src/onnx/node.hpp"
 #include "src/onnx/node_order.hpp"
 #include "src/onnx/opsets.hpp"
 #include "src/onnx/scope.hpp"
+#include "src/onnx/sizes/choices.hpp"
+#include "src/onnx/sizes/input_sizes.hpp"
 #include "src/ops/deferred.hpp"
 
 #include <algorithm>

@@ -2,10 +2,10 @@
 
 #include "src/base/expr_node.hpp"
 #include "src/ir/symbols.hpp"
-#include "src/onnx/choices.hpp"
 #include "src/onnx/context.hpp"
 #include "src/onnx/node.hpp"
 #include "src/onnx/node_order.hpp"
+#include "src/onnx/sizes/choices.hpp"
 
 #include <algorithm>
 

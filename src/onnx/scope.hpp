@@ -1,8 +1,8 @@
 #pragma once
 
 #include "src/onnx/any_value.hpp"
-#include "src/onnx/data_sizes.hpp"
-#include "src/onnx/input_sizes.hpp"
+#include "src/onnx/sizes/data_sizes.hpp"
+#include "src/onnx/sizes/input_sizes.hpp"
 #include "src/ops/control_flow.hpp"
 
 #include <unordered_set>

@@ -1,9 +1,9 @@
 #include "src/runtime/runtime.hpp"
 
-#include "src/runtime/control_sizes.hpp"
-#include "src/runtime/cpu/features.hpp"
-#include "src/runtime/device_session.hpp"
-#include "src/runtime/staged_session.hpp"
+#include "src/runtime/device/cpu/features.hpp"
+#include "src/runtime/program/control_sizes.hpp"
+#include "src/runtime/session/device_session.hpp"
+#include "src/runtime/session/staged_session.hpp"
 
 #include <ingot/error.hpp>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/runtime/host_program.hpp"
+#include "src/runtime/program/host_program.hpp"
 
 namespace ingot::runtime {
 

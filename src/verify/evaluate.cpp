@@ -1,4 +1,4 @@
-#include "src/runtime/executable_impl.hpp"
+#include "src/runtime/program/executable_impl.hpp"
 
 #include <ingot/verify.hpp>
 

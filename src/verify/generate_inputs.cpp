@@ -1,7 +1,7 @@
-#include "passes/index_limits.hpp"
+#include "passes/analysis/index_limits.hpp"
 #include "src/base/containers.hpp"
-#include "src/runtime/container_session.hpp"
 #include "src/runtime/runtime.hpp"
+#include "src/runtime/session/container_session.hpp"
 #include "src/verify/choose_sizes.hpp"
 
 #include <ingot/generate.hpp>

@@ -1,4 +1,4 @@
-#include "src/runtime/container_session.hpp"
+#include "src/runtime/session/container_session.hpp"
 
 #include <ingot/verify.hpp>
 

@@ -1,1 +1,1 @@
-ingot_part(cpu IN ingot OPTIMIZE 0 USES fused)
+ingot_part(cpu IN ingot OPTIMIZE 2 USES codegen UNOPTIMIZED *.cpp)

@@ -3,7 +3,7 @@
 // With many rows the lanes lie across them, so the softmax needs no sum over lanes, and both products multiply vectors
 // of rows by single elements of the keys and values, as those lie in memory. With few rows, as in decoding, each is
 // taken alone, and the lanes lie along the keys' and values' elements.
-#include "targets/fused/attention.hpp"
+#include "targets/codegen/attention.hpp"
 
 #include "targets/cpu/generators.hpp"
 #include "targets/cpu/operands.hpp"
@@ -40,7 +40,7 @@ value level_of(const value& maximum) { return select(maximum == -HUGE_VAL, 0, ma
 /// What both ways of walking share.
 class attention_walk {
 public:
-    explicit attention_walk(fused::emitter& e)
+    explicit attention_walk(codegen::emitter& e)
         : e(e), f(e.code()), problem(e.source()), lanes(native_lanes(e.code().target())) {}
 
     value evaluate(const expr& index) const { return e.indices().evaluate(index); }
@@ -70,7 +70,7 @@ public:
         });
     }
 
-    value vector_of(instruction_ref source, const fused::position& at) const {
+    value vector_of(instruction_ref source, const codegen::position& at) const {
         const value x = splat(e.compute(source, at), lanes);
         return proved(at.valid) ? x : select(e.indices().test(at.valid), x, 0);
     }
@@ -80,7 +80,7 @@ public:
         return problem.has_unseen_keys() ? select(problem.is_unseen(e, entry, key), 0, x) : x;
     }
 
-    value score(input which, const fused::position& at, const value& products) const {
+    value score(input which, const codegen::position& at, const value& products) const {
         e.define(problem.products, at, products);
         return splat(e.compute(problem.input(which), at), lanes);
     }
@@ -88,7 +88,7 @@ public:
     void write_row(const tensor_index& entry, const expr& row, const buffer& sums, const value& maximum,
                    const value& total) const {
         const auto at = [&](const expr& column, const expr& valid) {
-            fused::position result{problem.row_index(entry, row, column), valid};
+            codegen::position result{problem.row_index(entry, row, column), valid};
             result.index.insert(result.index.begin(), 0);
             return result;
         };
@@ -96,7 +96,7 @@ public:
         e.store_rows(at(0, 1));
         const vector_line line{problem.width, lanes};
         loop_steps(e, line, line.all(), [&](const vector_step& step) {
-            const fused::position here = at(step.element, step.valid);
+            const codegen::position here = at(step.element, step.valid);
             problem.define_results(e, here, sums.load(evaluate(step.number * lanes), lanes), maximum, total);
             e.store_positions(here);
         });
@@ -112,9 +112,9 @@ public:
         });
     }
 
-    fused::emitter& e;
+    codegen::emitter& e;
     kernel::function& f;
-    fused::attention problem;
+    codegen::attention problem;
     int lanes;
 };
 
@@ -268,7 +268,7 @@ private:
     void find_weights(const task& work, const expr& first, const expr& vector, const expr& first_key, const expr& keys,
                       const value& is_plain) const {
         const value own = evaluate(first + vector * lanes);
-        const expr row = row_or_last(work, first + vector * lanes + fused::index_values::lane(lanes));
+        const expr row = row_or_last(work, first + vector * lanes + codegen::index_values::lane(lanes));
         const auto place = [&](const expr& key) { return evaluate(key * strip() + vector * lanes); };
         const value before = maxima_.load(own, lanes);
         const auto find_scores = [&](input which) {
@@ -386,7 +386,7 @@ private:
     int vectors_in(int size) const { return rounded_up(size, lanes) / lanes; }
     value piece(instruction_ref source, int size, int number,
                 const std::function<tensor_index(const expr&)>& index) const {
-        const expr element = number * lanes + fused::index_values::lane(lanes);
+        const expr element = number * lanes + codegen::index_values::lane(lanes);
         return vector_of(source, {index(element), less(element, size)});
     }
 
@@ -404,8 +404,8 @@ private:
         });
         const values lowest{splat(f.real(float_type, -HUGE_VAL), lanes)};
         const values top = e.indices().loop(ceil_div(keys, lanes), lowest, [&](const expr& v, const values& now) {
-            const expr i = v * lanes + fused::index_values::lane(lanes);
-            const fused::position at{problem.row_index(entry, row, first_key + i), less(i, keys)};
+            const expr i = v * lanes + codegen::index_values::lane(lanes);
+            const codegen::position at{problem.row_index(entry, row, first_key + i), less(i, keys)};
             const value x = select(e.indices().test(at.valid),
                                    score(input::scores, at, weights_.load(evaluate(v * lanes), lanes)), -HUGE_VAL);
             weights_.store(evaluate(v * lanes), x);
@@ -423,7 +423,9 @@ private:
                 const auto index = [&](const expr& d) { return problem.value_index(entry, key, d); };
                 const value weight = weights_.load(evaluate(i));
                 for (int v = 0; v < std::ssize(sums); ++v)
-                    sums[v] = fma(weight, zero_if_unseen(entry, key, piece(problem.values(), problem.width, first + v, index)), sums[v]);
+                    sums[v] = fma(weight,
+                                  zero_if_unseen(entry, key, piece(problem.values(), problem.width, first + v, index)),
+                                  sums[v]);
                 return sums;
             });
             for (int v = 0; v < std::ssize(added); ++v)
@@ -462,13 +464,13 @@ private:
 
 } // namespace
 
-std::vector<fused::kernel_plan> plan_attention(const fused::fused_kernel& source, const kernel::machine& machine) {
-    const expr has_few_rows = less_equal(fused::attention{source}.rows, native_lanes(machine) * 3 / 4);
-    std::vector<fused::kernel_plan> plans;
+std::vector<codegen::kernel_plan> plan_attention(const codegen::fused_kernel& source, const kernel::machine& machine) {
+    const expr has_few_rows = less_equal(codegen::attention{source}.rows, native_lanes(machine) * 3 / 4);
+    std::vector<codegen::kernel_plan> plans;
     if (!refuted(has_few_rows))
-        plans.push_back({has_few_rows, [](fused::emitter& e) { return row_by_row{e}.generate(); }});
+        plans.push_back({has_few_rows, [](codegen::emitter& e) { return row_by_row{e}.generate(); }});
     if (!proved(has_few_rows))
-        plans.push_back({1, [](fused::emitter& e) { return across_rows{e}.generate(); }});
+        plans.push_back({1, [](codegen::emitter& e) { return across_rows{e}.generate(); }});
     return plans;
 }
 

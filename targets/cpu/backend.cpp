@@ -1,16 +1,16 @@
 #include "targets/cpu/backend.hpp"
 
-#include "passes/find_attention.hpp"
-#include "passes/pack_weights.hpp"
-#include "passes/pad_images.hpp"
+#include "passes/attention/find_attention.hpp"
 #include "targets/cpu/generators.hpp"
 #include "targets/cpu/ordering.hpp"
+#include "targets/cpu/passes/pack_weights.hpp"
+#include "targets/cpu/passes/pad_images.hpp"
 #include "targets/cpu/tiling.hpp"
 
 namespace ingot::cpu {
 namespace {
 
-class host_backend final : public fused::backend {
+class host_backend final : public codegen::backend {
 public:
     explicit host_backend(kernel::machine machine) : machine_(std::move(machine)) {}
 
@@ -31,7 +31,7 @@ public:
 
     bool specializes() const override { return false; }
 
-    std::vector<fused::kernel_plan> plan(const fused::fused_kernel& source, bool /*general*/) const override {
+    std::vector<codegen::kernel_plan> plan(const codegen::fused_kernel& source, bool /*general*/) const override {
         const kernel_family family = source.domain().family();
         if (family == kernel_family::reduce)
             return plan_reduce(source, machine_);
@@ -44,7 +44,7 @@ public:
         if (is_thin_contract(source))
             return {{1, generate_thin_contract}};
         const expr decodes = decoding_contract_guard(source, machine_);
-        std::vector<fused::kernel_plan> plans;
+        std::vector<codegen::kernel_plan> plans;
         if (!refuted(decodes))
             plans.push_back({decodes, generate_decoding_contract});
         if (!proved(decodes))
@@ -52,7 +52,7 @@ public:
         return plans;
     }
 
-    expr generate_with_holes(fused::emitter& body, const fused::kernel_plan& plan) const override {
+    expr generate_with_holes(codegen::emitter& body, const codegen::kernel_plan& plan) const override {
         return cpu::generate_with_holes(body, plan.generate);
     }
 
@@ -62,7 +62,7 @@ private:
 
 } // namespace
 
-std::unique_ptr<fused::backend> make_backend(const kernel::machine& machine) {
+std::unique_ptr<codegen::backend> make_backend(const kernel::machine& machine) {
     return std::make_unique<host_backend>(machine);
 }
 

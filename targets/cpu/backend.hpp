@@ -1,9 +1,9 @@
 #pragma once
 
-#include "targets/fused/backend.hpp"
+#include "targets/codegen/backend.hpp"
 
 namespace ingot::cpu {
 
-std::unique_ptr<fused::backend> make_backend(const kernel::machine& machine = kernel::host_machine());
+std::unique_ptr<codegen::backend> make_backend(const kernel::machine& machine = kernel::host_machine());
 
 } // namespace ingot::cpu

@@ -8,7 +8,7 @@ namespace ingot::cpu {
 namespace {
 
 /// Part `i` of `whole` cut into `parts` that differ by at most one.
-index_range even_part(fused::emitter& e, const index_range& whole, const expr& extent, const expr& parts,
+index_range even_part(codegen::emitter& e, const index_range& whole, const expr& extent, const expr& parts,
                       const expr& i) {
     if (parts == 1)
         return whole;
@@ -19,7 +19,7 @@ index_range even_part(fused::emitter& e, const index_range& whole, const expr& e
 
 class contract_generator {
 public:
-    explicit contract_generator(fused::emitter& e)
+    explicit contract_generator(codegen::emitter& e)
         : e_(&e), t_(tile_product(e)), operands_{{e, t_}, {e, t_}}, kept_strips_(t_.layers() == 1 ? 1 : t_.band_strips),
           sums_(e.code().local(t_.sum_type, kept_strips_ * t_.tile.rows * t_.group_columns())) {}
 
@@ -93,14 +93,14 @@ private:
         const int per_panel = t_.tile.columns() / line.lanes;
         const index_range steps{strip.panels.begin * per_panel, min(strip.panels.end * per_panel, line.steps())};
         loop_steps(*e_, line, steps, [&](const vector_step& step) {
-            const fused::position at{matrix_index(strip.layer.batch, row, step.element), step.valid};
+            const codegen::position at{matrix_index(strip.layer.batch, row, step.element), step.valid};
             const kernel::value sum = sums.load(evaluate((step.number - steps.begin) * line.lanes), line.lanes);
             e_->define(e_->source().domain().cores().front(), at, sum);
             e_->store_positions(at);
         });
     }
 
-    fused::emitter* e_;
+    codegen::emitter* e_;
     product_tiling t_;
     product_operands operands_;
     /// With several layers, the sums of a whole band wait for the next one.
@@ -110,6 +110,6 @@ private:
 
 } // namespace
 
-expr generate_contract(fused::emitter& e) { return contract_generator(e).generate(); }
+expr generate_contract(codegen::emitter& e) { return contract_generator(e).generate(); }
 
 } // namespace ingot::cpu

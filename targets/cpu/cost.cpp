@@ -1,7 +1,7 @@
 #include "targets/cpu/cost.hpp"
 
 #include "src/ops/primitives.hpp"
-#include "targets/fused/index_values.hpp"
+#include "targets/codegen/index_values.hpp"
 
 #include <algorithm>
 
@@ -24,13 +24,13 @@ void collect_divisors(const expr& e, const expr& index, std::vector<expr>& divis
 } // namespace
 
 int count_scattered(const accesses& touched, int lanes) {
-    const expr lane = fused::index_values::lane(lanes);
+    const expr lane = codegen::index_values::lane(lanes);
     return static_cast<int>(std::ranges::count_if(touched, [&](const element_access& each) {
         // A count that depends on the lane alone is a constant vector.
         if (each.tensor->is<op::iota>() && each.offset.symbols().size() == 1)
             return false;
         return lanes > 1 && each.offset.depends_on(lane) && (each.offset - lane).depends_on(lane) &&
-               fused::lanes_per_element(each.offset, lanes) == 0;
+               codegen::lanes_per_element(each.offset, lanes) == 0;
     }));
 }
 

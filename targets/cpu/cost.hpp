@@ -1,13 +1,13 @@
 #pragma once
 
-#include "targets/fused/accesses.hpp"
+#include "targets/codegen/accesses.hpp"
 
 /// What a body would cost with its lanes laid one way or another, found without emitting it. The unit is one vector
 /// instruction.
 namespace ingot::cpu {
 
-using fused::accesses;
-using fused::element_access;
+using codegen::accesses;
+using codegen::element_access;
 
 /// How many of the accesses are neither the same in all lanes nor consecutive, and so need a gather or a scatter.
 int count_scattered(const accesses& touched, int lanes);

@@ -19,7 +19,7 @@ kernel::value sum_of_lanes(kernel::value x) {
 
 } // namespace
 
-expr decoding_contract_guard(const fused::fused_kernel& source, const kernel::machine& machine) {
+expr decoding_contract_guard(const codegen::fused_kernel& source, const kernel::machine& machine) {
     constexpr std::int64_t most_rows = 2;
     instruction_ref core = source.domain().cores().front();
     instruction_ref weights = core->input(1);
@@ -31,13 +31,13 @@ expr decoding_contract_guard(const fused::fused_kernel& source, const kernel::ma
     tensor_index index = index_symbols("@at", weights->dims());
     if (source.find_direct_read(weights, {index}))
         return 0;
-    index[rank - 2] = expr::index("@step", depth / lanes) * lanes + fused::index_values::lane(lanes);
+    index[rank - 2] = expr::index("@step", depth / lanes) * lanes + codegen::index_values::lane(lanes);
     if (count_scattered(reads_for(source, weights, index), lanes) != 0)
         return 0;
     return less_equal(core->dims()[rank - 2], most_rows);
 }
 
-expr generate_decoding_contract(fused::emitter& e) {
+expr generate_decoding_contract(codegen::emitter& e) {
     instruction_ref core = e.source().domain().cores().front();
     const vector_line line{core->input(0)->dims().back(), lanes_for(e.code().target())};
     return share_out(e, core->dims(), line.length, [&](const tensor_index& outer, const index_range& columns) {
@@ -50,7 +50,7 @@ expr generate_decoding_contract(fused::emitter& e) {
                 const kernel::value next = fma(x, w, sums[0]);
                 return kernel::values{proved(k.valid) ? next : select(e.indices().test(k.valid), next, sums[0])};
             };
-            const fused::position at{matrix_index(batch, outer.back(), column)};
+            const codegen::position at{matrix_index(batch, outer.back(), column)};
             const kernel::value zero = e.code().zero(float_type, line.lanes);
             e.define(core, at, sum_of_lanes(loop_steps(e, line, line.all(), {zero}, add_products)[0]));
             e.store_positions(at);

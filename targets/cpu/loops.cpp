@@ -14,14 +14,14 @@ loop_body<Counter> carrying_nothing(const std::function<void(const Counter&)>& b
     };
 }
 
-kernel::values update_when(fused::emitter& e, const expr& condition, const kernel::values& carried,
+kernel::values update_when(codegen::emitter& e, const expr& condition, const kernel::values& carried,
                            const std::function<kernel::values()>& update) {
     if (condition.is_constant())
         return proved(condition) ? update() : carried;
     return e.code().branch(e.indices().test(condition), update, [&] { return carried; });
 }
 
-kernel::values nest_from(fused::emitter& e, const std::vector<expr>& dims, const tensor_index& outer,
+kernel::values nest_from(codegen::emitter& e, const std::vector<expr>& dims, const tensor_index& outer,
                          const kernel::values& carried, const loop_body<tensor_index>& body) {
     if (outer.size() == dims.size())
         return body(outer, carried);
@@ -35,42 +35,42 @@ kernel::values nest_from(fused::emitter& e, const std::vector<expr>& dims, const
 
 } // namespace
 
-expr hold(fused::emitter& e, const expr& value, const expr& extent) {
+expr hold(codegen::emitter& e, const expr& value, const expr& extent) {
     return value.is_constant() ? value : e.indices().bind(e.indices().evaluate(value), extent);
 }
 
-void when(fused::emitter& e, const expr& condition, const std::function<void()>& body) {
+void when(codegen::emitter& e, const expr& condition, const std::function<void()>& body) {
     update_when(e, condition, {}, [&] {
         body();
         return kernel::values{};
     });
 }
 
-kernel::values loop(fused::emitter& e, const index_range& range, const expr& extent, const kernel::values& carried,
+kernel::values loop(codegen::emitter& e, const index_range& range, const expr& extent, const kernel::values& carried,
                     const loop_body<expr>& body) {
     if (extent == 0 || proved(less_equal(range.end, range.begin)))
         return carried;
     if (range.end - range.begin == 1)
         return body(hold(e, range.begin, extent), carried);
-    fused::index_values& indices = e.indices();
+    codegen::index_values& indices = e.indices();
     return e.code().loop(
         indices.evaluate(range.begin), indices.evaluate(range.end), 1, carried,
         [&](const kernel::value& i, const kernel::values& inner) { return body(indices.bind(i, extent), inner); });
 }
 
-void loop(fused::emitter& e, const index_range& range, const expr& extent,
+void loop(codegen::emitter& e, const index_range& range, const expr& extent,
           const std::function<void(const expr& i)>& body) {
     loop(e, range, extent, {}, carrying_nothing(body));
 }
 
-kernel::values loop_nest(fused::emitter& e, const std::vector<expr>& dims, const kernel::values& carried,
+kernel::values loop_nest(codegen::emitter& e, const std::vector<expr>& dims, const kernel::values& carried,
                          const loop_body<tensor_index>& body) {
     return nest_from(e, dims, {}, carried, body);
 }
 
-kernel::values loop_steps(fused::emitter& e, const vector_line& line, const index_range& steps,
+kernel::values loop_steps(codegen::emitter& e, const vector_line& line, const index_range& steps,
                           const kernel::values& carried, const loop_body<vector_step>& body) {
-    const expr lane = fused::index_values::lane(line.lanes);
+    const expr lane = codegen::index_values::lane(line.lanes);
     const expr whole = line.length / line.lanes;
     const expr left_over = line.length % line.lanes;
     const expr end = steps.end == line.steps() ? whole : min(steps.end, whole);
@@ -84,12 +84,12 @@ kernel::values loop_steps(fused::emitter& e, const vector_line& line, const inde
                        [&] { return body({whole, whole * line.lanes + lane, less(lane, left_over)}, after); });
 }
 
-void loop_steps(fused::emitter& e, const vector_line& line, const index_range& steps,
+void loop_steps(codegen::emitter& e, const vector_line& line, const index_range& steps,
                 const std::function<void(const vector_step&)>& body) {
     loop_steps(e, line, steps, {}, carrying_nothing(body));
 }
 
-expr share_out(fused::emitter& e, const std::vector<expr>& dims, const expr& cost,
+expr share_out(codegen::emitter& e, const std::vector<expr>& dims, const expr& cost,
                const std::function<void(const tensor_index& outer, const index_range& run)>& body) {
     const expr total = product(dims);
     if (total == 0)
@@ -104,7 +104,7 @@ expr share_out(fused::emitter& e, const std::vector<expr>& dims, const expr& cos
         return 1;
     }
 
-    fused::index_values& indices = e.indices();
+    codegen::index_values& indices = e.indices();
     const expr begin = hold(e, indices.bind(e.code().first_block(), blocks) * per_block, total);
     const expr end = hold(e, min(indices.bind(e.code().end_block(), blocks + 1) * per_block, total), total + 1);
     const expr lines = product(outer_dims);

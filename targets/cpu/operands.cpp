@@ -11,8 +11,8 @@ index_range steps_of(const product_layer& layer, const product_tiling& tiling, i
 }
 
 /// The address that is `ahead` elements past the element `index` of an operand that is read in place.
-kernel::buffer address_of(fused::emitter& e, instruction_ref operand, const tensor_index& index, const expr& ahead) {
-    const fused::direct_read read = e.source().find_direct_read(operand, {index}).value();
+kernel::buffer address_of(codegen::emitter& e, instruction_ref operand, const tensor_index& index, const expr& ahead) {
+    const codegen::direct_read read = e.source().find_direct_read(operand, {index}).value();
     return e.input_buffer(read.input).at(e.indices().evaluate(read.offset + ahead));
 }
 
@@ -38,7 +38,7 @@ kernel::values transposed_square(kernel::values rows) {
     return rows;
 }
 
-left_strip::left_strip(fused::emitter& e, const product_tiling& tiling) : e_(&e), tiling_(&tiling) {
+left_strip::left_strip(codegen::emitter& e, const product_tiling& tiling) : e_(&e), tiling_(&tiling) {
     const tile_shape& tile = tiling.tile;
     if (tiling.left_route == operand_route::across_depth) {
         depth_stride_ = std::bit_ceil(static_cast<unsigned>(tile.rows));
@@ -77,7 +77,7 @@ void left_strip::fill_row(const product_layer& layer, const expr& row, const ker
     const int lanes = tiling_->tile.lanes;
     const auto copy = [&](const vector_line& line, const index_range& steps, const expr& start) {
         loop_steps(*e_, line, steps, [&](const vector_step& step) {
-            const fused::position at{matrix_index(layer.batch, row, start + step.element), step.valid};
+            const codegen::position at{matrix_index(layer.batch, row, start + step.element), step.valid};
             to.store(e_->indices().evaluate(start + step.number * lanes - layer.depth.begin),
                      splat(cast(e_->compute(tiling_->left, at), to.type()), lanes));
         });
@@ -94,7 +94,7 @@ void left_strip::fill_row(const product_layer& layer, const expr& row, const ker
 
 void left_strip::fill_columns(const product_layer& layer, const expr& first_row) const {
     const auto lanes = static_cast<int>(depth_stride_);
-    const expr lane = fused::index_values::lane(lanes);
+    const expr lane = codegen::index_values::lane(lanes);
     const expr valid = less(lane, min(tiling_->rows - first_row, tiling_->tile.rows));
     loop(*e_, layer.depth, tiling_->depth, [&](const expr& k) {
         const kernel::value x = e_->compute(tiling_->left, {matrix_index(layer.batch, first_row + lane, k), valid});
@@ -102,7 +102,7 @@ void left_strip::fill_columns(const product_layer& layer, const expr& first_row)
     });
 }
 
-right_group::right_group(fused::emitter& e, const product_tiling& tiling) : e_(&e), tiling_(&tiling) {
+right_group::right_group(codegen::emitter& e, const product_tiling& tiling) : e_(&e), tiling_(&tiling) {
     if (tiling.right_route != operand_route::in_place)
         elements_ = e.code().local(tiling.type, tiling.group_panels * tiling.layer_depth * tiling.tile.columns());
 }

@@ -19,7 +19,7 @@ struct product_layer {
 /// One layer of one strip of the left operand: on the stack, unless the input already has contiguous rows.
 class left_strip {
 public:
-    left_strip(fused::emitter& e, const product_tiling& tiling);
+    left_strip(codegen::emitter& e, const product_tiling& tiling);
 
     /// Gives the start of each of a tile's rows. Those from `height` on must not be read, and those past the end of the
     /// matrix hold arbitrary numbers.
@@ -35,7 +35,7 @@ private:
     void fill_row(const product_layer& layer, const expr& row, const kernel::buffer& to) const;
     void fill_columns(const product_layer& layer, const expr& first_row) const;
 
-    fused::emitter* e_;
+    codegen::emitter* e_;
     const product_tiling* tiling_;
     std::int64_t row_stride_ = 1;
     std::int64_t depth_stride_ = 1;
@@ -45,7 +45,7 @@ private:
 /// One layer of one group of the right operand: on the stack, unless the input already has panels.
 class right_group {
 public:
-    right_group(fused::emitter& e, const product_tiling& tiling);
+    right_group(codegen::emitter& e, const product_tiling& tiling);
 
     /// Columns past the end of the matrix are arbitrary.
     void fill(const product_layer& layer, const index_range& panels) const;
@@ -58,7 +58,7 @@ private:
     void fill_by_rows(const product_layer& layer, const index_range& panels) const;
     void fill_by_columns(const product_layer& layer, const index_range& panels) const;
 
-    fused::emitter* e_;
+    codegen::emitter* e_;
     const product_tiling* tiling_;
     kernel::buffer elements_;
 };

@@ -2,15 +2,15 @@
 // so choosing k of n takes n log k steps and no other memory.
 #include "targets/cpu/ordering.hpp"
 
-#include "passes/ordering_cores.hpp"
+#include "passes/fusion/ordering_cores.hpp"
+#include "targets/codegen/ordering.hpp"
 #include "targets/cpu/sweep.hpp"
-#include "targets/fused/ordering.hpp"
 #include <utility>
 
 namespace ingot::cpu {
 namespace {
 
-using fused::sort_item;
+using codegen::sort_item;
 using kernel::value;
 using kernel::values;
 
@@ -19,7 +19,7 @@ constexpr std::int64_t search_cost = 60;
 
 /// The slots of a row's result from `first` on. The root is the element that comes last.
 struct heap {
-    fused::sorted_row row;
+    codegen::sorted_row row;
     value first;
 
     sort_item at(const value& node) const { return row.item(row.read(first + node)); }
@@ -63,14 +63,14 @@ struct heap {
     }
 };
 
-expr generate_sort(fused::emitter& e, instruction_ref core) {
-    const std::size_t axis = fused::ordering_axis(core);
+expr generate_sort(codegen::emitter& e, instruction_ref core) {
+    const std::size_t axis = codegen::ordering_axis(core);
     const expr length = core->input(0)->dims()[axis];
     const bool in_runs = core->is<op::sort_runs>();
     const expr run = in_runs ? core->as<op::sort_runs>().run : length;
     std::vector<expr> dims = core->dims();
     dims[axis] = in_runs ? ceil_div(length, run) : min(dims[axis], 1);
-    return share_out(e, scalar_sweep(dims, 1), run * search_cost + 1, [&](const fused::position& at) {
+    return share_out(e, scalar_sweep(dims, 1), run * search_cost + 1, [&](const codegen::position& at) {
         const expr first = in_runs ? at.index[axis] * run : 0;
         const value count = e.indices().evaluate(min(run, length - first));
         heap{{e, at}, e.indices().evaluate(first)}.choose(count,
@@ -80,18 +80,19 @@ expr generate_sort(fused::emitter& e, instruction_ref core) {
 
 } // namespace
 
-expr generate_ordering(fused::emitter& e) {
+expr generate_ordering(codegen::emitter& e) {
     instruction_ref core = e.source().domain().cores().front();
     if (sorts_in_place(core))
         return generate_sort(e, core);
     const bool scans = core->is<op::scan>();
     std::vector<expr> dims = core->dims();
-    const expr steps = scans ? std::exchange(dims[fused::ordering_axis(core)], 1) : search_cost;
+    const expr steps = scans ? std::exchange(dims[codegen::ordering_axis(core)], 1) : search_cost;
     sweep walk = scalar_sweep(dims, 1);
-    if (fused::lanes_axis(core))
+    if (codegen::lanes_axis(core))
         walk.lanes = native_lanes(e.code().target());
-    return share_out(e, walk, steps * arithmetic_cost(e.source().body()) + steps + 1,
-                     [&](const fused::position& at) { (scans ? fused::scan_row : fused::store_searched)(e, at); });
+    return share_out(e, walk, steps * arithmetic_cost(e.source().body()) + steps + 1, [&](const codegen::position& at) {
+        (scans ? codegen::scan_row : codegen::store_searched)(e, at);
+    });
 }
 
 } // namespace ingot::cpu

@@ -4,8 +4,8 @@
 
 namespace ingot::cpu {
 
-void prefetch_position(fused::emitter& e, const tensor_index& at) {
-    const fused::fused_kernel& source = e.source();
+void prefetch_position(codegen::emitter& e, const tensor_index& at) {
+    const codegen::fused_kernel& source = e.source();
     for (const element_access& each : accesses_of(source, at)) {
         const bool is_streamed = each.tensor->get_shape().element_count() == product(source.domain().dims());
         if (!is_streamed || each.depends_on_data() || !(each.output || each.tensor->is_parameter()))

@@ -1,11 +1,11 @@
 // A row is walked once for each reduction, and once more if there are outputs for each position. The lanes lie along
 // the row if it is contiguous, else across neighbouring rows.
 #include "src/ops/primitives.hpp"
+#include "targets/codegen/reduction.hpp"
 #include "targets/cpu/cost.hpp"
 #include "targets/cpu/generators.hpp"
 #include "targets/cpu/prefetch.hpp"
 #include "targets/cpu/sweep.hpp"
-#include "targets/fused/reduction.hpp"
 
 #include <algorithm>
 #include <unordered_set>
@@ -13,7 +13,7 @@
 namespace ingot::cpu {
 namespace {
 
-using fused::position;
+using codegen::position;
 using kernel::value;
 using kernel::values;
 
@@ -41,7 +41,7 @@ struct reduce_plan {
     int lanes() const { return rows.lanes * columns.lanes; }
 };
 
-std::vector<instruction_ref> outputs_for_positions(const fused::fused_kernel& source) {
+std::vector<instruction_ref> outputs_for_positions(const codegen::fused_kernel& source) {
     std::vector<instruction_ref> outputs = source.outputs();
     const kernel_domain& domain = source.domain();
     std::erase_if(outputs, [&](instruction_ref ins) { return domain.is_placed(ins) && domain.is_per_row(ins); });
@@ -69,7 +69,7 @@ std::vector<instruction_ref> computed_for(const kernel_domain& domain, std::vect
     return found;
 }
 
-std::vector<kept_value> values_worth_keeping(const fused::fused_kernel& source) {
+std::vector<kept_value> values_worth_keeping(const codegen::fused_kernel& source) {
     const kernel_domain& domain = source.domain();
     std::vector<kept_value> kept;
     const auto is_kept = [&](instruction_ref ins) { return std::ranges::count(kept, ins, &kept_value::ins) != 0; };
@@ -93,8 +93,8 @@ std::vector<kept_value> values_worth_keeping(const fused::fused_kernel& source) 
     return kept;
 }
 
-reduce_plan plan_sweeps(const fused::fused_kernel& source, const kernel::machine& machine) {
-    const fused::row_layout layout(source);
+reduce_plan plan_sweeps(const codegen::fused_kernel& source, const kernel::machine& machine) {
+    const codegen::row_layout layout(source);
     const int lanes = native_lanes(machine);
     const std::int64_t cost = arithmetic_cost(source.body());
     if (layout.rows_are_contiguous() || layout.row_dims().empty()) {
@@ -113,7 +113,7 @@ reduce_plan plan_sweeps(const fused::fused_kernel& source, const kernel::machine
 
 class reduce_generator {
 public:
-    reduce_generator(fused::emitter& e, const reduce_plan& plan) : e_(&e), plan_(&plan), layout_(e.source()) {
+    reduce_generator(codegen::emitter& e, const reduce_plan& plan) : e_(&e), plan_(&plan), layout_(e.source()) {
         for (const kept_value& kept : plan.kept)
             buffers_.push_back(e.code().local(compute_type(kept.ins->type()), plan.kept_steps * plan.lanes()));
     }
@@ -132,7 +132,7 @@ private:
         for (std::size_t pass = 0; pass < cores().size(); ++pass) {
             const value lanes = needs_partial_sums(cores()[pass]) ? sum_in_parts(pass, row) : reduce_whole(pass, row);
             e_->define(cores()[pass], start,
-                       plan_->columns.lanes > 1 ? fused::reduction_fold(cores()[pass], lanes) : lanes);
+                       plan_->columns.lanes > 1 ? codegen::reduction_fold(cores()[pass], lanes) : lanes);
         }
         e_->store_rows(start);
         if (outputs_for_positions(e_->source()).empty())
@@ -170,7 +170,7 @@ private:
         const int vectors = std::max(1, plan_->lanes() / native_lanes(e_->code().target()));
         const bool is_short = proved(less_equal(plan_->columns.steps(), 2 * vectors_in_flight));
         return values(is_short ? 1 : vectors_in_flight / vectors,
-                      splat(fused::reduction_identity(e_->code(), core), plan_->lanes()));
+                      splat(codegen::reduction_identity(e_->code(), core), plan_->lanes()));
     }
 
     /// The accumulators take turns, so that the loop has the short dependency chains of an unrolled one, but one body.
@@ -180,8 +180,8 @@ private:
         return loop_steps(*e_, plan_->columns.line(), steps, accumulators, [&](const vector_step& step, values next) {
             value x = e_->compute_in_domain(core->input(0), enter(pass, row, outer, step));
             if (!proved(step.valid))
-                x = select(e_->indices().test(step.valid), x, fused::reduction_identity(e_->code(), core));
-            next.front() = fused::reduction_combine(core, next.front(), splat(x, plan_->lanes()));
+                x = select(e_->indices().test(step.valid), x, codegen::reduction_identity(e_->code(), core));
+            next.front() = codegen::reduction_combine(core, next.front(), splat(x, plan_->lanes()));
             std::ranges::rotate(next, next.begin() + 1);
             return next;
         });
@@ -190,7 +190,7 @@ private:
     static value join(instruction_ref core, values parts) {
         for (std::size_t half = parts.size() / 2; half > 0; half /= 2)
             for (std::size_t i = 0; i < half; ++i)
-                parts[i] = fused::reduction_combine(core, parts[i], parts[i + half]);
+                parts[i] = codegen::reduction_combine(core, parts[i], parts[i + half]);
         return parts.front();
     }
 
@@ -221,19 +221,19 @@ private:
         return cast(total.front(), compute_type(core->type()));
     }
 
-    fused::emitter* e_;
+    codegen::emitter* e_;
     const reduce_plan* plan_;
-    fused::row_layout layout_;
+    codegen::row_layout layout_;
     std::vector<kernel::buffer> buffers_;
 };
 
-fused::kernel_plan kernel_for(reduce_plan plan, const expr& guard) {
-    return {guard, [plan = std::move(plan)](fused::emitter& e) { return reduce_generator(e, plan).generate(); }};
+codegen::kernel_plan kernel_for(reduce_plan plan, const expr& guard) {
+    return {guard, [plan = std::move(plan)](codegen::emitter& e) { return reduce_generator(e, plan).generate(); }};
 }
 
 } // namespace
 
-std::vector<fused::kernel_plan> plan_reduce(const fused::fused_kernel& source, const kernel::machine& machine) {
+std::vector<codegen::kernel_plan> plan_reduce(const codegen::fused_kernel& source, const kernel::machine& machine) {
     const reduce_plan recomputing = plan_sweeps(source, machine);
     reduce_plan keeping = recomputing;
     keeping.kept = values_worth_keeping(source);
@@ -241,7 +241,7 @@ std::vector<fused::kernel_plan> plan_reduce(const fused::fused_kernel& source, c
     for (const kept_value& kept : keeping.kept)
         step_bytes += static_cast<std::int64_t>(size_of(compute_type(kept.ins->type()))) * keeping.lanes();
 
-    std::vector<fused::kernel_plan> plans;
+    std::vector<codegen::kernel_plan> plans;
     if (step_bytes > 0) {
         const expr steps = keeping.columns.steps();
         keeping.kept_steps = std::min(most_kept_bytes / step_bytes, std::max<std::int64_t>(steps.range().high, 1));

@@ -1,6 +1,6 @@
 #include "targets/cpu/sweep.hpp"
 
-#include "passes/graph_facts.hpp"
+#include "passes/analysis/graph_facts.hpp"
 
 #include <algorithm>
 
@@ -23,7 +23,7 @@ sweep joining(const std::vector<expr>& dims, std::size_t joined, int lanes) {
 
 std::int64_t step_cost_of(const sweep& walk, const sweep_choices& choices) {
     const expr number = expr::index("@step", walk.line().steps());
-    const expr element = number * walk.lanes + fused::index_values::lane(walk.lanes);
+    const expr element = number * walk.lanes + codegen::index_values::lane(walk.lanes);
     const accesses touched = choices.touched(walk.index(index_symbols("@outer", walk.outer), element));
     return loop_cost + choices.body_cost * std::max(1, walk.lanes / choices.native_lanes) +
            scattered_lane_cost * walk.lanes * count_scattered(touched, walk.lanes) +
@@ -72,8 +72,8 @@ sweep cheapest_sweep(const std::vector<expr>& dims, const sweep_choices& choices
     return best;
 }
 
-expr share_out(fused::emitter& e, const sweep& walk, const expr& step_cost,
-               const std::function<void(const fused::position&)>& body) {
+expr share_out(codegen::emitter& e, const sweep& walk, const expr& step_cost,
+               const std::function<void(const codegen::position&)>& body) {
     const vector_line line = walk.line();
     const auto walk_line = [&](const tensor_index& outer, const index_range& steps) {
         loop_steps(e, line, steps,

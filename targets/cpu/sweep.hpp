@@ -40,7 +40,7 @@ struct sweep_choices {
 sweep cheapest_sweep(const std::vector<expr>& dims, const sweep_choices& choices);
 
 /// Emits the whole kernel's loops over a sweep, each step of which has this cost, and gives the number of blocks.
-expr share_out(fused::emitter& e, const sweep& walk, const expr& step_cost,
-               const std::function<void(const fused::position&)>& body);
+expr share_out(codegen::emitter& e, const sweep& walk, const expr& step_cost,
+               const std::function<void(const codegen::position&)>& body);
 
 } // namespace ingot::cpu

@@ -1,7 +1,7 @@
+#include "targets/codegen/reduction.hpp"
 #include "targets/cpu/cost.hpp"
 #include "targets/cpu/generators.hpp"
 #include "targets/cpu/sweep.hpp"
-#include "targets/fused/reduction.hpp"
 
 namespace ingot::cpu {
 namespace {
@@ -18,7 +18,7 @@ tensor_index replaced(tensor_index index, std::size_t from_end, const expr& k) {
 
 } // namespace
 
-bool is_thin_contract(const fused::fused_kernel& source) {
+bool is_thin_contract(const codegen::fused_kernel& source) {
     const std::vector<expr>& dims = source.domain().dims();
     const expr& depth = source.domain().cores().front()->input(0)->dims().back();
     if (depth * product(dims) == 0)
@@ -27,11 +27,11 @@ bool is_thin_contract(const fused::fused_kernel& source) {
     return has_batch && proved(both(less_equal(dims.back(), most_columns), less_equal(depth, most_depth)));
 }
 
-expr generate_thin_contract(fused::emitter& e) {
-    const fused::fused_kernel& source = e.source();
+expr generate_thin_contract(codegen::emitter& e) {
+    const codegen::fused_kernel& source = e.source();
     instruction_ref core = source.domain().cores().front();
     const expr& depth = core->input(0)->dims().back();
-    const fused::row_layout layout(source);
+    const codegen::row_layout layout(source);
 
     const auto touched = [&](const tensor_index& row) {
         const tensor_index at = layout.index(row, tensor_index{});
@@ -45,8 +45,8 @@ expr generate_thin_contract(fused::emitter& e) {
     const int lanes = native_lanes(e.code().target());
     const sweep walk = cheapest_sweep(layout.row_dims(), {lanes, 4 * lanes, arithmetic_cost(source.body()), touched});
 
-    return share_out(e, walk, walk.step_cost * (depth + 1), [&](const fused::position& row) {
-        const fused::position at{layout.index(row.index, tensor_index{}), row.valid};
+    return share_out(e, walk, walk.step_cost * (depth + 1), [&](const codegen::position& row) {
+        const codegen::position at{layout.index(row.index, tensor_index{}), row.valid};
         const auto add_product = [&](const expr& k, const kernel::values& sum) {
             const kernel::value left = e.compute(core->input(0), {replaced(at.index, 0, k), at.valid});
             const kernel::value right = e.compute(core->input(1), {replaced(at.index, 1, k), at.valid});

@@ -20,7 +20,7 @@ std::int64_t elements_in(std::int64_t bytes, element_type type) {
 
 class tile_generator {
 public:
-    tile_generator(fused::emitter& e, const product_tiling& tiling, const product_operands& operands,
+    tile_generator(codegen::emitter& e, const product_tiling& tiling, const product_operands& operands,
                    const strip_work& strip, const expr& panel)
         : e_(&e), t_(&tiling), operands_(&operands), strip_(&strip), panel_number_(panel),
           panel_(operands.right.panel(strip.layer, strip.panels, panel)) {
@@ -136,7 +136,7 @@ private:
         return sums;
     }
 
-    fused::emitter* e_;
+    codegen::emitter* e_;
     const product_tiling* t_;
     const product_operands* operands_;
     const strip_work* strip_;
@@ -150,7 +150,7 @@ private:
 
 } // namespace
 
-void multiply_tile(fused::emitter& e, const product_tiling& tiling, const product_operands& operands,
+void multiply_tile(codegen::emitter& e, const product_tiling& tiling, const product_operands& operands,
                    const strip_work& strip, std::span<const kernel::buffer> rows, const expr& panel) {
     const tile_generator tile(e, tiling, operands, strip, panel);
     tile.keep(tile.multiply(rows));

@@ -17,7 +17,7 @@ struct strip_work {
 };
 
 /// Adds one layer of a tile to the strip's sums. `rows` is what `left_strip::fill` gave, cut to the tile's height.
-void multiply_tile(fused::emitter& e, const product_tiling& tiling, const product_operands& operands,
+void multiply_tile(codegen::emitter& e, const product_tiling& tiling, const product_operands& operands,
                    const strip_work& strip, std::span<const kernel::buffer> rows, const expr& panel);
 
 } // namespace ingot::cpu

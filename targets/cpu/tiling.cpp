@@ -32,7 +32,7 @@ std::int64_t room_for(const expr& size, std::int64_t most) {
 
 /// The elements of any one vector of a line.
 expr any_vector(const expr& length, int lanes) {
-    return expr::index("@step", ceil_div(length, lanes)) * lanes + fused::index_values::lane(lanes);
+    return expr::index("@step", ceil_div(length, lanes)) * lanes + codegen::index_values::lane(lanes);
 }
 
 /// The greatest that divides `number` and the constants among `others`.
@@ -44,7 +44,7 @@ std::int64_t common_divisor(std::int64_t number, const std::vector<expr>& others
 
 class product_planner {
 public:
-    explicit product_planner(const fused::emitter& e) : e_(&e) {
+    explicit product_planner(const codegen::emitter& e) : e_(&e) {
         instruction_ref core = e.source().domain().cores().front();
         const std::vector<expr>& dims = core->dims();
         t_.left = core->input(0);
@@ -137,7 +137,7 @@ private:
     bool right_lies_as_panels() const {
         const int width = t_.tile.columns();
         const expr panel = expr::index("@panel", t_.panels());
-        const expr lane = fused::index_values::lane(width);
+        const expr lane = codegen::index_values::lane(width);
         const auto first = e_->source().find_direct_read(t_.right, {matrix_index(batch_, 0, panel * width)});
         const auto any = e_->source().find_direct_read(t_.right, {matrix_index(batch_, k_, panel * width + lane)});
         if (!first || !any || !proved(any->valid) || any->offset - first->offset != k_ * width + lane)
@@ -156,7 +156,7 @@ private:
             t_.right_route = operand_route::along_depth;
     }
 
-    const fused::emitter* e_;
+    const codegen::emitter* e_;
     product_tiling t_;
     // Stand-ins for the indices that the kernel will bind.
     tensor_index batch_;
@@ -181,7 +181,7 @@ tile_shape choose_tile(const kernel::machine& machine, element_type type, const 
     return {lanes, std::min(12, sums / vectors), vectors};
 }
 
-product_tiling tile_product(const fused::emitter& e) { return product_planner(e).plan(); }
+product_tiling tile_product(const codegen::emitter& e) { return product_planner(e).plan(); }
 
 tensor_index matrix_index(tensor_index batch, const expr& row, const expr& column) {
     batch.push_back(row);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/fused/emitter.hpp"
+#include "targets/codegen/emitter.hpp"
 
 /// How a product of [M, K] by [K, N] is cut up.
 ///
@@ -66,7 +66,7 @@ struct product_tiling {
     std::int64_t group_columns() const { return group_panels * tile.columns(); }
 };
 
-product_tiling tile_product(const fused::emitter& e);
+product_tiling tile_product(const codegen::emitter& e);
 
 /// The index of an element of one matrix in a batch.
 tensor_index matrix_index(tensor_index batch, const expr& row, const expr& column);

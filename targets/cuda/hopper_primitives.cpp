@@ -134,9 +134,9 @@ value describe(const wgmma_operand& operand) {
 }
 
 void count_on(function& f, const char* text, int count) {
-        instruction it(f);
-        it.emit({text, it.constant(count)});
-    }
+    instruction it(f);
+    it.emit({text, it.constant(count)});
+}
 
 class nvvm_tma final : public gpu::tma_primitives {
 public:
@@ -156,7 +156,7 @@ public:
     }
 
     void load(const buffer& to, const buffer& map, const values& corner, const buffer& mbarrier,
-                  int blocks) const override {
+              int blocks) const override {
         function& f = to.owner();
         instruction it(f);
         it.emit(
@@ -177,7 +177,6 @@ public:
     void wait_stores(function& f, int pending) const override {
         count_on(f, "cp.async.bulk.wait_group.read ", pending);
     }
-
 };
 
 class nvvm_wgmma final : public gpu::wgmma_primitives {
@@ -237,8 +236,10 @@ private:
                           const wgmma_operand& right, const values& accumulators, const value& adds) {
         const std::size_t n = 2 * accumulators.size();
         const element_type other = right.start.type();
-        if (n == 0 || n > 256 || n % (is_float(type) ? 8 : 16) != 0 || accumulators[0].type() != gpu::wgmma_accumulator_type(type))
-            fail("a warpgroup's product of ", type, " cannot have these ", accumulators.size(), " accumulators in each thread");
+        if (n == 0 || n > 256 || n % (is_float(type) ? 8 : 16) != 0 ||
+            accumulators[0].type() != gpu::wgmma_accumulator_type(type))
+            fail("a warpgroup's product of ", type, " cannot have these ", accumulators.size(),
+                 " accumulators in each thread");
         if (type != other && (size_of(type) != 1 || size_of(other) != 1 || !is_float(type) || !is_float(other)))
             fail("a warpgroup cannot multiply ", type, " by ", other);
         const std::string name =

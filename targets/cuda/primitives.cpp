@@ -45,8 +45,10 @@ public:
 
     value uniform(const value& x) const override {
         function& f = x.owner();
-        return f.intrinsic("llvm.nvvm.shfl.sync.idx.i32", {{int32_type}},
-                           {f.integer(int32_type, -1), x, f.zero(int32_type), f.integer(int32_type, 31)}).front();
+        return f
+            .intrinsic("llvm.nvvm.shfl.sync.idx.i32", {{int32_type}},
+                       {f.integer(int32_type, -1), x, f.zero(int32_type), f.integer(int32_type, 31)})
+            .front();
     }
 
     value shuffle_xor(const value& x, int mask) const override {
@@ -104,10 +106,10 @@ public:
                 c.owner().intrinsic("llvm.nvvm.mma." + shape + intrinsic_suffix(instruction.operand), sums, operands));
         // LLVM has these only for a version of PTX that no other kernel needs; see `admit_fp8_products`.
         const char* types = instruction.operand == fp8e5m2_type ? "f32.e5m2.e5m2.f32" : "f32.e4m3.e4m3.f32";
-        return c + concat(
-            c.owner().assembly(to_text("mma.sync.aligned.", shape, types,
-                                       " {$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};"),
-                               "=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f", sums, operands));
+        return c + concat(c.owner().assembly(
+                       to_text("mma.sync.aligned.", shape, types,
+                               " {$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};"),
+                       "=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f", sums, operands));
     }
 };
 
@@ -137,15 +139,18 @@ public:
     void cluster_wait(function& f) const override { f.intrinsic("llvm.nvvm.barrier.cluster.wait", {}, {}); }
 
     void arrive(const buffer& mbarrier) const override {
-        mbarrier.owner().assembly("mbarrier.arrive.shared::cta.b64 _, [$0];", "r,~{memory}", {}, {in_shared_memory(mbarrier)});
+        mbarrier.owner().assembly("mbarrier.arrive.shared::cta.b64 _, [$0];", "r,~{memory}", {},
+                                  {in_shared_memory(mbarrier)});
     }
 
     void arrive_at_peer(const buffer& mbarrier, const value& peer) const override {
-        mbarrier.owner().assembly("mbarrier.arrive.shared::cluster.b64 _, [$0];", "r,~{memory}", {}, {in_peer(mbarrier, peer)});
+        mbarrier.owner().assembly("mbarrier.arrive.shared::cluster.b64 _, [$0];", "r,~{memory}", {},
+                                  {in_peer(mbarrier, peer)});
     }
 
     void arrive_after_copies(const buffer& mbarrier) const override {
-        mbarrier.owner().assembly("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];", "r,~{memory}", {}, {in_shared_memory(mbarrier)});
+        mbarrier.owner().assembly("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];", "r,~{memory}", {},
+                                  {in_shared_memory(mbarrier)});
     }
 
     void expect_bytes(const buffer& mbarrier, int bytes) const override {

@@ -1,1 +1,2 @@
-ingot_part(gpu IN ingot OPTIMIZE 0 USES fused)
+ingot_part(gpu IN ingot OPTIMIZE 2 USES codegen
+  UNOPTIMIZED *.cpp arch/*.cpp tile/*.cpp gemm/*.cpp conv/*.cpp attention/*.cpp reduce/*.cpp map/*.cpp sort/*.cpp)

@@ -1,13 +1,13 @@
 #include "targets/gpu/backend.hpp"
 
-#include "passes/align_weights.hpp"
-#include "passes/find_attention.hpp"
-#include "passes/prepare_convolutions.hpp"
-#include "passes/split_reductions.hpp"
-#include "passes/split_rows.hpp"
-#include "src/runtime/cpu/parallel.hpp"
-#include "targets/fused/tuning.hpp"
+#include "passes/attention/find_attention.hpp"
+#include "src/runtime/device/cpu/parallel.hpp"
+#include "targets/codegen/host/tuning.hpp"
 #include "targets/gpu/generators.hpp"
+#include "targets/gpu/passes/align_weights.hpp"
+#include "targets/gpu/passes/prepare_convolutions.hpp"
+#include "targets/gpu/passes/split_reductions.hpp"
+#include "targets/gpu/passes/split_rows.hpp"
 #include "targets/gpu/sort/ordering.hpp"
 
 #include <algorithm>
@@ -15,10 +15,10 @@
 namespace ingot::gpu {
 namespace {
 
-std::vector<fused::kernel_plan> plan_product(const chip& target, const fused::fused_kernel& source, bool general) {
-    if (std::optional<fused::kernel_plan> for_image = plan_stem(target, source))
+std::vector<codegen::kernel_plan> plan_product(const chip& target, const codegen::fused_kernel& source, bool general) {
+    if (std::optional<codegen::kernel_plan> for_image = plan_stem(target, source))
         return {std::move(*for_image)};
-    std::vector<fused::kernel_plan> plans;
+    std::vector<codegen::kernel_plan> plans;
     if (!general)
         plans = plan_gemv(target, source);
     if (plans.empty() || !proved(plans.back().guard))
@@ -26,14 +26,15 @@ std::vector<fused::kernel_plan> plan_product(const chip& target, const fused::fu
     return plans;
 }
 
-std::vector<fused::kernel_plan> plan_reduction(const chip& target, const fused::fused_kernel& source, bool general) {
-    std::vector<fused::kernel_plan> plans = plan_window_reduce(target, source, general);
+std::vector<codegen::kernel_plan> plan_reduction(const chip& target, const codegen::fused_kernel& source,
+                                                 bool general) {
+    std::vector<codegen::kernel_plan> plans = plan_window_reduce(target, source, general);
     if (plans.empty() || !proved(plans.back().guard))
         std::ranges::move(plan_reduce(target, source, general), std::back_inserter(plans));
     return plans;
 }
 
-class gpu_backend final : public fused::backend {
+class gpu_backend final : public codegen::backend {
 public:
     gpu_backend(chip description, const compile_options& options, int device)
         : chip_(std::move(description)), device_(device),
@@ -66,7 +67,7 @@ public:
     }
     bool specializes() const override { return true; }
 
-    std::vector<fused::kernel_plan> plan(const fused::fused_kernel& source, bool general) const override {
+    std::vector<codegen::kernel_plan> plan(const codegen::fused_kernel& source, bool general) const override {
         switch (source.domain().family()) {
         case kernel_family::map:
             return plan_map(chip_, source, general);
@@ -84,7 +85,7 @@ public:
         __builtin_unreachable();
     }
 
-    expr generate_with_holes(fused::emitter& body, const fused::kernel_plan& plan) const override {
+    expr generate_with_holes(codegen::emitter& body, const codegen::kernel_plan& plan) const override {
         return gpu::generate_with_holes(chip_, body, plan.generate);
     }
 
@@ -101,11 +102,11 @@ private:
         return types;
     }
 
-    std::vector<fused::kernel_plan> tuned(std::vector<fused::kernel_plan> plans, const fused::fused_kernel& source,
-                                          bool general) const {
+    std::vector<codegen::kernel_plan> tuned(std::vector<codegen::kernel_plan> plans,
+                                            const codegen::fused_kernel& source, bool general) const {
         if (tuning_.exhaustive_tune && !general)
-            for (fused::kernel_plan& each : plans)
-                fused::tune(each, source, *this, tuning_, device_);
+            for (codegen::kernel_plan& each : plans)
+                codegen::tune(each, source, *this, tuning_, device_);
         return plans;
     }
 
@@ -116,7 +117,7 @@ private:
 
 } // namespace
 
-std::unique_ptr<fused::backend> make_backend(chip description, const compile_options& options, int device) {
+std::unique_ptr<codegen::backend> make_backend(chip description, const compile_options& options, int device) {
     return std::make_unique<gpu_backend>(std::move(description), options, device);
 }
 

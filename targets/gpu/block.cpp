@@ -4,7 +4,7 @@
 
 namespace ingot::gpu {
 
-block::block(const chip& target, fused::emitter& body, int threads, const expr& blocks)
+block::block(const chip& target, codegen::emitter& body, int threads, const expr& blocks)
     : target(&target), body(&body), threads(threads) {
     code().set_threads(threads);
     number = indices().bind(hardware().block_index(code()), blocks);
@@ -22,14 +22,14 @@ void block::when(const expr& condition, const std::function<void()>& then) const
         code().when(indices().test(condition), then);
 }
 
-void block::compute_outputs(const std::vector<fused::position>& positions) const {
-    for (const fused::position& at : positions)
+void block::compute_outputs(const std::vector<codegen::position>& positions) const {
+    for (const codegen::position& at : positions)
         for (std::size_t i = 0; i < body->source().outputs().size(); ++i)
             if (!body->source().is_per_row(i))
                 body->compute_in_domain(body->source().outputs()[i], at);
 }
 
-int preferred_lanes(const fused::fused_kernel& source) {
+int preferred_lanes(const codegen::fused_kernel& source) {
     const auto [narrowest, widest] = source.element_sizes();
     return std::min(widest_access / narrowest, 2 * widest_access / widest);
 }

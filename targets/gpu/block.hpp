@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/fused/emitter.hpp"
+#include "targets/codegen/emitter.hpp"
 #include "targets/gpu/arch/chip.hpp"
 
 namespace ingot::gpu {
@@ -9,15 +9,17 @@ namespace ingot::gpu {
 inline constexpr int widest_access = 16;
 
 inline int bytes_of(element_type type, int count = 1) { return count * static_cast<int>(size_of(type)); }
-inline int rounded_up(std::int64_t x, int multiple) { return static_cast<int>((x + multiple - 1) / multiple * multiple); }
+inline int rounded_up(std::int64_t x, int multiple) {
+    return static_cast<int>((x + multiple - 1) / multiple * multiple);
+}
 
 /// The thread block for which a generator writes code.
 struct block {
     /// Sets the function's number of threads, and binds the two indices.
-    block(const chip& target, fused::emitter& body, int threads, const expr& blocks);
+    block(const chip& target, codegen::emitter& body, int threads, const expr& blocks);
 
     const chip* target;
-    fused::emitter* body;
+    codegen::emitter* body;
     int threads;
     /// The number of this thread in the block, and of this block in the grid.
     expr thread;
@@ -27,7 +29,7 @@ struct block {
     expr warp() const { return thread / target->warp_size; }
 
     kernel::function& code() const { return body->code(); }
-    fused::index_values& indices() const { return body->indices(); }
+    codegen::index_values& indices() const { return body->indices(); }
     const primitives& hardware() const { return *target->hardware; }
     void barrier() const { hardware().barrier(code()); }
     void sync_warp() const { hardware().sync_warp(code()); }
@@ -38,11 +40,11 @@ struct block {
     /// Runs `then` in the threads for which the condition holds.
     void when(const expr& condition, const std::function<void()>& then) const;
     /// Computes every output at these positions before any is stored, so that their loads are in flight together.
-    void compute_outputs(const std::vector<fused::position>& positions) const;
+    void compute_outputs(const std::vector<codegen::position>& positions) const;
 };
 
 /// How many neighbouring elements a thread should take, to make full accesses to the kernel's large tensors.
-int preferred_lanes(const fused::fused_kernel& source);
+int preferred_lanes(const codegen::fused_kernel& source);
 /// The largest power of two, up to `most`, that is known to divide `extent`.
 int lanes_dividing(const expr& extent, int most);
 

@@ -81,9 +81,10 @@ public:
         const value inside = cast(source, int32_type) * size_of(from.type());
         const value none = f.zero(int32_type);
         // What lies outside a resource reads as zeros. The last three are two more offsets, and the cache policy.
-        f.intrinsic("llvm.amdgcn.raw.ptr.buffer.load.lds", {},
-                    {kernel::buffer_resource(from), to.at(uniform(cast(offset, int32_type))), f.integer(int32_type, bytes),
-                     valid.defined() ? select(valid, inside, kernel::buffer_resource_bytes) : inside, none, none, none});
+        f.intrinsic(
+            "llvm.amdgcn.raw.ptr.buffer.load.lds", {},
+            {kernel::buffer_resource(from), to.at(uniform(cast(offset, int32_type))), f.integer(int32_type, bytes),
+             valid.defined() ? select(valid, inside, kernel::buffer_resource_bytes) : inside, none, none, none});
     }
 
     // The hardware counts a wave's loads, not groups, and LLVM adds loads of its own. So the only count that is known

@@ -3,7 +3,7 @@
 
 #include "src/ops/control_flow.hpp"
 #include "src/ops/primitives.hpp"
-#include "src/runtime/control_sizes.hpp"
+#include "src/runtime/program/control_sizes.hpp"
 #include "targets/ref/interpreter.hpp"
 
 #include <algorithm>

@@ -3,7 +3,7 @@
 #include "src/ops/control_flow.hpp"
 #include "src/ops/entropy.hpp"
 #include "src/ops/primitives.hpp"
-#include "src/runtime/control_sizes.hpp"
+#include "src/runtime/program/control_sizes.hpp"
 #include "targets/ref/control_flow.hpp"
 
 #include <ingot/builder.hpp>

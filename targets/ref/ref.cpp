@@ -2,8 +2,8 @@
 
 #include "src/ir/symbols.hpp"
 #include "src/ops/control_flow.hpp"
-#include "src/runtime/executable_impl.hpp"
-#include "src/runtime/tied_tensors.hpp"
+#include "src/runtime/program/executable_impl.hpp"
+#include "src/runtime/session/tied_tensors.hpp"
 #include "targets/ref/interpreter.hpp"
 #include "targets/ref/wide_sums.hpp"
 

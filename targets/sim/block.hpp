@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/runtime/device.hpp"
+#include "src/runtime/device/device.hpp"
 #include "targets/kernel/simulation.hpp"
 #include "targets/sim/role_state.hpp"
 #include "targets/sim/shared_memory.hpp"

@@ -1,8 +1,8 @@
 #include "targets/sim/device.hpp"
 
-#include "src/runtime/cpu/host_device.hpp"
-#include "src/runtime/cpu/parallel.hpp"
-#include "src/runtime/shared_object.hpp"
+#include "src/runtime/device/cpu/host_device.hpp"
+#include "src/runtime/device/cpu/parallel.hpp"
+#include "src/runtime/device/shared_object.hpp"
 #include "targets/sim/chips.hpp"
 #include "targets/sim/cluster.hpp"
 #include "targets/sim/fp8_instructions.hpp"

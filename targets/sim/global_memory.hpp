@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/runtime/device.hpp"
+#include "src/runtime/device/device.hpp"
 #include "targets/sim/access.hpp"
 
 namespace ingot::sim {

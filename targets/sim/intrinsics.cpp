@@ -81,7 +81,8 @@ void load_to_lds(block& b, thread& t) {
     const auto offset = t.operand<std::uint32_t>(numbers + word);
     const auto bytes = t.operand<std::uint32_t>(numbers);
     if (t.operand<std::int64_t>(numbers + (2 * word)) != 0)
-        fail("thread ", t.index, " gives a load to LDS an offset for the whole wave, which the simulator does not model");
+        fail("thread ", t.index,
+             " gives a load to LDS an offset for the whole wave, which the simulator does not model");
     const std::uint64_t base = t.operand<simulated_address>(sizeof(from)).address;
     const memory_access to = {t.index, base + (std::uint64_t{bytes} * (t.index % wave_size)), bytes, bytes, true};
     // It does not stay in order with the thread's own accesses to LDS.
@@ -142,7 +143,7 @@ std::map<std::string, intrinsic> all_intrinsics() {
         "block count", [](block& b, thread& t) { t.set_result(0, static_cast<std::int32_t>(b.work().grid[0])); });
     const intrinsic barrier = {"barrier", scope::block, [](block& b, lanes) { b.shared().pass_barrier(); }};
     const intrinsic warp_barrier = {"barrier of the warp", scope::warp,
-        [](block& b, lanes warp) { b.shared().pass_warp_barrier(warp.front().index); }};
+                                    [](block& b, lanes warp) { b.shared().pass_warp_barrier(warp.front().index); }};
     const intrinsic power_of_two = approximation([](float x) { return std::exp2(x); });
     const intrinsic reciprocal = approximation([](float x) { return 1 / x; });
 

@@ -118,7 +118,9 @@ void multiply(std::span<thread> warp, const operand_values& values) {
         for (int k = 0; k < Shape.depth; ++k)
             for (int j = 0; j < columns; ++j)
                 add_product(c[i][j], a[i][k] * b[k][j]);
-    for_each(c, Shape.c, [](Sum x, const thread& t, std::size_t e) { t.set_result(e, std::bit_cast<std::uint32_t>(x) & Shape.kept_bits); });
+    for_each(c, Shape.c, [](Sum x, const thread& t, std::size_t e) {
+        t.set_result(e, std::bit_cast<std::uint32_t>(x) & Shape.kept_bits);
+    });
 }
 
 template <const instruction_shape& Shape>

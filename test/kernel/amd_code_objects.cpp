@@ -101,7 +101,7 @@ std::string checked_assembly(const program& p, const std::string& chip) {
         const std::vector<std::string> findings = check_amd_waits(text);
         CHECK_MESSAGE(findings.empty(), to_text(findings));
     };
-    check_code_objects(fused::lower(*p.optimize(t).get_main_module(), *backend_for(t), options),
+    check_code_objects(codegen::lower(*p.optimize(t).get_main_module(), *backend_for(t), options),
                        hip::describe_chip(chip));
     return assembly;
 }

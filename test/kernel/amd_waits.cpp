@@ -32,15 +32,16 @@ TEST_CASE("AMD waits: a load to LDS does not count as an access to LDS") {
                 "ds_read_b64 v[42:43], v9 / global_load_lds_dword v[0:1], off / global_load_lds_dword v[2:3], off /"
                 "s_waitcnt lgkmcnt(#) / v_mfma_f32_16x16x16_f16 a[0:3], v[42:43], v[44:45], a[0:3]",
                 0);
-    check_count("gfx942", "ds_read_b64 v[42:43], v9 / ds_write_b32 v9, v8 / s_waitcnt lgkmcnt(#) / v_mov_b32 v1, -|v43|",
-                1);
+    check_count("gfx942",
+                "ds_read_b64 v[42:43], v9 / ds_write_b32 v9, v8 / s_waitcnt lgkmcnt(#) / v_mov_b32 v1, -|v43|", 1);
 }
 
 TEST_CASE("AMD waits: a load to LDS has no offset, and is complete before the barrier that shows it to others") {
     CHECK(findings_for("gfx90a", "global_load_dword v[0:1], off offset:64 lds").find("moves its place") !=
           std::string::npos);
-    check_count("gfx950", "buffer_load_dwordx4 v1, s[4:7], 0 offen lds / s_waitcnt vmcnt(#) / s_barrier / ds_read_b32 v0, v2",
-                0, "reads LDS");
+    check_count("gfx950",
+                "buffer_load_dwordx4 v1, s[4:7], 0 offen lds / s_waitcnt vmcnt(#) / s_barrier / ds_read_b32 v0, v2", 0,
+                "reads LDS");
     CHECK(findings_for("gfx950", "buffer_load_dword v1, s[4:7], 0 offen lds / ds_read_b32 v0, v2").empty());
     check_count("gfx1100", "ds_store_b32 v0, v1 / s_waitcnt lgkmcnt(#) / s_barrier", 0, "lets other waves go on");
 }
@@ -50,9 +51,10 @@ TEST_CASE("AMD waits: stores count with loads only on CDNA, and scalar loads kee
                              "v_add_f32 v5, v0, v0";
     check_count("gfx90a", code, 1);
     check_count("gfx1100", code, 0);
-    check_count("gfx942", "s_load_dword s4, s[0:1], 0 / s_load_dword s5, s[0:1], 4 / s_waitcnt lgkmcnt(#) / s_mov_b32 s6, s4",
+    check_count("gfx942",
+                "s_load_dword s4, s[0:1], 0 / s_load_dword s5, s[0:1], 4 / s_waitcnt lgkmcnt(#) / s_mov_b32 s6, s4", 0);
+    check_count("gfx942", "ds_read_b32 v0, v1 / s_load_dword s5, s[0:1], 4 / s_waitcnt lgkmcnt(#) / v_mov_b32 v0, 0",
                 0);
-    check_count("gfx942", "ds_read_b32 v0, v1 / s_load_dword s5, s[0:1], 4 / s_waitcnt lgkmcnt(#) / v_mov_b32 v0, 0", 0);
 }
 
 TEST_CASE("AMD waits: RDNA4 has a counter for each kind") {

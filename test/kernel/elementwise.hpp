@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/runtime/shared_object.hpp"
+#include "src/runtime/device/shared_object.hpp"
 #include "targets/kernel/compile.hpp"
 
 #include <ingot/argument.hpp>

@@ -9,8 +9,8 @@ namespace ingot::test {
 namespace {
 
 using namespace kernel;
-using kernel::value;
 using gpu::shared_layout;
+using kernel::value;
 
 /// The simulator, and the card if it has warpgroups. Both must give the same.
 std::vector<place> hopper_places() {
@@ -29,8 +29,8 @@ struct hopper_kernel : test_kernel {
         : test_kernel(where, threads) {}
 
     value t = thread();
-    std::vector<fused::kernel_parameter> parameters;
-    fused::index_values indices{*this, int32_type, parameters};
+    std::vector<codegen::kernel_parameter> parameters;
+    codegen::index_values indices{*this, int32_type, parameters};
     expr own = indices.bind(t, threads());
     buffer mbarrier = shared(int64_type, 1);
 
@@ -53,10 +53,10 @@ struct hopper_kernel : test_kernel {
                              double (*at)(int, int)) {
         const int length = k_major ? depth : rows;
         const auto layout = shared_layout::for_tma(type, k_major ? rows : depth, line_bytes / gpu::bytes_of(type));
-        const buffer map = boxed(type, {length, layout.lines}, {layout.panel, layout.lines},
-                                 tabulate(rows * depth, [&](int i) {
-                                     return k_major ? at(i / length, i % length) : at(i % length, i / length);
-                                 }));
+        const buffer map =
+            boxed(type, {length, layout.lines}, {layout.panel, layout.lines}, tabulate(rows * depth, [&](int i) {
+                      return k_major ? at(i / length, i % length) : at(i % length, i / length);
+                  }));
         const buffer start = tile(type, rows * depth);
         when(t == 0, [&] {
             tma().prefetch(map);
@@ -94,9 +94,8 @@ value left_fragment(hopper_kernel& k, element_type type, int first) {
                        first + (((r / 2 * 4) + (t % 4)) * per_word) + (i % per_word));
     });
     const value words = bitcast(k.input(type, all).load(k.t * lanes, lanes), int32_type);
-    return bitcast(concat(k.wgmma().fence(
-                       k, {extract(words, 0), extract(words, 1), extract(words, 2), extract(words, 3)})),
-                   type);
+    return bitcast(
+        concat(k.wgmma().fence(k, {extract(words, 0), extract(words, 1), extract(words, 2), extract(words, 3)})), type);
 }
 
 void check_product(const place& where, const product_case& it) {
@@ -155,8 +154,7 @@ TEST_CASE("a box is swizzled as its layout says, is filled with zeros and reache
             const value rank = k.hardware().block_index(k);
             k.when(k.t == 0, [&] {
                 k.hardware().expect_bytes(k.mbarrier, 4 * count);
-                k.tma().load(tile.at(rank * (count / 2)), map, {k.word(4), rank * 8 - 1, k.word(1)}, k.mbarrier,
-                                    2);
+                k.tma().load(tile.at(rank * (count / 2)), map, {k.word(4), rank * 8 - 1, k.word(1)}, k.mbarrier, 2);
             });
             k.wait();
             k.output(int32_type, 2 * count)
@@ -242,8 +240,8 @@ struct planted_product : hopper_kernel {
     gpu::wgmma_operand operand;
 
     values start() {
-        const values sums = wgmma().multiply(
-            operand, operand, wgmma().fence(*this, values(4, zero(float_type))), integer(bool_type, 1));
+        const values sums = wgmma().multiply(operand, operand, wgmma().fence(*this, values(4, zero(float_type))),
+                                             integer(bool_type, 1));
         wgmma().commit(*this);
         return sums;
     }

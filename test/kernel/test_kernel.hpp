@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/runtime/device.hpp"
+#include "src/runtime/device/device.hpp"
 #include "targets/gpu/arch/chip.hpp"
 
 #include <ingot/error.hpp>

@@ -40,7 +40,8 @@ std::vector<int> halves_of(const std::string& word) {
 amd_instruction parse_instruction(int line, std::string text) {
     amd_instruction parsed{.line = line, .text = text};
     // What is left are mnemonics, registers, numbers and the names of modifiers.
-    std::ranges::replace_if(text, [](char c) { return std::string_view{",()|-"}.find(c) != std::string_view::npos; }, ' ');
+    std::ranges::replace_if(
+        text, [](char c) { return std::string_view{",()|-"}.find(c) != std::string_view::npos; }, ' ');
     std::istringstream words(text);
     words >> parsed.mnemonic;
     for (std::string word; words >> word;)
@@ -53,7 +54,8 @@ amd_instruction parse_instruction(int line, std::string text) {
 /// The label of a block that a line mentions, or nothing.
 std::string label_in(const std::string& text) {
     const std::size_t start = text.find(".LBB");
-    return start == std::string::npos ? "" : text.substr(start, text.find_first_not_of(".LB0123456789_", start) - start);
+    return start == std::string::npos ? ""
+                                      : text.substr(start, text.find_first_not_of(".LB0123456789_", start) - start);
 }
 
 void link(std::vector<amd_instruction>& all, const std::map<std::string, std::size_t>& labels) {

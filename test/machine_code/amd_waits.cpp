@@ -152,7 +152,8 @@ private:
     }
 
     bool is_barrier(std::size_t i) const {
-        return kernel_.instructions[i].mnemonic == "s_barrier" || kernel_.instructions[i].mnemonic == "s_barrier_signal";
+        return kernel_.instructions[i].mnemonic == "s_barrier" ||
+               kernel_.instructions[i].mnemonic == "s_barrier_signal";
     }
 
     bool uses_results(std::size_t i, const operation& earlier) const {

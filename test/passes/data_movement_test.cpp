@@ -1,7 +1,7 @@
 // Which views cost a kernel. The verify programs in data_movement/ check the values.
+#include "passes/memory/plan_memory.hpp"
+#include "passes/memory/storage.hpp"
 #include "passes/passes.hpp"
-#include "passes/plan_memory.hpp"
-#include "passes/storage.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <ingot/text.hpp>

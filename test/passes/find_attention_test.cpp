@@ -1,6 +1,6 @@
-#include "passes/find_attention.hpp"
+#include "passes/attention/find_attention.hpp"
 #include "passes/passes.hpp"
-#include "src/ops/fused_attention.hpp"
+#include "src/ops/attention/fused_attention.hpp"
 #include "test/passes/rewrite.hpp"
 
 #include <algorithm>

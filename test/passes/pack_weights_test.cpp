@@ -1,4 +1,4 @@
-#include "passes/pack_weights.hpp"
+#include "targets/cpu/passes/pack_weights.hpp"
 
 #include <ingot/builder.hpp>
 #include <ingot/generate.hpp>

@@ -1,4 +1,4 @@
-#include "passes/pad_images.hpp"
+#include "targets/cpu/passes/pad_images.hpp"
 
 #include "rewrite.hpp"
 

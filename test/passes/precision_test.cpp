@@ -1,5 +1,5 @@
 #include "passes/passes.hpp"
-#include "passes/quantization.hpp"
+#include "passes/quantize/quantization.hpp"
 #include "test/passes/rewrite.hpp"
 
 #include <ingot/make_op.hpp>

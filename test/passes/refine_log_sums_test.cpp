@@ -1,5 +1,5 @@
-#include "passes/paired_reductions.hpp"
-#include "passes/refine_log_sums.hpp"
+#include "passes/analysis/paired_reductions.hpp"
+#include "passes/simplify/refine_log_sums.hpp"
 #include "test/passes/rewrite.hpp"
 
 #include <algorithm>

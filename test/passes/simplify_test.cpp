@@ -1,5 +1,5 @@
-#include "passes/decide_conditions.hpp"
 #include "passes/passes.hpp"
+#include "passes/simplify/decide_conditions.hpp"
 #include "test/passes/rewrite.hpp"
 
 namespace {

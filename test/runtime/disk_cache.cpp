@@ -1,4 +1,4 @@
-#include "src/runtime/disk_cache.hpp"
+#include "src/runtime/saved/disk_cache.hpp"
 
 #include <doctest/doctest.h>
 

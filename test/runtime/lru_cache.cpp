@@ -1,4 +1,4 @@
-#include "src/runtime/lru_cache.hpp"
+#include "src/runtime/session/lru_cache.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,4 @@
-#include "src/runtime/cpu/parallel.hpp"
+#include "src/runtime/device/cpu/parallel.hpp"
 
 #include <ingot/error.hpp>
 #include <ingot/interrupt.hpp>

@@ -1,4 +1,4 @@
-#include "src/runtime/cpu/features.hpp"
+#include "src/runtime/device/cpu/features.hpp"
 #include "src/runtime/runtime.hpp"
 
 #include <ingot/error.hpp>

@@ -1,4 +1,4 @@
-#include "src/runtime/tied_tensors.hpp"
+#include "src/runtime/session/tied_tensors.hpp"
 
 #include <doctest/doctest.h>
 

@@ -31,9 +31,7 @@ program masked_attention(element_type type, std::int64_t queries, spelling how, 
     instruction_ref q = m.add_parameter("q", {type, {heads, queries, size}});
     q = b.elementwise("mul", {q, b.scalar(type, scale)});
     instruction_ref x = b.add(make_op("dot"), q, b.transpose(shared("k"), {0, 2, 1}));
-    const auto keep = [&](instruction_ref shown) {
-        x = b.elementwise("where", {shown, x, b.scalar(type, -HUGE_VAL)});
-    };
+    const auto keep = [&](instruction_ref shown) { x = b.elementwise("where", {shown, x, b.scalar(type, -HUGE_VAL)}); };
     if (how == spelling::bounds) {
         instruction_ref key = b.add(make_op("iota", {{"length", keys}}));
         keep(b.elementwise("greater", {key, m.add_parameter("before", {int64_type, {queries, 1}})}));
@@ -102,7 +100,8 @@ void check_unseen_rows(const std::string& target, element_type type) {
             CHECK((exe.eval(inputs).at(0) == clean));
 
             // A row that the first query sees is not lost.
-            fill_rows(inputs["v"], [](std::int64_t key) { return key == 22 ? std::optional<double>{NAN} : std::nullopt; });
+            fill_rows(inputs["v"],
+                      [](std::int64_t key) { return key == 22 ? std::optional<double>{NAN} : std::nullopt; });
             CHECK(std::isnan(exe.eval(inputs).at(0).reals().at(0)));
         }
     }

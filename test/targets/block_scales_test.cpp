@@ -1,4 +1,4 @@
-#include "passes/quantization.hpp"
+#include "passes/quantize/quantization.hpp"
 
 #include <ingot/builder.hpp>
 #include <ingot/generate.hpp>

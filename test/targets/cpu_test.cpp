@@ -86,12 +86,12 @@ private:
     module& main() { return *program_.get_main_module(); }
 
     executable compile_for(const kernel::machine& machine) const {
-        const std::unique_ptr<fused::backend> backend = cpu::make_backend(machine);
+        const std::unique_ptr<codegen::backend> backend = cpu::make_backend(machine);
         program work = program_;
         run_passes(work, passes::simplification());
         run_passes(work, backend->own_passes());
         run_passes(work, {passes::fuse{}, passes::choose_layouts{}});
-        runtime::host_program host = fused::lower(*work.get_main_module(), *backend, {.guard_memory = true});
+        runtime::host_program host = codegen::lower(*work.get_main_module(), *backend, {.guard_memory = true});
         host.family = "cpu";
         return runtime::make_executable(std::move(host));
     }

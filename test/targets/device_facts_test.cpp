@@ -1,5 +1,5 @@
 // One executable on GPUs of one chip that differ in their multiprocessors, and in their room for clusters.
-#include "src/runtime/device_facts.hpp"
+#include "src/runtime/device/device_facts.hpp"
 
 #include "src/runtime/runtime.hpp"
 #include "targets/sim/device.hpp"

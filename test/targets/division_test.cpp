@@ -1,4 +1,4 @@
-#include "targets/fused/division.hpp"
+#include "targets/codegen/division.hpp"
 
 #include "src/base/expr_node.hpp"
 #include "test/kernel/elementwise.hpp"
@@ -44,7 +44,7 @@ struct cases {
 TEST_CASE("division by a multiplier gives the quotient rounded down, and its remainder") {
     for (const element_type type : {int32_type, int64_type}) {
         const cases all{(std::int64_t{1} << (type == int32_type ? 31 : 62)) - 1};
-        const expr multiplier = fused::multiplier_for(expr::symbol("d", {1, interval{}.high}), type);
+        const expr multiplier = codegen::multiplier_for(expr::symbol("d", {1, interval{}.high}), type);
         integers multipliers;
         for (const std::int64_t divisor : all.divisors)
             multipliers.push_back(multiplier.evaluate({{"d", divisor}}));
@@ -55,9 +55,9 @@ TEST_CASE("division by a multiplier gives the quotient rounded down, and its rem
                                       {test::padded_list(type, all.dividends), test::padded_list(type, all.divisors),
                                        test::padded_list(int64_type, multipliers)},
                                       [](const kernel::values& x) {
-                                          const fused::division any = fused::divide_signed(x[0], x[1], x[2]);
+                                          const codegen::division any = codegen::divide_signed(x[0], x[1], x[2]);
                                           return kernel::values{any.quotient, any.remainder,
-                                                                fused::divide_natural(x[0], x[1], x[2]).remainder};
+                                                                codegen::divide_natural(x[0], x[1], x[2]).remainder};
                                       });
             const integers quotients = results[0].to_vector<std::int64_t>();
             const integers remainders = results[1].to_vector<std::int64_t>();

@@ -1,10 +1,10 @@
 // Every way to tile a product, on a simulated chip so small that its blocks take several tiles each, and on a card.
-#include "src/runtime/device_facts.hpp"
+#include "src/runtime/device/device_facts.hpp"
 #include "src/runtime/runtime.hpp"
 #include "targets/cuda/chips.hpp"
 #include "targets/gpu/backend.hpp"
-#include "targets/gpu/generators.hpp"
 #include "targets/gpu/gemm/wgmma_tiling.hpp"
+#include "targets/gpu/generators.hpp"
 #include "targets/sim/chips.hpp"
 #include "test/machine_code/ptxas.hpp"
 
@@ -21,7 +21,7 @@ using namespace ingot;
 using gpu::wgmma_tiling;
 
 /// Builds each product with one tiling for warpgroups, whose stages and buffers it leaves open.
-class forced_backend final : public fused::backend {
+class forced_backend final : public codegen::backend {
 public:
     forced_backend(gpu::chip chip, wgmma_tiling wanted)
         : chip_(std::move(chip)), usual_(gpu::make_backend(chip_)), wanted_(wanted) {}
@@ -29,27 +29,27 @@ public:
     const kernel::machine& machine() const override { return chip_.machine; }
     bool specializes() const override { return true; }
 
-    std::vector<fused::kernel_plan> plan(const fused::fused_kernel& source, bool general) const override {
+    std::vector<codegen::kernel_plan> plan(const codegen::fused_kernel& source, bool general) const override {
         if (general || source.domain().family() != kernel_family::contract)
             return usual_->plan(source, general);
         for (const wgmma_tiling& tile : gpu::wgmma_tilings(chip_, gpu::wgmma_problem{chip_, source})) {
             wgmma_tiling shape = tile;
             shape.stages = shape.buffers = 0;
             if (shape == wanted_)
-                return {{.generate = [this, tile](fused::emitter& body) {
+                return {{.generate = [this, tile](codegen::emitter& body) {
                     return generate_wgmma_gemm(chip_, body, tile);
                 }}};
         }
         fail("the tiling ", wanted_.name(), " does not suit the product");
     }
 
-    expr generate_with_holes(fused::emitter& body, const fused::kernel_plan& plan) const override {
+    expr generate_with_holes(codegen::emitter& body, const codegen::kernel_plan& plan) const override {
         return usual_->generate_with_holes(body, plan);
     }
 
 private:
     gpu::chip chip_;
-    std::unique_ptr<fused::backend> usual_;
+    std::unique_ptr<codegen::backend> usual_;
     wgmma_tiling wanted_;
 };
 
@@ -65,7 +65,7 @@ struct tiled_case {
         chip.nominal_multiprocessors = 2;
         const program fused = parsed().optimize(make_target(family + ":sm_90a"), {.tf32 = true});
         runtime::host_program host =
-            fused::lower(*fused.get_main_module(), forced_backend{chip, tile}, {.guard_memory = true});
+            codegen::lower(*fused.get_main_module(), forced_backend{chip, tile}, {.guard_memory = true});
         host.family = family;
         host.chip = chip.name;
         return host;
@@ -241,12 +241,12 @@ TEST_CASE("every number of rows has exactly one tiling, and the tiles grow with 
     const program kernels = p.optimize(make_target("cuda:sm_90a"));
     const module& m = *kernels.get_main_module();
     const std::vector<instruction_ref> all = m.instructions();
-    const fused::fused_kernel source{*std::ranges::find(all, "fused", &instruction::name), buffer_map{m}};
+    const codegen::fused_kernel source{*std::ranges::find(all, "fused", &instruction::name), buffer_map{m}};
     const gpu::chip chip = cuda::describe_chip("sm_90a");
-    const std::vector<fused::kernel_plan> plans = gpu::plan_gemm(chip, source, false);
+    const std::vector<codegen::kernel_plan> plans = gpu::plan_gemm(chip, source, false);
     CHECK(plans.size() <= 10);
     const auto tile_rows = [&](std::int64_t rows) {
-        const auto holds = [&](const fused::kernel_plan& it) { return it.guard.evaluate({{"rows", rows}}) == 1; };
+        const auto holds = [&](const codegen::kernel_plan& it) { return it.guard.evaluate({{"rows", rows}}) == 1; };
         REQUIRE(std::count_if(plans.begin(), plans.end() - 1, holds) <= 1);
         return std::stoi(std::ranges::find_if(plans, holds)->candidates.front().name);
     };

@@ -1,8 +1,8 @@
 // The shapes that the direct convolutions only take for large tensors, on small ones; and which kernels are chosen.
 #include "src/runtime/runtime.hpp"
 #include "targets/gpu/backend.hpp"
-#include "targets/gpu/generators.hpp"
 #include "targets/gpu/conv/stem_tiling.hpp"
+#include "targets/gpu/generators.hpp"
 #include "targets/gpu/reduce/window_patch.hpp"
 #include "targets/sim/chips.hpp"
 #include "targets/sim/device.hpp"
@@ -21,20 +21,20 @@ namespace {
 
 using namespace ingot;
 
-using generator = std::function<expr(const gpu::chip&, fused::emitter&)>;
+using generator = std::function<expr(const gpu::chip&, codegen::emitter&)>;
 
 /// Builds every kernel with one generator, for a chip of two multiprocessors.
-struct one_generator final : fused::backend {
+struct one_generator final : codegen::backend {
     one_generator(const std::string& name, generator only) : chip(sim::describe_chip(name)), generate(std::move(only)) {
         chip.nominal_multiprocessors = 2;
     }
 
     const kernel::machine& machine() const override { return chip.machine; }
     bool specializes() const override { return true; }
-    std::vector<fused::kernel_plan> plan(const fused::fused_kernel&, bool) const override {
+    std::vector<codegen::kernel_plan> plan(const codegen::fused_kernel&, bool) const override {
         return {{.generate = std::bind_front(generate, chip)}};
     }
-    expr generate_with_holes(fused::emitter& body, const fused::kernel_plan& plan) const override {
+    expr generate_with_holes(codegen::emitter& body, const codegen::kernel_plan& plan) const override {
         return gpu::generate_with_holes(chip, body, plan.generate);
     }
 
@@ -46,7 +46,7 @@ std::vector<argument> run_with(const std::string& chip, const generator& generat
                                const parameter_map& inputs) {
     const program fused = p.optimize(make_target("sim:" + chip));
     runtime::host_program host =
-        fused::lower(*fused.get_main_module(), one_generator{chip, generate}, {.guard_memory = true});
+        codegen::lower(*fused.get_main_module(), one_generator{chip, generate}, {.guard_memory = true});
     host.family = "sim";
     host.chip = chip;
     const int small_card = sim::add_device({.multiprocessors = 2});
@@ -60,13 +60,13 @@ void check_with(const std::string& chip, const generator& generate, const progra
 }
 
 generator with_patch(const gpu::window_patch& patch) {
-    return [patch](const gpu::chip& chip, fused::emitter& body) {
+    return [patch](const gpu::chip& chip, codegen::emitter& body) {
         return generate_window_reduce(chip, body, gpu::window_problem::of(body.source()).value(), patch);
     };
 }
 
 generator with_tiling(const gpu::stem_tiling& tile) {
-    return [tile](const gpu::chip& chip, fused::emitter& body) {
+    return [tile](const gpu::chip& chip, codegen::emitter& body) {
         return generate_stem(chip, body, gpu::stem_problem::of(chip, body.source()).value(), tile);
     };
 }

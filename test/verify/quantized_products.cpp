@@ -47,10 +47,12 @@ void primitives(const table& t) {
             terms[i] = i % 2048 == 0 ? 128 : (i % 2048 < 128 ? 0 : 0.125);
         return parameter_map{{"x0", argument::from_reals(shape{fp8e4m3fn_type, {17, 2048}}, terms)}};
     };
-    t.add("quant_dot_of_small_terms", {fp8e4m3fn_type}, [](const graph& g) {
-        const tensor x = g.input({17, 2048});
-        return x.op("quant_dot", {}, {x.transpose({1, 0})});
-    }, {.get_inputs = uneven_terms});
+    t.add("quant_dot_of_small_terms", {fp8e4m3fn_type},
+          [](const graph& g) {
+              const tensor x = g.input({17, 2048});
+              return x.op("quant_dot", {}, {x.transpose({1, 0})});
+          },
+          {.get_inputs = uneven_terms});
     t.add("bit_cast", single, [](const graph& g) {
         const auto as = [](const tensor& x, element_type type) { return x.op("bit_cast", {{"target_type", type}}); };
         return tensors{as(g.input({37}), int32_type), as(g.input({37}, half_type) * 2, uint16_type),

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "src/onnx/term.hpp"
-#include "src/ops/dot_product_attention.hpp"
+#include "src/ops/attention/dot_product_attention.hpp"
 
 /// What the attention ops' importers share. Queries, keys and values are [batch, heads, tokens, size], and scores
 /// [batch, heads, queries, keys].

@@ -1,7 +1,7 @@
 // If, Loop and Scan.
 
-#include "src/onnx/choices.hpp"
 #include "src/onnx/loops.hpp"
+#include "src/onnx/sizes/choices.hpp"
 #include "src/ops/shape_rules.hpp"
 
 #include <algorithm>

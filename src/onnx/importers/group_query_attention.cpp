@@ -1,7 +1,7 @@
 // ONNX Runtime's GroupQueryAttention: rotary embedding, the append to a cache, and causal attention over it.
 
 #include "src/onnx/importers/attention.hpp"
-#include "src/ops/caches.hpp"
+#include "src/ops/attention/caches.hpp"
 
 #include <array>
 #include <cmath>

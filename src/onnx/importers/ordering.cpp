@@ -1,8 +1,8 @@
 // Running totals, sorting and scattering.
 
-#include "src/ops/ordering.hpp"
+#include "src/ops/ordering/ordering.hpp"
 #include "src/onnx/term.hpp"
-#include "src/ops/caches.hpp"
+#include "src/ops/attention/caches.hpp"
 
 namespace ingot::onnx {
 namespace {

@@ -3,7 +3,7 @@
 #include "src/onnx/scope.hpp"
 #include "src/onnx/term.hpp"
 #include "src/ops/entropy.hpp"
-#include "src/ops/ordering.hpp"
+#include "src/ops/ordering/ordering.hpp"
 
 #include <bit>
 #include <cmath>

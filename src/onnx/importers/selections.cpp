@@ -2,7 +2,7 @@
 
 #include "src/onnx/term.hpp"
 #include "src/ops/control_flow.hpp"
-#include "src/ops/ordering.hpp"
+#include "src/ops/ordering/ordering.hpp"
 #include "src/ops/shape_rules.hpp"
 
 #include <cmath>

@@ -4,7 +4,7 @@
 #include "src/base/containers.hpp"
 #include "src/onnx/loops.hpp"
 #include "src/onnx/term.hpp"
-#include "src/ops/ordering.hpp"
+#include "src/ops/ordering/ordering.hpp"
 #include "src/ops/shape_rules.hpp"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 #include "src/runtime/saved/container.hpp"
 
-#include "src/runtime/checksum.hpp"
-#include "src/runtime/cpu/parallel.hpp"
+#include "src/runtime/device/cpu/parallel.hpp"
+#include "src/runtime/saved/checksum.hpp"
 
 #include <ingot/error.hpp>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/runtime/host_program.hpp"
+#include "src/runtime/program/host_program.hpp"
 #include "src/runtime/saved/container.hpp"
 
 /// Between a host program and a file's contents. A new field of the program goes into `ingot_saved.proto`,

@@ -1,6 +1,6 @@
 #include "src/base/pages.hpp"
 #include "src/base/stack.hpp"
-#include "src/runtime/cpu/parallel.hpp"
+#include "src/runtime/device/cpu/parallel.hpp"
 #include "src/runtime/runtime.hpp"
 #include "src/runtime/saved/program.hpp"
 

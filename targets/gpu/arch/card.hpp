@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/runtime/device_facts.hpp"
+#include "src/runtime/device/device_facts.hpp"
 #include "targets/gpu/arch/chip.hpp"
 
 /// Dividing work by the multiprocessors of the card that a call runs on. Where the nominal card needs no such division

@@ -11,7 +11,7 @@ key_steps::key_steps(const block& here, const attention_problem& problem, const 
       count_(stages_), end_(problem.key_count), seen_end_(end_) {
     if (problem.sees_all_keys() && problem.parts == 1 && !problem.has_unseen_keys())
         return;
-    fused::index_values& indices = here.indices();
+    codegen::index_values& indices = here.indices();
     const auto as_key = [&](const value& x) { return indices.bind(x, problem.key_count + 1); };
     const int keys = size.column;
     const key_span hull = problem.sees_all_keys() ? key_span{indices.word(0), indices.word(end_)} : find_hull();
@@ -40,11 +40,13 @@ key_span key_steps::find_hull() const {
     key_span hull = problem_->visible_keys(*here_, work_.entry, work_.first_row);
     if (!problem_->is_uniform(op::attention::begin) || !problem_->is_uniform(op::attention::end)) {
         loop(*here_, ceil_div(size_.row, lanes), {hull.begin, hull.end}, [&](const expr& turn) {
-            const key_span own = problem_->visible_keys(*here_, work_.entry, work_.first_row + min(turn * lanes + here_->lane(), size_.row - 1));
+            const key_span own = problem_->visible_keys(
+                *here_, work_.entry, work_.first_row + min(turn * lanes + here_->lane(), size_.row - 1));
             hull = {min(hull.begin, own.begin), max(hull.end, own.end)};
         });
         for (int mask = 1; mask < std::min(lanes, size_.row); mask *= 2)
-            hull = {has_begin ? min(hull.begin, hardware.shuffle_xor(hull.begin, mask)) : hull.begin, max(hull.end, hardware.shuffle_xor(hull.end, mask))};
+            hull = {has_begin ? min(hull.begin, hardware.shuffle_xor(hull.begin, mask)) : hull.begin,
+                    max(hull.end, hardware.shuffle_xor(hull.end, mask))};
     }
     return {has_begin ? hardware.uniform(hull.begin) : here_->indices().word(0), hardware.uniform(hull.end)};
 }
@@ -67,7 +69,9 @@ value key_steps::stage_number(const expr& step) const {
     return first_stage_.defined() ? number + cast(first_stage_, number.type()) : number;
 }
 
-expr key_steps::first_key(const expr& step) const { return here_->indices().bind(stage_number(step), stages_) * size_.column; }
+expr key_steps::first_key(const expr& step) const {
+    return here_->indices().bind(stage_number(step), stages_) * size_.column;
+}
 
 tile_step key_steps::to_load(const expr& step, int beyond) const {
     const value number = stage_number(step);
@@ -81,7 +85,8 @@ tile_step key_steps::to_load(const expr& step, int beyond) const {
         const value is_unseen = problem_->is_unseen(*here_->body, work_.entry, within * size_.column + k, is_in_doubt);
         return both(in_hull, equal(here_->indices().bind(is_unseen, 2), 0));
     };
-    return {within, exists, either(less(first, seen_begin_), less(seen_end_, min(first + size_.column, problem_->key_count)))};
+    return {within, exists,
+            either(less(first, seen_begin_), less(seen_end_, min(first + size_.column, problem_->key_count)))};
 }
 
 } // namespace ingot::gpu

@@ -18,10 +18,12 @@ using kernel::values;
 
 class mma_attention {
 public:
-    mma_attention(const chip& target, fused::emitter& body, const attention_tiling& tiling)
+    mma_attention(const chip& target, codegen::emitter& body, const attention_tiling& tiling)
         : problem_(body.source()), tiling_(tiling), with_keys_(attention_unit(target, problem_.type, true)),
-          with_values_(attention_unit(target, problem_.type, false)), scores_(with_keys_.accumulators({tiling.rows, tiling.keys})),
-          schedule_(target, problem_.grid(tiling.block_rows())), here_(target, body, tiling.warps() * target.warp_size, schedule_.blocks()),
+          with_values_(attention_unit(target, problem_.type, false)),
+          scores_(with_keys_.accumulators({tiling.rows, tiling.keys})),
+          schedule_(target, problem_.grid(tiling.block_rows())),
+          here_(target, body, tiling.warps() * target.warp_size, schedule_.blocks()),
           work_(problem_.work_at(here_, schedule_.place(here_), tiling.block_rows())),
           first_row_(here_.warp() % tiling.warps_down * tiling.rows), split_(here_.warp() / tiling.warps_down) {
         if (with_values_.feeds_itself())
@@ -31,16 +33,23 @@ public:
     expr run() {
         const key_steps steps{here_, problem_, work_, {tiling_.block_rows(), tiling_.block_keys()}};
         const std::vector<tile_loader> loaders{
-            {here_, problem_.key_source, {tiling_.depth, tiling_.block_keys()}, {here_.threads}, with_keys_.b.transposed()},
+            {here_,
+             problem_.key_source,
+             {tiling_.depth, tiling_.block_keys()},
+             {here_.threads},
+             with_keys_.b.transposed()},
             {here_, problem_.value_source, {tiling_.width, tiling_.block_keys()}, {here_.threads}, with_values_.b}};
         // The epilogue takes the ring's memory.
-        const kernel::buffer memory = here_.code().shared(uint8_type, std::max(pipeline::bytes_for(loaders, tiling_.stages), tiling_.epilogue().shared_bytes()));
+        const kernel::buffer memory = here_.code().shared(
+            uint8_type, std::max(pipeline::bytes_for(loaders, tiling_.stages), tiling_.epilogue().shared_bytes()));
         pipeline ring{here_, loaders, {.stages = tiling_.stages, .shares = std::getenv("X_BURST") ? 1 : 2}, memory};
         ring.aim(work_.entry, {0, 0});
         const mma_operand queries = start(ring, steps);
 
         const query_rows rows{here_, problem_, scores_, work_.entry, work_.first_row + first_row_};
-        online_softmax softmax{here_, problem_, scores_, with_keys_.instruction != nullptr && tiling_.warps_across == 1 && !std::getenv("X_EAGER")};
+        online_softmax softmax{here_, problem_, scores_,
+                               with_keys_.instruction != nullptr && tiling_.warps_across == 1 &&
+                                   !std::getenv("X_EAGER")};
         tile output = zeros(here_, with_values_.accumulators({tiling_.rows, tiling_.width}), float_type);
         const expr first_key = split_ * tiling_.keys;
         ring.for_each_stage(steps.count(), {softmax, output}, [&](const pipeline::stage& now) {
@@ -59,7 +68,8 @@ private:
     /// Starts the ring, and gives the warp's queries: in registers, if there is room.
     mma_operand start(pipeline& ring, const key_steps& steps) const {
         constexpr int most_registers = 32;
-        tile_loader loader{here_, problem_.query_source, {tiling_.block_rows(), tiling_.depth}, {here_.threads}, with_keys_.a};
+        tile_loader loader{
+            here_, problem_.query_source, {tiling_.block_rows(), tiling_.depth}, {here_.threads}, with_keys_.a};
         const shared_tile all = loader.tile_at(here_.code().shared(uint8_type, loader.bytes()));
         loader.aim(work_.entry, work_.first_row, here_.thread);
         // Queries that are computed, as by a rotation, keep their threads waiting, so the keys set out first.
@@ -68,7 +78,8 @@ private:
                 loader.load_in_loop({0}, all);
         };
         load_if(false);
-        ring.start([&steps, beyond = tiling_.stages](const expr& step) { return steps.to_load(step, beyond); }, [&] { load_if(true); });
+        ring.start([&steps, beyond = tiling_.stages](const expr& step) { return steps.to_load(step, beyond); },
+                   [&] { load_if(true); });
 
         const shared_tile own = all.slice({first_row_}, {tiling_.rows, tiling_.depth});
         const tile_layout held = with_keys_.left(tiling_.rows, tiling_.depth);
@@ -82,8 +93,10 @@ private:
         if (with_values_.feeds_itself())
             return as_left_operand(with_values_, weights);
         const cell size{tiling_.warps() * tiling_.rows, tiling_.keys};
-        const shared_tile all{here_.code().shared(problem_.type, size.row * size.column),
-                              shared_layout::for_accesses(problem_.type, size.row, size.column, std::array{access_of(*here_.target, with_values_.a, problem_.type, false)})};
+        const shared_tile all{
+            here_.code().shared(problem_.type, size.row * size.column),
+            shared_layout::for_accesses(problem_.type, size.row, size.column,
+                                        std::array{access_of(*here_.target, with_values_.a, problem_.type, false)})};
         const shared_tile own = all.slice({here_.warp() * tiling_.rows}, {tiling_.rows, tiling_.keys});
         store(here_, own, convert(weights, problem_.type));
         here_.sync_warp();
@@ -98,12 +111,15 @@ private:
             return;
         }
         const kernel::buffer statistics = here_.code().shared(float_type, 2 * tiling_.warps() * tiling_.rows);
-        const auto place = [&](const expr& split, const expr& row) { return here_.indices().evaluate((split * tiling_.rows + row) * 2); };
+        const auto place = [&](const expr& split, const expr& row) {
+            return here_.indices().evaluate((split * tiling_.rows + row) * 2);
+        };
         const coordinates corner = scores_.corner(here_);
         const value total = softmax.total();
         for (int r = 0; r < total.lanes(); ++r)
             here_.when(equal(corner.column, 0), [&] {
-                statistics.store(place(split_, corner.row + scores_.rows()[r]), kernel::concat({extract(softmax.maximum(), r), extract(total, r)}), {8});
+                statistics.store(place(split_, corner.row + scores_.rows()[r]),
+                                 kernel::concat({extract(softmax.maximum(), r), extract(total, r)}), {8});
             });
         results.finish(output, 0, [&](const output_vector& where, const std::vector<values>& outputs) {
             values of_splits;
@@ -138,7 +154,7 @@ private:
 
 } // namespace
 
-expr generate_mma_attention(const chip& target, fused::emitter& body, const attention_tiling& tiling) {
+expr generate_mma_attention(const chip& target, codegen::emitter& body, const attention_tiling& tiling) {
     return mma_attention{target, body, tiling}.run();
 }
 

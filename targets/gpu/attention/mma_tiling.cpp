@@ -8,15 +8,20 @@ namespace {
 
 int shared_bytes_for(const attention_tiling& tiling, const matrix_unit& unit) {
     constexpr int alignment = 1024;
-    const auto bytes = [&](int rows, int columns) { return rounded_up(bytes_of(unit.operand, rows * columns), alignment); };
-    const int ring = tiling.stages * (bytes(tiling.block_keys(), tiling.depth) + bytes(tiling.block_keys(), tiling.width));
+    const auto bytes = [&](int rows, int columns) {
+        return rounded_up(bytes_of(unit.operand, rows * columns), alignment);
+    };
+    const int ring =
+        tiling.stages * (bytes(tiling.block_keys(), tiling.depth) + bytes(tiling.block_keys(), tiling.width));
     const int weights = unit.feeds_itself() ? 0 : bytes(tiling.warps() * tiling.rows, tiling.keys);
     const int statistics = tiling.warps_across > 1 ? alignment : 0;
-    return std::max(ring, tiling.epilogue().shared_bytes()) + bytes(tiling.block_rows(), tiling.depth) + weights + statistics;
+    return std::max(ring, tiling.epilogue().shared_bytes()) + bytes(tiling.block_rows(), tiling.depth) + weights +
+           statistics;
 }
 
 /// From the fastest to the smallest.
-std::vector<attention_tiling> candidates(const chip& target, const matrix_unit& unit, int width, std::int64_t rows, std::int64_t matrices) {
+std::vector<attention_tiling> candidates(const chip& target, const matrix_unit& unit, int width, std::int64_t rows,
+                                         std::int64_t matrices) {
     const int least_keys = std::max({unit.n, unit.k, 16});
     std::vector<attention_tiling> all;
     if (rows <= unit.m) {
@@ -25,7 +30,11 @@ std::vector<attention_tiling> candidates(const chip& target, const matrix_unit& 
             all.push_back({.rows = unit.m, .keys = least_keys, .warps_across = warps});
         return all;
     }
-    if (const char* x = std::getenv("X_ATT")) { attention_tiling t; std::sscanf(x, "%d,%d,%d,%d", &t.rows, &t.keys, &t.warps_down, &t.stages); return {t}; }
+    if (const char* x = std::getenv("X_ATT")) {
+        attention_tiling t;
+        std::sscanf(x, "%d,%d,%d,%d", &t.rows, &t.keys, &t.warps_down, &t.stages);
+        return {t};
+    }
     // A warp with twice the rows loads half as much for each product, if the blocks still fill the chip.
     const int outputs = unit.c.elements() * width / unit.n;
     const bool doubles = unit.feeds_itself() && outputs <= 64 && rows > 4 * unit.m &&
@@ -46,10 +55,14 @@ matrix_unit attention_unit(const chip& target, element_type type, bool for_keys)
 }
 
 epilogue_plan attention_tiling::epilogue() const {
-    return {.means = warps_across > 1 ? store_means::split_k : store_means::registers, .size = {block_rows(), width}, .warps = warps(), .splits = warps_across};
+    return {.means = warps_across > 1 ? store_means::split_k : store_means::registers,
+            .size = {block_rows(), width},
+            .warps = warps(),
+            .splits = warps_across};
 }
 
-std::optional<attention_tiling> choose_attention_tiling(const chip& target, element_type type, int depth, int width, std::int64_t rows, std::int64_t matrices) {
+std::optional<attention_tiling> choose_attention_tiling(const chip& target, element_type type, int depth, int width,
+                                                        std::int64_t rows, std::int64_t matrices) {
     const matrix_unit unit = attention_unit(target, type, true);
     const int least_line = 2 * widest_access / bytes_of(type);
     for (attention_tiling tiling : candidates(target, unit, width, rows, matrices)) {

@@ -33,6 +33,6 @@ std::optional<attention_tiling> choose_attention_tiling(const chip& target, elem
                                                         std::int64_t rows, std::int64_t matrices);
 
 /// Emits the kernel, and gives its number of blocks.
-expr generate_mma_attention(const chip& target, fused::emitter& body, const attention_tiling& tiling);
+expr generate_mma_attention(const chip& target, codegen::emitter& body, const attention_tiling& tiling);
 
 } // namespace ingot::gpu

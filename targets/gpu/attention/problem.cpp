@@ -5,22 +5,26 @@
 namespace ingot::gpu {
 namespace {
 
-key_span bounds_at(const block& here, const fused::attention& problem, const tensor_index& entry, const expr& row, std::size_t begin) {
+key_span bounds_at(const block& here, const codegen::attention& problem, const tensor_index& entry, const expr& row,
+                   std::size_t begin) {
     const tensor_index index = problem.row_index(entry, here.clamp(row, problem.rows), 0);
-    const auto bound = [&](std::size_t i) { return cast(here.body->compute(problem.core->input(i), {index}), int32_type); };
+    const auto bound = [&](std::size_t i) {
+        return cast(here.body->compute(problem.core->input(i), {index}), int32_type);
+    };
     return {bound(begin), bound(begin + 1)};
 }
 
 /// Under a causal mask the last rows take longest, so they go first: those of as many matrices at a time as have
 /// their keys and values in the cache together.
-std::int64_t matrices_together(const fused::attention& problem) {
+std::int64_t matrices_together(const codegen::attention& problem) {
     constexpr std::int64_t cache_bytes = std::int64_t{16} << 20;
     constexpr std::int64_t usual_keys = 4096;
     if (problem.sees_all_keys())
         return 1;
     const std::int64_t keys = problem.key_count.is_constant() ? problem.key_count.constant() : usual_keys;
     const std::int64_t matrices = content(product(problem.batch));
-    std::int64_t together = std::clamp<std::int64_t>(cache_bytes / (keys * bytes_of(problem.type, problem.depth + problem.width)), 1, matrices);
+    std::int64_t together = std::clamp<std::int64_t>(
+        cache_bytes / (keys * bytes_of(problem.type, problem.depth + problem.width)), 1, matrices);
     while (matrices % together != 0)
         --together;
     return together;
@@ -28,13 +32,26 @@ std::int64_t matrices_together(const fused::attention& problem) {
 
 } // namespace
 
-attention_problem::attention_problem(const fused::fused_kernel& source) : attention(source), late_scale(type == float_type ? std::nullopt : scale) {
+attention_problem::attention_problem(const codegen::fused_kernel& source)
+    : attention(source), late_scale(type == float_type ? std::nullopt : scale) {
     const attention core_alone = *this;
     query_source = {queries(), batch, rows, depth, std::bind_front(&attention::row_index, core_alone)};
-    key_source = {keys(), batch, depth, key_count,
-                  [=](const tensor_index& entry, const expr& column, const expr& key) { return core_alone.key_index(entry, key, column); }, true};
-    value_source = {values(), batch, width, key_count,
-                    [=](const tensor_index& entry, const expr& column, const expr& key) { return core_alone.value_index(entry, key, column); }, true};
+    key_source = {keys(),
+                  batch,
+                  depth,
+                  key_count,
+                  [=](const tensor_index& entry, const expr& column, const expr& key) {
+                      return core_alone.key_index(entry, key, column);
+                  },
+                  true};
+    value_source = {values(),
+                    batch,
+                    width,
+                    key_count,
+                    [=](const tensor_index& entry, const expr& column, const expr& key) {
+                        return core_alone.value_index(entry, key, column);
+                    },
+                    true};
     query_source.examine(source, true);
     key_source.examine(source, false);
     value_source.examine(source, false);

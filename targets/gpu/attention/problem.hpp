@@ -1,7 +1,7 @@
 #pragma once
 
-#include "targets/fused/attention.hpp"
-#include "targets/fused/backend.hpp"
+#include "targets/codegen/attention.hpp"
+#include "targets/codegen/backend.hpp"
 #include "targets/gpu/tile/output_writer.hpp"
 #include "targets/gpu/tile/schedule.hpp"
 #include "targets/gpu/tile/tile_source.hpp"
@@ -22,8 +22,8 @@ struct key_span {
 };
 
 /// An attention, as the tile layer sees it.
-struct attention_problem : fused::attention {
-    explicit attention_problem(const fused::fused_kernel& source);
+struct attention_problem : codegen::attention {
+    explicit attention_problem(const codegen::fused_kernel& source);
 
     /// Packed rows by the head's size; and the head's size by the keys, along which a block walks.
     tile_source query_source;
@@ -43,6 +43,7 @@ struct attention_problem : fused::attention {
 };
 
 /// The kernels for prefill on a chip with wgmma. None if it has none, or TMA cannot bring the keys and values.
-std::vector<fused::kernel_plan> plan_wgmma_attention(const chip& target, const attention_problem& problem, const fused::fused_kernel& source);
+std::vector<codegen::kernel_plan> plan_wgmma_attention(const chip& target, const attention_problem& problem,
+                                                       const codegen::fused_kernel& source);
 
 } // namespace ingot::gpu

@@ -9,7 +9,8 @@ namespace ingot::gpu {
 using kernel::value;
 using kernel::values;
 
-query_rows::query_rows(const block& here, const attention_problem& problem, const tile_layout& scores, tensor_index entry, const expr& first_row)
+query_rows::query_rows(const block& here, const attention_problem& problem, const tile_layout& scores,
+                       tensor_index entry, const expr& first_row)
     : here_(&here), problem_(&problem), entry_(std::move(entry)) {
     for (const int offset : scores.rows()) {
         rows_.push_back(here.clamp(first_row + scores.corner(here).row + offset, problem.rows));
@@ -21,7 +22,8 @@ query_rows::query_rows(const block& here, const attention_problem& problem, cons
     }
 }
 
-tile query_rows::apply_body(instruction_ref result, const tile& products, const expr& first_key, bool may_pass_end) const {
+tile query_rows::apply_body(instruction_ref result, const tile& products, const expr& first_key,
+                            bool may_pass_end) const {
     if (problem_->late_scale)
         return products;
     const tile_layout& layout = products.layout();
@@ -31,7 +33,8 @@ tile query_rows::apply_body(instruction_ref result, const tile& products, const 
         values runs;
         for (int first = 0; first < std::ssize(layout.columns()); first += run) {
             const expr key = first_key + layout.corner(*here_).column + layout.columns()[first];
-            const fused::position at{problem_->row_index(entry_, rows_[r], key + fused::index_values::lane(run)), may_pass_end ? less(key, problem_->key_count) : 1};
+            const codegen::position at{problem_->row_index(entry_, rows_[r], key + codegen::index_values::lane(run)),
+                                       may_pass_end ? less(key, problem_->key_count) : 1};
             here_->body->define(problem_->products, at, slice(products.parts()[r], first, run));
             runs.push_back(splat(here_->body->compute(result, at), run));
         }
@@ -47,7 +50,8 @@ tile query_rows::hide_outside(const tile& scores, const value& first_key) const 
     values rows = scores.parts();
     for (std::size_t r = 0; r < rows.size(); ++r) {
         const value before_end = offsets < visible_[r].end - own;
-        rows[r] = select(problem_->has_begin() ? before_end & (offsets >= visible_[r].begin - own) : before_end, rows[r], -HUGE_VAL);
+        rows[r] = select(problem_->has_begin() ? before_end & (offsets >= visible_[r].begin - own) : before_end,
+                         rows[r], -HUGE_VAL);
     }
     return scores.with_parts(rows);
 }
@@ -63,7 +67,8 @@ tile query_rows::scores(const tile& products, const expr& first_key) const {
 
     const value first = here_->indices().word(first_key);
     const auto at_edge = [&](instruction_ref result) { x = apply_body(result, x, first_key, may_pass_end); };
-    branch((first >= plain_.begin) & (first + count <= plain_.end), {x}, [&] { x = apply_body(plain, x, first_key, false); },
+    branch((first >= plain_.begin) & (first + count <= plain_.end), {x},
+           [&] { x = apply_body(plain, x, first_key, false); },
            [&] {
                // A mask that only pads, or is causal, is told in full by its bounds, and need not be read.
                if (plain == masked)

@@ -9,7 +9,8 @@ namespace ingot::gpu {
 class query_rows {
 public:
     /// The warp's scores begin at the packed row `first_row`.
-    query_rows(const block& here, const attention_problem& problem, const tile_layout& scores, tensor_index entry, const expr& first_row);
+    query_rows(const block& here, const attention_problem& problem, const tile_layout& scores, tensor_index entry,
+               const expr& first_row);
 
     /// From the products with the keys from `first_key` on. Hidden ones are -inf.
     tile scores(const tile& products, const expr& first_key) const;

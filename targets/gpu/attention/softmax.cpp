@@ -18,14 +18,16 @@ using kernel::value;
 value factor_for(const value& maximum, double scale) {
     constexpr double largest_shift = 0x1p26;
     const double factor = scale * std::numbers::log2e;
-    const double exact = std::exp2(factor > 1 ? std::max(std::floor(std::log2(scale)), 0.0) : std::ceil(std::log2(factor)));
+    const double exact =
+        std::exp2(factor > 1 ? std::max(std::floor(std::log2(scale)), 0.0) : std::ceil(std::log2(factor)));
     kernel::function& f = maximum.owner();
     return select(abs(maximum) < largest_shift / factor, f.real(float_type, factor), exact);
 }
 
 } // namespace
 
-online_softmax::online_softmax(const block& here, const attention_problem& problem, const tile_layout& scores, bool is_lazy)
+online_softmax::online_softmax(const block& here, const attention_problem& problem, const tile_layout& scores,
+                               bool is_lazy)
     : here_(&here), problem_(&problem), layout_(scores), is_lazy_(is_lazy),
       maximum_(splat(here.code().real(float_type, -HUGE_VAL), static_cast<int>(scores.rows().size()))),
       total_(here.code().zero(float_type, maximum_.lanes())) {}
@@ -70,8 +72,10 @@ value online_softmax::maximum() const { return problem_->late_scale ? maximum_ *
 value online_softmax::total() const { return reduce_among_lanes(*here_, layout_, total_, std::plus{}); }
 
 epilogue::definer online_softmax::definer() const {
-    return [this, top = maximum(), sum = total()](const output_vector& where, const std::vector<kernel::values>& output) {
-        const auto row = static_cast<int>(std::ranges::find(layout_.rows(), where.in_tile.row.constant()) - layout_.rows().begin());
+    return [this, top = maximum(), sum = total()](const output_vector& where,
+                                                  const std::vector<kernel::values>& output) {
+        const auto row =
+            static_cast<int>(std::ranges::find(layout_.rows(), where.in_tile.row.constant()) - layout_.rows().begin());
         problem_->define_results(*here_->body, where.at, output[0][0], extract(top, row), extract(sum, row));
     };
 }

@@ -47,18 +47,20 @@ tile_grid grid_of(const attention_problem& problem, int rows) {
 
 class wgmma_attention {
 public:
-    wgmma_attention(const chip& target, fused::emitter& body, const wgmma_attention_tiling& tiling)
+    wgmma_attention(const chip& target, codegen::emitter& body, const wgmma_attention_tiling& tiling)
         : problem_(body.source()), tiling_(tiling), schedule_(target, grid_of(problem_, tiling.rows())),
           here_(target, body, (1 + tiling.consumers) * warpgroup_threads, schedule_.blocks()),
           memory_(body.code().shared(uint8_type, tiling.shared_bytes(), 1024)),
           queries_(here_, problem_.query_source, {wgmma_rows, tiling.depth}, {warpgroup_threads}),
           // A hidden key's score is replaced, whatever it is. Its value must not be a NaN.
           keys_(ring_of(problem_.key_source, tiling.depth, tiling.query_bytes(), false)),
-          values_(ring_of(problem_.value_source, tiling.width, tiling.query_bytes() + tiling.ring_bytes(tiling.depth), !problem_.sees_all_keys() || problem_.has_unseen_keys())) {}
+          values_(ring_of(problem_.value_source, tiling.width, tiling.query_bytes() + tiling.ring_bytes(tiling.depth),
+                          !problem_.sees_all_keys() || problem_.has_unseen_keys())) {}
 
     expr run() {
         const register_split registers = tiling_.consumers == 3 ? register_split{32, 160} : register_split{40, 232};
-        specialize_warps(here_, takes_turns() ? registers : register_split{},
+        specialize_warps(
+            here_, takes_turns() ? registers : register_split{},
             [&] {
                 keys_.initialize();
                 values_.initialize();
@@ -73,14 +75,22 @@ public:
 
 private:
     pipeline ring_of(const tile_source& source, int size, int offset, bool fills_holes) const {
-        return {here_, {{here_, source, {size, tiling_.keys}, {1, true}}},
-                {.stages = tiling_.stages, .consumer_warps = tiling_.consumers * warpgroup_warps, .fills_holes = fills_holes}, memory_.at(offset)};
+        return {here_,
+                {{here_, source, {size, tiling_.keys}, {1, true}}},
+                {.stages = tiling_.stages,
+                 .consumer_warps = tiling_.consumers * warpgroup_warps,
+                 .fills_holes = fills_holes},
+                memory_.at(offset)};
     }
 
     bool takes_turns() const { return tiling_.consumers > 1; }
     expr warpgroup() const { return warp_ / warpgroup_warps; }
-    attention_work work_of(const expr& turn) const { return problem_.work_at(here_, schedule_.place(here_, turn), tiling_.rows()); }
-    key_steps steps_of(const attention_work& work) const { return {here_, problem_, work, {tiling_.rows(), tiling_.keys}}; }
+    attention_work work_of(const expr& turn) const {
+        return problem_.work_at(here_, schedule_.place(here_, turn), tiling_.rows());
+    }
+    key_steps steps_of(const attention_work& work) const {
+        return {here_, problem_, work, {tiling_.rows(), tiling_.keys}};
+    }
 
     void produce() {
         loop(here_, schedule_.turns(here_), {keys_, values_}, [&](const expr& turn) {
@@ -111,7 +121,10 @@ private:
     }
 
     // The named barriers from 1 on are for the warpgroups' turns, and those after them for each one's own meetings.
-    void sync_warpgroup() const { here_.target->wgmma->sync_named_barrier(here_.indices().word(1 + tiling_.consumers + warpgroup()), warpgroup_threads); }
+    void sync_warpgroup() const {
+        here_.target->wgmma->sync_named_barrier(here_.indices().word(1 + tiling_.consumers + warpgroup()),
+                                                warpgroup_threads);
+    }
 
     void await_turn() const {
         if (takes_turns())
@@ -120,7 +133,8 @@ private:
 
     void pass_turn() const {
         if (takes_turns())
-            here_.target->wgmma->arrive_at_named_barrier(here_.indices().word(1 + (warpgroup() + 1) % tiling_.consumers), 2 * warpgroup_threads);
+            here_.target->wgmma->arrive_at_named_barrier(
+                here_.indices().word(1 + (warpgroup() + 1) % tiling_.consumers), 2 * warpgroup_threads);
     }
 
     void await_queries(const expr& turn) {
@@ -143,7 +157,9 @@ private:
             const cell size{tiling_.keys, rounded_up(problem_.depth, wgmma_keys)};
             return wgmma(here_, queries, keys[0].transposed().slice({}, size), zeros(tiling_.keys), false);
         };
-        const auto weights_of = [&](const tile& products, const expr& step) { return softmax.update(rows.scores(products, steps.first_key(step))); };
+        const auto weights_of = [&](const tile& products, const expr& step) {
+            return softmax.update(rows.scores(products, steps.first_key(step)));
+        };
         const auto narrowed = [&](const tile& weights) { return convert(weights.in_parts_of(2), problem_.type); };
 
         const pipeline::stage first = keys_.acquire();
@@ -252,19 +268,20 @@ wgmma_attention_tiling choose_tiling(const chip& target, const attention_problem
 
 } // namespace
 
-std::vector<fused::kernel_plan> plan_wgmma_attention(const chip& target, const attention_problem& problem, const fused::fused_kernel& source) {
-    if (!target.wgmma || !target.tma || problem.type == float_type || problem.depth % 8 != 0 || problem.width % 8 != 0 ||
-        !problem.key_source.tma || !problem.value_source.tma)
+std::vector<codegen::kernel_plan> plan_wgmma_attention(const chip& target, const attention_problem& problem,
+                                                       const codegen::fused_kernel& source) {
+    if (!target.wgmma || !target.tma || problem.type == float_type || problem.depth % 8 != 0 ||
+        problem.width % 8 != 0 || !problem.key_source.tma || !problem.value_source.tma)
         return {};
     // A TMA descriptor cannot be empty, and its coordinates have 32 bits.
     expr guard = less(0, problem.key_count);
     for (const expr& size : source.buffer_sizes())
         guard = both(guard, less(size, std::int64_t{1} << 33));
     const auto plan_for = [&](const expr& sizes, int consumers) {
-        return fused::kernel_plan{both(guard, sizes),
-                                  [&target, tiling = choose_tiling(target, problem, consumers)](fused::emitter& body) {
-                                      return wgmma_attention{target, body, tiling}.run();
-                                  }};
+        return codegen::kernel_plan{
+            both(guard, sizes), [&target, tiling = choose_tiling(target, problem, consumers)](codegen::emitter& body) {
+                return wgmma_attention{target, body, tiling}.run();
+            }};
     };
     // A small call of symbolic sizes also wants as many blocks as it can have.
     const int consumers = count_consumers(target, problem);

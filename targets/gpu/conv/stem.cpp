@@ -30,38 +30,46 @@ matrix_unit unit_for(const matrix_instruction& instruction, int filter_units) {
 
 tile_grid grid_of(const stem_problem& problem, const stem_tiling& tiling) {
     const expr filter_tiles = ceil_div(problem.gemm.n, problem.windows.filters_in(tiling));
-    return {.batch = problem.grid(tiling), .team = filter_tiles,
-            .resident = [=](const expr& count) { return ceil_div(tiling.resident_blocks * count, filter_tiles); }};
+    return {.batch = problem.grid(tiling), .team = filter_tiles, .resident = [=](const expr& count) {
+                return ceil_div(tiling.resident_blocks * count, filter_tiles);
+            }};
 }
 
 class stem {
 public:
-    stem(const chip& target, fused::emitter& body, const stem_problem& problem, const stem_tiling& tiling)
-        : problem_(&problem), windows_(problem.windows), unit_(unit_for(*windows_.unit, tiling.filter_units)), tiling_(tiling),
-          schedule_(target, grid_of(problem, tiling)), here_(target, body, tiling.warps() * target.warp_size, schedule_.blocks()),
+    stem(const chip& target, codegen::emitter& body, const stem_problem& problem, const stem_tiling& tiling)
+        : problem_(&problem), windows_(problem.windows), unit_(unit_for(*windows_.unit, tiling.filter_units)),
+          tiling_(tiling), schedule_(target, grid_of(problem, tiling)),
+          here_(target, body, tiling.warps() * target.warp_size, schedule_.blocks()),
           first_filter_(schedule_.rank(here_) * windows_.filters_in(tiling)),
           warp_filter_(here_.warp() % tiling.filter_warps * (tiling.filter_units * unit_.n)),
           layout_(unit_.c, {unit_.m, unit_.c.held().column}, {tiling.position_units, tiling.filter_units}),
           stored_patch_(windows_.stored_patch(tiling)), patch_elements_(product(stored_patch_) * windows_.pixel()),
-          patches_(body.code().shared(unit_.operand, (schedule_.is_persistent() ? 2 : 1) * patch_elements_.constant())) {}
+          patches_(
+              body.code().shared(unit_.operand, (schedule_.is_persistent() ? 2 : 1) * patch_elements_.constant())) {}
 
     expr run() {
         const cell size{windows_.filters_in(tiling_), windows_.steps() * unit_.k};
-        const shared_tile filters{here_.code().shared(unit_.operand, size.row * size.column),
-                                  shared_layout::for_accesses(unit_.operand, size.row, size.column, std::array{access_of(*here_.target, unit_.b, unit_.operand, false)})};
+        const shared_tile filters{
+            here_.code().shared(unit_.operand, size.row * size.column),
+            shared_layout::for_accesses(unit_.operand, size.row, size.column,
+                                        std::array{access_of(*here_.target, unit_.b, unit_.operand, false)})};
         const std::vector<pixel> patch = load_patch(corner_of(0), 1);
         const std::vector<pixel> weights = load_filters();
-        epilogue{here_, {}, layout_}.start_row(window_at(tensor_index(problem_->positions.size()), 0), {0, warp_filter_});
+        epilogue{here_, {}, layout_}.start_row(window_at(tensor_index(problem_->positions.size()), 0),
+                                               {0, warp_filter_});
         store_patch(patch, 0);
         store(problem_->gemm.right().ins, weights, [&](const coordinates& at) { return filters.at(here_, at); });
         find_pieces();
         here_.barrier();
-        const tile held = load(here_, filters.slice({warp_filter_}, {}), {unit_.b, {layout_.step().column, unit_.k}, {tiling_.filter_units, windows_.steps()}});
+        const tile held = load(here_, filters.slice({warp_filter_}, {}),
+                               {unit_.b, {layout_.step().column, unit_.k}, {tiling_.filter_units, windows_.steps()}});
 
         // The next tile's pixels are on their way while the block multiplies.
         const expr turns = schedule_.turns(here_);
         here_.indices().loop(turns, [&](const expr& turn) {
-            const std::vector<pixel> next = turns == 1 ? std::vector<pixel>{} : load_patch(corner_of(turn + 1, true), less(turn + 1, turns));
+            const std::vector<pixel> next =
+                turns == 1 ? std::vector<pixel>{} : load_patch(corner_of(turn + 1, true), less(turn + 1, turns));
             multiply_tile(corner_of(turn), turn % 2 * patch_elements_, held);
             store_patch(next, (turn + 1) % 2 * patch_elements_);
             if (turns != 1)
@@ -73,7 +81,7 @@ public:
 private:
     /// On its way to shared memory.
     struct pixel {
-        std::vector<fused::position> channels;
+        std::vector<codegen::position> channels;
         coordinates place;
         /// Where this is false it has no place, and where `is_real` is, it is zeros.
         expr exists;
@@ -122,7 +130,7 @@ private:
             tensor_index place = delinearize(line, outer);
             place.push_back(along);
             // What lies past the image's borders only reaches results that are not stored.
-            fused::position at{{corner[0], 0}, both(wanted, less(line, product(outer)))};
+            codegen::position at{{corner[0], 0}, both(wanted, less(line, product(outer)))};
             for (std::size_t i = 0; i < place.size(); ++i) {
                 at.index.push_back(corner[i + 1] * windows_.slide.stride[i] + place[i]);
                 at.valid = both(at.valid, less(at.index.back(), problem_->image->dims()[i + 2]));
@@ -145,9 +153,8 @@ private:
         for_own_places(windows_.filters_in(tiling_), taps, [&](const expr& line, const expr& tap, const expr& exists) {
             const expr filter = first_filter_ + line;
             const expr depth = here_.clamp(tap, windows_.taps()) * windows_.channels;
-            pixel next{.place = {line, tap * windows_.pixel()},
-                       .exists = exists,
-                       .is_real = less(tap, windows_.taps())};
+            pixel next{
+                .place = {line, tap * windows_.pixel()}, .exists = exists, .is_real = less(tap, windows_.taps())};
             for (int channel = 0; channel < windows_.channels; ++channel) {
                 next.channels.push_back({right.index({}, filter, depth + channel), less(filter, right.rows)});
                 start_loads(*here_.body, right.ins, next.channels.back());
@@ -157,12 +164,13 @@ private:
         return pixels;
     }
 
-    void store(instruction_ref tensor, const std::vector<pixel>& pixels, const std::function<kernel::buffer(const coordinates&)>& address) const {
+    void store(instruction_ref tensor, const std::vector<pixel>& pixels,
+               const std::function<kernel::buffer(const coordinates&)>& address) const {
         const value zero = here_.code().zero(unit_.operand);
         for (const pixel& each : pixels) {
             values channels(windows_.pixel(), zero);
             std::ranges::transform(each.channels, channels.begin(),
-                                   [&](const fused::position& at) { return here_.body->compute_stored(tensor, at); });
+                                   [&](const codegen::position& at) { return here_.body->compute_stored(tensor, at); });
             const value x = select(here_.indices().test(each.is_real), concat(channels), zero);
             here_.when(each.exists, [&] { address(each.place).store(0, x, {windows_.pixel_bytes()}); });
         }
@@ -188,10 +196,12 @@ private:
         for (int step = 0; step < windows_.steps(); ++step) {
             pieces_.emplace_back();
             for (int first = 0; first < unit_.a.elements(); first += piece_lanes_) {
-                const auto [position, k] = coordinates_of(unit_.a.lane, here_.lane()) + cell_of(unit_.a.element, first) + cell{0, step * unit_.k};
+                const auto [position, k] = coordinates_of(unit_.a.lane, here_.lane()) +
+                                           cell_of(unit_.a.element, first) + cell{0, step * unit_.k};
                 const expr tap = k / windows_.pixel();
-                const expr offset = offset_in_patch(delinearize(here_.clamp(tap, windows_.taps()), lengths), windows_.slide.dilation) +
-                                    k % windows_.pixel() + position * windows_.slide.stride.back() * windows_.pixel();
+                const expr offset =
+                    offset_in_patch(delinearize(here_.clamp(tap, windows_.taps()), lengths), windows_.slide.dilation) +
+                    k % windows_.pixel() + position * windows_.slide.stride.back() * windows_.pixel();
                 pieces_.back().push_back({bound(offset, patch_elements_), less(tap, windows_.taps())});
             }
         }
@@ -201,10 +211,13 @@ private:
     tile load_windows(const expr& patch, const expr& first, int step) const {
         values fragments;
         for (int i = 0; i < tiling_.position_units; ++i) {
-            const expr corner = patch + offset_in_patch(delinearize(first + i * unit_.m, windows_.sides(tiling_)), windows_.slide.stride);
+            const expr corner = patch + offset_in_patch(delinearize(first + i * unit_.m, windows_.sides(tiling_)),
+                                                        windows_.slide.stride);
             values parts;
             for (const piece& each : pieces_[step])
-                parts.push_back(patches_.load(evaluate(corner + each.offset), piece_lanes_, {bytes_of(unit_.operand, piece_lanes_), here_.indices().mask(each.exists)}));
+                parts.push_back(
+                    patches_.load(evaluate(corner + each.offset), piece_lanes_,
+                                  {bytes_of(unit_.operand, piece_lanes_), here_.indices().mask(each.exists)}));
             fragments.push_back(concat(parts));
         }
         return {unit_.left(tiling_.position_units * unit_.m, unit_.k), fragments};
@@ -228,15 +241,17 @@ private:
 
     void multiply_tile(const tensor_index& corner, const expr& patch, const tile& filters) const {
         const int together = tiling_.position_units * unit_.m;
-        here_.indices().loop(product(windows_.sides(tiling_)) / (together * tiling_.position_warps), [&](const expr& turn) {
-            const expr first = (turn * tiling_.position_warps + here_.warp() / tiling_.filter_warps) * together;
-            tile accumulators = zeros(here_, layout_, problem_->gemm.accumulator_type);
-            for (int step = 0; step < windows_.steps(); ++step)
-                accumulators = mma(here_, unit_, load_windows(patch, first, step), filters.slice({0, step}, {tiling_.filter_units, 1}), accumulators);
-            epilogue results{here_, {}, layout_};
-            results.begin(window_at(corner, first), {0, warp_filter_});
-            results.finish(accumulators);
-        });
+        here_.indices().loop(
+            product(windows_.sides(tiling_)) / (together * tiling_.position_warps), [&](const expr& turn) {
+                const expr first = (turn * tiling_.position_warps + here_.warp() / tiling_.filter_warps) * together;
+                tile accumulators = zeros(here_, layout_, problem_->gemm.accumulator_type);
+                for (int step = 0; step < windows_.steps(); ++step)
+                    accumulators = mma(here_, unit_, load_windows(patch, first, step),
+                                       filters.slice({0, step}, {tiling_.filter_units, 1}), accumulators);
+                epilogue results{here_, {}, layout_};
+                results.begin(window_at(corner, first), {0, warp_filter_});
+                results.finish(accumulators);
+            });
     }
 
     const stem_problem* problem_;
@@ -259,7 +274,7 @@ private:
 
 } // namespace
 
-expr generate_stem(const chip& target, fused::emitter& body, const stem_problem& problem, const stem_tiling& tiling) {
+expr generate_stem(const chip& target, codegen::emitter& body, const stem_problem& problem, const stem_tiling& tiling) {
     return stem{target, body, problem, tiling}.run();
 }
 

@@ -32,22 +32,23 @@ std::int64_t registers_for(const chip& target, const stem_windows& windows, cons
 
 std::int64_t shared_bytes_for(const stem_windows& windows, const stem_tiling& tile) {
     constexpr int alignments = 256;
-    const expr elements = 2 * product(windows.stored_patch(tile)) * windows.pixel() + windows.filters_in(tile) * windows.steps() * windows.unit->k;
+    const expr elements = 2 * product(windows.stored_patch(tile)) * windows.pixel() +
+                          windows.filters_in(tile) * windows.steps() * windows.unit->k;
     return (elements * size_of(windows.unit->operand)).constant() + alignments;
 }
 
 /// The tilings in which so many warps have so many units of filters each, and for which the chip has room.
 std::vector<stem_tiling> fitting_tilings(const chip& target, const stem_windows& windows, int filter_units,
-                                          int filter_warps) {
+                                         int filter_warps) {
     constexpr int most_registers = 232;
     constexpr int most_loads = 48;
     constexpr int most_positions = 128;
     constexpr std::int64_t register_file = 65536;
     std::vector<stem_tiling> tilings;
     stem_tiling tile{.filter_units = filter_units,
-                      .position_units = std::max(warp_positions / windows.unit->n, 1),
-                      .filter_warps = filter_warps,
-                      .position_warps = most_warps / filter_warps};
+                     .position_units = std::max(warp_positions / windows.unit->n, 1),
+                     .filter_warps = filter_warps,
+                     .position_warps = most_warps / filter_warps};
     const int least_positions = tile.position_warps * tile.position_units * windows.unit->n;
     for (int positions = least_positions; positions <= most_positions; positions *= 2) {
         for (tile.columns = positions; tile.columns >= windows.unit->n; tile.columns /= 2) {
@@ -74,8 +75,7 @@ double expected_cycles(const chip& target, const stem_problem& problem, const st
     constexpr double weight_cycles = 0.4;
     const stem_windows& windows = problem.windows;
     const auto count = [&](const expr& e) { return static_cast<double>(e.evaluate(sizes)); };
-    const double tiles =
-        count(product(problem.grid(tile))) * count(ceil_div(problem.gemm.n, windows.filters_in(tile)));
+    const double tiles = count(product(problem.grid(tile))) * count(ceil_div(problem.gemm.n, windows.filters_in(tile)));
     const double turns = std::ceil(tiles / target.nominal_multiprocessors);
     const double fragments = 1.0 * tile.rows * tile.columns / windows.unit->n * tile.filter_warps;
     // A result costs about as much as two more steps.
@@ -126,7 +126,7 @@ std::vector<expr> stem_windows::stored_patch(const stem_tiling& tile) const {
     return pixels;
 }
 
-std::optional<stem_problem> stem_problem::of(const chip& target, const fused::fused_kernel& source) {
+std::optional<stem_problem> stem_problem::of(const chip& target, const codegen::fused_kernel& source) {
     std::vector<instruction_ref> views{source.domain().cores().at(0)->input(0)};
     while (is_rearrangement(views.back()))
         views.push_back(views.back()->input(0));
@@ -184,11 +184,11 @@ bool has_stem_kernel(const chip& target, element_type type, std::int64_t channel
     return !fitting_tilings(target, {&*unit, static_cast<int>(channels), windows}, 1, 1).empty();
 }
 
-std::optional<fused::kernel_plan> plan_stem(const chip& target, const fused::fused_kernel& source) {
+std::optional<codegen::kernel_plan> plan_stem(const chip& target, const codegen::fused_kernel& source) {
     const std::optional<stem_problem> problem = stem_problem::of(target, source);
     if (!problem)
         return std::nullopt;
-    fused::kernel_plan plan;
+    codegen::kernel_plan plan;
     for (const expr& symbol : product(problem->positions).symbols())
         plan.typical_sizes[symbol.name()] = std::clamp<std::int64_t>(128, symbol.range().low, symbol.range().high);
     std::multimap<double, stem_tiling> by_cycles;
@@ -199,9 +199,9 @@ std::optional<fused::kernel_plan> plan_stem(const chip& target, const fused::fus
     constexpr std::size_t most = 12;
     for (const auto& [cycles, tile] : by_cycles)
         if (plan.candidates.size() < most)
-            plan.candidates.push_back({tile.name(), [&target, problem, tile](fused::emitter& body) {
-                                       return generate_stem(target, body, *problem, tile);
-                                   }});
+            plan.candidates.push_back({tile.name(), [&target, problem, tile](codegen::emitter& body) {
+                                           return generate_stem(target, body, *problem, tile);
+                                       }});
     plan.generate = plan.candidates.at(0).generate;
     return plan;
 }

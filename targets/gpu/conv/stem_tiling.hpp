@@ -47,7 +47,7 @@ struct stem_windows {
 /// the channels.
 struct stem_problem {
     /// Nothing if the product is another, or `has_stem_kernel` is false of it.
-    static std::optional<stem_problem> of(const chip& target, const fused::fused_kernel& source);
+    static std::optional<stem_problem> of(const chip& target, const codegen::fused_kernel& source);
 
     gemm_problem gemm;
     stem_windows windows;
@@ -61,7 +61,6 @@ struct stem_problem {
 };
 
 /// Emits the kernel, and gives its number of blocks.
-expr generate_stem(const chip& target, fused::emitter& body, const stem_problem& problem,
-                             const stem_tiling& tile);
+expr generate_stem(const chip& target, codegen::emitter& body, const stem_problem& problem, const stem_tiling& tile);
 
 } // namespace ingot::gpu

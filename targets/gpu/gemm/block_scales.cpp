@@ -1,6 +1,6 @@
 #include "targets/gpu/gemm/block_scales.hpp"
 
-#include "src/ops/scaled_dot.hpp"
+#include "src/ops/products/scaled_dot.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -27,7 +27,8 @@ block_scales::block_scales(const block& here, std::span<const instruction_ref> c
         const std::int64_t column_block = core->as<op::scaled_dot>().column_block;
         const std::int64_t run = std::gcd(column_block, columns);
         const expr column = window.first.column + (corner.column + at.column % width) / run * run;
-        const std::size_t left = number_of(core->input(op::scaled_dot::left_scales), false, window.first.row + corner.row + at.row);
+        const std::size_t left =
+            number_of(core->input(op::scaled_dot::left_scales), false, window.first.row + corner.row + at.row);
         pairs_.emplace_back(left, number_of(core->input(op::scaled_dot::right_scales), true, column / column_block));
     }
 }

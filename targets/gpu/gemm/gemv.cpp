@@ -16,7 +16,7 @@
 namespace ingot::gpu {
 namespace {
 
-using fused::index_values;
+using codegen::index_values;
 using kernel::value;
 using kernel::values;
 
@@ -32,13 +32,16 @@ matrix_unit unit_for(const gemm_problem& problem, const gemv_tiling& tiling) {
 
 class gemv {
 public:
-    gemv(const chip& target, fused::emitter& body, gemv_tiling tiling)
+    gemv(const chip& target, codegen::emitter& body, gemv_tiling tiling)
         : problem_(target, body.source()), tiling_(std::move(tiling)), unit_(unit_for(problem_, tiling_)),
           schedule_(target, {problem_.batch, 1, ceil_div(problem_.n, tiling_.block_columns())}),
           here_(target, body, tiling_.warps_n * tiling_.warps_k * target.warp_size, schedule_.blocks()),
-          split_(here_.warp() % tiling_.warps_k), first_column_(here_.warp() / tiling_.warps_k * tiling_.warp_columns()),
-          own_(coordinates_of(tiling_.lanes, here_.lane())), unit_rows_(unit_.instruction != nullptr ? unit_.m / tiling_.parts : 1),
-          layout_(unit_.c, {unit_.m, unit_.n}, {((tiling_.rows - 1) / unit_rows_) + 1, tiling_.columns / unit_.b.held().row}) {
+          split_(here_.warp() % tiling_.warps_k),
+          first_column_(here_.warp() / tiling_.warps_k * tiling_.warp_columns()),
+          own_(coordinates_of(tiling_.lanes, here_.lane())),
+          unit_rows_(unit_.instruction != nullptr ? unit_.m / tiling_.parts : 1),
+          layout_(unit_.c, {unit_.m, unit_.n},
+                  {((tiling_.rows - 1) / unit_rows_) + 1, tiling_.columns / unit_.b.held().row}) {
         const tile_place place = schedule_.place(here_);
         window_ = problem_.window(place.batch, {0, place.column * tiling_.block_columns()});
     }
@@ -59,12 +62,16 @@ public:
         });
         multiply(load_inputs(turns - 1), weights, accumulators);
 
-        const kernel::buffer partial = here_.code().shared(problem_.accumulator_type, problem_.core_count() * tiling_.warps_k * tiling_.rows * tiling_.block_columns() * tiling_.parts);
+        const kernel::buffer partial =
+            here_.code().shared(problem_.accumulator_type, problem_.core_count() * tiling_.warps_k * tiling_.rows *
+                                                               tiling_.block_columns() * tiling_.parts);
         for (int core = 0; core < problem_.core_count(); ++core)
             share(partial, core, accumulators[core]);
         here_.barrier();
         for (const output_vector& each : outputs)
-            here_.when(each.is_inside, [&] { write(here_, std::vector{each}, [&](const output_vector& where) { define(partial, where); }); });
+            here_.when(each.is_inside, [&] {
+                write(here_, std::vector{each}, [&](const output_vector& where) { define(partial, where); });
+            });
         return schedule_.blocks() * min(problem_.m, 1);
     }
 
@@ -78,7 +85,8 @@ private:
 
     /// Where this lane's part of one of a turn's tiles begins.
     expr first_k(const expr& turn, int number) const {
-        return ((turn * tiling_.warps_k + split_) * tiling_.together + number) * tiling_.warp_depth() + own_.column * tiling_.depth;
+        return ((turn * tiling_.warps_k + split_) * tiling_.together + number) * tiling_.warp_depth() +
+               own_.column * tiling_.depth;
     }
 
     expr own_column() const { return first_column_ + own_.row * tiling_.columns; }
@@ -101,9 +109,15 @@ private:
             for (int i = 0; i < (problem_.right().k_major ? tiling_.columns : tiling_.depth); ++i) {
                 const expr own = min(column + i, problem_.n - 1);
                 if (!problem_.right().k_major)
-                    lines.push_back(fetch(from, min(column / tiling_.columns, problem_.n / tiling_.columns - 1) * tiling_.columns + index_values::lane(tiling_.columns), k + i, valid, tiling_.columns));
+                    lines.push_back(
+                        fetch(from,
+                              min(column / tiling_.columns, problem_.n / tiling_.columns - 1) * tiling_.columns +
+                                  index_values::lane(tiling_.columns),
+                              k + i, valid, tiling_.columns));
                 else if (from.codes)
-                    std::ranges::copy(from.codes->load(*here_.body, {from.index(window_.batch, own, k), valid}, tiling_.depth), std::back_inserter(lines));
+                    std::ranges::copy(
+                        from.codes->load(*here_.body, {from.index(window_.batch, own, k), valid}, tiling_.depth),
+                        std::back_inserter(lines));
                 else
                     lines.push_back(fetch(from, own, k + index_values::lane(tiling_.depth), valid, tiling_.depth));
             }
@@ -118,9 +132,15 @@ private:
             const expr k = first_k(turn, number);
             values& rows = inputs.rows.emplace_back();
             for (int i = 0; i < layout_.count().row; ++i)
-                rows.push_back(fetch(problem_.left(), min(i * unit_rows_ + own, problem_.m - 1), k + index_values::lane(tiling_.depth), less(k, problem_.k), tiling_.depth));
+                rows.push_back(fetch(problem_.left(), min(i * unit_rows_ + own, problem_.m - 1),
+                                     k + index_values::lane(tiling_.depth), less(k, problem_.k), tiling_.depth));
             for (std::size_t core = 0; core < problem_.cores.size() && columns_per_scale(problem_, 1) != 0; ++core) {
-                const block_scales scales{here_, std::span{problem_.cores}.subspan(core, 1), layout_, window_, tiling_.block_columns(), {0, own_column()}};
+                const block_scales scales{here_,
+                                          std::span{problem_.cores}.subspan(core, 1),
+                                          layout_,
+                                          window_,
+                                          tiling_.block_columns(),
+                                          {0, own_column()}};
                 inputs.factors.push_back(scales.factors(scales.load(k)));
             }
         }
@@ -130,7 +150,9 @@ private:
     /// From one vector along K for each of the lane's rows.
     tile as_operand(const layout& fragment, const values& lines) const {
         const cell held = fragment.held();
-        return tile::of_rows({fragment.compact(), held, {static_cast<int>(lines.size()) / held.row, tiling_.depth / held.column}}, lines);
+        return tile::of_rows(
+            {fragment.compact(), held, {static_cast<int>(lines.size()) / held.row, tiling_.depth / held.column}},
+            lines);
     }
 
     /// One vector along K for each of the lane's columns.
@@ -140,12 +162,16 @@ private:
             values elements;
             for (int k = 0; k < tiling_.depth && !problem_.right().k_major; ++k)
                 elements.push_back(extract(loaded[k], i));
-            columns.push_back(!elements.empty() ? concat(elements) : from.codes ? from.codes->decode(std::span{loaded}.subspan(i * dequantizer::loaded_values)) : loaded[i]);
+            columns.push_back(!elements.empty() ? concat(elements)
+                              : from.codes
+                                  ? from.codes->decode(std::span{loaded}.subspan(i * dequantizer::loaded_values))
+                                  : loaded[i]);
         }
         return columns;
     }
 
-    void multiply(const turn_inputs& inputs, const std::vector<values>& weights, std::vector<tile>& accumulators) const {
+    void multiply(const turn_inputs& inputs, const std::vector<values>& weights,
+                  std::vector<tile>& accumulators) const {
         for (std::size_t number = 0; number < weights.size(); ++number) {
             const tile_source& from = problem_.operands[1 + (number % accumulators.size())];
             tile rows = as_operand(unit_.a, inputs.rows[number / accumulators.size()]);
@@ -154,12 +180,16 @@ private:
             const tile columns = as_operand(unit_.b, columns_of(from, weights[number]));
             tile& sums = accumulators[number % accumulators.size()];
             sums = inputs.factors.empty() ? mma(here_, unit_, rows, columns, sums)
-                                          : fma(mma(here_, unit_, rows, columns, zeros(here_, layout_, sums.type())), inputs.factors[number], sums);
+                                          : fma(mma(here_, unit_, rows, columns, zeros(here_, layout_, sums.type())),
+                                                inputs.factors[number], sums);
         }
     }
 
     value place_of(int core, const expr& split, const coordinates& at, const expr& part) const {
-        return here_.indices().evaluate((((core * tiling_.warps_k + split) * tiling_.rows + at.row) * tiling_.block_columns() + at.column) * tiling_.parts + part);
+        return here_.indices().evaluate(
+            (((core * tiling_.warps_k + split) * tiling_.rows + at.row) * tiling_.block_columns() + at.column) *
+                tiling_.parts +
+            part);
     }
 
     void share(const kernel::buffer& partial, int core, const tile& accumulators) const {
@@ -172,7 +202,8 @@ private:
             }
             const auto [m, n] = layout_.corner(here_) + cell{at.row % unit_.m, at.column % unit_.n};
             const coordinates own{at.row / unit_.m * unit_rows_ + m / tiling_.parts,
-                                  first_column_ + n % lane_columns / tiling_.parts * tiling_.columns + at.column / unit_.n * unit_.b.held().row + n / lane_columns};
+                                  first_column_ + n % lane_columns / tiling_.parts * tiling_.columns +
+                                      at.column / unit_.n * unit_.b.held().row + n / lane_columns};
             here_.when(both(less(own.row, tiling_.rows), equal(m % tiling_.parts, n % tiling_.parts)),
                        [&] { partial.store(place_of(core, split_, own, n % tiling_.parts), x); });
         }
@@ -208,11 +239,12 @@ private:
 
 } // namespace
 
-std::vector<fused::kernel_plan> plan_gemv(const chip& target, const fused::fused_kernel& source) {
+std::vector<codegen::kernel_plan> plan_gemv(const chip& target, const codegen::fused_kernel& source) {
     const gemm_problem problem{target, source};
-    std::vector<fused::kernel_plan> plans;
+    std::vector<codegen::kernel_plan> plans;
     for (const gemv_tiling& tiling : gemv_tilings(target, problem))
-        plans.push_back({less_equal(problem.m, tiling.rows), [&target, tiling](fused::emitter& body) { return gemv{target, body, tiling}.run(); }});
+        plans.push_back({less_equal(problem.m, tiling.rows),
+                         [&target, tiling](codegen::emitter& body) { return gemv{target, body, tiling}.run(); }});
     return plans;
 }
 

@@ -7,7 +7,6 @@
 namespace ingot::gpu {
 namespace {
 
-
 constexpr int most_threads = 512;
 
 /// FP8 instructions are left out, since their sums would have to move to float32 at intervals.
@@ -35,8 +34,7 @@ public:
     gemv_planner(const chip& target, const gemm_problem& problem, int rows)
         : target_(&target), problem_(&problem), depth_(problem.k.constant()),
           size_(static_cast<int>(size_of(problem.type))),
-          tiling_{.instruction = instruction_for(problem),
-                .rows = rows} {}
+          tiling_{.instruction = instruction_for(problem), .rows = rows} {}
 
     std::optional<gemv_tiling> run() {
         const tile_source& right = problem_->right();
@@ -44,7 +42,8 @@ public:
         if (depth_ % tiling_.depth != 0 || (!right.k_major && right.rows.constant() % tiling_.columns != 0))
             return std::nullopt;
         if (tiling_.instruction != nullptr && right.k_major)
-            spread_along_depth(tiling_.instruction->n / static_cast<int>(std::bit_ceil(static_cast<unsigned>(tiling_.rows))));
+            spread_along_depth(tiling_.instruction->n /
+                               static_cast<int>(std::bit_ceil(static_cast<unsigned>(tiling_.rows))));
         if (tiling_.instruction != nullptr && tiling_.parts >= 4)
             load_all_at_once();
         else
@@ -64,12 +63,13 @@ private:
     std::int64_t tiles() const { return divide_up(depth_, tiling_.warp_depth()); }
     bool is_computed() const { return problem_->right().direct_lanes == 0 && problem_->right().k_major; }
     std::span<const tile_source> weights() const { return std::span{problem_->operands}.subspan(1); }
-    bool is_coded() const { return std::ranges::all_of(weights(), [](const tile_source& each) { return each.codes.has_value(); }); }
+    bool is_coded() const {
+        return std::ranges::all_of(weights(), [](const tile_source& each) { return each.codes.has_value(); });
+    }
 
     void choose_least_tile() {
         const matrix_instruction* unit = tiling_.instruction;
-        tiling_.lanes =
-            unit != nullptr ? unit->a.lane : fma_lanes(*target_, problem_->right().k_major);
+        tiling_.lanes = unit != nullptr ? unit->a.lane : fma_lanes(*target_, problem_->right().k_major);
         tiling_.parts = unit != nullptr ? 1 : count_along(tiling_.lanes, &cell::column);
         // Weights that are computed may come from 4 bits each.
         int computed_depth = is_computed() ? 32 : 1;
@@ -124,7 +124,7 @@ private:
         constexpr int warps_for_each_multiprocessor = 14;
         const tile_source& right = problem_->right();
         widen_to(right.k_major ? tiling_.columns * (tiling_.rows > 2 ? 2 : 1)
-                                   : lanes_dividing(right.rows, std::min(widest_access / size_, 8)));
+                               : lanes_dividing(right.rows, std::min(widest_access / size_, 8)));
         const std::int64_t wanted =
             warps_for_each_multiprocessor * std::int64_t{target_->nominal_multiprocessors} / blocks();
         tiling_.warps_k =

@@ -1,4 +1,5 @@
-// The GEMM of mma.sync, MFMA, WMMA or multiply-adds. A block takes one tile, and all of its warps both load and multiply.
+// The GEMM of mma.sync, MFMA, WMMA or multiply-adds. A block takes one tile, and all of its warps both load and
+// multiply.
 #include "targets/gpu/gemm/block_scales.hpp"
 #include "targets/gpu/gemm/mma_tiling.hpp"
 #include "targets/gpu/tile/pipeline.hpp"
@@ -12,34 +13,46 @@ constexpr int band_tiles = 8;
 
 class mma_gemm {
 public:
-    mma_gemm(const chip& target, fused::emitter& body, const mma_tiling& tiling)
+    mma_gemm(const chip& target, codegen::emitter& body, const mma_tiling& tiling)
         : problem_(target, body.source()), tiling_(tiling), unit_(unit_for(target, problem_)),
           schedule_(target, problem_.grid({tiling.m, tiling.n}, band_tiles * tiling.m)),
           here_(target, body, tiling.warps() * target.warp_size, schedule_.blocks()),
           steps_(tiling.k / tiling.warps_k / unit_.k), split_(here_.warp() / (tiling.warps_m * tiling.warps_n)),
-          corner_{here_.warp() / tiling.warps_n % tiling.warps_m * tiling.warp_size().row, here_.warp() % tiling.warps_n * tiling.warp_size().column} {
+          corner_{here_.warp() / tiling.warps_n % tiling.warps_m * tiling.warp_size().row,
+                  here_.warp() % tiling.warps_n * tiling.warp_size().column} {
         const tile_place place = schedule_.place(here_);
         window_ = problem_.window(place.batch, {place.row * tiling.m, place.column * tiling.n});
     }
 
     expr run() {
-        const loader_options options{here_.threads, unit_.instruction != nullptr && here_.indices().type() == int32_type && proved(less(0, problem_.k))};
+        const loader_options options{here_.threads, unit_.instruction != nullptr &&
+                                                        here_.indices().type() == int32_type &&
+                                                        proved(less(0, problem_.k))};
         std::vector<tile_loader> loaders;
         for (const tile_source& each : problem_.operands)
-            loaders.emplace_back(here_, each, cell{loaders.empty() ? tiling_.m : tiling_.n, tiling_.k}, options, loaders.empty() ? unit_.a : unit_.b);
+            loaders.emplace_back(here_, each, cell{loaders.empty() ? tiling_.m : tiling_.n, tiling_.k}, options,
+                                 loaders.empty() ? unit_.a : unit_.b);
         // The epilogue takes the ring's memory.
         const epilogue_plan plan = epilogue_for(*here_.target, problem_, tiling_);
-        const kernel::buffer memory = here_.code().shared(uint8_type, std::max(pipeline::bytes_for(loaders, tiling_.stages), plan.shared_bytes()), 1024);
-        pipeline ring{here_, loaders, {.stages = tiling_.stages, .shares = std::getenv("X_BURST") ? 1 : std::max(steps_ - 1, 1)}, memory};
+        const kernel::buffer memory = here_.code().shared(
+            uint8_type, std::max(pipeline::bytes_for(loaders, tiling_.stages), plan.shared_bytes()), 1024);
+        pipeline ring{here_,
+                      loaders,
+                      {.stages = tiling_.stages, .shares = std::getenv("X_BURST") ? 1 : std::max(steps_ - 1, 1)},
+                      memory};
 
-        tile accumulators = zeros(here_, unit_.accumulators({tiling_.warp_size().row, tiling_.warp_size().column * problem_.core_count()}), problem_.accumulator_type);
+        tile accumulators = zeros(
+            here_, unit_.accumulators({tiling_.warp_size().row, tiling_.warp_size().column * problem_.core_count()}),
+            problem_.accumulator_type);
         epilogue results{here_, plan, accumulators.layout(), memory};
         const auto begin = [&] { results.begin(window_, corner_, here_.warp(), split_); };
         // Few accumulators leave registers for the epilogue's loads to be in flight all along.
-        const bool begins_early = accumulators.layout().cells().size() <= 64 && problem_.k != 0 && !std::getenv("X_LATE");
+        const bool begins_early =
+            accumulators.layout().cells().size() <= 64 && problem_.k != 0 && !std::getenv("X_LATE");
         if (problem_.k != 0) {
             ring.aim(window_.batch, problem_.first_rows(window_));
-            accumulators = multiply(ring, ring.start(ring.along_k(), begins_early ? begin : std::function<void()>{[] {}}), accumulators);
+            accumulators = multiply(
+                ring, ring.start(ring.along_k(), begins_early ? begin : std::function<void()>{[] {}}), accumulators);
         }
         if (!begins_early)
             begin();
@@ -55,7 +68,8 @@ private:
         const tile left = load(here_, from[0].slice({corner_.row, k}, {rows, unit_.k}), unit_.left(rows, unit_.k));
         std::vector<tile> rights;
         for (int core = 0; core < problem_.core_count(); ++core)
-            rights.push_back(load(here_, from[core + 1].slice({corner_.column, k}, {columns, unit_.k}), unit_.right(columns, unit_.k)));
+            rights.push_back(load(here_, from[core + 1].slice({corner_.column, k}, {columns, unit_.k}),
+                                  unit_.right(columns, unit_.k)));
         return {left, tile::stacked(rights)};
     }
 
@@ -63,7 +77,8 @@ private:
         const tile nothing = accumulators;
         std::optional<block_scales> scales;
         if (columns_per_scale(problem_, tiling_.n) != 0)
-            scales.emplace(here_, problem_.cores, nothing.layout(), window_, tiling_.n, corner_ + nothing.layout().corner(here_));
+            scales.emplace(here_, problem_.cores, nothing.layout(), window_, tiling_.n,
+                           corner_ + nothing.layout().corner(here_));
 
         // Operands are loaded one step ahead of their use, also across the barrier between two stages.
         std::vector<tile> operands = load_operands(first, 0);
@@ -101,7 +116,7 @@ private:
 
 } // namespace
 
-expr generate_mma_gemm(const chip& target, fused::emitter& body, const mma_tiling& tiling) {
+expr generate_mma_gemm(const chip& target, codegen::emitter& body, const mma_tiling& tiling) {
     return mma_gemm{target, body, tiling}.run();
 }
 

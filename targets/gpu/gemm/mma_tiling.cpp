@@ -1,6 +1,6 @@
 #include "targets/gpu/gemm/mma_tiling.hpp"
 
-#include "src/ops/scaled_dot.hpp"
+#include "src/ops/products/scaled_dot.hpp"
 #include "targets/gpu/gemm/block_scales.hpp"
 
 #include <algorithm>
@@ -47,7 +47,11 @@ constexpr double latency = 2000;
 int count_loads(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
     int loads = 0;
     for (const tile_source& each : problem.operands)
-        loads += load_plan{target, each, {&each == &problem.left() ? tiling.m : tiling.n, tiling.k}, {tiling.warps() * target.warp_size}}.pieces;
+        loads += load_plan{target,
+                           each,
+                           {&each == &problem.left() ? tiling.m : tiling.n, tiling.k},
+                           {tiling.warps() * target.warp_size}}
+                     .pieces;
     return loads;
 }
 
@@ -55,7 +59,8 @@ int shared_bytes_for(const chip& target, const gemm_problem& problem, const mma_
     constexpr int alignment = 1024;
     const auto bytes = [&](int rows) { return rounded_up(bytes_of(problem.type, rows * tiling.k), alignment); };
     return std::max(tiling.stages * (bytes(tiling.m) + (problem.core_count() * bytes(tiling.n))),
-                    epilogue_for(target, problem, tiling).shared_bytes()) + (target.tma ? alignment : 0);
+                    epilogue_for(target, problem, tiling).shared_bytes()) +
+           (target.tma ? alignment : 0);
 }
 
 /// A thread holds its accumulators, two sets of operands and its addresses.
@@ -68,7 +73,8 @@ int registers_for(const chip& target, const gemm_problem& problem, const mma_til
     const int held = (rows / unit.m * unit.a.elements()) + (columns / unit.n * unit.b.elements());
     // Bytes that are loaded one by one take a register each until they are packed.
     const bool is_packed = problem.left().k_major && problem.right().k_major;
-    const int operands = problem.instruction != nullptr ? held * std::max(bytes_of(problem.type), is_packed ? 1 : 2) / 2 : held * 2 * words;
+    const int operands = problem.instruction != nullptr ? held * std::max(bytes_of(problem.type), is_packed ? 1 : 2) / 2
+                                                        : held * 2 * words;
     // With block scales it also holds one stage's sums, and the scales of its rows and columns.
     const int run = columns_per_scale(problem, tiling.n);
     const int for_scales = run == 0 ? 0 : accumulators + (accumulators / (run < unit.n ? 2 : 4));
@@ -82,7 +88,8 @@ std::optional<mma_tiling> fit(const chip& target, const gemm_problem& problem, m
     const matrix_unit unit = unit_for(target, problem);
     if (problem.core_count() > 1 && tiling.warp_size().column > 32)
         tiling.n /= problem.core_count();
-    if (tiling.warp_size().row < unit.m || tiling.warp_size().column < unit.n || registers_for(target, problem, tiling) > target.registers)
+    if (tiling.warp_size().row < unit.m || tiling.warp_size().column < unit.n ||
+        registers_for(target, problem, tiling) > target.registers)
         return std::nullopt;
     if (problem.instruction != nullptr)
         tiling.k = tiling.k * 2 / bytes_of(problem.type);
@@ -99,7 +106,8 @@ std::optional<mma_tiling> fit(const chip& target, const gemm_problem& problem, m
         tried.stages = stages;
         return shared_bytes_for(target, problem, tried) > target.shared_bytes;
     };
-    while (tiling.k > least_k && (tiling.k / 2 >= depth || count_loads(target, problem, tiling) > most_loads || is_too_large(std::min(tiling.stages, 3))))
+    while (tiling.k > least_k && (tiling.k / 2 >= depth || count_loads(target, problem, tiling) > most_loads ||
+                                  is_too_large(std::min(tiling.stages, 3))))
         tiling.k /= 2;
     while (tiling.stages > 2 && (std::int64_t{tiling.stages - 2} * tiling.k >= depth || is_too_large(tiling.stages)))
         --tiling.stages;
@@ -110,11 +118,14 @@ std::optional<mma_tiling> fit(const chip& target, const gemm_problem& problem, m
 
 } // namespace
 
-std::string mma_tiling::name() const { return to_text(m, "x", n, "x", k, "_warps", warps_m, "x", warps_n, "x", warps_k, "_stages", stages); }
+std::string mma_tiling::name() const {
+    return to_text(m, "x", n, "x", k, "_warps", warps_m, "x", warps_n, "x", warps_k, "_stages", stages);
+}
 
 matrix_unit unit_for(const chip& target, const gemm_problem& problem) {
-    return problem.instruction != nullptr ? matrix_unit::of(*problem.instruction).along_rows()
-                                          : matrix_unit::of_fmas(target, problem.type, problem.left().k_major, problem.right().k_major);
+    return problem.instruction != nullptr
+               ? matrix_unit::of(*problem.instruction).along_rows()
+               : matrix_unit::of_fmas(target, problem.type, problem.left().k_major, problem.right().k_major);
 }
 
 epilogue_plan epilogue_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
@@ -125,14 +136,22 @@ epilogue_plan epilogue_for(const chip& target, const gemm_problem& problem, cons
             .cores = problem.core_count(),
             .type = problem.accumulator_type,
             .warps = tiling.warps(),
-            .chunk = {unit_for(target, problem).m, std::min(tiling.warp_size().column, widest_chunk / problem.core_count())},
+            .chunk = {unit_for(target, problem).m,
+                      std::min(tiling.warp_size().column, widest_chunk / problem.core_count())},
             .spare_registers = problem.work.streamed_bytes > 0 ? std::optional{loaded_ahead} : std::nullopt,
             .splits = tiling.warps_k};
 }
 
 std::vector<mma_tiling> mma_tilings(const chip& target, const gemm_problem& problem) {
     std::vector<mma_tiling> fitting;
-    for (const mma_tiling& shape : problem.instruction != nullptr ? std::span<const mma_tiling>{matrix_shapes} : std::span<const mma_tiling>{plain_shapes})
+    if (const char* x = std::getenv("X_SHAPE")) {
+        mma_tiling t;
+        std::sscanf(x, "%d,%d,%d,%d,%d,%d,%d", &t.m, &t.n, &t.k, &t.warps_m, &t.warps_n, &t.warps_k, &t.stages);
+        if (const auto y = fit(target, problem, t))
+            return {*y};
+    }
+    for (const mma_tiling& shape : problem.instruction != nullptr ? std::span<const mma_tiling>{matrix_shapes}
+                                                                  : std::span<const mma_tiling>{plain_shapes})
         if (const auto tiling = fit(target, problem, shape); tiling && std::ranges::count(fitting, *tiling) == 0)
             fitting.push_back(*tiling);
     if (fitting.empty())
@@ -140,15 +159,19 @@ std::vector<mma_tiling> mma_tilings(const chip& target, const gemm_problem& prob
     return fitting;
 }
 
-double expected_cycles(const chip& target, const gemm_problem& problem, const mma_tiling& tiling, const symbol_values& sizes) {
-    const auto tiles = [&](const expr& extent, int step) { return std::ceil(static_cast<double>(extent.evaluate(sizes)) / step); };
+double expected_cycles(const chip& target, const gemm_problem& problem, const mma_tiling& tiling,
+                       const symbol_values& sizes) {
+    const auto tiles = [&](const expr& extent, int step) {
+        return std::ceil(static_cast<double>(extent.evaluate(sizes)) / step);
+    };
     const double blocks = tiles(product(problem.batch), 1) * tiles(problem.m, tiling.m) * tiles(problem.n, tiling.n);
     const double depth = tiles(problem.k, tiling.k) * tiling.k;
     const double size = bytes_of(problem.type);
     const double n = tiling.n * problem.core_count();
     const double outputs = tiling.m * n;
 
-    const double arithmetic = outputs / (problem.instruction != nullptr ? rates::matrix_products * 2 / size : rates::plain_products);
+    const double arithmetic =
+        outputs / (problem.instruction != nullptr ? rates::matrix_products * 2 / size : rates::plain_products);
     const double pieces = 1.0 * count_loads(target, problem, tiling) * tiling.warps() * target.warp_size / tiling.k;
     const double fetching = std::max((tiling.m + n) * size / rates::cached_bytes, pieces / rates::narrow_loads);
     const double sharing = (tiling.m * (tiling.warps_n + 1) + n * (tiling.warps_m + 1)) * size / rates::shared_bytes;

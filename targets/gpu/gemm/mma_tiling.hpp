@@ -31,9 +31,10 @@ epilogue_plan epilogue_for(const chip& target, const gemm_problem& problem, cons
 
 /// Those that suit the product and the chip; an error if there is none.
 std::vector<mma_tiling> mma_tilings(const chip& target, const gemm_problem& problem);
-double expected_cycles(const chip& target, const gemm_problem& problem, const mma_tiling& tiling, const symbol_values& sizes);
+double expected_cycles(const chip& target, const gemm_problem& problem, const mma_tiling& tiling,
+                       const symbol_values& sizes);
 
 /// Emits the kernel, and gives its number of blocks.
-expr generate_mma_gemm(const chip& target, fused::emitter& body, const mma_tiling& tiling);
+expr generate_mma_gemm(const chip& target, codegen::emitter& body, const mma_tiling& tiling);
 
 } // namespace ingot::gpu

@@ -1,8 +1,8 @@
 // Chooses how a product is tiled: for wgmma where the chip and the operands allow it, and otherwise for mma.
 #include "targets/gpu/arch/card.hpp"
-#include "targets/gpu/generators.hpp"
-#include "targets/gpu/gemm/wgmma_tiling.hpp"
 #include "targets/gpu/gemm/mma_tiling.hpp"
+#include "targets/gpu/gemm/wgmma_tiling.hpp"
+#include "targets/gpu/generators.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -12,7 +12,7 @@
 namespace ingot::gpu {
 namespace {
 
-using candidate = fused::kernel_plan::candidate;
+using candidate = codegen::kernel_plan::candidate;
 
 /// Sizes at which the product has about `outputs` elements, as far as the symbols' ranges allow.
 symbol_values sizes_giving(const gemm_problem& product, std::int64_t outputs) {
@@ -35,7 +35,8 @@ symbol_values sizes_giving(const gemm_problem& product, std::int64_t outputs) {
 /// The tilings from the fastest on, as a cost model expects them, without those that have no chance.
 template <class Problem, class Tiling>
 std::vector<candidate> ranked(const chip& target, const Problem& problem, const std::vector<Tiling>& tilings,
-                          const symbol_values& sizes, expr (*generate)(const chip&, fused::emitter&, const Tiling&)) {
+                              const symbol_values& sizes,
+                              expr (*generate)(const chip&, codegen::emitter&, const Tiling&)) {
     constexpr double hopeless = 2;
     constexpr std::size_t most = 24;
     std::multimap<double, Tiling> by_cycles;
@@ -44,8 +45,9 @@ std::vector<candidate> ranked(const chip& target, const Problem& problem, const 
     std::vector<candidate> best;
     for (const auto& [cycles, tile] : by_cycles)
         if (best.size() < most && cycles <= hopeless * by_cycles.begin()->first)
-            best.push_back({tile.name(),
-                            [&target, generate, tile](fused::emitter& body) { return generate(target, body, tile); }});
+            best.push_back({tile.name(), [&target, generate, tile](codegen::emitter& body) {
+                                return generate(target, body, tile);
+                            }});
     return best;
 }
 
@@ -130,8 +132,8 @@ std::vector<std::size_t> cover(const std::vector<row_sample>& samples) {
 
 /// For a layer of a model, in which only the rows are symbolic. The best tiling there is the one whose last wave is
 /// full, so each serves several ranges of rows.
-std::vector<fused::kernel_plan> plans_by_rows(const chip& target, const wgmma_problem& problem,
-                                              const std::vector<wgmma_tiling>& tilings) {
+std::vector<codegen::kernel_plan> plans_by_rows(const chip& target, const wgmma_problem& problem,
+                                                const std::vector<wgmma_tiling>& tilings) {
     const std::vector<row_sample> samples = sample_rows(target, problem, tilings);
     const std::vector<std::size_t> chosen = cover(samples);
     const auto best_at = [&](std::size_t i) {
@@ -140,7 +142,7 @@ std::vector<fused::kernel_plan> plans_by_rows(const chip& target, const wgmma_pr
     const auto within = [&](std::size_t i) {
         return i + 1 == samples.size() ? 1 : less_equal(problem.m, samples[i].rows);
     };
-    std::vector<fused::kernel_plan> plans;
+    std::vector<codegen::kernel_plan> plans;
     for (const std::size_t tile : chosen) {
         std::vector<std::size_t> served;
         expr guard = 0;
@@ -153,12 +155,15 @@ std::vector<fused::kernel_plan> plans_by_rows(const chip& target, const wgmma_pr
         if (served.empty())
             continue;
         const symbol_values& sizes = samples[served[served.size() / 2]].sizes;
-        std::vector<candidate> candidates = ranked(target, problem, std::vector{tilings[tile]}, sizes, generate_wgmma_gemm);
+        std::vector<candidate> candidates =
+            ranked(target, problem, std::vector{tilings[tile]}, sizes, generate_wgmma_gemm);
         std::ranges::copy_if(ranked(target, problem, tilings, sizes, generate_wgmma_gemm),
                              std::back_inserter(candidates),
                              [&](const candidate& other) { return other.name != tilings[tile].name(); });
-        plans.push_back(
-            {.guard = guard, .generate = candidates.front().generate, .candidates = candidates, .typical_sizes = sizes});
+        plans.push_back({.guard = guard,
+                         .generate = candidates.front().generate,
+                         .candidates = candidates,
+                         .typical_sizes = sizes});
     }
     plans.back().guard = 1;
     return plans;
@@ -166,7 +171,7 @@ std::vector<fused::kernel_plan> plans_by_rows(const chip& target, const wgmma_pr
 
 } // namespace
 
-std::vector<fused::kernel_plan> plan_gemm(const chip& target, const fused::fused_kernel& source, bool general) {
+std::vector<codegen::kernel_plan> plan_gemm(const chip& target, const codegen::fused_kernel& source, bool general) {
     const wgmma_problem problem{target, source};
     const gemm_problem& product = problem;
     const expr outputs = product.cores[0]->get_shape().element_count();
@@ -180,7 +185,7 @@ std::vector<fused::kernel_plan> plan_gemm(const chip& target, const fused::fused
     const std::vector<bucket> buckets =
         general ? std::vector<bucket>{{0, 8192}} : std::vector<bucket>{{4096, 1024}, {24576, 8192}, {0, 131072}};
 
-    std::vector<fused::kernel_plan> plans;
+    std::vector<codegen::kernel_plan> plans;
     for (const auto& [most, typical] : buckets) {
         const expr guard = most == 0 ? 1 : at_most_per_multiprocessor(target, outputs, most);
         if (refuted(guard))
@@ -188,9 +193,10 @@ std::vector<fused::kernel_plan> plan_gemm(const chip& target, const fused::fused
         const symbol_values sizes = sizes_giving(product, typical * target.nominal_multiprocessors);
         const std::vector<candidate> candidates =
             for_wgmma.empty() ? ranked(target, product, mma_tilings(target, product), sizes, generate_mma_gemm)
-                               : ranked(target, problem, for_wgmma, sizes, generate_wgmma_gemm);
+                              : ranked(target, problem, for_wgmma, sizes, generate_wgmma_gemm);
         if (plans.empty() || plans.back().candidates.front().name != candidates.front().name)
-            plans.push_back({.generate = candidates.front().generate, .candidates = candidates, .typical_sizes = sizes});
+            plans.push_back(
+                {.generate = candidates.front().generate, .candidates = candidates, .typical_sizes = sizes});
         plans.back().guard = guard;
         if (proved(guard))
             break;

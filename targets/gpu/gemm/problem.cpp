@@ -4,7 +4,7 @@
 
 namespace ingot::gpu {
 
-gemm_problem::gemm_problem(const chip& target, const fused::fused_kernel& source)
+gemm_problem::gemm_problem(const chip& target, const codegen::fused_kernel& source)
     : cores(source.domain().cores()), batch(cores.at(0)->dims().begin(), cores[0]->dims().end() - 2),
       m(cores[0]->dims().end()[-2]), n(cores[0]->dims().back()), k(cores[0]->input(0)->dims().back()),
       type(cores[0]->input(0)->type()), accumulator_type(compute_type(cores[0]->type())), work(source) {

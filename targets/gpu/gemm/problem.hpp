@@ -10,7 +10,7 @@ namespace ingot::gpu {
 ///
 /// A *dual* GEMM has a second core with the same left operand and shape, as in a gated activation.
 struct gemm_problem {
-    gemm_problem(const chip& target, const fused::fused_kernel& source);
+    gemm_problem(const chip& target, const codegen::fused_kernel& source);
 
     std::vector<instruction_ref> cores;
     std::vector<expr> batch;

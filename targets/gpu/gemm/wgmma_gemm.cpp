@@ -21,11 +21,12 @@ tile_grid grid_of(const wgmma_problem& problem, const wgmma_tiling& tiling) {
 
 class wgmma_gemm {
 public:
-    wgmma_gemm(const chip& target, fused::emitter& body, const wgmma_tiling& tiling)
+    wgmma_gemm(const chip& target, codegen::emitter& body, const wgmma_tiling& tiling)
         : problem_(target, body.source()), tiling_(tiling), schedule_(target, grid_of(problem_, tiling)),
           here_(target, body, (1 + tiling.consumers()) * warpgroup_threads, schedule_.blocks()),
           memory_(body.code().shared(uint8_type, ring_bytes() + problem_.epilogue_for(tiling).shared_bytes(), 1024)),
-          ring_(here_, loaders(), {tiling.stages, tiling.warpgroups * warpgroup_warps, tiling.cluster_m * tiling.cluster_n}, memory_),
+          ring_(here_, loaders(),
+                {tiling.stages, tiling.warpgroups * warpgroup_warps, tiling.cluster_m * tiling.cluster_n}, memory_),
           nothing_(wgmma_zeros(here_, {tiling.m / tiling.warpgroups, tiling.n}, problem_.type)),
           results_(here_, problem_.epilogue_for(tiling), nothing_.layout(), memory_.at(ring_bytes())),
           turns_(body.code().shared(int64_type, tiling.ping_pong)), split_(schedule_.rank(here_) % tiling.splits) {
@@ -43,8 +44,9 @@ public:
             for (int i = 0; tiling_.ping_pong > 1 && i < tiling_.ping_pong; ++i)
                 here_.hardware().init_mbarrier(turns_.at(i), tiling_.warpgroups * warpgroup_warps);
         };
-        specialize_warps(here_, problem_.registers(tiling_), initialize, ring_.producer_threads(), [&] { produce(); },
-                         [&](const expr& warp) { consume(warp); });
+        specialize_warps(
+            here_, problem_.registers(tiling_), initialize, ring_.producer_threads(), [&] { produce(); },
+            [&](const expr& warp) { consume(warp); });
         return schedule_.blocks();
     }
 
@@ -63,10 +65,12 @@ private:
         const tile_place place = schedule_.place(here_, turn);
         const expr rank = schedule_.rank(here_);
         const auto first = [&](const expr& number, int blocks, const expr& own, const expr& extent, int size) {
-            return here_.indices().bind(number * blocks + own % blocks, ceil_div(extent, size * blocks) * blocks) * size;
+            return here_.indices().bind(number * blocks + own % blocks, ceil_div(extent, size * blocks) * blocks) *
+                   size;
         };
         return problem_.window(place.batch, {first(place.row, tiling_.cluster_m, rank, problem_.m, tiling_.m),
-                                             first(place.column, tiling_.cluster_n, rank / tiling_.cluster_m, problem_.n, problem_.columns(tiling_))});
+                                             first(place.column, tiling_.cluster_n, rank / tiling_.cluster_m,
+                                                   problem_.n, problem_.columns(tiling_))});
     }
 
     void produce() {
@@ -100,20 +104,25 @@ private:
     }
 
     /// The same for FP8: each 64 rows of a stage are summed on their own, and added in float32 with their block scales.
-    tile multiply_and_promote(const output_window& window, const coordinates& corner, const expr& first_row, const std::function<void()>& pass_turn) {
+    tile multiply_and_promote(const output_window& window, const coordinates& corner, const expr& first_row,
+                              const std::function<void()>& pass_turn) {
         const cell one_unit{1, nothing_.layout().count().column};
         tile sums = nothing_.slice({}, one_unit);
         std::vector<tile> totals(tiling_.units(), sums);
         std::optional<block_scales> scales;
         if (const int columns = problem_.columns(tiling_); columns_per_scale(problem_, columns) != 0)
-            scales.emplace(here_, problem_.cores, nothing_.layout(), window, columns, corner + nothing_.layout().corner(here_));
-        const auto load_scales = [&](const expr& step) { return scales ? scales->load((first_step_ + step) * problem_.stage_depth()) : kernel::values{}; };
+            scales.emplace(here_, problem_.cores, nothing_.layout(), window, columns,
+                           corner + nothing_.layout().corner(here_));
+        const auto load_scales = [&](const expr& step) {
+            return scales ? scales->load((first_step_ + step) * problem_.stage_depth()) : kernel::values{};
+        };
 
         kernel::values loaded = load_scales(0);
         ring_.for_each_stage(steps_, {totals, sums, loaded}, [&](const pipeline::stage& now) {
             const tile factors = scales ? scales->factors(std::exchange(loaded, load_scales(now.step + 1))) : nothing_;
             for (int unit = 0; unit < tiling_.units(); ++unit) {
-                sums = wgmma_wait(here_, 0, wgmma(here_, now[0].slice({first_row + unit * wgmma_rows}, {}), now[1], sums, false));
+                sums = wgmma_wait(here_, 0,
+                                  wgmma(here_, now[0].slice({first_row + unit * wgmma_rows}, {}), now[1], sums, false));
                 if (unit + 1 == tiling_.units())
                     ring_.release(now);
                 totals[unit] = scales ? fma(sums, factors.slice({unit}, one_unit), totals[unit]) : totals[unit] + sums;
@@ -132,7 +141,8 @@ private:
         const expr first_row = warp / warpgroup_warps % tiling_.warpgroups * (tiling_.m / tiling_.warpgroups);
         const coordinates corner = wgmma_corner(warp) + coordinates{first_row};
         const auto pass_turn = [&] {
-            here_.when(sides > 1 ? equal(here_.lane(), 0) : 0, [&] { here_.hardware().arrive(turns_.at(here_.indices().word(1 - side))); });
+            here_.when(sides > 1 ? equal(here_.lane(), 0) : 0,
+                       [&] { here_.hardware().arrive(turns_.at(here_.indices().word(1 - side))); });
         };
         here_.indices().loop(ceil_div(schedule_.turns(here_) - side, sides), [&](const expr& round) {
             const expr turn = round * sides + side;
@@ -140,13 +150,15 @@ private:
             results_.begin(window, corner, warp, split_);
             // A side that began too early would take an earlier phase of a stage's mbarrier for its own.
             if (sides > 1)
-                here_.hardware().wait_mbarrier(turns_.at(here_.indices().word(side)), here_.indices().word((round + side + 1) % 2));
+                here_.hardware().wait_mbarrier(turns_.at(here_.indices().word(side)),
+                                               here_.indices().word((round + side + 1) % 2));
             // Only the remainder matters, and it cannot overflow.
             ring_.seek(turn % (2 * tiling_.stages) * (steps_ % (2 * tiling_.stages)));
 
             tile accumulators = nothing_;
             const auto all_steps = [&] {
-                accumulators = problem_.promotes() ? multiply_and_promote(window, corner, first_row, pass_turn) : multiply(first_row, pass_turn);
+                accumulators = problem_.promotes() ? multiply_and_promote(window, corner, first_row, pass_turn)
+                                                   : multiply(first_row, pass_turn);
             };
             // NVIDIA's compiler serialises all products if zeros can reach their wait without passing one.
             if (steps_.is_constant())
@@ -176,7 +188,7 @@ private:
 
 } // namespace
 
-expr generate_wgmma_gemm(const chip& target, fused::emitter& body, const wgmma_tiling& tiling) {
+expr generate_wgmma_gemm(const chip& target, codegen::emitter& body, const wgmma_tiling& tiling) {
     return wgmma_gemm{target, body, tiling}.run();
 }
 

@@ -59,7 +59,8 @@ bool is_computed(const tile_source& operand) { return !operand.tma && operand.di
 bool can_load(const wgmma_problem& problem, const tile_source& each) {
     const int size = bytes_of(problem.type);
     if (is_computed(each))
-        return &each != &problem.left() && size == 2 && problem.k.is_constant() && each.computed_lanes * size == widest_access;
+        return &each != &problem.left() && size == 2 && problem.k.is_constant() &&
+               each.computed_lanes * size == widest_access;
     return (each.k_major || size == 2) && (each.tma || each.direct_lanes * size >= 4);
 }
 
@@ -74,13 +75,15 @@ std::optional<wgmma_tiling> fit(const chip& target, const wgmma_problem& problem
     if (!problem.right().k_major && columns > 64 && columns % 32 != 0)
         return std::nullopt;
     for (std::size_t i = 0; i < problem.operands.size(); ++i)
-        if (!problem.operands[i].tma && (tiling.multicast(i) > 1 || !std::has_single_bit(static_cast<unsigned>(problem.rows(i, tiling)))))
+        if (!problem.operands[i].tma &&
+            (tiling.multicast(i) > 1 || !std::has_single_bit(static_cast<unsigned>(problem.rows(i, tiling)))))
             return std::nullopt;
     if (problem.computes() && problem.gathered_pieces(tiling) > 8)
         return std::nullopt;
     const std::int64_t steps = ceil_div(problem.k, problem.stage_depth()).range().high;
-    if (tiling.splits > 1 && (tiling.ping_pong > 1 || tiling.m * tiling.n > 128 * 128 || steps < 2 * std::int64_t{tiling.splits} ||
-                            tiling.m * columns / tiling.splits % (tiling.warpgroups * warpgroup_threads) != 0))
+    if (tiling.splits > 1 &&
+        (tiling.ping_pong > 1 || tiling.m * tiling.n > 128 * 128 || steps < 2 * std::int64_t{tiling.splits} ||
+         tiling.m * columns / tiling.splits % (tiling.warpgroups * warpgroup_threads) != 0))
         return std::nullopt;
 
     constexpr int mbarrier_bytes = 1024;
@@ -111,7 +114,8 @@ double step_cycles(const chip& target, const wgmma_problem& problem, const wgmma
     double fetched = 0;
     for (std::size_t i = 0; i < problem.operands.size(); ++i) {
         const std::optional<tma_matrix>& tma = problem.operands[i].tma;
-        fetched += problem.rows(i, tiling) * (tma && tma->straddles_lines() ? rates::straddling : 1) / tiling.multicast(i);
+        fetched +=
+            problem.rows(i, tiling) * (tma && tma->straddles_lines() ? rates::straddling : 1) / tiling.multicast(i);
     }
     const double units = tiling.warpgroups * tiling.units();
     const std::array limits = {
@@ -145,11 +149,13 @@ double finishing_cycles(const wgmma_problem& problem, const wgmma_tiling& tiling
 } // namespace
 
 std::string wgmma_tiling::name() const {
-    return to_text(m, "x", n, "_warpgroups", warpgroups, "_pingpong", ping_pong, "_cluster", cluster_m, "x", cluster_n, "_splits", splits, "_stages", stages);
+    return to_text(m, "x", n, "_warpgroups", warpgroups, "_pingpong", ping_pong, "_cluster", cluster_m, "x", cluster_n,
+                   "_splits", splits, "_stages", stages);
 }
 
-wgmma_problem::wgmma_problem(const chip& target, const fused::fused_kernel& source)
-    : gemm_problem(target, source), output_type(source.outputs().front()->type()), fills_padding(!source.paddings().empty()) {
+wgmma_problem::wgmma_problem(const chip& target, const codegen::fused_kernel& source)
+    : gemm_problem(target, source), output_type(source.outputs().front()->type()),
+      fills_padding(!source.paddings().empty()) {
     // Beside a tensor that streams in, whole vectors of a row are worth the way through shared memory.
     if (work.streamed_bytes == 0)
         output = tma_matrix::of_output(source, batch, m, n);
@@ -161,7 +167,8 @@ int wgmma_problem::gathered_pieces(const wgmma_tiling& tiling) const {
     int pieces = 0;
     for (std::size_t i = 0; i < operands.size(); ++i)
         if (const tile_source& each = operands[i]; !each.tma)
-            pieces += rows(i, tiling) * stage_depth() / (is_computed(each) ? each.computed_lanes : each.direct_lanes) / warpgroup_threads;
+            pieces += rows(i, tiling) * stage_depth() / (is_computed(each) ? each.computed_lanes : each.direct_lanes) /
+                      warpgroup_threads;
     return pieces;
 }
 
@@ -194,7 +201,9 @@ epilogue_plan wgmma_problem::epilogue_for(const wgmma_tiling& tiling) const {
     constexpr int for_arithmetic = 16;
     const bool is_tma = output && tiling.splits == 1;
     const int widest_chunk = output ? 128 / bytes_of(output_type) : 64 / core_count();
-    return {.means = tiling.splits > 1 ? store_means::split_k : is_tma ? store_means::tma : store_means::shared,
+    return {.means = tiling.splits > 1 ? store_means::split_k
+                     : is_tma          ? store_means::tma
+                                       : store_means::shared,
             .size = {tiling.m, columns(tiling)},
             .cores = core_count(),
             .type = is_tma ? output_type : accumulator_type,
@@ -210,7 +219,8 @@ epilogue_plan wgmma_problem::epilogue_for(const wgmma_tiling& tiling) const {
 std::vector<wgmma_tiling> wgmma_tilings(const chip& target, const wgmma_problem& problem) {
     const auto all_operands = [&](const auto& holds) { return std::ranges::all_of(problem.operands, holds); };
     if (!target.wgmma || !target.tma || !has_wgmma(problem.type) || problem.instruction == nullptr || problem.k == 0 ||
-        problem.operands.back().k_major != problem.right().k_major || !all_operands(std::bind_front(can_load, std::cref(problem))))
+        problem.operands.back().k_major != problem.right().k_major ||
+        !all_operands(std::bind_front(can_load, std::cref(problem))))
         return {};
     // The producer's threads arrive once for a stage: after their copies, or after their stores.
     if (problem.computes() && !all_operands([](const tile_source& each) { return each.tma || is_computed(each); }))
@@ -219,7 +229,8 @@ std::vector<wgmma_tiling> wgmma_tilings(const chip& target, const wgmma_problem&
     for (const wgmma_tiling& shape : shapes) {
         for (const auto& [cluster_m, cluster_n, splits] :
              {std::array{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {1, 1, 2}, {1, 1, 4}, {1, 1, 8}}) {
-            const wgmma_tiling wanted{shape.m, shape.n, shape.warpgroups, shape.ping_pong, cluster_m, cluster_n, splits};
+            const wgmma_tiling wanted{shape.m,   shape.n, shape.warpgroups, shape.ping_pong, cluster_m,
+                                      cluster_n, splits};
             if (const auto tiling = fit(target, problem, wanted))
                 all.push_back(*tiling);
         }
@@ -239,7 +250,8 @@ double expected_cycles(const chip& target, const wgmma_problem& problem, const w
     const double clusters = std::max(usable / tiling.cluster(), 1);
     const double turns = std::ceil(tiles / clusters);
     const double steps = parts(problem.k, problem.stage_depth() * tiling.splits);
-    const double multiplying = steps * step_cycles(target, problem, tiling, std::min(tiles, clusters) * tiling.cluster());
+    const double multiplying =
+        steps * step_cycles(target, problem, tiling, std::min(tiles, clusters) * tiling.cluster());
 
     const double finishing = finishing_cycles(problem, tiling);
     if (tiling.splits > 1)

@@ -40,7 +40,7 @@ struct wgmma_tiling {
 
 /// What follows for warpgroups from a kernel and a tiling.
 struct wgmma_problem : gemm_problem {
-    wgmma_problem(const chip& target, const fused::fused_kernel& source);
+    wgmma_problem(const chip& target, const codegen::fused_kernel& source);
 
     /// Set if the results leave by TMA.
     std::optional<tma_matrix> output;
@@ -54,7 +54,9 @@ struct wgmma_problem : gemm_problem {
     bool computes() const;
 
     int columns(const wgmma_tiling& tiling) const { return tiling.n / core_count(); }
-    int rows(std::size_t operand, const wgmma_tiling& tiling) const { return operand == 0 ? tiling.m : columns(tiling); }
+    int rows(std::size_t operand, const wgmma_tiling& tiling) const {
+        return operand == 0 ? tiling.m : columns(tiling);
+    }
     /// The pieces that each of the producer's threads moves for a stage. A computed one counts for each 16 bytes.
     int gathered_pieces(const wgmma_tiling& tiling) const;
 
@@ -68,9 +70,10 @@ struct wgmma_problem : gemm_problem {
 
 /// The tilings that suit the kernel and the chip; none if warpgroups cannot take it.
 std::vector<wgmma_tiling> wgmma_tilings(const chip& target, const wgmma_problem& problem);
-double expected_cycles(const chip& target, const wgmma_problem& problem, const wgmma_tiling& tiling, const symbol_values& sizes);
+double expected_cycles(const chip& target, const wgmma_problem& problem, const wgmma_tiling& tiling,
+                       const symbol_values& sizes);
 
 /// Emits the kernel, and gives its number of blocks.
-expr generate_wgmma_gemm(const chip& target, fused::emitter& body, const wgmma_tiling& tiling);
+expr generate_wgmma_gemm(const chip& target, codegen::emitter& body, const wgmma_tiling& tiling);
 
 } // namespace ingot::gpu

@@ -15,7 +15,7 @@ void generate_walk(const block& here, const expr& number, const flat_walk& walk)
     here.when(less(vector(0), vectors), [&] {
         std::vector<tensor_index> indices;
         for (int i = 0; i < walk.repeats; ++i) {
-            const expr element = here.clamp(vector(i), vectors) * walk.lanes + fused::index_values::lane(walk.lanes);
+            const expr element = here.clamp(vector(i), vectors) * walk.lanes + codegen::index_values::lane(walk.lanes);
             indices.push_back(delinearize(element, walk.dims));
             if (walk.compute)
                 walk.compute(indices.back());
@@ -29,7 +29,7 @@ void generate_walk(const block& here, const expr& number, const flat_walk& walk)
 
 } // namespace
 
-expr generate_walks(const chip& target, fused::emitter& body, const expr& first_block,
+expr generate_walks(const chip& target, codegen::emitter& body, const expr& first_block,
                     const std::vector<flat_walk>& walks) {
     const int threads = body.code().threads();
     const int cluster = body.code().cluster();

@@ -19,7 +19,7 @@ struct flat_walk {
 
 /// Gives each walk a range of blocks, from `first_block` on, and gives the grid's number of blocks. The function's
 /// number of threads must have been set.
-expr generate_walks(const chip& target, fused::emitter& body, const expr& first_block,
+expr generate_walks(const chip& target, codegen::emitter& body, const expr& first_block,
                     const std::vector<flat_walk>& walks);
 
 } // namespace ingot::gpu

@@ -1,15 +1,15 @@
-#include "targets/fused/holes.hpp"
+#include "targets/codegen/holes.hpp"
 
-#include "targets/gpu/map/flat_walk.hpp"
 #include "targets/gpu/generators.hpp"
+#include "targets/gpu/map/flat_walk.hpp"
 
 namespace ingot::gpu {
 
-expr generate_with_holes(const chip& target, fused::emitter& body,
-                         const std::function<expr(fused::emitter&)>& generate) {
-    const expr own_blocks = fused::generate_for_own_blocks(body, target.hardware->block_index(body.code()), generate);
+expr generate_with_holes(const chip& target, codegen::emitter& body,
+                         const std::function<expr(codegen::emitter&)>& generate) {
+    const expr own_blocks = codegen::generate_for_own_blocks(body, target.hardware->block_index(body.code()), generate);
     std::vector<flat_walk> walks;
-    for (const fused::hole_box& box : fused::holes_of(body.source())) {
+    for (const codegen::hole_box& box : codegen::holes_of(body.source())) {
         const int full = widest_access / static_cast<int>(size_of(box.padding->cores().front()->type()));
         walks.push_back({.dims = box.dims,
                          .lanes = lanes_dividing(box.dims.back(), full),

@@ -1,7 +1,7 @@
 // A map walks its results in the order in which they lie in memory. Results of different dimensions or layouts, which
 // come from merged kernels, each get a range of the blocks.
-#include "targets/gpu/map/flat_walk.hpp"
 #include "targets/gpu/generators.hpp"
+#include "targets/gpu/map/flat_walk.hpp"
 #include "targets/gpu/map/map_tiles.hpp"
 
 #include <algorithm>
@@ -16,9 +16,9 @@ constexpr int block_threads = 128;
 using output_group = std::vector<std::size_t>;
 
 /// A map with a core walks that, and all its results follow.
-bool has_core(const fused::fused_kernel& source) { return !source.domain().cores().empty(); }
+bool has_core(const codegen::fused_kernel& source) { return !source.domain().cores().empty(); }
 
-std::vector<output_group> group_outputs(const fused::fused_kernel& source) {
+std::vector<output_group> group_outputs(const codegen::fused_kernel& source) {
     std::vector<output_group> groups;
     for (std::size_t i = 0; i < source.outputs().size(); ++i) {
         const auto alike = std::ranges::find_if(groups, [&](const output_group& group) {
@@ -30,12 +30,12 @@ std::vector<output_group> group_outputs(const fused::fused_kernel& source) {
     return groups;
 }
 
-flat_walk walk_for(const chip& target, fused::emitter& body, const output_group& group, bool general) {
-    const fused::fused_kernel& source = body.source();
+flat_walk walk_for(const chip& target, codegen::emitter& body, const output_group& group, bool general) {
+    const codegen::fused_kernel& source = body.source();
     const std::vector<expr>& dims = has_core(source) ? source.domain().dims() : source.outputs()[group[0]]->dims();
     const std::vector<std::int64_t>& layout = has_core(source) ? source.order() : source.output_layout(group[0]);
     const auto position = [axes = inverse_permutation(layout)](const tensor_index& index) {
-        return fused::position{permute(index, axes)};
+        return codegen::position{permute(index, axes)};
     };
     // One access of the widest tensor sets the lanes, so that a warp's accesses to every tensor are contiguous.
     // Repeats make up for what the narrow ones lack, and once the chip is full they keep more bytes in flight.
@@ -65,7 +65,7 @@ flat_walk walk_for(const chip& target, fused::emitter& body, const output_group&
                 }};
 }
 
-expr generate_flat(const chip& target, fused::emitter& body, bool general) {
+expr generate_flat(const chip& target, codegen::emitter& body, bool general) {
     std::vector<flat_walk> walks;
     for (const output_group& group : group_outputs(body.source()))
         walks.push_back(walk_for(target, body, group, general));
@@ -75,14 +75,14 @@ expr generate_flat(const chip& target, fused::emitter& body, bool general) {
 
 } // namespace
 
-std::vector<fused::kernel_plan> plan_map(const chip& target, const fused::fused_kernel& source, bool general) {
-    std::vector<fused::kernel_plan> plans;
+std::vector<codegen::kernel_plan> plan_map(const chip& target, const codegen::fused_kernel& source, bool general) {
+    std::vector<codegen::kernel_plan> plans;
     if (group_outputs(source).size() == 1 && !has_core(source))
-        if (std::optional<fused::kernel_plan> tiled = plan_tiled_map(target, source))
+        if (std::optional<codegen::kernel_plan> tiled = plan_tiled_map(target, source))
             plans.push_back(std::move(*tiled));
     if (plans.empty() || !proved(plans[0].guard))
         plans.push_back(
-            {.generate = [&target, general](fused::emitter& body) { return generate_flat(target, body, general); }});
+            {.generate = [&target, general](codegen::emitter& body) { return generate_flat(target, body, general); }});
     return plans;
 }
 

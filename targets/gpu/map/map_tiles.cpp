@@ -5,7 +5,7 @@
 #include "targets/gpu/map/map_tiles.hpp"
 
 #include "src/ops/primitives.hpp"
-#include "targets/fused/accesses.hpp"
+#include "targets/codegen/accesses.hpp"
 #include "targets/gpu/block.hpp"
 
 #include <algorithm>
@@ -48,17 +48,17 @@ struct tiling {
 };
 
 /// The domain's dimensions in the order of the results' memory.
-std::vector<expr> dims_in_memory(const fused::fused_kernel& source) {
+std::vector<expr> dims_in_memory(const codegen::fused_kernel& source) {
     return permute(source.domain().dims(), source.output_layout(0));
 }
 
-tensor_index index_in_domain(const fused::fused_kernel& source, const tiling& tile, const tensor_index& index) {
+tensor_index index_in_domain(const codegen::fused_kernel& source, const tiling& tile, const tensor_index& index) {
     return permute(reshape_index(index, tile.dims, dims_in_memory(source)),
                    inverse_permutation(source.output_layout(0)));
 }
 
 /// The views and inputs from which the results follow element for element.
-std::vector<instruction_ref> elementwise_sources(const fused::fused_kernel& source) {
+std::vector<instruction_ref> elementwise_sources(const codegen::fused_kernel& source) {
     std::unordered_set<instruction_ref> reached(source.outputs().begin(), source.outputs().end());
     std::vector<instruction_ref> found;
     const std::vector<instruction_ref> all = source.body().instructions();
@@ -74,11 +74,11 @@ std::vector<instruction_ref> elementwise_sources(const fused::fused_kernel& sour
 }
 
 /// The axis of the tiling, other than the written one, along which `ins` reads a large input consecutively.
-std::optional<std::size_t> crossing_axis(const fused::fused_kernel& source, instruction_ref ins, const tiling& tile) {
+std::optional<std::size_t> crossing_axis(const codegen::fused_kernel& source, instruction_ref ins, const tiling& tile) {
     const tensor_index at = index_symbols("#t", tile.dims);
     const expr& written = at[tile.written.axis];
     const std::int64_t count = typical_value(product(tile.dims));
-    for (const fused::element_access& read : fused::reads_for(source, ins, index_in_domain(source, tile, at))) {
+    for (const codegen::element_access& read : codegen::reads_for(source, ins, index_in_domain(source, tile, at))) {
         const auto runs_along = [&](const expr& i) {
             return read.offset.depends_on(i) && !(read.offset - i).depends_on(i);
         };
@@ -92,7 +92,7 @@ std::optional<std::size_t> crossing_axis(const fused::fused_kernel& source, inst
 }
 
 /// Each side has a cache line, or two in a large tensor.
-void choose_sides(const fused::fused_kernel& source, tiling& tile) {
+void choose_sides(const codegen::fused_kernel& source, tiling& tile) {
     const int size = tile.element_bytes();
     for (tile_side* side : {&tile.read, &tile.written}) {
         side->extent = tile.dims[side->axis];
@@ -107,7 +107,7 @@ void choose_sides(const fused::fused_kernel& source, tiling& tile) {
             side->vectors *= 2;
 }
 
-std::optional<tiling> tiling_of(const fused::fused_kernel& source, std::vector<expr> dims) {
+std::optional<tiling> tiling_of(const codegen::fused_kernel& source, std::vector<expr> dims) {
     std::erase(dims, 1);
     if (dims.size() < 2)
         return std::nullopt;
@@ -127,7 +127,7 @@ std::optional<tiling> tiling_of(const fused::fused_kernel& source, std::vector<e
 }
 
 /// A reshape after a transpose may merge the dimensions that cross, so those from before each reshape are tried too.
-std::optional<tiling> find_tiling(const fused::fused_kernel& source) {
+std::optional<tiling> find_tiling(const codegen::fused_kernel& source) {
     std::optional<tiling> found = tiling_of(source, dims_in_memory(source));
     for (instruction_ref ins : source.body().instructions())
         if (!found && ins->is<op::reshape>() && product(ins->input(0)->dims()) == product(source.domain().dims()))
@@ -145,7 +145,7 @@ std::vector<expr> grid_of(const tiling& tile) {
 
 class tile_generator {
 public:
-    tile_generator(const chip& target, fused::emitter& body, const tiling& tile)
+    tile_generator(const chip& target, codegen::emitter& body, const tiling& tile)
         : tile_(tile), grid_(grid_of(tile)),
           here_(target, body, std::min(tile.squares(), most_threads), product(grid_)),
           aligned_{tile.written.lanes * tile.element_bytes()}, corner_(delinearize(here_.number, grid_)) {
@@ -186,7 +186,7 @@ private:
         return here_.clamp(in_domain(side, vector), side.extent / side.lanes) * side.lanes;
     }
 
-    fused::position position(const expr& along_read, const expr& along_written) const {
+    codegen::position position(const expr& along_read, const expr& along_written) const {
         tensor_index index = corner_;
         index[tile_.read.axis] = along_read;
         index[tile_.written.axis] = along_written;
@@ -206,7 +206,7 @@ private:
         const int lanes = tile_.read.lanes;
         std::vector<kernel::values> rows(lanes);
         for (int j = 0; j < tile_.written.lanes; ++j) {
-            const fused::position at = position(first_read + fused::index_values::lane(lanes), first_written + j);
+            const codegen::position at = position(first_read + codegen::index_values::lane(lanes), first_written + j);
             const kernel::value loaded = splat(here_.body->compute_stored(ins, at), lanes);
             for (int i = 0; i < lanes; ++i)
                 rows[i].push_back(extract(loaded, i));
@@ -234,7 +234,7 @@ private:
 
     void finish(const std::vector<expr>& vectors) const {
         const tile_side& written = tile_.written;
-        std::vector<fused::position> positions;
+        std::vector<codegen::position> positions;
         std::vector<expr> inside;
         for (const expr& vector : vectors) {
             const expr row = vector / written.vectors;
@@ -242,7 +242,7 @@ private:
             const expr element = corner_[tile_.read.axis] * tile_.read.length() + row;
             const expr along_read = here_.clamp(element, tile_.read.extent);
             positions.push_back(
-                position(along_read, start_of(written, column) + fused::index_values::lane(written.lanes)));
+                position(along_read, start_of(written, column) + codegen::index_values::lane(written.lanes)));
             inside.push_back(both(less(element, tile_.read.extent),
                                   less(in_domain(written, column), written.extent / written.lanes)));
             for (std::size_t k = 0; k < shared_.size(); ++k)
@@ -265,7 +265,7 @@ private:
 
 } // namespace
 
-std::optional<fused::kernel_plan> plan_tiled_map(const chip& target, const fused::fused_kernel& source) {
+std::optional<codegen::kernel_plan> plan_tiled_map(const chip& target, const codegen::fused_kernel& source) {
     const std::optional<tiling> found = find_tiling(source);
     if (!found)
         return std::nullopt;
@@ -273,8 +273,8 @@ std::optional<fused::kernel_plan> plan_tiled_map(const chip& target, const fused
         both(less_equal(shortest_side, found->read.extent), less_equal(shortest_side, found->written.extent));
     if (refuted(guard))
         return std::nullopt;
-    return fused::kernel_plan{
-        guard, [&target, tile = *found](fused::emitter& body) { return tile_generator{target, body, tile}.run(); }};
+    return codegen::kernel_plan{
+        guard, [&target, tile = *found](codegen::emitter& body) { return tile_generator{target, body, tile}.run(); }};
 }
 
 } // namespace ingot::gpu

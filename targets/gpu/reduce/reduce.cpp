@@ -10,7 +10,7 @@
 namespace ingot::gpu {
 namespace {
 
-using fused::position;
+using codegen::position;
 using kernel::value;
 using kernel::values;
 
@@ -43,7 +43,7 @@ row_place place_of(const block& here, const row_vectors& vectors, const row_sche
 
 class reduce_generator {
 public:
-    reduce_generator(const chip& target, fused::emitter& body, const row_schedule& schedule)
+    reduce_generator(const chip& target, codegen::emitter& body, const row_schedule& schedule)
         : vectors_(body.source()), schedule_(schedule), teams_(count_teams(target, vectors_, schedule)),
           here_(target, body, rows_per_block(vectors_, schedule) * schedule.parts, teams_ * schedule.blocks),
           place_(place_of(here_, vectors_, schedule)), exchange_(here_, vectors_, schedule, place_),
@@ -102,7 +102,7 @@ private:
 
     /// The vectors of a row that this thread holds at one time. Its shares of a ragged row's edges are not among them.
     std::vector<position> vectors_at(const expr& row, const expr& round) const {
-        const expr lane = fused::index_values::lane(vectors_.lanes);
+        const expr lane = codegen::index_values::lane(vectors_.lanes);
         std::vector<position> positions;
         for (int step = 0; step < schedule_.steps; ++step) {
             const expr vector = (round * schedule_.steps + step) * (schedule_.parts * schedule_.blocks) + share_;
@@ -149,7 +149,7 @@ private:
     /// Starts the row's loads, and those of what its results are combined with, such as a loss's target. Left to the
     /// end, each of those would be a wait with nothing else in flight.
     void load_early(const expr& row, const position& whole_row) const {
-        fused::emitter& body = *here_.body;
+        codegen::emitter& body = *here_.body;
         if (schedule_.resident)
             for (instruction_ref read : reads_at_each_position(body.source()))
                 for (const position& at : vectors_at(row, 0))
@@ -167,7 +167,7 @@ private:
     void load_weights(const expr& row) const {
         constexpr int most_elements = 32;
         constexpr int many_rows = 64;
-        const fused::fused_kernel& source = here_.body->source();
+        const codegen::fused_kernel& source = here_.body->source();
         if (!schedule_.resident || schedule_.turns > 1 || schedule_.steps * vectors_.lanes > most_elements ||
             !vectors_.along() || proved(less(many_rows * here_.target->nominal_multiprocessors, vectors_.rows())))
             return;
@@ -192,7 +192,7 @@ private:
 
     /// A group's results are stored by the thread that holds its first element.
     void store_position(const position& at) const {
-        const fused::fused_kernel& source = here_.body->source();
+        const codegen::fused_kernel& source = here_.body->source();
         for (std::size_t i = 0; i < source.outputs().size(); ++i) {
             const int length = source.domain().group_length(source.outputs()[i]);
             if (!source.is_per_row(i))
@@ -212,7 +212,7 @@ private:
     }
 
     void do_row(const expr& row, const expr& exists, const expr& turn) const {
-        fused::emitter& body = *here_.body;
+        codegen::emitter& body = *here_.body;
         const position whole_row{vectors_at(row, 0).front().index};
         const bool stores_positions = writes_positions(body.source());
         load_weights(row);
@@ -255,10 +255,10 @@ private:
 
 } // namespace
 
-std::vector<fused::kernel_plan> plan_reduce(const chip& target, const fused::fused_kernel& source, bool general) {
-    std::vector<fused::kernel_plan> plans;
+std::vector<codegen::kernel_plan> plan_reduce(const chip& target, const codegen::fused_kernel& source, bool general) {
+    std::vector<codegen::kernel_plan> plans;
     for (const auto& [guard, schedule] : choose_row_schedules(target, source, general))
-        plans.push_back({guard, [&target, schedule](fused::emitter& body) {
+        plans.push_back({guard, [&target, schedule](codegen::emitter& body) {
                              return reduce_generator{target, body, schedule}.run();
                          }});
     return plans;

@@ -98,7 +98,7 @@ values row_exchange::merge(const running_reduction& pass, const values& state, c
     if (in_cluster_.shares == 1)
         return collect(pass, in_block_, of_warp, number);
 
-    fused::index_values& indices = here_->indices();
+    codegen::index_values& indices = here_->indices();
     const kernel::buffer mbarrier = mbarriers_.at(indices.evaluate(number % 2));
     here_->when(less(place_.part, in_warp_),
                 [&] { send_to_cluster(collect(pass, in_block_, of_warp, number), number, mbarrier); });

@@ -13,7 +13,7 @@ bool is_wide(instruction_ref ins) { return compute_type(ins->type()) == ins->typ
 kernel::access whole_vector(instruction_ref ins, int lanes) { return {std::min(bytes_of(ins, lanes), widest_access)}; }
 
 /// What a read takes from memory, and where: the value behind its broadcasts and conversions.
-std::pair<instruction_ref, fused::position> source_of(instruction_ref ins, fused::position at) {
+std::pair<instruction_ref, codegen::position> source_of(instruction_ref ins, codegen::position at) {
     for (; ins->is<op::multibroadcast>() || ins->is<op::convert>(); ins = ins->input(0))
         if (ins->is<op::multibroadcast>())
             at.index = ins->get_operator()
@@ -25,7 +25,7 @@ std::pair<instruction_ref, fused::position> source_of(instruction_ref ins, fused
 
 } // namespace
 
-std::vector<instruction_ref> reads_at_each_position(const fused::fused_kernel& source) {
+std::vector<instruction_ref> reads_at_each_position(const codegen::fused_kernel& source) {
     const kernel_domain& domain = source.domain();
     std::vector<instruction_ref> pending = source.outputs();
     for (instruction_ref core : domain.cores())
@@ -49,7 +49,7 @@ row_prefetch::row_prefetch(const block& here, positions_at positions, expr turns
     : here_(&here), positions_(std::move(positions)), turns_(std::move(turns)), stages_(stages),
       reads_(reads_at_each_position(here.body->source())) {
     const expr some_turn = expr::index("#turn", expr::largest_size);
-    const std::vector<fused::position> some = positions_(some_turn).vectors;
+    const std::vector<codegen::position> some = positions_(some_turn).vectors;
     steps_ = some.size();
     std::vector<instruction_ref> fixed;
     for (instruction_ref ins : reads_) {
@@ -57,7 +57,7 @@ row_prefetch::row_prefetch(const block& here, positions_at positions, expr turns
         const auto read = here.body->source().find_direct_read(source, at);
         if (!read || !proved(read->valid))
             continue;
-        const fused::lane_pattern pattern = here.indices().pattern_of(read->offset);
+        const codegen::lane_pattern pattern = here.indices().pattern_of(read->offset);
         const int bytes = bytes_of(ins, pattern.lanes);
         if (!read->offset.depends_on(some_turn)) {
             // Whole vectors of narrow values come from the cache as quickly as they would from shared memory.
@@ -85,7 +85,7 @@ std::optional<row_prefetch::stream> row_prefetch::allocate(instruction_ref ins, 
 
 void row_prefetch::hold(instruction_ref read, int& free_register_bytes) {
     fixture held;
-    for (const fused::position& each : positions_(0).vectors) {
+    for (const codegen::position& each : positions_(0).vectors) {
         const auto [source, at] = source_of(read, each);
         held.ins = source;
         held.positions.push_back(at);
@@ -117,9 +117,9 @@ kernel::value row_prefetch::slot(const stream& of, const expr& turn, std::size_t
 }
 
 void row_prefetch::fetch(const expr& turn) const {
-    fused::index_values& indices = here_->indices();
+    codegen::index_values& indices = here_->indices();
     here_->when(less(turn, turns_), [&] {
-        const std::vector<fused::position> positions = positions_(turn).vectors;
+        const std::vector<codegen::position> positions = positions_(turn).vectors;
         for (const stream& each : streams_) {
             for (std::size_t step = 0; step < steps_; ++step) {
                 const auto read = here_->body->source().find_direct_read(each.ins, positions[step]);

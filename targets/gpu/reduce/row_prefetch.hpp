@@ -11,9 +11,9 @@ class row_prefetch {
 public:
     /// What the thread reads at a turn.
     struct turn_positions {
-        std::vector<fused::position> vectors;
+        std::vector<codegen::position> vectors;
         /// Its element at the edge of a ragged row.
-        std::optional<fused::position> edge;
+        std::optional<codegen::position> edge;
     };
     using positions_at = std::function<turn_positions(const expr& turn)>;
 
@@ -31,7 +31,7 @@ private:
     };
     struct fixture {
         instruction_ref ins;
-        std::vector<fused::position> positions;
+        std::vector<codegen::position> positions;
         /// In registers, or if this is empty in the thread's own slots of `memory`.
         kernel::values vectors;
         stream memory;
@@ -57,6 +57,6 @@ private:
 };
 
 /// The loads and views that a reduce kernel reads at each position of its domain.
-std::vector<instruction_ref> reads_at_each_position(const fused::fused_kernel& source);
+std::vector<instruction_ref> reads_at_each_position(const codegen::fused_kernel& source);
 
 } // namespace ingot::gpu

@@ -1,8 +1,8 @@
 #include "targets/gpu/reduce/row_schedule.hpp"
 
-#include "passes/paired_reductions.hpp"
-#include "targets/gpu/block.hpp"
+#include "passes/analysis/paired_reductions.hpp"
 #include "targets/gpu/arch/card.hpp"
+#include "targets/gpu/block.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -35,7 +35,7 @@ row_schedule across_rows(const chip& target, const row_vectors& vectors, std::in
                       columns);
 }
 
-row_schedule along_rows(const chip& target, const fused::fused_kernel& source, const row_vectors& vectors,
+row_schedule along_rows(const chip& target, const codegen::fused_kernel& source, const row_vectors& vectors,
                         std::int64_t columns) {
     constexpr int usual_threads = 256;
     constexpr int cluster_threads = 128;
@@ -69,7 +69,7 @@ row_schedule along_rows(const chip& target, const fused::fused_kernel& source, c
         columns);
 }
 
-row_schedule schedule_for(const chip& target, const fused::fused_kernel& source, const row_vectors& vectors,
+row_schedule schedule_for(const chip& target, const codegen::fused_kernel& source, const row_vectors& vectors,
                           std::int64_t columns) {
     return vectors.along() ? along_rows(target, source, vectors, columns) : across_rows(target, vectors, columns);
 }
@@ -77,7 +77,8 @@ row_schedule schedule_for(const chip& target, const fused::fused_kernel& source,
 using guarded_schedules = std::vector<std::pair<expr, row_schedule>>;
 
 /// The last one is for all sizes.
-guarded_schedules for_longest_rows(const chip& target, const fused::fused_kernel& source, const row_vectors& vectors) {
+guarded_schedules for_longest_rows(const chip& target, const codegen::fused_kernel& source,
+                                   const row_vectors& vectors) {
     const interval range = vectors.columns().range();
     guarded_schedules schedules;
     row_schedule longest = schedule_for(target, source, vectors, std::min(range.high, expr::largest_size));
@@ -104,14 +105,14 @@ guarded_schedules for_longest_rows(const chip& target, const fused::fused_kernel
 
 } // namespace
 
-bool writes_positions(const fused::fused_kernel& source) {
+bool writes_positions(const codegen::fused_kernel& source) {
     for (std::size_t i = 0; i < source.outputs().size(); ++i)
         if (!source.is_per_row(i))
             return true;
     return false;
 }
 
-bool needs_one_pass(const fused::fused_kernel& source) {
+bool needs_one_pass(const codegen::fused_kernel& source) {
     const std::vector<instruction_ref>& cores = source.domain().cores();
     const bool is_pair =
         cores.size() == 2 && (find_exp_sum(cores[0]) == cores[1] || find_squared_deviations(cores[0]) == cores[1]);
@@ -119,7 +120,7 @@ bool needs_one_pass(const fused::fused_kernel& source) {
            (cores.size() == 1 || is_pair || (cores.size() == 3 && find_exp_rest(cores[0]) != nullptr));
 }
 
-row_vectors::row_vectors(const fused::fused_kernel& source) : layout(source) {
+row_vectors::row_vectors(const codegen::fused_kernel& source) : layout(source) {
     constexpr int shortest_ragged = 64;
     const std::vector<expr>& dims = along() ? layout.column_dims() : layout.row_dims();
     if (dims.empty())
@@ -136,7 +137,7 @@ row_vectors::row_vectors(const fused::fused_kernel& source) : layout(source) {
         lanes = preferred;
 }
 
-std::vector<std::pair<expr, row_schedule>> choose_row_schedules(const chip& target, const fused::fused_kernel& source,
+std::vector<std::pair<expr, row_schedule>> choose_row_schedules(const chip& target, const codegen::fused_kernel& source,
                                                                 bool general) {
     const row_vectors vectors{source};
     const interval range = vectors.columns().range();

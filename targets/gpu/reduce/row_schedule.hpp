@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/fused/reduction.hpp"
+#include "targets/codegen/reduction.hpp"
 #include "targets/gpu/arch/chip.hpp"
 
 namespace ingot::gpu {
@@ -8,14 +8,14 @@ namespace ingot::gpu {
 /// How a reduce kernel's domain is cut into vectors. Lanes follow memory: along the row for a softmax, across rows for
 /// a column sum or a pooling.
 struct row_vectors {
-    explicit row_vectors(const fused::fused_kernel& source);
+    explicit row_vectors(const codegen::fused_kernel& source);
 
     bool along() const { return layout.rows_are_contiguous(); }
     /// These count vectors in the direction of the lanes.
     expr rows() const { return layout.rows() / (along() ? 1 : lanes); }
     expr columns() const { return layout.columns() / (along() ? lanes : 1); }
 
-    fused::row_layout layout;
+    codegen::row_layout layout;
     int lanes = 1;
     /// True if a row's length is no multiple of `lanes`. Its vectors then lie where memory is aligned, and the
     /// elements before the first and after the last are taken one by one.
@@ -25,10 +25,10 @@ struct row_vectors {
 };
 
 /// True if some output has an element for each position, rather than for each row.
-bool writes_positions(const fused::fused_kernel& source);
+bool writes_positions(const codegen::fused_kernel& source);
 
 /// True if one pass over a row does all that the kernel has to, so that nothing need stay in registers.
-bool needs_one_pass(const fused::fused_kernel& source);
+bool needs_one_pass(const codegen::fused_kernel& source);
 
 /// How threads share the rows.
 struct row_schedule {
@@ -49,7 +49,7 @@ struct row_schedule {
 };
 
 /// The schedules for a kernel, each with the sizes that it is for unless an earlier one is.
-std::vector<std::pair<expr, row_schedule>> choose_row_schedules(const chip& target, const fused::fused_kernel& source,
+std::vector<std::pair<expr, row_schedule>> choose_row_schedules(const chip& target, const codegen::fused_kernel& source,
                                                                 bool general);
 
 } // namespace ingot::gpu

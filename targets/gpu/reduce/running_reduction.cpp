@@ -1,7 +1,7 @@
 #include "targets/gpu/reduce/running_reduction.hpp"
 
-#include "passes/paired_reductions.hpp"
-#include "targets/fused/reduction.hpp"
+#include "passes/analysis/paired_reductions.hpp"
+#include "targets/codegen/reduction.hpp"
 #include "targets/kernel/math.hpp"
 
 namespace ingot::gpu {
@@ -57,7 +57,7 @@ running_reduction::running_reduction(const block& here, instruction_ref core, bo
 values running_reduction::start(int lanes) const {
     values state;
     for (instruction_ref core : cores_)
-        state.push_back(splat(fused::reduction_identity(here_->code(), core), lanes));
+        state.push_back(splat(codegen::reduction_identity(here_->code(), core), lanes));
     if (kind_ == kind::variance)
         state.push_back(state.back());
     return state;
@@ -66,9 +66,9 @@ values running_reduction::start(int lanes) const {
 value running_reduction::combine(std::size_t core, const values& parts, int width) const {
     value total = parts.front();
     for (std::size_t i = 1; i < parts.size(); ++i)
-        total = fused::reduction_combine(cores_[core], total, parts[i]);
+        total = codegen::reduction_combine(cores_[core], total, parts[i]);
     for (int mask = width / 2; mask > 0; mask /= 2)
-        total = fused::reduction_combine(cores_[core], total, shuffle_xor(here_->hardware(), total, mask));
+        total = codegen::reduction_combine(cores_[core], total, shuffle_xor(here_->hardware(), total, mask));
     return total;
 }
 
@@ -96,7 +96,7 @@ values running_reduction::absorb(const values& state, const std::vector<element>
     const value identity = start(1)[0];
     values parts;
     for (const element& each : elements) {
-        const value part = lanes == 1 ? fused::reduction_fold(cores_[0], each.x) : each.x;
+        const value part = lanes == 1 ? codegen::reduction_fold(cores_[0], each.x) : each.x;
         parts.push_back(where_valid(each, part, identity));
     }
     if (kind_ == kind::variance)
@@ -113,9 +113,10 @@ values running_reduction::absorb(const values& state, const std::vector<element>
     values rests = has_rest ? values{select(state[0] < first, terms[0], state[2])} : values{};
     for (const element& each : elements) {
         const value powers = kernel::quick_exp(each.x - shift);
-        terms.push_back(where_valid(each, fused::reduction_fold(cores_[1], powers), 0));
+        terms.push_back(where_valid(each, codegen::reduction_fold(cores_[1], powers), 0));
         if (has_rest)
-            rests.push_back(where_valid(each, fused::reduction_fold(cores_[1], select(each.x < first, powers, 0)), 0));
+            rests.push_back(
+                where_valid(each, codegen::reduction_fold(cores_[1], select(each.x < first, powers, 0)), 0));
     }
     values next{first, combine(1, terms, 1)};
     if (has_rest)

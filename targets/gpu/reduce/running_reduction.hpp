@@ -4,8 +4,8 @@
 
 namespace ingot::gpu {
 
-/// One pass over a row: a reduction, or a pair of passes/paired_reductions.hpp. Its state has one value for each
-/// reduction, and for a variance also the number of elements so far.
+/// One pass over a row: a reduction, or a pair of passes/analysis/paired_reductions.hpp. Its state has one value for
+/// each reduction, and for a variance also the number of elements so far.
 class running_reduction {
 public:
     static constexpr int most_fields = 3;

@@ -19,7 +19,7 @@ constexpr double most_registers = 200;
 constexpr double most_unrolled = 3600;
 
 /// True if the kernel only has results for each row, and needs none of them to compute another reduction's terms.
-bool takes_one_pass(const fused::fused_kernel& source) {
+bool takes_one_pass(const codegen::fused_kernel& source) {
     const kernel_domain& domain = source.domain();
     for (std::size_t i = 0; i < source.outputs().size(); ++i)
         if (!source.is_per_row(i))
@@ -54,7 +54,7 @@ double count_places(const window_axis& along, int side, std::int64_t taps) {
 
 /// What one thread does for a patch. The costs here and in `expected_cycles` are fitted to times on an H200.
 struct patch_work {
-    patch_work(const fused::fused_kernel& source, const window_problem& problem, const window_patch& patch)
+    patch_work(const codegen::fused_kernel& source, const window_problem& problem, const window_patch& patch)
         : results(patch.rows * patch.columns * patch.lanes) {
         double loads = 1;
         // Neighbours along a line are in one block, and share their loads in its cache.
@@ -125,7 +125,7 @@ std::vector<int> possible_sides(const window_problem& problem, std::size_t from_
     return sides;
 }
 
-std::vector<window_patch> possible_patches(const fused::fused_kernel& source, const window_problem& problem) {
+std::vector<window_patch> possible_patches(const codegen::fused_kernel& source, const window_problem& problem) {
     const std::size_t innermost = problem.kept.back();
     const int most_lanes = std::ranges::count(problem.windows, innermost, &window_axis::axis) != 0
                                ? 1
@@ -144,7 +144,7 @@ std::vector<window_patch> possible_patches(const fused::fused_kernel& source, co
 
 /// The best patches for a kernel of `count` results, from the fastest on. None if the windows are so large that
 /// several threads had better share each.
-std::vector<window_patch> ranked_patches(const chip& target, const fused::fused_kernel& source,
+std::vector<window_patch> ranked_patches(const chip& target, const codegen::fused_kernel& source,
                                          const window_problem& problem, std::int64_t count) {
     constexpr std::int64_t longest_alone = 128;
     if (problem.tap_counts(0, problem.windows.size()).back().constant() > longest_alone ||
@@ -176,7 +176,7 @@ std::vector<instruction_ref> factors_of(instruction_ref core) {
 
 std::string window_patch::name() const { return to_text(rows, "x", columns, "_lanes", lanes, "_loops", looped_axes); }
 
-std::optional<window_problem> window_problem::of(const fused::fused_kernel& source) {
+std::optional<window_problem> window_problem::of(const codegen::fused_kernel& source) {
     const kernel_domain& domain = source.domain();
     window_problem problem{.dims = domain.dims()};
     for (instruction_ref ins : source.body().instructions())
@@ -215,8 +215,8 @@ std::vector<expr> window_problem::grid(const window_patch& patch) const {
     return counts;
 }
 
-std::vector<fused::kernel_plan> plan_window_reduce(const chip& target, const fused::fused_kernel& source,
-                                                   bool general) {
+std::vector<codegen::kernel_plan> plan_window_reduce(const chip& target, const codegen::fused_kernel& source,
+                                                     bool general) {
     const std::optional<window_problem> problem = window_problem::of(source);
     if (!problem)
         return {};
@@ -226,7 +226,7 @@ std::vector<fused::kernel_plan> plan_window_reduce(const chip& target, const fus
     const std::vector<bucket> buckets =
         general ? std::vector<bucket>{{0, 65536}} : std::vector<bucket>{{6144, 2048}, {0, 32768}};
 
-    std::vector<fused::kernel_plan> plans;
+    std::vector<codegen::kernel_plan> plans;
     for (const auto& [most, typical] : buckets) {
         const expr is_in_bucket = most == 0 ? 1 : at_most_per_multiprocessor(target, results, most);
         if (refuted(is_in_bucket))
@@ -236,14 +236,14 @@ std::vector<fused::kernel_plan> plan_window_reduce(const chip& target, const fus
         const std::vector<window_patch> patches = ranked_patches(target, source, *problem, count);
         if (patches.empty())
             return {};
-        fused::kernel_plan& plan = plans.emplace_back();
+        codegen::kernel_plan& plan = plans.emplace_back();
         plan.guard = is_in_bucket;
         for (const window_axis& each : problem->windows)
             plan.guard = both(plan.guard, less_equal(problem->side(patches[0], each.axis), problem->dims[each.axis]));
         for (const window_patch& patch : std::span{patches}.first(results.is_constant() ? patches.size() : 1))
-            plan.candidates.push_back({patch.name(), [&target, problem, patch](fused::emitter& body) {
-                                       return generate_window_reduce(target, body, *problem, patch);
-                                   }});
+            plan.candidates.push_back({patch.name(), [&target, problem, patch](codegen::emitter& body) {
+                                           return generate_window_reduce(target, body, *problem, patch);
+                                       }});
         plan.generate = plan.candidates.front().generate;
         if (proved(is_in_bucket))
             break;

@@ -31,7 +31,7 @@ struct window_patch {
 /// A reduce kernel whose rows are windows that overlap.
 struct window_problem {
     /// Nothing if the kernel is of another kind.
-    static std::optional<window_problem> of(const fused::fused_kernel& source);
+    static std::optional<window_problem> of(const codegen::fused_kernel& source);
 
     std::vector<expr> dims;
     /// The axes of the results, from outermost to innermost in memory.
@@ -52,7 +52,7 @@ std::vector<instruction_ref> factors_of(instruction_ref core);
 
 /// Emits the kernel, and gives its number of blocks. No side of the patch is longer than the results. Along the
 /// innermost axis its side is 1, and its lanes divide the extent.
-expr generate_window_reduce(const chip& target, fused::emitter& body, const window_problem& problem,
+expr generate_window_reduce(const chip& target, codegen::emitter& body, const window_problem& problem,
                             const window_patch& patch);
 
 } // namespace ingot::gpu

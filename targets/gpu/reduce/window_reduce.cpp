@@ -3,9 +3,9 @@
 // element of the input and each weight is read once for the patch.
 //
 // Every term is asked of the emitter at its position in the domain. The windows' strides only order the work.
-#include "targets/fused/reduction.hpp"
-#include "targets/gpu/tile/early_loads.hpp"
+#include "targets/codegen/reduction.hpp"
 #include "targets/gpu/reduce/window_patch.hpp"
+#include "targets/gpu/tile/early_loads.hpp"
 
 #include <algorithm>
 #include <map>
@@ -13,13 +13,14 @@
 namespace ingot::gpu {
 namespace {
 
-using fused::position;
+using codegen::position;
 using kernel::value;
 using kernel::values;
 
 class window_generator {
 public:
-    window_generator(const chip& target, fused::emitter& body, const window_problem& problem, const window_patch& patch)
+    window_generator(const chip& target, codegen::emitter& body, const window_problem& problem,
+                     const window_patch& patch)
         : problem_(&problem), patch_(patch), patches_(product(problem.grid(patch))),
           here_(target, body, window_threads, ceil_div(patches_, window_threads)),
           cores_(body.source().domain().cores()) {}
@@ -61,7 +62,7 @@ private:
             const expr own = grid[i] == 1 ? 0 : bound(cell[i], grid[i]);
             if (i + 1 == grid.size()) {
                 for (result& each : results_)
-                    each.index[axis] = own * patch_.lanes + fused::index_values::lane(patch_.lanes);
+                    each.index[axis] = own * patch_.lanes + codegen::index_values::lane(patch_.lanes);
                 continue;
             }
             const int side = problem_->side(patch_, axis);
@@ -111,7 +112,7 @@ private:
                 factors.push_back(here_.body->compute(factor, next.at));
             value& sum = sums[(next.result * cores_.size()) + i];
             sum = factors.size() == 2 ? fma(factors[0], factors[1], sum)
-                                      : fused::reduction_combine(cores_[i], sum, factors[0]);
+                                      : codegen::reduction_combine(cores_[i], sum, factors[0]);
         }
     }
 
@@ -142,7 +143,7 @@ private:
     void reduce_patch() const {
         values sums;
         for (std::size_t i = 0; i < results_.size() * cores_.size(); ++i)
-            sums.push_back(splat(fused::reduction_identity(here_.code(), cores_[i % cores_.size()]), patch_.lanes));
+            sums.push_back(splat(codegen::reduction_identity(here_.code(), cores_[i % cores_.size()]), patch_.lanes));
         const std::vector<expr> outer = problem_->tap_counts(0, patch_.looped_axes);
         store(here_.indices().loop(product(outer), sums, [&](const expr& turn, const values& now) {
             return absorb(lines_at(delinearize(turn, outer)), now);
@@ -159,7 +160,7 @@ private:
 
 } // namespace
 
-expr generate_window_reduce(const chip& target, fused::emitter& body, const window_problem& problem,
+expr generate_window_reduce(const chip& target, codegen::emitter& body, const window_problem& problem,
                             const window_patch& patch) {
     return window_generator{target, body, problem, patch}.run();
 }

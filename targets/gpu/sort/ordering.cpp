@@ -2,10 +2,10 @@
 // or short rows give each thread a position of its own.
 #include "targets/gpu/sort/ordering.hpp"
 
-#include "passes/split_rows.hpp"
-#include "targets/fused/ordering.hpp"
-#include "targets/gpu/block.hpp"
+#include "targets/codegen/ordering.hpp"
 #include "targets/gpu/arch/card.hpp"
+#include "targets/gpu/block.hpp"
+#include "targets/gpu/passes/split_rows.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -13,8 +13,8 @@
 namespace ingot::gpu {
 namespace {
 
-using fused::position;
-using fused::sort_item;
+using codegen::position;
+using codegen::sort_item;
 using kernel::value;
 using kernel::values;
 
@@ -24,7 +24,7 @@ constexpr int sort_threads = 512;
 /// One thread scans a row of up to this length.
 constexpr std::int64_t short_row = 32;
 
-instruction_ref core_of(const fused::fused_kernel& source) { return source.domain().cores().front(); }
+instruction_ref core_of(const codegen::fused_kernel& source) { return source.domain().cores().front(); }
 
 /// The power of two, from a warp up to `most`, that gives each of `count` items a thread if it can.
 int threads_for(const chip& target, const expr& count, int most) {
@@ -32,8 +32,8 @@ int threads_for(const chip& target, const expr& count, int most) {
     return static_cast<int>(std::bit_ceil(wanted));
 }
 
-expr for_each_position(const chip& target, fused::emitter& e, const std::vector<expr>& dims,
-                       void (*body)(fused::emitter&, const position&)) {
+expr for_each_position(const chip& target, codegen::emitter& e, const std::vector<expr>& dims,
+                       void (*body)(codegen::emitter&, const position&)) {
     constexpr int threads = 128;
     const expr count = product(dims);
     const expr blocks = ceil_div(count, threads);
@@ -47,14 +47,14 @@ expr for_each_position(const chip& target, fused::emitter& e, const std::vector<
 /// The domain with `count` in place of the core's axis.
 std::vector<expr> rows_of(instruction_ref core, const expr& count = 1) {
     std::vector<expr> dims = core->dims();
-    dims[fused::ordering_axis(core)] = count;
+    dims[codegen::ordering_axis(core)] = count;
     return dims;
 }
 
 /// Combines `x` over the threads before this one, and over all. `memory` has two elements for each thread.
 std::pair<value, value> scan_threads_of(const block& own, const kernel::buffer& memory, instruction_ref core, value x) {
     const value thread = own.indices().evaluate(own.thread);
-    const value identity = fused::scan_identity(own.code(), core);
+    const value identity = codegen::scan_identity(own.code(), core);
     int half = 0;
     const auto exchange = [&](int distance) {
         half = own.threads - half;
@@ -63,21 +63,21 @@ std::pair<value, value> scan_threads_of(const block& own, const kernel::buffer& 
         return select(thread >= distance, memory.load(kernel::max(thread - distance, 0) + half), identity);
     };
     for (int distance = 1; distance < own.threads; distance *= 2)
-        x = fused::scan_combine(core->as<op::scan>().kind, exchange(distance), x);
+        x = codegen::scan_combine(core->as<op::scan>().kind, exchange(distance), x);
     const value before = exchange(1);
     const value all = memory.load(half + own.threads - 1);
     own.barrier();
     return {before, all};
 }
 
-expr generate_block_scan(const chip& target, fused::emitter& e) {
+expr generate_block_scan(const chip& target, codegen::emitter& e) {
     instruction_ref core = core_of(e.source());
     const auto& how = core->as<op::scan>();
-    const expr length = core->dims()[fused::ordering_axis(core)];
+    const expr length = core->dims()[codegen::ordering_axis(core)];
     const expr rows = product(rows_of(core));
     const block own{target, e, threads_for(target, ceil_div(length, scan_items), scan_threads), rows};
     const position row{delinearize(own.number, rows_of(core))};
-    const value identity = fused::scan_identity(e.code(), core);
+    const value identity = codegen::scan_identity(e.code(), core);
     const kernel::buffer memory = e.code().shared(identity.type(), std::int64_t{2} * own.threads);
     const expr tiles = ceil_div(length, own.threads * scan_items);
     e.indices().loop(tiles, {identity}, [&](const expr& tile, const values& carried) {
@@ -85,18 +85,18 @@ expr generate_block_scan(const chip& target, fused::emitter& e) {
         values totals{identity};
         for (int i = 0; i < scan_items; ++i) {
             const expr step = (tile * own.threads + own.thread) * scan_items + i;
-            position& at = places.emplace_back(fused::scan_position(core, row, step));
+            position& at = places.emplace_back(codegen::scan_position(core, row, step));
             at.valid = less(step, length);
             const value x = select(e.indices().test(at.valid), e.compute(core->input(0), at), identity);
-            totals.push_back(i == 0 ? x : fused::scan_combine(how.kind, totals.back(), x));
+            totals.push_back(i == 0 ? x : codegen::scan_combine(how.kind, totals.back(), x));
         }
         const auto [before, all] = scan_threads_of(own, memory, core, totals.back());
-        const value start = fused::scan_combine(how.kind, carried[0], before);
+        const value start = codegen::scan_combine(how.kind, carried[0], before);
         for (std::size_t i = 0; i < places.size(); ++i) {
-            e.define(core, places[i], fused::scan_combine(how.kind, start, totals[how.exclusive ? i : i + 1]));
+            e.define(core, places[i], codegen::scan_combine(how.kind, start, totals[how.exclusive ? i : i + 1]));
             e.store_positions(places[i]);
         }
-        return values{fused::scan_combine(how.kind, carried[0], all)};
+        return values{codegen::scan_combine(how.kind, carried[0], all)};
     });
     return rows;
 }
@@ -108,7 +108,7 @@ struct sort_memory {
 };
 
 /// Every comparison puts the earlier item first, so slots past `count` can be left out as if they were sorted last.
-void sort_in_block(const block& own, const fused::sorted_row& row, const sort_memory& memory, const value& count) {
+void sort_in_block(const block& own, const codegen::sorted_row& row, const sort_memory& memory, const value& count) {
     kernel::function& f = own.code();
     const value thread = own.indices().evaluate(own.thread);
     const auto compare_all = [&](const value& stride, const value& partner) {
@@ -143,14 +143,14 @@ void sort_in_block(const block& own, const fused::sorted_row& row, const sort_me
 }
 
 /// A run that is too long for shared memory is sorted in the result's buffer.
-expr generate_sort(const chip& target, fused::emitter& e, bool in_shared) {
+expr generate_sort(const chip& target, codegen::emitter& e, bool in_shared) {
     instruction_ref core = core_of(e.source());
-    const std::size_t axis = fused::ordering_axis(core);
+    const std::size_t axis = codegen::ordering_axis(core);
     const expr run = core->as<op::sort_runs>().run;
     const std::vector<expr> runs = rows_of(core, ceil_div(core->dims()[axis], run));
     const block own{target, e, threads_for(target, ceil_div(run, 2), sort_threads), product(runs)};
     const position at{delinearize(own.number, runs)};
-    const fused::sorted_row row{e, at};
+    const codegen::sorted_row row{e, at};
     const value first = e.indices().evaluate(at.index[axis] * run);
     const value count = e.indices().evaluate(min(run, row.length() - at.index[axis] * run));
     const auto for_each_slot = [&](const std::function<void(const value&)>& body) {
@@ -179,35 +179,35 @@ expr generate_sort(const chip& target, fused::emitter& e, bool in_shared) {
 }
 
 /// The first plan where `guard` holds and the second elsewhere.
-std::vector<fused::kernel_plan> either_plan(const expr& guard,
-                                            const std::function<expr(fused::emitter&, bool)>& generate) {
-    std::vector<fused::kernel_plan> plans;
+std::vector<codegen::kernel_plan> either_plan(const expr& guard,
+                                              const std::function<expr(codegen::emitter&, bool)>& generate) {
+    std::vector<codegen::kernel_plan> plans;
     if (!refuted(guard))
-        plans.push_back({guard, [generate](fused::emitter& e) { return generate(e, true); }});
+        plans.push_back({guard, [generate](codegen::emitter& e) { return generate(e, true); }});
     if (!proved(guard))
-        plans.push_back({1, [generate](fused::emitter& e) { return generate(e, false); }});
+        plans.push_back({1, [generate](codegen::emitter& e) { return generate(e, false); }});
     return plans;
 }
 
 } // namespace
 
-std::vector<fused::kernel_plan> plan_ordering(const chip& target, const fused::fused_kernel& source) {
+std::vector<codegen::kernel_plan> plan_ordering(const chip& target, const codegen::fused_kernel& source) {
     instruction_ref core = core_of(source);
     if (core->is<op::topk_indices>())
         fail("no GPU kernel can be generated for ", core->describe(), "; run the pass split_rows first");
     if (core->is<op::sort_runs>())
         return either_plan(less_equal(core->as<op::sort_runs>().run, passes::split_rows::sorted_in_block),
-                           [&target](fused::emitter& e, bool fits) { return generate_sort(target, e, fits); });
+                           [&target](codegen::emitter& e, bool fits) { return generate_sort(target, e, fits); });
     if (!core->is<op::scan>())
-        return {{1, [&target](fused::emitter& e) {
-                     return for_each_position(target, e, e.source().domain().dims(), fused::store_searched);
+        return {{1, [&target](codegen::emitter& e) {
+                     return for_each_position(target, e, e.source().domain().dims(), codegen::store_searched);
                  }}};
 
-    expr by_thread = less_equal(core->dims()[fused::ordering_axis(core)], short_row);
-    if (fused::lanes_axis(core))
+    expr by_thread = less_equal(core->dims()[codegen::ordering_axis(core)], short_row);
+    if (codegen::lanes_axis(core))
         by_thread = either(by_thread, at_least_per_multiprocessor(target, product(rows_of(core)), target.warp_size));
-    return either_plan(by_thread, [&target](fused::emitter& e, bool alone) {
-        return alone ? for_each_position(target, e, rows_of(core_of(e.source())), fused::scan_row)
+    return either_plan(by_thread, [&target](codegen::emitter& e, bool alone) {
+        return alone ? for_each_position(target, e, rows_of(core_of(e.source())), codegen::scan_row)
                      : generate_block_scan(target, e);
     });
 }

@@ -1,9 +1,9 @@
 #include "targets/gpu/tile/dequantizer.hpp"
 
-#include "passes/graph_facts.hpp"
+#include "passes/analysis/graph_facts.hpp"
 #include "src/ops/primitives.hpp"
 #include "src/ops/quantization.hpp"
-#include "targets/fused/arithmetic.hpp"
+#include "targets/codegen/arithmetic.hpp"
 #include "targets/gpu/block.hpp"
 #include "targets/kernel/math.hpp"
 #include "targets/kernel/pairs.hpp"
@@ -93,7 +93,7 @@ bool dequantizer::match_codes(const element& codes) {
     if (!places.ins->is<op::convert>() || !input_of(places, 0).ins->is<op::iota>())
         return false;
     const int in_byte = 8 / bits_;
-    const expr lane = fused::index_values::lane(in_byte);
+    const expr lane = codegen::index_values::lane(in_byte);
     return is_shared_by(bytes_, in_byte) &&
            index_for(input_of(places, 0), expr::index("#run", depth_ / in_byte) * in_byte + lane).at(0) == lane;
 }
@@ -136,7 +136,7 @@ tensor_index dequantizer::index_for(const element& part, const expr& k) const {
 }
 
 bool dequantizer::is_shared_by(const element& part, int count) const {
-    const expr lane = fused::index_values::lane(count);
+    const expr lane = codegen::index_values::lane(count);
     return count == 1 || std::ranges::none_of(index_for(part, expr::index("#run", depth_ / count) * count + lane),
                                               [&](const expr& each) { return each.depends_on(lane); });
 }
@@ -148,12 +148,12 @@ bool dequantizer::has_packed_zeros() const {
     return field != nullptr && field->bits == bits_;
 }
 
-values dequantizer::load(fused::emitter& body, const fused::position& first, int depth) const {
+values dequantizer::load(codegen::emitter& body, const codegen::position& first, int depth) const {
     kernel::function& f = body.code();
     const auto every = [&](const element& part, int step) {
         const int lanes = std::max(depth / step, 1);
         tensor_index at = first.index;
-        at.end()[-2] = at.end()[-2] + fused::index_values::lane(lanes) * step;
+        at.end()[-2] = at.end()[-2] + codegen::index_values::lane(lanes) * step;
         return splat(body.compute_stored(part.ins, {index_at(part, at), first.valid}), lanes);
     };
     const value words = bitcast(every(bytes_, 8 / bits_), uint32_type);
@@ -162,7 +162,7 @@ values dequantizer::load(fused::emitter& body, const fused::position& first, int
         scales = kernel::convert(scales, type_);
     if (!proved(first.valid))
         scales = select(body.indices().test(first.valid), scales, f.zero(type_, scales.lanes()));
-    const auto integers = [&](const element& part) { return cast(fused::widen(every(part, run_)), int32_type); };
+    const auto integers = [&](const element& part) { return cast(codegen::widen(every(part, run_)), int32_type); };
     // Packed zero points stay so until they are decoded: to unpack them here would be to wait for their load.
     if (has_packed_zeros())
         return {words, scales,

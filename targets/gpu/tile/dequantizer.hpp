@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/fused/emitter.hpp"
+#include "targets/codegen/emitter.hpp"
 
 namespace ingot::gpu {
 
@@ -24,7 +24,7 @@ public:
     static constexpr std::size_t loaded_values = 3;
     /// Loads what `depth` weights of one column are made of, from the element `first` on, which is at a multiple of
     /// `depth`. Where that is not valid, they decode to zeros.
-    kernel::values load(fused::emitter& body, const fused::position& first, int depth) const;
+    kernel::values load(codegen::emitter& body, const codegen::position& first, int depth) const;
     kernel::value decode(std::span<const kernel::value> loaded) const;
     /// A vector along k, in the order of the decoded weights.
     kernel::value reorder(const kernel::value& row) const;

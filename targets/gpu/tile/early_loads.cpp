@@ -6,9 +6,9 @@
 
 namespace ingot::gpu {
 
-void start_loads(fused::emitter& body, instruction_ref ins, const fused::position& at) {
-    std::vector<std::pair<instruction_ref, fused::position>> found{{ins, at}};
-    const auto add = [&](instruction_ref input, const fused::position& where) {
+void start_loads(codegen::emitter& body, instruction_ref ins, const codegen::position& at) {
+    std::vector<std::pair<instruction_ref, codegen::position>> found{{ins, at}};
+    const auto add = [&](instruction_ref input, const codegen::position& where) {
         if (!refuted(where.valid) && std::ranges::count(found, std::pair{input, where}) == 0)
             found.emplace_back(input, where);
     };

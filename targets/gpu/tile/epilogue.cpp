@@ -29,7 +29,8 @@ epilogue::epilogue(const block& here, epilogue_plan plan, tile_layout accumulato
     // A lane has a quarter of a chunk's columns if it keeps its accumulators, and otherwise at most 8.
     const epilogue_work work{here.body->source()};
     const int streamed = work.streamed_bytes * plan_.chunk.row * plan_.chunk.column / here.target->warp_size;
-    if (const int registers = (streamed + (work.cached_bytes * (is_tma ? plan_.chunk.column / 4 : 8))) / 4; registers > 0)
+    if (const int registers = (streamed + (work.cached_bytes * (is_tma ? plan_.chunk.column / 4 : 8))) / 4;
+        registers > 0)
         ahead_ = std::max(plan_.spare_registers.value_or(0), 0) / registers;
 }
 
@@ -71,9 +72,11 @@ std::vector<output_vector> epilogue::held_vectors(const cell& first, const cell&
     std::vector<output_vector> vectors;
     for (const int column : layout_.columns())
         for (const int row : layout_.rows())
-            if (column % lanes == 0 && column >= first.column && column < first.column + size.column && row >= first.row && row < first.row + size.row)
+            if (column % lanes == 0 && column >= first.column && column < first.column + size.column &&
+                row >= first.row && row < first.row + size.row)
                 vectors.push_back(vector_at(*here_, own, {row, column}, lanes));
-    std::erase_if(vectors, [&](const output_vector& each) { return plan_.means != store_means::tma && refuted(each.is_inside); });
+    std::erase_if(
+        vectors, [&](const output_vector& each) { return plan_.means != store_means::tma && refuted(each.is_inside); });
     return vectors;
 }
 
@@ -94,15 +97,18 @@ void epilogue::start_chunk(std::size_t number) {
 
 /// Neighbouring lanes trade pairs of 16-bit results, so that their stores fill whole sectors of memory.
 void epilogue::trade_pairs(const std::vector<output_vector>& pairs, int row) const {
-    fused::emitter& body = *here_->body;
+    codegen::emitter& body = *here_->body;
     const expr is_odd = here_->lane() % 2;
     const value odd = here_->indices().test(is_odd);
-    const output_window own = window_.from(corner_ + coordinates{layout_.corner(*here_).row, here_->lane() / 2 % 2 * 4 + is_odd * 8});
+    const output_window own =
+        window_.from(corner_ + coordinates{layout_.corner(*here_).row, here_->lane() / 2 % 2 * 4 + is_odd * 8});
     for (std::size_t output = 0; output < body.source().outputs().size(); ++output) {
         instruction_ref result = body.source().outputs()[output];
         std::size_t next = body.source().is_per_row(output) ? pairs.size() : 0;
         for (; size_of(result->type()) == 2 && next + 1 < pairs.size(); next += 2) {
-            const auto bits = [&](std::size_t i) { return bitcast(splat(body.compute_output(output, pairs[i].at), 2), int32_type); };
+            const auto bits = [&](std::size_t i) {
+                return bitcast(splat(body.compute_output(output, pairs[i].at), 2), int32_type);
+            };
             const value got = here_->hardware().shuffle_xor(select(odd, bits(next), bits(next + 1)), 1);
             const value words = kernel::concat({select(odd, got, bits(next)), select(odd, bits(next + 1), got)});
             const output_vector four = vector_at(*here_, own, {row, pairs[next].in_tile.column}, 4);
@@ -153,7 +159,8 @@ void epilogue::by_tma(const chunk& it, const buffer& place, const core_definer& 
         if (size_of(plan_.type) != 2)
             staged.store(*here_, layout_.corner(*here_) + at, results.back());
         else if (results.size() == 4)
-            tma.store_matrices(staged.at(*here_, {lane % 16, at.column - 8 + lane / 16 * 8}), concat(std::exchange(results, {})), false);
+            tma.store_matrices(staged.at(*here_, {lane % 16, at.column - 8 + lane / 16 * 8}),
+                               concat(std::exchange(results, {})), false);
     }
     tma.fence_async_proxy(here_->code());
     here_->sync_warp();
@@ -170,16 +177,19 @@ shared_layout epilogue::layout_of(const cell& size) const {
     shared_access loads;
     for (int column = 8; std::ssize(loads.lane) < 3; column *= 2)
         loads.lane.push_back({column / size.column, column % size.column});
-    const shared_access stores{layout_.fragment().lane, std::min(bytes_of(plan_.type, layout_.fragment().run()), widest_access)};
+    const shared_access stores{layout_.fragment().lane,
+                               std::min(bytes_of(plan_.type, layout_.fragment().run()), widest_access)};
     return shared_layout::for_accesses(plan_.type, size.row, size.column, std::array{stores, loads});
 }
 
 tile epilogue::part_of(const tile& accumulators, int core, const chunk& it) const {
     const cell& step = layout_.step();
-    return accumulators.slice({it.first.row / step.row, ((core * columns_) + it.first.column) / step.column}, {1, plan_.chunk.column / step.column});
+    return accumulators.slice({it.first.row / step.row, ((core * columns_) + it.first.column) / step.column},
+                              {1, plan_.chunk.column / step.column});
 }
 
-void epilogue::through_shared(const chunk& it, const buffer& place, const tile& accumulators, const definer& define) const {
+void epilogue::through_shared(const chunk& it, const buffer& place, const tile& accumulators,
+                              const definer& define) const {
     const shared_tile staged{place, layout_of({plan_.chunk.row * plan_.cores, plan_.chunk.column})};
     here_->sync_warp();
     for (int core = 0; core < plan_.cores; ++core)
@@ -199,8 +209,11 @@ void epilogue::through_shared(const chunk& it, const buffer& place, const tile& 
 
 void epilogue::add_splits(const tile& accumulators, const definer& define) const {
     const int rows = plan_.splits_in_cluster ? plan_.size.row / plan_.splits : plan_.size.row;
-    const shared_tile partial{memory_.as(plan_.type), layout_of({plan_.splits * plan_.cores * rows, plan_.size.column})};
-    const auto part = [&](const expr& split, int core) { return partial.slice({(split * plan_.cores + core) * rows}, {rows, plan_.size.column}); };
+    const shared_tile partial{memory_.as(plan_.type),
+                              layout_of({plan_.splits * plan_.cores * rows, plan_.size.column})};
+    const auto part = [&](const expr& split, int core) {
+        return partial.slice({(split * plan_.cores + core) * rows}, {rows, plan_.size.column});
+    };
     const cell count{layout_.count().row, layout_.count().column / plan_.cores};
     for (int core = 0; core < plan_.cores; ++core) {
         const tile own = accumulators.slice({0, core * count.column}, count);
@@ -211,7 +224,8 @@ void epilogue::add_splits(const tile& accumulators, const definer& define) const
         const tile pairs = own.in_parts_of(2);
         for (std::size_t i = 0; i < pairs.parts().size(); ++i) {
             const auto [row, column] = corner_ + layout_.corner(*here_) + own.layout().cells()[2 * i];
-            here_->hardware().store_to_peer(part(split_, core).at(*here_, {row % rows, column}), pairs.parts()[i], mbarrier_, here_->indices().word(row / rows));
+            here_->hardware().store_to_peer(part(split_, core).at(*here_, {row % rows, column}), pairs.parts()[i],
+                                            mbarrier_, here_->indices().word(row / rows));
         }
     }
     if (plan_.splits_in_cluster)
@@ -220,9 +234,11 @@ void epilogue::add_splits(const tile& accumulators, const definer& define) const
         here_->barrier();
 
     const int warp_size = here_->target->warp_size;
-    const output_region region{window_.from({plan_.splits_in_cluster ? split_ * rows : 0}),
-                               {static_cast<int>(std::clamp<std::int64_t>(window_.rows.range().high, 1, rows)), plan_.size.column},
-                               warp_ * warp_size + here_->lane(), plan_.warps * warp_size};
+    const output_region region{
+        window_.from({plan_.splits_in_cluster ? split_ * rows : 0}),
+        {static_cast<int>(std::clamp<std::int64_t>(window_.rows.range().high, 1, rows)), plan_.size.column},
+        warp_ * warp_size + here_->lane(),
+        plan_.warps * warp_size};
     write(*here_, region, [&](const output_vector& where) {
         std::vector<values> by_core(plan_.cores);
         for (int core = 0; core < plan_.cores; ++core)
@@ -244,7 +260,8 @@ void epilogue::finish(const tile& accumulators, const expr& turn, const definer&
         for (int core = 0; core < plan_.cores; ++core) {
             std::vector<cell> cells;
             for (int i = 0; i < where.lanes; ++i)
-                cells.push_back({static_cast<int>(where.in_tile.row.constant()), static_cast<int>(where.in_tile.column.constant()) + (core * columns_) + i});
+                cells.push_back({static_cast<int>(where.in_tile.row.constant()),
+                                 static_cast<int>(where.in_tile.column.constant()) + (core * columns_) + i});
             by_core.push_back({accumulators.pick(cells)});
         }
         chosen(where, by_core);
@@ -256,7 +273,10 @@ void epilogue::finish(const tile& accumulators, const expr& turn, const definer&
     for (std::size_t i = 0; i < chunks_.size(); ++i) {
         start_chunk(i);
         const expr slot = warp_ * plan_.buffers + (turn * chunks_.size() + i) % plan_.buffers;
-        const buffer place = memory_.as(uint8_type).at(here_->indices().evaluate(slot * (plan_.shared_bytes() / plan_.warps / plan_.buffers))).as(plan_.type);
+        const buffer place =
+            memory_.as(uint8_type)
+                .at(here_->indices().evaluate(slot * (plan_.shared_bytes() / plan_.warps / plan_.buffers)))
+                .as(plan_.type);
         if (plan_.means == store_means::tma)
             by_tma(chunks_[i], place, as_held);
         else

@@ -79,7 +79,8 @@ private:
     void from_registers(const core_definer& define) const;
     void trade_pairs(const std::vector<output_vector>& pairs, int row) const;
     void by_tma(const chunk& it, const kernel::buffer& place, const core_definer& define) const;
-    void through_shared(const chunk& it, const kernel::buffer& place, const tile& accumulators, const definer& define) const;
+    void through_shared(const chunk& it, const kernel::buffer& place, const tile& accumulators,
+                        const definer& define) const;
     void add_splits(const tile& accumulators, const definer& define) const;
 
     const block* here_;

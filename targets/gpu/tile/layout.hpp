@@ -15,9 +15,9 @@
 /// So element 3 of lane 6 is at (0,4) ^ (1,0) ^ (0,1) ^ (8,0) = (9,5). A basis of (0,0) repeats the data. In a
 /// *fragment*, as here, no two bases share a bit, so the exclusive or is a sum.
 ///
-/// A *swizzle* has no lanes, and an element's number is its offset. With four elements to a row, the bases (0,1), (0,2),
-/// (1,0) and (2,0) are row-major order. With (1,2) in place of (1,0), odd rows have their halves exchanged: offset 5 is
-/// at (0,1) ^ (1,2) = (1,3). The same column of neighbouring rows then lies in other banks.
+/// A *swizzle* has no lanes, and an element's number is its offset. With four elements to a row, the bases (0,1),
+/// (0,2), (1,0) and (2,0) are row-major order. With (1,2) in place of (1,0), odd rows have their halves exchanged:
+/// offset 5 is at (0,1) ^ (1,2) = (1,3). The same column of neighbouring rows then lies in other banks.
 namespace ingot::gpu {
 
 /// A position in a matrix, a step between two, or a matrix's size.
@@ -38,7 +38,9 @@ struct coordinates {
     expr row = 0;
     expr column = 0;
 
-    friend coordinates operator+(const coordinates& a, const coordinates& b) { return {a.row + b.row, a.column + b.column}; }
+    friend coordinates operator+(const coordinates& a, const coordinates& b) {
+        return {a.row + b.row, a.column + b.column};
+    }
     friend coordinates operator+(const coordinates& a, const cell& b) { return {a.row + b.row, a.column + b.column}; }
 };
 

@@ -13,7 +13,7 @@
 namespace ingot::gpu {
 namespace {
 
-using fused::index_values;
+using codegen::index_values;
 using kernel::value;
 using kernel::values;
 
@@ -37,7 +37,8 @@ load_plan::load_plan(const chip& target, const tile_source& source, const cell& 
     if (source.direct_lanes == 0 && source.k_major && (options.has_long_pieces || source.codes)) {
         // This many codes of 4 bits are one load, and mostly have one scale.
         constexpr unsigned most = 32;
-        lanes = std::max(lanes, lanes_dividing(source.depth, static_cast<int>(std::bit_floor(std::clamp<unsigned>(elements / options.threads, 1, most)))));
+        lanes = std::max(lanes, lanes_dividing(source.depth, static_cast<int>(std::bit_floor(std::clamp<unsigned>(
+                                                                 elements / options.threads, 1, most)))));
     }
     lanes = std::gcd(lanes, length);
     pieces = (elements / lanes + options.threads - 1) / options.threads;
@@ -58,7 +59,8 @@ tile_loader::tile_loader(const block& here, const tile_source& source, const cel
     if (!reader || means() == load_means::tma)
         layout_ = shared_layout::for_tma(source.type(), lines, length);
     else
-        layout_ = shared_layout::for_accesses(source.type(), lines, length, std::array{access_of(*here.target, *reader, source.type(), !source.k_major)});
+        layout_ = shared_layout::for_accesses(
+            source.type(), lines, length, std::array{access_of(*here.target, *reader, source.type(), !source.k_major)});
     if (means() == load_means::tma)
         descriptor_ = source.tma->add_descriptor(*here.body, layout_.panel, lines / options.multicast);
 }
@@ -98,11 +100,12 @@ void tile_loader::aim(const tensor_index& batch, const expr& first_row, const ex
         pieces_.push_back(piece_of(turn));
 }
 
-fused::position tile_loader::position_of(const piece& each, const tile_step& step, bool with_lanes) const {
+codegen::position tile_loader::position_of(const piece& each, const tile_step& step, bool with_lanes) const {
     const int lanes = source_->k_major ? plan_.lanes : 1;
     expr k = step.number * size_.column + each.in_tile.column;
     const expr is_padding = source_->pads_rows ? less_equal(source_->rows, first_row_ + each.in_tile.row) : 0;
-    const expr valid = both(both(each.exists, negate(is_padding)), both(step.exists(each.in_tile.column), less(k, source_->depth)));
+    const expr valid =
+        both(both(each.exists, negate(is_padding)), both(step.exists(each.in_tile.column), less(k, source_->depth)));
     // Views of a matrix that is one tile deep simplify only for a k that is within it.
     if (step.number == 0 && source_->depth.is_constant() && source_->depth != 0)
         k = here_->clamp(k / lanes, source_->depth / lanes) * lanes;
@@ -110,7 +113,7 @@ fused::position tile_loader::position_of(const piece& each, const tile_step& ste
 }
 
 /// `direct_lanes` has shown that a piece is aligned and whole, so its first lane speaks for it.
-fused::direct_read tile_loader::read_of(const piece& each, const tile_step& step) const {
+codegen::direct_read tile_loader::read_of(const piece& each, const tile_step& step) const {
     piece first = each;
     if (!source_->k_major)
         first.row = each.row - index_values::lane(plan_.lanes);
@@ -131,8 +134,9 @@ void tile_loader::start_tma(const tile_step& step, const shared_tile& to, const 
     const expr own_line = here_->number % options_.multicast * (layout_.lines / options_.multicast);
     for (int along = 0; along < layout_.length; along += layout_.panel)
         here_->target->tma->load(to.data().at(indices.evaluate(layout_.plain_offset(own_line, along))), descriptor_,
-            source_->tma->corner(indices, batch_, (source_->k_major ? first_row_ : k) + own_line, (source_->k_major ? k : first_row_) + along),
-            mbarrier, options_.multicast);
+                                 source_->tma->corner(indices, batch_, (source_->k_major ? first_row_ : k) + own_line,
+                                                      (source_->k_major ? k : first_row_) + along),
+                                 mbarrier, options_.multicast);
 }
 
 void tile_loader::fill_holes(const tile_step& step, const shared_tile& to) const {
@@ -152,7 +156,7 @@ void tile_loader::fill_holes(const tile_step& step, const shared_tile& to) const
 
 void tile_loader::start_copy(const piece& each, const tile_step& step, const shared_tile& to) const {
     index_values& indices = here_->indices();
-    const fused::direct_read read = read_of(each, step);
+    const codegen::direct_read read = read_of(each, step);
     const kernel::buffer input = here_->body->input_buffer(read.input);
     const value offset = indices.evaluate(read.offset);
     const value valid = indices.mask(read.valid);
@@ -173,18 +177,20 @@ void tile_loader::start_copies(const tile_step& step, const shared_tile& to, int
 values tile_loader::load_codes(const tile_step& step) const {
     values all;
     for (std::size_t i = 0; decodes() && i < pieces_.size(); ++i)
-        std::ranges::copy(source_->codes->load(*here_->body, position_of(pieces_[i], step, false), plan_.lanes), std::back_inserter(all));
+        std::ranges::copy(source_->codes->load(*here_->body, position_of(pieces_[i], step, false), plan_.lanes),
+                          std::back_inserter(all));
     return all;
 }
 
 value tile_loader::compute_piece(const piece& each, const tile_step& step) const {
     index_values& indices = here_->indices();
     if (source_->direct_lanes > 0) {
-        const fused::direct_read read = read_of(each, step);
+        const codegen::direct_read read = read_of(each, step);
         const value offset = indices.evaluate(read.offset);
-        return here_->body->input_buffer(read.input).load(offset, plan_.lanes, {bytes_of(layout_.type, plan_.lanes), indices.mask(read.valid)});
+        return here_->body->input_buffer(read.input)
+            .load(offset, plan_.lanes, {bytes_of(layout_.type, plan_.lanes), indices.mask(read.valid)});
     }
-    const fused::position at = position_of(each, step);
+    const codegen::position at = position_of(each, step);
     const value x = splat(here_->body->compute_stored(source_->ins, at), plan_.lanes);
     return select(indices.test(at.valid), x, here_->code().zero(x.type()));
 }
@@ -192,7 +198,8 @@ value tile_loader::compute_piece(const piece& each, const tile_step& step) const
 values tile_loader::compute(const tile_step& step, const values& codes) const {
     values all;
     for (std::size_t i = 0; i < pieces_.size(); ++i)
-        all.push_back(decodes() ? source_->codes->in_order(source_->codes->decode(std::span{codes}.subspan(i * dequantizer::loaded_values)))
+        all.push_back(decodes() ? source_->codes->in_order(
+                                      source_->codes->decode(std::span{codes}.subspan(i * dequantizer::loaded_values)))
                                 : compute_piece(pieces_[i], step));
     return all;
 }

@@ -103,8 +103,8 @@ private:
     };
 
     piece piece_of(const expr& turn) const;
-    fused::position position_of(const piece& each, const tile_step& step, bool with_lanes = true) const;
-    fused::direct_read read_of(const piece& each, const tile_step& step) const;
+    codegen::position position_of(const piece& each, const tile_step& step, bool with_lanes = true) const;
+    codegen::direct_read read_of(const piece& each, const tile_step& step) const;
     void start_copy(const piece& each, const tile_step& step, const shared_tile& to) const;
     kernel::value compute_piece(const piece& each, const tile_step& step) const;
 

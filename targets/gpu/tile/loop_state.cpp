@@ -28,7 +28,8 @@ void loop_state::restore(const values& saved) const {
         each.take(next);
 }
 
-void loop(const block& here, const expr& extent, const loop_state& state, const std::function<void(const expr&)>& body) {
+void loop(const block& here, const expr& extent, const loop_state& state,
+          const std::function<void(const expr&)>& body) {
     state.restore(here.indices().loop(extent, state.save(), [&](const expr& i, const values& now) {
         state.restore(now);
         body(i);

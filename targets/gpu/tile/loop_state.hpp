@@ -57,15 +57,19 @@ private:
         std::function<void(cursor&)> take;
     };
 
-    void add_all(const loop_state& more) { variables_.insert(variables_.end(), more.variables_.begin(), more.variables_.end()); }
+    void add_all(const loop_state& more) {
+        variables_.insert(variables_.end(), more.variables_.begin(), more.variables_.end());
+    }
 
     std::vector<variable> variables_;
 };
 
 /// `for (i = 0; i < extent; ++i) body(i)`.
-void loop(const block& here, const expr& extent, const loop_state& state, const std::function<void(const expr& i)>& body);
+void loop(const block& here, const expr& extent, const loop_state& state,
+          const std::function<void(const expr& i)>& body);
 /// The condition is a scalar bool. Both sides begin with the state as it was before.
-void branch(const kernel::value& condition, const loop_state& state, const std::function<void()>& if_true,
-            const std::function<void()>& if_false = [] {});
+void branch(
+    const kernel::value& condition, const loop_state& state, const std::function<void()>& if_true,
+    const std::function<void()>& if_false = [] {});
 
 } // namespace ingot::gpu

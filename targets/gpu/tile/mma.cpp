@@ -1,6 +1,6 @@
 #include "targets/gpu/tile/mma.hpp"
 
-#include "targets/fused/arithmetic.hpp"
+#include "targets/codegen/arithmetic.hpp"
 #include "targets/gpu/arch/wgmma.hpp"
 #include "targets/gpu/tile/loop_state.hpp"
 
@@ -15,8 +15,8 @@ using kernel::values;
 
 constexpr int fma_side = 4;
 
-/// `bits` of the lane's number, from `first_bit` on, choose the rows. Those are neighbours where memory runs along them,
-/// and interleaved with the other lanes' where it runs along K.
+/// `bits` of the lane's number, from `first_bit` on, choose the rows. Those are neighbours where memory runs along
+/// them, and interleaved with the other lanes' where it runs along K.
 layout fma_operand(int lane_bits, int first_bit, int bits, bool k_major) {
     layout result{.lane = std::vector<cell>(lane_bits)};
     for (int bit = 0; bit < bits; ++bit)
@@ -55,7 +55,7 @@ value multiply_add(const matrix_unit& unit, const value& a, const value& b, cons
 tile multiply(const block& here, const matrix_unit& unit, tile a, tile b, const tile& c) {
     for (tile* each : {&a, &b})
         if (unit.instruction == nullptr)
-            *each = each->map([&](const value& x) { return cast(fused::widen(x), c.type()); });
+            *each = each->map([&](const value& x) { return cast(codegen::widen(x), c.type()); });
     values results = c.parts();
     const auto [down, across] = c.layout().count();
     for (int j = 0; j < across; ++j) {
@@ -65,8 +65,10 @@ tile multiply(const block& here, const matrix_unit& unit, tile a, tile b, const 
             const value& left = a.parts()[i];
             const value& right = b.parts()[j];
             value& sum = results[(i * across) + j];
-            sum = unit.instruction == nullptr ? multiply_add(unit, left, right, sum)
-                : here.hardware().multiply_accumulate(*unit.instruction, unit.is_swapped ? right : left, unit.is_swapped ? left : right, sum);
+            sum = unit.instruction == nullptr
+                      ? multiply_add(unit, left, right, sum)
+                      : here.hardware().multiply_accumulate(*unit.instruction, unit.is_swapped ? right : left,
+                                                            unit.is_swapped ? left : right, sum);
         }
     }
     return c.with_parts(results);
@@ -89,7 +91,10 @@ const matrix_instruction* find_matrix_instruction(const chip& target, element_ty
 matrix_unit matrix_unit::of_fmas(const chip& target, element_type operand, bool left_k_major, bool right_k_major) {
     constexpr int n_bits = 3;
     const int lane_bits = std::countr_zero(static_cast<unsigned>(target.warp_size));
-    matrix_unit unit{{.operand = operand, .m = fma_side << (lane_bits - n_bits), .n = fma_side << n_bits, .k = fma_side,
+    matrix_unit unit{{.operand = operand,
+                      .m = fma_side << (lane_bits - n_bits),
+                      .n = fma_side << n_bits,
+                      .k = fma_side,
                       .a = fma_operand(lane_bits, n_bits, lane_bits - n_bits, left_k_major),
                       .b = fma_operand(lane_bits, 0, n_bits, right_k_major)}};
     for (int bit = 0; bit < lane_bits; ++bit)
@@ -101,10 +106,14 @@ matrix_unit matrix_unit::of_fmas(const chip& target, element_type operand, bool 
     return unit;
 }
 
-matrix_unit matrix_unit::swapped() const { return {{operand, n, m, k, b, a, c.transposed()}, instruction, !is_swapped}; }
+matrix_unit matrix_unit::swapped() const {
+    return {{operand, n, m, k, b, a, c.transposed()}, instruction, !is_swapped};
+}
 
 bool matrix_unit::feeds_itself() const {
-    return std::ranges::equal(c.lane, a.lane, [](const cell& x, const cell& y) { return x.row == y.row && (x.column == 0) == (y.column == 0); });
+    return std::ranges::equal(c.lane, a.lane, [](const cell& x, const cell& y) {
+        return x.row == y.row && (x.column == 0) == (y.column == 0);
+    });
 }
 
 matrix_unit matrix_unit::fed_by(const tile_layout& accumulators) const {
@@ -134,7 +143,8 @@ tile mma(const block& here, const matrix_unit& unit, const mma_operand& a, const
             return held->slice({0, static_cast<int>(step.constant())}, {held->layout().count().row, 1});
         const auto& stored = std::get<shared_tile>(x);
         const int rows = stored.size().row;
-        return load(here, stored.slice({0, step * unit.k}, {rows, unit.k}), is_left ? unit.left(rows, unit.k) : unit.right(rows, unit.k));
+        return load(here, stored.slice({0, step * unit.k}, {rows, unit.k}),
+                    is_left ? unit.left(rows, unit.k) : unit.right(rows, unit.k));
     };
     const auto one_step = [&](const expr& step) {
         const tile left = step_of(a, true, step);
@@ -167,7 +177,9 @@ tile wgmma(const block& here, const mma_operand& a, const shared_tile& b, const 
     wgmma_operand right = operand_at(here, b);
     wgmma_operand left = held != nullptr ? wgmma_operand{} : operand_at(here, std::get<shared_tile>(a));
 
-    values fenced = held != nullptr ? held->in_parts_of(2).map([](const value& x) { return bitcast(x, int32_type); }).parts() : values{};
+    values fenced = held != nullptr
+                        ? held->in_parts_of(2).map([](const value& x) { return bitcast(x, int32_type); }).parts()
+                        : values{};
     const auto word_count = std::ssize(fenced);
     std::ranges::copy(c.in_parts_of(1).parts(), std::back_inserter(fenced));
     fenced = hardware.fence(here.code(), fenced);
@@ -182,7 +194,8 @@ tile wgmma(const block& here, const mma_operand& a, const shared_tile& b, const 
             if (held == nullptr) {
                 std::ranges::copy(hardware.multiply(left, right, before, keeps), sums);
             } else {
-                std::ranges::copy(hardware.multiply(bitcast(kernel::concat({words, words + 4}), type), right, before, keeps), sums);
+                std::ranges::copy(
+                    hardware.multiply(bitcast(kernel::concat({words, words + 4}), type), right, before, keeps), sums);
                 words += 4;
             }
         }
@@ -197,6 +210,8 @@ tile wgmma_wait(const block& here, int pending, const tile& result) {
     return result.with_parts(here.target->wgmma->wait(here.code(), pending, result.parts()));
 }
 
-tile wgmma_fence(const block& here, const tile& x) { return x.with_parts(here.target->wgmma->fence(here.code(), x.parts())); }
+tile wgmma_fence(const block& here, const tile& x) {
+    return x.with_parts(here.target->wgmma->fence(here.code(), x.parts()));
+}
 
 } // namespace ingot::gpu

@@ -1,6 +1,6 @@
 #include "targets/gpu/tile/output_writer.hpp"
 
-#include "passes/fusion_state.hpp"
+#include "passes/fusion/fusion_state.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -11,7 +11,7 @@ namespace ingot::gpu {
 namespace {
 
 /// Calls `visit` with each placed instruction, and each view or input that it reads through elementwise ops alone.
-void for_each_read(const fused::fused_kernel& source,
+void for_each_read(const codegen::fused_kernel& source,
                    const std::function<void(instruction_ref user, instruction_ref read)>& visit) {
     const kernel_domain& domain = source.domain();
     for (instruction_ref user : source.body().instructions()) {
@@ -34,7 +34,7 @@ void for_each_read(const fused::fused_kernel& source,
 
 } // namespace
 
-epilogue_work::epilogue_work(const fused::fused_kernel& source) {
+epilogue_work::epilogue_work(const codegen::fused_kernel& source) {
     for (instruction_ref ins : source.body().instructions())
         if (source.domain().is_placed(ins) && is_elementwise(ins))
             arithmetic += fusion::ops_of(ins);
@@ -64,7 +64,7 @@ output_vector vector_at(const block& here, const output_window& window, const co
         found.index.push_back(here.clamp(row, window.rows));
     // Vectors of one column have one index for it, and so share the loads of a bias.
     const expr vectors = window.columns / lanes;
-    found.index.push_back(here.clamp(column / lanes, vectors) * lanes + fused::index_values::lane(lanes));
+    found.index.push_back(here.clamp(column / lanes, vectors) * lanes + codegen::index_values::lane(lanes));
     return {{found.index}, both(found.is_inside, less(column / lanes, vectors)), first, lanes};
 }
 
@@ -84,7 +84,8 @@ std::vector<output_vector> vectors_of(const block& here, const output_region& re
     std::vector<output_vector> all;
     for (int i = 0; i < count; ++i) {
         const expr number = (first + i) * region.threads + region.thread;
-        all.push_back(vector_at(here, region.window, {here.clamp(number / across, region.size.row), number % across * lanes}, lanes));
+        all.push_back(vector_at(here, region.window,
+                                {here.clamp(number / across, region.size.row), number % across * lanes}, lanes));
         all.back().is_inside = both(all.back().is_inside, less(number / across, region.size.row));
     }
     return all;
@@ -104,8 +105,8 @@ void define_cores(const std::vector<output_vector>& vectors, const core_definer&
 }
 
 void write_rows(const block& here, const output_vector& where) {
-    const fused::fused_kernel& source = here.body->source();
-    const expr column = where.at.index.back() - fused::index_values::lane(where.lanes);
+    const codegen::fused_kernel& source = here.body->source();
+    const expr column = where.at.index.back() - codegen::index_values::lane(where.lanes);
     for (std::size_t i = 0; i < source.outputs().size(); ++i)
         if (source.is_per_row(i))
             here.when(both(where.is_inside, equal(column, 0)), [&] { here.body->store(i, where.at); });
@@ -113,7 +114,7 @@ void write_rows(const block& here, const output_vector& where) {
 
 void write(const block& here, const std::vector<output_vector>& vectors, const core_definer& define) {
     define_cores(vectors, define);
-    std::vector<fused::position> positions(vectors.size());
+    std::vector<codegen::position> positions(vectors.size());
     std::ranges::transform(vectors, positions.begin(), &output_vector::at);
     here.compute_outputs(positions);
     for (const output_vector& each : vectors) {
@@ -125,7 +126,9 @@ void write(const block& here, const std::vector<output_vector>& vectors, const c
 void write(const block& here, const output_region& region, const core_definer& define) {
     const int count = count_vectors(here, region);
     const int together = std::gcd(epilogue_work{here.body->source()}.streamed_bytes > 0 ? 4 : 1, count);
-    here.indices().loop(count / together, [&](const expr& turn) { write(here, vectors_of(here, region, turn * together, together), define); });
+    here.indices().loop(count / together, [&](const expr& turn) {
+        write(here, vectors_of(here, region, turn * together, together), define);
+    });
 }
 
 } // namespace ingot::gpu

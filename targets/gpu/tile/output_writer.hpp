@@ -26,7 +26,7 @@ struct output_window {
 /// Neighbouring elements of a row.
 struct output_vector {
     /// Past the edge, it repeats the last position.
-    fused::position at;
+    codegen::position at;
     expr is_inside;
     /// Within the window.
     coordinates in_tile;
@@ -63,7 +63,7 @@ void write(const block& here, const output_region& region, const core_definer& d
 
 /// What that costs for each element of a product.
 struct epilogue_work {
-    explicit epilogue_work(const fused::fused_kernel& source);
+    explicit epilogue_work(const codegen::fused_kernel& source);
 
     /// In units of an addition.
     int arithmetic = 0;

@@ -31,9 +31,12 @@ std::vector<int> offsets_of(const std::vector<tile_loader>& loaders) {
 
 } // namespace
 
-int pipeline::bytes_for(const std::vector<tile_loader>& loaders, int stages) { return offsets_of(loaders).back() * stages; }
+int pipeline::bytes_for(const std::vector<tile_loader>& loaders, int stages) {
+    return offsets_of(loaders).back() * stages;
+}
 
-pipeline::pipeline(const block& here, std::vector<tile_loader> loaders, const pipeline_options& options, const kernel::buffer& memory)
+pipeline::pipeline(const block& here, std::vector<tile_loader> loaders, const pipeline_options& options,
+                   const kernel::buffer& memory)
     : here_(&here), loaders_(std::move(loaders)), options_(options), memory_(memory.as(uint8_type)),
       stage_(here.code().zero(int32_type)), parity_(stage_), landed_parity_(stage_) {
     if (options.stages < 2)
@@ -71,7 +74,8 @@ void pipeline::move_on() {
 }
 
 void pipeline::aim(const tensor_index& batch, const std::vector<expr>& first_rows) {
-    const expr thread = options_.consumer_warps == 0 ? here_->thread : here_->indices().bind(here_->thread, warpgroup_threads);
+    const expr thread =
+        options_.consumer_warps == 0 ? here_->thread : here_->indices().bind(here_->thread, warpgroup_threads);
     for (std::size_t i = 0; i < loaders_.size(); ++i)
         loaders_[i].aim(batch, first_rows.at(i), thread);
 }
@@ -95,7 +99,8 @@ pipeline::walk pipeline::along_k() const {
         // A load to registers is left out only by a branch, so past the last step it is cheaper to repeat that one.
         const expr fetched = !here->target->async_copy && proved(less(0, steps)) ? here->clamp(step, steps) : step;
         const expr exists = less(fetched, steps);
-        return {exists.is_constant() ? fetched : here->indices().bind(fetched, steps), [exists](const expr&) { return exists; }};
+        return {exists.is_constant() ? fetched : here->indices().bind(fetched, steps),
+                [exists](const expr&) { return exists; }};
     };
 }
 
@@ -117,7 +122,9 @@ void pipeline::fetch(const tile_step& step, const stage& into, int share, int sh
             loader.load_in_loop(step, into[i]);
         } else if (share == 0) {
             const values loaded = loader.decodes() ? loader.load_codes(step) : loader.compute(step, {});
-            stores_.emplace_back([&loader, step, loaded, to = into[i]] { loader.store(loader.decodes() ? loader.compute(step, loaded) : loaded, to); });
+            stores_.emplace_back([&loader, step, loaded, to = into[i]] {
+                loader.store(loader.decodes() ? loader.compute(step, loaded) : loaded, to);
+            });
         }
     }
     if (share + 1 == shares && has_asynchronous_copies(*here_->target))
@@ -171,7 +178,8 @@ pipeline::stage pipeline::advance() {
     return stage_at(stage_);
 }
 
-void pipeline::for_each_stage(const expr& steps, const loop_state& carried, const std::function<void(const stage&)>& body) {
+void pipeline::for_each_stage(const expr& steps, const loop_state& carried,
+                              const std::function<void(const stage&)>& body) {
     if (options_.consumer_warps > 0) {
         loop(*here_, steps, {carried, *this}, [&](const expr& step) { body(acquire(step)); });
         return;

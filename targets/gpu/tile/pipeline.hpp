@@ -35,7 +35,8 @@ public:
 
     static int bytes_for(const std::vector<tile_loader>& loaders, int stages);
     /// `memory` has that many bytes, at a multiple of 1,024.
-    pipeline(const block& here, std::vector<tile_loader> loaders, const pipeline_options& options, const kernel::buffer& memory);
+    pipeline(const block& here, std::vector<tile_loader> loaders, const pipeline_options& options,
+             const kernel::buffer& memory);
 
     /// This side's place in the ring.
     loop_state state() { return {stage_, parity_, landed_parity_}; }
@@ -125,6 +126,7 @@ struct register_split {
 /// The frame of a kernel whose first warpgroup produces, with `producer_threads` of its threads, and whose others
 /// consume. `initialize` runs in one thread first. `consume` is given the warp's number among the consumers'.
 void specialize_warps(const block& here, const register_split& registers, const std::function<void()>& initialize,
-                      int producer_threads, const std::function<void()>& produce, const std::function<void(const expr& warp)>& consume);
+                      int producer_threads, const std::function<void()>& produce,
+                      const std::function<void(const expr& warp)>& consume);
 
 } // namespace ingot::gpu

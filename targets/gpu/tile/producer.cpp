@@ -50,7 +50,8 @@ void pipeline::fill(const tile_step& step, const expr& has_no_weights, const std
         hardware.expect_bytes(counter, tma_bytes());
         for (std::size_t i = 0; i < loaders_.size(); ++i)
             if (loaders_[i].means() == load_means::tma)
-                here_->when(is_weight(loaders_[i]) ? has_no_weights : 1, [&] { loaders_[i].start_tma(step, into[i], counter); });
+                here_->when(is_weight(loaders_[i]) ? has_no_weights : 1,
+                            [&] { loaders_[i].start_tma(step, into[i], counter); });
     });
     if (options_.fills_holes) {
         branch(has_holes, {landed_parity_}, [&] {
@@ -84,7 +85,8 @@ void pipeline::produce(const expr& first_step, const expr& steps, const expr& tu
     const auto load_codes = [&](const expr& step) {
         std::vector<values> by_loader;
         for (const tile_loader& each : loaders_)
-            by_loader.push_back(each.decodes() ? each.load_codes({here_->clamp(first_step + step, all_steps)}) : values{});
+            by_loader.push_back(each.decodes() ? each.load_codes({here_->clamp(first_step + step, all_steps)})
+                                               : values{});
         return by_loader;
     };
     std::vector<std::vector<values>> codes;
@@ -141,7 +143,8 @@ void pipeline::release(const value& number, const expr& condition) const {
 }
 
 void specialize_warps(const block& here, const register_split& registers, const std::function<void()>& initialize,
-                      int producer_threads, const std::function<void()>& produce, const std::function<void(const expr&)>& consume) {
+                      int producer_threads, const std::function<void()>& produce,
+                      const std::function<void(const expr&)>& consume) {
     kernel::function& f = here.code();
     const primitives& hardware = here.hardware();
     here.when(equal(here.thread, 0), [&] {
@@ -155,7 +158,8 @@ void specialize_warps(const block& here, const register_split& registers, const 
         hardware.cluster_arrive(f);
         hardware.cluster_wait(f);
     }
-    branch(warp < warpgroup_warps, {},
+    branch(
+        warp < warpgroup_warps, {},
         [&] {
             if (registers.producer != 0)
                 here.target->wgmma->release_registers(f, registers.producer);
@@ -167,7 +171,8 @@ void specialize_warps(const block& here, const register_split& registers, const 
         [&] {
             if (registers.consumer != 0)
                 here.target->wgmma->claim_registers(f, registers.consumer);
-            consume(here.indices().bind(warp - warpgroup_warps, (here.threads / here.target->warp_size) - warpgroup_warps));
+            consume(
+                here.indices().bind(warp - warpgroup_warps, (here.threads / here.target->warp_size) - warpgroup_warps));
         });
 }
 

@@ -7,7 +7,8 @@
 namespace ingot::gpu {
 
 tile_schedule::tile_schedule(const chip& target, tile_grid grid)
-    : grid_(std::move(grid)), teams_(grid_.resident ? persistent_grid(target, grid_.count(), grid_.resident) : grid_.count()) {
+    : grid_(std::move(grid)),
+      teams_(grid_.resident ? persistent_grid(target, grid_.count(), grid_.resident) : grid_.count()) {
     grid_.band = std::clamp<std::int64_t>(grid_.band, 1, std::max<std::int64_t>(grid_.rows.range().high, 1));
 }
 
@@ -25,10 +26,12 @@ expr tile_schedule::turns(const block& here) const {
 
 tile_place tile_schedule::place(const block& here, const expr& turn, bool may_be_past) const {
     const auto bound = [&](const expr& i, const expr& extent) { return here.indices().bind(i, extent); };
-    const auto& [batch, rows, columns, band, parts] = std::tie(grid_.batch, grid_.rows, grid_.columns, grid_.band, grid_.parts);
+    const auto& [batch, rows, columns, band, parts] =
+        std::tie(grid_.batch, grid_.rows, grid_.columns, grid_.band, grid_.parts);
     std::vector<expr> dims = batch;
     dims.insert(dims.end(), {rows * columns, parts});
-    tensor_index at = delinearize(may_be_past ? here.clamp(number(here, turn), grid_.count()) : bound(number(here, turn), grid_.count()), dims);
+    tensor_index at = delinearize(
+        may_be_past ? here.clamp(number(here, turn), grid_.count()) : bound(number(here, turn), grid_.count()), dims);
     std::ranges::transform(at, dims, at.begin(), bound);
 
     const expr& within = at[batch.size()];
@@ -36,7 +39,8 @@ tile_place tile_schedule::place(const block& here, const expr& turn, bool may_be
     const expr in_band = within % (columns * band);
     // The last band may be lower.
     const expr height = rows % band == 0 ? band : min(rows - top, band);
-    return {{at.begin(), at.end() - 2}, bound(top + in_band % height, rows), bound(in_band / height, columns), at.back()};
+    return {
+        {at.begin(), at.end() - 2}, bound(top + in_band % height, rows), bound(in_band / height, columns), at.back()};
 }
 
 } // namespace ingot::gpu

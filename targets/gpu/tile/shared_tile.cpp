@@ -27,7 +27,7 @@ shared_layout unswizzled(element_type type, int lines, int length, int widest_by
 int shift_of(const shared_layout& x, std::size_t bit) { return x.swizzle.element[bit].column ^ ((1 << bit) % x.panel); }
 
 /// `along % kept`, moved by the swizzle. No shift touches a bit that causes one, so this is its own inverse.
-value swizzled(const shared_layout& x, fused::index_values& indices, const expr& line, const expr& along, int kept) {
+value swizzled(const shared_layout& x, codegen::index_values& indices, const expr& line, const expr& along, int kept) {
     value moved = indices.evaluate(along % kept);
     // Shifts that share no bit are a sum, which the simplifier turns into one field.
     expr sum = 0;
@@ -55,7 +55,8 @@ shared_layout shared_layout::for_tma(element_type type, int lines, int length) {
     return result;
 }
 
-shared_layout shared_layout::for_accesses(element_type type, int lines, int length, std::span<const shared_access> accesses) {
+shared_layout shared_layout::for_accesses(element_type type, int lines, int length,
+                                          std::span<const shared_access> accesses) {
     const auto cost = [&](const shared_layout& x) {
         int sum = 0;
         for (const shared_access& each : accesses)
@@ -99,7 +100,7 @@ expr shared_layout::plain_offset(const expr& line, const expr& along) const {
     return (along / panel * lines + line) * panel + along % panel;
 }
 
-value shared_layout::offset(fused::index_values& indices, const expr& line, const expr& along) const {
+value shared_layout::offset(codegen::index_values& indices, const expr& line, const expr& along) const {
     // Only the bits that move stay outside the sum, whose constants become part of an address.
     int moving = 1;
     for (std::size_t bit = 0; bit < swizzle.element.size(); ++bit)
@@ -110,7 +111,7 @@ value shared_layout::offset(fused::index_values& indices, const expr& line, cons
     return moved + indices.evaluate(plain_offset(line, along / moving * moving));
 }
 
-coordinates shared_layout::piece_at(fused::index_values& indices, const expr& offset, int lanes) const {
+coordinates shared_layout::piece_at(codegen::index_values& indices, const expr& offset, int lanes) const {
     const expr line = offset / panel % lines;
     const value piece = swizzled(*this, indices, line, offset, panel) >> std::countr_zero(static_cast<unsigned>(lanes));
     return {line, offset / (panel * lines) * panel + indices.bind(piece, panel / lanes) * lanes};
@@ -143,14 +144,16 @@ value shared_tile::load(const block& here, const coordinates& first, int lanes) 
     const int piece = std::min(lanes, widest_access / bytes_of(layout_.type));
     kernel::values pieces;
     for (int i = 0; i < lanes; i += piece)
-        pieces.push_back(at(here, first + (is_transposed_ ? cell{i, 0} : cell{0, i})).load(0, piece, {bytes_of(layout_.type, piece)}));
+        pieces.push_back(at(here, first + (is_transposed_ ? cell{i, 0} : cell{0, i}))
+                             .load(0, piece, {bytes_of(layout_.type, piece)}));
     return concat(pieces);
 }
 
 void shared_tile::store(const block& here, const coordinates& first, const value& x) const {
     const int piece = std::min(x.lanes(), widest_access / bytes_of(layout_.type));
     for (int i = 0; i < x.lanes(); i += piece)
-        at(here, first + (is_transposed_ ? cell{i, 0} : cell{0, i})).store(0, kernel::slice(x, i, piece), {bytes_of(layout_.type, piece)});
+        at(here, first + (is_transposed_ ? cell{i, 0} : cell{0, i}))
+            .store(0, kernel::slice(x, i, piece), {bytes_of(layout_.type, piece)});
 }
 
 } // namespace ingot::gpu

@@ -16,7 +16,8 @@ struct shared_layout {
     /// As TMA writes a box and wgmma reads an operand, with panels of 32, 64 or 128 bytes.
     static shared_layout for_tma(element_type type, int lines, int length);
     /// With the swizzle under which these accesses have the fewest bank conflicts.
-    static shared_layout for_accesses(element_type type, int lines, int length, std::span<const shared_access> accesses);
+    static shared_layout for_accesses(element_type type, int lines, int length,
+                                      std::span<const shared_access> accesses);
 
     element_type type = half_type;
     int lines = 0;
@@ -33,11 +34,11 @@ struct shared_layout {
     /// How many times as long an access takes as one without conflicts. The lanes that move 128 bytes go together.
     int bank_conflicts(const shared_access& access) const;
     int offset(const cell& at) const;
-    kernel::value offset(fused::index_values& indices, const expr& line, const expr& along) const;
+    kernel::value offset(codegen::index_values& indices, const expr& line, const expr& along) const;
     /// Where an element would be with no swizzle. That holds for the start of every eighth line of `for_tma`.
     expr plain_offset(const expr& line, const expr& along) const;
     /// The line and the place of the piece of `lanes` elements that begins at an offset.
-    coordinates piece_at(fused::index_values& indices, const expr& offset, int lanes) const;
+    coordinates piece_at(codegen::index_values& indices, const expr& offset, int lanes) const;
 };
 
 /// A matrix in shared memory, or a part of one. Its rows are its layout's lines, unless it is transposed.

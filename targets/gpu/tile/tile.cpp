@@ -13,7 +13,9 @@ namespace {
 using kernel::value;
 using kernel::values;
 
-int number_in(const std::vector<int>& sorted, int x) { return static_cast<int>(std::ranges::lower_bound(sorted, x) - sorted.begin()); }
+int number_in(const std::vector<int>& sorted, int x) {
+    return static_cast<int>(std::ranges::lower_bound(sorted, x) - sorted.begin());
+}
 
 tile zip(const tile& a, const tile& b, const combiner& op) {
     values parts = a.parts();
@@ -48,7 +50,8 @@ tile_layout::tile_layout(layout fragment, const cell& step, const cell& count)
     std::set<int> columns;
     for (int i = 0; i < count.row * count.column; ++i) {
         for (int element = 0; element < fragment_.elements(); ++element) {
-            cells_.push_back(cell{i / count.column * step.row, i % count.column * step.column} + cell_of(fragment_.element, element));
+            cells_.push_back(cell{i / count.column * step.row, i % count.column * step.column} +
+                             cell_of(fragment_.element, element));
             rows.insert(cells_.back().row);
             columns.insert(cells_.back().column);
         }
@@ -70,14 +73,17 @@ tile tile::of_rows(tile_layout layout, values rows) {
     return result;
 }
 
-tile tile::filled(const tile_layout& layout, const value& x) { return {layout, values(layout.cells().size() / x.lanes(), x)}; }
+tile tile::filled(const tile_layout& layout, const value& x) {
+    return {layout, values(layout.cells().size() / x.lanes(), x)};
+}
 
 tile tile::stacked(const std::vector<tile>& tiles) {
     values parts;
     for (const tile& each : tiles)
         parts.insert(parts.end(), each.parts_.begin(), each.parts_.end());
     const tile_layout& one = tiles.front().layout_;
-    return {{one.fragment(), one.step(), {one.count().row * static_cast<int>(tiles.size()), one.count().column}}, parts};
+    return {{one.fragment(), one.step(), {one.count().row * static_cast<int>(tiles.size()), one.count().column}},
+            parts};
 }
 
 tile tile::with_parts(values parts) const {
@@ -125,7 +131,9 @@ tile tile::in_rows() const {
     return of_rows(layout_, rows);
 }
 
-tile tile::in_parts_like(const tile& model) const { return model.is_in_rows_ ? in_rows() : in_parts_of(model.parts_.front().lanes()); }
+tile tile::in_parts_like(const tile& model) const {
+    return model.is_in_rows_ ? in_rows() : in_parts_of(model.parts_.front().lanes());
+}
 
 tile tile::slice(const cell& first, const cell& count) const {
     if (is_in_rows_)
@@ -133,7 +141,8 @@ tile tile::slice(const cell& first, const cell& count) const {
     const int each = layout_.fragment().elements() / parts_.front().lanes();
     values parts;
     for (int row = first.row; row < first.row + count.row; ++row)
-        std::copy_n(parts_.begin() + (((row * layout_.count().column) + first.column) * each), count.column * each, std::back_inserter(parts));
+        std::copy_n(parts_.begin() + (((row * layout_.count().column) + first.column) * each), count.column * each,
+                    std::back_inserter(parts));
     return {{layout_.fragment(), layout_.step(), count}, parts};
 }
 
@@ -195,7 +204,8 @@ value reduce_rows(const block& here, const tile& x, const combiner& combine) {
 shared_access access_of(const chip& target, const layout& fragment, element_type type, bool is_transposed) {
     if (suits_matrix_loads(target, fragment, type, is_transposed))
         return {{{1, 0}, {2, 0}, {4, 0}}};
-    return {(is_transposed ? fragment.transposed() : fragment).lane, bytes_of(type, longest_vector(fragment, type, is_transposed))};
+    return {(is_transposed ? fragment.transposed() : fragment).lane,
+            bytes_of(type, longest_vector(fragment, type, is_transposed))};
 }
 
 tile load(const block& here, const shared_tile& from, const tile_layout& layout) {
@@ -220,7 +230,8 @@ tile load(const block& here, const shared_tile& from, const tile_layout& layout)
             lines.push_back(cells[matrix * word]);
         const coordinates corner = coordinates_of(lines, here.lane());
         for (std::size_t first = 0; first < cells.size(); first += matrices * word)
-            parts.push_back(here.hardware().load_matrices(from.at(here, corner + cells[first]), matrices, from.is_transposed()));
+            parts.push_back(
+                here.hardware().load_matrices(from.at(here, corner + cells[first]), matrices, from.is_transposed()));
     }
     // Narrow elements stay packed if whole vectors are joined and cut.
     values fragments;

@@ -80,7 +80,8 @@ using combiner = std::function<kernel::value(const kernel::value&, const kernel:
 /// For each of the lane's rows, its own elements combined.
 kernel::value reduce_in_lane(const tile& x, const combiner& combine);
 /// Combines such a vector of 32-bit elements among the lanes that share its rows.
-kernel::value reduce_among_lanes(const block& here, const tile_layout& layout, kernel::value of_rows, const combiner& combine);
+kernel::value reduce_among_lanes(const block& here, const tile_layout& layout, kernel::value of_rows,
+                                 const combiner& combine);
 kernel::value reduce_rows(const block& here, const tile& x, const combiner& combine);
 
 /// How `load` and `store` reach a tile in shared memory, for `shared_layout::for_accesses`.

@@ -1,6 +1,6 @@
 #include "targets/gpu/tile/tile_source.hpp"
 
-#include "targets/fused/accesses.hpp"
+#include "targets/codegen/accesses.hpp"
 #include "targets/gpu/block.hpp"
 
 #include <algorithm>
@@ -8,52 +8,58 @@
 namespace ingot::gpu {
 namespace {
 
-using fused::index_values;
+using codegen::index_values;
 
 /// Any `lanes` neighbours along one direction.
 tensor_index any_piece(const tile_source& matrix, bool k_major, int lanes) {
-    const expr along = expr::index("#piece", (k_major ? matrix.depth : matrix.rows) / lanes) * lanes + index_values::lane(lanes);
+    const expr along =
+        expr::index("#piece", (k_major ? matrix.depth : matrix.rows) / lanes) * lanes + index_values::lane(lanes);
     const expr across = expr::index("#across", k_major ? matrix.rows : matrix.depth);
     return matrix.index(index_symbols("#batch", matrix.batch), k_major ? across : along, k_major ? along : across);
 }
 
 /// True if those are one aligned piece of an input.
-bool comes_in_pieces(const fused::fused_kernel& source, const tile_source& matrix, bool k_major, int lanes) {
+bool comes_in_pieces(const codegen::fused_kernel& source, const tile_source& matrix, bool k_major, int lanes) {
     if (lanes_dividing(k_major ? matrix.depth : matrix.rows, lanes) != lanes)
         return false;
     const expr lane = index_values::lane(lanes);
     const auto varies = [&](const expr& e) { return e.depends_on(lane); };
     bool is_scattered = false;
     int lookups = 0;
-    const auto read = source.find_direct_read(matrix.ins, {any_piece(matrix, k_major, lanes)},
-        [&](instruction_ref, std::size_t, const fused::position& at, const expr& extent) {
-            is_scattered = is_scattered || std::ranges::any_of(at.index, varies) || varies(at.valid);
-            return expr::index(to_text("#found", lookups++), extent);
-        });
-    return read && !is_scattered && !varies(read->valid) && !varies(read->offset - lane) && lanes_dividing(read->offset - lane, lanes) == lanes;
+    const auto read =
+        source.find_direct_read(matrix.ins, {any_piece(matrix, k_major, lanes)},
+                                [&](instruction_ref, std::size_t, const codegen::position& at, const expr& extent) {
+                                    is_scattered =
+                                        is_scattered || std::ranges::any_of(at.index, varies) || varies(at.valid);
+                                    return expr::index(to_text("#found", lookups++), extent);
+                                });
+    return read && !is_scattered && !varies(read->valid) && !varies(read->offset - lane) &&
+           lanes_dividing(read->offset - lane, lanes) == lanes;
 }
 
 /// True if they are computed from neighbours in the largest input.
-bool is_computed_in_pieces(const fused::fused_kernel& source, const tile_source& matrix, bool k_major, int lanes) {
+bool is_computed_in_pieces(const codegen::fused_kernel& source, const tile_source& matrix, bool k_major, int lanes) {
     const expr lane = index_values::lane(lanes);
-    const fused::accesses reads = fused::reads_for(source, matrix.ins, any_piece(matrix, k_major, lanes));
-    const auto largest = std::ranges::max_element(reads, {}, [](const fused::element_access& each) {
+    const codegen::accesses reads = codegen::reads_for(source, matrix.ins, any_piece(matrix, k_major, lanes));
+    const auto largest = std::ranges::max_element(reads, {}, [](const codegen::element_access& each) {
         return typical_value(each.tensor->get_shape().element_count());
     });
     return largest != reads.end() &&
-           (!(largest->offset - lane).depends_on(lane) || fused::lanes_per_element(largest->offset, lanes) != 0);
+           (!(largest->offset - lane).depends_on(lane) || codegen::lanes_per_element(largest->offset, lanes) != 0);
 }
 
 /// Whether a step along K moves less far in memory than a step to the next row.
-bool is_nearer_along_k(const fused::fused_kernel& source, const tile_source& matrix) {
+bool is_nearer_along_k(const codegen::fused_kernel& source, const tile_source& matrix) {
     const auto offset_at = [&](int row, int k) {
-        const auto read = source.find_direct_read(matrix.ins, {matrix.index(tensor_index(matrix.batch.size()), row, k)});
+        const auto read =
+            source.find_direct_read(matrix.ins, {matrix.index(tensor_index(matrix.batch.size()), row, k)});
         return read ? typical_value(read->offset) : 0;
     };
-    return matrix.rows == 1 || std::abs(offset_at(0, 1) - offset_at(0, 0)) <= std::abs(offset_at(1, 0) - offset_at(0, 0));
+    return matrix.rows == 1 ||
+           std::abs(offset_at(0, 1) - offset_at(0, 0)) <= std::abs(offset_at(1, 0) - offset_at(0, 0));
 }
 
-void find_pieces(const fused::fused_kernel& source, tile_source& matrix, std::optional<bool> given) {
+void find_pieces(const codegen::fused_kernel& source, tile_source& matrix, std::optional<bool> given) {
     const int most = widest_access / bytes_of(matrix.type());
     for (matrix.direct_lanes = most; matrix.direct_lanes > 1; matrix.direct_lanes /= 2) {
         for (const bool k_major : {true, false}) {
@@ -79,7 +85,7 @@ void find_pieces(const fused::fused_kernel& source, tile_source& matrix, std::op
 
 } // namespace
 
-void tile_source::examine(const fused::fused_kernel& source, std::optional<bool> given_k_major) {
+void tile_source::examine(const codegen::fused_kernel& source, std::optional<bool> given_k_major) {
     k_major = given_k_major.value_or(true);
     if (ins->get_shape().element_count() == 0)
         return;

@@ -30,7 +30,7 @@ struct tile_source {
 
     element_type type() const { return ins->type(); }
     /// Takes the direction with the longest pieces, unless one is given.
-    void examine(const fused::fused_kernel& source, std::optional<bool> given_k_major = {});
+    void examine(const codegen::fused_kernel& source, std::optional<bool> given_k_major = {});
 };
 
 } // namespace ingot::gpu

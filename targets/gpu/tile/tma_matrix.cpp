@@ -16,8 +16,8 @@ struct tma_matrix::element {
     expr along;
 };
 
-std::optional<tma_matrix> tma_matrix::find(fused::tma_tensor tensor, element_type type, const element& at,
-                                               const expr& offset, const expr& buffer_size) {
+std::optional<tma_matrix> tma_matrix::find(codegen::tma_tensor tensor, element_type type, const element& at,
+                                           const expr& offset, const expr& buffer_size) {
     if (at.along.is_constant())
         return std::nullopt;
     const auto piece = runtime::tensor_map::alignment / static_cast<std::int64_t>(size_of(type));
@@ -47,18 +47,19 @@ std::optional<tma_matrix> tma_matrix::find(fused::tma_tensor tensor, element_typ
     return found;
 }
 
-std::optional<tma_matrix> tma_matrix::of_input(const fused::fused_kernel& source, instruction_ref ins,
-                                                   const std::vector<expr>& batch, const expr& lines,
-                                                   const expr& length, const locator& locate) {
+std::optional<tma_matrix> tma_matrix::of_input(const codegen::fused_kernel& source, instruction_ref ins,
+                                               const std::vector<expr>& batch, const expr& lines, const expr& length,
+                                               const locator& locate) {
     const element at{batch, lines, length};
     const auto read = source.find_direct_read(ins, {locate(at.batch, at.line, at.along)});
     if (!read || !proved(read->valid))
         return std::nullopt;
-    return find({.what = fused::kernel_parameter::kind::input, .index = read->input}, ins->type(), at, read->offset,
+    return find({.what = codegen::kernel_parameter::kind::input, .index = read->input}, ins->type(), at, read->offset,
                 source.buffer_sizes().at(read->input));
 }
 
-std::optional<tma_matrix> tma_matrix::of_output(const fused::fused_kernel& source, const std::vector<expr>& batch, const expr& rows, const expr& columns) {
+std::optional<tma_matrix> tma_matrix::of_output(const codegen::fused_kernel& source, const std::vector<expr>& batch,
+                                                const expr& rows, const expr& columns) {
     instruction_ref output = source.outputs().front();
     const std::size_t size = size_of(output->type());
     const element at{batch, rows, columns};
@@ -68,18 +69,18 @@ std::optional<tma_matrix> tma_matrix::of_output(const fused::fused_kernel& sourc
         content(at.length * size) % runtime::tensor_map::alignment != 0 ||
         !proved(source.domain().condition_of(output, index)))
         return std::nullopt;
-    return find({.what = fused::kernel_parameter::kind::output}, output->type(), at,
+    return find({.what = codegen::kernel_parameter::kind::output}, output->type(), at,
                 source.output_offset(0, source.domain().index_of(output, index)), source.buffer_sizes().back());
 }
 
-kernel::buffer tma_matrix::add_descriptor(fused::emitter& body, int line_elements, int lines) const {
-    fused::tma_tensor tensor = tensor_;
+kernel::buffer tma_matrix::add_descriptor(codegen::emitter& body, int line_elements, int lines) const {
+    codegen::tma_tensor tensor = tensor_;
     tensor.box = {line_elements, lines, 1};
     return body.add_tensor_map(tensor);
 }
 
-kernel::values tma_matrix::corner(fused::index_values& indices, const tensor_index& batch, const expr& line,
-                                    const expr& along) const {
+kernel::values tma_matrix::corner(codegen::index_values& indices, const tensor_index& batch, const expr& line,
+                                  const expr& along) const {
     const expr matrix = matrix_.transform([&](const expr& symbol) {
         const auto own = std::ranges::find(batch_, symbol);
         return own == batch_.end() ? symbol : batch[static_cast<std::size_t>(own - batch_.begin())];

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/fused/emitter.hpp"
+#include "targets/codegen/emitter.hpp"
 
 namespace ingot::gpu {
 
@@ -10,26 +10,27 @@ public:
     /// Nothing unless the elements lie at regular, aligned distances in one buffer. `locate` gives the index in `ins`
     /// for a matrix, a line and a place in it.
     using locator = std::function<tensor_index(const tensor_index&, const expr&, const expr&)>;
-    static std::optional<tma_matrix> of_input(const fused::fused_kernel& source, instruction_ref ins,
-                                                const std::vector<expr>& batch, const expr& lines, const expr& length,
-                                                const locator& locate);
+    static std::optional<tma_matrix> of_input(const codegen::fused_kernel& source, instruction_ref ins,
+                                              const std::vector<expr>& batch, const expr& lines, const expr& length,
+                                              const locator& locate);
     /// The same for a kernel's only output, if it has all of the product's elements.
-    static std::optional<tma_matrix> of_output(const fused::fused_kernel& source, const std::vector<expr>& batch, const expr& rows, const expr& columns);
+    static std::optional<tma_matrix> of_output(const codegen::fused_kernel& source, const std::vector<expr>& batch,
+                                               const expr& rows, const expr& columns);
 
     /// True if its lines are known not to begin with those of the cache.
     bool straddles_lines() const { return straddles_lines_; }
 
-    kernel::buffer add_descriptor(fused::emitter& body, int line_elements, int lines) const;
-    kernel::values corner(fused::index_values& indices, const tensor_index& batch, const expr& line,
+    kernel::buffer add_descriptor(codegen::emitter& body, int line_elements, int lines) const;
+    kernel::values corner(codegen::index_values& indices, const tensor_index& batch, const expr& line,
                           const expr& along) const;
 
 private:
     /// The indices of an element: the batch's, then the line and the place along it.
     struct element;
-    static std::optional<tma_matrix> find(fused::tma_tensor tensor, element_type type, const element& at,
-                                            const expr& offset, const expr& buffer_size);
+    static std::optional<tma_matrix> find(codegen::tma_tensor tensor, element_type type, const element& at,
+                                          const expr& offset, const expr& buffer_size);
 
-    fused::tma_tensor tensor_;
+    codegen::tma_tensor tensor_;
     tensor_index batch_;
     /// The third coordinate, in terms of `batch_`.
     expr matrix_;

@@ -312,7 +312,8 @@ buffer builder::resource(const buffer& base) {
     impl& s = *impl_;
     // No stride, the size, and the format of 32-bit words.
     const std::array operands = {s.use(base), s.use(constant({int16_type}, {0})),
-                                 s.use(constant({int64_type}, {buffer_resource_bytes})), s.use(constant({int32_type}, {0x27000}))};
+                                 s.use(constant({int64_type}, {buffer_resource_bytes})),
+                                 s.use(constant({int32_type}, {0x27000}))};
     mlir::Operation* call = low::CallIntrinsicOp::create(
         s.b, s.where, mlir::TypeRange(s.pointer_type(buffer_resource_address_space)),
         s.b.getStringAttr("llvm.amdgcn.make.buffer.rsrc"), mlir::ValueRange(operands), low::FastmathFlagsAttr());

@@ -2,7 +2,7 @@
 
 #include "fake_gpu.hpp"
 #include "kernels.hpp"
-#include "src/runtime/gpu/user_objects.hpp"
+#include "src/runtime/device/gpu/user_objects.hpp"
 
 #include <ingot/error.hpp>
 

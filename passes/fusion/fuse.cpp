@@ -1,0 +1,77 @@
+#include "passes/fusion/fusion_plan.hpp"
+#include "passes/fusion/ordering_cores.hpp"
+#include "passes/passes.hpp"
+#include "src/ops/attention/caches.hpp"
+#include "src/ops/attention/fused_attention.hpp"
+#include "src/ops/entropy.hpp"
+#include "src/ops/primitives.hpp"
+
+#include <ingot/builder.hpp>
+
+#include <algorithm>
+
+namespace ingot::passes {
+namespace {
+
+using value_map = std::unordered_map<instruction_ref, instruction_ref>;
+
+void expect_primitive(instruction_ref ins) {
+    if (op::is_cache_in_place(ins) || ins->is<op::attention>() || ins->is<op::attention_scores>())
+        return;
+    if (!is_elementwise(ins) && !ins->get_operator().is_view() && !is_product(ins) && !ins->is<op::reduce>() &&
+        !ins->is<op::iota>() && !ins->is<op::sizes>() && !ins->is<op::entropy>() && !ins->is_literal() &&
+        !ins->is_parameter() && !ins->is_return() && !ordering_family(ins))
+        fail("no kernel can be generated for ", ins->describe(),
+             ins->get_operator().can_decompose() || ins->is<op::fused>()
+                 ? "; run the pass decompose first"
+                 : "; give the op a decomposition or an index map");
+}
+
+void write_body(module& body, const planned_kernel& plan) {
+    value_map inner;
+    for (instruction_ref input : plan.inputs)
+        inner[input] = body.add_parameter("x" + std::to_string(inner.size()), input->get_shape());
+    // Scalars are added where they are used, so that equal kernels have equal bodies wherever their literals stand.
+    const auto inside = [&](std::vector<instruction_ref> values) {
+        for (instruction_ref& value : values) {
+            if (!inner.contains(value))
+                inner[value] = body.add_literal(value->get_literal());
+            value = inner.at(value);
+        }
+        return values;
+    };
+    for (instruction_ref ins : plan.body)
+        if (!ins->is_literal())
+            inner[ins] = builder{body, ins->origin()}.add(ins->get_operator(), inside(ins->inputs()));
+    body.add_return(inside(plan.results));
+}
+
+} // namespace
+
+void fuse::apply(module& m) const {
+    m.remove_dead_code();
+    std::ranges::for_each(m.instructions(), expect_primitive);
+    const std::vector<instruction_ref> returns = m.get_returns();
+    value_map stored;
+    const auto in_memory = [&](instruction_ref value) { return stored.contains(value) ? stored.at(value) : value; };
+    std::size_t count = 0;
+    for (const planned_kernel& plan : plan_fusion(m, *this)) {
+        std::vector<instruction_ref> inputs = plan.in_place ? plan.results[0]->inputs() : plan.inputs;
+        std::ranges::transform(inputs, inputs.begin(), in_memory);
+        if (plan.in_place) {
+            stored[plan.results[0]] = m.add_instruction(plan.results[0]->get_operator(), inputs);
+            continue;
+        }
+        module_ref body = m.create_module("kernel" + std::to_string(count++));
+        write_body(*body, plan);
+        instruction_ref kernel =
+            m.add_instruction(op::fused{.family = std::string(name_of(plan.family))}, inputs, {body});
+        for (std::size_t i = 0; i < plan.results.size(); ++i)
+            stored[plan.results[i]] = m.add_instruction(op::get_tuple_elem{static_cast<std::int64_t>(i)}, kernel);
+    }
+    for (instruction_ref result : returns)
+        m.replace_instruction(result, in_memory(result));
+    m.remove_dead_code();
+}
+
+} // namespace ingot::passes

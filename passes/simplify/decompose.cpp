@@ -1,0 +1,58 @@
+#include "passes/control/copy_module.hpp"
+#include "passes/passes.hpp"
+#include "passes/simplify/expose_products.hpp"
+#include "src/ops/primitives.hpp"
+
+namespace ingot::passes {
+namespace {
+
+/// A program that was printed after fusion can be compiled again, for any target.
+void inline_kernel(module& m, instruction_ref kernel) {
+    builder b{m, kernel};
+    const std::vector<instruction_ref> results = copy_module(b, *kernel->module_inputs().at(0), kernel->inputs());
+    for (instruction_ref user : std::vector(kernel->outputs()))
+        m.replace_instruction(user, results.at(static_cast<std::size_t>(user->as<op::get_tuple_elem>().index)));
+}
+
+void replace_by_parts(module& m, instruction_ref ins) {
+    builder b{m, ins};
+    instruction_ref result = ins->get_operator().decompose(b, ins->inputs());
+    if (result->type() != ins->type() || result->dims().size() != ins->dims().size())
+        fail(ins->describe(), " gives ", ins->get_shape(), ", but its decomposition ", result->get_shape());
+    // Two spellings of one size would keep the users from matching, so the op's own is restored.
+    m.replace_instruction(ins, b.reshape(result, ins->dims()));
+}
+
+bool decompose_once(module& m) {
+    bool changed = false;
+    for (instruction_ref ins : m.instructions()) {
+        if (ins->is<op::fused>()) {
+            inline_kernel(m, ins);
+            changed = true;
+        } else if (ins->get_operator().can_decompose()) {
+            replace_by_parts(m, ins);
+            changed = true;
+        }
+    }
+    m.remove_dead_code();
+    return changed;
+}
+
+} // namespace
+
+void expose_products::apply(module& m) {
+    m.ensure_return();
+    for (instruction_ref ins : m.instructions())
+        if (ins->name() == "dot_product_attention" || ins->name() == "transposed_convolution")
+            replace_by_parts(m, ins);
+}
+
+void decompose::apply(module& m) {
+    constexpr int deepest = 32;
+    m.ensure_return();
+    for (int depth = 0; decompose_once(m); ++depth)
+        if (depth == deepest)
+            fail("ops still decompose after ", deepest, " rounds; does a decomposition use its own op?");
+}
+
+} // namespace ingot::passes

@@ -1,0 +1,78 @@
+#include "src/ops/attention/fused_attention.hpp"
+
+#include "src/ir/op_registry.hpp"
+#include "src/ops/building.hpp"
+#include "src/ops/shape_rules.hpp"
+#include "src/ops/term.hpp"
+
+#include <cmath>
+
+namespace ingot::op {
+namespace {
+
+const op_registration registered{attention_scores{}, attention{}};
+
+std::vector<expr> with_last(std::vector<expr> dims, const expr& last) {
+    dims.back() = last;
+    return dims;
+}
+
+/// `values`, with zeros for the keys whose scores are all -inf.
+instruction_ref seen_values(builder& b, instruction_ref scores, instruction_ref values) {
+    const term best = term{b, scores}.then(reduce{reduce_kind::max, {-2}}).reshaped(with_last(values->dims(), 1));
+    return where(equal(best, -HUGE_VAL), 0, term{b, values}).get();
+}
+
+} // namespace
+
+shape attention_scores::compute_shape(const input_shapes& inputs) { return dot{}.compute_shape(inputs); }
+
+instruction_ref attention_scores::decompose(builder& b, const input_refs& inputs) { return b.add(dot{}, inputs); }
+
+shape attention::compute_shape(const input_shapes& inputs) const {
+    inputs.expect_count(input_count);
+    if (result != "values" && result != "maximum" && result != "total")
+        fail("'result' is '", result, "' but must be 'values', 'maximum' or 'total'");
+    if (group < 1 || parts.range().low < 1)
+        fail("'group' and 'parts' must be positive");
+    const shape& all = input_of(inputs, scores, type_class::floats);
+    const shape& data = input_of(inputs, values, type_class::floats);
+    const input_shapes operands{{all.with_type(data.type()), data}};
+    const std::vector<expr> dims = dot{}.compute_shape(operands).dims();
+    for (const size_check& check : operands.checks())
+        inputs.require(check.condition, check.message);
+    inputs.require(less(all.dims().back(), most_keys), "the scores ", all, " must have fewer than 2^30 keys");
+    inputs.require_same_dims(scores, plain_scores);
+    const shape bounds{int64_type, with_last(all.dims(), 1)};
+    for (const input bound : {begin, end, plain_begin, plain_end})
+        if (inputs[bound] != bounds)
+            fail("input ", int{bound}, " is ", inputs[bound], " but must be ", bounds);
+    if (const shape flags{bool_type, with_last(data.dims(), 1)}; inputs[unseen] != flags)
+        fail("input ", int{unseen}, " is ", inputs[unseen], " but must be ", flags);
+    return {float_type, join(std::vector<expr>{parts}, result == "values" ? dims : with_last(dims, 1))};
+}
+
+/// The first part takes all keys.
+instruction_ref attention::decompose(builder& b, const input_refs& inputs) const {
+    using enum pointwise_kind;
+    instruction_ref x = b.convert(inputs[scores], float_type);
+    const std::vector<expr> dims = x->dims();
+    instruction_ref key = positions_along(b, dims, dims.size() - 1);
+    instruction_ref hidden = b.scalar_like(x, -HUGE_VAL);
+    x = apply(b, where, apply(b, less, key, b.broadcast(inputs[begin], dims)), hidden, x);
+    x = apply(b, where, apply(b, less, key, b.broadcast(inputs[end], dims)), x, hidden);
+
+    instruction_ref y = b.add(reduce{reduce_kind::max, {-1}}, x);
+    if (result != "maximum") {
+        instruction_ref finite = apply(b, max, y, b.scalar_like(y, -format_of(float_type).largest));
+        instruction_ref weights = apply(b, exp, apply(b, sub, x, b.broadcast(finite, dims)));
+        y = result == "total" ? b.add(reduce{reduce_kind::sum, {-1}}, weights)
+                              : b.add(dot{}, weights, seen_values(b, x, b.convert(inputs[values], float_type)));
+    }
+    y = b.reshape(y, join(std::vector<expr>{1}, y->dims()));
+    std::vector<expr> pads(2 * y->dims().size(), 0);
+    pads[y->dims().size()] = parts - 1;
+    return b.add(pad{pads, result == "maximum" ? -HUGE_VAL : 0}, y);
+}
+
+} // namespace ingot::op

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "src/runtime/program/call_plan.hpp"
+#include "src/runtime/session/lru_cache.hpp"
+
+namespace ingot::runtime {
+
+/// One session's graphs: one for each sequence of kernels, whatever the sizes and addresses.
+class graph_cache {
+public:
+    /// `last_call` follows every earlier replay.
+    graph_cache(device& where, fence& last_call, std::size_t capacity)
+        : device_(where), last_call_(last_call), graphs_(capacity) {}
+
+    /// Updates the nodes that differ from the graph's last replay, and queues it.
+    ///
+    /// If most of many launches differ from the last call's, they are queued one by one instead. The GPU then works
+    /// while the host is still at it, where it would have waited for all the updates.
+    void replay(const stretch& work, const address_table& addresses, void* stream);
+
+private:
+    struct recording {
+        /// The launches of the last call, and where they came from.
+        std::vector<launch> nodes;
+        std::uint64_t serial = 0;
+        std::uint64_t scratch = 0;
+
+        std::unique_ptr<graph> recorded;
+        /// The nodes for which the graph holds something else.
+        std::vector<bool> stale;
+    };
+    /// Gives the number of nodes that changed.
+    static std::size_t resolve(recording& it, const stretch& work, const address_table& addresses);
+
+    device& device_;
+    fence& last_call_;
+    lru_cache<std::vector<std::size_t>, recording> graphs_;
+};
+
+} // namespace ingot::runtime

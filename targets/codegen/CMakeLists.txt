@@ -1,0 +1,1 @@
+ingot_part(codegen IN ingot OPTIMIZE 1 USES passes kernel runtime)

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "src/runtime/program/host_program.hpp"
+#include "targets/codegen/emitter.hpp"
+
+#include <ingot/target.hpp>
+
+namespace ingot::codegen {
+
+/// One way to build a kernel.
+struct kernel_plan {
+    /// The sizes that it is for. The last plan of a kernel is for all.
+    expr guard = 1;
+    /// Emits the code, and gives the number of blocks. It may run on any thread.
+    std::function<expr(emitter&)> generate;
+
+    struct candidate {
+        std::string name;
+        std::function<expr(emitter&)> generate;
+    };
+    /// All ways to build it that are worth timing, from the one that a cost model expects most of, and the sizes to
+    /// time them at. None if there is no choice.
+    std::vector<candidate> candidates;
+    symbol_values typical_sizes;
+};
+
+/// A target that generates kernels.
+class backend {
+public:
+    virtual ~backend() = default;
+
+    virtual const kernel::machine& machine() const = 0;
+
+    /// Passes that need to see ops before they are decomposed.
+    virtual std::vector<pass> early_passes() const { return {}; }
+    /// Passes that fit a program to this target's kernels. They run last before fusion.
+    virtual std::vector<pass> own_passes() const { return {}; }
+
+    /// True if a launch costs enough to merge small map kernels, and the map generator takes the result.
+    virtual bool merges_maps() const { return false; }
+
+    /// See `passes::fuse::takes_groups`.
+    virtual bool takes_groups() const { return false; }
+    /// See `passes::fuse::takes_dual`. The function may outlive the back end.
+    virtual std::function<bool(instruction_ref)> dual_rule() const { return {}; }
+
+    /// If true, each kernel with symbolic sizes is built twice: for calls whose tensors are small enough for 32-bit
+    /// indices and whose innermost sizes are multiples of 8, and as a `general` kernel for all other calls.
+    /// Otherwise there is only the general kernel, and its indices have 64 bits.
+    virtual bool specializes() const = 0;
+    virtual std::vector<kernel_plan> plan(const fused_kernel& source, bool general) const = 0;
+
+    /// Emits a plan's code, and around it what fills the holes of the kernel's pads. Gives the number of blocks.
+    virtual expr generate_with_holes(emitter& body, const kernel_plan& plan) const = 0;
+
+    /// Emits `runtime::host_program::strided_copy`, or returns false if the target needs none.
+    virtual bool generate_strided_copy(kernel::function&) const { return false; }
+};
+
+/// Builds the kernels and the host program of a module in which each instruction is one kernel.
+runtime::host_program lower(const module& m, const backend& target, const compile_options& options);
+
+} // namespace ingot::codegen

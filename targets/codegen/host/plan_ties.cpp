@@ -1,0 +1,60 @@
+#include "passes/memory/storage.hpp"
+#include "passes/memory/ties.hpp"
+#include "src/ops/attention/caches.hpp"
+#include "src/ops/control_flow.hpp"
+#include "src/ops/primitives.hpp"
+#include "targets/codegen/host/lower.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+namespace ingot::codegen {
+namespace {
+
+using method = runtime::tied_buffer::method;
+
+/// True if every kernel that reads the input comes before the first that writes any of the output.
+bool can_overwrite(const module& m, const buffer_map& buffers, instruction_ref input, instruction_ref output) {
+    if (output == input)
+        return true;
+    // An input that is another output too is copied there after all kernels.
+    if (is_returned(input))
+        return false;
+    bool is_written = false;
+    for (instruction_ref ins : m.instructions()) {
+        if (!ins->is<op::fused>())
+            continue;
+        is_written = is_written || std::ranges::any_of(ins->outputs(), [&](instruction_ref result) {
+                         return buffers.owner_of(result) == output;
+                     });
+        if (is_written && std::ranges::find(ins->inputs(), input) != ins->inputs().end())
+            return false;
+    }
+    return true;
+}
+
+} // namespace
+
+std::vector<runtime::tied_buffer> plan_ties(const module& m, const compile_options& options) {
+    const buffer_map buffers{m};
+    const bool is_straight = !op::has_control(m);
+    const std::vector<instruction_ref> outputs = m.get_returns();
+    std::vector<runtime::tied_buffer> planned;
+    for (const tie_info& tie : passes::resolve_ties(m, options.tie)) {
+        runtime::tied_buffer& buffer = planned.emplace_back(runtime::tied_buffer{tie.output, tie.input});
+        instruction_ref output = outputs[tie.output];
+        instruction_ref input = m.get_parameters()[tie.input];
+        if (op::is_cache_in_place(output) && output->input(0) == input)
+            buffer.how = method::updated;
+        else if (is_straight && can_overwrite(m, buffers, input, output))
+            buffer.how = method::overwritten;
+        if (const auto capacity = op::capacity_of(output); capacity && buffer.how == method::updated)
+            std::tie(buffer.axis, buffer.capacity) = *capacity;
+    }
+    const auto is_update = [](const runtime::tied_buffer& it) { return it.how == method::updated; };
+    if (std::ranges::count_if(m.instructions(), op::is_cache_in_place) != std::ranges::count_if(planned, is_update))
+        fail("the program updates a cache in place; tie that output to its input");
+    return planned;
+}
+
+} // namespace ingot::codegen

@@ -1,0 +1,211 @@
+#include "targets/codegen/ordering.hpp"
+
+#include "targets/codegen/arithmetic.hpp"
+#include "targets/kernel/math.hpp"
+
+#include <ingot/generate.hpp>
+
+#include <algorithm>
+#include <limits>
+
+namespace ingot::codegen {
+namespace {
+
+using kernel::value;
+using kernel::values;
+
+instruction_ref core_of(const emitter& e) { return e.source().domain().cores().front(); }
+
+int lanes_at(emitter& e, const position& at) { return e.indices().pattern_of(at.index.back()).lanes; }
+
+value log_add_exp(const value& a, const value& b) {
+    const value most = kernel::max(a, b);
+    const value rest = kernel::exp(kernel::min(a, b) - most);
+    // The second term makes up for what the sum with 1 rounds away.
+    const value sum = rest + 1;
+    const value total = most + (kernel::log(sum) + (rest - (sum - 1)) / sum);
+    return select(kernel::abs(most) < std::numeric_limits<double>::infinity(), total, most);
+}
+
+/// Keys are rounded to their type, since it is the rounded ones that may be equal.
+value key_at(emitter& e, instruction_ref ins, const position& at) {
+    const value key = widen(e.compute_stored(ins, at));
+    return key.type() == bool_type ? cast(key, uint8_type) : key;
+}
+
+value is_less(const value& a, const value& b) {
+    // NOLINTNEXTLINE(misc-redundant-expression): these test for NaN.
+    return is_float(a.type()) ? (a < b) | ((b != b) & (a == a)) : a < b;
+}
+
+/// The first number from `low` up to `high` for which `holds` is false, given that it is true before that one.
+value first_false(const value& low, const value& high, const std::function<value(const value&)>& holds) {
+    return low.owner().loop_while(
+        {low, high}, [](const values& range) { return range[0] < range[1]; },
+        [&](const values& range) {
+            const value middle = range[0] + ((range[1] - range[0]) >> 1);
+            const value is_early = holds(middle);
+            return values{select(is_early, middle + 1, range[0]), select(is_early, range[1], middle)};
+        })[0];
+}
+
+/// The integer of `ins` at `at`, as an index from 0 to `most`.
+value clamped(emitter& e, instruction_ref ins, const position& at, const expr& most) {
+    return cast(kernel::min(kernel::max(cast(e.compute(ins, at), int64_type), 0), e.indices().size(most)),
+                e.indices().type());
+}
+
+value searched(emitter& e, instruction_ref core, std::size_t axis, const position& at) {
+    index_values& indices = e.indices();
+    const expr length = core->input(0)->dims()[axis];
+    const value wanted = key_at(e, core->input(1), at);
+    return first_false(indices.evaluate(0), indices.evaluate(length), [&](const value& i) {
+        return is_less(key_at(e, core->input(0), with_index(at, axis, indices.bind(i, length))), wanted);
+    });
+}
+
+/// Searches for how many of the elements ahead of this one come from the first of the two runs.
+value merged(emitter& e, instruction_ref core, std::size_t axis, const position& at) {
+    index_values& indices = e.indices();
+    const sorted_row row{e, at};
+    const expr run = max(min(core->as<op::merge_runs>().run, row.length()), 1);
+    const auto item = [&](const value& slot) {
+        const expr index = indices.bind(kernel::min(slot, indices.evaluate(row.length() - 1)), row.length());
+        return row.item(clamped(e, core->input(1), with_index(at, axis, index), row.length() - 1));
+    };
+    const value slot = indices.evaluate(at.index[axis]);
+    const value first = indices.evaluate(at.index[axis] / run / 2 * 2 * run);
+    const value left = indices.evaluate(row.length()) - first;
+    const value first_count = kernel::min(indices.evaluate(run), left);
+    const value second_count = kernel::min(indices.evaluate(run), left - first_count);
+    const value second = first + first_count;
+    const value ahead = slot - first;
+    const value taken =
+        first_false(kernel::max(ahead - second_count, 0), kernel::min(ahead, first_count), [&](const value& i) {
+            const sort_item from_first = item(first + i);
+            return row.comes_before(from_first, item(second + (ahead - 1 - i)));
+        });
+    const sort_item a = item(first + taken);
+    const sort_item b = item(second + (ahead - taken));
+    const value takes_first = (taken < first_count) & ((ahead - taken >= second_count) | row.comes_before(a, b));
+    return select(takes_first, a.place, b.place);
+}
+
+value reduced_segment(emitter& e, instruction_ref core, std::size_t axis, const position& at) {
+    instruction_ref starts = core->input(2);
+    const expr count = core->input(1)->dims()[axis];
+    position place{at.index};
+    for (std::size_t d = 0; d < place.index.size(); ++d)
+        place.index[d] = starts->dims()[d] == 1 ? 0 : place.index[d];
+    const value begin = clamped(e, starts, place, count);
+    const value end = clamped(e, starts, with_index(place, axis, at.index[axis] + 1), count);
+    const value first = splat(e.compute(core->input(0), at), lanes_at(e, at));
+    return e.code().loop(begin, end, 1, {first}, [&](const value& i, const values& total) {
+        const value update = e.compute(core->input(1), with_index(at, axis, e.indices().bind(i, count)));
+        return values{scan_combine(core->as<op::reduce_segments>().kind(), total[0], update)};
+    })[0];
+}
+
+bool is_descending(instruction_ref core) {
+    if (core->is<op::topk_indices>())
+        return core->as<op::topk_indices>().largest;
+    return core->is<op::sort_runs>() ? core->as<op::sort_runs>().descending : core->as<op::merge_runs>().descending;
+}
+
+} // namespace
+
+std::size_t ordering_axis(instruction_ref core) {
+    const attributes all = core->get_operator().get_attributes();
+    const auto axis = std::ranges::find(all, "axis", &attribute::name)->content.to<std::int64_t>();
+    return normalize_axis(axis, core->dims().size());
+}
+
+position with_index(position at, std::size_t axis, const expr& index) {
+    at.index.at(axis) = index;
+    return at;
+}
+
+value scan_identity(kernel::function& f, instruction_ref scan) {
+    return scalar_constant(f, fill_argument(shape{compute_type(scan->type())}, scan->as<op::scan>().identity()));
+}
+
+value scan_combine(op::scan_kind kind, const value& earlier, const value& later) {
+    switch (kind) {
+    case op::scan_kind::sum:
+        return earlier + later;
+    case op::scan_kind::prod:
+        return earlier * later;
+    case op::scan_kind::max:
+        return kernel::max(earlier, later);
+    case op::scan_kind::min:
+        return kernel::min(earlier, later);
+    case op::scan_kind::log_sum_exp:
+        return log_add_exp(earlier, later);
+    }
+    __builtin_unreachable();
+}
+
+position scan_position(instruction_ref scan, const position& at, const expr& step) {
+    const std::size_t axis = ordering_axis(scan);
+    return with_index(at, axis, scan->as<op::scan>().reverse ? scan->dims()[axis] - 1 - step : step);
+}
+
+void scan_row(emitter& e, const position& at) {
+    instruction_ref core = core_of(e);
+    const auto& how = core->as<op::scan>();
+    const value first = splat(scan_identity(e.code(), core), lanes_at(e, at));
+    e.indices().loop(core->dims()[ordering_axis(core)], {first}, [&](const expr& step, const values& before) {
+        const position here = scan_position(core, at, step);
+        const value total = scan_combine(how.kind, before[0], e.compute(core->input(0), here));
+        e.define(core, here, how.exclusive ? before[0] : total);
+        e.store_positions(here);
+        return values{total};
+    });
+}
+
+sorted_row::sorted_row(emitter& e, position at)
+    : emitter_(&e), core_(core_of(e)), axis_(ordering_axis(core_)), at_(std::move(at)),
+      descending_(is_descending(core_)) {}
+
+sort_item sorted_row::item(const value& place) const {
+    const position at = with_index(at_, axis_, emitter_->indices().bind(place, length()));
+    return {key_at(*emitter_, core_->input(0), at), place};
+}
+
+value sorted_row::comes_before(const sort_item& a, const sort_item& b) const {
+    const value& low = descending_ ? b.key : a.key;
+    const value& high = descending_ ? a.key : b.key;
+    return is_less(low, high) | ((a.place < b.place) & !is_less(high, low));
+}
+
+value sorted_row::offset_of(const value& slot) const {
+    index_values& indices = emitter_->indices();
+    const position at = with_index(at_, axis_, indices.bind(slot, core_->dims()[axis_]));
+    return indices.evaluate(emitter_->source().output_offset(0, at.index));
+}
+
+value sorted_row::read(const value& slot) const {
+    return cast(emitter_->output_buffer(0).load(offset_of(slot)), emitter_->indices().type());
+}
+
+void sorted_row::write(const value& slot, const value& place) const {
+    emitter_->output_buffer(0).store(offset_of(slot), cast(place, int64_type));
+}
+
+void store_searched(emitter& e, const position& at) {
+    instruction_ref core = core_of(e);
+    const std::size_t axis = ordering_axis(core);
+    if (core->is<op::reduce_segments>())
+        e.define(core, at, reduced_segment(e, core, axis, at));
+    else
+        e.define(core, at, cast((core->is<op::merge_runs>() ? merged : searched)(e, core, axis, at), int64_type));
+    e.store_positions(at);
+}
+
+std::optional<std::size_t> lanes_axis(instruction_ref core) {
+    const std::size_t last = core->dims().size() - 1;
+    const bool shares = core->is<op::scan>() || (core->is<op::reduce_segments>() && core->input(2)->dims()[last] == 1);
+    return shares && last != ordering_axis(core) && core->dims()[last] != 1 ? std::optional{last} : std::nullopt;
+}
+
+} // namespace ingot::codegen

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "src/ops/ordering/ordering.hpp"
+#include "targets/codegen/emitter.hpp"
+
+/// What the scan, sort and scatter generators of all targets share. Positions along an axis are in the index type.
+namespace ingot::codegen {
+
+/// The axis of one of the ops of `src/ops/ordering/ordering.hpp`.
+std::size_t ordering_axis(instruction_ref core);
+
+/// `at` with another index along one axis.
+position with_index(position at, std::size_t axis, const expr& index);
+
+kernel::value scan_identity(kernel::function& f, instruction_ref scan);
+kernel::value scan_combine(op::scan_kind kind, const kernel::value& earlier, const kernel::value& later);
+/// The position in the row of `at` that a scan reaches as its element number `step`.
+position scan_position(instruction_ref scan, const position& at, const expr& step);
+/// Scans the whole row of `at` in a loop, and stores the kernel's results for it.
+void scan_row(emitter& e, const position& at);
+
+/// An element as it is sorted: by its key, and among equal keys by its position.
+struct sort_item {
+    kernel::value key;
+    kernel::value place;
+};
+
+/// One row of the input of a `topk_indices`, `sort_runs` or `merge_runs`, and of the kernel's result.
+class sorted_row {
+public:
+    /// The index of `at` along the axis is ignored.
+    sorted_row(emitter& e, position at);
+
+    const expr& length() const { return core_->input(0)->dims()[axis_]; }
+    sort_item item(const kernel::value& place) const;
+    kernel::value comes_before(const sort_item& a, const sort_item& b) const;
+
+    // The result's buffer, for the cores that sort in it.
+    kernel::value read(const kernel::value& slot) const;
+    void write(const kernel::value& slot, const kernel::value& place) const;
+
+private:
+    kernel::value offset_of(const kernel::value& slot) const;
+
+    emitter* emitter_;
+    instruction_ref core_;
+    std::size_t axis_;
+    position at_;
+    bool descending_;
+};
+
+/// For a `merge_runs`, `search_sorted` or `reduce_segments`, whose elements each take a loop of their own: computes
+/// the one `at`, and stores the kernel's results for it. It may have lanes only along `lanes_axis`.
+void store_searched(emitter& e, const position& at);
+
+/// The last dimension of the core, if neighbours along it can share the loop of `scan_row` or `store_searched`.
+std::optional<std::size_t> lanes_axis(instruction_ref core);
+
+} // namespace ingot::codegen

@@ -1,0 +1,153 @@
+#include "targets/gpu/passes/split_reductions.hpp"
+
+#include "passes/analysis/graph_facts.hpp"
+#include "passes/analysis/paired_reductions.hpp"
+#include "src/ops/primitives.hpp"
+
+#include <ingot/builder.hpp>
+
+#include <algorithm>
+
+namespace ingot::passes {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+/// A reduction's input with the reduced dimensions last.
+struct rows_of {
+    explicit rows_of(instruction_ref reduction) {
+        const std::vector<expr>& dims = reduction->input(0)->dims();
+        const std::vector<bool> reduced = reduction->as<op::reduce>().reduced(dims.size());
+        std::vector<std::int64_t> last;
+        for (std::size_t i = 0; i < dims.size(); ++i) {
+            (reduced[i] ? last : order).push_back(static_cast<std::int64_t>(i));
+            if (reduced[i])
+                length = length * dims[i];
+            else
+                kept.push_back(dims[i]);
+            if (dims[i] != 1)
+                contiguous = reduced[i];
+        }
+        order.insert(order.end(), last.begin(), last.end());
+    }
+
+    std::vector<expr> with(std::initializer_list<expr> more) const {
+        std::vector<expr> dims = kept;
+        dims.insert(dims.end(), more);
+        return dims;
+    }
+
+    std::vector<std::int64_t> order;
+    std::vector<expr> kept;
+    expr length = 1;
+    bool contiguous = false;
+};
+
+/// True if the result goes back over its row, as in a norm, which one kernel could do in all.
+bool is_spread_again(instruction_ref value, int depth = 0) {
+    constexpr int deepest = 6;
+    return std::ranges::any_of(value->outputs(), [&](instruction_ref user) {
+        return user->is<op::multibroadcast>() || (depth < deepest && (is_elementwise(user) || is_rearrangement(user)) &&
+                                                  is_spread_again(user, depth + 1));
+    });
+}
+
+/// How many parts to cut each row into; 1 to leave it whole.
+std::int64_t count_parts(const split_reductions& chip, instruction_ref reduction, const rows_of& rows) {
+    // Below this many elements for a block, a second launch costs more than it saves.
+    constexpr std::int64_t worthwhile = 65536;
+    constexpr std::int64_t least_for_block = 8192;
+    // Rows that lie side by side are taken this many to a block.
+    const std::int64_t together = rows.contiguous ? 1 : 32;
+
+    const std::int64_t row_count = product(rows.kept).range().high;
+    if (row_count == 0 || row_count >= chip.multiprocessors * together)
+        return 1;
+    const std::int64_t blocks = (row_count + together - 1) / together;
+    const std::int64_t sharing = rows.contiguous ? chip.cluster_blocks : 1;
+    const interval range = rows.length.range();
+    const std::int64_t length = std::min(is_spread_again(reduction) ? range.low : range.high, expr::largest_size);
+    const std::int64_t for_block = length * std::min(row_count, together);
+    if (blocks * sharing >= chip.multiprocessors || for_block / sharing < worthwhile)
+        return 1;
+    return std::min(8 * chip.multiprocessors / blocks, for_block / least_for_block);
+}
+
+double identity_of(instruction_ref reduction) {
+    switch (reduction->as<op::reduce>().kind) {
+    case op::reduce_kind::sum:
+        return 0;
+    case op::reduce_kind::prod:
+        return 1;
+    case op::reduce_kind::max:
+        return reduction->type() == bool_type ? 0 : -infinity;
+    case op::reduce_kind::min:
+        return infinity;
+    }
+    __builtin_unreachable();
+}
+
+/// The input as [kept..., parts, length of a part], filled up with what does not change the result.
+instruction_ref cut_rows(builder& b, instruction_ref reduction, const rows_of& rows, std::int64_t parts) {
+    constexpr std::int64_t whole_vectors = 16;
+    const expr part = ceil_div(rows.length, parts * whole_vectors) * whole_vectors;
+    instruction_ref x = b.convert(reduction->input(0), compute_type(reduction->type()));
+    x = b.reshape(b.transpose(x, rows.order), rows.with({rows.length}));
+    if (part * parts != rows.length) {
+        op::pad fill{.pads = std::vector<expr>(2 * x->dims().size()), .value = identity_of(reduction)};
+        fill.pads.back() = part * parts - rows.length;
+        x = b.add(fill, x);
+    }
+    return b.reshape(x, rows.with({parts, part}));
+}
+
+void split(module& m, instruction_ref reduction, const rows_of& rows, std::int64_t parts) {
+    builder b{m, reduction};
+    const auto replace = [&](instruction_ref old, instruction_ref result) {
+        m.replace_instruction(old, b.convert(b.reshape(result, old->dims()), old->type()));
+    };
+    const op::reduce_kind kind = reduction->as<op::reduce>().kind;
+    instruction_ref pieces = cut_rows(b, reduction, rows, parts);
+    instruction_ref of_parts = b.add(op::reduce{kind, {-1}}, pieces);
+
+    instruction_ref exp_sum = find_exp_sum(reduction);
+    if (exp_sum == nullptr || rows.length.range().low == 0) {
+        replace(reduction, b.add(op::reduce{kind, {-2}}, of_parts));
+        return;
+    }
+    const auto exp_from = [&](instruction_ref x, instruction_ref top) {
+        return b.add(make_op("exp"), b.add(make_op("sub"), x, b.broadcast(top, x->dims())));
+    };
+    // A part that is all -inf must add 0, and not the NaN of -inf + inf.
+    instruction_ref finite =
+        b.add(make_op("max"), of_parts, b.scalar_like(of_parts, -format_of(of_parts->type()).largest));
+    instruction_ref sums = b.add(op::reduce{op::reduce_kind::sum, {-1}}, exp_from(pieces, finite));
+    instruction_ref maximum = b.add(op::reduce{kind, {-2}}, of_parts);
+    instruction_ref scaled = b.add(make_op("mul"), sums, exp_from(of_parts, maximum));
+    if (instruction_ref rest = find_exp_rest(reduction)) {
+        const auto sum_where_below = [&](instruction_ref x, instruction_ref top, instruction_ref below,
+                                         instruction_ref elsewhere, std::int64_t axis) {
+            instruction_ref terms = b.elementwise("where", {b.elementwise("less", {x, top}), below, elsewhere});
+            return b.add(op::reduce{op::reduce_kind::sum, {axis}}, terms);
+        };
+        instruction_ref rests = sum_where_below(pieces, finite, sums->input(0), b.scalar(pieces->type(), 0), -1);
+        replace(rest, sum_where_below(of_parts, maximum, scaled, rests, -2));
+    }
+    replace(exp_sum, b.add(op::reduce{op::reduce_kind::sum, {-2}}, scaled));
+    replace(reduction, maximum);
+}
+
+} // namespace
+
+void split_reductions::apply(module& m) const {
+    m.ensure_return();
+    for (instruction_ref ins : m.instructions()) {
+        if (!ins->is<op::reduce>() || ins->outputs().empty())
+            continue;
+        const rows_of rows{ins};
+        if (const std::int64_t parts = count_parts(*this, ins, rows); parts > 1)
+            split(m, ins, rows, parts);
+    }
+}
+
+} // namespace ingot::passes

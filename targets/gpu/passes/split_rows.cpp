@@ -1,0 +1,67 @@
+#include "targets/gpu/passes/split_rows.hpp"
+
+#include "passes/analysis/graph_facts.hpp"
+#include "src/ops/building.hpp"
+#include "src/ops/ordering/ordering.hpp"
+#include "src/ops/shape_rules.hpp"
+
+namespace ingot::passes {
+namespace {
+
+/// Each round is a launch, even where a symbolic length turns out not to need it. Longer rows get longer runs.
+constexpr int most_rounds_for_symbols = 6;
+/// A block scans a part of this length in two steps, and a row of a few parts faster than three launches do.
+constexpr std::int64_t scan_part = 4096;
+constexpr std::int64_t fewest_scan_parts = 4;
+
+instruction_ref sort_by_merging(builder& b, instruction_ref ins) {
+    const auto& top = ins->as<op::topk_indices>();
+    instruction_ref x = ins->input(0);
+    const expr length = x->dims()[normalize_axis(top.axis, x->dims().size())];
+    int rounds = 0;
+    while ((length.range().high - 1) >> rounds >= split_rows::sorted_in_block &&
+           (length.is_constant() || rounds < most_rounds_for_symbols))
+        ++rounds;
+    const expr run =
+        rounds == 0 ? max(length, 1) : max(ceil_div(length, std::int64_t{1} << rounds), split_rows::sorted_in_block);
+    instruction_ref order = b.add(op::sort_runs{top.axis, run, top.largest}, x);
+    for (int round = 0; round < rounds; ++round)
+        order = b.add(op::merge_runs{top.axis, run * (std::int64_t{1} << round), top.largest}, x, order);
+    return op::crop_to(b, order, ins->dims());
+}
+
+instruction_ref scan_by_parts(builder& b, instruction_ref ins, std::int64_t multiprocessors) {
+    op::scan how = ins->as<op::scan>();
+    const std::vector<expr>& dims = ins->dims();
+    const std::size_t axis = normalize_axis(how.axis, dims.size());
+    const expr outer = product(op::sublist(dims, 0, axis));
+    const expr inner = product(op::sublist(dims, axis + 1));
+    if (how.kind != op::scan_kind::sum || typical_value(dims[axis]) < fewest_scan_parts * scan_part ||
+        typical_value(outer * inner) >= multiprocessors)
+        return ins;
+    const expr parts = ceil_div(dims[axis], scan_part);
+    instruction_ref rows = b.reshape(op::widen(b, ins->input(0)), {outer, dims[axis], inner});
+    rows = b.reshape(op::pad_to(b, rows, {outer, parts * scan_part, inner}), {outer, parts, scan_part, inner});
+    instruction_ref before =
+        b.add(op::scan{how.kind, 1, true, how.reverse}, b.add(op::reduce{op::reduce_kind::sum, {2}}, rows));
+    how.axis = 2;
+    instruction_ref all =
+        b.reshape(b.elementwise("add", {b.add(how, rows), before}), {outer, parts * scan_part, inner});
+    return b.convert(b.reshape(op::crop_to(b, all, {outer, dims[axis], inner}), dims), ins->type());
+}
+
+} // namespace
+
+void split_rows::apply(module& m) const {
+    m.ensure_return();
+    for (instruction_ref ins : m.instructions()) {
+        if (!ins->is<op::topk_indices>() && !ins->is<op::scan>())
+            continue;
+        builder b{m, ins};
+        instruction_ref split = ins->is<op::scan>() ? scan_by_parts(b, ins, multiprocessors) : sort_by_merging(b, ins);
+        if (split != ins)
+            m.replace_instruction(ins, split);
+    }
+}
+
+} // namespace ingot::passes
