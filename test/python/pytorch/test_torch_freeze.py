@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 import torch_compiling
-from ingot.torch_backend import _cuda_graphs
+from ingot.torch_backend import _cuda_graphs, _list_writes
 from torch_compiling import compiled
 
 pytestmark = torch_compiling.QUIET
@@ -49,6 +49,12 @@ def merged_adapter(model):
     model[0].weight.data += 0.1
 
 
+def moving_average(model):
+    weights = [it.data for it in model.parameters()]
+    with torch.inference_mode():
+        torch._foreach_lerp_(weights, [torch.randn_like(it) for it in weights], 0.5)
+
+
 def new_data(model):
     model[0].weight.data = torch.randn_like(model[0].weight)
 
@@ -57,7 +63,7 @@ def loaded(model):
     model.load_state_dict({name: it + 1 for name, it in model.state_dict().items()})
 
 
-@pytest.mark.parametrize("change", [fused_step, batch_statistics, merged_adapter, new_data, loaded])
+@pytest.mark.parametrize("change", [fused_step, batch_statistics, merged_adapter, moving_average, new_data, loaded])
 def test_each_change_is_seen_and_the_compiles_end(device, change):
     model, x = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8)).eval().to(device), torch.randn(4, 8, device=device)
     fast, built = compiled(model, freeze=True)
@@ -67,6 +73,21 @@ def test_each_change_is_seen_and_the_compiles_end(device, change):
         torch.testing.assert_close(fast(x), model(x), atol=1e-4, rtol=1e-4)
     assert len(built) <= 3
     assert input_counts(built)[0] == 1
+
+
+@pytest.mark.parametrize("kind", ["foreach", "fused"])
+@pytest.mark.parametrize("optimiser", [torch.optim.AdamW, torch.optim.SGD])
+def test_optimisers_work_while_their_writes_are_revealed(device, optimiser, kind):
+    _list_writes.reveal_list_writes()
+    start, gradient = torch.randn(2, 5, device=device)
+    results = []
+    for options in ({kind: True}, {"foreach": False}):
+        weight = nn.Parameter(start.clone())
+        weight.grad = gradient.clone()
+        optimiser([weight], lr=0.1, **options).step()
+        results.append(weight.detach())
+    torch.testing.assert_close(*results)
+    assert not torch.equal(results[0], start)
 
 
 class Cached(nn.Module):

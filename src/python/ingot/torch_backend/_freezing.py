@@ -21,6 +21,7 @@ import torch
 from torch._C import _is_cow_tensor, _storage_address
 
 from ._cuda_graphs import has_captured_graphs
+from ._list_writes import reveal_list_writes
 
 T = TypeVar("T")
 
@@ -90,6 +91,8 @@ def _watch_of(weight: Any, may_start: bool) -> _Watch | None:
 def _start_watch(weight: Any, is_first: bool) -> _Watch | None:
     if not _is_sole_owner(weight):
         return None
+    if weight.is_cuda:
+        reveal_list_writes()
     # Only its allocator knows that memory cannot be made copy-on-write, as pinned memory cannot.
     with contextlib.suppress(RuntimeError):
         torch._lazy_clone(weight)
