@@ -68,6 +68,8 @@ def declared(body):
     for node in body:
         if isinstance(node, ast.AnnAssign):
             names[node.target.id] = node
+        elif isinstance(node, ast.Assign):
+            names[node.targets[0].id] = node
         elif isinstance(node, ast.ClassDef | ast.FunctionDef):
             names[node.name] = node
     return names
@@ -82,7 +84,7 @@ def differences(body, native, path):
             yield f"{path}.{name} is only in the stub"
         elif isinstance(node, ast.ClassDef):
             yield from differences(node.body, getattr(native, name), f"{path}.{name}")
-        elif isinstance(node, ast.AnnAssign) == callable(getattr(native, name)):
+        elif isinstance(node, ast.AnnAssign | ast.Assign) == callable(getattr(native, name)):
             yield f"{path}.{name} is a function in only one of them"
         elif isinstance(node, ast.FunctionDef) and not hasattr(object, name):
             # nanobind states each overload's signature as a line of a stub.
