@@ -111,6 +111,7 @@ def _measure(result: Result, n: Sizes, exe: ingot.Executable, settings: Settings
     flops = 4 * n.batch * n.heads * n.queries * n.keys * n.depth / (2 if n.causal else 1)
     amount, unit = (operand_bytes, "TB/s") if n.queries == 1 else (flops, "TFLOP/s")
     result.note = f"{fastest}, {amount / result.milliseconds / 1e9:.3g} vs {amount / times[fastest] / 1e9:.3g} {unit}"
+    result.note += "".join(f"; {times[it] / result.milliseconds:.2f} of {it}" for it in times if it != fastest)
     if settings.profile:
         result.profile = summarise_profile(exe.profile(copies[0], 3))
 

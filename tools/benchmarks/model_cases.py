@@ -10,6 +10,7 @@ TUNED: dict[str, tuple[str, tuple[int, ...]]] = {
     "bert/b1": ("networks.bert", (1,)),
     "bert/b32": ("networks.bert", (32,)),
     "resnet50/b1": ("networks.resnet50", (1,)),
+    "resnet50/b32": ("networks.resnet50", (32,)),
     "resnet50/b64": ("networks.resnet50", (64,)),
     "vit/b1": ("networks.vit", (1,)),
     "vit/b64": ("networks.vit", (64,)),

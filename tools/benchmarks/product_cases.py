@@ -82,6 +82,7 @@ def _label(sizes: tuple[int, ...]) -> str:
 GROUPS: dict[str, tuple[str, list[tuple[int, ...]]]] = {
     "bf16": ("bf16", [*LARGE]),
     "drawn": ("bf16", [*_drawn(20)]),
+    "triton": ("triton", [*LARGE[:7]]),
     "bias_gelu": ("bias_gelu", [(4096, 3072, 768)]),
     "gated": ("gated", [(512, 8192, 2048)]),
     "few_rows": ("bf16", [(1, 14336, 4096), (16, 14336, 4096), (1, 2048, 2048)]),

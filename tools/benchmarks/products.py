@@ -4,6 +4,7 @@ The tensors of both sides rotate through 256 MB, so that none stays in the L2 ca
 them, [columns, depth], and images and filters are channels-last.
 """
 
+import importlib
 import itertools
 import time
 from collections.abc import Callable, Iterator
@@ -69,6 +70,15 @@ def _times(result: str, weights: str, op: str = "dot") -> str:
 
 def bf16(m: int, n: int, k: int) -> Product:
     return Product("bf16", {"x": (m, k), "w": (n, k)}, _times("y", "w"), functional.linear, "cuBLAS")
+
+
+def triton(m: int, n: int, k: int) -> Product:
+    def peer(x: Any, w: Any) -> Any:
+        return (functional if is_ragged else importlib.import_module(".triton_product", __package__)).linear(x, w)
+
+    is_ragged = k % 64 != 0
+    name = "eager PyTorch" if is_ragged else "Triton"
+    return Product("half", {"x": (m, k), "w": (n, k)}, _times("y", "w"), peer, name, functional.linear)
 
 
 def tf32(m: int, n: int, k: int) -> Product:
