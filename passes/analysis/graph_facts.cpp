@@ -20,6 +20,16 @@ instruction_ref before_broadcast(instruction_ref ins) { return ins->is<op::multi
 
 bool is_scalar_literal(instruction_ref ins) { return ins->is_literal() && ins->get_shape().elements() == 1; }
 
+bool counts_from_zero(instruction_ref ins) {
+    if (!ins->is_literal() || !is_integer(ins->type()))
+        return ins->is<op::iota>();
+    const char* data = ins->get_literal().data();
+    for (std::size_t i = 0; i < ins->get_shape().elements(); ++i)
+        if (read_integer(ins->type(), data + (i * size_of(ins->type()))) != static_cast<std::int64_t>(i))
+            return false;
+    return true;
+}
+
 std::optional<double> uniform_value(instruction_ref ins) {
     instruction_ref source = before_broadcast(ins);
     if (!is_scalar_literal(source))

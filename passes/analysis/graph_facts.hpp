@@ -16,6 +16,8 @@ bool is_used_once(instruction_ref ins);
 /// The input of a `multibroadcast`, else `ins` itself.
 instruction_ref before_broadcast(instruction_ref ins);
 bool is_scalar_literal(instruction_ref ins);
+/// True for an `iota`, or a literal of 0, 1, 2 and so on.
+bool counts_from_zero(instruction_ref ins);
 /// The value of every element, if `ins` is a literal of one element or a broadcast of one.
 std::optional<double> uniform_value(instruction_ref ins);
 

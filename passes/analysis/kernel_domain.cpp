@@ -1,5 +1,6 @@
 #include "passes/analysis/kernel_domain.hpp"
 
+#include "passes/analysis/graph_element.hpp"
 #include "passes/fusion/ordering_cores.hpp"
 #include "src/base/expr_node.hpp"
 #include "src/ops/attention/fused_attention.hpp"
@@ -151,9 +152,9 @@ std::optional<kernel_domain::placement> kernel_domain::place_shift(instruction_r
         place.pad = ins;
     }
     const tensor_index own = index_symbols("#s", ins->dims());
-    const index_map map = ins->get_operator().source_of({ins->input_shapes(), ins->get_shape(), own, {}});
+    const tensor_index source = sources_of(ins, own).at(0).index;
     for (std::size_t i = 0; i < own.size(); ++i) {
-        const expr shift = map.sources.at(0).index[i] - own[i];
+        const expr shift = source[i] - own[i];
         if (has_index(shift))
             return std::nullopt;
         expr& index = place.index[i];
@@ -187,8 +188,7 @@ std::optional<kernel_domain::placement> kernel_domain::place_view(instruction_re
         return placed_.at(from.group->input(0));
     if (ins->is<op::multibroadcast>() && from.per_row && !from.shifted && ins->dims() == dims_) {
         // Each position must get the value of its own row.
-        const index_map map = ins->get_operator().source_of({ins->input_shapes(), ins->get_shape(), position_, {}});
-        if (map.sources.at(0).index == from.index)
+        if (sources_of(ins, position_).at(0).index == from.index)
             return placement{position_};
     }
     return std::nullopt;

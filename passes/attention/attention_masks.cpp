@@ -12,6 +12,7 @@
 
 #include "passes/analysis/graph_facts.hpp"
 #include "passes/attention/attention_match.hpp"
+#include "passes/attention/unseen_keys.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -62,7 +63,7 @@ public:
 
     unmasked_scores run(instruction_ref scores) {
         const both_scores x = rebuild(scores, true);
-        unmasked_scores result{x.masked, proved_, x.plain, {}, hard_masks_};
+        unmasked_scores result{x.masked, proved_, x.plain, {}, hard_masks_, find_hidden()};
         if (!measured_.empty())
             measure(result);
         return result;
@@ -225,7 +226,8 @@ private:
             if (may_be_cache() && mask.may_give_infinity())
                 include(mask.fill ? mask.value : is_infinite(mask.value));
         // Masks that differ between rows may together hide a key that each of them shows to some row.
-        if (all == nullptr || all->dims().size() < 2 || all->dims().end()[-2] == 1)
+        const bool differs_by_row = all != nullptr && all->dims().size() >= 2 && all->dims().end()[-2] != 1;
+        if (!differs_by_row && !(may_be_cache() && may_leave_gaps(proved_, dims_)))
             return all;
         instruction_ref key = b.add(op::iota{dims_.back()});
         if (proved_.begin != nullptr)
@@ -259,7 +261,6 @@ private:
             else if (mask.fill && (skips_soft || (is_hard(mask) && mask.keeps_infinity)))
                 include(hidden, x);
         }
-        result.hidden = find_hidden();
         const key_ranges::hull found = ranges_.measure(hidden, touched);
         const key_range narrowed = ranges_.intersect(proved_, found.range);
         result.plain = ranges_.choose(found.is_clear, found.range, ranges_.none());

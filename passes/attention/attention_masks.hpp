@@ -21,7 +21,7 @@ struct unmasked_scores {
     /// Those that went into `visible` or `hidden`.
     std::vector<hard_mask> hard_masks;
     /// True where a mask that is data, or the range beside it, gives -inf. It broadcasts against the scores, and is
-    /// null if there is no such mask, or if the queries attend to themselves.
+    /// null if the ranges alone tell which keys no row sees, or if the queries attend to themselves.
     instruction_ref hidden = nullptr;
 };
 

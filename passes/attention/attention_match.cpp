@@ -1,6 +1,7 @@
 // Walks back from the second product: through what is done to the weights, the softmax, and the work on the scores.
 #include "passes/attention/attention_match.hpp"
 
+#include "passes/analysis/graph_element.hpp"
 #include "passes/analysis/graph_facts.hpp"
 #include "src/ops/primitives.hpp"
 
@@ -79,8 +80,7 @@ private:
         std::vector<expr> dims = slice->dims();
         dims.back() = dims.back() + 1;
         const tensor_index index = index_symbols("#k", slice->dims());
-        const index_map map = slice->get_operator().source_of({slice->input_shapes(), slice->get_shape(), index, {}});
-        return dims == slice->input(0)->dims() && map.sources.at(0).index == index;
+        return dims == slice->input(0)->dims() && sources_of(slice, index).at(0).index == index;
     }
 
     bool take_zeroing(instruction_ref condition, instruction_ref weights) {

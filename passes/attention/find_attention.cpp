@@ -1,5 +1,6 @@
 #include "passes/attention/find_attention.hpp"
 
+#include "passes/analysis/graph_element.hpp"
 #include "passes/analysis/graph_facts.hpp"
 #include "passes/attention/attention_masks.hpp"
 #include "passes/attention/attention_match.hpp"
@@ -110,7 +111,7 @@ bool is_shared_by(instruction_ref x, std::int64_t group) {
     const std::size_t axis = index.size() - 3;
     index[axis] = expr::index("#group", x->dims()[axis] / group) * group + member;
     for (int reshapes = 0; (is_rearrangement(x) || x->is<op::multibroadcast>()) && reshapes < 4; x = x->input(0)) {
-        index = x->get_operator().source_of({x->input_shapes(), x->get_shape(), index, {}}).sources.at(0).index;
+        index = sources_of(x, index).at(0).index;
         reshapes += x->is<op::reshape>() ? 1 : 0;
     }
     return std::ranges::none_of(index, [&](const expr& each) { return each.depends_on(member); });

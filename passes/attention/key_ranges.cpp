@@ -60,7 +60,7 @@ std::optional<key_ranges::linear> key_ranges::as_linear(instruction_ref x, int d
         return linear{0, builder_->convert(x, int64_type), is_small(x, 0)};
     if (x->dims().back() != keys_)
         return std::nullopt;
-    if (x->is<op::iota>())
+    if (x->get_shape().element_count() == keys_ && counts_from_zero(x))
         return linear{1};
     if (is_sum(x) && x->type() == int64_type) {
         const auto a = as_linear(x->input(0), depth + 1);

@@ -1,5 +1,6 @@
 #include "passes/attention/unseen_keys.hpp"
 
+#include "passes/analysis/graph_element.hpp"
 #include "passes/analysis/graph_facts.hpp"
 #include "passes/attention/attention_match.hpp"
 #include "src/ops/primitives.hpp"
@@ -14,26 +15,9 @@ namespace {
 
 constexpr std::size_t most_steps = 12;
 
-/// One element of an instruction's result.
-struct element {
-    instruction_ref ins;
-    tensor_index index;
-
-    friend bool operator==(const element&, const element&) = default;
-
-    /// Moves to the input that has the same element, if this only rearranges or repeats it.
-    bool leave_view() {
-        if (!is_rearrangement(ins) && !ins->is<op::multibroadcast>())
-            return false;
-        index = ins->get_operator().source_of({ins->input_shapes(), ins->get_shape(), index, {}}).sources.at(0).index;
-        ins = ins->input(0);
-        return true;
-    }
-};
-
 /// An element of a condition, and the value that it is to have.
 struct outcome {
-    element condition;
+    graph_element condition;
     bool wanted;
 
     friend bool operator==(const outcome&, const outcome&) = default;
@@ -52,8 +36,8 @@ struct outcome {
 };
 
 /// The element of `ins` that broadcasting puts at `index`.
-element broadcast_at(instruction_ref ins, const tensor_index& index) {
-    element found{ins, {index.end() - std::ssize(ins->dims()), index.end()}};
+graph_element broadcast_at(instruction_ref ins, const tensor_index& index) {
+    graph_element found{ins, {index.end() - std::ssize(ins->dims()), index.end()}};
     for (std::size_t i = 0; i < found.index.size(); ++i)
         if (ins->dims()[i] == 1)
             found.index[i] = 0;
@@ -67,7 +51,45 @@ bool is_repeated(instruction_ref ins) {
     return ins->is<op::multibroadcast>();
 }
 
+/// How a bound moves from one row to the next. The sum of two is that of their sum.
+enum pace : std::uint8_t { stays, by_one_at_most, in_any_way };
+
+/// `row` and `head` are symbols of the index.
+int pace_of(graph_element at, const expr& row, const expr& head, std::size_t steps = 0) {
+    at = at.before_views();
+    if (std::ranges::none_of(at.index, [&](const expr& i) { return i.depends_on(row) || i.depends_on(head); }))
+        return stays;
+    if (counts_from_zero(at.ins))
+        return linearize(at.index, at.ins->dims()) == row ? by_one_at_most : in_any_way;
+    if (steps == 2 * most_steps)
+        return in_any_way;
+    const auto of_input = [&](std::size_t i) { return pace_of({at.ins->input(i), at.index}, row, head, steps + 1); };
+    const auto& name = at.ins->name();
+    if (at.ins->is<op::convert>() && size_of(at.ins->type()) >= sizeof(std::int32_t) && is_integer(at.ins->type()))
+        return of_input(0);
+    if (name == "min" || name == "max")
+        return std::max(of_input(0), of_input(1));
+    if (name == "add" || (name == "sub" && of_input(1) == stays))
+        return of_input(0) + of_input(1);
+    return in_any_way;
+}
+
 } // namespace
+
+bool may_leave_gaps(const key_range& visible, const std::vector<expr>& score_dims) {
+    if (visible.begin == nullptr || visible.end == nullptr)
+        return false;
+    const tensor_index score = index_symbols("#score", score_dims);
+    const auto symbol = [&](std::size_t from_end) {
+        const bool exists = from_end <= score.size() && !score[score.size() - from_end].is_constant();
+        return exists ? score[score.size() - from_end] : expr::symbol("#none");
+    };
+    const auto pace_in = [&](instruction_ref bound) {
+        return pace_of(broadcast_at(bound, score), symbol(2), symbol(3));
+    };
+    const auto [slower, faster] = std::minmax({pace_in(visible.begin), pace_in(visible.end)});
+    return slower != stays && faster >= in_any_way;
+}
 
 instruction_ref unseen_keys(builder& b, const unmasked_scores& x, std::int64_t group) {
     std::vector<expr> wanted = x.scores->dims();
@@ -95,7 +117,7 @@ instruction_ref unseen_keys(builder& b, const unmasked_scores& x, std::int64_t g
 
 instruction_ref without_zeroing(builder& b, instruction_ref values, const unmasked_scores& x) {
     const tensor_index score = index_symbols("#score", x.scores->dims());
-    element at{values, score};
+    graph_element at{values, score};
     at.index.end()[-2] = std::exchange(at.index.back(), expr::index("#column", values->dims().back()));
     std::vector<instruction_ref> steps;
     while (at.ins->name() != "where" && steps.size() < most_steps) {

@@ -6,6 +6,9 @@
 /// kernel therefore takes zeros for their values.
 namespace ingot {
 
+/// False if the ranges of the rows that may share their values surely leave no key out between them.
+bool may_leave_gaps(const key_range& visible, const std::vector<expr>& score_dims);
+
 /// The input `op::attention::unseen`, where `group` neighbouring heads share their values.
 instruction_ref unseen_keys(builder& b, const unmasked_scores& x, std::int64_t group);
 

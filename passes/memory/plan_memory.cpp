@@ -61,7 +61,7 @@ std::unordered_map<instruction_ref, std::size_t> plan_memory(const module& m) {
     // Where very many buffers are alive at once, each tries only the first and the newest slots.
     constexpr std::size_t tries = 64;
     std::vector<lifetime> buffers = lifetimes_in(m);
-    std::ranges::stable_sort(buffers, std::greater{}, &lifetime::bytes);
+    std::ranges::sort(buffers, {}, [](const lifetime& it) { return std::pair{-it.bytes, it.first}; });
     std::vector<slot> slots;
     std::unordered_map<instruction_ref, std::size_t> places;
     for (const lifetime& buffer : buffers) {

@@ -1,3 +1,4 @@
+#include "passes/analysis/graph_facts.hpp"
 #include "passes/passes.hpp"
 #include "src/ops/primitives.hpp"
 
@@ -11,16 +12,6 @@ namespace {
 bool is_one_value(const literal& values) {
     const std::size_t size = size_of(values.get_shape().type());
     return std::memcmp(values.data(), values.data() + size, values.get_shape().bytes() - size) == 0;
-}
-
-bool counts_from_zero(const literal& values) {
-    const shape& s = values.get_shape();
-    if (!is_integer(s.type()))
-        return false;
-    for (std::size_t i = 0; i < s.elements(); ++i)
-        if (read_integer(s.type(), values.data() + i * size_of(s.type())) != static_cast<std::int64_t>(i))
-            return false;
-    return true;
 }
 
 } // namespace
@@ -38,7 +29,7 @@ void shrink_literals::apply(module& m) {
             const argument first{shape{ins->type()}};
             std::memcpy(first.data(), values.data(), size_of(ins->type()));
             m.replace_instruction(ins, b.broadcast(b.constant(literal{first}), ins->dims()));
-        } else if (ins->get_shape().elements() >= shortest_count && counts_from_zero(values)) {
+        } else if (ins->get_shape().elements() >= shortest_count && counts_from_zero(ins)) {
             instruction_ref count = b.add(op::iota{ins->get_shape().elements()});
             m.replace_instruction(ins, b.reshape(b.convert(count, ins->type()), ins->dims()));
         }

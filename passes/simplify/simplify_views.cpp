@@ -1,3 +1,4 @@
+#include "passes/analysis/graph_element.hpp"
 #include "passes/analysis/graph_facts.hpp"
 #include "passes/passes.hpp"
 #include "src/ops/primitives.hpp"
@@ -19,8 +20,8 @@ struct drop_identity {
             ins->get_shape() != ins->input(0)->get_shape())
             return false;
         const tensor_index index = index_symbols("i", ins->dims());
-        const index_map map = ins->get_operator().source_of({ins->input_shapes(), ins->get_shape(), index, {}});
-        return map.sources.size() == 1 && map.sources[0].index == index && proved(map.sources[0].when);
+        const std::vector<index_source> sources = sources_of(ins, index);
+        return sources.size() == 1 && sources[0].index == index && proved(sources[0].when);
     }
 
     static auto matcher() { return match::where(changes_nothing); }
@@ -106,9 +107,6 @@ struct gather_at_literal {
 struct part_of_concat {
     static auto matcher() { return name("slice")(arg(0)(name("concat").bind("whole"))); }
     static void apply(module& m, const match::result& found) {
-        const auto sources_of = [](instruction_ref view, const tensor_index& index) {
-            return view->get_operator().source_of({view->input_shapes(), view->get_shape(), index, {}}).sources;
-        };
         const tensor_index index = index_symbols("i", found.root->dims());
         for (const index_source& from : sources_of(found["whole"], sources_of(found.root, index).at(0).index)) {
             instruction_ref part = found["whole"]->input(from.input);

@@ -1,3 +1,4 @@
+#include "passes/analysis/graph_facts.hpp"
 #include "passes/attention/find_attention.hpp"
 #include "passes/passes.hpp"
 #include "src/ops/attention/fused_attention.hpp"
@@ -12,7 +13,8 @@ using namespace ingot;
 using namespace ingot::test;
 
 /// `middle` leads from the products `s` to the weights `p`. Two query heads share each of the two heads of keys.
-std::string attention_with(const std::string& middle, const std::string& results = "y") {
+std::string attention_with(const std::string& middle, const std::string& results = "y",
+                           const std::string& values = "v") {
     return to_text(R"(
         q = @param "q" : float[1, 4, 3, 8]  k0 = @param "k" : float[1, 2, 1, 8, 600]
         v0 = @param "v" : float[1, 2, 1, 600, 8]  bias = @param "bias" : float[1, 4, 3, 600]
@@ -25,7 +27,7 @@ std::string attention_with(const std::string& middle, const std::string& results
         c = @literal float[] {-inf}  lowest = multibroadcast{out_lens=[1, 4, 3, 600]}(c)
         z = @literal float[] {0}  zero = multibroadcast{out_lens=[1, 4, 3, 600]}(z)
         s = dot(q, k) )",
-                   middle, " y = dot(p, v) @return(", results, ")");
+                   middle, " y = dot(p, ", values, ") @return(", results, ")");
 }
 
 /// Also checks that the results stay the same.
@@ -55,6 +57,38 @@ TEST_CASE("attention is found, with its group, and a mask of positions becomes a
     CHECK(found->as<op::attention>().group == 2);
     CHECK(found->as<op::attention>().parts == 4);
     CHECK(found->input(op::attention::scores)->is<op::attention_scores>());
+}
+
+TEST_CASE("unseen keys are looked for only where the rows' ranges may have gaps between them") {
+    const auto looks = [](const std::string& first) {
+        const program p = rewritten(attention_with(first + R"(
+            early = less(key, first) reach = add(first, two) late = greater(key, reach)
+            x0 = where(early, lowest, s) x = where(late, lowest, x0) p = softmax{axis=3}(x))"));
+        return !uniform_value(attention_in(p)->input(op::attention::unseen)).has_value();
+    };
+    const std::string two = "n = @literal int64[] {2} two = multibroadcast{out_lens=[1, 4, 3, 600]}(n) ";
+    CHECK_FALSE(looks(two + "first = add(query, two)"));
+    CHECK(looks(two + "a = add(query, query) first = add(a, a)"));
+}
+
+TEST_CASE("a kernel zeros values itself only if the graph does so for the keys that it hides") {
+    const auto reads_bare_values = [](const std::string& zeroing) {
+        const program p = rewritten(attention_with(R"(
+            x = where(mask, s, lowest) p = softmax{axis=3}(x)
+            by_key = reshape{dims=[600, 1]}(given)  kept = multibroadcast{out_lens=[1, 4, 600, 8]}(by_key)
+            other = @param "other" : bool[600, 1]  others = multibroadcast{out_lens=[1, 4, 600, 8]}(other)
+            u = @literal float[] {1}  ones = multibroadcast{out_lens=[1, 4, 600, 8]}(u)
+            zeros = multibroadcast{out_lens=[1, 4, 600, 8]}(z) )" +
+                                                       zeroing,
+                                                   "y", "w"));
+        return std::ranges::none_of(p.get_main_module()->instructions(), [](instruction_ref ins) {
+            return ins->name() == "where" && ins->dims().size() > 1 && ins->dims().back() == 8;
+        });
+    };
+    CHECK(reads_bare_values("w = where(kept, v, zeros)"));
+    CHECK_FALSE(reads_bare_values("w = where(kept, zeros, v)"));
+    CHECK_FALSE(reads_bare_values("w = where(others, v, zeros)"));
+    CHECK_FALSE(reads_bare_values("w = where(kept, v, ones)"));
 }
 
 TEST_CASE("a mask that is data stays in the scores, and leaves the plain ones") {

@@ -47,7 +47,9 @@ shape attention::compute_shape(const input_shapes& inputs) const {
     for (const input bound : {begin, end, plain_begin, plain_end})
         if (inputs[bound] != bounds)
             fail("input ", int{bound}, " is ", inputs[bound], " but must be ", bounds);
-    if (const shape flags{bool_type, with_last(data.dims(), 1)}; inputs[unseen] != flags)
+    std::vector<expr> of_keys = with_last(all.dims(), 1);
+    of_keys.end()[-2] = all.dims().back();
+    if (const shape flags{bool_type, of_keys}; inputs[unseen] != flags)
         fail("input ", int{unseen}, " is ", inputs[unseen], " but must be ", flags);
     return {float_type, join(std::vector<expr>{parts}, result == "values" ? dims : with_last(dims, 1))};
 }

@@ -41,7 +41,7 @@ struct attention {
         plain_begin,
         plain_end,
         /// bool [..., T, 1], the same within a group. It may be true only for a key that a mask hides from every row of
-        /// the group. The value of such a key may be anything, and so may that of one outside all rows' ranges.
+        /// the group. The value of such a key may be anything, and so may that of one before or after all rows' ranges.
         unseen,
         input_count,
     };
