@@ -1,9 +1,9 @@
-// The simulator knows an instruction by its first word, so all else that it needs is an operand, even where the text
-// does not use it.
 #include "targets/cuda/hopper_primitives.hpp"
 
+#include "targets/cuda/primitives.hpp"
 #include "targets/gpu/arch/tma.hpp"
 #include "targets/gpu/arch/wgmma.hpp"
+#include "targets/kernel/vendor_ops.hpp"
 
 #include <ingot/error.hpp>
 
@@ -17,8 +17,11 @@ using kernel::buffer;
 using kernel::function;
 using kernel::value;
 using kernel::values;
+using operands = std::vector<kernel::intrinsic_operand>;
 
-/// Collects the operands of one instruction. Each of its functions gives the operand's place in the text.
+/// Collects the operands of one instruction of assembly. Each of its functions gives the operand's place in the text.
+/// The simulator knows an instruction by its first word, so all else that it needs is an operand, even where the text
+/// does not use it.
 class instruction {
 public:
     /// `tied` are both its results and its last operands.
@@ -34,26 +37,12 @@ public:
     std::string constant(int x) { return add("n", code_->integer(int32_type, x)); }
     std::string scalar(const value& x) { return add(constraint_of(x), x); }
 
-    std::string word(const value& x) {
-        if (x.type() != int32_type)
-            fail("a coordinate, a rank or the number of a barrier must be an int32, not ", x.type());
-        return scalar(x);
-    }
-
     std::string words(const values& all) {
         std::string list;
         for (const value& x : all)
-            list += (list.empty() ? "{" : ", ") + word(x);
+            list += (list.empty() ? "{" : ", ") + scalar(x);
         return list + "}";
     }
-
-    std::string shared(const buffer& address) {
-        if (address.space() != kernel::memory_space::shared)
-            fail("an mbarrier, a box and an operand of a wgmma must lie in shared memory");
-        return add("r", address);
-    }
-
-    std::string map(const buffer& address) { return add("l", address); }
 
     /// Operands are numbered in the order of the calls, so `parts` is a braced list.
     values emit(std::initializer_list<std::string> parts) {
@@ -67,13 +56,13 @@ public:
             types.push_back({tied_[i].type()});
             add(std::to_string(i), tied_[i]);
         }
-        return code_->assembly(text + ";", results + constraints_ + "~{memory}", types, operands_);
+        return code_->assembly(text, results + constraints_ + "~{memory}", types, operands_);
     }
 
 private:
     static const char* constraint_of(const value& x) {
         static constexpr std::pair<element_type, const char*> known[] = {
-            {float_type, "f"}, {int32_type, "r"}, {int64_type, "l"}, {int16_type, "h"}, {bool_type, "b"}};
+            {float_type, "f"}, {int32_type, "r"}, {int64_type, "l"}, {bool_type, "b"}};
         for (const auto& [type, constraint] : known)
             if (x.type() == type && x.lanes() == 1)
                 return constraint;
@@ -89,7 +78,7 @@ private:
     function* code_;
     values tied_;
     std::string constraints_;
-    std::vector<kernel::intrinsic_operand> operands_;
+    operands operands_;
 };
 
 values words_of(const value& x) {
@@ -98,16 +87,6 @@ values words_of(const value& x) {
     for (int i = 0; i < all.lanes(); ++i)
         words.push_back(all.lanes() == 1 ? all : extract(all, i));
     return words;
-}
-
-const char* ptx_name(element_type type) {
-    static constexpr std::pair<element_type, const char*> known[] = {
-        {half_type, "f16"}, {bf16_type, "bf16"},      {float_type, "tf32"},  {int8_type, "s8"},
-        {uint8_type, "u8"}, {fp8e4m3fn_type, "e4m3"}, {fp8e5m2_type, "e5m2"}};
-    for (const auto& [each, name] : known)
-        if (each == type)
-            return name;
-    fail("a warpgroup cannot multiply ", type);
 }
 
 /// PTX's matrix descriptor. In units of 16 bytes it has the address, the distance between panels along the rows, and
@@ -133,76 +112,75 @@ value describe(const wgmma_operand& operand) {
     return bitcast(kernel::concat({low, f.integer(int32_type, high)}), int64_type);
 }
 
-void count_on(function& f, const char* text, int count) {
-    instruction it(f);
-    it.emit({text, it.constant(count)});
-}
-
 class nvvm_tma final : public gpu::tma_primitives {
 public:
-    void fence_async_proxy(function& f) const override { instruction(f).emit({"fence.proxy.async.shared::cta "}); }
+    void fence_async_proxy(function& f) const override {
+        vendor_op(f, "nvvm.fence.proxy", {}, "kind = #nvvm.proxy_kind<async.shared>, space = #nvvm.shared_space<cta>");
+    }
 
     void store_matrices(const buffer& row, const value& x, bool transposed) const override {
         if (size_of(x.type()) != 2 || (x.lanes() != 2 && x.lanes() != 4 && x.lanes() != 8))
             fail("a matrix store takes 2, 4 or 8 elements of 16 bits, not ", x.lanes(), " x ", x.type());
-        instruction it(row.owner());
-        it.emit({to_text("stmatrix.sync.aligned.m8n8.x", x.lanes() / 2, transposed ? ".trans" : "", ".shared.b16 ["),
-                 it.shared(row), "], ", it.words(words_of(x))});
+        vendor_op(row.owner(), "nvvm.stmatrix", followed_by({row}, words_of(x)), matrix_move_attributes(transposed));
     }
 
+    // Given a generic address, LLVM 22 finds the space by itself, and then emits both forms.
     void prefetch(const buffer& map) const override {
-        instruction it(map.owner());
-        it.emit({"prefetch.tensormap [", it.map(map), "]"});
+        vendor_op(map.owner(), "nvvm.prefetch", {map}, "tensormap, in_param_space");
     }
 
     void load(const buffer& to, const buffer& map, const values& corner, const buffer& mbarrier,
               int blocks) const override {
         function& f = to.owner();
-        instruction it(f);
-        it.emit(
-            {to_text("cp.async.bulk.tensor.", corner.size(), "d.shared::cluster.global.mbarrier::complete_tx::bytes"),
-             blocks > 1 ? ".multicast::cluster [" : " [", it.shared(to), "], [", it.map(map), ", ", it.words(corner),
-             "], [", it.shared(mbarrier), "]",
-             blocks > 1 ? ", " + it.scalar(f.integer(int16_type, (1 << blocks) - 1)) : ""});
+        if (to.space() != kernel::memory_space::shared)
+            fail("a box must lie in shared memory");
+        operands all = followed_by({in_cluster(to), map}, corner);
+        all.emplace_back(mbarrier);
+        if (blocks > 1)
+            all.emplace_back(f.integer(int16_type, (1 << blocks) - 1));
+        vendor_op(f, "nvvm.cp.async.bulk.tensor.shared.cluster.global", all,
+                  to_text("operandSegmentSizes = array<i32: 1, 1, ", corner.size(), ", 1, 0, ", blocks > 1 ? 1 : 0,
+                          ", 0, 0>"));
     }
 
     void store(const buffer& map, const values& corner, const buffer& from) const override {
-        instruction it(map.owner());
-        const std::string source = it.shared(from);
-        it.emit({to_text("cp.async.bulk.tensor.", corner.size(), "d.global.shared::cta.bulk_group ["), it.map(map),
-                 ", ", it.words(corner), "], [", source, "]"});
+        vendor_op(map.owner(), "nvvm.cp.async.bulk.tensor.global.shared.cta", followed_by({map, from}, corner),
+                  to_text("operandSegmentSizes = array<i32: 1, 1, ", corner.size(), ", 0, 0>"));
     }
 
-    void commit_stores(function& f) const override { instruction(f).emit({"cp.async.bulk.commit_group "}); }
+    void commit_stores(function& f) const override { vendor_op(f, "nvvm.cp.async.bulk.commit.group"); }
+
     void wait_stores(function& f, int pending) const override {
-        count_on(f, "cp.async.bulk.wait_group.read ", pending);
+        vendor_op(f, "nvvm.cp.async.bulk.wait_group", {}, to_text("group = ", pending, " : i32, read"));
+    }
+
+private:
+    static operands followed_by(operands first, const values& rest) {
+        first.insert(first.end(), rest.begin(), rest.end());
+        return first;
     }
 };
 
 class nvvm_wgmma final : public gpu::wgmma_primitives {
 public:
-    void release_registers(function& f, int count) const override {
-        count_on(f, "setmaxnreg.dec.sync.aligned.u32 ", count);
-    }
-    void claim_registers(function& f, int count) const override {
-        count_on(f, "setmaxnreg.inc.sync.aligned.u32 ", count);
-    }
+    void release_registers(function& f, int count) const override { set_registers(f, "decrease", count); }
+    void claim_registers(function& f, int count) const override { set_registers(f, "increase", count); }
 
     void sync_named_barrier(const value& barrier, int threads) const override {
-        instruction it(barrier.owner());
-        it.emit({"bar.sync ", it.word(barrier), ", ", it.constant(threads)});
+        function& f = barrier.owner();
+        vendor_op(f, "nvvm.barrier", {barrier, f.integer(int32_type, threads)},
+                  "operandSegmentSizes = array<i32: 1, 1, 0>");
     }
 
     void arrive_at_named_barrier(const value& barrier, int threads) const override {
-        instruction it(barrier.owner());
-        it.emit({"bar.arrive ", it.word(barrier), ", ", it.constant(threads)});
+        function& f = barrier.owner();
+        vendor_op(f, "nvvm.barrier.arrive", {barrier, f.integer(int32_type, threads)});
     }
 
-    // Tying the accumulators to the fence and the wait keeps LLVM from moving their other uses in between.
     values fence(function& f, const values& accumulators) const override {
-        instruction it(f, accumulators);
-        it.constant(static_cast<int>(accumulators.size()));
-        return it.emit({"wgmma.fence.sync.aligned "});
+        values held = pin(f, "//to_wgmma", accumulators);
+        vendor_op(f, "nvvm.wgmma.fence.aligned");
+        return held;
     }
 
     values multiply(const wgmma_operand& left, const wgmma_operand& right, const values& accumulators,
@@ -223,15 +201,27 @@ public:
         return product(it, left.type(), operand, "", right, accumulators, adds);
     }
 
-    void commit(function& f) const override { instruction(f).emit({"wgmma.commit_group.sync.aligned "}); }
+    void commit(function& f) const override { vendor_op(f, "nvvm.wgmma.commit.group.sync.aligned"); }
 
     values wait(function& f, int pending, const values& accumulators) const override {
-        instruction it(f, accumulators);
-        it.constant(static_cast<int>(accumulators.size()));
-        return it.emit({"wgmma.wait_group.sync.aligned ", it.constant(pending)});
+        vendor_op(f, "nvvm.wgmma.wait.group.sync.aligned", {}, to_text("group = ", pending, " : i64"));
+        return pin(f, "//from_wgmma", accumulators);
     }
 
 private:
+    static void set_registers(function& f, const char* action, int count) {
+        vendor_op(f, "nvvm.setmaxregister", {},
+                  to_text("action = #nvvm<action ", action, ">, regCount = ", count, " : i32"));
+    }
+
+    /// Passes registers through a comment, so that LLVM cannot move their other uses in among the products.
+    static values pin(function& f, const char* comment, const values& accumulators) {
+        instruction it(f, accumulators);
+        it.constant(static_cast<int>(accumulators.size()));
+        return it.emit({comment});
+    }
+
+    /// `nvvm.wgmma.mma_async` takes no left operand from registers, and `adds` only as a constant.
     static values product(instruction& it, element_type type, const std::string& left, const std::string& left_turn,
                           const wgmma_operand& right, const values& accumulators, const value& adds) {
         const std::size_t n = 2 * accumulators.size();
@@ -250,7 +240,7 @@ private:
         it.constant(left_turn == ", 1" ? 1 : 0);
         const std::string right_turn = it.constant(right.k_major ? 0 : 1);
         return it.emit({name, it.tied(), ", ", left, ", ", descriptor, ", ", scale, is_float(type) ? ", 1, 1" : "",
-                        size_of(type) == 2 ? left_turn + ", " + right_turn : ""});
+                        size_of(type) == 2 ? left_turn + ", " + right_turn : "", ";"});
     }
 };
 

@@ -8,4 +8,8 @@ namespace ingot::cuda {
 /// `capability` is 90 for sm_90a.
 std::shared_ptr<const gpu::primitives> make_primitives(int capability);
 
+const char* ptx_name(element_type type);
+/// What `nvvm.ldmatrix` and `nvvm.stmatrix` have in common.
+std::string matrix_move_attributes(bool transposed);
+
 } // namespace ingot::cuda

@@ -1,6 +1,6 @@
 #include "targets/hip/primitives.hpp"
 
-#include "targets/kernel/buffer_resource.hpp"
+#include "targets/kernel/vendor_ops.hpp"
 
 #include <ingot/error.hpp>
 
@@ -12,7 +12,7 @@ using kernel::buffer;
 using kernel::function;
 using kernel::value;
 
-/// The type as which an intrinsic takes its operands.
+/// The type as which the op takes its operands.
 element_type passed_type(const gpu::matrix_instruction& instruction, bool is_mfma) {
     if (size_of(instruction.operand) == 1)
         return is_mfma && instruction.k == 32 ? int64_type : int32_type;
@@ -25,8 +25,10 @@ std::string type_suffix(const gpu::matrix_instruction& instruction, bool is_mfma
     const bool is_old = is_mfma && instruction.k == 16;
     if (is_integer(type))
         return is_mfma ? to_text(is_old ? "" : ".", "i8") : ".iu8";
-    if (size_of(type) == 1)
-        return type == fp8e4m3fn_type || type == fp8e4m3fnuz_type ? ".fp8.fp8" : ".bf8.bf8";
+    if (size_of(type) == 1) {
+        const char* name = type == fp8e4m3fn_type || type == fp8e4m3fnuz_type ? "fp8" : "bf8";
+        return to_text(".", name, is_mfma ? "." : "_", name);
+    }
     if (type == bf16_type)
         return is_old ? "bf16.1k" : ".bf16";
     return type == float_type ? ".xf32" : to_text(is_old ? "" : ".", "f16");
@@ -37,16 +39,16 @@ public:
     amdgpu_primitives(int wave_size, int lds_load_bytes) : wave_size_(wave_size), lds_load_bytes_(lds_load_bytes) {}
 
     value thread_index(function& f) const override {
-        return f.intrinsic("llvm.amdgcn.workitem.id.x", {{int32_type}}, {}).front();
+        return vendor_op(f, "rocdl.workitem.id.x", {}, "", {{int32_type}}).front();
     }
 
     value block_index(function& f) const override {
-        return f.intrinsic("llvm.amdgcn.workgroup.id.x", {{int32_type}}, {}).front();
+        return vendor_op(f, "rocdl.workgroup.id.x", {}, "", {{int32_type}}).front();
     }
 
     void barrier(function& f) const override {
         f.fence(kernel::ordering::release);
-        f.intrinsic("llvm.amdgcn.s.barrier", {}, {});
+        vendor_op(f, "rocdl.s.barrier");
         f.fence(kernel::ordering::acquire);
     }
 
@@ -57,14 +59,19 @@ public:
     }
 
     value uniform(const value& x) const override {
-        return x.owner().intrinsic("llvm.amdgcn.readfirstlane", {{int32_type}}, {x}).front();
+        return vendor_op(x.owner(), "rocdl.readfirstlane", {x}, "", {{int32_type}}).front();
+    }
+
+    value any_lane(const value& x) const override {
+        return vendor_op(x.owner(), "rocdl.ballot", {x}, "", {{wave_size_ == 64 ? int64_type : int32_type}}).front() !=
+               0;
     }
 
     value shuffle_xor(const value& x, int mask) const override {
         function& f = x.owner();
         // The instruction names a lane by the address of its register's first byte.
         const value source = ((thread_index(f) ^ mask) & (wave_size_ - 1)) * 4;
-        return f.intrinsic("llvm.amdgcn.ds.bpermute", {{int32_type}}, {source, x}).front();
+        return vendor_op(f, "rocdl.ds_bpermute", {source, x}, "", {{int32_type}}).front();
     }
 
     void copy_async(const buffer& to, const buffer&, int, const value&) const override {
@@ -81,10 +88,10 @@ public:
         const value inside = cast(source, int32_type) * size_of(from.type());
         const value none = f.zero(int32_type);
         // What lies outside a resource reads as zeros. The last three are two more offsets, and the cache policy.
-        f.intrinsic(
-            "llvm.amdgcn.raw.ptr.buffer.load.lds", {},
-            {kernel::buffer_resource(from), to.at(uniform(cast(offset, int32_type))), f.integer(int32_type, bytes),
-             valid.defined() ? select(valid, inside, kernel::buffer_resource_bytes) : inside, none, none, none});
+        vendor_op(f, "rocdl.raw.ptr.buffer.load.lds",
+                  {kernel::buffer_resource(from), to.at(uniform(cast(offset, int32_type))),
+                   f.integer(int32_type, bytes),
+                   valid.defined() ? select(valid, inside, kernel::buffer_resource_bytes) : inside, none, none, none});
     }
 
     // The hardware counts a wave's loads, not groups, and LLVM adds loads of its own. So the only count that is known
@@ -93,7 +100,7 @@ public:
     void wait_copies(function& f, int) const override {
         require_copies(f);
         constexpr int no_loads_from_memory = 0x0F70;
-        f.intrinsic("llvm.amdgcn.s.waitcnt", {}, {f.integer(int32_type, no_loads_from_memory)});
+        vendor_op(f, "rocdl.s.waitcnt", {}, to_text("bitfield = ", no_loads_from_memory, " : i32"));
     }
 
     value load_matrices(const buffer& row, int, bool) const override { lacks(row.owner(), "matrix loads"); }
@@ -103,21 +110,15 @@ public:
         function& f = c.owner();
         const element_type type = instruction.operand;
         const bool is_mfma = wave_size_ == 64;
-        std::vector<kernel::intrinsic_operand> operands;
-        for (const value& x : {a, b}) {
-            if (!is_mfma && is_integer(type))
-                operands.emplace_back(f.integer(bool_type, is_signed(type) ? 1 : 0));
-            operands.emplace_back(bitcast(x, passed_type(instruction, is_mfma)));
-        }
-        operands.emplace_back(c);
-        // No lanes or blocks are broadcast, and integers do not saturate.
+        const element_type passed = passed_type(instruction, is_mfma);
+        std::vector<kernel::intrinsic_operand> operands{bitcast(a, passed), bitcast(b, passed), c};
+        // No lanes or blocks are broadcast.
         if (is_mfma)
             operands.insert(operands.end(), 3, f.integer(int32_type, 0));
-        else if (is_integer(type))
-            operands.emplace_back(f.integer(bool_type, 0));
-        const std::string name = to_text("llvm.amdgcn.", is_mfma ? "mfma." : "wmma.", is_integer(type) ? "i32" : "f32",
+        const std::string name = to_text("rocdl.", is_mfma ? "mfma." : "wmma.", is_integer(type) ? "i32" : "f32",
                                          ".16x16x", instruction.k, type_suffix(instruction, is_mfma));
-        return f.intrinsic(name, {{c.type(), c.lanes()}}, operands).front();
+        const char* signs = !is_mfma && type == int8_type ? "signA = true, signB = true" : "";
+        return vendor_op(f, name, operands, signs, {{c.type(), c.lanes()}}).front();
     }
 
 private:

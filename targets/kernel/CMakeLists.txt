@@ -28,6 +28,7 @@ endfunction()
 
 set(libraries lldELF LLVMDTLTO LLVMLTO LLVMOption LLVMPasses
   MLIRArithToLLVM MLIRControlFlowToLLVM MLIRMathToLLVM MLIRSCFToControlFlow
+  MLIRAsmParser MLIRNVVMToLLVM MLIRNVVMToLLVMIRTranslation MLIRROCDLToLLVMIRTranslation
   MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation LLVMFrontendOpenMP)
 foreach(backend IN LISTS LLVM_TARGETS_TO_BUILD)
   if(backend MATCHES "^(NVPTX|AMDGPU|${LLVM_NATIVE_ARCH})$")

@@ -1,7 +1,7 @@
 #include "targets/kernel/overlap.hpp"
 
 #include "targets/kernel/state.hpp"
-#include "targets/kernel/toolchain/waits.hpp"
+#include "targets/kernel/vendor_ops.hpp"
 
 namespace ingot::kernel {
 
@@ -17,7 +17,7 @@ void keep_loads_early(function& f) { f.get_state().keeps_loads_early = true; }
 
 void await_earlier_kernel(function& f) {
     if (can_overlap(f.target()))
-        f.assembly(wait_instruction, "~{memory}", {}, {});
+        vendor_op(f, "nvvm.griddepcontrol", {}, "kind = #nvvm<grid_dep_action wait>");
 }
 
 } // namespace ingot::kernel

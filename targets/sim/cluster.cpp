@@ -9,39 +9,44 @@ namespace {
 
 constexpr std::size_t address_bytes = sizeof(kernel::simulated_address);
 /// An address in a peer has the peer's rank above these bits.
-constexpr unsigned offset_bits = 24;
+constexpr unsigned offset_bits = 32;
 
 std::uint64_t own_address(const thread& t) { return t.operand<kernel::simulated_address>(0).address; }
 peer_memory& own_memory(block& b) { return b.home().memory_of(b.rank()); }
 
-/// `mapa` takes an address and a rank.
-void map_to_peer(block& b, thread& t) {
-    const auto rank = t.operand<std::int32_t>(address_bytes);
+/// `mapa` takes an address and a rank. LLVM may run it where its result is not used, so the rank is checked later.
+void map_to_peer(block&, thread& t) {
+    t.set_result(0, (std::uint64_t{t.operand<std::uint32_t>(address_bytes)} << offset_bits) | own_address(t));
+}
+
+struct peer_address {
+    int rank;
+    std::uint32_t offset;
+};
+
+peer_address peer_operand(block& b, const thread& t, std::size_t at) {
+    const std::uint64_t address = t.operand<kernel::simulated_address>(at).address;
+    const auto rank = static_cast<std::int32_t>(address >> offset_bits);
     if (rank < 0 || rank >= b.home().size())
         fail("thread ", t.index, " names the block of rank ", rank, ", but its cluster has ", b.home().size());
-    const auto offset = static_cast<std::uint32_t>(std::min<std::uint64_t>(own_address(t), (1U << offset_bits) - 1));
-    t.set_result(0, (static_cast<std::uint32_t>(rank) << offset_bits) | offset);
+    return {rank, static_cast<std::uint32_t>(address)};
 }
 
 /// `st.async` takes a peer's address, the data, and the address of an mbarrier in the same peer.
 intrinsic store_to_peer(std::uint32_t bytes) {
     return for_one_thread("store to a peer", [=](block& b, thread& t) {
-        const auto to = t.operand<std::uint32_t>(0);
-        const auto mbarrier = t.operand<std::uint32_t>(sizeof(to) + bytes);
-        if (to >> offset_bits != mbarrier >> offset_bits)
+        const peer_address to = peer_operand(b, t, 0);
+        const peer_address mbarrier = peer_operand(b, t, address_bytes + bytes);
+        if (to.rank != mbarrier.rank)
             fail("thread ", t.index, " stores to one block and counts the bytes in another");
-        b.home()
-            .memory_of(static_cast<int>(to >> offset_bits))
-            .store(b.home().member_of(t), {t.index, to % (1U << offset_bits), bytes, bytes, true},
-                   t.operands + sizeof(to), mbarrier % (1U << offset_bits));
+        b.home().memory_of(to.rank).store(b.home().member_of(t), {t.index, to.offset, bytes, bytes, true},
+                                          t.operands + address_bytes, mbarrier.offset);
     });
 }
 
 void arrive_at_peer(block& b, thread& t) {
-    const auto mbarrier = t.operand<std::uint32_t>(0);
-    b.home()
-        .memory_of(static_cast<int>(mbarrier >> offset_bits))
-        .arrive_from_afar(b.home().member_of(t), mbarrier % (1U << offset_bits));
+    const peer_address mbarrier = peer_operand(b, t, 0);
+    b.home().memory_of(mbarrier.rank).arrive_from_afar(b.home().member_of(t), mbarrier.offset);
 }
 
 void arrive_here(block& b, thread& t) { own_memory(b).arrive(b.home().member_of(t), own_address(t), 0); }
@@ -144,9 +149,9 @@ void cluster::wait(const thread& t) {
 
 std::map<std::string, intrinsic> arrival_intrinsics() {
     return {
-        {"mbarrier.arrive.shared::cta.b64", for_one_thread("arrival", arrive_here)},
-        {"mbarrier.arrive.shared::cluster.b64", for_one_thread("arrival", arrive_at_peer)},
-        {"cp.async.mbarrier.arrive.noinc.shared::cta.b64", for_one_thread("arrival", arrive_after_copies)},
+        {"llvm.nvvm.mbarrier.arrive.shared", for_one_thread("arrival", arrive_here)},
+        {"llvm.nvvm.mbarrier.arrive.scope.cta.space.cluster", for_one_thread("arrival", arrive_at_peer)},
+        {"llvm.nvvm.cp.async.mbarrier.arrive.noinc.shared", for_one_thread("arrival", arrive_after_copies)},
     };
 }
 
@@ -160,10 +165,10 @@ std::map<std::string, intrinsic> cluster_intrinsics() {
         {"llvm.nvvm.barrier.cluster.wait", cluster_wait},
         {"llvm.nvvm.fence.mbarrier_init.release.cluster",
          for_one_thread("fence", [](block& b, thread& t) { own_memory(b).publish(b.home().member_of(t)); })},
-        {"mbarrier.init.shared::cta.b64", on_mbarrier("initialisation", &peer_memory::initialize)},
-        {"mbarrier.arrive.expect_tx.shared::cta.b64", on_mbarrier("arrival", &peer_memory::arrive)},
-        {"mbarrier.try_wait.parity.shared::cta.b64", mbarrier_wait()},
-        {"mapa.shared::cluster.u32", for_one_thread("peer's address", map_to_peer)},
+        {"llvm.nvvm.mbarrier.init.shared", on_mbarrier("initialisation", &peer_memory::initialize)},
+        {"llvm.nvvm.mbarrier.arrive.expect.tx.scope.cta.space.cta", on_mbarrier("arrival", &peer_memory::arrive)},
+        {"llvm.nvvm.mbarrier.try.wait.parity.scope.cta.space.cta", mbarrier_wait()},
+        {"llvm.nvvm.mapa.shared.cluster", for_one_thread("peer's address", map_to_peer)},
         {store + ".b32", store_to_peer(4)},
         {store + ".b64", store_to_peer(8)},
     };

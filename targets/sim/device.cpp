@@ -33,7 +33,7 @@ public:
         for (std::string name; names >> name;) {
             const intrinsic* conversion = find_fp8_instruction(name, chip_.name);
             code_.sites.push_back(conversion != nullptr ? conversion : &find_intrinsic(name));
-            if (name == "griddepcontrol.launch_dependents")
+            if (name == "llvm.nvvm.griddepcontrol.launch.dependents")
                 code_.is_constant = library_.get<const char*>(kernel::simulated_constants_symbol);
         }
     }

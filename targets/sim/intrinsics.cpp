@@ -1,6 +1,6 @@
 #include "targets/sim/intrinsics.hpp"
 
-#include "targets/kernel/buffer_resource.hpp"
+#include "targets/kernel/vendor_ops.hpp"
 #include "targets/sim/cluster.hpp"
 #include "targets/sim/global_memory.hpp"
 #include "targets/sim/matrix_instructions.hpp"
@@ -109,6 +109,23 @@ void read_first_lane(block&, lanes warp) {
         t.set_result(0, warp.front().operand<T>(0));
 }
 
+/// `vote.sync.any` takes the participating lanes, and the bool.
+void vote_any(block&, lanes warp) {
+    const bool any =
+        std::ranges::any_of(warp, [](const thread& t) { return (t.operand<std::uint8_t>(word) & 1U) != 0; });
+    for (const thread& t : warp)
+        t.set_result(0, any);
+}
+
+template <class Bits>
+void ballot(block&, lanes warp) {
+    Bits bits = 0;
+    for (std::size_t lane = 0; lane < warp.size(); ++lane)
+        bits |= static_cast<Bits>(warp[lane].operand<std::uint8_t>(0) & 1U) << lane;
+    for (const thread& t : warp)
+        t.set_result(0, bits);
+}
+
 void wait_for_groups(block&, thread& t) { t.complete_copies(t.committed_groups - t.operand<std::int32_t>(0)); }
 
 /// `s_waitcnt` on gfx9 has the number of loads that may stay in flight in bits 0 to 3, 14 and 15.
@@ -158,17 +175,20 @@ std::map<std::string, intrinsic> all_intrinsics() {
         {"llvm.nvvm.barrier.cta.sync.aligned.all", barrier},
         {"llvm.nvvm.shfl.sync.bfly.i32", {"shuffle", scope::warp, butterfly_shuffle}},
         {"llvm.nvvm.shfl.sync.idx.i32", {"shuffle", scope::warp, indexed_shuffle}},
+        {"llvm.nvvm.vote.any.sync", {"vote", scope::warp, vote_any}},
         {"llvm.nvvm.bar.warp.sync", warp_barrier},
         {"cp.async.ca.shared.global", for_one_thread("copy", begin_copy_or_fill)},
         {"cp.async.cg.shared.global", for_one_thread("copy", begin_copy_or_fill)},
         {"llvm.nvvm.cp.async.commit.group", for_one_thread("commit", [](block&, thread& t) { ++t.committed_groups; })},
         {"llvm.nvvm.cp.async.wait.group", for_one_thread("wait", wait_for_groups)},
-        {"griddepcontrol.launch_dependents", for_one_thread("signal", [](block&, thread&) {})},
-        {"griddepcontrol.wait", for_one_thread("wait", [](block&, thread& t) { t.is_early = false; })},
+        {"llvm.nvvm.griddepcontrol.launch.dependents", for_one_thread("signal", [](block&, thread&) {})},
+        {"llvm.nvvm.griddepcontrol.wait", for_one_thread("wait", [](block&, thread& t) { t.is_early = false; })},
         {"llvm.amdgcn.workitem.id.x", thread_index},
         {"llvm.amdgcn.workgroup.id.x", block_index},
         {"llvm.amdgcn.s.barrier", barrier},
         {"llvm.amdgcn.wave.barrier", warp_barrier},
+        {"llvm.amdgcn.ballot.i32", {"vote", scope::warp, ballot<std::uint32_t>}},
+        {"llvm.amdgcn.ballot.i64", {"vote", scope::warp, ballot<std::uint64_t>}},
         {"llvm.amdgcn.ds.bpermute", {"shuffle", scope::warp, backward_permute}},
         {"llvm.amdgcn.readfirstlane.i32", {"read of the first lane", scope::warp, read_first_lane<std::int32_t>}},
         {"llvm.amdgcn.readfirstlane.i64", {"read of the first lane", scope::warp, read_first_lane<std::int64_t>}},

@@ -15,16 +15,17 @@ using runtime::tensor_map;
 constexpr std::size_t address_bytes = sizeof(simulated_address);
 constexpr std::uint32_t piece_bytes = access_log::piece_bytes;
 
-/// The operands that both directions begin with: an address in shared memory, a tensor map, and the box's corner.
+/// The operands that both directions begin with: an address in shared memory, for a load an mbarrier, a tensor map, and
+/// the box's corner.
 class box {
 public:
     box(const block& b, const thread& t, std::uint32_t rank, bool loads)
-        : work_(b.work()), map_(find_map(b, t)), loads_(loads),
+        : work_(b.work()), map_(find_map(b, t, map_operand(loads))), loads_(loads),
           shared_{t.index, t.operand<simulated_address>(0).address, map_.element_bytes, 8 * map_.line_bytes(), loads} {
         if (rank != map_.rank)
             fail("thread ", t.index, " gives ", rank, " coordinates for a tensor map of ", map_.rank, " dimensions");
         for (std::uint32_t i = 0; i < rank; ++i) {
-            corner_[i] = t.operand<std::int32_t>((2 * address_bytes) + (i * sizeof(std::int32_t)));
+            corner_[i] = t.operand<std::int32_t>(map_operand(loads) + address_bytes + (i * sizeof(std::int32_t)));
             shared_.bytes *= map_.box[i];
         }
         check_map();
@@ -56,8 +57,10 @@ public:
     }
 
 private:
-    static const tensor_map& find_map(const block& b, const thread& t) {
-        const std::int64_t parameter = t.operand<simulated_address>(address_bytes).parameter;
+    static std::size_t map_operand(bool loads) { return (loads ? 2 : 1) * address_bytes; }
+
+    static const tensor_map& find_map(const block& b, const thread& t, std::size_t at) {
+        const std::int64_t parameter = t.operand<simulated_address>(at).parameter;
         for (const tensor_map& map : b.code().tensor_maps)
             if (map.argument == parameter && map.fits(b.work().arguments.size()))
                 return map;
@@ -98,18 +101,20 @@ private:
     std::array<std::int64_t, tensor_map::most_dimensions> corner_ = {};
 };
 
-/// After the corner come the mbarrier and, for a multicast, a bit for each block that receives.
-intrinsic load_box(std::uint32_t rank, bool is_multicast) {
+/// After the corner come a bit for each block that receives a multicast, a cache hint, and whether it is one.
+intrinsic load_box(std::uint32_t rank) {
     return for_one_thread("bulk load", [=](block& b, thread& t) {
         const box moved(b, t, rank, true);
-        const std::size_t rest = (2 * address_bytes) + (rank * sizeof(std::int32_t));
-        const unsigned blocks = is_multicast ? t.operand<std::uint16_t>(rest + address_bytes) : 1U << b.rank();
+        const std::size_t rest = (3 * address_bytes) + (rank * sizeof(std::int32_t));
+        const bool is_multicast =
+            (t.operand<std::uint8_t>(rest + sizeof(std::uint16_t) + sizeof(std::uint64_t)) & 1U) != 0;
+        const unsigned blocks = is_multicast ? t.operand<std::uint16_t>(rest) : 1U << b.rank();
         if (blocks >> b.home().size() != 0)
             fail("thread ", t.index, " sends a box to more blocks than its cluster has");
         for (int peer = 0; peer < b.home().size(); ++peer)
             if ((blocks >> peer & 1U) != 0)
                 moved.move(b.home().memory_of(peer).receive_box(b.home().member_of(t), moved.in_shared_memory(),
-                                                                t.operand<simulated_address>(rest).address));
+                                                                t.operand<simulated_address>(address_bytes).address));
     });
 }
 
@@ -132,16 +137,13 @@ void wait_for_stores(block& b, thread& t) {
 
 std::map<std::string, intrinsic> tma_intrinsics() {
     std::map<std::string, intrinsic> all = {
-        {"prefetch.tensormap", for_one_thread("prefetch", [](block&, thread&) {})},
-        {"cp.async.bulk.commit_group", for_one_thread("commit", commit_stores)},
-        {"cp.async.bulk.wait_group.read", for_one_thread("wait", wait_for_stores)},
+        {"llvm.nvvm.prefetch.tensormap.p101", for_one_thread("prefetch", [](block&, thread&) {})},
+        {"llvm.nvvm.cp.async.bulk.commit.group", for_one_thread("commit", commit_stores)},
+        {"llvm.nvvm.cp.async.bulk.wait.group.read", for_one_thread("wait", wait_for_stores)},
     };
     for (std::uint32_t rank = 1; rank <= tensor_map::most_dimensions; ++rank) {
-        const std::string copy = to_text("cp.async.bulk.tensor.", rank, "d");
-        const std::string load = copy + ".shared::cluster.global.mbarrier::complete_tx::bytes";
-        all[load] = load_box(rank, false);
-        all[load + ".multicast::cluster"] = load_box(rank, true);
-        all[copy + ".global.shared::cta.bulk_group"] = store_box(rank);
+        all[to_text("llvm.nvvm.cp.async.bulk.tensor.g2s.tile.", rank, "d")] = load_box(rank);
+        all[to_text("llvm.nvvm.cp.async.bulk.tensor.s2g.tile.", rank, "d")] = store_box(rank);
     }
     return all;
 }

@@ -113,17 +113,17 @@ void role_state::close() const {
 
 std::map<std::string, intrinsic> role_intrinsics() {
     std::map<std::string, intrinsic> all = {
-        {"bar.sync", meet_at_barrier()},
+        {"llvm.nvvm.barrier.cta.sync.aligned.count", meet_at_barrier()},
         {"bar.arrive", {"named barrier", scope::warp, pass_barrier}},
-        {"setmaxnreg.dec.sync.aligned.u32", set_registers(false)},
-        {"setmaxnreg.inc.sync.aligned.u32", set_registers(true)},
-        {"fence.proxy.async.shared::cta",
+        {"llvm.nvvm.setmaxnreg.dec.sync.aligned.u32", set_registers(false)},
+        {"llvm.nvvm.setmaxnreg.inc.sync.aligned.u32", set_registers(true)},
+        {"llvm.nvvm.fence.proxy.async.shared_cta",
          for_one_thread("fence", [](block& b, thread& t) { b.groups().log.fence_async_proxy(t.index); })},
     };
     for (const std::size_t count : {1, 2, 4}) {
-        const std::string name = to_text("stmatrix.sync.aligned.m8n8.x", count);
-        all[name + ".shared.b16"] = store_matrices(count, false);
-        all[name + ".trans.shared.b16"] = store_matrices(count, true);
+        const std::string name = to_text("llvm.nvvm.stmatrix.sync.aligned.m8n8.x", count);
+        all[name + ".b16.p3"] = store_matrices(count, false);
+        all[name + ".trans.b16.p3"] = store_matrices(count, true);
     }
     return all;
 }

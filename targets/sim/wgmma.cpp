@@ -142,28 +142,28 @@ void multiply(block& b, lanes warp, std::size_t n, const operand_type& left_type
             t.set_result(i, i == 1 ? ticket_mark ^ ticket : ticket_mark);
 }
 
-/// The fence and the wait take the number of registers that are tied to them first, and those last.
-void pass_on(lanes warp, std::size_t offset) {
+/// The comments before a fence and after a wait take the number of registers that pass through them, and those.
+void pass_on(block&, lanes warp) {
     for (const thread& t : warp)
-        std::memcpy(t.results, t.operands + offset, word * t.operand<std::uint32_t>(0));
+        std::memcpy(t.results, t.operands + word, word * t.operand<std::uint32_t>(0));
 }
 
-void fence(block& b, lanes warp) {
-    state_of(b, warp).has_begun = true;
-    pass_on(warp, word);
-}
+void fence(block& b, lanes warp) { state_of(b, warp).has_begun = true; }
 
 void wait(block& b, lanes warp) {
-    const thread& first = warp.front();
     role_state::warp& state = state_of(b, warp);
-    const auto pending = first.operand<std::int32_t>(word);
+    const auto pending = warp.front().operand<std::int32_t>(0);
     state.products.wait(b.groups().log, pending);
     state.awaited_groups = std::max(state.awaited_groups, state.products.committed_groups - pending);
-    pass_on(warp, 2 * word);
+}
 
+void take_sums(block& b, lanes warp) {
+    pass_on(b, warp);
+    const thread& first = warp.front();
+    role_state::warp& state = state_of(b, warp);
     const auto count = first.operand<std::uint32_t>(0);
     for (std::size_t start = 0; start + 1 < count; ++start) {
-        const auto found = state.sums.find(ticket_at(first, word * (2 + start)));
+        const auto found = state.sums.find(ticket_at(first, word * (1 + start)));
         if (found == state.sums.end())
             continue;
         const std::size_t n = found->second.bits.size() / rows;
@@ -190,11 +190,13 @@ constexpr operand_type u8 = {"u8", uint8_type};
 std::map<std::string, intrinsic> wgmma_intrinsics() {
     std::map<std::string, intrinsic> all = {
         {"mov.u32", for_one_thread("address", [](block&, thread& t) { t.set_result(0, t.operand<std::uint32_t>(0)); })},
-        {"wgmma.fence.sync.aligned", {"fence for products", scope::warp, fence}},
-        {"wgmma.commit_group.sync.aligned",
+        {"//to_wgmma", {"hand-over of sums", scope::warp, pass_on}},
+        {"//from_wgmma", {"hand-over of sums", scope::warp, take_sums}},
+        {"llvm.nvvm.wgmma.fence.sync.aligned", {"fence for products", scope::warp, fence}},
+        {"llvm.nvvm.wgmma.commit_group.sync.aligned",
          {"commit of products", scope::warp,
           [](block& b, lanes warp) { ++state_of(b, warp).products.committed_groups; }}},
-        {"wgmma.wait_group.sync.aligned", {"wait for products", scope::warp, wait}},
+        {"llvm.nvvm.wgmma.wait_group.sync.aligned", {"wait for products", scope::warp, wait}},
     };
     using types = std::pair<operand_type, operand_type>;
     for (const types& pair : {types{f16, f16},

@@ -30,6 +30,15 @@ TEST_CASE("a load to LDS lands in the order of its lanes, from the first lane's 
     }
 }
 
+TEST_CASE("a vote tells every lane of one lane in its own warp") {
+    for (const place& where : all_simulated()) {
+        INFO(where.name());
+        test_kernel k(where, 128);
+        k.output(int32_type, 128).store(k.thread(), cast(k.hardware().any_lane(k.thread() == 127), int32_type));
+        CHECK(k.run() == tabulate(128, [&](int i) { return i >= 128 - where.chip.warp_size ? 1 : 0; }));
+    }
+}
+
 TEST_CASE("a barrier of the warp orders its own lanes' accesses, and no others") {
     for (const place& where : all_simulated()) {
         INFO(where.name());

@@ -69,7 +69,7 @@ TEST_CASE("PTX moves 16 bytes in one instruction, with constant offsets in the a
 
 TEST_CASE("each NVIDIA chip gets its oldest PTX, and the operands of mma stay packed") {
     const std::map<std::string, std::string> versions = {
-        {"sm_75", "6.5"}, {"sm_80", "7.0"}, {"sm_86", "7.1"}, {"sm_89", "7.8"}, {"sm_90a", "8.1"}};
+        {"sm_75", "6.5"}, {"sm_80", "7.5"}, {"sm_86", "7.5"}, {"sm_89", "7.8"}, {"sm_90a", "8.1"}};
     for (const std::string& name : cuda::chip_names()) {
         const gpu::chip chip = cuda::describe_chip(name);
         for (const gpu::matrix_instruction& instruction : chip.matrix_instructions) {

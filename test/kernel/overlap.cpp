@@ -13,7 +13,7 @@ TEST_CASE("the simulator catches an access ahead of the wait for the kernel befo
     test_kernel k(simulated("sm_90a"), 32);
     const buffer in = k.input(float_type, numbers(32, 1));
     const buffer out = k.output(float_type, 32);
-    k.assembly("griddepcontrol.launch_dependents ;", "~{memory}", {}, {});
+    k.intrinsic("llvm.nvvm.griddepcontrol.launch.dependents", {}, {});
     k.when(k.thread() != 5, [&] { await_earlier_kernel(k); });
     out.store(k.thread(), in.load(k.thread()));
     CHECK_FAILS(k.run(), "thread 5 touches argument 0 before it has waited for the kernel before");

@@ -1,7 +1,5 @@
 // What a comparison with `ref` on generated inputs cannot show of attention: garbage in a cache, and huge scores.
-#include <ingot/builder.hpp>
-#include <ingot/generate.hpp>
-#include <ingot/program.hpp>
+#include <ingot/ingot.hpp>
 
 #include <doctest/doctest.h>
 
@@ -81,9 +79,16 @@ void check_unseen_rows(const std::string& target, element_type type) {
         const visibility with_holes = [=](std::int64_t query, std::int64_t key) {
             return window(query, key) && key % 7 != 3;
         };
-        for (const spelling how : {spelling::bounds, spelling::condition, spelling::bias}) {
+        const visibility in_segments = [](std::int64_t query, std::int64_t key) {
+            return key > 20 + (query / 30 * 50) && key < 55 + (query / 30 * 50);
+        };
+        for (const std::pair<spelling, visibility>& mask : {std::pair{spelling::bounds, window},
+                                                            {spelling::bounds, in_segments},
+                                                            {spelling::condition, with_holes},
+                                                            {spelling::bias, with_holes}}) {
+            const spelling how = mask.first;
+            const visibility& sees = mask.second;
             INFO(target, ", ", type, ", ", queries, " queries, spelling ", static_cast<int>(how));
-            const visibility& sees = how == spelling::bounds ? window : with_holes;
             const program p = masked_attention(type, queries, how);
             const executable exe = p.compile(make_target(target));
             parameter_map inputs = inputs_for(p, sees);
@@ -122,6 +127,32 @@ void check_huge_scores(const std::string& target) {
     }
 }
 
+/// A kernel that keeps a row's maximum from step to step must notice scores that outgrow it, slowly or at once.
+void check_growing_scores(const std::string& target) {
+    constexpr std::int64_t count = 900;
+    const program p = parse_text(to_text(R"(q = @param "q" : half[70, 64]  k = @param "k" : half[)", count, R"(, 64]
+        v = @param "v" : half[)",
+                                         count, R"(, 64]  t = transpose{permutation=[1, 0]}(k)
+        s = dot(q, t)  w = softmax{axis=1}(s)  y = dot(w, v)  @return(y))"));
+    const executable exe = p.compile(make_target(target));
+    const std::vector<std::function<double(std::int64_t)>> growths{
+        [](std::int64_t key) { return std::floor(static_cast<double>(key) / 32) / 64; },
+        [](std::int64_t key) { return std::floor(static_cast<double>(key) / 8) / 8; },
+        [](std::int64_t key) { return key == 300 ? 0.25 : (key == 700 ? 0.265625 : 0); },
+        [](std::int64_t key) { return key < 500 ? -8 : -0.5; }};
+    for (const auto& growth : growths) {
+        parameter_map inputs = inputs_for(p, {});
+        fill_rows(inputs["q"], [](std::int64_t row) { return row % 5 == 0 ? 1 : -0.125; });
+        fill_rows(inputs["k"], growth);
+        CHECK(is_close(exe.eval(inputs).at(0), p.compile(make_target("ref")).eval(inputs).at(0)));
+    }
+}
+
+TEST_CASE("scores may grow along the keys") {
+    for (const char* target : {"sim:sm_90a", "sim:sm_80"})
+        check_growing_scores(target);
+}
+
 TEST_CASE("the rows of a cache that no query sees may hold anything") {
     for (const char* target : {"cpu", "sim:sm_80", "sim:sm_90a", "sim:gfx950", "sim:gfx1100"})
         check_unseen_rows(target, half_type);
@@ -137,6 +168,7 @@ TEST_CASE("unseen rows and huge scores do no harm on a card" * doctest::skip(mak
     check_unseen_rows("gpu", half_type);
     check_unseen_rows("gpu", float_type);
     check_huge_scores("gpu");
+    check_growing_scores("gpu");
 }
 
 } // namespace

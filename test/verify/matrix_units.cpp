@@ -27,6 +27,9 @@ void operand_types(const table& t) {
 void unaligned_operands(const table& t) {
     t.add("one_result_and_residual", {half_type},
           [](const graph& g) { return g.input({3, 1, 64}).dot(g.input({3, 64, 1})) + g.input({3, 1, 1}); });
+    t.add("rows_through_an_index", {half_type}, [](const graph& g) {
+        return g.input({90, 136}).op("gather", {}, {g.input({150}, int32_type)}).dot(g.weights({136, 72}));
+    });
     t.add("odd_columns", {half_type}, [](const graph& g) { return g.input({40, 64}).dot(g.weights({64, 37})); });
     t.add("odd_depth", {half_type},
           [](const graph& g) { return g.input({40, 36}).dot(g.weights({24, 36}).transpose({1, 0})); });
@@ -52,7 +55,7 @@ void unaligned_operands(const table& t) {
     });
 }
 
-void twins(const table& t) {
+void dual_products(const table& t) {
     const auto gate = [](const tensor& a, const tensor& b) { return a * a.op("sigmoid") * b; };
     for (const dims& size : {dims{72, 40, 48}, dims{35, 19, 27}, dims{3, 256, 256}})
         t.add("gated_" + label(size), common_floats, [=](const graph& g) {
@@ -71,7 +74,7 @@ void twins(const table& t) {
         });
 }
 
-const table programs{"matrix_units", {operand_types, unaligned_operands, twins}};
+const table programs{"matrix_units", {operand_types, unaligned_operands, dual_products}};
 
 } // namespace
 } // namespace ingot::test

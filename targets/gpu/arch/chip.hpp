@@ -34,6 +34,8 @@ public:
     virtual void sync_warp(kernel::function& f) const = 0;
     /// The first lane's int32, which the compiler then knows to be the same in the whole warp.
     virtual kernel::value uniform(const kernel::value& x) const = 0;
+    /// True if the scalar bool is so in any lane. The whole warp must call it.
+    virtual kernel::value any_lane(const kernel::value& x) const = 0;
     /// The int32 scalar `x` of the lane whose number is this lane's xor `mask`. The whole warp must call it.
     virtual kernel::value shuffle_xor(const kernel::value& x, int mask) const = 0;
 

@@ -8,7 +8,7 @@ using kernel::value;
 
 key_steps::key_steps(const block& here, const attention_problem& problem, const attention_work& work, const cell& size)
     : here_(&here), problem_(&problem), work_(work), size_(size), stages_(ceil_div(problem.key_count, size.column)),
-      count_(stages_), end_(problem.key_count), seen_end_(end_) {
+      first_stage_(here.indices().evaluate(0)), count_(stages_), end_(problem.key_count), seen_end_(end_) {
     if (problem.sees_all_keys() && problem.parts == 1 && !problem.has_unseen_keys())
         return;
     codegen::index_values& indices = here.indices();
@@ -23,7 +23,7 @@ key_steps::key_steps(const block& here, const attention_problem& problem, const 
         first = first + skipped;
         count = min(each, count - skipped);
     }
-    first_stage_ = first;
+    first_stage_ = cast(first, indices.type());
     count_ = indices.bind(count, stages_ + 1);
     if (problem.has_begin())
         begin_ = as_key(hull.begin);
@@ -64,21 +64,16 @@ key_span key_steps::surely_seen(const key_span& hull) const {
             select(later.begin <= hull.end, max(later.end, hull.end), hull.end)};
 }
 
-value key_steps::stage_number(const expr& step) const {
-    const value number = here_->indices().evaluate(step);
-    return first_stage_.defined() ? number + cast(first_stage_, number.type()) : number;
-}
-
 expr key_steps::first_key(const expr& step) const {
-    return here_->indices().bind(stage_number(step), stages_) * size_.column;
+    return here_->indices().bind(here_->indices().evaluate(step) + first_stage_, stages_) * size_.column;
 }
 
 tile_step key_steps::to_load(const expr& step, int beyond) const {
-    const value number = stage_number(step);
+    const value number = here_->indices().evaluate(step) + first_stage_;
     const expr within = here_->indices().bind(number, stages_);
     const expr first = here_->indices().bind(number, stages_ + beyond + 1) * size_.column;
     const auto exists = [this, within, first](const expr& k) {
-        const expr in_hull = both(less(first + k, end_), less_equal(begin_, first + k));
+        expr in_hull = both(less(first + k, end_), less_equal(begin_, first + k));
         if (!problem_->has_unseen_keys())
             return in_hull;
         const expr is_in_doubt = both(in_hull, either(less(first + k, seen_begin_), less_equal(seen_end_, first + k)));

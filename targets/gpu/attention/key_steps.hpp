@@ -21,14 +21,12 @@ public:
 private:
     key_span find_hull() const;
     key_span surely_seen(const key_span& hull) const;
-    kernel::value stage_number(const expr& step) const;
 
     const block* here_;
     const attention_problem* problem_;
     attention_work work_;
     cell size_;
     expr stages_;
-    /// Undefined for 0.
     kernel::value first_stage_;
     expr count_;
     /// The keys that any of the block's rows may see, in its part; and some that a query of the matrix is sure to see.

@@ -42,21 +42,20 @@ public:
         // The epilogue takes the ring's memory.
         const kernel::buffer memory = here_.code().shared(
             uint8_type, std::max(pipeline::bytes_for(loaders, tiling_.stages), tiling_.epilogue().shared_bytes()));
-        pipeline ring{here_, loaders, {.stages = tiling_.stages, .shares = std::getenv("X_BURST") ? 1 : 2}, memory};
+        pipeline ring{here_, loaders, {tiling_.stages}, memory};
         ring.aim(work_.entry, {0, 0});
         const mma_operand queries = start(ring, steps);
 
         const query_rows rows{here_, problem_, scores_, work_.entry, work_.first_row + first_row_};
-        online_softmax softmax{here_, problem_, scores_,
-                               with_keys_.instruction != nullptr && tiling_.warps_across == 1 &&
-                                   !std::getenv("X_EAGER")};
+        // A branch costs less than rescaling only where a lane has many outputs.
+        const bool is_lazy = with_keys_.instruction != nullptr && tiling_.warps_across == 1 && tiling_.width > 64;
+        online_softmax softmax{here_, problem_, scores_, is_lazy};
         tile output = zeros(here_, with_values_.accumulators({tiling_.rows, tiling_.width}), float_type);
         const expr first_key = split_ * tiling_.keys;
         ring.for_each_stage(steps.count(), {softmax, output}, [&](const pipeline::stage& now) {
             const shared_tile keys = now[0].slice({0, first_key}, {tiling_.depth, tiling_.keys}).transposed();
             const shared_tile values = now[1].slice({0, first_key}, {tiling_.width, tiling_.keys});
             const tile products = mma(here_, with_keys_, queries, keys, zeros(here_, scores_, float_type));
-            ring.start_share();
             const tile weights = softmax.update(rows.scores(products, steps.first_key(now.step) + first_key));
             output = mma(here_, with_values_, as_operand(weights), values, softmax.rescale(output));
         });
@@ -81,7 +80,7 @@ private:
         ring.start([&steps, beyond = tiling_.stages](const expr& step) { return steps.to_load(step, beyond); },
                    [&] { load_if(true); });
 
-        const shared_tile own = all.slice({first_row_}, {tiling_.rows, tiling_.depth});
+        shared_tile own = all.slice({first_row_}, {tiling_.rows, tiling_.depth});
         const tile_layout held = with_keys_.left(tiling_.rows, tiling_.depth);
         if (with_keys_.instruction == nullptr || std::ssize(held.cells()) / 2 > most_registers)
             return own;
@@ -97,7 +96,7 @@ private:
             here_.code().shared(problem_.type, size.row * size.column),
             shared_layout::for_accesses(problem_.type, size.row, size.column,
                                         std::array{access_of(*here_.target, with_values_.a, problem_.type, false)})};
-        const shared_tile own = all.slice({here_.warp() * tiling_.rows}, {tiling_.rows, tiling_.keys});
+        shared_tile own = all.slice({here_.warp() * tiling_.rows}, {tiling_.rows, tiling_.keys});
         store(here_, own, convert(weights, problem_.type));
         here_.sync_warp();
         return own;

@@ -1,7 +1,6 @@
 #include "targets/gpu/attention/mma_tiling.hpp"
 
 #include <algorithm>
-#include <cstdio>
 
 namespace ingot::gpu {
 namespace {
@@ -29,11 +28,6 @@ std::vector<attention_tiling> candidates(const chip& target, const matrix_unit& 
         for (const int warps : {4, 2, 1})
             all.push_back({.rows = unit.m, .keys = least_keys, .warps_across = warps});
         return all;
-    }
-    if (const char* x = std::getenv("X_ATT")) {
-        attention_tiling t;
-        std::sscanf(x, "%d,%d,%d,%d", &t.rows, &t.keys, &t.warps_down, &t.stages);
-        return {t};
     }
     // A warp with twice the rows loads half as much for each product, if the blocks still fill the chip.
     const int outputs = unit.c.elements() * width / unit.n;

@@ -11,13 +11,21 @@ class online_softmax {
 public:
     /// If `is_lazy`, that maximum follows a row's scores only once they exceed it by far. Most steps then need not
     /// rescale what they have summed.
-    online_softmax(const block& here, const attention_problem& problem, const tile_layout& scores, bool is_lazy);
+    online_softmax(const block& here, const attention_problem& problem, const tile_layout& scores,
+                   bool is_lazy = false);
 
-    loop_state state() { return {maximum_, total_}; }
+    loop_state state() { return {maximum_, total_, is_unsettled_}; }
     /// Gives the weights of the next keys.
     tile update(const tile& scores);
     /// What was summed with earlier weights, made relative to the same maximum as the last ones.
     tile rescale(tile output) const;
+
+    /// Both of those, with the weights `narrowed` to pairs of the operands' type.
+    void advance(const tile& scores, tile& weights, tile& output);
+    /// The same after a first `update`. It bets that the maximum can stay, and so need not find it. Where the weights'
+    /// sums show otherwise, the warp does the step again.
+    void speculate(const tile& scores, tile& weights, tile& output);
+    tile narrowed(const tile& weights) const { return convert(weights.in_parts_of(2), problem_->type); }
 
     /// The values of `op::attention`, with an element for each of the lane's rows.
     kernel::value maximum() const;
@@ -35,6 +43,8 @@ private:
     kernel::value total_;
     kernel::value correction_;
     kernel::value has_moved_;
+    /// True if one of the lane's maxima is no good bet: it has just leapt, or is huge, or there is none yet.
+    kernel::value is_unsettled_;
 };
 
 } // namespace ingot::gpu

@@ -1,9 +1,8 @@
 // Prefill by warpgroups. A block stays, and takes tile after tile of rows. One warp of its first warpgroup fills a ring
 // of keys and one of values by TMA; each other warpgroup takes 64 rows.
 //
-// The exponentials take about half as long as the products, so the two overlap in two ways. A warpgroup starts the next
-// scores together with the last weights' product, and works on those scores while that product runs. And the
-// warpgroups take turns at starting their products, so that one's softmax falls into another's products.
+// The exponentials take about half as long as the products. So a warpgroup starts the next scores together with the
+// last weights' product, and the warpgroups take turns at that: one's softmax falls into another's products.
 #include "targets/gpu/arch/card.hpp"
 #include "targets/gpu/arch/tma.hpp"
 #include "targets/gpu/arch/wgmma.hpp"
@@ -157,33 +156,31 @@ private:
             const cell size{tiling_.keys, rounded_up(problem_.depth, wgmma_keys)};
             return wgmma(here_, queries, keys[0].transposed().slice({}, size), zeros(tiling_.keys), false);
         };
-        const auto weights_of = [&](const tile& products, const expr& step) {
-            return softmax.update(rows.scores(products, steps.first_key(step)));
-        };
-        const auto narrowed = [&](const tile& weights) { return convert(weights.in_parts_of(2), problem_.type); };
 
         const pipeline::stage first = keys_.acquire();
         const tile first_products = wgmma_wait(here_, 0, start_scores(first));
         keys_.release(first);
-        tile weights = narrowed(weights_of(first_products, 0));
+        tile weights = softmax.narrowed(softmax.update(rows.scores(first_products, steps.first_key(0))));
         tile output = zeros(tiling_.width);
 
         loop(here_, steps.count() - 1, {keys_, values_, softmax, weights, output}, [&](const expr& step) {
             const pipeline::stage keys = keys_.acquire();
             await_turn();
-            tile products = start_scores(keys);
+            const tile products = start_scores(keys);
             const pipeline::stage values = values_.acquire();
             output = wgmma(here_, weights, values[0], output);
             pass_turn();
 
-            products = wgmma_wait(here_, 1, products);
+            const tile finished = wgmma_wait(here_, 1, products);
             keys_.release(keys);
-            const tile next = weights_of(products, step + 1);
-
+            const tile scores = rows.scores(finished, steps.first_key(step + 1));
             output = wgmma_wait(here_, 0, output);
             values_.release(values);
-            output = softmax.rescale(output);
-            weights = narrowed(next);
+            // For one step, a second form of the softmax costs more than it saves.
+            if (proved(less_equal(steps.count(), 2)))
+                softmax.advance(scores, weights, output);
+            else
+                softmax.speculate(scores, weights, output);
         });
 
         const pipeline::stage last = values_.acquire();
@@ -206,7 +203,7 @@ private:
             const query_rows rows{here_, problem_, scores, work.entry, work.first_row + corner.row};
             await_queries(turn);
 
-            online_softmax softmax{here_, problem_, scores, std::getenv("X_LAZY") != nullptr};
+            online_softmax softmax{here_, problem_, scores};
             tile output = zeros(tiling_.width);
             const auto all_steps = [&] { output = attend(rows, steps, queries_of(turn), softmax); };
             if (const expr has_steps = less(0, steps.count()); proved(has_steps))

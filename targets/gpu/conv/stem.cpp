@@ -5,7 +5,6 @@
 // A product does not care in which order it takes its K or its filters. Both are numbered so that what one lane
 // holds is contiguous: it loads whole pixels, and its accumulators are whole vectors of a result's channels.
 #include "targets/gpu/conv/stem_tiling.hpp"
-#include "targets/gpu/tile/early_loads.hpp"
 #include "targets/gpu/tile/epilogue.hpp"
 #include "targets/gpu/tile/mma.hpp"
 
@@ -49,7 +48,7 @@ public:
               body.code().shared(unit_.operand, (schedule_.is_persistent() ? 2 : 1) * patch_elements_.constant())) {}
 
     expr run() {
-        const cell size{windows_.filters_in(tiling_), windows_.steps() * unit_.k};
+        const cell size{windows_.filters_in(tiling_), windows_.filter_pitch()};
         const shared_tile filters{
             here_.code().shared(unit_.operand, size.row * size.column),
             shared_layout::for_accesses(unit_.operand, size.row, size.column,

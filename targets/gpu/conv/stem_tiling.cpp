@@ -32,8 +32,8 @@ std::int64_t registers_for(const chip& target, const stem_windows& windows, cons
 
 std::int64_t shared_bytes_for(const stem_windows& windows, const stem_tiling& tile) {
     constexpr int alignments = 256;
-    const expr elements = 2 * product(windows.stored_patch(tile)) * windows.pixel() +
-                          windows.filters_in(tile) * windows.steps() * windows.unit->k;
+    const expr elements =
+        2 * product(windows.stored_patch(tile)) * windows.pixel() + windows.filters_in(tile) * windows.filter_pitch();
     return (elements * size_of(windows.unit->operand)).constant() + alignments;
 }
 
@@ -100,6 +100,8 @@ int stem_windows::taps() const {
 }
 
 int stem_windows::steps() const { return ((taps() * pixel()) + unit->k - 1) / unit->k; }
+
+int stem_windows::filter_pitch() const { return rounded_up(steps() * unit->k, 128 / bytes_of(unit->operand)); }
 
 std::vector<expr> stem_windows::sides(const stem_tiling& tile) const {
     std::vector<expr> sides(slide.lengths.size(), 1);

@@ -35,6 +35,8 @@ struct stem_windows {
     int taps() const;
     /// How many instructions cover a window.
     int steps() const;
+    /// A filter's line in shared memory. It spans all banks, so that a swizzle can spread the filters over them.
+    int filter_pitch() const;
     int filters_in(const stem_tiling& tile) const { return tile.filter_warps * tile.filter_units * unit->m; }
     /// A tile's positions along each axis, and the pixels that they read.
     std::vector<expr> sides(const stem_tiling& tile) const;

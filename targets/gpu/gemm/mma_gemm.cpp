@@ -4,8 +4,6 @@
 #include "targets/gpu/gemm/mma_tiling.hpp"
 #include "targets/gpu/tile/pipeline.hpp"
 
-#include <cstdlib>
-
 namespace ingot::gpu {
 namespace {
 
@@ -36,26 +34,17 @@ public:
         const epilogue_plan plan = epilogue_for(*here_.target, problem_, tiling_);
         const kernel::buffer memory = here_.code().shared(
             uint8_type, std::max(pipeline::bytes_for(loaders, tiling_.stages), plan.shared_bytes()), 1024);
-        pipeline ring{here_,
-                      loaders,
-                      {.stages = tiling_.stages, .shares = std::getenv("X_BURST") ? 1 : std::max(steps_ - 1, 1)},
-                      memory};
+        pipeline ring{here_, loaders, {tiling_.stages}, memory};
 
         tile accumulators = zeros(
             here_, unit_.accumulators({tiling_.warp_size().row, tiling_.warp_size().column * problem_.core_count()}),
             problem_.accumulator_type);
-        epilogue results{here_, plan, accumulators.layout(), memory};
-        const auto begin = [&] { results.begin(window_, corner_, here_.warp(), split_); };
-        // Few accumulators leave registers for the epilogue's loads to be in flight all along.
-        const bool begins_early =
-            accumulators.layout().cells().size() <= 64 && problem_.k != 0 && !std::getenv("X_LATE");
         if (problem_.k != 0) {
             ring.aim(window_.batch, problem_.first_rows(window_));
-            accumulators = multiply(
-                ring, ring.start(ring.along_k(), begins_early ? begin : std::function<void()>{[] {}}), accumulators);
+            accumulators = multiply(ring, accumulators);
         }
-        if (!begins_early)
-            begin();
+        epilogue results{here_, plan, accumulators.layout(), memory};
+        results.begin(window_, corner_, here_.warp(), split_);
         results.finish(accumulators);
         return schedule_.blocks();
     }
@@ -73,7 +62,7 @@ private:
         return {left, tile::stacked(rights)};
     }
 
-    tile multiply(pipeline& ring, const pipeline::stage& first, tile accumulators) const {
+    tile multiply(pipeline& ring, tile accumulators) const {
         const tile nothing = accumulators;
         std::optional<block_scales> scales;
         if (columns_per_scale(problem_, tiling_.n) != 0)
@@ -81,7 +70,7 @@ private:
                            corner_ + nothing.layout().corner(here_));
 
         // Operands are loaded one step ahead of their use, also across the barrier between two stages.
-        std::vector<tile> operands = load_operands(first, 0);
+        std::vector<tile> operands = load_operands(ring.start(ring.along_k()), 0);
         ring.for_each_stage(ceil_div(problem_.k, tiling_.k), {accumulators, operands}, [&](const pipeline::stage& now) {
             // A stage lies within one block of scales, and is then summed on its own.
             const kernel::values loaded = scales ? scales->load(now.step * tiling_.k) : kernel::values{};
@@ -94,7 +83,6 @@ private:
                 sums = mma(here_, unit_, held[0], held[1], sums);
                 if (!loads_first)
                     operands = load_operands(ring.advance(), 0);
-                ring.start_share();
             }
             accumulators = scales ? fma(sums, scales->factors(loaded), accumulators) : sums;
         });

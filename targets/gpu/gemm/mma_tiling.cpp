@@ -11,11 +11,14 @@ namespace ingot::gpu {
 namespace {
 
 // `k` and `stages` are the most that a shape takes. For a matrix instruction, `k` counts 16 bits.
-constexpr std::array<mma_tiling, 9> matrix_shapes{{
+constexpr std::array<mma_tiling, 12> matrix_shapes{{
     {128, 256, 64, 2, 4, 1, 4},
     {128, 128, 64, 2, 2, 1, 3},
+    {128, 128, 64, 2, 2, 1, 4},
     {128, 128, 64, 2, 4, 1, 3},
-    {128, 64, 64, 2, 2, 1, 4},
+    {128, 64, 64, 2, 2, 1, 3},
+    {64, 128, 64, 2, 2, 1, 3},
+    {64, 128, 64, 2, 2, 1, 4},
     {64, 64, 64, 2, 2, 1, 4},
     {64, 64, 128, 2, 2, 2, 5},
     {64, 32, 128, 2, 1, 4, 6},
@@ -32,15 +35,18 @@ constexpr std::array<mma_tiling, 5> plain_shapes{{
 
 /// Estimates of what one Hopper multiprocessor does in a cycle. Only their ratios matter.
 namespace rates {
-constexpr double matrix_products = 2400;
+constexpr double matrix_products = 2000;
 constexpr double plain_products = 110;
 constexpr double cached_bytes = 40;
 constexpr double shared_bytes = 128;
 constexpr double outputs = 12;
 /// Threads' loads, where each brings only a few bytes.
 constexpr double narrow_loads = 8;
-/// The cycles in which a block's first loads arrive and its last stores leave.
-constexpr double latency = 2000;
+/// The cycles of a block's first loads and last stores that no other block hides.
+constexpr double matrix_latency = 250;
+constexpr double plain_latency = 2000;
+/// A large block that is alone takes this much longer: it leaves the multiprocessor idle at each barrier.
+constexpr double alone = 1.15;
 } // namespace rates
 
 /// For each thread and stage.
@@ -144,12 +150,6 @@ epilogue_plan epilogue_for(const chip& target, const gemm_problem& problem, cons
 
 std::vector<mma_tiling> mma_tilings(const chip& target, const gemm_problem& problem) {
     std::vector<mma_tiling> fitting;
-    if (const char* x = std::getenv("X_SHAPE")) {
-        mma_tiling t;
-        std::sscanf(x, "%d,%d,%d,%d,%d,%d,%d", &t.m, &t.n, &t.k, &t.warps_m, &t.warps_n, &t.warps_k, &t.stages);
-        if (const auto y = fit(target, problem, t))
-            return {*y};
-    }
     for (const mma_tiling& shape : problem.instruction != nullptr ? std::span<const mma_tiling>{matrix_shapes}
                                                                   : std::span<const mma_tiling>{plain_shapes})
         if (const auto tiling = fit(target, problem, shape); tiling && std::ranges::count(fitting, *tiling) == 0)
@@ -182,7 +182,11 @@ double expected_cycles(const chip& target, const gemm_problem& problem, const mm
     const double turns = std::ceil(blocks / target.nominal_multiprocessors);
     const int by_registers = outputs * tiling.warps_k > 128 * 128 ? 1 : 4;
     const int resident = std::min(target.shared_bytes / shared_bytes_for(target, problem, tiling), by_registers);
-    return turns * work + std::ceil(turns / resident) * rates::latency;
+    const double latency = problem.instruction != nullptr ? rates::matrix_latency : rates::plain_latency;
+    // Between equals: a single wave gains by a deep ring, and several by room for more blocks.
+    const int preference = turns == 1 ? -tiling.stages : tiling.stages;
+    return turns * work * (resident == 1 && tiling.warps() > 4 ? rates::alone : 1) +
+           std::ceil(turns / resident) * latency + preference;
 }
 
 } // namespace ingot::gpu

@@ -94,7 +94,7 @@ private:
         ring_.for_each_stage(steps_, {accumulators}, [&](const pipeline::stage& now) {
             accumulators = wgmma(here_, now[0].slice({first_row}, {}), now[1], accumulators);
             // One stage's products stay in flight while the next one's begin.
-            wgmma_wait(here_, 1);
+            here_.target->wgmma->wait(here_.code(), 1, {});
             ring_.release_before(now, less(0, now.step));
         });
         pass_turn();

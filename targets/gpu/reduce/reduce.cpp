@@ -23,7 +23,7 @@ int rows_per_block(const row_vectors& vectors, const row_schedule& schedule) {
 
 /// The blocks, or clusters, of the grid. One that takes several turns steps by this many rows, and with a multiple of
 /// their alignment all of its ragged rows start alike.
-expr count_teams(const chip& target, const row_vectors& vectors, const row_schedule& schedule) {
+expr count_clusters(const chip& target, const row_vectors& vectors, const row_schedule& schedule) {
     if (schedule.turns == 1)
         return ceil_div(vectors.rows(), rows_per_block(vectors, schedule));
     const int multiple = vectors.ragged ? vectors.lanes * schedule.aligned_vectors : 1;
@@ -44,8 +44,8 @@ row_place place_of(const block& here, const row_vectors& vectors, const row_sche
 class reduce_generator {
 public:
     reduce_generator(const chip& target, codegen::emitter& body, const row_schedule& schedule)
-        : vectors_(body.source()), schedule_(schedule), teams_(count_teams(target, vectors_, schedule)),
-          here_(target, body, rows_per_block(vectors_, schedule) * schedule.parts, teams_ * schedule.blocks),
+        : vectors_(body.source()), schedule_(schedule), clusters_(count_clusters(target, vectors_, schedule)),
+          here_(target, body, rows_per_block(vectors_, schedule) * schedule.parts, clusters_ * schedule.blocks),
           place_(place_of(here_, vectors_, schedule)), exchange_(here_, vectors_, schedule, place_),
           share_(place_.rank * schedule.parts + place_.part) {
         // In registers and within a block, a second pass costs less than the arithmetic that merging needs.
@@ -66,20 +66,20 @@ public:
             const expr row = here_.clamp(wanted, vectors_.rows());
             find_edges(row);
             do_row(row, less(wanted, vectors_.rows()), 0);
-            return teams_ * schedule_.blocks;
+            return clusters_ * schedule_.blocks;
         }
-        const expr first = here_.indices().bind(here_.indices().evaluate(wanted), teams_);
-        const expr turns = bound(ceil_div(vectors_.rows() + teams_ - first, teams_) - 1, schedule_.turns + 1);
+        const expr first = here_.indices().bind(here_.indices().evaluate(wanted), clusters_);
+        const expr turns = bound(ceil_div(vectors_.rows() + clusters_ - first, clusters_) - 1, schedule_.turns + 1);
         find_edges(first);
         const auto positions_at = [&](const expr& turn) {
-            const expr row = first + turn * teams_;
+            const expr row = first + turn * clusters_;
             return row_prefetch::turn_positions{vectors_at(row, 0),
                                                 vectors_.ragged ? std::optional{edge_at(row)} : std::nullopt};
         };
         const row_prefetch ahead{here_, positions_at, turns, schedule_.stages};
         exchange_.await_cluster();
-        ahead.for_each_turn([&](const expr& turn) { do_row(first + turn * teams_, 1, turn); });
-        return teams_ * schedule_.blocks;
+        ahead.for_each_turn([&](const expr& turn) { do_row(first + turn * clusters_, 1, turn); });
+        return clusters_ * schedule_.blocks;
     }
 
 private:
@@ -239,7 +239,7 @@ private:
 
     row_vectors vectors_;
     row_schedule schedule_;
-    expr teams_;
+    expr clusters_;
     block here_;
     row_place place_;
     row_exchange exchange_;

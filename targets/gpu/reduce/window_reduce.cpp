@@ -5,7 +5,7 @@
 // Every term is asked of the emitter at its position in the domain. The windows' strides only order the work.
 #include "targets/codegen/reduction.hpp"
 #include "targets/gpu/reduce/window_patch.hpp"
-#include "targets/gpu/tile/early_loads.hpp"
+#include "targets/gpu/tile/tile_source.hpp"
 
 #include <algorithm>
 #include <map>

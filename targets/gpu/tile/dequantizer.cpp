@@ -14,23 +14,8 @@
 namespace ingot::gpu {
 namespace {
 
-using element = dequantizer::element;
 using kernel::value;
 using kernel::values;
-
-/// The same element ahead of the views that only move it.
-element before_views(element x) {
-    while (x.ins->get_operator().is_view() && x.ins->inputs().size() == 1) {
-        const index_map map = x.ins->get_operator().source_of({x.ins->input_shapes(), x.ins->get_shape(), x.index, {}});
-        if (map.sources.size() != 1 || !proved(map.sources[0].when))
-            break;
-        x = {x.ins->input(0), map.sources[0].index};
-    }
-    return x;
-}
-
-/// What an elementwise op computes its element from.
-element input_of(const element& x, std::size_t input) { return before_views({x.ins->input(input), x.index}); }
 
 bool converts_small_integer(instruction_ref ins) {
     return ins->is<op::convert>() && is_integer(ins->input(0)->type()) && size_of(ins->input(0)->type()) == 1;
@@ -50,7 +35,7 @@ std::optional<dequantizer> dequantizer::find(const kernel::machine& target, inst
         return std::nullopt;
     found.symbols_ = index_symbols("#weight", weights->dims());
     found.depth_ = weights->dims().end()[-2];
-    if (!found.match(before_views({weights, found.symbols_})))
+    if (!found.match(graph_element{weights, found.symbols_}.before_views()))
         return std::nullopt;
     found.run_ = lanes_dividing(found.depth_, found.vector_depth());
     while (!found.is_shared_by(found.scale_, found.run_) || !found.is_shared_by(found.zero_, found.run_))
@@ -58,69 +43,69 @@ std::optional<dequantizer> dequantizer::find(const kernel::machine& target, inst
     return found.run_ >= found.least_depth() ? std::optional{found} : std::nullopt;
 }
 
-bool dequantizer::match(const element& operand) {
+bool dequantizer::match(const graph_element& operand) {
     if (!operand.ins->is<op::convert>())
         return false;
-    const element scaled = input_of(operand, 0);
+    const graph_element scaled = operand.input(0);
     if (scaled.ins->name() != "mul" || scaled.ins->type() != float_type)
         return false;
-    const std::size_t side = match_scale(input_of(scaled, 1)) ? 0 : 1;
-    if (!match_scale(input_of(scaled, 1 - side)))
+    const std::size_t side = match_scale(scaled.input(1)) ? 0 : 1;
+    if (!match_scale(scaled.input(1 - side)))
         return false;
-    const element centered = input_of(scaled, side);
+    const graph_element centered = scaled.input(side);
     if (centered.ins->name() != "sub")
         return match_codes(centered);
-    return match_codes(input_of(centered, 0)) && match_zero(input_of(centered, 1));
+    return match_codes(centered.input(0)) && match_zero(centered.input(1));
 }
 
-bool dequantizer::match_codes(const element& codes) {
+bool dequantizer::match_codes(const graph_element& codes) {
     if (!converts_small_integer(codes.ins))
         return false;
-    bytes_ = input_of(codes, 0);
+    bytes_ = codes.input(0);
     bits_ = bit_width_of(bytes_.ins->type());
     is_signed_ = is_signed(bytes_.ins->type());
     if (bits_ == 8)
         return bits_ <= format_of(type_).mantissa_bits;
     if (!bytes_.ins->is<op::convert>())
         return false;
-    const element field = input_of(bytes_, 0);
+    const graph_element field = bytes_.input(0);
     if (!field.ins->is<op::extract_bits>() || field.ins->as<op::extract_bits>().bits != bits_)
         return false;
-    bytes_ = input_of(field, 0);
+    bytes_ = field.input(0);
 
     // The fields must be those of `unpack`: a byte's, from the lowest on.
-    const element places = input_of(field, 1);
-    if (!places.ins->is<op::convert>() || !input_of(places, 0).ins->is<op::iota>())
+    const graph_element places = field.input(1);
+    if (!places.ins->is<op::convert>() || !places.input(0).ins->is<op::iota>())
         return false;
     const int in_byte = 8 / bits_;
     const expr lane = codegen::index_values::lane(in_byte);
     return is_shared_by(bytes_, in_byte) &&
-           index_for(input_of(places, 0), expr::index("#run", depth_ / in_byte) * in_byte + lane).at(0) == lane;
+           index_for(places.input(0), expr::index("#run", depth_ / in_byte) * in_byte + lane).at(0) == lane;
 }
 
 // A zero point must be one of the codes, so that it is raised in the same way.
-bool dequantizer::match_zero(const element& zero) {
+bool dequantizer::match_zero(const graph_element& zero) {
     if (const std::optional<double> only = uniform_value(zero.ins)) {
         only_zero_ = *only;
         return *only == std::floor(*only) && *only + bias() >= 0 && *only + bias() < 1 << bits_;
     }
     if (!converts_small_integer(zero.ins))
         return false;
-    zero_ = input_of(zero, 0);
+    zero_ = zero.input(0);
     return bit_width_of(zero_.ins->type()) == bits_ && is_signed(zero_.ins->type()) == is_signed_;
 }
 
-bool dequantizer::match_scale(const element& scale) {
+bool dequantizer::match_scale(const graph_element& scale) {
     scale_ = scale;
     if (const std::optional<double> only = uniform_value(scale.ins))
         return round_to(type_, *only) == *only;
     if (!scale.ins->is<op::convert>())
         return false;
-    scale_ = input_of(scale, 0);
+    scale_ = scale.input(0);
     return scale_.ins->type() == type_;
 }
 
-tensor_index dequantizer::index_at(const element& part, const tensor_index& at) const {
+tensor_index dequantizer::index_at(const graph_element& part, const tensor_index& at) const {
     tensor_index index = part.index;
     for (expr& each : index)
         for (std::size_t i = 0; i < symbols_.size(); ++i)
@@ -129,13 +114,13 @@ tensor_index dequantizer::index_at(const element& part, const tensor_index& at) 
     return index;
 }
 
-tensor_index dequantizer::index_for(const element& part, const expr& k) const {
+tensor_index dequantizer::index_for(const graph_element& part, const expr& k) const {
     tensor_index at = symbols_;
     at.end()[-2] = k;
     return index_at(part, at);
 }
 
-bool dequantizer::is_shared_by(const element& part, int count) const {
+bool dequantizer::is_shared_by(const graph_element& part, int count) const {
     const expr lane = codegen::index_values::lane(count);
     return count == 1 || std::ranges::none_of(index_for(part, expr::index("#run", depth_ / count) * count + lane),
                                               [&](const expr& each) { return each.depends_on(lane); });
@@ -144,13 +129,13 @@ bool dequantizer::is_shared_by(const element& part, int count) const {
 bool dequantizer::has_packed_zeros() const {
     if (zero_.ins == nullptr || !zero_.ins->is<op::convert>())
         return false;
-    const auto* field = input_of(zero_, 0).ins->get_operator().get_if<op::extract_bits>();
+    const auto* field = zero_.input(0).ins->get_operator().get_if<op::extract_bits>();
     return field != nullptr && field->bits == bits_;
 }
 
 values dequantizer::load(codegen::emitter& body, const codegen::position& first, int depth) const {
     kernel::function& f = body.code();
-    const auto every = [&](const element& part, int step) {
+    const auto every = [&](const graph_element& part, int step) {
         const int lanes = std::max(depth / step, 1);
         tensor_index at = first.index;
         at.end()[-2] = at.end()[-2] + codegen::index_values::lane(lanes) * step;
@@ -162,11 +147,12 @@ values dequantizer::load(codegen::emitter& body, const codegen::position& first,
         scales = kernel::convert(scales, type_);
     if (!proved(first.valid))
         scales = select(body.indices().test(first.valid), scales, f.zero(type_, scales.lanes()));
-    const auto integers = [&](const element& part) { return cast(codegen::widen(every(part, run_)), int32_type); };
+    const auto integers = [&](const graph_element& part) {
+        return cast(codegen::widen(every(part, run_)), int32_type);
+    };
     // Packed zero points stay so until they are decoded: to unpack them here would be to wait for their load.
     if (has_packed_zeros())
-        return {words, scales,
-                kernel::concat({integers(input_of(input_of(zero_, 0), 0)), integers(input_of(input_of(zero_, 0), 1))})};
+        return {words, scales, kernel::concat({integers(zero_.input(0).input(0)), integers(zero_.input(0).input(1))})};
     const value zeros = zero_.ins == nullptr
                             ? splat(f.integer(int32_type, static_cast<int>(only_zero_)), scales.lanes())
                             : integers(zero_);

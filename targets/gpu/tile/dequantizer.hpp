@@ -1,5 +1,6 @@
 #pragma once
 
+#include "passes/analysis/graph_element.hpp"
 #include "targets/codegen/emitter.hpp"
 
 namespace ingot::gpu {
@@ -31,39 +32,33 @@ public:
     /// Decoded weights, in the order of k.
     kernel::value in_order(const kernel::value& weights) const;
 
-    /// An instruction's element, as an index in terms of the operand's.
-    struct element {
-        instruction_ref ins = nullptr;
-        tensor_index index;
-    };
-
 private:
-    bool match(const element& operand);
-    bool match_codes(const element& codes);
-    bool match_zero(const element& zero);
-    bool match_scale(const element& scale);
+    bool match(const graph_element& operand);
+    bool match_codes(const graph_element& codes);
+    bool match_zero(const graph_element& zero);
+    bool match_scale(const graph_element& scale);
 
     bool has_packed_zeros() const;
     /// What makes a signed code an unsigned one.
     int bias() const { return is_signed_ ? 1 << (bits_ - 1) : 0; }
     /// The index of `part` for the operand's element `at`.
-    tensor_index index_at(const element& part, const tensor_index& at) const;
+    tensor_index index_at(const graph_element& part, const tensor_index& at) const;
     /// The same with `k`, and any column.
-    tensor_index index_for(const element& part, const expr& k) const;
+    tensor_index index_for(const graph_element& part, const expr& k) const;
     /// True if each `count` neighbours along k have the same element of `part`.
-    bool is_shared_by(const element& part, int count) const;
+    bool is_shared_by(const graph_element& part, int count) const;
 
     element_type type_ = half_type;
-    /// The symbols of the operand's index.
+    /// The symbols of the operand's index, in terms of which the elements below have theirs.
     tensor_index symbols_;
     expr depth_;
-    element bytes_;
+    graph_element bytes_;
     int bits_ = 8;
     bool is_signed_ = false;
     /// Its instruction is null if all weights have `only_zero_`.
-    element zero_;
+    graph_element zero_;
     double only_zero_ = 0;
-    element scale_;
+    graph_element scale_;
     /// This many neighbours along k have one scale and one zero point.
     int run_ = 1;
 };

@@ -55,15 +55,13 @@ void epilogue::begin(const output_window& window, const coordinates& corner, con
     split_ = split;
     chunks_.clear();
     if (plan_.means == store_means::tma || plan_.means == store_means::shared)
-        for (int row = 0; row < layout_.count().row; ++row)
+        for (int row = 0; row < layout_.count().row * layout_.step().row; row += layout_.step().row)
             for (int column = 0; column < columns_; column += plan_.chunk.column)
-                chunks_.push_back({{row * layout_.step().row, column}});
+                chunks_.push_back(
+                    {{row, column},
+                     {window.from(corner + cell{row, column}), plan_.chunk, here_->lane(), here_->target->warp_size}});
     for (std::size_t i = 0; i < ahead_; ++i)
         start_chunk(i);
-}
-
-output_region epilogue::region_of(const chunk& it) const {
-    return {window_.from(corner_ + it.first), plan_.chunk, here_->lane(), here_->target->warp_size};
 }
 
 /// Column by column. Their `in_tile` counts from the lane's first element.
@@ -84,7 +82,7 @@ void epilogue::start_chunk(std::size_t number) {
     if (number >= chunks_.size() || !chunks_[number].vectors.empty())
         return;
     chunk& it = chunks_[number];
-    const output_region region = region_of(it);
+    const output_region& region = it.region;
     // Narrow vectors are too many to unroll.
     if (plan_.means == store_means::tma)
         it.vectors = held_vectors(it.first, plan_.chunk, 2);
@@ -105,18 +103,22 @@ void epilogue::trade_pairs(const std::vector<output_vector>& pairs, int row) con
     for (std::size_t output = 0; output < body.source().outputs().size(); ++output) {
         instruction_ref result = body.source().outputs()[output];
         std::size_t next = body.source().is_per_row(output) ? pairs.size() : 0;
+        std::vector<output_vector> vectors;
         for (; size_of(result->type()) == 2 && next + 1 < pairs.size(); next += 2) {
             const auto bits = [&](std::size_t i) {
                 return bitcast(splat(body.compute_output(output, pairs[i].at), 2), int32_type);
             };
             const value got = here_->hardware().shuffle_xor(select(odd, bits(next), bits(next + 1)), 1);
             const value words = kernel::concat({select(odd, got, bits(next)), select(odd, bits(next + 1), got)});
-            const output_vector four = vector_at(*here_, own, {row, pairs[next].in_tile.column}, 4);
-            body.define(result, four.at, bitcast(words, result->type()));
-            here_->when(four.is_inside, [&] { body.store(output, four.at); });
+            vectors.push_back(vector_at(*here_, own, {row, pairs[next].in_tile.column}, 4));
+            body.define(result, vectors.back().at, bitcast(words, result->type()));
         }
-        for (; next < pairs.size(); ++next)
-            here_->when(pairs[next].is_inside, [&] { body.store(output, pairs[next].at); });
+        vectors.insert(vectors.end(), pairs.begin() + static_cast<std::ptrdiff_t>(next), pairs.end());
+        // All of a row's stores share one branch, and the address that it computes.
+        here_->when(pairs.front().is_inside, [&] {
+            for (const output_vector& each : vectors)
+                here_->when(each.is_inside, [&] { body.store(output, each.at); });
+        });
     }
     write_rows(*here_, pairs.front());
 }
@@ -182,18 +184,15 @@ shared_layout epilogue::layout_of(const cell& size) const {
     return shared_layout::for_accesses(plan_.type, size.row, size.column, std::array{stores, loads});
 }
 
-tile epilogue::part_of(const tile& accumulators, int core, const chunk& it) const {
-    const cell& step = layout_.step();
-    return accumulators.slice({it.first.row / step.row, ((core * columns_) + it.first.column) / step.column},
-                              {1, plan_.chunk.column / step.column});
-}
-
 void epilogue::through_shared(const chunk& it, const buffer& place, const tile& accumulators,
                               const definer& define) const {
     const shared_tile staged{place, layout_of({plan_.chunk.row * plan_.cores, plan_.chunk.column})};
+    const auto [down, across] = layout_.step();
     here_->sync_warp();
     for (int core = 0; core < plan_.cores; ++core)
-        store(*here_, staged.slice({core * plan_.chunk.row}, plan_.chunk), part_of(accumulators, core, it));
+        store(*here_, staged.slice({core * plan_.chunk.row}, plan_.chunk),
+              accumulators.slice({it.first.row / down, ((core * columns_) + it.first.column) / across},
+                                 {1, plan_.chunk.column / across}));
     here_->sync_warp();
     const auto read = [&](const output_vector& where) {
         std::vector<values> by_core;
@@ -202,7 +201,7 @@ void epilogue::through_shared(const chunk& it, const buffer& place, const tile& 
         define(where, by_core);
     };
     if (it.vectors.empty())
-        write(*here_, region_of(it), read);
+        write(*here_, it.region, read);
     for (const output_vector& each : it.vectors)
         write(*here_, std::vector{each}, read);
 }

@@ -65,13 +65,12 @@ public:
 private:
     struct chunk {
         cell first;
+        output_region region;
         /// Empty until its loads have begun.
         std::vector<output_vector> vectors;
     };
 
-    output_region region_of(const chunk& it) const;
     std::vector<output_vector> held_vectors(const cell& first, const cell& size, int lanes) const;
-    tile part_of(const tile& accumulators, int core, const chunk& it) const;
     shared_layout layout_of(const cell& size) const;
     void start_chunk(std::size_t number);
 

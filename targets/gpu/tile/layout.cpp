@@ -36,8 +36,6 @@ int count_along(std::span<const cell> bases, axis along) {
     return 1 << std::ranges::count_if(bases, [&](const cell& basis) { return basis.*along != 0; });
 }
 
-cell layout::extent() const { return cell_of(lane, -1) + cell_of(element, -1) + cell{1, 1}; }
-
 int layout::run() const {
     int run = 1;
     for (auto basis = element.begin(); basis != element.end() && *basis == cell{0, run}; ++basis)

@@ -38,6 +38,7 @@ struct coordinates {
     expr row = 0;
     expr column = 0;
 
+    coordinates transposed() const { return {column, row}; }
     friend coordinates operator+(const coordinates& a, const coordinates& b) {
         return {a.row + b.row, a.column + b.column};
     }
@@ -55,9 +56,8 @@ struct layout {
     std::vector<cell> element;
 
     int elements() const { return 1 << element.size(); }
-    /// The rows and columns that one lane has a part of, and those of the whole warp.
+    /// The rows and columns that one lane has a part of.
     cell held() const { return {count_along(element, &cell::row), count_along(element, &cell::column)}; }
-    cell extent() const;
     /// How many of a lane's first elements are neighbours in a row.
     int run() const;
 

@@ -2,7 +2,7 @@
 
 #include "targets/gpu/arch/tma.hpp"
 #include "targets/gpu/tile/tile.hpp"
-#include "targets/kernel/buffer_resource.hpp"
+#include "targets/kernel/vendor_ops.hpp"
 
 #include <ingot/error.hpp>
 
@@ -169,9 +169,9 @@ void tile_loader::start_copy(const piece& each, const tile_step& step, const sha
     });
 }
 
-void tile_loader::start_copies(const tile_step& step, const shared_tile& to, int share, int shares) const {
-    for (std::size_t i = pieces_.size() * share / shares; i < pieces_.size() * (share + 1) / shares; ++i)
-        start_copy(pieces_[i], step, to);
+void tile_loader::start_copies(const tile_step& step, const shared_tile& to) const {
+    for (const piece& each : pieces_)
+        start_copy(each, step, to);
 }
 
 values tile_loader::load_codes(const tile_step& step) const {

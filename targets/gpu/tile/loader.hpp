@@ -75,8 +75,8 @@ public:
     /// By a warp, once such a tile has arrived, for a source that is not K-major: zeros what does not exist.
     void fill_holes(const tile_step& step, const shared_tile& to) const;
 
-    /// With asynchronous copies: starts one of `shares` equal parts of this thread's.
-    void start_copies(const tile_step& step, const shared_tile& to, int share = 0, int shares = 1) const;
+    /// With asynchronous copies, by all threads.
+    void start_copies(const tile_step& step, const shared_tile& to) const;
 
     // Through registers, in three parts. Only the last needs the tile's memory to be free.
     /// Nothing, unless the source has codes, whose loads can go far ahead of their decoding.

@@ -6,26 +6,23 @@ namespace ingot::gpu {
 
 using kernel::values;
 
-void loop_state::put(const tile& now, const tile& model, values& out) {
-    std::ranges::copy(now.in_parts_like(model).parts(), std::back_inserter(out));
-}
-
-tile loop_state::take(const tile& model, cursor& next) {
-    const auto first = std::exchange(next, next + std::ssize(model.parts()));
-    return model.with_parts({first, next});
+void loop_state::walk(tile& x, const tile& model, const visitor& visit) {
+    values parts = x.in_parts_like(model).parts();
+    std::ranges::for_each(parts, visit);
+    x = model.with_parts(parts);
 }
 
 values loop_state::save() const {
     values all;
-    for (const variable& each : variables_)
-        each.put(all);
+    for (const auto& each : variables_)
+        each(false, [&](const kernel::value& x) { all.push_back(x); });
     return all;
 }
 
 void loop_state::restore(const values& saved) const {
     auto next = saved.begin();
-    for (const variable& each : variables_)
-        each.take(next);
+    for (const auto& each : variables_)
+        each(true, [&](kernel::value& x) { x = *next++; });
 }
 
 void loop(const block& here, const expr& extent, const loop_state& state,

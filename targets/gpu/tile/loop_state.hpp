@@ -21,47 +21,31 @@ public:
     void restore(const kernel::values& saved) const;
 
 private:
-    using cursor = kernel::values::const_iterator;
+    /// Is given each value of a variable, and may change it.
+    using visitor = std::function<void(kernel::value&)>;
 
-    static void put(const kernel::value& now, const kernel::value&, kernel::values& out) { out.push_back(now); }
-    static void put(const tile& now, const tile& model, kernel::values& out);
-    static kernel::value take(const kernel::value&, cursor& next) { return *next++; }
-    static tile take(const tile& model, cursor& next);
-
+    /// `model` is the variable as it was at first, and says how a tile is cut into values.
+    static void walk(kernel::value& x, const kernel::value&, const visitor& visit) { visit(x); }
+    static void walk(tile& x, const tile& model, const visitor& visit);
     template <class T>
-    static void put(const std::vector<T>& now, const std::vector<T>& models, kernel::values& out) {
+    static void walk(std::vector<T>& x, const std::vector<T>& models, const visitor& visit) {
         for (std::size_t i = 0; i < models.size(); ++i)
-            put(now.at(i), models[i], out);
-    }
-
-    template <class T>
-    static std::vector<T> take(std::vector<T> models, cursor& next) {
-        for (T& each : models)
-            each = take(each, next);
-        return models;
+            walk(x.at(i), models[i], visit);
     }
 
     template <class T>
     void add(T& x) {
         if constexpr (std::is_same_v<std::remove_const_t<T>, loop_state>)
-            add_all(x);
+            variables_.insert(variables_.end(), x.variables_.begin(), x.variables_.end());
         else if constexpr (requires { x.state(); })
-            add_all(x.state());
+            add(static_cast<const loop_state&>(x.state()));
         else
-            variables_.push_back({[&x, model = x](kernel::values& out) { put(x, model, out); },
-                                  [&x, model = x](cursor& next) { x = take(model, next); }});
+            variables_.emplace_back(
+                [&x, model = x](bool is_new, const visitor& visit) { walk(is_new ? x = model : x, model, visit); });
     }
 
-    struct variable {
-        std::function<void(kernel::values&)> put;
-        std::function<void(cursor&)> take;
-    };
-
-    void add_all(const loop_state& more) {
-        variables_.insert(variables_.end(), more.variables_.begin(), more.variables_.end());
-    }
-
-    std::vector<variable> variables_;
+    /// With `is_new`, a variable's present values do not matter, and may be out of scope.
+    std::vector<std::function<void(bool is_new, const visitor&)>> variables_;
 };
 
 /// `for (i = 0; i < extent; ++i) body(i)`.

@@ -204,8 +204,6 @@ tile wgmma(const block& here, const mma_operand& a, const shared_tile& b, const 
     return {c.layout(), {fenced.begin() + word_count, fenced.end()}};
 }
 
-void wgmma_wait(const block& here, int pending) { here.target->wgmma->wait(here.code(), pending, {}); }
-
 tile wgmma_wait(const block& here, int pending, const tile& result) {
     return result.with_parts(here.target->wgmma->wait(here.code(), pending, result.parts()));
 }

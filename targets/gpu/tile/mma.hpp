@@ -54,8 +54,7 @@ tile wgmma_zeros(const block& here, const cell& size, element_type operand);
 coordinates wgmma_corner(const expr& warp);
 /// Starts `c + a * b`, or without `adds` only overwrites `c`. A left operand in registers has 16 bits and 64 rows.
 tile wgmma(const block& here, const mma_operand& a, const shared_tile& b, const tile& c, bool adds = true);
-/// Waits until at most the `pending` newest products are in flight.
-void wgmma_wait(const block& here, int pending);
+/// Waits until at most the `pending` newest products are in flight, and gives `result` for use.
 tile wgmma_wait(const block& here, int pending, const tile& result);
 /// Keeps what computes `x` ahead of the products that follow.
 tile wgmma_fence(const block& here, const tile& x);

@@ -51,12 +51,6 @@ epilogue_work::epilogue_work(const codegen::fused_kernel& source) {
     });
 }
 
-output_window output_window::from(const coordinates& corner) const {
-    output_window moved = *this;
-    moved.first = first + corner;
-    return moved;
-}
-
 output_vector vector_at(const block& here, const output_window& window, const coordinates& first, int lanes) {
     const auto [row, column] = window.first + first;
     output_row found = window.locate ? window.locate(row) : output_row{window.batch, less(row, window.rows)};

@@ -20,7 +20,7 @@ struct output_window {
     /// For results whose rows are not a dimension of the domain. It is given `first.row` plus a row of the tile.
     std::function<output_row(const expr& row)> locate;
 
-    output_window from(const coordinates& corner) const;
+    output_window from(const coordinates& corner) const { return {batch, first + corner, rows, columns, locate}; }
 };
 
 /// Neighbouring elements of a row.

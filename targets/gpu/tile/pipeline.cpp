@@ -100,35 +100,37 @@ pipeline::walk pipeline::along_k() const {
         const expr fetched = !here->target->async_copy && proved(less(0, steps)) ? here->clamp(step, steps) : step;
         const expr exists = less(fetched, steps);
         return {exists.is_constant() ? fetched : here->indices().bind(fetched, steps),
-                [exists](const expr&) { return exists; }};
+                [exists](const expr&) -> const expr& { return exists; }};
     };
 }
 
-/// What passes through registers is loaded with the first share, and stored at the end of the turn.
-void pipeline::fetch(const tile_step& step, const stage& into, int share, int shares) {
-    if (share == 0 && uses(load_means::tma)) {
-        here_->when(equal(here_->thread, 0), [&] {
-            here_->hardware().expect_bytes(full_.at(into.number), tma_bytes());
-            for (std::size_t i = 0; i < loaders_.size(); ++i)
-                if (loaders_[i].means() == load_means::tma)
-                    loaders_[i].start_tma(step, into[i], full_.at(into.number));
-        });
-    }
+/// What passes through registers is only loaded, so that the turn's work hides the wait.
+void pipeline::fetch(const tile_step& step, const stage& into) {
+    here_->when(uses(load_means::tma) ? elected() : 0, [&] { start_tma(step, into, full_.at(into.number), 1); });
     for (std::size_t i = 0; i < loaders_.size(); ++i) {
         const tile_loader& loader = loaders_[i];
-        if (loader.means() != load_means::registers && !loader.is_long()) {
-            loader.start_copies(step, into[i], share, shares);
-        } else if (share == 0 && loader.is_long()) {
+        if (loader.is_long()) {
             loader.load_in_loop(step, into[i]);
-        } else if (share == 0) {
+        } else if (loader.means() != load_means::registers) {
+            loader.start_copies(step, into[i]);
+        } else {
             const values loaded = loader.decodes() ? loader.load_codes(step) : loader.compute(step, {});
             stores_.emplace_back([&loader, step, loaded, to = into[i]] {
                 loader.store(loader.decodes() ? loader.compute(step, loaded) : loaded, to);
             });
         }
     }
-    if (share + 1 == shares && has_asynchronous_copies(*here_->target))
+    if (has_asynchronous_copies(*here_->target))
         here_->hardware().commit_copies(here_->code());
+}
+
+void pipeline::start_tma(const tile_step& step, const stage& into, const kernel::buffer& mbarrier,
+                         const expr& has_no_weights) const {
+    here_->hardware().expect_bytes(mbarrier, tma_bytes());
+    for (std::size_t i = 0; i < loaders_.size(); ++i)
+        if (loaders_[i].means() == load_means::tma)
+            here_->when(is_weight(loaders_[i]) ? has_no_weights : 1,
+                        [&] { loaders_[i].start_tma(step, into[i], mbarrier); });
 }
 
 /// Afterwards every thread sees all steps but the newest `in_flight`, and has stopped reading earlier stages.
@@ -151,7 +153,7 @@ pipeline::stage pipeline::start(walk steps, const std::function<void()>& meanwhi
         here_->barrier();
     }
     here_->indices().loop(options_.stages - 1, [&](const expr& step) {
-        fetch(walk_(step), stage_at(here_->indices().word(step)), 0, 1);
+        fetch(walk_(step), stage_at(here_->indices().word(step)));
         for (const auto& store : std::exchange(stores_, {}))
             store();
     });
@@ -160,17 +162,9 @@ pipeline::stage pipeline::start(walk steps, const std::function<void()>& meanwhi
     return stage_at(stage_);
 }
 
-void pipeline::start_share() {
-    if (started_shares_ < options_.shares)
-        fetch(fetching_->first, fetching_->second, started_shares_++, options_.shares);
-}
-
 pipeline::stage pipeline::advance() {
-    if (!fetching_)
+    if (!std::exchange(is_in_turn_, false))
         fail("a pipeline advances once in each turn");
-    while (started_shares_ < options_.shares)
-        start_share();
-    fetching_.reset();
     for (const auto& store : std::exchange(stores_, {}))
         store();
     move_on();
@@ -185,11 +179,10 @@ void pipeline::for_each_stage(const expr& steps, const loop_state& carried,
         return;
     }
     loop(*here_, steps, {carried, *this}, [&](const expr& step) {
-        fetching_.emplace(walk_(step + options_.stages - 1), stage_at(before(stage_)));
-        started_shares_ = 0;
-        start_share();
+        fetch(walk_(step + options_.stages - 1), stage_at(before(stage_)));
+        is_in_turn_ = true;
         body(stage_at(stage_, step));
-        if (fetching_)
+        if (is_in_turn_)
             advance();
     });
     for (int i = 2; i < options_.stages && uses(load_means::tma); ++i) {

@@ -13,8 +13,6 @@ struct pipeline_options {
     int multicast = 1;
     /// A `tile_step` may have holes.
     bool fills_holes = false;
-    /// Without a producer: in how many parts a turn's copies start; see `start_share`.
-    int shares = 1;
 };
 
 /// A ring of stages in shared memory, each with a tile from every loader. While one is read, the others are filled.
@@ -52,8 +50,6 @@ public:
     stage start(walk steps, const std::function<void()>& meanwhile = [] {});
     /// The loaders' whole depth.
     walk along_k() const;
-    /// Starts the next part of this turn's copies, so that they spread among its other work.
-    void start_share();
     /// Ends this turn's reading early, and gives the next step's stage.
     stage advance();
     /// True if `advance` has to wait for the loads that this turn began, so that all other work had better come first.
@@ -64,8 +60,9 @@ public:
     void initialize() const;
     /// How many threads the producer needs: 1, a warp, or a warpgroup.
     int producer_threads() const;
-    /// Fills the next stage.
-    void fill(const tile_step& step);
+    /// Fills the next stage. `has_no_weights` is false where `fill_weights` has been there, and `computed` has the
+    /// pieces of each loader that goes through registers.
+    void fill(const tile_step& step, const expr& has_no_weights = 1, const std::vector<kernel::values>& computed = {});
     /// Weights need not wait for the kernel before this one. This sends them round the ring once, for the first tile.
     void fill_weights(const expr& first_step, const expr& steps) const;
     /// Fills a stage for each of those steps, for the block's tile number `turn`.
@@ -88,12 +85,13 @@ private:
     kernel::value before(const kernel::value& number) const;
     void move_on();
 
-    void fetch(const tile_step& step, const stage& into, int share, int shares);
+    void fetch(const tile_step& step, const stage& into);
+    void start_tma(const tile_step& step, const stage& into, const kernel::buffer& mbarrier,
+                   const expr& has_no_weights) const;
     void await(int in_flight);
 
-    expr elected() const;
+    expr elected() const { return equal(here_->thread, 0); }
     bool is_weight(const tile_loader& loader) const;
-    void fill(const tile_step& step, const expr& has_no_weights, const std::vector<kernel::values>& computed);
     void release(const kernel::value& number, const expr& condition) const;
 
     const block* here_;
@@ -111,9 +109,8 @@ private:
     kernel::value landed_parity_;
 
     walk walk_;
-    /// Within a turn: what it fetches, until `advance`; the shares that have begun; and the stores that remain.
-    std::optional<std::pair<tile_step, stage>> fetching_;
-    int started_shares_ = 0;
+    /// From the start of a turn until `advance`, and the stores from registers that remain to be done then.
+    bool is_in_turn_ = false;
     std::vector<std::function<void()>> stores_;
 };
 

@@ -16,8 +16,6 @@ int pipeline::producer_threads() const {
     return options_.fills_holes ? here_->target->warp_size : 1;
 }
 
-expr pipeline::elected() const { return equal(here_->thread, 0); }
-
 bool pipeline::is_weight(const tile_loader& loader) const {
     return loader.means() == load_means::tma && here_->body->source().is_constant(loader.source().ins);
 }
@@ -35,8 +33,6 @@ void pipeline::fill_weights(const expr& first_step, const expr& steps) const {
     });
 }
 
-void pipeline::fill(const tile_step& step) { fill(step, 1, std::vector<values>(loaders_.size())); }
-
 void pipeline::fill(const tile_step& step, const expr& has_no_weights, const std::vector<values>& computed) {
     const primitives& hardware = here_->hardware();
     const bool threads_load = producer_threads() == warpgroup_threads;
@@ -45,13 +41,8 @@ void pipeline::fill(const tile_step& step, const expr& has_no_weights, const std
     const value has_holes = here_->indices().test(options_.fills_holes ? step.has_holes : 0);
     // A thread that does not arrive at a stage must not wait for one: it could fall two phases behind.
     here_->when(threads_load ? 1 : elected(), [&] { hardware.wait_mbarrier(empty_.at(stage_), parity_ ^ 1); });
-    here_->when(tma_bytes() > 0 ? elected() : 0, [&] {
-        const kernel::buffer counter = full_.at(select(has_holes, 2 * options_.stages, stage_));
-        hardware.expect_bytes(counter, tma_bytes());
-        for (std::size_t i = 0; i < loaders_.size(); ++i)
-            if (loaders_[i].means() == load_means::tma)
-                here_->when(is_weight(loaders_[i]) ? has_no_weights : 1,
-                            [&] { loaders_[i].start_tma(step, into[i], counter); });
+    here_->when(uses(load_means::tma) ? elected() : 0, [&] {
+        start_tma(step, into, full_.at(select(has_holes, 2 * options_.stages, stage_)), has_no_weights);
     });
     if (options_.fills_holes) {
         branch(has_holes, {landed_parity_}, [&] {
@@ -68,7 +59,8 @@ void pipeline::fill(const tile_step& step, const expr& has_no_weights, const std
     for (std::size_t i = 0; i < loaders_.size(); ++i) {
         if (loaders_[i].means() == load_means::async_copy)
             loaders_[i].start_copies(step, into[i]);
-        loaders_[i].store(computed[i], into[i]);
+        else if (loaders_[i].means() == load_means::registers)
+            loaders_[i].store(computed.at(i), into[i]);
     }
     if (uses(load_means::registers))
         hardware.arrive(full);

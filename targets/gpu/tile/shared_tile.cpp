@@ -52,6 +52,7 @@ shared_layout shared_layout::for_tma(element_type type, int lines, int length) {
     auto bit = std::countr_zero(static_cast<unsigned>(all_banks_bytes / bytes_of(type)));
     for (int shift = widest_access / bytes_of(type); shift < result.panel; shift *= 2)
         result.swizzle.element[bit++].column = shift;
+    result.is_by_panels = true;
     return result;
 }
 
@@ -93,11 +94,11 @@ int shared_layout::bank_conflicts(const shared_access& access) const {
 
 int shared_layout::offset(const cell& at) const {
     const int along = cell_of(swizzle.element, (at.row * panel) + (at.column % panel)).column;
-    return (((at.column / panel * lines) + at.row) * panel) + along;
+    return static_cast<int>(plain_offset(at.row, at.column / panel * panel).constant()) + along;
 }
 
 expr shared_layout::plain_offset(const expr& line, const expr& along) const {
-    return (along / panel * lines + line) * panel + along % panel;
+    return is_by_panels ? (along / panel * lines + line) * panel + along % panel : line * length + along;
 }
 
 value shared_layout::offset(codegen::index_values& indices, const expr& line, const expr& along) const {
@@ -112,9 +113,9 @@ value shared_layout::offset(codegen::index_values& indices, const expr& line, co
 }
 
 coordinates shared_layout::piece_at(codegen::index_values& indices, const expr& offset, int lanes) const {
-    const expr line = offset / panel % lines;
+    const expr line = offset / length;
     const value piece = swizzled(*this, indices, line, offset, panel) >> std::countr_zero(static_cast<unsigned>(lanes));
-    return {line, offset / (panel * lines) * panel + indices.bind(piece, panel / lanes) * lanes};
+    return {line, offset % length / panel * panel + indices.bind(piece, panel / lanes) * lanes};
 }
 
 shared_tile shared_tile::transposed() const {
@@ -129,10 +130,6 @@ shared_tile shared_tile::slice(const coordinates& first, const cell& size) const
     result.first_ = in_memory(first);
     result.size_ = size;
     return result;
-}
-
-coordinates shared_tile::in_memory(const coordinates& at) const {
-    return first_ + (is_transposed_ ? coordinates{at.column, at.row} : at);
 }
 
 kernel::buffer shared_tile::at(const block& here, const coordinates& at) const {

@@ -10,12 +10,12 @@ struct shared_access {
     int bytes = widest_access;
 };
 
-/// How a matrix lies in shared memory, with no padding. Its *lines* are contiguous. They are cut into *panels*, a power
-/// of two wide, which follow each other. Within a line of a panel, aligned pieces of 16 bytes change places.
+/// How a matrix lies in shared memory, with no padding. Its *lines* run along memory, and are cut into *panels*, a
+/// power of two wide. Within a line of a panel, aligned pieces of 16 bytes change places.
 struct shared_layout {
-    /// As TMA writes a box and wgmma reads an operand, with panels of 32, 64 or 128 bytes.
+    /// As TMA writes a box and wgmma reads an operand, panel by panel. Those have 32, 64 or 128 bytes.
     static shared_layout for_tma(element_type type, int lines, int length);
-    /// With the swizzle under which these accesses have the fewest bank conflicts.
+    /// Line by line, with the swizzle under which these accesses have the fewest bank conflicts.
     static shared_layout for_accesses(element_type type, int lines, int length,
                                       std::span<const shared_access> accesses);
 
@@ -25,6 +25,7 @@ struct shared_layout {
     int panel = 0;
     /// From the offset within a panel to the line and the place along it.
     layout swizzle;
+    bool is_by_panels = false;
 
     int elements() const { return lines * length; }
     int bytes() const { return bytes_of(type, elements()); }
@@ -37,7 +38,7 @@ struct shared_layout {
     kernel::value offset(codegen::index_values& indices, const expr& line, const expr& along) const;
     /// Where an element would be with no swizzle. That holds for the start of every eighth line of `for_tma`.
     expr plain_offset(const expr& line, const expr& along) const;
-    /// The line and the place of the piece of `lanes` elements that begins at an offset.
+    /// The line and the place of the piece of `lanes` elements that begins at an offset, unless `is_by_panels`.
     coordinates piece_at(codegen::index_values& indices, const expr& offset, int lanes) const;
 };
 
@@ -56,7 +57,7 @@ public:
     shared_tile slice(const coordinates& first, const cell& size) const;
 
     /// As a line and a place along it.
-    coordinates in_memory(const coordinates& at) const;
+    coordinates in_memory(const coordinates& at) const { return first_ + (is_transposed_ ? at.transposed() : at); }
     kernel::buffer at(const block& here, const coordinates& at) const;
     /// Neighbours in memory, from a multiple of `lanes` on.
     kernel::value load(const block& here, const coordinates& first, int lanes) const;

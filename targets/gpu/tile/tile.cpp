@@ -67,12 +67,6 @@ int tile_layout::run(int most) const {
     return run;
 }
 
-tile tile::of_rows(tile_layout layout, values rows) {
-    tile result{std::move(layout), std::move(rows)};
-    result.is_in_rows_ = true;
-    return result;
-}
-
 tile tile::filled(const tile_layout& layout, const value& x) {
     return {layout, values(layout.cells().size() / x.lanes(), x)};
 }
@@ -84,12 +78,6 @@ tile tile::stacked(const std::vector<tile>& tiles) {
     const tile_layout& one = tiles.front().layout_;
     return {{one.fragment(), one.step(), {one.count().row * static_cast<int>(tiles.size()), one.count().column}},
             parts};
-}
-
-tile tile::with_parts(values parts) const {
-    tile result = *this;
-    result.parts_ = std::move(parts);
-    return result;
 }
 
 value tile::pick(std::span<const cell> cells) const {
@@ -129,10 +117,6 @@ tile tile::in_rows() const {
         rows.push_back(pick(cells));
     }
     return of_rows(layout_, rows);
-}
-
-tile tile::in_parts_like(const tile& model) const {
-    return model.is_in_rows_ ? in_rows() : in_parts_of(model.parts_.front().lanes());
 }
 
 tile tile::slice(const cell& first, const cell& count) const {
@@ -195,10 +179,6 @@ value reduce_among_lanes(const block& here, const tile_layout& layout, value of_
         of_rows = combine(of_rows, bitcast(concat(others), of_rows.type()));
     }
     return of_rows;
-}
-
-value reduce_rows(const block& here, const tile& x, const combiner& combine) {
-    return reduce_among_lanes(here, x.layout(), reduce_in_lane(x, combine), combine);
 }
 
 shared_access access_of(const chip& target, const layout& fragment, element_type type, bool is_transposed) {

@@ -38,8 +38,9 @@ private:
 /// matters where a loop carries a tile, and while a wgmma writes to its scalars.
 class tile {
 public:
-    tile(tile_layout layout, kernel::values parts) : layout_(std::move(layout)), parts_(std::move(parts)) {}
-    static tile of_rows(tile_layout layout, kernel::values rows);
+    tile(tile_layout layout, kernel::values parts, bool is_in_rows = false)
+        : layout_(std::move(layout)), parts_(std::move(parts)), is_in_rows_(is_in_rows) {}
+    static tile of_rows(const tile_layout& layout, const kernel::values& rows) { return {layout, rows, true}; }
     /// Each part is `x`.
     static tile filled(const tile_layout& layout, const kernel::value& x);
     /// One below the other, with parts of one size.
@@ -48,14 +49,14 @@ public:
     const tile_layout& layout() const { return layout_; }
     element_type type() const { return parts_.front().type(); }
     const kernel::values& parts() const { return parts_; }
-    tile with_parts(kernel::values parts) const;
+    tile with_parts(kernel::values parts) const { return {layout_, std::move(parts), is_in_rows_}; }
 
     /// This lane's elements at these cells, as one vector.
     kernel::value pick(std::span<const cell> cells) const;
     tile in_parts_of(int lanes) const;
     tile in_fragments() const { return in_parts_of(layout_.fragment().elements()); }
     tile in_rows() const;
-    tile in_parts_like(const tile& model) const;
+    tile in_parts_like(const tile& x) const { return x.is_in_rows_ ? in_rows() : in_parts_of(x.parts_[0].lanes()); }
     /// Both count fragments.
     tile slice(const cell& first, const cell& count) const;
 
@@ -66,7 +67,7 @@ public:
 private:
     tile_layout layout_;
     kernel::values parts_;
-    bool is_in_rows_ = false;
+    bool is_in_rows_;
 };
 
 // Element by element. A `value` is a vector with an element for each of the lane's rows, or one for all.
@@ -82,7 +83,6 @@ kernel::value reduce_in_lane(const tile& x, const combiner& combine);
 /// Combines such a vector of 32-bit elements among the lanes that share its rows.
 kernel::value reduce_among_lanes(const block& here, const tile_layout& layout, kernel::value of_rows,
                                  const combiner& combine);
-kernel::value reduce_rows(const block& here, const tile& x, const combiner& combine);
 
 /// How `load` and `store` reach a tile in shared memory, for `shared_layout::for_accesses`.
 shared_access access_of(const chip& target, const layout& fragment, element_type type, bool is_transposed);

@@ -1,5 +1,6 @@
 #include "targets/gpu/tile/tile_source.hpp"
 
+#include "src/ops/primitives.hpp"
 #include "targets/codegen/accesses.hpp"
 #include "targets/gpu/block.hpp"
 
@@ -94,6 +95,26 @@ void tile_source::examine(const codegen::fused_kernel& source, std::optional<boo
                                [&](const tensor_index& matrix, const expr& line, const expr& along) {
                                    return index(matrix, k_major ? line : along, k_major ? along : line);
                                });
+}
+
+void start_loads(codegen::emitter& body, instruction_ref ins, const codegen::position& at) {
+    std::vector<std::pair<instruction_ref, codegen::position>> found{{ins, at}};
+    const auto add = [&](instruction_ref input, const codegen::position& where) {
+        if (!refuted(where.valid) && std::ranges::count(found, std::pair{input, where}) == 0)
+            found.emplace_back(input, where);
+    };
+    for (std::size_t done = 0; done < found.size();) {
+        const auto [next, where] = found[done++];
+        if (next->is_parameter())
+            // With a second use, LLVM moves no conversion into a masked load's branch, where it would wait at once.
+            body.code().intrinsic("llvm.fake.use", {}, {body.compute_stored(next, where)});
+        else if (is_elementwise(next))
+            for (instruction_ref input : next->inputs())
+                add(input, where);
+        else if (next->get_operator().is_view() && (next->inputs().size() == 1 || next->is<op::concat>()))
+            for (const index_source& from : sources_of(next, where.index))
+                add(next->input(from.input), {from.index, both(where.valid, from.when)});
+    }
 }
 
 } // namespace ingot::gpu

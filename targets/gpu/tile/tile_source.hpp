@@ -33,4 +33,8 @@ struct tile_source {
     void examine(const codegen::fused_kernel& source, std::optional<bool> given_k_major = {});
 };
 
+/// Emits only the loads that the element `at` of `ins` needs, so that nothing waits for them before the element is
+/// asked for. `ins` is not placed. Loads behind a lookup are left out.
+void start_loads(codegen::emitter& body, instruction_ref ins, const codegen::position& at);
+
 } // namespace ingot::gpu

@@ -1,9 +1,10 @@
 #include "targets/kernel/toolchain/builder.hpp"
 
-#include "targets/kernel/buffer_resource.hpp"
+#include "targets/kernel/toolchain/translate.hpp"
 
 #include <ingot/error.hpp>
 
+#include <mlir/AsmParser/AsmParser.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/Math/IR/Math.h>
@@ -69,6 +70,7 @@ struct builder::impl {
     mlir::Block* entry = nullptr;
     std::vector<mlir::DictionaryAttr> parameter_attributes;
     llvm::DenseMap<mlir::Attribute, mlir::Value> constants;
+    llvm::StringMap<mlir::DictionaryAttr> parsed_attributes;
     low::GlobalOp shared_memory;
 
     impl(function& f, architecture target) : owner(f), arch(target) {}
@@ -129,6 +131,55 @@ struct builder::impl {
         return wrapped;
     }
 
+    llvm::SmallVector<mlir::Value> true_operands(const std::vector<intrinsic_operand>& operands) {
+        llvm::SmallVector<mlir::Value> used;
+        for (const intrinsic_operand& x : operands)
+            used.push_back(x.held.defined() ? retyped(use(x.held), true_type(type_of(x.held))) : use(x.address));
+        return used;
+    }
+
+    /// None, one, or a struct of several.
+    llvm::SmallVector<mlir::Type> packed_types(const std::vector<value_type>& results) {
+        llvm::SmallVector<mlir::Type> types;
+        for (const value_type& type : results)
+            types.push_back(true_type(type));
+        if (types.size() > 1)
+            types = {low::LLVMStructType::getLiteral(&context, types)};
+        return types;
+    }
+
+    values unpack(mlir::Operation* op, const std::vector<value_type>& results) {
+        values fields;
+        for (const value_type& type : results) {
+            mlir::Value field = op->getResult(0);
+            const std::array position = {std::ssize(fields)};
+            if (results.size() > 1)
+                field = low::ExtractValueOp::create(b, where, field, llvm::ArrayRef<std::int64_t>(position));
+            fields.push_back(wrap(retyped(field, held_type(type)), type));
+        }
+        return fields;
+    }
+
+    mlir::Operation* create_verified(const std::string& name, const std::string& attributes, mlir::TypeRange results,
+                                     const std::vector<intrinsic_operand>& operands) {
+        mlir::OperationState state(where, name, true_operands(operands), results);
+        if (!state.name.isRegistered())
+            fail("kernel ", owner.name(), " uses ", name, ", which ", owner.target().processor, " does not have");
+        mlir::Operation* op = nullptr;
+        check_with_mlir(context, [&] {
+            mlir::DictionaryAttr& parsed = parsed_attributes[attributes];
+            if (!parsed)
+                parsed =
+                    llvm::cast_if_present<mlir::DictionaryAttr>(mlir::parseAttribute("{" + attributes + "}", &context));
+            if (!parsed)
+                return false;
+            state.addAttributes(parsed.getValue());
+            op = b.create(state);
+            return op->getName().verifyInvariants(op).succeeded();
+        });
+        return op;
+    }
+
     mlir::Value add_parameter(mlir::Type type, llvm::ArrayRef<mlir::NamedAttribute> attributes) {
         parameter_attributes.push_back(b.getDictionaryAttr(attributes));
         return entry->addArgument(type, where);
@@ -159,6 +210,7 @@ builder::builder(function& owner, const machine& target, const std::string& name
     : impl_(std::make_unique<impl>(owner, target.arch)) {
     impl& s = *impl_;
     s.context.loadDialect<arith::ArithDialect, mlir::math::MathDialect, scf::SCFDialect, low::LLVMDialect>();
+    load_vendor_dialect(s.context, target.arch);
     s.b.setInsertionPointToEnd(s.module->getBody());
     s.kernel =
         low::LLVMFuncOp::create(s.b, s.where, name, low::LLVMFunctionType::get(low::LLVMVoidType::get(&s.context), {}));
@@ -251,6 +303,19 @@ value builder::operation(std::string_view name, value_type result, std::initiali
     return s.wrap(op->getResult(0), result);
 }
 
+values builder::operation(const std::string& name, const std::string& attributes,
+                          const std::vector<value_type>& results, const std::vector<intrinsic_operand>& operands) {
+    impl& s = *impl_;
+    return s.unpack(s.create_verified(name, attributes, s.packed_types(results), operands), results);
+}
+
+buffer builder::address(const std::string& name, const std::vector<intrinsic_operand>& operands, unsigned address_space,
+                        const buffer& model) {
+    impl& s = *impl_;
+    const mlir::Value pointer = s.create_verified(name, "", s.pointer_type(address_space), operands)->getResult(0);
+    return {s.owner, pointer.getAsOpaquePointer(), model.type(), model.space()};
+}
+
 value builder::compare(std::string_view predicate, const value& a, const value& b) {
     impl& s = *impl_;
     const value_type result{bool_type, a.lanes()};
@@ -280,15 +345,8 @@ value builder::shuffle(const value& a, const value& b, const std::vector<int>& p
 values builder::call(const std::string& callee, const std::optional<std::string>& constraints,
                      const std::vector<value_type>& results, const std::vector<intrinsic_operand>& operands) {
     impl& s = *impl_;
-    llvm::SmallVector<mlir::Value> arguments;
-    for (const intrinsic_operand& x : operands)
-        arguments.push_back(x.held.defined() ? s.retyped(s.use(x.held), s.true_type(type_of(x.held)))
-                                             : s.use(x.address));
-    llvm::SmallVector<mlir::Type> types;
-    for (const value_type& type : results)
-        types.push_back(s.true_type(type));
-    if (types.size() > 1)
-        types = {low::LLVMStructType::getLiteral(&s.context, types)};
+    const llvm::SmallVector<mlir::Value> arguments = s.true_operands(operands);
+    const llvm::SmallVector<mlir::Type> types = s.packed_types(results);
     mlir::Operation* call = nullptr;
     if (constraints)
         call = low::InlineAsmOp::create(s.b, s.where, mlir::TypeRange(types), mlir::ValueRange(arguments), callee,
@@ -297,27 +355,16 @@ values builder::call(const std::string& callee, const std::optional<std::string>
     else
         call = low::CallIntrinsicOp::create(s.b, s.where, mlir::TypeRange(types), s.b.getStringAttr(callee),
                                             mlir::ValueRange(arguments), low::FastmathFlagsAttr());
-    values returned;
-    for (const value_type& type : results) {
-        mlir::Value field = call->getResult(0);
-        const std::array position = {std::ssize(returned)};
-        if (results.size() > 1)
-            field = low::ExtractValueOp::create(s.b, s.where, field, llvm::ArrayRef<std::int64_t>(position));
-        returned.push_back(s.wrap(s.retyped(field, s.held_type(type)), type));
-    }
-    return returned;
+    return s.unpack(call, results);
 }
 
-buffer builder::resource(const buffer& base) {
-    impl& s = *impl_;
-    // No stride, the size, and the format of 32-bit words.
-    const std::array operands = {s.use(base), s.use(constant({int16_type}, {0})),
-                                 s.use(constant({int64_type}, {buffer_resource_bytes})),
-                                 s.use(constant({int32_type}, {0x27000}))};
-    mlir::Operation* call = low::CallIntrinsicOp::create(
-        s.b, s.where, mlir::TypeRange(s.pointer_type(buffer_resource_address_space)),
-        s.b.getStringAttr("llvm.amdgcn.make.buffer.rsrc"), mlir::ValueRange(operands), low::FastmathFlagsAttr());
-    return {s.owner, call->getResult(0).getAsOpaquePointer(), base.type(), base.space()};
+std::pair<buffer, std::int64_t> builder::split_offset(const buffer& address) const {
+    auto step = impl_->use(address).getDefiningOp<low::GEPOp>();
+    auto count = step ? step.getDynamicIndices().front().getDefiningOp<arith::ConstantIntOp>() : nullptr;
+    if (!count)
+        return {address, 0};
+    return {{impl_->owner, step.getBase().getAsOpaquePointer(), address.type(), address.space()},
+            count.value() * step.getElemType().getIntOrFloatBitWidth() / 8};
 }
 
 buffer builder::offset(const buffer& base, const value& elements) {

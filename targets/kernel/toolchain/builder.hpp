@@ -11,6 +11,8 @@ namespace ingot::kernel {
 /// LLVM's numbers, which NVPTX and AMDGPU have in common.
 inline constexpr unsigned global_address_space = 1;
 inline constexpr unsigned shared_address_space = 3;
+/// NVPTX's for the shared memory of a whole cluster, and AMDGPU's for descriptors.
+inline constexpr unsigned cluster_address_space = 7;
 inline constexpr unsigned buffer_resource_address_space = 8;
 
 inline value_type type_of(const value& x) { return {x.type(), x.lanes()}; }
@@ -38,6 +40,12 @@ public:
 
     /// An operation that has no attributes, such as `arith.addf`.
     value operation(std::string_view name, value_type result, std::initializer_list<value> operands);
+    /// See `vendor_op`.
+    values operation(const std::string& name, const std::string& attributes, const std::vector<value_type>& results,
+                     const std::vector<intrinsic_operand>& operands);
+    /// An operation that gives an address, which stands for the same elements as `model`.
+    buffer address(const std::string& name, const std::vector<intrinsic_operand>& operands, unsigned address_space,
+                   const buffer& model);
     /// The predicate is spelled as in `arith.cmpf` or `arith.cmpi`.
     value compare(std::string_view predicate, const value& a, const value& b);
     /// Between float32 and half or bf16.
@@ -48,8 +56,8 @@ public:
     values call(const std::string& callee, const std::optional<std::string>& constraints,
                 const std::vector<value_type>& results, const std::vector<intrinsic_operand>& operands);
 
-    /// See `kernel::buffer_resource`.
-    buffer resource(const buffer& base);
+    /// The address without the constant that `offset` added last, and that constant in bytes.
+    std::pair<buffer, std::int64_t> split_offset(const buffer& address) const;
     buffer offset(const buffer& base, const value& elements);
     /// A mask is undefined, or a vector.
     value load(const buffer& from, int lanes, int alignment, const value& mask);

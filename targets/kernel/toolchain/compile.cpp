@@ -19,6 +19,7 @@
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
+#include <llvm/IR/ReplaceConstant.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
@@ -110,9 +111,6 @@ void describe_intrinsics(llvm::Function& kernel, int threads) {
             const llvm::StringRef text = assembly->getAsmString();
             if (text.contains(".aligned") || text.starts_with("bar."))
                 call->setConvergent();
-            // NVIDIA's compiler drops the instruction unless it knows how many registers a thread starts with.
-            if (text.starts_with("setmaxnreg"))
-                kernel.addFnAttr("nvvm.minctasm", "1");
             continue;
         }
         const llvm::StringRef name = call->getCalledFunction()->getName();
@@ -122,6 +120,9 @@ void describe_intrinsics(llvm::Function& kernel, int threads) {
             call->addRangeRetAttr({llvm::APInt(32, 0), llvm::APInt::getSignedMaxValue(32)});
         else if (name.contains(".mma.") || name.contains(".ldmatrix."))
             call->setConvergent();
+        // NVIDIA's compiler drops this one unless it knows how many registers a thread starts with.
+        else if (name.contains(".setmaxnreg."))
+            kernel.addFnAttr("nvvm.minctasm", "1");
     }
 }
 
@@ -144,6 +145,22 @@ void separate_loads_to_lds(llvm::Function& kernel) {
         else if (address != nullptr && address->getType()->getPointerAddressSpace() == shared_address_space)
             instruction.setMetadata(llvm::LLVMContext::MD_noalias, copies);
     }
+}
+
+/// With clusters, the address of shared memory comes from a special register, which is slow to read. LLVM would name it
+/// anew in each role of a kernel, on the way to the first load.
+void find_shared_memory_once(llvm::Function& kernel) {
+    llvm::Module& module = *kernel.getParent();
+    if (module.getFunction("llvm.nvvm.mbarrier.init.shared") == nullptr)
+        return;
+    llvm::GlobalVariable* shared = module.getNamedGlobal(kernel.getName().str() + "_shared");
+    llvm::convertUsersOfConstantsToInstructions({shared});
+    llvm::IRBuilder<> b(&*kernel.getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
+    llvm::FunctionType* type = llvm::FunctionType::get(shared->getType(), {shared->getType()}, false);
+    llvm::CallInst* found = b.CreateCall(llvm::InlineAsm::get(type, "mov.u32 $0, $1;", "=r,r", true), {shared});
+    shared->replaceUsesWithIf(found, [&](const llvm::Use& use) {
+        return use.getUser() != found && llvm::isa<llvm::Instruction>(use.getUser());
+    });
 }
 
 void pass_tensor_maps_by_value(llvm::Function& kernel) {
@@ -346,6 +363,8 @@ compiled_kernel lower(function& f, bool keep_forms, const code_cache& cache) {
     const bool is_ptx = f.target().arch == architecture::nvptx && !f.target().simulated;
     const auto build = [&] {
         target.optimize(*module);
+        if (is_ptx)
+            find_shared_memory_once(*module->getFunction(f.name()));
         if (keep_forms) {
             llvm::raw_string_ostream(result.llvm) << *module;
             result.assembly = target.emit(*llvm::CloneModule(*module), llvm::CodeGenFileType::AssemblyFile);

@@ -10,6 +10,7 @@ class Module;
 } // namespace llvm
 
 namespace mlir {
+class MLIRContext;
 class Operation;
 } // namespace mlir
 // NOLINTEND(readability-identifier-naming)

@@ -8,11 +8,14 @@
 #include <mlir/Conversion/LLVMCommon/ConversionTarget.h>
 #include <mlir/Conversion/LLVMCommon/TypeConverter.h>
 #include <mlir/Conversion/MathToLLVM/MathToLLVM.h>
+#include <mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h>
 #include <mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h>
 #include <mlir/Dialect/ControlFlow/IR/ControlFlow.h>
 #include <mlir/Rewrite/PatternApplicator.h>
 #include <mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h>
+#include <mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h>
+#include <mlir/Target/LLVMIR/Dialect/ROCDL/ROCDLToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Export.h>
 
 namespace ingot::kernel {
@@ -46,6 +49,7 @@ bool convert_to_llvm_dialect(mlir::Operation* module) {
     mlir::arith::populateArithToLLVMConversionPatterns(types, patterns);
     mlir::populateMathToLLVMConversionPatterns(types, patterns);
     mlir::cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
+    mlir::populateNVVMToLLVMConversionPatterns(patterns);
     mlir::ConversionConfig config;
     config.allowPatternRollback = false;
     config.foldingMode = mlir::DialectConversionFoldingMode::Never;
@@ -54,6 +58,26 @@ bool convert_to_llvm_dialect(mlir::Operation* module) {
 }
 
 } // namespace
+
+void load_vendor_dialect(mlir::MLIRContext& context, architecture arch) {
+    if (arch == architecture::nvptx) {
+        mlir::registerNVVMDialectTranslation(context);
+        context.getOrLoadDialect("nvvm");
+    } else if (arch == architecture::amdgpu) {
+        mlir::registerROCDLDialectTranslation(context);
+        context.getOrLoadDialect("rocdl");
+    }
+}
+
+void check_with_mlir(mlir::MLIRContext& context, const std::function<bool()>& work) {
+    std::string complaint;
+    const mlir::ScopedDiagnosticHandler handler(&context, [&](mlir::Diagnostic& diagnostic) {
+        if (complaint.empty())
+            complaint = diagnostic.str();
+    });
+    if (!work())
+        fail("MLIR reports: ", complaint);
+}
 
 std::string mlir_text(mlir::Operation* module) {
     std::string text;
@@ -65,16 +89,12 @@ std::string mlir_text(mlir::Operation* module) {
 std::unique_ptr<llvm::Module> translate(mlir::Operation* module, llvm::LLVMContext& context) {
     mlir::registerBuiltinDialectTranslation(*module->getContext());
     mlir::registerLLVMDialectTranslation(*module->getContext());
-    std::string complaint;
-    const mlir::ScopedDiagnosticHandler handler(module->getContext(), [&](mlir::Diagnostic& diagnostic) {
-        if (complaint.empty())
-            complaint = diagnostic.str();
-    });
     std::unique_ptr<llvm::Module> translated;
-    if (flatten_control_flow(module) && convert_to_llvm_dialect(module))
-        translated = mlir::translateModuleToLLVMIR(module, context, "ingot", /*disableVerification=*/true);
-    if (!translated)
-        fail("MLIR reports: ", complaint);
+    check_with_mlir(*module->getContext(), [&] {
+        if (flatten_control_flow(module) && convert_to_llvm_dialect(module))
+            translated = mlir::translateModuleToLLVMIR(module, context, "ingot", /*disableVerification=*/true);
+        return translated != nullptr;
+    });
     return translated;
 }
 

@@ -4,7 +4,6 @@
 #include <llvm/Analysis/LoopInfo.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
-#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
@@ -14,16 +13,16 @@ namespace {
 
 constexpr const char* overlaps_attribute = "ingot-overlaps";
 constexpr const char* constant_attribute = "ingot-constant";
+constexpr const char* wait_intrinsic = "llvm.nvvm.griddepcontrol.wait";
 
-bool is_assembly(const llvm::Instruction& instruction, llvm::StringRef start) {
+bool calls(const llvm::Instruction& instruction, llvm::StringRef intrinsic) {
     const auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
-    return call != nullptr && call->isInlineAsm() &&
-           llvm::cast<llvm::InlineAsm>(call->getCalledOperand())->getAsmString().starts_with(start);
+    return call != nullptr && call->getCalledOperand()->getName().starts_with(intrinsic);
 }
 
-llvm::Instruction* insert_assembly(const char* text, llvm::Instruction* before) {
+llvm::Instruction* insert_call(const char* intrinsic, llvm::Instruction* before) {
     llvm::IRBuilder<> b(before);
-    return b.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(b.getVoidTy(), false), text, "~{memory}", true));
+    return b.CreateCall(before->getModule()->getOrInsertFunction(intrinsic, b.getVoidTy()));
 }
 
 /// Every instruction that may touch memory at an address which comes from a parameter that is not constant.
@@ -38,7 +37,7 @@ std::vector<llvm::Instruction*> dependent_accesses(llvm::Function& kernel) {
             auto* instruction = llvm::cast<llvm::Instruction>(user);
             if (!instruction->mayReadOrWriteMemory())
                 addresses.insert(instruction);
-            else if (!is_assembly(*instruction, "prefetch.tensormap"))
+            else if (!calls(*instruction, "llvm.nvvm.prefetch.tensormap"))
                 accesses.push_back(instruction);
         }
     }
@@ -56,8 +55,8 @@ void signal_at_start(llvm::Function& kernel) {
     };
     llvm::Value* blocks = read("llvm.nvvm.read.ptx.sreg.nctaid.x");
     llvm::Value* to_come = b.CreateSub(blocks, read("llvm.nvvm.read.ptx.sreg.ctaid.x"));
-    insert_assembly("griddepcontrol.launch_dependents ;",
-                    llvm::SplitBlockAndInsertIfThen(b.CreateICmpULE(to_come, b.getInt32(last_blocks)), start, false));
+    insert_call("llvm.nvvm.griddepcontrol.launch.dependents",
+                llvm::SplitBlockAndInsertIfThen(b.CreateICmpULE(to_come, b.getInt32(last_blocks)), start, false));
 }
 
 } // namespace
@@ -87,7 +86,7 @@ void place_waits(llvm::Function& kernel) {
     const llvm::DominatorTree tree(kernel);
     std::vector<llvm::Instruction*> waits;
     for (llvm::Instruction& instruction : llvm::instructions(kernel))
-        if (is_assembly(instruction, wait_instruction))
+        if (calls(instruction, wait_intrinsic))
             waits.push_back(&instruction);
     const auto has_waited = [&](const llvm::Instruction* at) {
         return llvm::any_of(waits, [&](const llvm::Instruction* wait) { return tree.dominates(wait, at); });
@@ -101,12 +100,12 @@ void place_waits(llvm::Function& kernel) {
         const llvm::LoopInfo loops(tree);
         while (const llvm::Loop* around = loops.getLoopFor(first->getParent()))
             first = tree.getNode(around->getHeader())->getIDom()->getBlock()->getTerminator();
-        waits.push_back(insert_assembly(wait_instruction, first));
+        waits.push_back(insert_call(wait_intrinsic, first));
     }
     // The next kernel waits for this one alone, so this one must not end before the last.
     for (llvm::BasicBlock& block : kernel)
         if (llvm::isa<llvm::ReturnInst>(block.getTerminator()) && !has_waited(block.getTerminator()))
-            insert_assembly(wait_instruction, block.getTerminator());
+            insert_call(wait_intrinsic, block.getTerminator());
     signal_at_start(kernel);
 }
 

@@ -7,8 +7,6 @@
 /// What `overlap_launches` does to a kernel's LLVM IR.
 namespace ingot::kernel {
 
-inline constexpr const char* wait_instruction = "griddepcontrol.wait ;";
-
 void mark_as_overlapping(llvm::Function& kernel, const std::vector<bool>& is_constant);
 bool is_marked_constant(const llvm::Argument& parameter);
 
