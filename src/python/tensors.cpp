@@ -116,7 +116,7 @@ struct versioned_tensor {
     void* manager_ctx = nullptr;
     void (*deleter)(versioned_tensor*) = nullptr;
     std::uint64_t flags = 0;
-    DLTensor dl_tensor = {};
+    DLTensor dl_tensor = {.device = {kDLCPU}};
 };
 
 template <class Managed>

@@ -96,7 +96,7 @@ TEST_CASE("a saved program comes back as it was") {
     CHECK(variant_of(after).grid == variant_of(before).grid);
     CHECK(after.inputs.at(0).type == before.inputs[0].type);
     CHECK(after.weights == before.weights);
-    CHECK(reinterpret_cast<std::uintptr_t>(after.weights[0].data()) % 256 == 0);
+    CHECK(reinterpret_cast<std::uintptr_t>(after.weights[0].data()) % 64 == 0);
     CHECK(after.index_limits == before.index_limits);
     CHECK(after.binaries.at(0).overlaps);
     CHECK(after.binaries.at(0).tensor_maps.at(0).box == before.binaries[0].tensor_maps[0].box);

@@ -74,7 +74,7 @@ term import_pow(node& n) {
     if (!is_float(exponent.type()))
         return integer_power(base, exponent);
     const term whole = exponent.to(int64_type);
-    const term exact = integer_power(base, whole);
+    term exact = integer_power(base, whole);
     if (has_short_whole_exponent(n))
         return exact;
     const term is_whole = term::call("equal", {whole.to(double_type), exponent.to(double_type)});

@@ -131,7 +131,7 @@ void refuse_other_caches(node& n) {
     n.choice("v_quant_type", {"NONE"});
     n.ignore("kv_cache_bit_width");
     if (n.flag("sliding_window_cache"))
-        fail("the attribute 'sliding_window_cache' is not supported");
+        refuse("the attribute 'sliding_window_cache' is not supported");
     if (n.has_input(past_key) != n.has_input(past_value))
         fail("it must have both 'past_key' and 'past_value', or neither");
 }
@@ -142,7 +142,7 @@ outputs import_group_query_attention(node& n) {
     const expr batch = query->dims()[0];
     const expr tokens = query->dims()[2];
     if (refuted(equal(keys->dims()[2], tokens)))
-        fail("keys for another number of tokens than the queries' ", tokens, " are not supported");
+        refuse("keys for another number of tokens than the queries' ", tokens, " are not supported");
     const cache_rows rows{n, batch, tokens};
 
     query = normalized(n, query, q_norm_weight, "q_norm_epsilon");

@@ -83,6 +83,8 @@ def check(case, device):
     """Says how the case ended, or raises an error."""
     [(inputs, expected)] = [map(arrays, data) for data in case.data_sets]
     exception = EXCEPTIONS.get(case.name, {})
+    if device == "CPU" and exception.get("on_gpus_only"):
+        exception = {}
     kind = kind_out_of_scope(case)
     if kind or "refusal" in exception:
         try:

@@ -536,7 +536,9 @@ def test_every_op_has_a_case():
     """Here, among ONNX's node cases, or by its name in another file."""
     listed = set(succeeds("onnx", "--list").split())
     in_node_cases = {each.op_type for it in all_cases().values() for each in it.model.graph.node}
-    others = " ".join(path.read_text() for path in Path(__file__).parents[1].rglob("test_*.py") if path != Path(__file__))
+    others = " ".join(
+        path.read_text() for path in Path(__file__).parents[1].rglob("test_*.py") if path != Path(__file__)
+    )
     known = in_node_cases | set(re.findall(r"\w+", others))
     assert [op for op in listed - {each.id for each in CASES} if op.rpartition(".")[2] not in known] == []
 
