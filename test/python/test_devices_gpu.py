@@ -98,15 +98,19 @@ def test_a_captures_memory_goes_with_its_graph(torch):
         torch.cuda.empty_cache()
         return torch.cuda.mem_get_info()[0]
 
+    def comes_and_goes():
+        before = free_bytes()
+        graphs = [capture(torch, exe, inputs)[0] for _ in range(12)]
+        has_come = before - free_bytes() > 10 * SCRATCH_BYTES
+        del graphs
+        deadline = time.monotonic() + 2
+        while (is_held := before - free_bytes() > 2 * SCRATCH_BYTES) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return has_come and not is_held
+
     capture(torch, exe, inputs)
-    before = free_bytes()
-    graphs = [capture(torch, exe, inputs)[0] for _ in range(12)]
-    assert before - free_bytes() > 10 * SCRATCH_BYTES
-    del graphs
-    deadline = time.monotonic() + 20
-    while before - free_bytes() > 2 * SCRATCH_BYTES:
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    # Other processes' memory counts too, and may spoil a try.
+    assert any(comes_and_goes() for _ in range(10))
 
 
 def test_persistent_grids_and_large_clusters_fit_this_gpu(torch):
