@@ -39,14 +39,13 @@ target_link_libraries(ingot PUBLIC ingot_runtime)
 target_link_options(ingot PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--no-undefined)
 target_link_options(ingot_runtime PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
 
-# ingot_part(NAME IN library OPTIMIZE level [USES part...] [UNOPTIMIZED glob...]) makes the sources in and below the
-# current folder one part of a library. A part sees the private headers of itself and of the parts that it uses, and no
-# others. The levels are those of ingot_optimize.
+# ingot_part(NAME IN library OPTIMIZE level [USES part...] [UNOPTIMIZED glob...] [PRECOMPILE header...]) makes the
+# sources in and below the current folder one part of a library. A part sees the private headers of itself and of the
+# parts that it uses, and no others. The levels and the headers are as for ingot_optimize.
 function(ingot_part name)
-  cmake_parse_arguments(PARSE_ARGV 1 part "" "IN;OPTIMIZE" "USES;UNOPTIMIZED")
+  cmake_parse_arguments(PARSE_ARGV 1 part "" "IN;OPTIMIZE" "USES;UNOPTIMIZED;PRECOMPILE")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   add_library(ingot_${name}_part OBJECT)
-  ingot_optimize(${part_OPTIMIZE} ingot_${name}_part)
   # The linker keeps the first copy of an inline function, so unoptimised objects come last, among the libraries.
   if(part_OPTIMIZE EQUAL 0)
     target_link_libraries(${part_IN} PRIVATE $<TARGET_OBJECTS:ingot_${name}_part>)
@@ -57,12 +56,17 @@ function(ingot_part name)
     file(GLOB unoptimized CONFIGURE_DEPENDS ${part_UNOPTIMIZED})
     list(REMOVE_ITEM sources ${unoptimized})
     add_library(ingot_${name}_unoptimized OBJECT ${unoptimized})
-    ingot_optimize(0 ingot_${name}_unoptimized)
+    ingot_optimize(0 ingot_${name}_unoptimized PRECOMPILE ${part_PRECOMPILE})
     target_link_libraries(ingot_${name}_unoptimized PRIVATE ingot_${name}_part)
     target_include_directories(ingot_${name}_unoptimized SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
     target_link_libraries(${part_IN} PRIVATE $<TARGET_OBJECTS:ingot_${name}_unoptimized>)
   endif()
   target_sources(ingot_${name}_part PRIVATE ${sources})
+  list(LENGTH sources count)
+  if(count LESS 12)
+    unset(part_PRECOMPILE)
+  endif()
+  ingot_optimize(${part_OPTIMIZE} ingot_${name}_part PRECOMPILE ${part_PRECOMPILE})
 
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   set(root ${PROJECT_BINARY_DIR}/parts/${name})

@@ -1,1 +1,2 @@
-ingot_part(passes IN ingot OPTIMIZE 1 USES ops)
+ingot_part(passes IN ingot OPTIMIZE 1 USES ops
+  PRECOMPILE passes/analysis/graph_facts.hpp src/ops/primitives.hpp)

@@ -1,5 +1,5 @@
-# What keeps the build short. A file's time goes in about equal parts to the standard headers and to the optimiser, so
-# those headers are compiled once, and only code in which a user's time is spent is optimised.
+# What keeps the build short. A file's time goes to its headers and to the optimiser, so the common headers are compiled
+# once, and only code in which a user's time is spent is optimised.
 
 # With paths relative to the checkout, any other checkout, and the wheel's build, reuses these objects.
 find_program(CCACHE ccache)
@@ -15,29 +15,47 @@ set(CMAKE_CXX_COMPILE_OPTIONS_PIE "")
 # CMake would also name the header itself, by a path that ccache does not make relative.
 set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
 
-set(standard_headers algorithm array bit cmath cstdint cstring filesystem functional limits list map memory mutex numeric
-  optional random ranges set span sstream string string_view unordered_map unordered_set utility variant vector)
-list(TRANSFORM standard_headers REPLACE "(.+)" "<\\1>")
+set(common_headers algorithm array bit cmath cstdint cstring filesystem functional limits list map memory mutex numeric
+  optional random ranges set span sstream string string_view unordered_map unordered_set utility variant vector
+  ingot/ingot.hpp)
 file(CONFIGURE OUTPUT empty.cpp CONTENT "")
 add_custom_target(ingot_headers)
+
+# ingot_precompile(NAME LEVEL header...) makes a target that only precompiles the common headers and those.
+function(ingot_precompile name level)
+  set(headers ${common_headers} ${ARGN})
+  list(TRANSFORM headers REPLACE "(.+)" "<\\1>")
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/empty.cpp)
+  target_compile_options(${name} PRIVATE -O${level})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_precompile_headers(${name} PRIVATE ${headers})
+  add_dependencies(ingot_headers ${name})
+  # A precompiled header holds its own path, so it is never cached. ccache compares this list in its place, and finds
+  # the headers' contents among a source's dependencies.
+  set_target_properties(${name} PROPERTIES CXX_COMPILER_LAUNCHER "")
+  file(CONFIGURE OUTPUT CMakeFiles/${name}.dir/cmake_pch.hxx.pch.sum CONTENT "${headers}")
+endfunction()
+
 foreach(level 0 1 2)
-  set(headers ingot_headers_O${level})
-  add_library(${headers} OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/empty.cpp)
-  target_compile_options(${headers} PRIVATE -O${level})
-  target_precompile_headers(${headers} PRIVATE ${standard_headers})
-  add_dependencies(ingot_headers ${headers})
-  # A precompiled header holds its own path. So it is never cached, and ccache compares what it is made of.
-  set_target_properties(${headers} PROPERTIES CXX_COMPILER_LAUNCHER "")
-  file(CONFIGURE OUTPUT CMakeFiles/${headers}.dir/cmake_pch.hxx.pch.sum CONTENT "${standard_headers}")
+  ingot_precompile(ingot_headers_O${level} ${level})
 endforeach()
 
-# ingot_optimize(LEVEL target...) compiles targets at that level, with the standard headers precompiled:
+# ingot_optimize(LEVEL target... [PRECOMPILE header...]) compiles targets at that level:
 #   2  what runs a model, or goes over its data
 #   1  what goes over a whole graph
 #   0  what runs once for a node or a kernel, and tests
+# More headers take seconds to precompile, which pays from about a dozen sources on. The first target must see them.
 function(ingot_optimize level)
-  foreach(target IN LISTS ARGN)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" PRECOMPILE)
+  set(headers ingot_headers_O${level})
+  if(given_PRECOMPILE)
+    list(GET given_UNPARSED_ARGUMENTS 0 first)
+    set(headers ${first}_headers)
+    ingot_precompile(${headers} ${level} ${given_PRECOMPILE})
+    target_include_directories(${headers} PRIVATE $<TARGET_PROPERTY:${first},INCLUDE_DIRECTORIES>)
+  endif()
+  foreach(target IN LISTS given_UNPARSED_ARGUMENTS)
     target_compile_options(${target} PRIVATE -O${level})
-    target_precompile_headers(${target} REUSE_FROM ingot_headers_O${level})
+    target_precompile_headers(${target} REUSE_FROM ${headers})
   endforeach()
 endfunction()

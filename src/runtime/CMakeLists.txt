@@ -1,4 +1,5 @@
-ingot_part(runtime IN ingot_runtime OPTIMIZE 2 USES base)
+ingot_part(runtime IN ingot_runtime OPTIMIZE 2 USES base
+  PRECOMPILE src/runtime/device/device.hpp src/runtime/program/host_program.hpp)
 
 target_link_libraries(ingot_runtime PRIVATE ${CMAKE_DL_LIBS})
 # Worker threads outlive their last call, so their code must stay loaded.

@@ -1,1 +1,2 @@
-ingot_part(codegen IN ingot OPTIMIZE 1 USES passes kernel runtime)
+ingot_part(codegen IN ingot OPTIMIZE 1 USES passes kernel runtime
+  PRECOMPILE src/ops/primitives.hpp targets/codegen/backend.hpp targets/codegen/emitter.hpp)

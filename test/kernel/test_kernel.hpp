@@ -9,6 +9,9 @@
 
 namespace ingot::test {
 
+// It hides the value of an attribute.
+using kernel::value;
+
 using numbers = std::vector<double>;
 
 /// `f(0)` to `f(count - 1)`.

@@ -95,7 +95,7 @@ TEST_CASE("a saved program comes back as it was") {
     CHECK(std::get<expr>(variant_of(after).arguments.at(1)) == std::get<expr>(variant_of(before).arguments[1]));
     CHECK(variant_of(after).grid == variant_of(before).grid);
     CHECK(after.inputs.at(0).type == before.inputs[0].type);
-    CHECK(after.weights == before.weights);
+    CHECK((after.weights == before.weights));
     CHECK(reinterpret_cast<std::uintptr_t>(after.weights[0].data()) % 64 == 0);
     CHECK(after.index_limits == before.index_limits);
     CHECK(after.binaries.at(0).overlaps);

@@ -57,7 +57,7 @@ void trim(const fs::path& shard, std::uint64_t limit) {
     }
 }
 
-std::string variable(const char* name) {
+std::string environment_variable(const char* name) {
     const char* text = std::getenv(name);
     return text != nullptr ? text : "";
 }
@@ -65,11 +65,11 @@ std::string variable(const char* name) {
 } // namespace
 
 disk_cache disk_cache::of_user() {
-    if (const std::string chosen = variable("INGOT_CACHE_DIR"); !chosen.empty())
+    if (const std::string chosen = environment_variable("INGOT_CACHE_DIR"); !chosen.empty())
         return disk_cache(chosen);
-    if (const std::string caches = variable("XDG_CACHE_HOME"); caches.starts_with('/'))
+    if (const std::string caches = environment_variable("XDG_CACHE_HOME"); caches.starts_with('/'))
         return disk_cache(caches + "/ingot/kernels");
-    if (const std::string home = variable("HOME"); !home.empty())
+    if (const std::string home = environment_variable("HOME"); !home.empty())
         return disk_cache(home + "/.cache/ingot/kernels");
     return {};
 }
