@@ -6,4 +6,4 @@ target_link_libraries(ingot_verify_programs PUBLIC ingot::verify)
 
 add_executable(test_verify main.cpp)
 target_link_libraries(test_verify PRIVATE ingot_verify_programs)
-ingot_optimize(0 ingot_verify_programs test_verify)
+ingot_optimize(0 ingot_verify_programs test_verify PRECOMPILE test/verify/table.hpp)
