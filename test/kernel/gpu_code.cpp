@@ -1,6 +1,7 @@
 #include "targets/cuda/chips.hpp"
 #include "targets/hip/chips.hpp"
 #include "targets/kernel/compile.hpp"
+#include "targets/kernel/math.hpp"
 #include "test/kernel/test_kernel.hpp"
 
 #include <future>
@@ -83,6 +84,15 @@ TEST_CASE("each NVIDIA chip gets its oldest PTX, and the operands of mma stay pa
             CHECK(occurrences(ptx, "prmt") == 0);
         }
     }
+}
+
+TEST_CASE("sm_89 converts FP8, with the version of PTX that has that") {
+    function f(cuda::describe_chip("sm_89").machine, "narrow");
+    const buffer in = f.add_buffer_parameter(float_type, false);
+    f.add_buffer_parameter(fp8e4m3fn_type, true).store(0, convert(in.load(0, 2), fp8e4m3fn_type));
+    const std::string ptx = compile(f).code;
+    CHECK(occurrences(ptx, "cvt.rn.satfinite.e4m3x2.f32") == 1);
+    CHECK(occurrences(ptx, ".version 8.1") == 1);
 }
 
 TEST_CASE("max is one instruction from sm_80 on") {

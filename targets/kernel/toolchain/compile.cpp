@@ -346,6 +346,14 @@ std::string key_of(const llvm::Module& module, const function& f) {
     return key;
 }
 
+/// `sm_89` converts FP8 only from PTX 8.1 on. Other kernels keep their older version, which more drivers take.
+machine with_needed_ptx(machine target, const llvm::Module& module) {
+    for (const llvm::Function& each : module)
+        if (each.isIntrinsic() && (each.getName().contains("e4m3x2") || each.getName().contains("e5m2x2")))
+            target.features = "+ptx81," + target.features;
+    return target;
+}
+
 compiled_kernel lower(function& f, bool keep_forms, const code_cache& cache) {
     compiled_kernel result;
     mlir::Operation* source = f.get_state().ir.finish();
@@ -356,7 +364,7 @@ compiled_kernel lower(function& f, bool keep_forms, const code_cache& cache) {
     llvm::LLVMContext context;
     context.setDiagnosticHandlerCallBack(record_error, &errors);
     const std::unique_ptr<llvm::Module> module = translate(source, context);
-    const backend target(f.target());
+    const backend target(with_needed_ptx(f.target(), *module));
     target.adopt(*module);
     make_entry_point(*module->getFunction(f.name()), f);
 
