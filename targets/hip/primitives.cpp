@@ -99,7 +99,8 @@ public:
     void commit_copies(function& f) const override { require_copies(f); }
     void wait_copies(function& f, int) const override {
         require_copies(f);
-        constexpr int no_loads_from_memory = 0x0F70;
+        // The count for LDS is 14. At 15, which means no wait, LLVM would still take all older accesses for complete.
+        constexpr int no_loads_from_memory = 0x0E70;
         vendor_op(f, "rocdl.s.waitcnt", {}, to_text("bitfield = ", no_loads_from_memory, " : i32"));
     }
 
