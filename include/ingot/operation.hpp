@@ -11,7 +11,9 @@
 namespace ingot {
 
 class builder;
+class external_call;
 class instruction;
+class kernel_builder;
 class module;
 using instruction_ref = instruction*;
 using module_ref = module*;
@@ -88,6 +90,8 @@ std::tuple<op_field<T>...> fields(op_field<T>... all) {
 ///
 ///     instruction_ref decompose(builder&, const std::vector<instruction_ref>&) const;  // in terms of other ops
 ///     index_map source_of(const index_query&) const;                                   // a view: moves no data
+///     void generate(kernel_builder&) const;                                            // see <ingot/own_kernel.hpp>
+///     void external_kernel(external_call&) const;                                      // likewise
 ///
 /// An op with a decomposition may leave out `evaluate`; the reference then evaluates the decomposition.
 template <class Op>
@@ -123,6 +127,11 @@ public:
     bool is_view() const { return self_->is_view; }
     index_map source_of(const index_query& query) const { return self_->source_of(query); }
 
+    bool can_generate() const { return self_->can_generate; }
+    void generate(kernel_builder& k) const { self_->generate(k); }
+    bool has_external_kernel() const { return self_->has_external_kernel; }
+    void external_kernel(external_call& call) const { self_->external_kernel(call); }
+
     /// The struct, or null if this is another op.
     template <class Op>
     const Op* get_if() const {
@@ -138,6 +147,8 @@ private:
         bool can_evaluate = false;
         bool can_decompose = false;
         bool is_view = false;
+        bool can_generate = false;
+        bool has_external_kernel = false;
 
         virtual ~concept_base() = default;
         virtual const std::type_info& type() const = 0;
@@ -148,6 +159,8 @@ private:
         virtual argument evaluate(const shape& output, const input_values& inputs) const = 0;
         virtual instruction_ref decompose(builder& b, const std::vector<instruction_ref>& inputs) const = 0;
         virtual index_map source_of(const index_query& query) const = 0;
+        virtual void generate(kernel_builder& k) const = 0;
+        virtual void external_kernel(external_call& call) const = 0;
         [[noreturn]] void lacks(const char* what) const;
     };
 
@@ -156,6 +169,8 @@ private:
         static constexpr bool evaluates = requires { &Op::evaluate; };
         static constexpr bool decomposes = requires { &Op::decompose; };
         static constexpr bool views = requires { &Op::source_of; };
+        static constexpr bool generates = requires(const Op& op, kernel_builder& k) { op.generate(k); };
+        static constexpr bool brings_kernel = requires { &Op::external_kernel; };
 
         Op op;
 
@@ -167,6 +182,8 @@ private:
             can_evaluate = evaluates;
             can_decompose = decomposes;
             is_view = views;
+            can_generate = generates;
+            has_external_kernel = brings_kernel;
         }
 
         static void for_each_field(auto& self, auto&& visit) {
@@ -211,6 +228,18 @@ private:
                 return op.source_of(query);
             else
                 lacks("an index map");
+        }
+        void generate(kernel_builder& k) const override {
+            if constexpr (generates)
+                op.generate(k);
+            else
+                lacks("a kernel generator");
+        }
+        void external_kernel(external_call& call) const override {
+            if constexpr (brings_kernel)
+                op.external_kernel(call);
+            else
+                lacks("an external kernel");
         }
     };
 

@@ -4,6 +4,8 @@
 #include <ingot/element_type.hpp>
 #include <ingot/pass.hpp>
 
+#include <optional>
+
 namespace ingot {
 
 /// What a program is compiled for.
@@ -78,6 +80,8 @@ struct compile_options {
     std::map<std::string, std::string> tie;
     /// Takes kernels from the cache on disk, and adds new ones to it.
     bool use_cache = true;
+    /// If set, exactly these passes run, and then code generation. `get_passes` gives the list to start from.
+    std::optional<std::vector<pass>> passes;
 };
 
 } // namespace ingot

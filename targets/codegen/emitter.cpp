@@ -7,7 +7,7 @@
 #include "targets/codegen/accesses.hpp"
 #include "targets/codegen/arithmetic.hpp"
 #include "targets/codegen/gates.hpp"
-#include "targets/kernel/math.hpp"
+#include <ingot/kernel_math.hpp>
 
 #include <ingot/generate.hpp>
 

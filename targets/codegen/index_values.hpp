@@ -1,7 +1,7 @@
 #pragma once
 
 #include "src/base/expr_node.hpp"
-#include "targets/kernel/kernel.hpp"
+#include <ingot/kernel.hpp>
 
 #include <unordered_map>
 

@@ -1,7 +1,7 @@
 #include "targets/codegen/ordering.hpp"
 
 #include "targets/codegen/arithmetic.hpp"
-#include "targets/kernel/math.hpp"
+#include <ingot/kernel_math.hpp>
 
 #include <ingot/generate.hpp>
 

@@ -8,7 +8,7 @@
 #include "targets/cpu/generators.hpp"
 #include "targets/cpu/operands.hpp"
 #include "targets/cpu/sweep.hpp"
-#include "targets/kernel/math.hpp"
+#include <ingot/kernel_math.hpp>
 
 #include <algorithm>
 #include <cmath>

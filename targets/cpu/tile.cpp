@@ -3,7 +3,7 @@
 #include "targets/cpu/tile.hpp"
 
 #include "targets/cpu/prefetch.hpp"
-#include "targets/kernel/math.hpp"
+#include <ingot/kernel_math.hpp>
 
 namespace ingot::cpu {
 namespace {

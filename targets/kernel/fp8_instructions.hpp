@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/kernel/kernel.hpp"
+#include <ingot/kernel.hpp>
 
 /// The GPUs' instructions that convert two FP8 numbers at a time. `convert` builds on them.
 namespace ingot::kernel {

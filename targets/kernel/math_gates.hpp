@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/kernel/kernel.hpp"
+#include <ingot/kernel.hpp>
 
 /// The gates of the two kinds of GELU, for float32. With the 1 added they need no care near 0, and so cost a GPU about
 /// half as much. docs/numerics.md gives the errors.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/kernel/math.hpp"
+#include <ingot/kernel_math.hpp>
 
 #include <limits>
 #include <span>

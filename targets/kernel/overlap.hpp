@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/kernel/kernel.hpp"
+#include <ingot/kernel.hpp>
 
 /// Programmatic dependent launch: a kernel starts while the one before it still runs, and waits for that one's end only
 /// where it first needs to. Its start, its index arithmetic and its first loads of weights then cost no time.

@@ -1,6 +1,6 @@
 #include "targets/kernel/pairs.hpp"
 
-#include "targets/kernel/math.hpp"
+#include <ingot/kernel_math.hpp>
 
 namespace ingot::kernel {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/kernel/kernel.hpp"
+#include <ingot/kernel.hpp>
 
 /// Arithmetic on the two floats of 16 bits that a GPU's register holds. Each pair is a scalar uint32.
 namespace ingot::kernel {

@@ -1,8 +1,8 @@
 #include "targets/cuda/chips.hpp"
 #include "targets/hip/chips.hpp"
 #include "targets/kernel/compile.hpp"
-#include "targets/kernel/math.hpp"
 #include "test/kernel/test_kernel.hpp"
+#include <ingot/kernel_math.hpp>
 
 #include <future>
 

@@ -1,5 +1,5 @@
-#include "targets/kernel/math.hpp"
 #include "test/kernel/elementwise.hpp"
+#include <ingot/kernel_math.hpp>
 
 #include <ingot/error.hpp>
 

@@ -1,6 +1,6 @@
-#include "targets/kernel/math.hpp"
 #include "targets/kernel/math_gates.hpp"
 #include "test/kernel/test_kernel.hpp"
+#include <ingot/kernel_math.hpp>
 
 #include <cmath>
 

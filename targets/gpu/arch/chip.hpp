@@ -1,7 +1,7 @@
 #pragma once
 
 #include "targets/gpu/tile/layout.hpp"
-#include "targets/kernel/kernel.hpp"
+#include <ingot/kernel.hpp>
 
 namespace ingot::gpu {
 

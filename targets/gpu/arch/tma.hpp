@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/kernel/kernel.hpp"
+#include <ingot/kernel.hpp>
 
 /// The tensor memory accelerator: an engine that copies boxes of tensors between global and shared memory. One thread
 /// starts a copy, and any may later wait for it.

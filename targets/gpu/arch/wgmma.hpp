@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/kernel/kernel.hpp"
+#include <ingot/kernel.hpp>
 
 /// Hopper's warpgroups: four neighbouring warps that multiply together, straight from shared memory. A product runs
 /// beside the threads, which start it and later wait for it.

@@ -6,7 +6,7 @@
 #include "targets/gpu/attention/query_rows.hpp"
 #include "targets/gpu/attention/softmax.hpp"
 #include "targets/gpu/tile/pipeline.hpp"
-#include "targets/kernel/math.hpp"
+#include <ingot/kernel_math.hpp>
 
 #include <cmath>
 

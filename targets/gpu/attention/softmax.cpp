@@ -1,6 +1,6 @@
 #include "targets/gpu/attention/softmax.hpp"
 
-#include "targets/kernel/math.hpp"
+#include <ingot/kernel_math.hpp>
 
 #include <algorithm>
 #include <cmath>

@@ -2,7 +2,7 @@
 
 #include "passes/analysis/paired_reductions.hpp"
 #include "targets/codegen/reduction.hpp"
-#include "targets/kernel/math.hpp"
+#include <ingot/kernel_math.hpp>
 
 namespace ingot::gpu {
 namespace {

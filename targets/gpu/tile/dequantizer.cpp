@@ -5,8 +5,8 @@
 #include "src/ops/quantization.hpp"
 #include "targets/codegen/arithmetic.hpp"
 #include "targets/gpu/block.hpp"
-#include "targets/kernel/math.hpp"
 #include "targets/kernel/pairs.hpp"
+#include <ingot/kernel_math.hpp>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "targets/gpu/tile/tile.hpp"
 
-#include "targets/kernel/math.hpp"
+#include <ingot/kernel_math.hpp>
 
 #include <algorithm>
 #include <bit>

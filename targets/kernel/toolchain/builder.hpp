@@ -1,7 +1,7 @@
 #pragma once
 
-#include "targets/kernel/kernel.hpp"
 #include "targets/kernel/toolchain/foreign_types.hpp"
+#include <ingot/kernel.hpp>
 
 #include <optional>
 #include <string_view>

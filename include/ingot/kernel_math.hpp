@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/kernel/kernel.hpp"
+#include <ingot/kernel.hpp>
 
 /// Functions written in the kernel language, once for all targets. Each takes scalars or vectors.
 namespace ingot::kernel {

@@ -109,7 +109,7 @@ value select(const value& condition, const operand& if_true, const operand& if_f
 
 /// One conversion instruction, among bool, the integers, float32 and float64; and between float32 and half or bf16
 /// where `function::converts_natively`. A float that an integer type cannot hold gives an undefined result.
-/// `convert` in math.hpp takes any two types.
+/// `convert` in kernel_math.hpp takes any two types.
 value cast(const value& x, element_type type);
 /// The same bits as another type. The number of lanes changes if the types' sizes differ.
 value bitcast(const value& x, element_type type);
