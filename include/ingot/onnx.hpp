@@ -22,6 +22,12 @@ struct onnx_options {
     /// Assumes nothing of the inputs' sizes: not that those of one name are equal, nor that a Squeeze with no axes
     /// meets no 1. That may cost speed, but no call then needs another compile, which a saved executable cannot do.
     bool any_sizes = false;
+    /// Gives each dimension of an input a range, even where the file has a size.
+    std::map<std::string, std::vector<interval>> map_dyn_input_dims;
+    /// Unless it is 0, the size of every dimension that the file and the options above leave open.
+    std::int64_t default_dim_value = 0;
+    /// Or else their range.
+    interval default_dyn_dim_value{0, expr::largest_size};
 };
 
 /// Reads an ONNX model. Its external data, if any, must lie in or below the model's folder.

@@ -24,6 +24,10 @@ enum class option_kind : std::uint8_t {
     range_map,
     /// A list of sets of tensors, which have no text: see `add_sample`.
     samples,
+    /// A size, or the lowest and the highest.
+    range,
+    /// For each key, any number of pairs of a lowest and a highest size.
+    ranges_map,
 };
 
 /// A flag of the driver. That of a boolean gives the opposite of the default, and that of a choice its own word.

@@ -37,6 +37,7 @@ using names = std::vector<std::string>;
 using name_map = std::map<std::string, std::string>;
 using integers_map = std::map<std::string, std::vector<std::int64_t>>;
 using range_map = std::map<std::string, dim_param>;
+using ranges_map = std::map<std::string, std::vector<interval>>;
 using samples = std::vector<parameter_map>;
 
 template <class Options>
@@ -44,7 +45,8 @@ struct row {
     std::string_view name;
     /// In the order of `option_kind`.
     std::variant<bool Options::*, std::int64_t Options::*, words<Options>, names Options::*, name_map Options::*,
-                 integers_map Options::*, range_map Options::*, samples Options::*>
+                 integers_map Options::*, range_map Options::*, samples Options::*, interval Options::*,
+                 ranges_map Options::*>
         field;
     std::string_view help;
     /// What a flag leaves out follows from the row: `a_b` is `--a-b`, or `--no-a-b` if it is true by default.
@@ -126,6 +128,15 @@ inline std::vector<row<onnx_options>> rows() {
          .flags = {{"--input-value"}},
          .lowest = std::numeric_limits<std::int64_t>::min()},
         {"any_sizes", &o::any_sizes, "Assume nothing of the sizes: those of one name may differ"},
+        {.name = "map_dyn_input_dims",
+         .field = &o::map_dyn_input_dims,
+         .help = "Give each dimension of an input a lowest and a highest size, even where the file fixes it",
+         .flags = {{"--dyn-input-dim"}}},
+        {"default_dim_value", &o::default_dim_value, "Fix every size that is left open", {{"--batch"}}},
+        {"default_dyn_dim_value",
+         &o::default_dyn_dim_value,
+         "Bound every size that is left open",
+         {{"--default-dyn-dim"}}},
     };
 }
 

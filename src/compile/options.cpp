@@ -54,6 +54,12 @@ struct reader {
         return numbers;
     }
 
+    interval range(std::int64_t low, std::int64_t high) const {
+        if (low > high)
+            refuse("is an empty range; give the lowest size first");
+        return {low, high};
+    }
+
     void add_entry(auto& map, const auto& content) const {
         if (!map.emplace(*setting.key, content).second)
             refuse("is given more than once");
@@ -68,13 +74,25 @@ struct reader {
     void read(names& field) const { field.push_back(setting.text); }
     void read(name_map& field) const { add_entry(field, setting.text); }
     void read(integers_map& field) const { add_entry(field, integers()); }
-    void read(range_map& field) const {
+    void read(interval& field) const {
         const std::vector<std::int64_t> ends = integers();
         if (ends.empty() || ends.size() > 2)
             refuse("takes a size, or the lowest and the highest, not ", ends);
-        if (ends.front() > ends.back())
-            refuse("is an empty range; give the lowest size first");
-        add_entry(field, ends.front() == ends.back() ? dim_param{ends[0]} : dim_param{interval{ends[0], ends[1]}});
+        field = range(ends.front(), ends.back());
+    }
+    void read(range_map& field) const {
+        interval given;
+        read(given);
+        add_entry(field, given.low == given.high ? dim_param{given.low} : dim_param{given});
+    }
+    void read(ranges_map& field) const {
+        const std::vector<std::int64_t> ends = integers();
+        if (ends.size() % 2 != 0)
+            refuse("takes the lowest and the highest size of each dimension, not ", ends);
+        std::vector<interval> ranges;
+        for (std::size_t i = 0; i < ends.size(); i += 2)
+            ranges.push_back(range(ends[i], ends[i + 1]));
+        add_entry(field, ranges);
     }
     void read(samples& /*field*/) const { refuse("takes tensors, not text"); }
 
@@ -112,13 +130,18 @@ struct writer {
 
     static std::string text_of(const std::string& text) { return text; }
     static std::string text_of(const std::vector<std::int64_t>& numbers) { return join(numbers, " "); }
+    static std::string ends_of(const interval& range) { return to_text(range.low, ' ', range.high); }
+    static std::string text_of(const std::vector<interval>& ranges) {
+        return join(std::views::transform(ranges, ends_of), " ");
+    }
     static std::string text_of(const dim_param& size) {
         const auto* range = std::get_if<interval>(&size);
-        return range != nullptr ? to_text(range->low, ' ', range->high) : to_text(std::get<std::int64_t>(size));
+        return range != nullptr ? ends_of(*range) : to_text(std::get<std::int64_t>(size));
     }
 
     void write(bool field) { settings.push_back({name, field ? "true" : "false"}); }
     void write(std::int64_t field) { settings.push_back({name, to_text(field)}); }
+    void write(const interval& field) { settings.push_back({name, ends_of(field)}); }
     void write(const names& field) {
         for (const std::string& each : field)
             settings.push_back({name, each});
@@ -167,7 +190,8 @@ const row<Options>& row_named(std::string_view name) {
 option_kind kind_of(const auto& option) { return static_cast<option_kind>(option.field.index()); }
 
 bool is_map(option_kind kind) {
-    return kind == option_kind::name_map || kind == option_kind::integers_map || kind == option_kind::range_map;
+    return kind == option_kind::name_map || kind == option_kind::integers_map || kind == option_kind::range_map ||
+           kind == option_kind::ranges_map;
 }
 
 template <class Options>
@@ -192,6 +216,10 @@ std::string_view argument_of(option_kind kind) {
         return "@NAME INTEGER...";
     case option_kind::range_map:
         return "@NAME LOW HIGH";
+    case option_kind::range:
+        return "LOW HIGH";
+    case option_kind::ranges_map:
+        return "@NAME LOW HIGH...";
     case option_kind::samples:
         break;
     }

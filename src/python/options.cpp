@@ -26,7 +26,9 @@ void bind_table(nb::module_& m) {
         .value("name_map", option_kind::name_map)
         .value("integers_map", option_kind::integers_map)
         .value("range_map", option_kind::range_map)
-        .value("samples", option_kind::samples);
+        .value("samples", option_kind::samples)
+        .value("range", option_kind::range)
+        .value("ranges_map", option_kind::ranges_map);
     nb::class_<option_flag>(m, "OptionFlag")
         .def_ro("name", &option_flag::name)
         .def_ro("takes", &option_flag::takes)

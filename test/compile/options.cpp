@@ -21,7 +21,10 @@ option_setting example_of(const option_info& option) {
         return {name, "a=b", "c=d"};
     case option_kind::integers_map:
     case option_kind::range_map:
+    case option_kind::ranges_map:
         return {name, "2 5", "key"};
+    case option_kind::range:
+        return {name, "2 5"};
     default:
         return {name, "a name"};
     }

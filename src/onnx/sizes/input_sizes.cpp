@@ -80,8 +80,11 @@ input_sizes::input_sizes(std::vector<graph_input> inputs, const onnx_options& op
     for (const auto& [name, known] : options.dim_params)
         if (!placeholders_.contains(name))
             apply(name, known);
+    for (const auto& [name, ranges] : options.map_dyn_input_dims)
+        bound(name, ranges);
     for (const auto& [name, sizes] : options.map_input_dims)
         fix(name, sizes, options);
+    apply_default(options);
     share_names(seen.calls);
     for (const auto& [name, sizes] : seen.fixed)
         if (!options.map_input_dims.contains(name))
@@ -223,9 +226,38 @@ void input_sizes::apply(const std::string& name, const dim_param& known) {
         fail("the dimension '", name, "' cannot be from ", range.low, " to ", range.high, "; sizes go from 0 up to ",
              expr::largest_size);
     ranges_[name] = {range.low, std::min(range.high, expr::largest_size)};
+    given_.insert(name);
 }
 
-void input_sizes::fix(const std::string& name, const std::vector<std::int64_t>& sizes, const onnx_options& options) {
+void input_sizes::bound(const std::string& name, const std::vector<interval>& ranges) {
+    graph_input& input = input_named(name, ranges.size());
+    if (input.sequence)
+        fail("input '", name, "' is a sequence, whose tensors' sizes cannot be bounded");
+    if (input.dims->size() != ranges.size())
+        fail("input '", name, "' has ", input.dims->size(), " dimensions, but ", ranges.size(), " ranges were given");
+    for (std::size_t d = 0; d < ranges.size(); ++d) {
+        dimension& dim = (*input.dims)[d];
+        if (dim.size || dim.name.empty() || (given_.contains(dim.name) && ranges_.at(dim.name) != ranges[d])) {
+            dim.size.reset();
+            give_own_name(input, d, any_size);
+            // Such sizes are merged where a node needs them to match, as are those that the file calls `None`.
+            placeholders_[""].push_back(dim.name);
+        }
+        apply(dim.name, ranges[d]);
+    }
+}
+
+void input_sizes::apply_default(const onnx_options& options) {
+    const std::int64_t size = options.default_dim_value;
+    if (size != 0 && options.default_dyn_dim_value != any_size)
+        fail("give default_dim_value or default_dyn_dim_value, not both");
+    const interval range = size != 0 ? interval{size, size} : options.default_dyn_dim_value;
+    for (const auto& [name, known] : ranges_)
+        if (known == any_size && !given_.contains(name))
+            apply(name, range);
+}
+
+graph_input& input_sizes::input_named(const std::string& name, std::size_t rank) {
     const auto input = std::ranges::find(inputs_, name, &graph_input::name);
     if (input == inputs_.end()) {
         std::vector<std::string> names;
@@ -234,7 +266,12 @@ void input_sizes::fix(const std::string& name, const std::vector<std::int64_t>& 
         fail("there is no input named '", name, "'; the inputs are ", names);
     }
     if (!input->dims)
-        input->dims.emplace(sizes.size());
+        input->dims.emplace(rank);
+    return *input;
+}
+
+void input_sizes::fix(const std::string& name, const std::vector<std::int64_t>& sizes, const onnx_options& options) {
+    graph_input* input = &input_named(name, sizes.size());
     if (input->dims->size() != sizes.size())
         fail("input '", name, "' has ", input->dims->size(), " dimensions, but ", sizes, " was given for it");
 

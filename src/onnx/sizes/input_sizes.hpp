@@ -46,6 +46,10 @@ private:
     void name_dimensions();
     void give_own_name(graph_input& input, std::size_t axis, interval range);
     void apply(const std::string& name, const dim_param& known);
+    void bound(const std::string& name, const std::vector<interval>& ranges);
+    void apply_default(const onnx_options& options);
+    /// An input that the file gives no rank takes this one.
+    graph_input& input_named(const std::string& name, std::size_t rank);
     void fix(const std::string& name, const std::vector<std::int64_t>& sizes, const onnx_options& options);
     void share_names(const std::vector<input_dims>& calls);
     /// `e`, with one symbol for each set of sizes that match.
@@ -60,6 +64,8 @@ private:
     /// From such a name to the one that it is to be merged with.
     std::map<std::string, std::string> matches_;
 
+    /// The names to which an option has given a size or a range.
+    std::set<std::string> given_;
     bool any_sizes_;
     size_guard guard_;
     /// The names to which every call gives a size.

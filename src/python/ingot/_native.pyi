@@ -135,6 +135,8 @@ class OptionKind(enum.Enum):
     integers_map = 5
     range_map = 6
     samples = 7
+    range = 8
+    ranges_map = 9
 
 class OptionFlag:
     name: str
