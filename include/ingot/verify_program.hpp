@@ -15,6 +15,8 @@ struct verify_case {
     std::function<parameter_map()> get_inputs;
     /// The sizes at which a symbolic program runs, all from one compile. If empty, a few small ones.
     std::vector<symbol_values> sizes;
+    /// Gives `compile_options::passes` for a target, if it is set.
+    std::function<std::vector<pass>(const target&)> get_passes;
 };
 
 void register_verify_case(verify_case added);
@@ -30,6 +32,8 @@ template <class T>
 verify_case make_verify_case() {
     const T test{};
     verify_case made{name_of_type(typeid(T)), [] { return T{}.create_program(); }};
+    if constexpr (requires { &T::get_passes; })
+        made.get_passes = [](const target& t) { return T{}.get_passes(t); };
     if constexpr (requires { test.section(); })
         made.section = test.section();
     if constexpr (requires { static_cast<double>(test.get_tolerance()); })
