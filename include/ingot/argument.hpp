@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ingot/shape.hpp>
+#include <ingot/tensor_view.hpp>
 
 #include <map>
 
@@ -22,13 +22,13 @@ public:
     argument() = default;
     /// Allocates zeros on the host, in row-major order and aligned to 64 bytes.
     explicit argument(const shape& s);
-    /// Views host memory that the caller keeps alive.
+    /// Views host memory that the caller keeps alive, by the strides of `s`.
     argument(const shape& s, void* data);
-    /// Views memory that `owner`, if there is one, keeps alive. Strides count elements; none means row-major.
+    /// Views memory that `owner`, if there is one, keeps alive. Strides count elements; none means those of `s`.
     argument(const shape& s, void* data, std::shared_ptr<const void> owner, std::vector<std::int64_t> strides = {},
              device_id device = {});
 
-    /// Views row-major memory on the GPU of the session that it is given to.
+    /// Views memory on the GPU of the session that it is given to.
     static argument from_device(const shape& s, void* pointer);
 
     /// A list of tensors, for an input or output that is a sequence. Its shape is the tuple of theirs.
@@ -40,7 +40,10 @@ public:
     static argument none() { return {}; }
     bool is_none() const { return data_ == nullptr && !is_sequence() && shape_.ndim() == 0; }
 
-    /// Converts `values`, in row-major order, to the shape's type. Their number must be the shape's.
+    bool empty() const { return is_none(); }
+
+    /// Converts `values`, in row-major order, to the shape's type. Their number must be the shape's. Where strides give
+    /// elements one place in memory, their values must be equal, and the list may end once each place has a value.
     template <class T>
     static argument from_values(const shape& s, const std::vector<T>& values) {
         if constexpr (std::integral<T>)
@@ -64,6 +67,25 @@ public:
     argument contiguous() const;
     /// The same row-major elements under other dimensions.
     argument reshape(const shape& s) const;
+    /// A row-major tensor with memory of its own.
+    argument copy() const;
+
+    /// The elements in place. An error unless they are `T`s, row-major and on the host.
+    template <tensor_element T>
+    tensor_view<T> get() const {
+        expect_view_as(shape::get_type<T>{});
+        return {shape_, reinterpret_cast<T*>(data_)};
+    }
+    /// Calls `visitor(get<T>())` for the C++ type of the elements.
+    template <class Visitor>
+    void visit(Visitor visitor) const {
+        shape_.visit_type([&]<class T>(shape::as<T>) { visitor(get<T>()); });
+    }
+    /// Element `i` in row-major order, converted.
+    template <class T>
+    T at(std::size_t i = 0) const {
+        return element(i).to_vector<T>().front();
+    }
 
     /// The elements in row-major order.
     template <class T>
@@ -80,6 +102,9 @@ public:
     friend bool operator==(const argument& a, const argument& b);
 
 private:
+    void expect_view_as(element_type type) const;
+    argument element(std::size_t i) const;
+
     template <class T, class U>
     static std::vector<T> converted(const std::vector<U>& values) {
         return std::vector<T>(values.begin(), values.end());
@@ -103,6 +128,17 @@ public:
     literal(const shape& s, const std::vector<T>& values) : values_(argument::from_values(s, values)) {}
     template <class T>
     literal(const shape& s, std::initializer_list<T> values) : literal(s, std::vector<T>(values)) {}
+    template <std::input_iterator Iterator>
+    literal(const shape& s, Iterator first, Iterator last) : literal(s, std::vector(first, last)) {}
+    /// Copies `s.bytes()` bytes, which lie as the strides of `s` say.
+    template <class Byte>
+        requires(sizeof(Byte) == 1)
+    literal(const shape& s, const Byte* bytes) : values_(argument{s, const_cast<Byte*>(bytes)}.copy()) {}
+    /// One element, with the dimensions [1].
+    template <tensor_element T>
+    literal(T x) : literal(shape{shape::get_type<T>{}, {1}}, reinterpret_cast<const char*>(&x)) {}
+
+    bool empty() const { return values_.empty(); }
 
     const shape& get_shape() const { return values_.get_shape(); }
     const argument& get_argument() const { return values_; }
@@ -112,10 +148,40 @@ public:
         return values_.to_vector<T>();
     }
 
+    template <class T>
+    T at(std::size_t i = 0) const {
+        return values_.at<T>(i);
+    }
+    template <tensor_element T>
+    tensor_view<const T> get() const {
+        return values_.get<const T>();
+    }
+    template <class Visitor>
+    void visit(Visitor visitor) const {
+        get_shape().visit_type([&]<class T>(shape::as<T>) { visitor(get<T>()); });
+    }
+
     friend bool operator==(const literal&, const literal&) = default;
 
 private:
     argument values_;
 };
+
+/// `visit_all(a, b)(visitor)` calls `visitor` with a view of each argument or literal. They must have one type.
+template <class First, class... Rest>
+auto visit_all(const First& first, const Rest&... rest) {
+    return [=](auto visitor) {
+        first.get_shape().visit_type(
+            [&]<class T>(shape::as<T>) { visitor(first.template get<T>(), rest.template get<T>()...); });
+    };
+}
+
+/// The literal of the same shape with `change(x)` for each element x.
+template <class Change>
+literal transform(const literal& from, Change change) {
+    const argument result = from.get_argument().copy();
+    result.visit([&](auto elements) { std::transform(elements.begin(), elements.end(), elements.begin(), change); });
+    return literal{result};
+}
 
 } // namespace ingot

@@ -15,7 +15,7 @@ public:
 
     module& get_module() const { return *module_; }
 
-    instruction_ref add(const operation& op, std::vector<instruction_ref> inputs);
+    instruction_ref add(const operation& op, std::vector<instruction_ref> inputs, std::vector<module_ref> modules = {});
     template <std::same_as<instruction_ref>... Inputs>
     instruction_ref add(const operation& op, Inputs... inputs) {
         return add(op, std::vector<instruction_ref>{inputs...});

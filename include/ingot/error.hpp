@@ -30,11 +30,14 @@ public:
     using error::error;
 };
 
+class value;
+
 namespace detail {
 template <class T>
 void write_text(std::ostream& out, const T& part) {
     if constexpr (
-        std::is_convertible_v<T, std::string_view> || requires { part.c_str(); } || !requires { part.begin(); }) {
+        std::is_convertible_v<T, std::string_view> || requires { part.c_str(); } || std::is_same_v<T, value> ||
+        !requires { part.begin(); }) {
         out << part;
     } else {
         const char* separator = "";

@@ -1,8 +1,9 @@
 #pragma once
 
-// All public headers. What the verify headers declare is in the library ingot::verify.
+// All public headers but <ingot/ops.hpp>. What the verify headers declare is in the library ingot::verify.
 #include <ingot/argument.hpp>
 #include <ingot/builder.hpp>
+#include <ingot/common.hpp>
 #include <ingot/device.hpp>
 #include <ingot/element_type.hpp>
 #include <ingot/error.hpp>
@@ -16,15 +17,18 @@
 #include <ingot/make_op.hpp>
 #include <ingot/matcher.hpp>
 #include <ingot/module.hpp>
+#include <ingot/numbers.hpp>
 #include <ingot/onnx.hpp>
 #include <ingot/operation.hpp>
 #include <ingot/options.hpp>
 #include <ingot/pass.hpp>
 #include <ingot/precision.hpp>
 #include <ingot/program.hpp>
+#include <ingot/quantization.hpp>
 #include <ingot/shape.hpp>
 #include <ingot/source_file.hpp>
 #include <ingot/target.hpp>
+#include <ingot/tensor_view.hpp>
 #include <ingot/text.hpp>
 #include <ingot/threads.hpp>
 #include <ingot/value.hpp>

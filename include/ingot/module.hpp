@@ -83,6 +83,9 @@ private:
     instruction_ref create(std::list<instruction>::iterator position, const operation& op,
                            std::vector<instruction_ref> inputs, std::vector<module_ref> modules, std::string origin);
     ingot::input_shapes shapes_of(const std::vector<instruction_ref>& inputs, std::vector<module_ref> modules) const;
+    /// What `operation::expand` adds ahead of `before`, or at the end if that is null. Null if the op stays.
+    instruction_ref expand(instruction_ref before, const operation& op, const std::vector<instruction_ref>& inputs,
+                           const std::vector<module_ref>& modules);
     void propagate_shapes(std::vector<instruction_ref> stale);
     static void link(instruction_ref user, std::size_t slot);
     static void unlink(instruction_ref user, std::size_t slot);

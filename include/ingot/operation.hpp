@@ -35,6 +35,7 @@ public:
     /// An error if there is no such input.
     const shape& operator[](std::size_t i) const;
     const std::vector<shape>& all() const { return shapes_; }
+    operator const std::vector<shape>&() const { return shapes_; }
     const std::vector<module_ref>& modules() const { return modules_; }
 
     void expect_count(std::size_t count) const { expect_count(count, count); }
@@ -79,6 +80,34 @@ std::tuple<op_field<T>...> fields(op_field<T>... all) {
     return {all...};
 }
 
+/// `fields`, for a `reflect(self, f)` that returns `pack(f(self.axis, "axis"))`.
+template <class... T>
+std::tuple<op_field<T>...> pack(op_field<T>... all) {
+    return {all...};
+}
+
+namespace detail {
+
+template <class Struct>
+void for_each_field(Struct& self, auto&& visit) {
+    using plain = std::remove_const_t<Struct>;
+    const auto each = [&](const auto&... all) { (visit(all.name, *all.content), ...); };
+    const auto named = [](auto& content, std::string_view name) { return field(name, content); };
+    if constexpr (requires { plain::reflect(self); })
+        std::apply(each, plain::reflect(self));
+    else if constexpr (requires { plain::reflect(self, named); })
+        std::apply(each, plain::reflect(self, named));
+}
+
+attributes attributes_of(const auto& self) {
+    attributes result;
+    for_each_field(
+        self, [&](std::string_view key, const auto& content) { result.push_back({std::string(key), value(content)}); });
+    return result;
+}
+
+} // namespace detail
+
 /// An op is a plain struct:
 ///
 ///     static constexpr std::string_view name = "...";          // or a member function name()
@@ -93,31 +122,60 @@ std::tuple<op_field<T>...> fields(op_field<T>... all) {
 ///     void generate(kernel_builder&) const;                                            // see <ingot/own_kernel.hpp>
 ///     void external_kernel(external_call&) const;                                      // likewise
 ///
-/// An op with a decomposition may leave out `evaluate`; the reference then evaluates the decomposition.
+/// An op with a decomposition may leave out `evaluate`; the reference then evaluates the decomposition. `evaluate` may
+/// also be named `compute`. These are optional:
+///
+///     value attributes() const;                                                        // {{"pointwise", true}}
+///     instruction_ref expand(builder&, const std::vector<instruction_ref>&, const std::vector<module_ref>&) const;
+///
+/// A module calls `expand` as the op is added, and takes what it gives in the op's place, unless that is null. Unlike a
+/// decomposition, it may add loops and define sizes.
 template <class Op>
 concept op_struct = requires(const Op& op, const input_shapes& inputs) {
     { op.compute_shape(inputs) } -> std::same_as<shape>;
 };
 
-/// Any op, as an immutable value.
+/// A struct that only holds the attributes of the op whose name is its `spells`, as those of <ingot/ops.hpp> do.
+template <class Op>
+concept op_spelling = requires { std::string_view{Op::spells}; };
+
+/// Any op, as a value. Copies share one immutable struct.
 class operation {
 public:
     template <op_struct Op>
     operation(Op op) : self_(std::make_shared<const model<Op>>(std::move(op))) {}
+    template <op_spelling Op>
+    operation(const Op& op) : operation(Op::spells, detail::attributes_of(op)) {}
+    /// Reads what `<<` prints.
+    static operation from_text(std::string_view text);
 
-    std::string_view name() const { return self_->name; }
-    attributes get_attributes() const { return self_->get_attributes(); }
+    const std::string& name() const { return self_->name; }
+    ingot::attributes get_attributes() const { return self_->get_attributes(); }
     /// A copy with some attributes replaced. An error names an attribute that the op does not have.
-    operation with_attributes(const attributes& changes) const;
+    operation with_attributes(const ingot::attributes& changes) const;
+    /// The attributes as a dictionary.
+    value to_value() const;
+    /// Replaces the attributes that the dictionary has.
+    void from_value(const value& changes);
+    /// A dictionary of traits: `pointwise`, `commutative` and `reduce` are in it where they hold.
+    value attributes() const { return self_->traits(); }
     /// A copy with symbols in its attributes replaced by their values.
     operation substitute(const symbol_values& values) const;
     /// A copy with each expression in its attributes replaced by what `change` gives for it.
     operation transform(const std::function<expr(const expr&)>& change) const;
 
-    shape compute_shape(const input_shapes& inputs) const { return self_->compute_shape(inputs); }
+    shape compute_shape(const input_shapes& inputs) const { return self_->compute_shape(inputs).as_standard(); }
+    shape compute_shape(const std::vector<shape>& inputs) const { return compute_shape(input_shapes{inputs}); }
+
+    bool can_expand() const { return self_->can_expand; }
+    instruction_ref expand(builder& b, const std::vector<instruction_ref>& inputs,
+                           const std::vector<module_ref>& modules) const {
+        return self_->expand(b, inputs, modules);
+    }
 
     bool can_evaluate() const { return self_->can_evaluate; }
     argument evaluate(const shape& output, const input_values& inputs) const { return self_->evaluate(output, inputs); }
+    argument compute(const shape& output, input_values inputs) const;
 
     bool can_decompose() const { return self_->can_decompose; }
     instruction_ref decompose(builder& b, const std::vector<instruction_ref>& inputs) const {
@@ -142,17 +200,23 @@ public:
     friend bool operator==(const operation& a, const operation& b);
 
 private:
+    operation(std::string_view name, const ingot::attributes& values);
+
     struct concept_base {
         std::string name;
         bool can_evaluate = false;
         bool can_decompose = false;
+        bool can_expand = false;
         bool is_view = false;
         bool can_generate = false;
         bool has_external_kernel = false;
 
         virtual ~concept_base() = default;
         virtual const std::type_info& type() const = 0;
-        virtual attributes get_attributes() const = 0;
+        virtual ingot::attributes get_attributes() const = 0;
+        virtual value traits() const = 0;
+        virtual instruction_ref expand(builder& b, const std::vector<instruction_ref>& inputs,
+                                       const std::vector<module_ref>& modules) const = 0;
         /// Sets an attribute of a copy; null if the op has none of that name.
         virtual std::shared_ptr<const concept_base> with(const attribute& change) const = 0;
         virtual shape compute_shape(const input_shapes& inputs) const = 0;
@@ -167,7 +231,9 @@ private:
     template <class Op>
     struct model final : concept_base {
         static constexpr bool evaluates = requires { &Op::evaluate; };
+        static constexpr bool computes = requires(const Op& op, const shape& s, input_values x) { op.compute(s, x); };
         static constexpr bool decomposes = requires { &Op::decompose; };
+        static constexpr bool expands = requires { &Op::expand; };
         static constexpr bool views = requires { &Op::source_of; };
         static constexpr bool generates = requires(const Op& op, kernel_builder& k) { op.generate(k); };
         static constexpr bool brings_kernel = requires { &Op::external_kernel; };
@@ -179,30 +245,33 @@ private:
                 name = op.name();
             else
                 name = Op::name;
-            can_evaluate = evaluates;
+            can_evaluate = evaluates || computes;
             can_decompose = decomposes;
+            can_expand = expands;
             is_view = views;
             can_generate = generates;
             has_external_kernel = brings_kernel;
         }
 
-        static void for_each_field(auto& self, auto&& visit) {
-            if constexpr (requires { Op::reflect(self); })
-                std::apply([&](const auto&... each) { (visit(each.name, *each.content), ...); }, Op::reflect(self));
-        }
-
         const std::type_info& type() const override { return typeid(Op); }
-        attributes get_attributes() const override {
-            attributes result;
-            for_each_field(op, [&](std::string_view key, const auto& content) {
-                result.push_back({std::string(key), value(content)});
-            });
-            return result;
+        ingot::attributes get_attributes() const override { return detail::attributes_of(op); }
+        value traits() const override {
+            if constexpr (requires { op.attributes(); })
+                return op.attributes();
+            else
+                return {};
+        }
+        instruction_ref expand(builder& b, const std::vector<instruction_ref>& inputs,
+                               const std::vector<module_ref>& modules) const override {
+            if constexpr (expands)
+                return op.expand(b, inputs, modules);
+            else
+                return nullptr;
         }
         std::shared_ptr<const concept_base> with(const attribute& change) const override {
             Op copy = op;
             bool found = false;
-            for_each_field(copy, [&]<class T>(std::string_view key, T& content) {
+            detail::for_each_field(copy, [&]<class T>(std::string_view key, T& content) {
                 if (key == change.name) {
                     content = change.content.to<T>();
                     found = true;
@@ -214,6 +283,8 @@ private:
         argument evaluate(const shape& output, const input_values& inputs) const override {
             if constexpr (evaluates)
                 return op.evaluate(output, inputs);
+            else if constexpr (computes)
+                return op.compute(output, inputs).contiguous();
             else
                 lacks("a reference evaluation");
         }
@@ -248,5 +319,34 @@ private:
 
 /// Prints as `transpose{permutation=[1, 0]}`.
 std::ostream& operator<<(std::ostream& out, const operation& op);
+
+namespace detail {
+/// An error unless `op` is named `name`, and has its defaults for all attributes but those `held`.
+void expect_spelled_by(const operation& op, std::string_view name, const attributes& held);
+} // namespace detail
+
+/// The op as its struct. An error if it is another op.
+template <op_struct Op>
+const Op& any_cast(const operation& op) {
+    const Op* found = op.get_if<Op>();
+    if (found == nullptr)
+        fail(op, " is not the op that was asked for");
+    return *found;
+}
+
+/// The op's attributes in a struct that spells it. An error if that cannot hold them all.
+template <op_spelling Op>
+Op any_cast(const operation& op) {
+    Op result{};
+    detail::expect_spelled_by(op, Op::spells, detail::attributes_of(result));
+    const value all = op.to_value();
+    detail::for_each_field(result, [&]<class T>(std::string_view key, T& content) {
+        if (all.contains(key) && !all[key].empty())
+            content = all[key].to<T>();
+    });
+    if constexpr (requires { result.fill_defaults(all); })
+        result.fill_defaults(all);
+    return result;
+}
 
 } // namespace ingot

@@ -21,7 +21,8 @@ public:
     const module* get_main_module() const { return main_.get(); }
 
     std::vector<std::string> get_parameter_names() const { return main_->get_parameter_names(); }
-    shape get_parameter_shape(const std::string& name) const { return main_->get_parameter(name)->get_shape(); }
+    /// With the strides that it was declared with, if any.
+    shape get_parameter_shape(const std::string& name) const;
     std::map<std::string, shape> get_parameter_shapes() const;
     std::vector<shape> get_output_shapes() const { return main_->get_output_shapes(); }
 

@@ -1,6 +1,10 @@
 #pragma once
 
+#include <ingot/generate.hpp>
 #include <ingot/verify.hpp>
+
+#include <cassert>
+#include <unordered_map>
 
 namespace ingot {
 
@@ -44,6 +48,13 @@ verify_case make_verify_case() {
         made.options.compile = test.get_compile_options();
     if constexpr (requires { test.get_inputs(); })
         made.get_inputs = [] { return T{}.get_inputs(); };
+    else if constexpr (requires { test.get_test_dims(); })
+        made.get_inputs = [] {
+            parameter_map inputs;
+            for (const auto& [name, fixed] : T{}.get_test_dims())
+                inputs[name] = generate_argument(fixed, std::hash<std::string>{}(name));
+            return inputs;
+        };
     if constexpr (requires { test.get_sizes(); })
         made.sizes = test.get_sizes();
     return made;
@@ -53,7 +64,8 @@ verify_case make_verify_case() {
 
 /// `struct name : verify_program<name> { program create_program() const; };` registers itself, as does each explicit
 /// instantiation of such a template. It may also define `section()`, `get_compile_options()`, `get_inputs()`,
-/// `get_sizes()`, and `get_tolerance()`, which gives a `tolerance` or a number of epsilons.
+/// `get_sizes()`, `get_test_dims()`, which maps inputs to the shapes that they run at, and `get_tolerance()`, which
+/// gives a `tolerance` or a number of epsilons.
 template <class T>
 struct verify_program { // NOLINT(bugprone-crtp-constructor-accessibility): a test is initialised as an aggregate.
 private:

@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <unordered_map>
 
 namespace ingot {
 namespace {
@@ -20,6 +21,10 @@ std::vector<std::int64_t> row_major_strides(const shape& s) {
     return strides;
 }
 
+std::vector<std::int64_t> strides_of(const shape& s) {
+    return s.standard() ? row_major_strides(s) : std::vector<std::int64_t>(s.strides().begin(), s.strides().end());
+}
+
 void expect_host(const argument& tensor) {
     if (!tensor.on_host())
         fail("the tensor is on a GPU; copy it with session::to_host before reading it");
@@ -27,8 +32,29 @@ void expect_host(const argument& tensor) {
         fail("the tensor has no memory");
 }
 
+/// The tensor that results from storing `given` in row-major order through strides that may overlap.
+argument stored_through_strides(const shape& s, const argument& given) {
+    const std::size_t size = s.type_size();
+    std::unordered_map<std::size_t, const char*> places;
+    argument result{s};
+    for (std::size_t i = 0; i < s.elements(); ++i) {
+        const char*& stored = places[s.index(i)];
+        const char* own = i < given.get_shape().elements() ? given.data() + i * size : nullptr;
+        if (stored == nullptr && own == nullptr)
+            fail(s, " with the strides ", s.strides(), " has no value for its element ", s.multi(i));
+        if (stored == nullptr)
+            stored = own;
+        else if (own != nullptr && std::memcmp(stored, own, size) != 0)
+            fail("the strides ", s.strides(), " of ", s, " put different values in one place, at ", s.multi(i));
+        std::memcpy(result.data() + i * size, stored, size);
+    }
+    return result;
+}
+
 template <class T, class Write>
 argument filled(const shape& s, std::span<const T> values, Write write) {
+    if (!s.packed() && values.size() <= s.elements())
+        return stored_through_strides(s, filled(shape{s.type(), {values.size()}}, values, write));
     if (values.size() != s.elements())
         fail(s, " has ", s.elements(), " elements, but ", values.size(), " values were given");
     argument result{s};
@@ -55,22 +81,22 @@ std::vector<T> read_all(const argument& tensor, T (*read)(element_type, const vo
 
 } // namespace
 
-argument::argument(const shape& s) : shape_(s), strides_(row_major_strides(s)) {
+argument::argument(const shape& s) : shape_(s.as_standard()), strides_(row_major_strides(s)) {
     // calloc leaves large blocks untouched until they are written, which aligned_alloc and memset would not.
-    std::size_t room = s.bytes() + host_alignment;
+    std::size_t room = shape_.bytes() + host_alignment;
     void* block = std::calloc(room, 1);
     if (block == nullptr)
-        fail("there is not enough memory for a tensor of ", s, " (", s.bytes(), " bytes)");
+        fail("there is not enough memory for a tensor of ", s, " (", shape_.bytes(), " bytes)");
     owner_ = std::shared_ptr<void>(block, std::free);
-    data_ = static_cast<char*>(std::align(host_alignment, s.bytes(), block, room));
+    data_ = static_cast<char*>(std::align(host_alignment, shape_.bytes(), block, room));
 }
 
 argument::argument(const shape& s, void* data) : argument(s, data, nullptr) {}
 
 argument::argument(const shape& s, void* data, std::shared_ptr<const void> owner, std::vector<std::int64_t> strides,
                    device_id device)
-    : shape_(s), data_(static_cast<char*>(data)), owner_(std::move(owner)),
-      strides_(strides.empty() ? row_major_strides(s) : std::move(strides)), device_(device) {
+    : shape_(s.as_standard()), data_(static_cast<char*>(data)), owner_(std::move(owner)),
+      strides_(strides.empty() ? strides_of(s) : std::move(strides)), device_(device) {
     if (strides_.size() != s.lens().size())
         fail(s, " needs ", s.ndim(), " strides, but ", strides_.size(), " were given");
 }
@@ -156,7 +182,33 @@ argument argument::reshape(const shape& s) const {
     if (s.type() != shape_.type() || s.elements() != shape_.elements())
         fail("a tensor of ", shape_, " cannot be viewed as ", s);
     const argument source = is_contiguous() ? *this : contiguous();
-    return {s, source.data_, source.owner_, {}, device_};
+    return {s.as_standard(), source.data_, source.owner_, {}, device_};
+}
+
+argument argument::copy() const {
+    expect_host(*this);
+    if (!is_contiguous())
+        return contiguous();
+    argument result{shape_};
+    std::copy_n(data_, shape_.bytes(), result.data_);
+    return result;
+}
+
+void argument::expect_view_as(element_type type) const {
+    expect_host(*this);
+    if (type != shape_.type())
+        fail("a tensor of ", shape_, " cannot be viewed as ", type);
+    if (!is_contiguous())
+        fail("a tensor with the strides ", strides_, " cannot be viewed in place; call contiguous() first");
+}
+
+argument argument::element(std::size_t i) const {
+    expect_host(*this);
+    const std::vector<std::size_t> positions = shape_.multi(i);
+    std::int64_t offset = 0;
+    for (std::size_t d = 0; d < positions.size(); ++d)
+        offset += static_cast<std::int64_t>(positions[d]) * strides_[d];
+    return {shape{shape_.type()}, data_ + offset * static_cast<std::int64_t>(shape_.type_size())};
 }
 
 std::vector<double> argument::reals() const { return read_all(*this, read_real); }

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <random>
 
 namespace ingot {
@@ -13,7 +14,7 @@ argument generate_argument(const shape& s, std::uint64_t seed) {
     // The standard fixes this engine's output, but not that of its distributions.
     std::mt19937_64 engine(seed);
     const double below_one = is_float(type) ? 1 - std::ldexp(1.0, -format_of(type).mantissa_bits - 1) : 0;
-    for (char *element = result.data(), *end = element + s.bytes(); element != end; element += size) {
+    for (char *element = result.data(), *end = element + s.elements() * size; element != end; element += size) {
         const std::uint64_t bits = engine();
         if (is_float(type))
             write_real(type, element, std::min(static_cast<double>(bits >> 11U) * 0x1p-52 - 1, below_one));
@@ -26,6 +27,21 @@ argument generate_argument(const shape& s, std::uint64_t seed) {
 }
 
 literal generate_literal(const shape& s, std::uint64_t seed) { return literal{generate_argument(s, seed)}; }
+
+argument iota_argument(const shape& s, std::int64_t start) {
+    std::vector<std::int64_t> values(s.elements());
+    std::iota(values.begin(), values.end(), start);
+    return argument::from_values(s.as_standard(), values);
+}
+
+literal abs(const literal& values) {
+    return transform(values, []<class T>(T x) {
+        if constexpr (std::integral<T>)
+            return static_cast<T>(x < T{} ? 0 - static_cast<std::uint64_t>(x) : x);
+        else
+            return T{std::fabs(x)};
+    });
+}
 
 argument fill_argument(const shape& s, double x) {
     argument result{s};

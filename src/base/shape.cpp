@@ -1,4 +1,5 @@
 #include "src/base/expr_node.hpp"
+#include "src/base/shape_data.hpp"
 
 #include <ingot/error.hpp>
 #include <ingot/shape.hpp>
@@ -29,15 +30,6 @@ expr broadcast_dim(const expr& a, const expr& b) {
 }
 
 } // namespace
-
-struct shape::data {
-    element_type type = float_type;
-    std::vector<expr> dims;
-    std::vector<shape> sub_shapes;
-    bool dynamic = false;
-    std::vector<std::size_t> lens;
-    std::size_t elements = 1;
-};
 
 shape::shape() {
     static const auto scalar = std::make_shared<const data>();
@@ -87,7 +79,9 @@ std::size_t shape::elements() const {
     return data_->elements;
 }
 
-std::size_t shape::bytes() const { return elements() * size_of(type()); }
+std::size_t shape::bytes() const { return element_space() * size_of(type()); }
+
+void shape::cannot_visit(element_type type) { fail("the elements of ", type, " have no C++ type"); }
 
 shape shape::substitute(const symbol_values& values) const {
     if (!dynamic())

@@ -5,9 +5,11 @@
 
 namespace ingot {
 
-instruction_ref builder::add(const operation& op, std::vector<instruction_ref> inputs) {
-    instruction_ref added = before_ != nullptr ? module_->insert_instruction(before_, op, std::move(inputs))
-                                               : module_->add_instruction(op, std::move(inputs));
+instruction_ref builder::add(const operation& op, std::vector<instruction_ref> inputs,
+                             std::vector<module_ref> modules) {
+    instruction_ref added = before_ != nullptr
+                                ? module_->insert_instruction(before_, op, std::move(inputs), std::move(modules))
+                                : module_->add_instruction(op, std::move(inputs), std::move(modules));
     added->set_origin(origin_);
     return added;
 }

@@ -152,6 +152,8 @@ instruction_ref module::add_literal(literal values) {
 
 instruction_ref module::add_instruction(const operation& op, std::vector<instruction_ref> inputs,
                                         std::vector<module_ref> modules) {
+    if (instruction_ref expanded = expand(nullptr, op, inputs, modules))
+        return last_added_ = expanded;
     const auto position = return_ != nullptr ? return_->position_ : instructions_.end();
     last_added_ = create(position, op, std::move(inputs), std::move(modules), {});
     return last_added_;
@@ -161,6 +163,8 @@ instruction_ref module::insert_instruction(instruction_ref before, const operati
                                            std::vector<instruction_ref> inputs, std::vector<module_ref> modules) {
     if (!has_instruction(before))
         fail("the place at which to insert ", op.name(), " is not in the module '", name_, "'");
+    if (instruction_ref expanded = expand(before, op, inputs, modules))
+        return expanded;
     return create(before->position_, op, std::move(inputs), std::move(modules), before->origin_);
 }
 
@@ -183,6 +187,8 @@ instruction_ref module::replace_instruction(instruction_ref ins, const operation
                                             std::vector<instruction_ref> inputs, std::vector<module_ref> modules) {
     if (!has_instruction(ins) || ins->is_parameter() || ins->is_return())
         fail("only a computed instruction or a literal of the module '", name_, "' can be given another op");
+    if (instruction_ref expanded = expand(ins, op, inputs, modules))
+        return replace_instruction(ins, expanded);
     const input_shapes shapes = shapes_of(inputs, modules);
     const shape old_shape = std::exchange(ins->shape_, checked_shape(op, shapes));
     ins->op_ = op;

@@ -13,4 +13,13 @@ struct op_registration {
     }
 };
 
+/// A file holds one of these for an op that `make_op` takes under a name or with attributes that no struct has. If
+/// any of `keys` is given, or there are no keys, `make` gets the attributes as a dictionary, and gives the op or fails.
+struct op_respelling {
+    op_respelling(std::string_view name, std::vector<std::string> keys, std::function<operation(const value&)> make);
+};
+
+/// The dictionary without these entries.
+value without(const value& dictionary, const std::vector<std::string>& keys);
+
 } // namespace ingot

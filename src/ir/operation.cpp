@@ -1,14 +1,23 @@
 #include "src/base/expr_node.hpp"
 #include "src/base/fork.hpp"
+#include "src/ir/op_registry.hpp"
+#include "src/ir/text_terms.hpp"
 
 #include <ingot/make_op.hpp>
 
+#include <algorithm>
 #include <mutex>
 
 namespace ingot {
 namespace {
 
+struct respelling {
+    std::vector<std::string> keys;
+    std::function<operation(const value&)> make;
+};
+
 struct op_registry {
+    std::map<std::string, respelling, std::less<>> respellings;
     std::map<std::string, operation, std::less<>> prototypes;
 };
 
@@ -23,6 +32,35 @@ operation prototype_of(std::string_view name) {
     if (found == registry().prototypes.end())
         fail("there is no op named '", name, "'; `ingot op --list` lists them");
     return found->second;
+}
+
+/// Null unless the op has one that these attributes call for. A user's op takes the place of one that is only a name.
+const respelling* respelling_of(std::string_view name, const attributes& values) {
+    const std::scoped_lock lock(fork_safe_mutex<op_registry>());
+    const auto found = registry().respellings.find(name);
+    if (found == registry().respellings.end())
+        return nullptr;
+    const std::vector<std::string>& keys = found->second.keys;
+    const auto is_key = [&](const attribute& each) { return std::ranges::count(keys, each.name) > 0; };
+    const bool applies = keys.empty() ? !registry().prototypes.contains(name) : std::ranges::any_of(values, is_key);
+    return applies ? &found->second : nullptr;
+}
+
+value dictionary_of(const attributes& all) {
+    value dictionary;
+    for (const attribute& each : all)
+        dictionary[each.name] = each.content;
+    return dictionary;
+}
+
+attributes entries_of(const value& dictionary) {
+    attributes all;
+    for (const value& entry : dictionary) {
+        if (entry.size() != 2)
+            fail("expected a list of [name, value] pairs, but got ", dictionary);
+        all.push_back({entry[0].to<std::string>(), entry[1]});
+    }
+    return all;
 }
 
 } // namespace
@@ -67,7 +105,36 @@ std::size_t normalize_axis(std::int64_t axis, std::size_t rank) {
 
 void operation::concept_base::lacks(const char* what) const { fail("the op ", name, " does not have ", what); }
 
-operation operation::with_attributes(const attributes& changes) const {
+operation::operation(std::string_view name, const ingot::attributes& values) : operation(make_op(name, values)) {}
+
+operation operation::from_text(std::string_view text) {
+    text::lexer source{text};
+    operation op = text::term_reader{source, {}}.read_operation();
+    if (source.peek().kind != text::token_kind::end)
+        source.expected("the end of the op");
+    return op;
+}
+
+value operation::to_value() const { return dictionary_of(get_attributes()); }
+
+void operation::from_value(const value& changes) { *this = with_attributes(entries_of(changes)); }
+
+argument operation::compute(const shape& output, input_values inputs) const {
+    for (argument& input : inputs)
+        input = input.contiguous();
+    return evaluate(output.as_standard(), inputs);
+}
+
+void detail::expect_spelled_by(const operation& op, std::string_view name, const attributes& held) {
+    if (op.name() != name)
+        fail(op, " is not a ", name);
+    const value defaults = prototype_of(name).to_value();
+    for (const attribute& each : op.get_attributes())
+        if (std::ranges::count(held, each.name, &attribute::name) == 0 && each.content != defaults.at(each.name))
+            fail("op::", name, " has no member for the '", each.name, "' of ", op, "; read it with to_value()");
+}
+
+operation operation::with_attributes(const ingot::attributes& changes) const {
     operation result = *this;
     for (const attribute& change : changes) {
         try {
@@ -86,7 +153,7 @@ operation operation::with_attributes(const attributes& changes) const {
 }
 
 operation operation::transform(const std::function<expr(const expr&)>& change) const {
-    attributes changes;
+    ingot::attributes changes;
     for (const attribute& each : get_attributes())
         if (const value changed = each.content.transform(change); changed != each.content)
             changes.push_back({each.name, changed});
@@ -121,7 +188,23 @@ operation make_op(std::string_view name, std::initializer_list<attribute> values
 }
 
 operation make_op(std::string_view name, const attributes& values) {
+    if (const respelling* other = respelling_of(name, values))
+        return other->make(dictionary_of(values));
     return prototype_of(name).with_attributes(values);
+}
+
+operation make_op(std::string_view name, const value& dictionary) { return make_op(name, entries_of(dictionary)); }
+
+op_respelling::op_respelling(std::string_view name, std::vector<std::string> keys,
+                             std::function<operation(const value&)> make) {
+    const std::scoped_lock lock(fork_safe_mutex<op_registry>());
+    registry().respellings.emplace(name, respelling{std::move(keys), std::move(make)});
+}
+
+value without(const value& dictionary, const std::vector<std::string>& keys) {
+    attributes kept = entries_of(dictionary);
+    std::erase_if(kept, [&](const attribute& each) { return std::ranges::count(keys, each.name) > 0; });
+    return dictionary_of(kept);
 }
 
 void register_op(const operation& prototype) {

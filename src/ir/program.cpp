@@ -1,3 +1,5 @@
+#include "src/ir/builtin_ops.hpp"
+
 #include <ingot/program.hpp>
 
 namespace ingot {
@@ -17,10 +19,14 @@ program& program::operator=(program other) noexcept {
     return *this;
 }
 
+shape program::get_parameter_shape(const std::string& name) const {
+    return main_->get_parameter(name)->as<builtin::parameter>().type;
+}
+
 std::map<std::string, shape> program::get_parameter_shapes() const {
     std::map<std::string, shape> shapes;
     for (instruction_ref parameter : main_->get_parameters())
-        shapes.emplace(parameter->parameter_name(), parameter->get_shape());
+        shapes.emplace(parameter->parameter_name(), get_parameter_shape(parameter->parameter_name()));
     return shapes;
 }
 

@@ -1,7 +1,7 @@
 #include "src/base/expr_node.hpp"
 
 #include <ingot/error.hpp>
-#include <ingot/value.hpp>
+#include <ingot/operation.hpp>
 
 #include <array>
 #include <bit>
@@ -50,12 +50,51 @@ element_type value::to_element_type() const {
     fail("expected an element type such as half_type, but got ", *this);
 }
 
-value::list value::to_list() const {
-    if (const auto* items = std::get_if<list>(&data_))
-        return *items;
-    list one;
-    one.push_back(*this);
-    return one;
+std::size_t value::position_among(const std::vector<std::string>& names) const {
+    for (std::size_t i = 0; i < names.size(); ++i)
+        if (*this == value(names[i]) || *this == value(i))
+            return i;
+    fail("expected one of ", names, ", but got ", *this);
+}
+
+value::value(const operation& op) : data_(to_text(op)) {}
+value::value(const shape& s) : data_(to_text(s)) {}
+
+const value* value::begin() const {
+    const auto* items = std::get_if<list>(&data_);
+    return items == nullptr ? this : items->data();
+}
+
+std::size_t value::size() const {
+    const auto* items = std::get_if<list>(&data_);
+    return items == nullptr ? 1 : items->size();
+}
+
+const value& value::at(std::size_t i) const {
+    if (i >= size())
+        fail(*this, " has no item ", i);
+    return begin()[i];
+}
+
+const value* value::find(std::string_view key) const {
+    const value wanted = std::string(key);
+    for (const value& entry : *this)
+        if (entry.size() == 2 && entry[0] == wanted)
+            return &entry[1];
+    return nullptr;
+}
+
+const value& value::at(std::string_view key) const {
+    const value* found = find(key);
+    if (found == nullptr)
+        fail(*this, " has no entry '", key, "'");
+    return *found;
+}
+
+value& value::operator[](std::string_view key) {
+    if (auto* entries = std::get_if<list>(&data_); entries != nullptr && !contains(key))
+        entries->push_back({std::string(key), value()});
+    return const_cast<value&>(at(key));
 }
 
 value value::transform(const std::function<expr(const expr&)>& change) const {

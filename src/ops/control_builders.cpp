@@ -3,6 +3,7 @@
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 namespace ingot::op {
 namespace {
@@ -62,12 +63,34 @@ std::vector<instruction_ref> copy_instructions(const module& from, const std::ve
 
 std::vector<instruction_ref> add_with_results(module& m, const std::string& origin, const operation& op,
                                               std::vector<instruction_ref> inputs, std::vector<module_ref> modules) {
-    instruction_ref tuple = m.add_instruction(op, std::move(inputs), std::move(modules));
-    tuple->set_origin(origin);
+    builder b{m, origin};
+    return add_with_results(b, op, std::move(inputs), std::move(modules));
+}
+
+std::vector<instruction_ref> add_with_results(builder& b, const operation& op, std::vector<instruction_ref> inputs,
+                                              std::vector<module_ref> modules) {
+    instruction_ref tuple = b.add(op, std::move(inputs), std::move(modules));
     std::vector<instruction_ref> results;
     while (results.size() < tuple->get_shape().sub_shapes().size())
-        results.push_back(builder{m, origin}.add(get_tuple_elem{std::ssize(results)}, tuple));
+        results.push_back(b.add(get_tuple_elem{std::ssize(results)}, tuple));
     return results;
+}
+
+expr fresh_size() {
+    static std::atomic<std::uint64_t> made = 0;
+    return expr::symbol(to_text("found.", made++));
+}
+
+std::vector<expr> read_fresh_sizes(builder& b, instruction_ref tensor, interval range) {
+    if (tensor->is_literal() && is_integer(tensor->type())) {
+        const std::vector<std::int64_t> values = tensor->get_literal().to_vector<std::int64_t>();
+        return {values.begin(), values.end()};
+    }
+    read_sizes read;
+    while (read.defines.size() < tensor->get_shape().elements())
+        read.defines.push_back(expr::symbol(fresh_size().name(), range));
+    b.add(read, tensor);
+    return read.defines;
 }
 
 body_builder::body_builder(module& outer, std::string name, std::string origin)
@@ -118,7 +141,7 @@ std::vector<instruction_ref> add_branch(const expr& condition, body_builder& fir
 }
 
 loop_builder::loop_builder(builder& outer, expr index, expr trips, std::string origin)
-    : body_builder(outer.get_module(), "body", std::move(origin)),
+    : body_builder(outer.get_module(), "body", std::move(origin)), around_(outer),
       loop_{.trips = std::move(trips), .defines = {std::move(index)}} {}
 
 instruction_ref loop_builder::carry_condition(instruction_ref initial) {
@@ -159,7 +182,12 @@ std::vector<instruction_ref> loop_builder::finish(std::vector<instruction_ref> n
     get_module().add_return(std::move(next));
     get_module().remove_dead_code();
     add_names(loop_.defines, loop_.open_dims(get_module()).size(), new_size);
-    return add_with_results(outer(), origin(), loop_, arguments(), {&get_module()});
+    std::vector<instruction_ref> results = add_with_results(around_, loop_, arguments(), {&get_module()});
+    for (instruction_ref result : results) {
+        result->set_origin(origin());
+        result->input(0)->set_origin(origin());
+    }
+    return results;
 }
 
 } // namespace ingot::op

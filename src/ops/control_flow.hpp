@@ -96,6 +96,14 @@ std::vector<instruction_ref> add_with_results(module& m, const std::string& orig
                                               std::vector<instruction_ref> inputs,
                                               std::vector<module_ref> modules = {});
 
+std::vector<instruction_ref> add_with_results(builder& b, const operation& op, std::vector<instruction_ref> inputs,
+                                              std::vector<module_ref> modules = {});
+
+/// A symbol that nothing else in this process has.
+expr fresh_size();
+/// Reads a small tensor of integers on the host, and gives a fresh symbol for each element.
+std::vector<expr> read_fresh_sizes(builder& b, instruction_ref tensor, interval range = {0, expr::largest_size});
+
 /// Builds a submodule, and collects the values from around it that it uses.
 class body_builder : public builder {
 public:
@@ -129,7 +137,7 @@ std::vector<instruction_ref> add_branch(const expr& condition, body_builder& fir
                                         const std::vector<instruction_ref>& first_results, body_builder& second,
                                         const std::vector<instruction_ref>& second_results, const size_namer& new_size);
 
-/// Builds a loop at the end of a module. All that is carried comes before anything is captured.
+/// Builds a loop where `outer` adds its instructions. All that is carried comes before anything is captured.
 class loop_builder : public body_builder {
 public:
     /// `index` is a new symbol.
@@ -149,6 +157,7 @@ public:
                                         const size_namer& new_size = {});
 
 private:
+    builder around_;
     loop loop_;
 };
 

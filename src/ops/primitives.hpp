@@ -62,6 +62,7 @@ struct pointwise {
     pointwise_kind kind = pointwise_kind::add;
 
     std::string_view name() const;
+    value attributes() const;
     shape compute_shape(const input_shapes& inputs) const;
     argument evaluate(const shape& output, const input_values& inputs) const;
 };
@@ -69,13 +70,14 @@ struct pointwise {
 /// Rounds as `write_real` and `write_integer` do.
 struct convert {
     static constexpr std::string_view name = "convert";
-    element_type target_type = float_type;
+    element_type target_type = half_type;
     /// Matters only to the FP8 types.
     bool saturate = true;
 
     static auto reflect(auto& self) {
         return fields(field("target_type", self.target_type), field("saturate", self.saturate));
     }
+    static value attributes() { return {{"pointwise", true}}; }
     shape compute_shape(const input_shapes& inputs) const;
     argument evaluate(const shape& output, const input_values& inputs) const;
 };
@@ -112,6 +114,9 @@ struct reshape {
     bool allowzero = false;
 
     static auto reflect(auto& self) { return fields(field("dims", self.dims), field("allowzero", self.allowzero)); }
+    /// A second input may give its dimensions, in place of `dims`.
+    instruction_ref expand(builder& b, const std::vector<instruction_ref>& inputs,
+                           const std::vector<module_ref>& modules) const;
     shape compute_shape(const input_shapes& inputs) const;
     argument evaluate(const shape& output, const input_values& inputs) const;
     index_map source_of(const index_query& query) const;
@@ -141,6 +146,9 @@ struct slice {
         return fields(field("axes", self.axes), field("starts", self.starts), field("ends", self.ends),
                       field("steps", self.steps));
     }
+    /// Further inputs may give the starts, the ends and the axes that are not attributes.
+    instruction_ref expand(builder& b, const std::vector<instruction_ref>& inputs,
+                           const std::vector<module_ref>& modules) const;
     shape compute_shape(const input_shapes& inputs) const;
     argument evaluate(const shape& output, const input_values& inputs) const;
     index_map source_of(const index_query& query) const;
@@ -152,6 +160,9 @@ struct multibroadcast {
     std::vector<expr> out_lens;
 
     static auto reflect(auto& self) { return fields(field("out_lens", self.out_lens)); }
+    /// Further inputs may give the dimensions, in place of `out_lens`.
+    instruction_ref expand(builder& b, const std::vector<instruction_ref>& inputs,
+                           const std::vector<module_ref>& modules) const;
     shape compute_shape(const input_shapes& inputs) const;
     argument evaluate(const shape& output, const input_values& inputs) const;
     index_map source_of(const index_query& query) const;
@@ -161,10 +172,12 @@ struct multibroadcast {
 struct pad {
     static constexpr std::string_view name = "pad";
     std::vector<expr> pads;
-    /// Converted to the input's type as `write_real` does, so that -inf is an integer type's lowest value.
     double value = 0;
 
     static auto reflect(auto& self) { return fields(field("pads", self.pads), field("value", self.value)); }
+    /// `value` within the range of `type`, unless it is infinite. It is then converted as `write_real` does, so that
+    /// -inf is an integer type's lowest value.
+    double fill_for(element_type type) const;
     shape compute_shape(const input_shapes& inputs) const;
     argument evaluate(const shape& output, const input_values& inputs) const;
     index_map source_of(const index_query& query) const;
@@ -220,6 +233,7 @@ struct reduce {
 
     std::string_view name() const;
     static auto reflect(auto& self) { return fields(field("axes", self.axes)); }
+    static value attributes() { return {{"reduce", true}}; }
     /// For each dimension of the input, whether it is reduced.
     std::vector<bool> reduced(std::size_t rank) const;
     shape compute_shape(const input_shapes& inputs) const;
@@ -257,6 +271,9 @@ struct get_tuple_elem {
     std::int64_t index = 0;
 
     static auto reflect(auto& self) { return fields(field("index", self.index)); }
+    /// Of a `make_tuple`, it is that op's input.
+    instruction_ref expand(builder& b, const std::vector<instruction_ref>& inputs,
+                           const std::vector<module_ref>& modules) const;
     shape compute_shape(const input_shapes& inputs) const;
 };
 

@@ -34,4 +34,14 @@ term term::call(std::string_view name, std::initializer_list<term> operands) {
     return {b, b.elementwise(name, inputs)};
 }
 
+term fold_index(const term& index, const expr& length, boundary rule) {
+    if (rule == boundary::edge)
+        return clamp(index, 0, length - 1);
+    if (rule == boundary::wrap)
+        return index % length;
+    const expr period = rule == boundary::reflect ? max(2 * length - 2, 1) : 2 * length;
+    const term phase = index % period;
+    return min(phase, (rule == boundary::reflect ? period : period - 1) - phase);
+}
+
 } // namespace ingot::op

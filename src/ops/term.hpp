@@ -66,4 +66,11 @@ private:
     std::variant<instruction_ref, double, expr> value_;
 };
 
+/// int64 0, 1, ..., `length` - 1.
+inline term positions(builder& b, const expr& length) { return {b, b.add(iota{length})}; }
+
+/// How an index beyond a dimension of a b c is brought back: a a|a b c, c b|a b c, b a|a b c and b c|a b c.
+enum class boundary : std::uint8_t { edge, reflect, mirror, wrap };
+term fold_index(const term& index, const expr& length, boundary rule);
+
 } // namespace ingot::op

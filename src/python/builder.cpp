@@ -44,7 +44,7 @@ nb::object to_python(const value& v) {
     return items;
 }
 
-value to_value(nb::handle given) {
+value from_python(nb::handle given) {
     if (nb::isinstance<nb::float_>(given))
         return nb::cast<double>(given);
     if (nb::isinstance<nb::str>(given))
@@ -55,7 +55,7 @@ value to_value(nb::handle given) {
         return nb::cast<expr>(given);
     value::list items;
     for (const nb::handle item : given)
-        items.push_back(to_value(item));
+        items.push_back(from_python(item));
     return items;
 }
 
@@ -113,7 +113,7 @@ void bind_operation(nb::module_& m) {
     m.def("make_op", [](std::string_view name, const nb::dict& given) {
         attributes values;
         for (const auto& [key, content] : given)
-            values.push_back({nb::cast<std::string>(key), to_value(content)});
+            values.push_back({nb::cast<std::string>(key), from_python(content)});
         return make_op(name, values);
     });
     m.def("op_names", op_names);

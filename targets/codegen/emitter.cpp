@@ -308,8 +308,9 @@ void emitter::store_rows(const position& at) {
 
 void emitter::store_hole(const kernel_domain& padding, const position& at) {
     instruction_ref pad = padding.cores().front();
-    known_.insert_or_assign(request_in(padding, pad, at),
-                            scalar_constant(*code_, fill_argument(shape{pad->type()}, pad->as<op::pad>().value)));
+    known_.insert_or_assign(
+        request_in(padding, pad, at),
+        scalar_constant(*code_, fill_argument(shape{pad->type()}, pad->as<op::pad>().fill_for(pad->type()))));
     for (std::size_t i = 0; i < source_->outputs().size(); ++i)
         if (padding.is_placed(source_->outputs()[i]))
             store_in(padding, i, at);

@@ -3,6 +3,7 @@
 #include "src/ops/primitives.hpp"
 #include "src/ops/shape_rules.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace ingot::op {
@@ -193,6 +194,16 @@ const op_registration registered{convert{}};
 } // namespace
 
 std::string_view pointwise::name() const { return signature_of(kind).name; }
+
+value pointwise::attributes() const {
+    using enum pointwise_kind;
+    constexpr std::array commutative{add,        mul,         min,         max,        equal,      logical_and,
+                                     logical_or, logical_xor, bitwise_and, bitwise_or, bitwise_xor};
+    value traits{{"pointwise", true}};
+    if (std::ranges::count(commutative, kind) > 0)
+        traits["commutative"] = true;
+    return traits;
+}
 
 shape pointwise::compute_shape(const input_shapes& inputs) const {
     const signature& expected = signature_of(kind);

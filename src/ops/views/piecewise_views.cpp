@@ -7,12 +7,20 @@
 
 #include <ingot/generate.hpp>
 
+#include <algorithm>
+
 namespace ingot::op {
 namespace {
 
 const op_registration registered{pad{}, concat{}};
 
 } // namespace
+
+double pad::fill_for(element_type type) const {
+    if (!is_float(type) || !std::isfinite(value))
+        return value;
+    return std::clamp(value, -format_of(type).largest, format_of(type).largest);
+}
 
 shape pad::compute_shape(const input_shapes& inputs) const {
     const shape& input = only_input(inputs);
@@ -27,7 +35,7 @@ shape pad::compute_shape(const input_shapes& inputs) const {
 }
 
 argument pad::evaluate(const shape& output, const input_values& inputs) const {
-    region to{fill_argument(output, value)};
+    region to{fill_argument(output, fill_for(output.type()))};
     region from{inputs[0]};
     integer_list shared;
     for (std::size_t d = 0; d < output.ndim(); ++d) {
@@ -53,7 +61,7 @@ index_map pad::source_of(const index_query& query) const {
         if (pads[dims.size() + d].range().high > 0)
             source.when = both(source.when, less(source.index[d], dims[d]));
     }
-    return {{source}, value};
+    return {{source}, fill_for(query.output.type())};
 }
 
 shape concat::compute_shape(const input_shapes& inputs) const {
