@@ -25,6 +25,7 @@
 #include <ingot/precision.hpp>
 #include <ingot/program.hpp>
 #include <ingot/quantization.hpp>
+#include <ingot/rewrite/iterator_for.hpp>
 #include <ingot/shape.hpp>
 #include <ingot/source_file.hpp>
 #include <ingot/target.hpp>

@@ -3,6 +3,8 @@
 #include <ingot/operation.hpp>
 
 #include <list>
+#include <unordered_map>
+#include <unordered_set>
 
 namespace ingot {
 
@@ -13,7 +15,7 @@ class instruction {
 public:
     explicit instruction(operation op) : op_(std::move(op)) {}
 
-    std::string_view name() const { return op_.name(); }
+    const std::string& name() const { return op_.name(); }
     const operation& get_operator() const { return op_; }
     const shape& get_shape() const { return shape_; }
     const std::vector<expr>& dims() const { return shape_.dims(); }
@@ -44,6 +46,17 @@ public:
     const std::string& parameter_name() const;
     const literal& get_literal() const;
 
+    /// True if its result depends on literals alone: on no parameter, no symbol and no submodule.
+    bool can_eval() const;
+    /// That result, or an empty argument if there is none.
+    argument eval() const;
+
+    module& get_module() const { return *owner_; }
+    /// Gives it another op, as `module::replace_instruction` does.
+    void replace(const operation& op);
+    /// Makes `ins` use `replacement` wherever it used `input`.
+    static void replace_argument(instruction_ref ins, instruction_ref input, instruction_ref replacement);
+
     /// What the op needs of its sizes and could not prove.
     const std::vector<size_check>& checks() const { return checks_; }
 
@@ -52,9 +65,15 @@ public:
     void set_origin(std::string origin) { origin_ = std::move(origin); }
     /// For messages: `node 'name' (op)`, or the op alone.
     std::string describe() const;
+    /// Prints its line of the text form to the standard output.
+    void debug_print() const;
+
+    /// True for equal ops, or equal literals, with the very same inputs and submodules.
+    friend bool operator==(const instruction& a, const instruction& b);
 
 private:
     friend class module;
+    friend class instruction_ref;
 
     operation op_;
     shape shape_;
@@ -70,8 +89,18 @@ private:
     std::vector<std::size_t> use_slots_;
     std::vector<std::size_t> input_slots_;
 
-    const module* owner_ = nullptr;
+    module* owner_ = nullptr;
     std::list<instruction>::iterator position_;
 };
+
+using instruction_map = std::unordered_map<instruction_ref, instruction_ref>;
+
+std::vector<shape> to_shapes(const std::vector<instruction_ref>& instructions);
+
+/// True if `end` is `start`, or depends on it.
+bool reaches(instruction_ref start, instruction_ref end, const_module_ref m = nullptr);
+/// The instructions on any path from `start` to `end`, with both of them. None if there is no path.
+std::unordered_set<instruction_ref> find_instructions_between(instruction_ref start, instruction_ref end,
+                                                              const_module_ref m = nullptr);
 
 } // namespace ingot

@@ -1,6 +1,8 @@
 #pragma once
 
-#include <ingot/module.hpp>
+#include <ingot/match/combinators.hpp>
+#include <ingot/match/predicates.hpp>
+#include <ingot/rewrite/pass_manager.hpp>
 
 /// Patterns over instructions. A rewrite is a struct with `matcher()` and `apply(module&, const match::result&)`:
 ///
@@ -10,65 +12,10 @@
 ///     }
 namespace ingot::match {
 
-/// The instruction that matched, and the parts of the pattern that were bound to names.
-struct result {
-    instruction_ref root = nullptr;
-    std::vector<std::pair<std::string, instruction_ref>> bound;
-
-    instruction_ref operator[](std::string_view name) const;
-    bool has(std::string_view name) const;
-};
-using matcher_result = result;
-
-class pattern {
-public:
-    /// Tests an instruction, and gives the one that further conditions apply to, or null.
-    using test = std::function<instruction_ref(instruction_ref, result&)>;
-
-    explicit pattern(test run) : run_(std::move(run)) {}
-
-    /// This pattern with more conditions, all of which must hold.
-    template <std::same_as<pattern>... Conditions>
-    pattern operator()(const Conditions&... conditions) const {
-        return with({conditions...});
-    }
-    /// Records the instruction under `name`. A name that is bound twice must be the same instruction.
-    pattern bind(std::string name) const;
-
-    /// Leaves `found` as it was if there is no match.
-    instruction_ref run(instruction_ref ins, result& found) const;
-
-private:
-    pattern with(std::vector<pattern> conditions) const;
-
-    test run_;
-};
-
-pattern any();
-/// The instruction satisfies a predicate.
-pattern where(std::function<bool(instruction_ref)> predicate);
-pattern name_in(std::vector<std::string> names);
-/// The op has one of these names.
-template <class... Names>
-pattern name(const Names&... names) {
-    return name_in({std::string(names)...});
-}
-/// Moves to an input: `arg(0)(name("dot"))`.
-pattern arg(std::size_t i);
-/// Exactly one instruction uses the result.
-pattern used_once();
-pattern is_literal();
-pattern any_of(std::vector<pattern> alternatives);
-pattern none_of(std::vector<pattern> alternatives);
-
-struct either_arg {
-    std::size_t first;
-    std::size_t second;
-
-    either_arg(std::size_t i, std::size_t j) : first(i), second(j) {}
-    /// One of the two inputs matches `a`, and the other `b`.
-    pattern operator()(const pattern& a, const pattern& b) const;
-};
+result match_instruction(const module& m, instruction_ref ins, const pattern& wanted);
+bool instruction_matches(const module& m, instruction_ref ins, const pattern& wanted);
+/// The first instruction that matches.
+result find_match(const module& m, const pattern& wanted);
 
 struct rewrite {
     pattern matcher;
@@ -80,10 +27,32 @@ struct rewrite {
 /// Returns the number of matches.
 std::size_t apply_rewrites(module& m, const std::vector<rewrite>& rewrites);
 
-template <class... Rewrites>
-std::size_t find_matches(module& m, const Rewrites&... rewrites) {
-    return apply_rewrites(m, {rewrite{rewrites.matcher(),
-                                      [&rewrites](module& in, const result& found) { rewrites.apply(in, found); }}...});
+/// `m` is a module or a `module_pass_manager`, and each `apply` takes either that or the module.
+template <class Module, class... Rewrites>
+std::size_t find_matches(Module& m, Rewrites&&... rewrites) {
+    return apply_rewrites(get_module(m), {rewrite{rewrites.matcher(), [&](module& in, const result& found) {
+                                                      if constexpr (requires { rewrites.apply(m, found); })
+                                                          rewrites.apply(m, found);
+                                                      else
+                                                          rewrites.apply(in, found);
+                                                  }}...});
 }
+
+/// A rewrite made of a pattern and a function, for `find_matches`.
+struct finder {
+    pattern wanted;
+    std::function<void(module&, const result&)> apply;
+
+    const pattern& matcher() const { return wanted; }
+};
+finder make_match_finder(pattern wanted, std::function<void(module&, const result&)> apply);
+/// A rewrite that does nothing, and so keeps those after it from what any of the patterns matches.
+template <std::convertible_to<pattern>... Patterns>
+finder skip_matches(const Patterns&... patterns) {
+    return make_match_finder(any_of(patterns...), [](module&, const result&) {});
+}
+
+/// MIGraphX's rewrites derive from this in order to see symbolic sizes. Here all see them.
+struct supports_dynamic_shapes {};
 
 } // namespace ingot::match

@@ -3,6 +3,7 @@
 #include <ingot/argument.hpp>
 #include <ingot/error.hpp>
 #include <ingot/index_map.hpp>
+#include <ingot/instruction_ref.hpp>
 #include <ingot/value.hpp>
 
 #include <tuple>
@@ -12,11 +13,7 @@ namespace ingot {
 
 class builder;
 class external_call;
-class instruction;
 class kernel_builder;
-class module;
-using instruction_ref = instruction*;
-using module_ref = module*;
 
 /// A condition on sizes that could not be proved, and is tested at each call.
 struct size_check {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ingot/rewrite/pass_manager.hpp>
+
 #include <functional>
 #include <string>
 #include <string_view>
@@ -22,12 +24,20 @@ struct pass_traits {
     std::string target;
 };
 
-/// Any struct with `name()` and `apply(module&)`.
+/// Any struct with `name()` and `apply(module&)`, or else `apply(module_pass_manager&)`.
 class pass {
 public:
     template <class Pass>
         requires(!std::same_as<Pass, pass>) && requires(const Pass& p, module& m) { p.apply(m); }
     pass(Pass p) : name_(p.name()), traits_(traits_of(p)), apply_([p = std::move(p)](module& m) { p.apply(m); }) {}
+    template <class Pass>
+        requires(!requires(const Pass& p, module& m) { p.apply(m); }) &&
+                    requires(const Pass& p, module_pass_manager& manager) { p.apply(manager); }
+    pass(Pass p)
+        : name_(p.name()), traits_(traits_of(p)), apply_([p = std::move(p)](module& m) {
+              module_pass_manager manager{m};
+              p.apply(manager);
+          }) {}
 
     const std::string& name() const { return name_; }
     const pass_traits& traits() const { return traits_; }

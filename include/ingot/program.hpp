@@ -12,6 +12,7 @@ struct size_assumptions;
 class program {
 public:
     program();
+    explicit program(module main);
     program(const program& other);
     program(program&& other) noexcept;
     program& operator=(program other) noexcept;
@@ -20,6 +21,24 @@ public:
     module* get_main_module() { return main_.get(); }
     const module* get_main_module() const { return main_.get(); }
 
+    /// A submodule for an instruction of any of its modules. It goes with the dead code if none has taken it by then.
+    module* create_module(std::string name) { return main_->create_module(std::move(name)); }
+    module* create_module(std::string name, module body);
+    /// The main module, then all that instructions refer to, at any depth.
+    std::vector<module*> get_modules();
+    std::vector<const module*> get_modules() const;
+    /// The first of those with that name.
+    module* get_module(const std::string& name);
+    const module* get_module(const std::string& name) const;
+
+    std::size_t size() const { return main_->size(); }
+    instruction_ref validate() const { return main_->validate(); }
+    /// Sorts each module.
+    program& sort();
+    void debug_print() const;
+    friend bool operator==(const program& a, const program& b) { return *a.main_ == *b.main_; }
+
+    instruction_ref get_parameter(const std::string& name) const { return main_->get_parameter(name); }
     std::vector<std::string> get_parameter_names() const { return main_->get_parameter_names(); }
     /// With the strides that it was declared with, if any.
     shape get_parameter_shape(const std::string& name) const;

@@ -48,30 +48,6 @@ bool is_worth_folding(instruction_ref ins) {
            !only_turns_an_operand(ins);
 }
 
-bool has_symbols(const operation& op) {
-    bool found = false;
-    op.transform([&](const expr& e) {
-        found = found || !e.is_constant();
-        return e;
-    });
-    return found;
-}
-
-argument value_of(instruction_ref ins) {
-    if (ins->is_literal())
-        return ins->get_literal().get_argument();
-    input_values inputs;
-    for (instruction_ref input : ins->inputs())
-        inputs.push_back(value_of(input));
-    if (ins->is<op::reshape>())
-        return inputs[0].reshape(ins->get_shape());
-    try {
-        return ins->get_operator().evaluate(ins->get_shape(), inputs);
-    } catch (const error& e) {
-        fail(ins->describe(), ": ", e.what());
-    }
-}
-
 } // namespace
 
 void fold_constants::apply(module& m) {
@@ -81,10 +57,10 @@ void fold_constants::apply(module& m) {
     for (instruction_ref ins : m.instructions())
         room += ins->is_literal() ? ins->get_shape().bytes() : 0;
     for (instruction_ref ins : m.instructions()) {
-        if (!is_worth_folding(ins) || has_symbols(ins->get_operator()) || ins->get_shape().bytes() > room)
+        if (!is_worth_folding(ins) || ins->get_shape().bytes() > room || !ins->can_eval())
             continue;
         room -= ins->get_shape().bytes();
-        const literal folded{value_of(ins)};
+        const literal folded{ins->eval()};
         m.replace_instruction(ins, m.add_literal(folded));
         // The sources go at once, so that a chain of folds holds one copy of a weight and not one for each step.
         std::vector<instruction_ref> sources = ins->inputs();

@@ -40,10 +40,42 @@ private:
 
 } // namespace
 
-module::module(std::string name) :name_(std::move(name)) {}
+module::module(std::string name) :name_(std::move(name)), end_(builtin::returns{}) {
+    end_.owner_ = this;
+    end_.position_ = instructions_.end();
+}
 module::~module() = default;
 
-module::module(const module& other) :name_(other.name_), output_names_(other.output_names_) {
+module::module(module&& other) noexcept :module(other.name_) { swap_contents(other); }
+
+module& module::operator=(module other) noexcept {
+    name_ = other.name_;
+    swap_contents(other);
+    ++changes_;
+    return *this;
+}
+
+/// Each keeps its name, its `end()` and its place among other modules.
+void module::swap_contents(module& other) noexcept {
+    instructions_.swap(other.instructions_);
+    parameters_.swap(other.parameters_);
+    parameters_by_name_.swap(other.parameters_by_name_);
+    std::swap(return_, other.return_);
+    std::swap(last_added_, other.last_added_);
+    output_names_.swap(other.output_names_);
+    children_.swap(other.children_);
+    captures_.swap(other.captures_);
+    for (module_ref each : {this, &other}) {
+        each->end_.position_ = each->instructions_.end();
+        for (instruction& ins : each->instructions_)
+            ins.owner_ = each;
+        for (const std::unique_ptr<module>& child : each->children_)
+            child->parent_ = each;
+    }
+}
+
+module::module(const module& other) :module(other.name_) {
+    output_names_ = other.output_names_;
     std::unordered_map<const instruction*, instruction_ref> copies{{nullptr, nullptr}};
     std::unordered_map<module_ref, module_ref> module_copies;
     for (const instruction& source : other.instructions_) {
@@ -61,7 +93,8 @@ module::module(const module& other) :name_(other.name_), output_names_(other.out
         for (module_ref child : source.modules_) {
             module_ref& child_copy = module_copies[child];
             if (child_copy == nullptr)
-                child_copy = children_.emplace_back(std::make_unique<module>(*child)).get();
+                child_copy = create_module(child->name_, *child);
+            child_copy->is_attached_ = true;
             copy.modules_.push_back(child_copy);
         }
         copies.emplace(&source, &copy);
@@ -76,6 +109,7 @@ module::module(const module& other) :name_(other.name_), output_names_(other.out
 
 void module::link(instruction_ref user, std::size_t slot) {
     instruction_ref input = user->inputs_[slot];
+    ++user->owner_->changes_;
     user->use_slots_[slot] = input->outputs_.size();
     input->outputs_.push_back(user);
     input->input_slots_.push_back(slot);
@@ -115,6 +149,7 @@ instruction_ref module::create(std::list<instruction>::iterator position, const 
                                std::vector<instruction_ref> inputs, std::vector<module_ref> modules,
                                std::string origin) {
     check_interrupt();
+    ++changes_;
     const input_shapes shapes = shapes_of(inputs, modules);
     const shape result = checked_shape(op, shapes);
     position = instructions_.emplace(position, op);
@@ -128,13 +163,21 @@ instruction_ref module::create(std::list<instruction>::iterator position, const 
     return &*position;
 }
 
+std::list<instruction>::iterator module::after_parameters() {
+    return parameters_.empty() ? instructions_.begin() : std::next(parameters_.back()->position_);
+}
+
+void module::expect_place(instruction_ref before) const {
+    if (before == nullptr || before->owner_ != this)
+        fail("the place for an instruction is not in the module '", name_, "'");
+}
+
 instruction_ref module::add_parameter(std::string name, const shape& s) {
     if (parameters_by_name_.contains(name))
         fail("there already is an input named '", name, "'");
     if (s.type() == tuple_type)
         fail("the input '", name, "' must be one tensor");
-    const auto position = parameters_.empty() ? instructions_.begin() : std::next(parameters_.back()->position_);
-    last_added_ = create(position, builtin::parameter{name, s}, {}, {}, {});
+    last_added_ = create(after_parameters(), builtin::parameter{name, s}, {}, {}, {});
     parameters_.push_back(last_added_);
     parameters_by_name_.emplace(std::move(name), last_added_);
     return last_added_;
@@ -144,28 +187,64 @@ instruction_ref module::add_literal(literal values) {
     if (values.data() == nullptr && values.get_shape().elements() != 0)
         fail("a literal has no values");
     // Literals go ahead of all that is computed, so that a rewrite can use one anywhere.
-    const auto position = parameters_.empty() ? instructions_.begin() : std::next(parameters_.back()->position_);
-    last_added_ = create(position, builtin::constant{values.get_shape()}, {}, {}, {});
+    last_added_ = create(after_parameters(), builtin::constant{values.get_shape()}, {}, {}, {});
     last_added_->literal_ = std::move(values);
     return last_added_;
 }
 
+instruction_ref module::insert_parameter(instruction_ref before, std::string name, const shape& s) {
+    expect_place(before);
+    instruction_ref output = last_added_;
+    add_parameter(std::move(name), s);
+    return std::exchange(last_added_, output);
+}
+
+instruction_ref module::insert_literal(instruction_ref before, literal values) {
+    expect_place(before);
+    instruction_ref output = last_added_;
+    add_literal(std::move(values));
+    return std::exchange(last_added_, output);
+}
+
+void module::rename_parameter(instruction_ref parameter, const std::string& name) {
+    if (!has_instruction(parameter) || !parameter->is_parameter())
+        fail("only a parameter of the module '", name_, "' can be renamed");
+    if (parameter->parameter_name() == name)
+        return;
+    if (!parameters_by_name_.emplace(name, parameter).second)
+        fail("there already is an input named '", name, "'");
+    parameters_by_name_.erase(parameter->parameter_name());
+    parameter->op_ = builtin::parameter{name, parameter->as<builtin::parameter>().type};
+}
+
 instruction_ref module::add_instruction(const operation& op, std::vector<instruction_ref> inputs,
                                         std::vector<module_ref> modules) {
+    pass_captures(inputs, modules);
     if (instruction_ref expanded = expand(nullptr, op, inputs, modules))
         return last_added_ = expanded;
-    const auto position = return_ != nullptr ? return_->position_ : instructions_.end();
-    last_added_ = create(position, op, std::move(inputs), std::move(modules), {});
+    last_added_ = create(insert_end()->position_, op, std::move(inputs), std::move(modules), {});
     return last_added_;
 }
 
 instruction_ref module::insert_instruction(instruction_ref before, const operation& op,
                                            std::vector<instruction_ref> inputs, std::vector<module_ref> modules) {
+    if (before == end())
+        return add_instruction(op, std::move(inputs), std::move(modules));
     if (!has_instruction(before))
         fail("the place at which to insert ", op.name(), " is not in the module '", name_, "'");
+    pass_captures(inputs, modules);
     if (instruction_ref expanded = expand(before, op, inputs, modules))
         return expanded;
-    return create(before->position_, op, std::move(inputs), std::move(modules), before->origin_);
+    if (!before->is_parameter() && !before->is_literal())
+        return create(before->position_, op, std::move(inputs), std::move(modules), before->origin_);
+
+    // A place such as `std::next(parameter)` lies among the parameters and literals, which stay ahead of their users.
+    instruction_ref added = create(before->is_parameter() ? after_parameters() : before->position_, op,
+                                   std::move(inputs), std::move(modules), before->origin_);
+    for (instruction_ref input : added->inputs_)
+        if (input->is_literal())
+            instructions_.splice(after_parameters(), instructions_, input->position_);
+    return added;
 }
 
 void module::propagate_shapes(std::vector<instruction_ref> stale) {
@@ -187,8 +266,10 @@ instruction_ref module::replace_instruction(instruction_ref ins, const operation
                                             std::vector<instruction_ref> inputs, std::vector<module_ref> modules) {
     if (!has_instruction(ins) || ins->is_parameter() || ins->is_return())
         fail("only a computed instruction or a literal of the module '", name_, "' can be given another op");
+    pass_captures(inputs, modules);
     if (instruction_ref expanded = expand(ins, op, inputs, modules))
         return replace_instruction(ins, expanded);
+    ++changes_;
     const input_shapes shapes = shapes_of(inputs, modules);
     const shape old_shape = std::exchange(ins->shape_, checked_shape(op, shapes));
     ins->op_ = op;
@@ -231,8 +312,20 @@ instruction_ref module::add_return(std::vector<instruction_ref> outputs, std::ve
         fail("the module '", name_, "' already has a return");
     if (!names.empty() && names.size() != outputs.size())
         fail("there are ", outputs.size(), " outputs, but ", names.size(), " names for them");
+    pass_captures(outputs, {});
     return_ = create(instructions_.end(), builtin::returns{}, std::move(outputs), {}, {});
     output_names_ = std::move(names);
+    return return_;
+}
+
+instruction_ref module::replace_return(std::vector<instruction_ref> outputs) {
+    if (return_ == nullptr)
+        return add_return(std::move(outputs));
+    pass_captures(outputs, {});
+    return_->shape_ = shape{shapes_of(outputs, {}).all()};
+    if (outputs.size() != return_->inputs_.size())
+        output_names_.clear();
+    set_inputs(return_, std::move(outputs));
     return return_;
 }
 
@@ -241,9 +334,14 @@ void module::ensure_return() {
         add_return(get_returns());
 }
 
-void module::remove_instruction(instruction_ref ins) {
+instruction_ref module::remove_instruction(instruction_ref ins) {
     if (!has_instruction(ins) || !ins->outputs_.empty())
         fail("only an instruction of the module '", name_, "' that has no users can be removed");
+    std::vector<capture>& captures = get_root().captures_;
+    if (std::ranges::find(captures, ins, &capture::value) != captures.end())
+        fail(ins->describe(), " cannot be removed, since a submodule uses it");
+    std::erase_if(captures, [&](const capture& each) { return each.parameter == ins; });
+    ++changes_;
     if (ins->is_parameter()) {
         std::erase(parameters_, ins);
         parameters_by_name_.erase(ins->parameter_name());
@@ -254,13 +352,38 @@ void module::remove_instruction(instruction_ref ins) {
     }
     const bool was_last = ins == last_added_;
     set_inputs(ins, {});
-    instructions_.erase(ins->position_);
+    instruction_ref next = at(instructions_.erase(ins->position_));
     if (was_last)
         last_added_ = instructions_.empty() || return_ != nullptr ? nullptr : &instructions_.back();
+    return next;
+}
+
+instruction_ref module::remove_instructions(instruction_ref first, instruction_ref last) {
+    expect_place(first);
+    expect_place(last);
+    std::unordered_set<instruction_ref> removed;
+    for (instruction_ref ins = first; ins != last; ++ins)
+        removed.insert(ins);
+    for (instruction_ref ins : removed)
+        for (instruction_ref user : ins->outputs_)
+            if (!removed.contains(user))
+                fail(ins->describe(), " cannot be removed, since ", user->describe(), " uses it");
+    for (instruction_ref ins : removed)
+        set_inputs(ins, {});
+    while (first != last)
+        first = remove_instruction(first);
+    return last;
 }
 
 void module::remove_dead_code() {
     ensure_return();
+    // The submodules that no instruction has taken go too, so what they use does not count.
+    std::erase_if(get_root().captures_, [&](const capture& each) {
+        module_ref around = each.parameter->owner_->parent_;
+        while (around != nullptr && around != this)
+            around = around->parent_;
+        return around == this;
+    });
     const std::vector<instruction_ref> all = instructions();
     live_symbols used_sizes;
     for (instruction_ref ins : std::views::reverse(all)) {
@@ -272,20 +395,6 @@ void module::remove_dead_code() {
     const std::vector<module_ref> listed = get_sub_modules();
     const std::unordered_set<module_ref> used(listed.begin(), listed.end());
     std::erase_if(children_, [&](const std::unique_ptr<module>& child) { return !used.contains(child.get()); });
-}
-
-module_ref module::create_module(std::string name) {
-    return children_.emplace_back(std::make_unique<module>(std::move(name))).get();
-}
-
-std::vector<module_ref> module::get_sub_modules() const {
-    std::vector<module_ref> modules;
-    std::unordered_set<module_ref> seen;
-    for (const instruction& ins : instructions_)
-        for (module_ref child : ins.modules_)
-            if (seen.insert(child).second)
-                modules.push_back(child);
-    return modules;
 }
 
 std::vector<instruction_ref> module::instructions() const {
@@ -312,6 +421,13 @@ instruction_ref module::get_parameter(const std::string& name) const {
     return found->second;
 }
 
+std::unordered_map<std::string, shape> module::get_parameter_shapes() const {
+    std::unordered_map<std::string, shape> shapes;
+    for (instruction_ref parameter : parameters_)
+        shapes.emplace(parameter->parameter_name(), parameter->shape_);
+    return shapes;
+}
+
 std::vector<instruction_ref> module::get_returns() const {
     if (return_ != nullptr)
         return return_->inputs_;
@@ -327,7 +443,7 @@ std::vector<std::string> module::get_output_names() const {
     return names;
 }
 
-void module::validate() const {
+instruction_ref module::validate() const {
     std::unordered_set<const instruction*> earlier;
     earlier.reserve(instructions_.size());
     for (const instruction& ins : instructions_) {
@@ -341,6 +457,16 @@ void module::validate() const {
     }
     for (module_ref child : get_sub_modules())
         child->validate();
+    return end();
+}
+
+void module::repeat_while_changes(std::size_t most, const std::function<void()>& step) {
+    for (std::size_t round = 0; round < most; ++round) {
+        const std::size_t before = changes_;
+        step();
+        if (changes_ == before)
+            return;
+    }
 }
 
 } // namespace ingot

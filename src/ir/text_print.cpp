@@ -3,6 +3,7 @@
 
 #include <ingot/text.hpp>
 
+#include <iostream>
 #include <ranges>
 
 namespace ingot {
@@ -10,6 +11,7 @@ namespace text {
 namespace {
 
 constexpr std::size_t all_elements = std::numeric_limits<std::size_t>::max();
+constexpr std::size_t few_elements = 8;
 
 using symbol_ranges = std::map<std::string, interval>;
 
@@ -79,6 +81,21 @@ public:
         print_return(m);
     }
 
+    /// Prints some of the module's lines, numbered as in the whole. The stream is silenced for all else.
+    void print_only(const module& m, const std::vector<instruction_ref>& some) {
+        out_.setstate(std::ios::failbit);
+        print(m);
+        out_.clear();
+        for (instruction_ref ins : some) {
+            if (!m.has_instruction(ins))
+                fail("an instruction to print is not in the module '", m.name(), "'");
+            if (ins->is_return())
+                print_return(m);
+            else
+                print_line(ins);
+        }
+    }
+
 private:
     void define(instruction_ref ins) {
         if (values_.contains(ins))
@@ -89,7 +106,11 @@ private:
             define(child);
         const std::size_t number = values_.size();
         values_[ins] = number;
-        out_ << indent_ << 'v' << number << " = ";
+        print_line(ins);
+    }
+
+    void print_line(instruction_ref ins) {
+        out_ << indent_ << 'v' << values_.at(ins) << " = ";
         print_instruction(ins);
         if (!ins->origin().empty()) {
             out_ << " from ";
@@ -198,9 +219,17 @@ std::ostream& operator<<(std::ostream& out, const program& p) {
     return out;
 }
 
-void print_abbreviated(std::ostream& out, const program& p) {
-    constexpr std::size_t most_elements = 8;
-    text::write_program(out, p, most_elements);
+void print_abbreviated(std::ostream& out, const program& p) { text::write_program(out, p, text::few_elements); }
+
+void program::debug_print() const { print_abbreviated(std::cout, *this); }
+void module::debug_print() const { text::write_module(std::cout, *this, text::few_elements); }
+void module::debug_print(instruction_ref ins) const { debug_print(std::vector{ins}); }
+void instruction::debug_print() const { owner_->debug_print(&*position_); }
+
+void module::debug_print(const std::vector<instruction_ref>& some) const {
+    std::ostringstream lines;
+    text::module_printer(lines, text::few_elements).print_only(*this, some);
+    std::cout << lines.str();
 }
 
 } // namespace ingot

@@ -59,7 +59,7 @@ TEST_CASE("a name that is bound twice must be the same instruction") {
     const match::pattern twice = match::any()(match::arg(0).bind("x"), match::arg(1).bind("x"));
     match::result found;
     CHECK(twice.run(p.get_main_module()->get_returns()[1], found) == nullptr);
-    CHECK(found.bound.empty());
+    CHECK(found.instructions.empty());
     CHECK(twice.run(p.get_main_module()->get_returns()[0], found) != nullptr);
 }
 

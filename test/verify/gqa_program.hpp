@@ -35,12 +35,12 @@ struct gqa_program {
         const std::int64_t all_heads = heads + 2 * kv_heads;
         const shape cache{half_type, {batch, kv_heads, rows, head_size}};
         const shape angles{half_type, {rows, head_size / 2}};
-        auto* qkv = m.add_parameter("query", {half_type, {batch, tokens, all_heads * head_size}});
-        auto* k = m.add_parameter("k", cache);
-        auto* v = m.add_parameter("v", cache);
-        auto* lengths = m.add_parameter("slk", {int32_type, {batch, 1}});
-        auto* cos = clip(m, m.add_parameter("cos_cache", angles), -1, 1);
-        auto* sin = clip(m, m.add_parameter("sin_cache", angles), -1, 1);
+        auto qkv = m.add_parameter("query", {half_type, {batch, tokens, all_heads * head_size}});
+        auto k = m.add_parameter("k", cache);
+        auto v = m.add_parameter("v", cache);
+        auto lengths = m.add_parameter("slk", {int32_type, {batch, 1}});
+        auto cos = clip(m, m.add_parameter("cos_cache", angles), -1, 1);
+        auto sin = clip(m, m.add_parameter("sin_cache", angles), -1, 1);
         if (clip_lengths)
             lengths = clip(m, lengths, past, past);
 
@@ -103,13 +103,13 @@ private:
             return m.add_instruction(make_op("sub"), x, filled(m, x->get_shape(), amount));
         };
         const auto hide_where_greater = [&](instruction_ref a, instruction_ref b) {
-            auto* hidden = m.add_instruction(make_op("greater"), spread(a), spread(b));
+            auto hidden = m.add_instruction(make_op("greater"), spread(a), spread(b));
             hidden = m.add_instruction(make_op("convert", {{"target_type", bool_type}}), hidden);
             scores =
                 m.add_instruction(make_op("where"), hidden, spread(filled(m, shape{half_type}, -HUGE_VAL)), scores);
         };
-        auto* key = counting(m, {int32_type, {rows}});
-        auto* query = counting(m, {int32_type, {tokens, 1}});
+        auto key = counting(m, {int32_type, {rows}});
+        auto query = counting(m, {int32_type, {tokens, 1}});
         lengths = m.add_instruction(make_op("reshape", {{"dims", {batch, 1, 1, 1}}}), lengths);
         if (tokens > 1)
             hide_where_greater(key, query);
@@ -122,10 +122,10 @@ private:
     instruction_ref attend(module& m, instruction_ref q, instruction_ref k, instruction_ref v,
                            instruction_ref lengths) const {
         k = m.add_instruction(make_op("transpose", {{"permutation", {0, 1, 3, 2}}}), k);
-        auto* scores = m.add_instruction(make_op("dot"), q, k);
-        auto* factor = filled(m, scores->get_shape(), scale == 0 ? 1 / std::sqrt(head_size) : scale);
+        auto scores = m.add_instruction(make_op("dot"), q, k);
+        auto factor = filled(m, scores->get_shape(), scale == 0 ? 1 / std::sqrt(head_size) : scale);
         scores = mask(m, m.add_instruction(make_op("mul"), scores, factor), lengths);
-        auto* y = m.add_instruction(make_op("dot"), m.add_instruction(make_op("softmax", {{"axis", 3}}), scores), v);
+        auto y = m.add_instruction(make_op("dot"), m.add_instruction(make_op("softmax", {{"axis", 3}}), scores), v);
         y = m.add_instruction(make_op("transpose", {{"permutation", {0, 2, 1, 3}}}), y);
         return m.add_instruction(make_op("reshape", {{"dims", {batch, tokens, heads * head_size}}}), y);
     }
