@@ -119,6 +119,6 @@ if(INGOT_BUILD_TESTS)
   add_subdirectory(tools/stress)
   add_subdirectory(test)
   # A test builds this example as its own project. Here it only gets a compile command, for clang-tidy.
-  add_library(ingot_own_op OBJECT EXCLUDE_FROM_ALL examples/own_op/own_op.cpp)
+  add_library(ingot_own_op OBJECT EXCLUDE_FROM_ALL examples/own_op/own_op.cpp examples/own_op/own_kernel.cpp)
   target_link_libraries(ingot_own_op PRIVATE ingot::ingot ingot::verify)
 endif()

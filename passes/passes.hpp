@@ -18,8 +18,11 @@ struct lower_precision {
 
 /// Leaves only primitives and views.
 struct decompose {
+    /// Says of an op that has both a kernel of its own and a decomposition whether the target takes the kernel.
+    std::function<bool(instruction_ref)> keeps;
+
     static std::string name() { return "decompose"; }
-    static void apply(module& m);
+    void apply(module& m) const;
 };
 
 /// Computes what depends only on literals, where the result takes no more room than they do.
@@ -76,12 +79,15 @@ struct flatten_dots {
 };
 
 /// Leaves one `fused` instruction for each kernel, and the concats that those write in place.
+/// What is a kernel already stays as it is.
 struct fuse {
     /// True if the target's reduce kernels can also reduce short runs of a row; see `kernel_domain::groups`.
     bool takes_groups = false;
     /// Says of a product whether its kernel can take a *dual*: a second one with the same left operand and shape, whose
     /// result meets the first one's, as in a gated activation.
     std::function<bool(instruction_ref product)> takes_dual;
+    /// If false, each op gets a kernel of its own, with only the views that it reads through.
+    bool joins_ops = true;
 
     static std::string name() { return "fuse"; }
     void apply(module& m) const;
@@ -99,7 +105,7 @@ struct merge_maps {
     static void apply(module& m);
 };
 
-/// From any program to the simplest one of primitives.
+/// From a program of primitives to the simplest one.
 std::vector<pass> simplification();
 
 } // namespace ingot::passes

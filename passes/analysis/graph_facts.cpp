@@ -69,7 +69,7 @@ std::int64_t typical_value(const expr& e) {
 std::vector<std::int64_t> layout_of(instruction_ref ins) {
     while (ins->is<op::concat>())
         ins = ins->input(0);
-    if (ins->is<op::get_tuple_elem>()) {
+    if (ins->is<op::get_tuple_elem>() && ins->input(0)->is<op::fused>()) {
         const auto& layouts = ins->input(0)->as<op::fused>().layouts;
         if (!layouts.empty())
             return layouts.at(static_cast<std::size_t>(ins->as<op::get_tuple_elem>().index));

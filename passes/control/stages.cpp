@@ -201,27 +201,32 @@ struct staged_pass {
     pass inner;
 
     std::string name() const { return inner.name(); }
+    pass_traits traits() const {
+        pass_traits mine = inner.traits();
+        mine.sees_control_flow = true;
+        return mine;
+    }
     void apply(module& m) const {
-        if (!op::has_control(m)) {
-            inner.apply(m);
-            return;
-        }
-        std::vector<module_ref> bodies;
-        split(m, bodies);
-        for (module_ref body : bodies) {
+        for (module_ref body : straight_modules(m)) {
             inner.apply(*body);
-            body->remove_dead_code();
+            if (body != &m)
+                body->remove_dead_code();
         }
     }
 };
 
 } // namespace
 
-void split_stages::apply(module& m) {
-    if (std::vector<module_ref> bodies; op::has_control(m))
-        split(m, bodies);
+std::vector<module_ref> straight_modules(module& m) {
+    if (!op::has_control(m))
+        return {&m};
+    std::vector<module_ref> bodies;
+    split(m, bodies);
+    return bodies;
 }
 
-pass in_stages(pass each) { return staged_pass{std::move(each)}; }
+void split_stages::apply(module& m) { straight_modules(m); }
+
+pass in_stages(pass each) { return each.traits().sees_control_flow ? each : staged_pass{std::move(each)}; }
 
 } // namespace ingot::passes

@@ -12,6 +12,9 @@ struct split_stages {
     static void apply(module& m);
 };
 
+/// `m` itself if it has no control flow. Otherwise splits it, and gives the bodies of all its stages.
+std::vector<module_ref> straight_modules(module& m);
+
 /// The same pass for programs with control flow too: it splits those, and runs on each stage as on a main module.
 pass in_stages(pass each);
 

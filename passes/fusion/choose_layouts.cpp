@@ -84,9 +84,6 @@ expr offset_in_largest_input(instruction_ref kernel, const kernel_domain& domain
     return offset;
 }
 
-/// The layout of each buffer that has one so far, by its owner.
-using layout_map = std::unordered_map<instruction_ref, permutation>;
-
 permutation choose_order(instruction_ref kernel, const kernel_domain& domain,
                          const std::vector<instruction_ref>& owners, const layout_map& layouts) {
     if (domain.family() == kernel_family::contract || !domain.groups().empty() ||
@@ -119,7 +116,13 @@ void choose_for(module& m, instruction_ref kernel, const buffer_map& buffers, la
             layouts.try_emplace(owners[i], identity_permutation(results[i]->dims().size()));
 
     const kernel_domain domain{body};
-    op::fused chosen{.family = kernel->as<op::fused>().family, .order = choose_order(kernel, domain, owners, layouts)};
+    // Merged maps have no one domain, and keep the layouts that they have.
+    const auto has_other_dims = [&](instruction_ref result) { return result->dims() != domain.dims(); };
+    if (domain.cores().empty() && std::ranges::any_of(results, has_other_dims))
+        return;
+    op::fused chosen = kernel->as<op::fused>();
+    chosen.order = choose_order(kernel, domain, owners, layouts);
+    chosen.layouts.clear();
     for (std::size_t i = 0; i < results.size(); ++i) {
         const tensor_index index = index_symbols("#r", results[i]->dims());
         const expr moment = linearize(permute(domain.position_of(results[i], index), chosen.order),
@@ -134,9 +137,7 @@ void choose_for(module& m, instruction_ref kernel, const buffer_map& buffers, la
 void choose_layouts::apply(module& m) {
     m.ensure_return();
     const buffer_map buffers{m};
-    layout_map layouts;
-    for (instruction_ref result : m.get_returns())
-        layouts.emplace(result, identity_permutation(result->dims().size()));
+    layout_map layouts = required_layouts(m);
     for (instruction_ref ins : m.instructions())
         if (ins->is<op::fused>())
             choose_for(m, ins, buffers, layouts);

@@ -1,6 +1,7 @@
 // The first two walks of fusion: what the kernel of a product or a reduction takes in after it.
 #include "passes/fusion/fusion_state.hpp"
 #include "passes/fusion/ordering_cores.hpp"
+#include "passes/memory/storage.hpp"
 #include "src/ops/attention/caches.hpp"
 #include "src/ops/attention/fused_attention.hpp"
 #include "src/ops/entropy.hpp"
@@ -76,7 +77,21 @@ void place_dual(state& plan, instruction_ref ins) {
     }
 }
 
+/// Nothing joins what is a kernel already.
+void place_existing(state& plan, instruction_ref ins) {
+    node& self = plan.at(ins);
+    self.home = is_kernel(ins) ? plan.kernels.size() : plan.at(ins->input(0)).home;
+    self.newest = self.home;
+    self.placed = true;
+    if (is_kernel(ins))
+        plan.kernels.push_back({.rank = {self.home, 0}, .existing = ins});
+}
+
 void place(state& plan, instruction_ref ins) {
+    if (is_kernel(kernel_of(ins))) {
+        place_existing(plan, ins);
+        return;
+    }
     if (ins->is<op::attention>()) {
         place_attention(plan, ins);
         return;
@@ -91,15 +106,15 @@ void place(state& plan, instruction_ref ins) {
     const auto is_ready = [&](instruction_ref input) {
         return plan.at(input).newest != self.newest || plan.at(input).placed;
     };
-    if (self.newest && !is_product(ins) && std::ranges::all_of(ins->inputs(), is_ready)) {
+    if (plan.target.joins_ops && self.newest && !is_product(ins) && std::ranges::all_of(ins->inputs(), is_ready)) {
         auto& domain = plan.kernels[*self.newest].domain;
         self.placed = domain && domain->placed_count() < most_placed &&
                       (domain->try_place(ins) || (plan.target.takes_groups && domain->try_place_group(ins)));
     }
     if (is_product(ins) && plan.target.takes_dual && plan.target.takes_dual(ins))
         place_dual(plan, ins);
-    if (!self.placed &&
-        (is_product(ins) || ins->is<op::reduce>() || ordering_family(ins) || is_output_twice(plan, ins))) {
+    if (!self.placed && (is_product(ins) || ins->is<op::reduce>() || ordering_family(ins) ||
+                         (plan.target.joins_ops && is_output_twice(plan, ins)))) {
         self.newest = plan.kernels.size();
         self.placed = true;
         kernel_domain domain = kernel_domain::around(ins);
@@ -137,12 +152,12 @@ private:
 
     /// A value lies in one place only. One part may need a kernel of its own, which then replaces the concat's.
     bool can_be_in_place(instruction_ref ins) const {
-        if (!ins->is<op::concat>())
+        if (!ins->is<op::concat>() || !plan_->target.joins_ops)
             return false;
         std::unordered_set<instruction_ref> seen;
         std::size_t loose = 0;
         for (instruction_ref part : ins->inputs()) {
-            if (is_source(part) || plan_->at(part).pinned || !seen.insert(part).second)
+            if (is_source(part) || is_own_kernel(kernel_of(part)) || plan_->at(part).pinned || !seen.insert(part).second)
                 return false;
             const bool fills_a_kernel = operands_of(part) > most_operands / 2;
             loose += plan_->at(part).placed || joinable_.contains(part) || fills_a_kernel ? 0 : 1;
@@ -252,7 +267,8 @@ state place_around_cores(const module& m, const passes::fuse& target) {
     for (instruction_ref ins : m.get_returns())
         plan.at(ins).pinned = true;
     for (instruction_ref ins : plan.order) {
-        plan.at(ins).pinned = plan.at(ins).pinned || ins->is<op::stored_transpose>();
+        plan.at(ins).pinned = plan.at(ins).pinned || ins->is<op::stored_transpose>() ||
+ std::ranges::any_of(ins->outputs(), is_kernel);
         place(plan, ins);
     }
     trimmer{plan}.run();

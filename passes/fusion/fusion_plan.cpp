@@ -10,6 +10,7 @@
 
 #include "passes/fusion/fusion_state.hpp"
 #include "passes/fusion/ordering_cores.hpp"
+#include "passes/memory/storage.hpp"
 #include "src/base/expr_node.hpp"
 #include "src/ops/attention/fused_attention.hpp"
 #include "src/ops/quantization.hpp"
@@ -161,6 +162,8 @@ private:
 
     void settle_placed(instruction_ref ins, std::size_t home) {
         kernel& owner = plan_.kernels[home];
+        if (owner.existing != nullptr)
+            return;
         use own{.kernel = home};
         if (owner.domain && !ins->is<op::reduce>() && !owner.domain->is_aligned(ins))
             for (const expr& each : owner.domain->index_of(ins, owner.domain->position()))
@@ -204,6 +207,8 @@ private:
             return false;
         if (is_simple_view(ins))
             return true;
+        if (!plan_.target.joins_ops)
+            return false;
         if (costs_.at(ins).is_decoding() || std::ranges::all_of(uses, &use::for_decoding))
             return true;
         // A product reads each element of an operand many times, and fastest straight from memory.
@@ -224,9 +229,11 @@ private:
     /// The first kernel that needs `ins`, if it can write it out as it goes.
     std::optional<use> find_host(instruction_ref ins) {
         const std::vector<use>& uses = uses_[ins];
-        // The host might read the concat that `ins` is a part of.
-        const auto is_in_place = [&](instruction_ref user) { return !user->is_return() && at(user).in_place; };
-        if (uses.empty() || std::ranges::any_of(ins->outputs(), is_in_place))
+        // The host might read the concat that `ins` is a part of, or follow the existing kernel that reads `ins`.
+        const auto comes_first = [&](instruction_ref user) {
+            return !user->is_return() && (at(user).in_place || is_kernel(user));
+        };
+        if (uses.empty() || !plan_.target.joins_ops || std::ranges::any_of(ins->outputs(), comes_first))
             return std::nullopt;
         const std::size_t first =
             std::ranges::min(uses, {}, [&](const use& each) { return plan_.kernels[each.kernel].rank; }).kernel;
@@ -277,6 +284,8 @@ private:
 
     planned_kernel gather_body(std::size_t number) {
         const kernel& source = plan_.kernels[number];
+        if (source.existing != nullptr)
+            return {.inputs = source.existing->inputs(), .existing = source.existing};
         planned_kernel plan{.family = source.domain ? source.domain->family() : kernel_family::map,
                             .results = {source.results.rbegin(), source.results.rend()},
                             .in_place = !source.results.empty() && at(source.results.front()).in_place};
@@ -304,7 +313,7 @@ private:
             if (const auto home = at(ins).home)
                 pending.push_back(*home);
         for (std::size_t number = plan_.kernels.size(); number-- > 0;)
-            if (plan_.kernels[number].domain)
+            if (plan_.kernels[number].domain || plan_.kernels[number].existing != nullptr)
                 pending.push_back(number);
 
         enum class progress : std::uint8_t { waiting, opened, done };

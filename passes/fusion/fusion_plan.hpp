@@ -16,6 +16,8 @@ struct planned_kernel {
     std::vector<instruction_ref> inputs;
     /// It is only a concat, and needs no launch: the kernels of its parts write into it.
     bool in_place = false;
+    /// If it was a kernel before: that instruction. It then has only `inputs`.
+    instruction_ref existing = nullptr;
 };
 
 /// Divides a module of primitives into kernels, each after those whose results it reads.

@@ -13,7 +13,7 @@ struct node {
     /// The kernel that it is placed in, or stored by.
     std::optional<std::size_t> home;
     bool placed = false;
-    /// It must be in memory: it is an output, or a part of a concat that is written in place.
+    /// It must be in memory: it is an output, an input of an existing kernel, or a part of a concat that is written in place.
     bool pinned = false;
     /// It is a concat that is written in place.
     bool in_place = false;
@@ -29,6 +29,8 @@ struct kernel {
     std::pair<std::optional<std::size_t>, std::size_t> rank;
     std::size_t operands = 0;
     std::vector<instruction_ref> results;
+    /// See `planned_kernel::existing`.
+    instruction_ref existing = nullptr;
 };
 
 struct state {

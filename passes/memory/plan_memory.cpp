@@ -1,7 +1,6 @@
 #include "passes/memory/plan_memory.hpp"
 
 #include "passes/memory/storage.hpp"
-#include "src/ops/primitives.hpp"
 
 #include <algorithm>
 #include <map>
@@ -38,7 +37,7 @@ std::vector<lifetime> lifetimes_in(const module& m) {
     std::unordered_map<instruction_ref, std::size_t> numbers;
     std::size_t time = 0;
     for (instruction_ref kernel : m.instructions()) {
-        if (!kernel->is<op::fused>())
+        if (!is_kernel(kernel))
             continue;
         ++time;
         for (instruction_ref result : results_of(kernel)) {

@@ -61,12 +61,33 @@ storage buffer_map::storage_of(instruction_ref value) const {
     return {std::move(dims), layout_of(value), std::move(place.origin)};
 }
 
+bool is_own_kernel(instruction_ref ins) {
+    return ins->get_operator().can_generate() || ins->get_operator().has_external_kernel();
+}
+
+bool is_kernel(instruction_ref ins) { return ins->is<op::fused>() || is_own_kernel(ins); }
+
+instruction_ref kernel_of(instruction_ref result) { return result->is<op::get_tuple_elem>() ? result->input(0) : result; }
+
+bool is_kernel_result(instruction_ref value) { return is_kernel(kernel_of(value)) && value->type() != tuple_type; }
+
 std::vector<instruction_ref> results_of(instruction_ref kernel) {
+    if (kernel->type() != tuple_type)
+        return {kernel};
     std::vector<instruction_ref> results = kernel->outputs();
     std::ranges::sort(results, {}, [](instruction_ref result) { return result->as<op::get_tuple_elem>().index; });
     return results;
 }
 
 bool is_returned(instruction_ref value) { return std::ranges::any_of(value->outputs(), &instruction::is_return); }
+
+layout_map required_layouts(const module& m) {
+    layout_map layouts;
+    for (instruction_ref ins : m.instructions())
+        if (ins->is_return() || is_own_kernel(ins))
+            for (instruction_ref input : ins->inputs())
+                layouts.emplace(input, identity_permutation(input->dims().size()));
+    return layouts;
+}
 
 } // namespace ingot

@@ -38,8 +38,20 @@ private:
     std::unordered_map<instruction_ref, part> parts_;
 };
 
-/// The values that a fused instruction gives, in order.
+/// True for an op that brings its kernel; see <ingot/own_kernel.hpp>.
+bool is_own_kernel(instruction_ref ins);
+/// True for such an op, and for a fused instruction.
+bool is_kernel(instruction_ref ins);
+/// True for a tensor that a kernel writes.
+bool is_kernel_result(instruction_ref value);
+instruction_ref kernel_of(instruction_ref result);
+/// The values that a kernel gives, in order.
 std::vector<instruction_ref> results_of(instruction_ref kernel);
 bool is_returned(instruction_ref value);
+
+/// The layout of each buffer that has one, by its owner.
+using layout_map = std::unordered_map<instruction_ref, std::vector<std::int64_t>>;
+/// Those that are not the compiler's to choose: outputs, and what a user's own kernels read, are row-major.
+layout_map required_layouts(const module& m);
 
 } // namespace ingot

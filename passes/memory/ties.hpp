@@ -2,6 +2,7 @@
 
 #include <ingot/executable.hpp>
 #include <ingot/module.hpp>
+#include <ingot/pass.hpp>
 
 /// Outputs that reuse the buffers of inputs; see `compile_options::tie`.
 namespace ingot::passes {
@@ -16,6 +17,7 @@ struct keep_tied_updates {
     tie_globs tie;
 
     static std::string name() { return "keep_tied_updates"; }
+    static pass_traits traits() { return {.sees_control_flow = true}; }
     void apply(module& m) const;
 };
 
@@ -24,6 +26,7 @@ struct store_in_tied_caches {
     tie_globs tie;
 
     static std::string name() { return "store_in_tied_caches"; }
+    static pass_traits traits() { return {.sees_control_flow = true}; }
     void apply(module& m) const;
 };
 

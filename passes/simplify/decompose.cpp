@@ -23,13 +23,13 @@ void replace_by_parts(module& m, instruction_ref ins) {
     m.replace_instruction(ins, b.reshape(result, ins->dims()));
 }
 
-bool decompose_once(module& m) {
+bool decompose_once(module& m, const std::function<bool(instruction_ref)>& keeps) {
     bool changed = false;
     for (instruction_ref ins : m.instructions()) {
         if (ins->is<op::fused>()) {
             inline_kernel(m, ins);
             changed = true;
-        } else if (ins->get_operator().can_decompose()) {
+        } else if (ins->get_operator().can_decompose() && !(keeps && keeps(ins))) {
             replace_by_parts(m, ins);
             changed = true;
         }
@@ -47,10 +47,10 @@ void expose_products::apply(module& m) {
             replace_by_parts(m, ins);
 }
 
-void decompose::apply(module& m) {
+void decompose::apply(module& m) const {
     constexpr int deepest = 32;
     m.ensure_return();
-    for (int depth = 0; decompose_once(m); ++depth)
+    for (int depth = 0; decompose_once(m, keeps); ++depth)
         if (depth == deepest)
             fail("ops still decompose after ", deepest, " rounds; does a decomposition use its own op?");
 }

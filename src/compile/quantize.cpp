@@ -1,5 +1,7 @@
 // Writes a float model's products as products of dequantised codes. `multiply_codes` and fusion do the rest.
 
+#include "src/compile/quantize.hpp"
+
 #include "passes/analysis/graph_facts.hpp"
 #include "passes/quantize/quantization.hpp"
 #include "src/compile/weight_codes.hpp"
@@ -118,13 +120,13 @@ std::vector<readers> group_by_activation(const std::vector<layer>& layers) {
     return groups;
 }
 
-/// `p` with two outputs for each group: what it adds to `seen`, and the largest magnitude in each row.
-program observer_of(const program& p, const std::vector<readers>& groups) {
-    program observer = p;
+/// The module with two outputs for each group: what it adds to `seen`, and the largest magnitude in each row.
+program observer_of(const module& observed, const std::vector<readers>& groups) {
+    program observer{observed};
     module& m = *observer.get_main_module();
     std::unordered_map<instruction_ref, instruction_ref> copies;
     const std::vector<instruction_ref> in_order = m.instructions();
-    for (instruction_ref ins : p.get_main_module()->instructions())
+    for (instruction_ref ins : observed.instructions())
         copies.emplace(ins, in_order.at(copies.size()));
 
     m.remove_instruction(*std::ranges::find_if(in_order, &instruction::is_return));
@@ -141,8 +143,8 @@ program observer_of(const program& p, const std::vector<readers>& groups) {
     return observer;
 }
 
-void calibrate(const program& p, std::vector<readers>& groups, const compile_options& options) {
-    const executable observer = observer_of(p, groups).compile(make_target("cpu"), {.use_cache = options.use_cache});
+void calibrate(const module& m, std::vector<readers>& groups, const compile_options& options) {
+    const executable observer = observer_of(m, groups).compile(make_target("cpu"), {.use_cache = options.use_cache});
     for (std::size_t number = 0; number < options.calibration.size(); ++number) {
         std::vector<argument> results;
         try {
@@ -262,10 +264,12 @@ void erase_matched(const module& m, std::vector<std::string>& unmatched) {
         erase_matched(*body, unmatched);
 }
 
-void check_options(const program& p, const compile_options& options) {
+} // namespace
+
+void check_conversion_options(const module& m, const compile_options& options) {
     std::vector<std::string> unmatched = options.keep_fp32;
     if (!unmatched.empty())
-        erase_matched(*p.get_main_module(), unmatched);
+        erase_matched(m, unmatched);
     if (!unmatched.empty())
         fail("keep_fp32 has '", unmatched.front(), "', which matches the name of no node");
     if (options.precision != float_type && options.precision != half_type && options.precision != bf16_type)
@@ -278,14 +282,8 @@ void check_options(const program& p, const compile_options& options) {
         fail("the weights' group size is ", group, " but must be a multiple of 16, up to 4096");
 }
 
-} // namespace
-
-program quantize(const program& p, const compile_options& options) {
-    check_options(p, options);
-    program result = p;
-    if (options.quantize == quantization::none)
-        return result;
-    module& m = *result.get_main_module();
+void quantize_pass::apply(module& m) const {
+    check_conversion_options(m, options);
     m.ensure_return();
     remove_all_dead_code(m);
 
@@ -302,11 +300,18 @@ program quantize(const program& p, const compile_options& options) {
             pack_in_four_bits(it, options);
     } else if (!layers.empty()) {
         std::vector<readers> groups = group_by_activation(layers);
-        calibrate(result, groups, options);
+        calibrate(m, groups, options);
         for (const readers& group : groups)
             quantize_both_operands(m, group, options.quantize == quantization::int8 ? int8_type : fp8e4m3fn_type);
     }
     remove_all_dead_code(m);
+}
+
+program quantize(const program& p, const compile_options& options) {
+    check_conversion_options(*p.get_main_module(), options);
+    program result = p;
+    if (options.quantize != quantization::none)
+        quantize_pass{options}.apply(*result.get_main_module());
     return result;
 }
 

@@ -129,7 +129,8 @@ argument own_copy(const argument& given) {
 
 void attach_recompiler(const executable& exe, const program& p, const target& t, const compile_options& options) {
     // A user's pass may refer to what is gone by the time of a call.
-    if (p.assumptions == nullptr || !options.extra_passes.empty() ||
+    const auto is_own = [](const pass& each) { return !each.traits().is_self_contained; };
+    if (p.assumptions == nullptr || std::ranges::any_of(options.passes.value_or(options.extra_passes), is_own) ||
         module_snapshot{*p.get_main_module()} != p.assumptions->imported)
         return;
     std::const_pointer_cast<executable_impl>(exe.impl().shared_from_this())->recompiler =

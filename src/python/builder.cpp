@@ -182,27 +182,6 @@ void bind_module(nb::module_& m) {
         .def("text", [](const module& it) { return to_str(to_text(it)); });
 }
 
-/// The function is borrowed from the caller of `run_passes`, so that a copy of the pass needs no GIL.
-struct python_pass {
-    std::string title;
-    nb::handle function;
-
-    const std::string& name() const { return title; }
-    void apply(module& m) const {
-        const nb::gil_scoped_acquire locked;
-        function(nb::cast(&m, borrowed));
-    }
-};
-
-/// Each pass is a name, with a function if it is not one of Ingot's.
-void run_named_passes(program& p, const std::vector<std::pair<std::string, nb::object>>& given) {
-    std::vector<pass> passes;
-    for (const auto& [name, function] : given)
-        passes.push_back(function.is_none() ? make_pass(name) : pass{python_pass{name, function}});
-    const interruptible unlocked;
-    run_passes(p, passes);
-}
-
 } // namespace
 
 void bind_builder(nb::module_& m, nb::class_<program>& programs) {
@@ -217,9 +196,7 @@ void bind_builder(nb::module_& m, nb::class_<program>& programs) {
                  return it;
              })
         .def(
-            "main_module", [](program& it) { return it.get_main_module(); }, borrowed)
-        .def("run_passes", run_named_passes);
-    m.def("pass_names", pass_names);
+            "main_module", [](program& it) { return it.get_main_module(); }, borrowed);
 }
 
 } // namespace ingot::python

@@ -1,6 +1,7 @@
 #include "builder.hpp"
 #include "interruptible.hpp"
 #include "options.hpp"
+#include "pipeline.hpp"
 #include "sessions.hpp"
 #include "tensors.hpp"
 
@@ -140,15 +141,11 @@ program read_text(std::string_view text, const onnx_options& options) {
     return parse_text(text, text_options_of(options));
 }
 
-executable compile(const program& source, std::string_view target, const compile_options& options) {
-    return source.compile(make_target(target), options);
-}
-
 void bind_program(nb::module_& m) {
     nb::class_<program> programs(m, "Program");
-    programs.def("compile", compile, unlocked);
     programs.def("text", [](const program& it) { return to_str(to_text(it)); });
     bind_builder(m, programs);
+    bind_pipeline(m, programs);
     m.def("parse_onnx", read_onnx);
     m.def("parse_text", read_text, unlocked);
     m.def("set_threads", set_threads);

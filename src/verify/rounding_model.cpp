@@ -1,6 +1,7 @@
 #include "src/verify/rounding_model.hpp"
 
 #include "src/ops/quantization.hpp"
+#include "src/verify/own_kernels.hpp"
 #include "src/verify/widen.hpp"
 
 #include <ingot/make_op.hpp>
@@ -19,6 +20,12 @@ struct rounding_model::state {
     std::uint64_t sample = 0;
     std::uint64_t work = 0;
     std::mt19937_64 random;
+
+    /// From 0.5 to 1 in magnitude, of either sign.
+    double random_factor() {
+        const double unit = static_cast<double>(static_cast<std::int64_t>(random())) * 0x1p-64;
+        return unit + std::copysign(0.5, unit);
+    }
 };
 
 namespace {
@@ -135,7 +142,7 @@ struct perturbed {
             // A result that is subnormal in the arithmetic's type may be flushed to zero.
             if (size > 0)
                 bound += size < least_normal ? std::max(size, ulp(stored, size)) : ulp(stored, size);
-            to[i] = std::isfinite(bound) ? from[i] + bound * scale * random_factor() : from[i];
+            to[i] = std::isfinite(bound) ? from[i] + bound * scale * shared->random_factor() : from[i];
         }
         return moved;
     }
@@ -146,12 +153,6 @@ struct perturbed {
         constexpr std::uint64_t full_samples = 6;
         constexpr std::array shares{0.0, 1.0 / 8, 1.0 / 2, 1.0};
         return shared->sample > full_samples && shared->sample % 2 == 1 ? shares[shared->random() % shares.size()] : 1;
-    }
-
-    /// From 0.5 to 1 in magnitude, of either sign.
-    double random_factor() const {
-        const double unit = static_cast<double>(static_cast<std::int64_t>(shared->random())) * 0x1p-64;
-        return unit + std::copysign(0.5, unit);
     }
 };
 
@@ -186,6 +187,10 @@ rounding_model::rounding_model(const program& p, element_type precision) : state
     std::unordered_set<instruction_ref> from_fp8;
     const auto is_from_fp8 = [&](instruction_ref ins) { return from_fp8.contains(ins); };
     const auto choose = [&](instruction_ref ins) -> operation {
+        if (ins->get_operator().can_generate() || ins->get_operator().has_external_kernel()) {
+            inexact.insert(ins);
+            return own_kernel_with_errors(ins, [it = state_] { return it->sample == 0 ? 0 : it->random_factor(); });
+        }
         const bool keeps_codes = ins->name() == "convert" || ins->name() == "mul" || ins->get_operator().is_view();
         if (keeps_codes &&
             std::ranges::any_of(ins->inputs(), [&](auto x) { return op::is_fp8(x->type()) || is_from_fp8(x); }))

@@ -5,6 +5,7 @@
 
 #include <ingot/make_op.hpp>
 
+#include <algorithm>
 #include <array>
 #include <iostream>
 
@@ -35,13 +36,24 @@ void print_timings(std::ostream& out, const executable& exe, const parameter_map
 
 /// So every verify program also tests that the file format keeps all of its executable.
 executable saved_and_loaded(const executable& exe) {
-    return runtime::program_of(exe) != nullptr ? load_buffer(exe.to_bytes()) : exe;
+    const bool calls_host = std::ranges::count(exe.kernels(), "host", &kernel_info::family) != 0;
+    return runtime::program_of(exe) != nullptr && !calls_host ? load_buffer(exe.to_bytes()) : exe;
+}
+
+/// A program's options decide which passes it has, so a name need not be among them.
+compile_options without_passes(compile_options options, const target& t, const std::vector<std::string>& names) {
+    if (!names.empty()) {
+        options.passes = get_passes(t, options);
+        std::erase_if(*options.passes, [&](const pass& it) { return std::ranges::count(names, it.name()) != 0; });
+    }
+    return options;
 }
 
 bool run_case(const verify_case& each, const run_settings& settings, std::ostringstream& details) {
     const program p = each.create_program();
     const target t = make_target(settings.target);
-    const executable exe = saved_and_loaded(compile_guarded(p, t, each.options.compile));
+    const compile_options options = without_passes(compile_options_of(each, t), t, settings.disabled_passes);
+    const executable exe = saved_and_loaded(compile_guarded(p, t, options));
     if (settings.compile_only)
         return true;
     const parameter_map given = each.get_inputs ? each.get_inputs() : parameter_map{};
@@ -55,7 +67,7 @@ bool run_case(const verify_case& each, const run_settings& settings, std::ostrin
             return false;
         }
         if (settings.perf)
-            print_timings(details, p.compile(t, each.options.compile), inputs.values);
+            print_timings(details, p.compile(t, options), inputs.values);
         else
             details.str("");
     }
@@ -76,10 +88,17 @@ bool run_and_print(const verify_case& each, const run_settings& settings) {
 }
 
 /// Says which target is used, or why it cannot be.
-bool announce_target(const run_settings& settings) {
+bool announce_target(const std::vector<verify_case>& cases, const run_settings& settings) {
     std::string advice;
     try {
         const target t = make_target(settings.target);
+        for (const std::string& name : settings.disabled_passes) {
+            const auto has_it = [&](const verify_case& each) {
+                return std::ranges::count(get_passes(t, compile_options_of(each, t)), name, &pass::name) != 0;
+            };
+            if (std::ranges::none_of(cases, has_it))
+                fail("none of these programs has a pass named '", name, "' on ", t.name());
+        }
         if (!settings.compile_only) {
             program p;
             module* m = p.get_main_module();
@@ -98,9 +117,16 @@ bool announce_target(const run_settings& settings) {
 
 } // namespace
 
+compile_options compile_options_of(const verify_case& each, const target& t) {
+    compile_options options = each.options.compile;
+    if (each.get_passes)
+        options.passes = each.get_passes(t);
+    return options;
+}
+
 int run_cases(const std::vector<verify_case>& cases, const run_settings& settings) {
     // Even this runs in a child, since a process that has opened a GPU cannot fork workers that use it.
-    if (!run_in_child([&] { return announce_target(settings); }, "error: opening the target"))
+    if (!run_in_child([&] { return announce_target(cases, settings); }, "error: opening the target"))
         return 2;
     const std::vector<std::size_t> failed = run_in_workers(
         cases.size(), settings.perf ? 1 : settings.jobs,

@@ -18,11 +18,15 @@ struct selection {
 /// Sorted by name. An error if a name or the op matches nothing.
 std::vector<verify_case> select_cases(const selection& wanted);
 
+/// With the case's own pipeline for that target, if it has one.
+compile_options compile_options_of(const verify_case& each, const target& t);
+
 struct run_settings {
     std::string target;
     bool compile_only = false;
     bool perf = false;
     std::size_t jobs = 1;
+    std::vector<std::string> disabled_passes;
 };
 
 /// Prints a line for each case and a summary, and returns the exit status.

@@ -24,12 +24,24 @@ struct kernel_plan {
     symbol_values typical_sizes;
 };
 
+/// What every GPU's thread blocks can do, which is all that a user's own kernel asks of one.
+struct block_model {
+    int warp_size = 0;
+    std::int64_t shared_bytes = 0;
+    std::function<kernel::value(kernel::function&)> thread_index;
+    std::function<kernel::value(kernel::function&)> block_index;
+    std::function<void(kernel::function&)> barrier;
+    std::function<kernel::value(const kernel::value&, int mask)> shuffle_xor;
+};
+
 /// A target that generates kernels.
 class backend {
 public:
     virtual ~backend() = default;
 
     virtual const kernel::machine& machine() const = 0;
+    /// None for the CPU. It must not outlive the back end.
+    virtual std::optional<block_model> blocks() const { return std::nullopt; }
 
     /// Passes that need to see ops before they are decomposed.
     virtual std::vector<pass> early_passes() const { return {}; }

@@ -55,6 +55,15 @@ public:
                 passes::split_rows{chip_.nominal_multiprocessors},
                 passes::split_reductions{chip_.nominal_multiprocessors, chip_.cluster_blocks}};
     }
+    std::optional<codegen::block_model> blocks() const override {
+        const primitives* hardware = &*chip_.hardware;
+        return {{.warp_size = chip_.warp_size,
+                 .shared_bytes = chip_.shared_bytes,
+                 .thread_index = std::bind_front(&primitives::thread_index, hardware),
+                 .block_index = std::bind_front(&primitives::block_index, hardware),
+                 .barrier = std::bind_front(&primitives::barrier, hardware),
+                 .shuffle_xor = std::bind_front(&primitives::shuffle_xor, hardware)}};
+    }
     bool merges_maps() const override { return true; }
     bool takes_groups() const override { return true; }
     /// Multiply-adds gain only for a few rows, where the launch counts.

@@ -37,7 +37,7 @@ argument evaluate_op(instruction_ref ins, const input_values& inputs, const symb
             op.can_evaluate() || !op.can_decompose() ? op.evaluate(output, inputs) : evaluate_decomposition(op, inputs);
         if (result.get_shape() != output)
             fail("it gave ", result.get_shape(), " where its shape rule says ", output);
-        return result.contiguous();
+        return result.is_sequence() ? result : result.contiguous();
     } catch (const error& cause) {
         fail(ins->describe(), ": ", cause.what());
     }
@@ -83,7 +83,8 @@ results evaluate(instruction_ref ins, const input_values& inputs, symbol_values&
         return {argument::from_values(ins->get_shape(), std::vector{std::random_device{}()})};
     if (ins->is<op::get_tuple_elem>())
         return {inputs.at(static_cast<std::size_t>(ins->as<op::get_tuple_elem>().index))};
-    return {evaluate_op(ins, inputs, sizes)};
+    const argument result = evaluate_op(ins, inputs, sizes);
+    return result.is_sequence() ? result.items() : results{result};
 }
 
 } // namespace

@@ -34,7 +34,7 @@ bool check_kernel(const target& t, const std::string& name, std::string_view ass
 bool check_program(const verify_case& each, const target& t) {
     std::ostringstream details;
     bool passed = true;
-    compile_options options = each.options.compile;
+    compile_options options = verification::compile_options_of(each, t);
     options.emit = [&](const std::string& kernel, std::string_view form, std::string_view contents) {
         if (form == "asm")
             passed = check_kernel(t, to_text(each.name, ": ", kernel), contents, details) && passed;

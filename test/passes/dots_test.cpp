@@ -38,6 +38,7 @@ std::vector<std::string> products_left(int second_block, const std::string& rest
     const program before = parse_text(R"(x = @param "x" : half[n, 4] )" + quantized_projection("q", 70, 2) +
                                       quantized_projection("k", 66, second_block) + rest);
     program after = before;
+    run_passes(after, {decompose{}});
     run_passes(after, simplification());
     CHECK((reference_results(before) == reference_results(after)));
     std::vector<std::string> names;

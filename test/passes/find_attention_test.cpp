@@ -33,6 +33,7 @@ std::string attention_with(const std::string& middle, const std::string& results
 /// Also checks that the results stay the same.
 program rewritten(const std::string& text, const passes::find_attention& pass = {}) {
     program p = parse_text(text);
+    run_passes(p, {passes::decompose{}});
     run_passes(p, passes::simplification());
     const std::vector<double> before = reference_results(p).at(0).reals();
     run_passes(p, {pass});

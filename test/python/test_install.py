@@ -86,10 +86,10 @@ def test_c_programs_compile_and_run_a_model_through_pkg_config(everything, runti
     check_logits(run(runner, tmp_path / "model.ingot"))
 
 
-def test_a_user_adds_an_op_a_pass_and_verify_tests(everything, tmp_path):
+def test_a_user_adds_ops_passes_a_kernel_a_pipeline_and_verify_tests(everything, tmp_path):
     program = build_example("own_op", everything, tmp_path)
     for target in "cpu", "sim:sm_90a":
-        assert "2 passed, 0 failed" in run(program, "--target", target)
+        assert "4 passed, 0 failed" in run(program, "--target", target)
 
 
 def test_the_installed_driver_needs_nothing_of_the_build(everything):

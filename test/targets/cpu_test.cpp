@@ -88,6 +88,7 @@ private:
     executable compile_for(const kernel::machine& machine) const {
         const std::unique_ptr<codegen::backend> backend = cpu::make_backend(machine);
         program work = program_;
+        run_passes(work, {passes::decompose{}});
         run_passes(work, passes::simplification());
         run_passes(work, backend->own_passes());
         run_passes(work, {passes::fuse{}, passes::choose_layouts{}});

@@ -61,6 +61,8 @@ std::vector<parameter_map> read_samples(const program& p, const std::string& pat
 program take_quantization(const program& p, compile_options& settings) {
     program result = quantize(p, settings);
     settings.quantize = quantization::none;
+    if (settings.passes)
+        std::erase_if(*settings.passes, [](const pass& each) { return each.name() == "quantize"; });
     return result;
 }
 
@@ -73,6 +75,7 @@ void report_conversion(const program& p, const executable& converted, const comp
         is_here ? make_target(converted.target_name()).on_device(converted.device_index()) : make_target("cpu");
     compile_options quiet = settings;
     quiet.emit = nullptr;
+    quiet.passes.reset();
     quiet.exhaustive_tune = false;
     const label heading{"conversion_measured", "Error against the original"};
     table errors{"conversion_errors",

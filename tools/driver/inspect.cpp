@@ -62,6 +62,8 @@ report read_command(const options& given) {
         return {.text = to_text(load_saved(given, r))};
     if (given.compiling.precision != float_type && !given.optimize)
         fail("--fp16 and --bf16 change the program only with --optimize");
+    if (!given.disabled_passes.empty() && !given.optimize)
+        fail("--disable-pass changes the program only with --optimize");
     check_target(given);
     program p = load_model(given);
     std::vector<pass> passes;

@@ -1,5 +1,6 @@
 #include "commands.hpp"
 #include "option_flags.hpp"
+#include "pipeline.hpp"
 
 #include <ingot/error.hpp>
 #include <ingot/threads.hpp>
@@ -43,6 +44,7 @@ public:
         if (chosen_ == nullptr)
             fail("a command is needed, such as run, verify or perf; see ingot --help");
 
+        watch_passes(given_, given_.json ? std::cerr : std::cout);
         report r = chosen_(given_);
         if (!given_.model.empty())
             r.facts.push_back({{"options"}, describe_options(given_)});
@@ -86,11 +88,22 @@ private:
         }
 
         add_table_flags(app);
+        add_pass_flags(app);
         app.add_option_function<std::int64_t>("--threads", set_threads, "Threads for CPU kernels and for compiling")
             ->type_name("N");
         add_list(app, "--fill0", given_.fill0, "NAME", "Make an input all zeros");
         add_list(app, "--fill1", given_.fill1, "NAME", "Make an input all ones");
         return app;
+    }
+
+    void add_pass_flags(CLI::App& app) {
+        add_list(app, "--disable-pass", given_.disabled_passes, "NAME", "Leave the passes of this name out")
+            ->delimiter(',');
+        const auto trace = [this](const std::string& glob) { given_.traced_passes = glob.empty() ? "*" : glob; };
+        app.add_option_function<std::string>("--trace-passes", trace, "Print the program after each pass that changes it")
+            ->type_name("[GLOB]")
+            ->expected(0, 1);
+        app.add_flag("--time-passes", given_.time_passes, "List the passes, with their times");
     }
 
     void add_table_flags(CLI::App& app) {

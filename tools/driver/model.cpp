@@ -4,6 +4,7 @@
 #include "files.hpp"
 #include "node_values.hpp"
 #include "npy.hpp"
+#include "pipeline.hpp"
 #include "saved.hpp"
 
 #include <ingot/onnx.hpp>
@@ -144,6 +145,7 @@ compile_options compile_options_of(const program& p, const options& given) {
             add_sample(settings, name, sample);
     if (isatty(STDERR_FILENO) != 0)
         settings.progress = show_progress;
+    disable_passes(settings, given);
     return settings;
 }
 

@@ -19,6 +19,10 @@ struct options {
     std::vector<std::string> fill0;
     std::vector<std::string> fill1;
     bool json = false;
+    std::vector<std::string> disabled_passes;
+    /// A glob.
+    std::optional<std::string> traced_passes;
+    bool time_passes = false;
 
     // read
     bool optimize = false;

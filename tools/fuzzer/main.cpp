@@ -18,6 +18,7 @@ struct settings {
     std::size_t count = 100;
     std::size_t jobs = verification::available_cores();
     std::size_t most_shrunk = 5;
+    bool edits_pipelines = false;
 };
 
 std::vector<generated_inputs> inputs_for(const program& p) {
@@ -32,12 +33,20 @@ std::vector<generated_inputs> inputs_for(const program& p) {
 }
 
 /// What is wrong with the program on the target; empty if nothing.
-std::string find_problem(const program& p, const std::string& target) {
+std::string find_problem(const program& p, const std::string& target, std::optional<std::uint64_t> pipeline = {}) {
+    std::string passes;
     std::string where;
     try {
-        const executable exe = compile_guarded(p, make_target(target));
+        compile_options options;
+        if (pipeline) {
+            options.passes = random_pipeline(*pipeline, make_target(target));
+            for (const pass& each : *options.passes)
+                passes += each.name() + ' ';
+            where = passes += '\n';
+        }
+        const executable exe = compile_guarded(p, make_target(target), options);
         for (const generated_inputs& inputs : inputs_for(p)) {
-            where.clear();
+            where = passes;
             for (const auto& [name, size] : inputs.chosen_sizes)
                 where += to_text(name, " = ", size, '\n');
             // A random program's output may be nothing but amplified rounding, which is no fault of the target's.
@@ -63,13 +72,17 @@ bool is_valid(const program& p) {
     return std::ranges::all_of(whole, is_bound) && find_problem(p, "ref").empty();
 }
 
-void print_shrunk(std::uint64_t seed, const std::string& target) {
+std::string find_problem(const program& p, std::uint64_t seed, const settings& given) {
+    return find_problem(p, given.target, given.edits_pipelines ? std::optional{seed} : std::nullopt);
+}
+
+void print_shrunk(std::uint64_t seed, const settings& given) {
     using verification::run_in_child;
     const program small = shrink(random_program(seed), [&](const program& candidate) {
-        return !run_in_child([&] { return !is_valid(candidate) || find_problem(candidate, target).empty(); });
+        return !run_in_child([&] { return !is_valid(candidate) || find_problem(candidate, seed, given).empty(); });
     });
     std::cout << "\n# Seed " << seed << ", shrunk:\n" << small;
-    run_in_child([&] { return (std::cout << find_problem(small, target)).good(); }, "It");
+    run_in_child([&] { return (std::cout << find_problem(small, seed, given)).good(); }, "It");
 }
 
 int fuzz(const settings& given) {
@@ -92,14 +105,14 @@ int fuzz(const settings& given) {
     const std::vector<std::size_t> failed = verification::run_in_workers(
         given.count, given.jobs,
         [&](std::size_t i) {
-            const std::string problem = find_problem(random_program(given.first_seed + i), given.target);
+            const std::string problem = find_problem(random_program(given.first_seed + i), given.first_seed + i, given);
             if (!problem.empty())
                 report(i, problem);
             return problem.empty();
         },
         [&](std::size_t i, const std::string& how) { report(i, how + '\n'); });
     for (std::size_t i = 0; i < std::min(failed.size(), given.most_shrunk); ++i)
-        print_shrunk(given.first_seed + failed[i], given.target);
+        print_shrunk(given.first_seed + failed[i], given);
     std::cout << given.count - failed.size() << " passed, " << failed.size() << " failed\n";
     return failed.empty() ? 0 : 1;
 }
@@ -116,6 +129,7 @@ int main(int argc, char** argv) {
     app.add_option("-n,--count", given.count, "How many programs")->check(CLI::Range(1, 100'000'000));
     app.add_option("-j,--jobs", given.jobs, "Programs at a time")->check(CLI::Range(1, 1024));
     app.add_option("--shrink", given.most_shrunk, "How many of the failures to shrink and print");
+    app.add_flag("--pipelines", given.edits_pipelines, "Also leave out, repeat and reorder passes at random");
     try {
         app.parse(argc, argv);
     } catch (const CLI::ParseError& misuse) {

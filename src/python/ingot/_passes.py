@@ -14,7 +14,22 @@ class Pass(Protocol):
     def apply(self, module: Module, /) -> None: ...
 
 
-AnyPass = str | Pass | Callable[[Module], object]
+class BuiltInPass:
+    """One of Ingot's own passes, with the settings that `get_passes` gave it."""
+
+    def __init__(self, native: _native.Pass) -> None:
+        self._native = native
+
+    @property
+    def name(self) -> str:
+        """What the manual, the driver's flags and errors call it."""
+        return self._native.name
+
+    def __repr__(self) -> str:
+        return f"<ingot pass {self.name}>"
+
+
+AnyPass = str | BuiltInPass | Pass | Callable[[Module], object]
 
 
 def pass_names() -> list[str]:
@@ -22,11 +37,23 @@ def pass_names() -> list[str]:
     return _native.pass_names()
 
 
-def after_passes(program: _native.Program, passes: Iterable[AnyPass]) -> _native.Program:
-    """A copy that the passes have rewritten. No other thread knows of it, so it can be used without the GIL."""
+def native_passes(passes: Iterable[AnyPass], pipeline: Iterable[_native.Pass] = ()) -> list[_native.Pass]:
+    """A name stands for that pass of `pipeline`, or else for Ingot's pass with its default settings."""
     if isinstance(passes, str) or not isinstance(passes, Iterable):
         raise Error(f"passes must be a list, not {passes!r}")
-    steps = [(each, None) if isinstance(each, str) else _own_pass(each) for each in passes]
+    named = {each.name: each for each in pipeline}
+
+    def native(given: AnyPass) -> _native.Pass:
+        if isinstance(given, str):
+            return named[given] if given in named else _native.make_pass(given)
+        return given._native if isinstance(given, BuiltInPass) else _native.own_pass(*_own_pass(given))
+
+    return [native(each) for each in passes]
+
+
+def after_passes(program: _native.Program, passes: Iterable[AnyPass]) -> _native.Program:
+    """A copy that the passes have rewritten. No other thread knows of it, so it can be used without the GIL."""
+    steps = native_passes(passes)
     result = program.copy()
     if steps:
         result.run_passes(steps)

@@ -10,7 +10,7 @@ from ._conversion import report_conversion
 from ._executable import Executable
 from ._native import CompileOptions, Error, OnnxOptions
 from ._options import Options, takes_options
-from ._passes import AnyPass, after_passes
+from ._passes import AnyPass, BuiltInPass, after_passes, native_passes
 
 DimParams = Mapping[str, int | tuple[int, int]]
 
@@ -39,21 +39,35 @@ class Program:
         precision: str | None = None,
         *,
         extra_passes: Iterable[AnyPass] = (),
+        passes: Iterable[AnyPass] | None = None,
         **options: Any,
     ) -> Executable:
         """Compiles for a target; with none, for GPU 0 if Ingot knows it, else for the CPU. "cuda:1" is GPU 1.
 
-        `extra_passes` run first, on a copy. The error of a conversion on the `calibration` samples is printed, and kept
-        in the result's `conversion_errors`.
+        `extra_passes` run first, on a copy. `passes` replaces the whole list, which `get_passes` gives. The error of a
+        conversion on the `calibration` samples is printed, and kept in the result's `conversion_errors`.
         """
         settings = Options(CompileOptions, {"precision": precision, **options})
+        name = _target_name(target)
+        pipeline = None
+        if passes is not None:
+            if extra_passes:
+                raise Error("passes is the whole list, so put the extra_passes into it")
+            pipeline = native_passes(passes, _native.get_passes(name, settings.native))
         source = after_passes(self._native, extra_passes)
-        executable = Executable(source.compile(_target_name(target), settings.native))
+        executable = Executable(source.compile(name, settings.native, pipeline))
         report_conversion(executable, source, settings, precision)
         return executable
 
     def __str__(self) -> str:
         return self._native.text()
+
+
+@takes_options(CompileOptions)
+def get_passes(target: str | None = None, precision: str | None = None, **options: Any) -> list[BuiltInPass]:
+    """The passes that `compile` runs with these arguments, in order. Edit the list, and give it as `passes`."""
+    settings = Options(CompileOptions, {"precision": precision, **options})
+    return [BuiltInPass(each) for each in _native.get_passes(_target_name(target), settings.native)]
 
 
 def run_passes(program: Program, passes: Iterable[AnyPass]) -> None:

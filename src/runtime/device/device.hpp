@@ -11,6 +11,7 @@ public:
 
     /// False if the device has no room for one of its clusters.
     bool cluster_fits = true;
+    bool is_host_function = false;
 };
 
 /// One run of a kernel. No extent of the grid is 0.
@@ -69,6 +70,7 @@ public:
 
     /// Loads one of `program.binaries`. An error names both chips if the program's does not run here.
     virtual std::unique_ptr<loaded_kernel> load(const host_program& program, const kernel_binary& binary) = 0;
+    virtual std::unique_ptr<loaded_kernel> load_host_function(std::shared_ptr<const host_function> function) = 0;
     virtual void run(const launch& work, void* stream) = 0;
     virtual std::unique_ptr<graph> record(std::span<const launch> nodes) = 0;
     /// The seconds that a replay on the default stream takes. It may replay more than once.

@@ -78,6 +78,10 @@ argument allocate(const shape& s, device_id where) {
     return runtime::allocate_on(runtime::get_device(runtime::family_of(where.kind), where.index), s);
 }
 
+argument to_device(const argument& host, device_id where) {
+    return runtime::upload(runtime::get_device(runtime::family_of(where.kind), where.index), host);
+}
+
 argument to_host(const argument& tensor) {
     if (tensor.on_host())
         return tensor.contiguous();

@@ -10,6 +10,8 @@
 /// What the compiler hands to the runtime. It is plain data, and all that the two share.
 namespace ingot::runtime {
 
+class host_function;
+
 /// Every buffer that a kernel is given starts at a multiple of this many bytes.
 inline constexpr std::size_t buffer_alignment = 16;
 
@@ -46,6 +48,8 @@ struct kernel_binary {
     std::vector<tensor_map> tensor_maps;
     /// It may start while the kernel before it runs, since it waits for that by itself.
     bool overlaps = false;
+    /// If set, this runs in the place of `code`, and the program cannot be saved.
+    std::shared_ptr<const host_function> host;
 };
 
 /// One way to do a launch, for the sizes at which `guard` holds. A grid with no blocks is skipped.

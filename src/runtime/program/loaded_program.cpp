@@ -28,8 +28,10 @@ void loaded_program::find_facts() {
 void loaded_program::load_kernels() {
     held_->kernels.resize(program_->binaries.size());
     parallel_ranges(std::ssize(held_->kernels), [&](std::int64_t begin, std::int64_t end) {
-        for (auto i = static_cast<std::size_t>(begin); i < static_cast<std::size_t>(end); ++i)
-            held_->kernels[i] = device_->load(*program_, program_->binaries[i]);
+        for (auto i = static_cast<std::size_t>(begin); i < static_cast<std::size_t>(end); ++i) {
+            const kernel_binary& binary = program_->binaries[i];
+            held_->kernels[i] = binary.host ? device_->load_host_function(binary.host) : device_->load(*program_, binary);
+        }
     });
 }
 

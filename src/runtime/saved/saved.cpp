@@ -17,6 +17,10 @@ const runtime::host_program& saved_program(const executable& exe) {
              ", so it cannot be saved; fix them with input_values, or --input-value");
     if (program == nullptr)
         fail("an executable for ", exe.target_name(), " has no code to save; compile for cpu or a GPU");
+    for (const runtime::kernel_binary& binary : program->binaries)
+        if (binary.host)
+            fail("this executable calls the host function ", binary.entry,
+                 ", which a file cannot hold; give that op a generator or device code");
     return *program;
 }
 

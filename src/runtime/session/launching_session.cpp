@@ -1,5 +1,7 @@
 #include "src/runtime/session/launching_session.hpp"
 
+#include "src/runtime/device/host_function.hpp"
+
 #include <ingot/error.hpp>
 
 #include <algorithm>
@@ -44,7 +46,12 @@ void launching_session::report_fault() {
     last_call_->wait();
     if (const std::uint32_t fault = std::atomic_ref(*fault_).exchange(0); fault != 0) {
         const std::vector<std::string>& messages = loaded_.program().faults;
-        fail(fault <= messages.size() ? messages[fault - 1] : to_text("a kernel reported unknown fault ", fault));
+        if (fault > messages.size())
+            fail("a kernel reported unknown fault ", fault);
+        for (const kernel_binary& binary : loaded_.program().binaries)
+            if (const std::string reason = binary.host ? binary.host->failure(fault) : ""; !reason.empty())
+                fail(messages[fault - 1], ": ", reason);
+        fail(messages[fault - 1]);
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include "passes/analysis/graph_facts.hpp"
 #include "passes/fusion/ordering_cores.hpp"
+#include "passes/memory/storage.hpp"
 #include "src/ops/attention/fused_attention.hpp"
 #include "src/ops/primitives.hpp"
 
@@ -63,6 +64,15 @@ kernel_info describe_kernel(instruction_ref kernel) {
     info.name = parts.empty() ? "copy" : parts.front();
     for (std::size_t i = 1; i < parts.size(); ++i)
         info.name += "_" + parts[i];
+    return info;
+}
+
+kernel_info describe_own_kernel(instruction_ref kernel) {
+    kernel_info info{.ops = {std::string(kernel->name())}};
+    add_once(info.nodes, kernel->origin());
+    for (const std::vector<instruction_ref>& tensors : {kernel->inputs(), results_of(kernel)})
+        for (instruction_ref each : tensors)
+            info.bytes = info.bytes + each->get_shape().element_count() * size_of(each->type());
     return info;
 }
 

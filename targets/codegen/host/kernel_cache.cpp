@@ -17,4 +17,13 @@ kernel::code_cache kernel_cache(const compile_options& options) {
     };
 }
 
+void emit_forms(const compile_options& options, const std::string& entry, const kernel::compiled_kernel& forms) {
+    if (!options.emit)
+        return;
+    options.emit(entry, "mlir", forms.mlir);
+    options.emit(entry, "llvm", forms.llvm);
+    options.emit(entry, "asm", forms.assembly);
+    options.emit(entry, "binary", forms.code);
+}
+
 } // namespace ingot::codegen

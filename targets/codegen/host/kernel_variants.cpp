@@ -184,12 +184,7 @@ std::vector<std::vector<built_variant>> build_variants(const std::vector<fused_k
             fail("cannot build the kernel ", jobs[i].entry, ": ", e.what());
         }
         const std::scoped_lock lock(reporting);
-        if (options.emit) {
-            options.emit(jobs[i].entry, "mlir", forms.mlir);
-            options.emit(jobs[i].entry, "llvm", forms.llvm);
-            options.emit(jobs[i].entry, "asm", forms.assembly);
-            options.emit(jobs[i].entry, "binary", forms.code);
-        }
+        emit_forms(options, jobs[i].entry, forms);
         if (options.progress)
             options.progress(++done, jobs.size());
     };

@@ -8,6 +8,7 @@
 #include "targets/codegen/host/generic_sizes.hpp"
 #include "targets/codegen/host/kernel_cache.hpp"
 #include "targets/codegen/host/kernel_variants.hpp"
+#include "targets/codegen/own/choose_kernel.hpp"
 
 #include <algorithm>
 
@@ -17,9 +18,21 @@ namespace {
 using runtime::buffer_ref;
 
 bool has_work(instruction_ref ins) {
-    return ins->is<op::fused>() && std::ranges::any_of(ins->get_shape().sub_shapes(),
-                                                       [](const shape& result) { return result.element_count() != 0; });
+    return is_kernel(ins) && std::ranges::any_of(result_shapes_of(ins),
+                                                 [](const shape& result) { return result.element_count() != 0; });
 }
+
+/// An op's name may have any characters, and a kernel's only those of an identifier.
+std::string entry_name(instruction_ref ins, std::size_t number) {
+    std::string name = to_text(ins->name(), '_', number);
+    std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+    return std::isalpha(name.front()) != 0 ? name : "op" + name;
+}
+
+using own_key = std::pair<operation, std::vector<shape>>;
+struct own_key_hash {
+    std::size_t operator()(const own_key& key) const { return key.first.hash(); }
+};
 
 class lowering {
 public:
@@ -27,7 +40,7 @@ public:
         : out_(&out), module_(&m), target_(out.target), options_(out.options), owners_(m), slots_(plan_memory(m)),
           program_(out.program) {}
 
-    void run(const std::vector<buffer_ref>& inputs, const std::vector<buffer_ref>& outputs) && {
+    std::vector<runtime::check_step> run(const std::vector<buffer_ref>& inputs, const std::vector<buffer_ref>& outputs) && {
         for (std::size_t i = 0; i < inputs.size(); ++i)
             buffers_.emplace(module_->get_parameters().at(i), inputs[i]);
         const std::vector<instruction_ref> results = module_->get_returns();
@@ -39,6 +52,7 @@ public:
         for (std::size_t i = 0; i < results.size(); ++i)
             if (const buffer_ref from = buffer_of(results[i]); from != outputs[i])
                 program_.steps.emplace_back(runtime::copy_step{from, outputs[i], bytes_of(results[i]->get_shape())});
+        return std::move(checks_);
     }
 
 private:
@@ -52,30 +66,66 @@ private:
         return buffers_[value] = {buffer_ref::space::scratch, program_.scratch.size() - 1};
     }
 
-    runtime::launch_variant bind(instruction_ref kernel, const generic_sizes& sizes, const built_variant& built,
-                                 std::size_t binary) {
-        runtime::launch_variant launch{.guard = sizes.in_true_sizes(built.guard),
-                                       .binary = binary,
-                                       .grid = {sizes.in_true_sizes(built.blocks), 1, 1}};
-        for (const kernel_parameter& parameter : built.parameters) {
+    std::vector<runtime::kernel_argument> arguments_for(instruction_ref kernel,
+                                                        const std::vector<kernel_parameter>& parameters,
+                                                        const std::function<expr(const expr&)>& in_true_sizes) {
+        std::vector<runtime::kernel_argument> arguments;
+        for (const kernel_parameter& parameter : parameters) {
             switch (parameter.what) {
             case kernel_parameter::kind::input:
-                launch.arguments.emplace_back(buffer_of(kernel->input(parameter.index)));
+                arguments.emplace_back(buffer_of(kernel->input(parameter.index)));
                 break;
             case kernel_parameter::kind::output:
-                launch.arguments.emplace_back(buffer_of(results_of(kernel).at(parameter.index)));
+                arguments.emplace_back(buffer_of(results_of(kernel).at(parameter.index)));
                 break;
             case kernel_parameter::kind::size:
-                launch.arguments.emplace_back(sizes.in_true_sizes(parameter.size));
+                arguments.emplace_back(in_true_sizes(parameter.size));
                 break;
             case kernel_parameter::kind::fault_word:
-                launch.arguments.emplace_back(runtime::fault_word{});
+                arguments.emplace_back(runtime::fault_word{});
                 break;
             case kernel_parameter::kind::first_fault:
-                launch.arguments.emplace_back(expr{program_.faults.size() + 1});
+                arguments.emplace_back(expr{program_.faults.size() + 1});
                 break;
             }
         }
+        return arguments;
+    }
+
+    /// Equal ops on equal shapes share their binary.
+    const std::pair<own_launch, std::size_t>& own_kernel_for(instruction_ref kernel) {
+        const auto [entry, is_new] = own_kernels_.try_emplace({kernel->get_operator(), kernel->input_shapes()});
+        if (is_new) {
+            const std::size_t number = program_.binaries.size();
+            entry->second = {build_own_kernel(kernel, entry_name(kernel, number), *target_, *options_), number};
+            program_.binaries.push_back(entry->second.first.binary);
+        }
+        return entry->second;
+    }
+
+    void add_own_launch(instruction_ref kernel) {
+        const auto& [launch, binary] = own_kernel_for(kernel);
+        for (const size_check& check : launch.checks)
+            checks_.push_back({check.condition, kernel->describe() + ": " + check.message});
+        kernel_info info = describe_own_kernel(kernel);
+        info.name = launch.binary.entry;
+        info.family = launch.family;
+        info.flops = launch.flops;
+        const runtime::launch_variant only{.binary = binary,
+                                           .grid = launch.grid,
+                                           .arguments = arguments_for(kernel, launch.parameters, std::identity{})};
+        program_.steps.emplace_back(runtime::launch_step{std::move(info), {only}});
+        for (const std::string& fault : launch.faults)
+            program_.faults.push_back(kernel->describe() + ": " + fault);
+    }
+
+    runtime::launch_variant bind(instruction_ref kernel, const generic_sizes& sizes, const built_variant& built,
+                                 std::size_t binary) {
+        const auto in_true_sizes = [&](const expr& e) { return sizes.in_true_sizes(e); };
+        runtime::launch_variant launch{.guard = in_true_sizes(built.guard),
+                                       .binary = binary,
+                                       .grid = {in_true_sizes(built.blocks), 1, 1},
+                                       .arguments = arguments_for(kernel, built.parameters, in_true_sizes)};
         for (const std::size_t site : built.fault_sites) {
             instruction_ref view = possible_fault_sites(*kernel->module_inputs().at(0)).at(site);
             program_.faults.push_back(
@@ -96,7 +146,7 @@ private:
         std::vector<std::string> names;
         std::unordered_map<std::string, std::size_t> source_numbers;
         for (instruction_ref ins : module_->instructions()) {
-            if (!has_work(ins))
+            if (!has_work(ins) || is_own_kernel(ins))
                 continue;
             fused_kernel source{ins, owners_};
             generic_sizes sizes{ins, owners_};
@@ -119,7 +169,13 @@ private:
             for (built_variant& variant : variants)
                 program_.binaries.push_back(std::move(variant.binary));
         }
-        for (launch& each : launches) {
+        auto next = launches.begin();
+        for (instruction_ref ins : module_->instructions()) {
+            if (has_work(ins) && is_own_kernel(ins))
+                add_own_launch(ins);
+            if (next == launches.end() || next->kernel != ins)
+                continue;
+            launch& each = *next++;
             runtime::launch_step step{.info = std::move(each.info)};
             for (const built_variant& variant : built[each.source])
                 step.variants.push_back(
@@ -135,6 +191,8 @@ private:
     buffer_map owners_;
     std::unordered_map<instruction_ref, std::size_t> slots_;
     std::unordered_map<instruction_ref, buffer_ref> buffers_;
+    std::unordered_map<own_key, std::pair<own_launch, std::size_t>, own_key_hash> own_kernels_;
+    std::vector<runtime::check_step> checks_;
     runtime::host_program& program_;
 };
 
@@ -170,9 +228,9 @@ buffer_ref program_writer::weight_for(const literal& values) {
     return {buffer_ref::space::weight, program.weights.size() - 1};
 }
 
-void lower_kernels(program_writer& out, const module& m, const std::vector<buffer_ref>& inputs,
+std::vector<runtime::check_step> lower_kernels(program_writer& out, const module& m, const std::vector<buffer_ref>& inputs,
                    const std::vector<buffer_ref>& outputs) {
-    lowering{out, m}.run(inputs, outputs);
+    return lowering{out, m}.run(inputs, outputs);
 }
 
 runtime::host_program lower(const module& m, const backend& target, const compile_options& options) {
@@ -185,11 +243,13 @@ runtime::host_program lower(const module& m, const backend& target, const compil
     for (instruction_ref result : m.get_returns())
         program.outputs.push_back({names[program.outputs.size()], result->get_shape()});
 
-    if (op::has_control(m))
+    if (op::has_control(m)) {
         lower_control(out, m);
-    else
-        lower_kernels(out, m, first_buffers(buffer_ref::space::input, program.inputs.size()),
-                      first_buffers(buffer_ref::space::output, program.outputs.size()));
+    } else {
+        const auto checks = lower_kernels(out, m, first_buffers(buffer_ref::space::input, program.inputs.size()),
+                                          first_buffers(buffer_ref::space::output, program.outputs.size()));
+        program.steps.insert(program.steps.end(), checks.begin(), checks.end());
+    }
     program.ties = plan_ties(m, options);
     add_strided_copy(target, options, program);
     return std::move(program);

@@ -160,7 +160,8 @@ private:
         runtime::stage_step stage{.first_step = program_->steps.size(),
                                   .first_scratch = program_->scratch.size(),
                                   .writes = indices_of(results)};
-        lower_kernels(*out_, *ins->module_inputs().at(0), inputs, results);
+        for (runtime::check_step& check : lower_kernels(*out_, *ins->module_inputs().at(0), inputs, results))
+            add(std::move(check));
         stage.end_step = program_->steps.size();
         stage.end_scratch = program_->scratch.size();
 

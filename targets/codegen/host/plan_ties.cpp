@@ -2,7 +2,6 @@
 #include "passes/memory/ties.hpp"
 #include "src/ops/attention/caches.hpp"
 #include "src/ops/control_flow.hpp"
-#include "src/ops/primitives.hpp"
 #include "targets/codegen/host/lower.hpp"
 
 #include <algorithm>
@@ -22,9 +21,9 @@ bool can_overwrite(const module& m, const buffer_map& buffers, instruction_ref i
         return false;
     bool is_written = false;
     for (instruction_ref ins : m.instructions()) {
-        if (!ins->is<op::fused>())
+        if (!is_kernel(ins))
             continue;
-        is_written = is_written || std::ranges::any_of(ins->outputs(), [&](instruction_ref result) {
+        is_written = is_written || std::ranges::any_of(results_of(ins), [&](instruction_ref result) {
                          return buffers.owner_of(result) == output;
                      });
         if (is_written && std::ranges::find(ins->inputs(), input) != ins->inputs().end())

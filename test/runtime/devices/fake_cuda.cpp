@@ -72,8 +72,12 @@ CUresult cuMemHostAlloc(void** memory, size_t bytes, unsigned flags) {
     return result(allocate(memory, bytes, flags == (CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_PORTABLE)));
 }
 
-CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream) {
-    return result(copy(host(to), host(from), bytes));
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream queue) {
+    return result(copy(host(to), host(from), bytes, queue));
+}
+
+CUresult cuLaunchHostFunc(CUstream queue, CUhostFn function, void* data) {
+    return result(call_on_host(queue, function, data));
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t bytes, CUstream) {
@@ -90,7 +94,8 @@ CUresult cuLinkAddData(CUlinkState state, CUjitInputType type, void* text, size_
                        CUjit_option*, void**) {
     auto& link = *reinterpret_cast<link_state*>(state);
     link.image.assign(static_cast<char*>(text), bytes);
-    if (type == CU_JIT_INPUT_PTX && link.image == std::string(name) + '\0')
+    const bool has_entry = link.image.find(std::string(".entry ") + name) != std::string::npos;
+    if (type == CU_JIT_INPUT_PTX && (has_entry || link.image == std::string(name) + '\0'))
         return CUDA_SUCCESS;
     std::strncpy(link.log, "line 1: syntax error", link.log_bytes);
     return CUDA_ERROR_INVALID_PTX;

@@ -48,7 +48,7 @@ std::map<char*, block> blocks;
 int kernels_run = 0;
 std::set<event_state*> events;
 thread_local int capture_mode = 0;
-thread_local bool is_in_destructor = false;
+thread_local bool is_in_callback = false;
 
 /// Opens device memory for as long as it lives.
 struct device_access {
@@ -85,8 +85,12 @@ bool read_call(const launch_call& call, launch_record& record) {
 }
 
 int run(const graph_nodes& launches) {
-    const device_access access;
     for (const launch_record& record : launches) {
+        if (record.other_work) {
+            record.other_work();
+            continue;
+        }
+        const device_access access;
         const auto& function = *static_cast<function_entry*>(record.function);
         for (std::size_t i = 0; i < record.arguments.size(); ++i)
             if (function.parameters[i] == 'p' && !is_device_address(record.arguments[i]))
@@ -94,6 +98,14 @@ int run(const graph_nodes& launches) {
         function.body(record.arguments.data(), 0, record.blocks);
         ++kernels_run;
     }
+    return 0;
+}
+
+int queue_other_work(void* queue, const std::function<void()>& work) {
+    if (is_capturing(queue))
+        static_cast<stream*>(queue)->captured.launches.push_back({.other_work = work});
+    else
+        work();
     return 0;
 }
 
@@ -121,7 +133,7 @@ int& current_device() {
 
 int exchange_capture_mode(int* mode) {
     // The runtime does this around all its calls.
-    if (is_in_destructor)
+    if (is_in_callback)
         ++counts().forbidden_calls;
     std::swap(*mode, capture_mode);
     return 0;
@@ -166,10 +178,19 @@ int release(void* memory) {
     return 0;
 }
 
-int copy(void* to, const void* from, std::size_t bytes) {
-    const device_access access;
-    std::memcpy(to, from, bytes);
-    return 0;
+int copy(void* to, const void* from, std::size_t bytes, void* queue) {
+    return queue_other_work(queue, [=] {
+        const device_access access;
+        std::memcpy(to, from, bytes);
+    });
+}
+
+int call_on_host(void* queue, void (*function)(void*), void* data) {
+    return queue_other_work(queue, [=] {
+        is_in_callback = true;
+        function(data);
+        is_in_callback = false;
+    });
 }
 
 int fill(void* to, unsigned char byte, std::size_t bytes) {
@@ -180,10 +201,12 @@ int fill(void* to, unsigned char byte, std::size_t bytes) {
 
 int load_module(void** loaded, const void* image) {
     const std::scoped_lock lock(mutex);
-    const auto found = functions.find(static_cast<const char*>(image));
-    if (found == functions.end() || current_device() < 0)
+    const std::string text = static_cast<const char*>(image);
+    const bool is_real = text.starts_with("\177ELF") || text.find(".entry") != std::string::npos;
+    const auto found = functions.find(text);
+    if ((!is_real && found == functions.end()) || current_device() < 0)
         return invalid_value;
-    *loaded = &found->second;
+    *loaded = is_real ? static_cast<void*>(&functions) : &found->second;
     ++counts().modules;
     ++counts().live_modules;
     return 0;
@@ -196,8 +219,11 @@ int unload_module() {
 }
 
 int get_function(void** function, void* loaded, const std::string& name) {
-    *function = loaded;
-    return loaded == &functions.at(name) ? 0 : invalid_value;
+    const auto found = functions.find(name);
+    if (found == functions.end() || (loaded != &functions && loaded != &found->second))
+        return invalid_value;
+    *function = &found->second;
+    return 0;
 }
 
 int launch(const launch_call& call, void* queue) {
@@ -277,9 +303,9 @@ int create_user_object(void** object, void* pointer, void (*destroy)(void*), uns
     if (references != 1 || flags != 1)
         return invalid_value;
     *object = new std::shared_ptr<void>(pointer, [destroy](void* owned) {
-        is_in_destructor = true;
+        is_in_callback = true;
         destroy(owned);
-        is_in_destructor = false;
+        is_in_callback = false;
     });
     return 0;
 }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -43,7 +44,7 @@ struct counters {
     int waits_across_streams = 0;
     /// Calls that make the host wait for the GPU.
     int host_waits = 0;
-    /// Calls that a driver does not allow: in a user object's destructor, or on HIP with an event whose stream is gone.
+    /// Calls that a driver does not allow: in a callback or a user object's destructor, or on HIP with an event whose stream is gone.
     int forbidden_calls = 0;
     int live_modules = 0;
     /// Allocations that have not been freed.
@@ -65,6 +66,8 @@ struct launch_record {
     std::vector<std::uint64_t> arguments;
     /// In a graph: it depends on the node before it, or is the first.
     bool is_ordered = false;
+    /// In the place of a kernel: a copy, or a function of the host.
+    std::function<void()> other_work;
 };
 
 /// A graph that a caller has captured, or an instance of it.
@@ -90,10 +93,12 @@ struct stream {
 
 int allocate(void** memory, std::size_t bytes, bool mapped);
 int release(void* memory);
-int copy(void* to, const void* from, std::size_t bytes);
+int copy(void* to, const void* from, std::size_t bytes, void* queue);
+/// The function may not call the driver.
+int call_on_host(void* queue, void (*function)(void*), void* data);
 int fill(void* to, unsigned char byte, std::size_t bytes);
 
-/// An image is the name of a kernel in kernels.hpp.
+/// An image is the name of a kernel in kernels.hpp. Real PTX or an ELF file stands for the kernel of its name there.
 int load_module(void** loaded, const void* image);
 int unload_module();
 int get_function(void** function, void* loaded, const std::string& name);

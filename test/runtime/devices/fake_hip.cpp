@@ -58,8 +58,8 @@ hipError_t hipHostMalloc(void** memory, size_t bytes, unsigned flags) {
     return result(allocate(memory, bytes, flags == (hipHostMallocMapped | hipHostMallocPortable)));
 }
 
-hipError_t hipMemcpyAsync(void* to, const void* from, size_t bytes, hipMemcpyKind kind, hipStream_t) {
-    return result(kind == hipMemcpyDefault ? copy(to, from, bytes) : invalid_value);
+hipError_t hipMemcpyAsync(void* to, const void* from, size_t bytes, hipMemcpyKind kind, hipStream_t queue) {
+    return result(kind == hipMemcpyDefault ? copy(to, from, bytes, queue) : invalid_value);
 }
 
 hipError_t hipMemsetD8Async(hipDeviceptr_t to, unsigned char byte, size_t bytes, hipStream_t) {
@@ -112,8 +112,12 @@ hipError_t hipStreamGetCaptureInfo_v2(hipStream_t queue, hipStreamCaptureStatus*
     return result(get_capture(queue, reinterpret_cast<int*>(state), id, out(graph)));
 }
 
-// Headers before HIP 5.3 do not declare these.
+// Older headers do not declare these.
 using hipUserObject_t = struct hipUserObject*;
+
+extern "C" hipError_t hipLaunchHostFunc(hipStream_t queue, hipHostFn_t function, void* data) {
+    return result(call_on_host(queue, function, data));
+}
 
 extern "C" hipError_t hipUserObjectCreate(hipUserObject_t* object, void* pointer, hipHostFn_t destroy,
                                           unsigned references, unsigned flags) {

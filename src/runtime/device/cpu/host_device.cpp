@@ -1,5 +1,7 @@
 #include "src/runtime/device/cpu/host_device.hpp"
 
+#include "src/runtime/device/host_function.hpp"
+
 #include <ingot/error.hpp>
 
 #include <chrono>
@@ -10,6 +12,16 @@ namespace ingot::runtime {
 namespace {
 
 void run_on_host(const launch& work) { static_cast<const host_kernel*>(work.kernel)->run(work); }
+
+class called_host_function final : public host_kernel {
+public:
+    explicit called_host_function(std::shared_ptr<const host_function> function) : function_(std::move(function)) {}
+
+    void run(const launch& work) const override { (*function_)(function_->read(work.arguments)); }
+
+private:
+    std::shared_ptr<const host_function> function_;
+};
 
 class host_graph final : public graph {
 public:
@@ -52,6 +64,10 @@ void host_device::copy(void* to, const void* from, std::size_t bytes, void* /*st
 void host_device::fill(void* to, std::uint8_t byte, std::size_t bytes, void* /*stream*/) {
     if (bytes != 0)
         std::memset(to, byte, bytes);
+}
+
+std::unique_ptr<loaded_kernel> host_device::load_host_function(std::shared_ptr<const host_function> function) {
+    return std::make_unique<called_host_function>(std::move(function));
 }
 
 void host_device::run(const launch& work, void* /*stream*/) { run_on_host(work); }

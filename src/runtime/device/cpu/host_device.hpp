@@ -22,6 +22,7 @@ public:
     void copy(void* to, const void* from, std::size_t bytes, void* stream) final;
     void fill(void* to, std::uint8_t byte, std::size_t bytes, void* stream) final;
 
+    std::unique_ptr<loaded_kernel> load_host_function(std::shared_ptr<const host_function> function) final;
     void run(const launch& work, void* stream) final;
     std::unique_ptr<graph> record(std::span<const launch> nodes) final;
     double time(graph& work) final;

@@ -1,5 +1,6 @@
 #include "src/runtime/device/gpu/gpu_device.hpp"
 
+#include "src/runtime/device/gpu/host_launches.hpp"
 #include "src/runtime/device/gpu/user_objects.hpp"
 
 #include <ingot/device.hpp>
@@ -235,12 +236,16 @@ std::shared_ptr<char> gpu_device::allocate(std::size_t bytes) {
     return std::static_pointer_cast<char>(own(memory, calls_.free));
 }
 
-std::shared_ptr<std::uint32_t> gpu_device::allocate_shared_word() {
+std::shared_ptr<char> gpu_device::allocate_pinned(std::size_t bytes) {
     const activation active(*this);
     void* memory = nullptr;
     // Addresses are unified on every 64-bit host, so mapped memory has the same one on both sides.
-    calls_.allocate_host(&memory, sizeof(std::uint32_t), driver_constants::host_memory_portable_and_mapped);
-    auto word = std::static_pointer_cast<std::uint32_t>(own(memory, calls_.free_host));
+    calls_.allocate_host(&memory, std::max<std::size_t>(bytes, 1), driver_constants::host_memory_portable_and_mapped);
+    return std::static_pointer_cast<char>(own(memory, calls_.free_host));
+}
+
+std::shared_ptr<std::uint32_t> gpu_device::allocate_shared_word() {
+    auto word = std::reinterpret_pointer_cast<std::uint32_t>(allocate_pinned(sizeof(std::uint32_t)));
     *word = 0;
     return word;
 }
@@ -320,7 +325,21 @@ void gpu_device::encode(encoded_map& /*to*/, const tensor_map& /*map*/, tensor_m
     fail("a kernel takes a tensor map, which ", id(), " does not have");
 }
 
+std::unique_ptr<loaded_kernel> gpu_device::load_host_function(std::shared_ptr<const host_function> function) {
+    return std::make_unique<queued_host_function>(*this, std::move(function));
+}
+
+void gpu_device::queue_callback(void (*callback)(void*), void* data, void* stream) {
+    const activation active(*this);
+    // It is looked up only here, since older versions of HIP lack it.
+    driver_call<handle, void (*)(void*), void*>{library_, "cuLaunchHostFunc", "hipLaunchHostFunc"}(stream, callback, data);
+}
+
 void gpu_device::run(const launch& work, void* stream) {
+    if (work.kernel->is_host_function) {
+        static_cast<const queued_host_function&>(*work.kernel).queue(work, stream);
+        return;
+    }
     const activation active(*this);
     const driver_launch it = translate(work);
     if (it.overlaps)
@@ -331,6 +350,8 @@ void gpu_device::run(const launch& work, void* stream) {
 }
 
 std::unique_ptr<graph> gpu_device::record(std::span<const launch> nodes) {
+    if (std::ranges::any_of(nodes, [](const launch& it) { return it.kernel->is_host_function; }))
+        return record_around_host_functions(*this, nodes);
     return std::make_unique<gpu_graph>(*this, nodes);
 }
 

@@ -51,6 +51,7 @@ public:
     void copy(void* to, const void* from, std::size_t bytes, void* stream) final;
     void fill(void* to, std::uint8_t byte, std::size_t bytes, void* stream) final;
     std::unique_ptr<loaded_kernel> load(const host_program& program, const kernel_binary& binary) final;
+    std::unique_ptr<loaded_kernel> load_host_function(std::shared_ptr<const host_function> function) final;
     void run(const launch& work, void* stream) final;
     std::unique_ptr<graph> record(std::span<const launch> nodes) final;
     double time(graph& work) final;
@@ -58,6 +59,11 @@ public:
     void wait(void* stream) final;
     std::optional<std::uint64_t> capture_on(void* stream) final;
     bool keep_with_capture(void* stream, const std::shared_ptr<const void>& kept) final;
+
+    /// The host's memory, which kernels reach at the same address, and copies without a wait.
+    std::shared_ptr<char> allocate_pinned(std::size_t bytes);
+    /// The driver's own thread calls it when the stream gets there, and the stream goes on when it returns.
+    void queue_callback(void (*callback)(void*), void* data, void* stream);
 
 protected:
     const driver_library& library() const { return library_; }

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <ingot/program.hpp>
+
+namespace ingot {
+
+/// Runs the passes that `options` ask for. Except for `ref`, each instruction is then one kernel.
+void run_pipeline(module& m, const target& t, const compile_options& options);
+
+} // namespace ingot
