@@ -142,7 +142,8 @@ TEST_CASE("a pass behind fusion may drop a result, return an inner value, and ad
 }
 
 TEST_CASE("a user's pass sees each straight stage, unless it asks for the control flow") {
-    const program p = parse_text(R"(x = @param "x" : bool[6]  places = nonzero(x)  y = neg(places))");
+    const program p = parse_text(R"(x = @param "x" : float[9]  k = @param "k" : int32[]  a = abs(k)
+                                    known = read_sizes{defines=[m]}(a)  y = slice{axes=[0], starts=[0], ends=[m]}(x))");
     struct whole : own_pass {
         static pass_traits traits() { return {.sees_control_flow = true}; }
     };
@@ -159,7 +160,7 @@ TEST_CASE("a user's pass sees each straight stage, unless it asks for the contro
 
 TEST_CASE("a tied cache is right without the passes that keep it in place") {
     const program p = parse_text(R"(cache = @param "cache" : float[1, 8, 2]  rows = @param "rows" : float[1, 2, 2]
-                                    starts = @literal : int64[1] [3]  y = write_rows{axis=1}(cache, rows, starts))");
+                                    starts = @literal int32[1] {3}  y = write_rows{axis=1}(cache, rows, starts))");
     const target t = make_target("cpu");
     const compile_options tied{.tie = {{"output0", "cache"}}};
     for (const names& removed :

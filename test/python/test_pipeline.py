@@ -25,6 +25,7 @@ def test_the_list_follows_the_target_and_the_options():
     assert "lower_precision" in names_of(ingot.get_passes("cpu", precision="fp16"))
 
 
+@pytest.mark.parametrize("target", ["cpu", "sim:sm_90a", pytest.param("gpu", marks=pytest.mark.gpu)])
 def test_each_pass_but_decompose_can_be_left_out(target):
     program = ingot.parse_onnx(classifier())
     passes = ingot.get_passes(target)

@@ -26,12 +26,11 @@ const std::map<std::string, std::string> programs{
     {"around_concats", R"(x = @param "x" : float[4, 24]  w = @param "w" : float[24, 24]  a = dot(x, w)  b = mirror(a)
                           c = concat{axis=1}(a, b)  d = mirror(c)  e = dot(b, w)  f = concat{axis=1}(d, e)
                           @return(c, f))"},
-    {"on_a_literal", R"(x = @param "x" : float[]  one = @literal : float[] [1]  y = scale_and_add(x, one))"},
+    {"on_a_literal", R"(x = @param "x" : float[]  one = @literal float[] {1}  y = scale_and_add(x, one))"},
     {"host_function", R"(x = @param "x" : float[n, 5]  a = abs(x)  s = running_sum(a)  t = running_sum(s)  y = neg(t))"},
-    {"sized_by_data", R"(x = @param "x" : float[n]  zero = @literal : float[] [0]
-                         zeros = multibroadcast{out_lens=[n]}(zero)  is_positive = greater(x, zeros)
-                         places = nonzero(is_positive)  f = convert{target_type=float}(places)  s = running_sum(f)
-                         g = neg(f)  y = scale_and_add(s, g))"},
+    {"sized_by_data", R"(x = @param "x" : float[9]  k = @param "k" : uint8[]  a = abs(k)  known = read_sizes{defines=[m]}(a)
+                         f = slice{axes=[0], starts=[0], ends=[m]}(x)  s = running_sum(f)  g = neg(f)
+                         y = scale_and_add(s, g))"},
 };
 
 const bool registered = [] {
