@@ -17,6 +17,11 @@ nanobind_add_module(ingot_python NB_DOMAIN ingot NB_SUPPRESS_WARNINGS
 target_link_libraries(ingot_python PRIVATE ingot)
 set_target_properties(ingot_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 
+# The tools for writers of passes.
+file(GLOB rewriting CONFIGURE_DEPENDS rewriting/*.cpp)
+target_sources(ingot_python PRIVATE ${rewriting})
+target_link_libraries(ingot_python PRIVATE ingot::verify)
+
 file(MAKE_DIRECTORY ${package})
 file(GLOB files CONFIGURE_DEPENDS ingot/*.py ingot/*.pyi ingot/py.typed ingot/torch_backend)
 foreach(file ${files})

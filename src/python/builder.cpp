@@ -1,6 +1,7 @@
 #include "builder.hpp"
 
 #include "interruptible.hpp"
+#include "rewriting/rewriting.hpp"
 #include "tensors.hpp"
 
 #include <ingot/device.hpp>
@@ -189,14 +190,14 @@ void bind_builder(nb::module_& m, nb::class_<program>& programs) {
     bind_operation(m);
     bind_instruction(m);
     bind_module(m);
+    bind_checks(m);
     programs.def(nb::init<>())
         .def("copy",
              [](const program& it) {
                  it.get_main_module()->validate();
                  return it;
              })
-        .def(
-            "main_module", [](program& it) { return it.get_main_module(); }, borrowed);
+        .def("main_module", [](program& it) { return it.get_main_module(); }, borrowed);
 }
 
 } // namespace ingot::python

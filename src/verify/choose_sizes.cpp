@@ -1,6 +1,7 @@
 #include "src/verify/choose_sizes.hpp"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 #include <unordered_set>
 
@@ -148,6 +149,20 @@ signature signature_of(const module& m) {
 
 symbol_values choose_sizes(const signature& expected, const input_options& options) {
     return size_search(expected, options).run();
+}
+
+std::vector<symbol_values> default_sizes(const program& p) {
+    const std::vector<expr> symbols = input_symbols(*p.get_main_module());
+    if (symbols.empty())
+        return {{}};
+    constexpr std::array<std::array<std::int64_t, 3>, 4> rows{{{0, 0, 0}, {1, 1, 1}, {3, 65, 8}, {33, 7, 17}}};
+    std::vector<symbol_values> result;
+    for (const auto& row : rows) {
+        symbol_values& sizes = result.emplace_back();
+        for (std::size_t i = 0; i < symbols.size(); ++i)
+            sizes[symbols[i].name()] = row[i % row.size()];
+    }
+    return result;
 }
 
 } // namespace ingot::verification

@@ -7,6 +7,9 @@ namespace ingot::verification {
 /// The symbols in the parameters' dimensions, in order of first use.
 std::vector<expr> input_symbols(const module& m);
 
+/// The smallest sizes, then ones, then two mixtures of primes and sizes just past a power of two.
+std::vector<symbol_values> default_sizes(const program& p);
+
 /// What a program or an executable asks of a call.
 struct signature {
     std::vector<tensor_info> inputs;

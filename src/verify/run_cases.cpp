@@ -6,26 +6,10 @@
 #include <ingot/make_op.hpp>
 
 #include <algorithm>
-#include <array>
 #include <iostream>
 
 namespace ingot::verification {
 namespace {
-
-/// The smallest sizes, then ones, then two mixtures of primes and sizes just past a power of two.
-std::vector<symbol_values> default_sizes(const program& p) {
-    const std::vector<expr> symbols = input_symbols(*p.get_main_module());
-    if (symbols.empty())
-        return {{}};
-    constexpr std::array<std::array<std::int64_t, 3>, 4> rows{{{0, 0, 0}, {1, 1, 1}, {3, 65, 8}, {33, 7, 17}}};
-    std::vector<symbol_values> result;
-    for (const auto& row : rows) {
-        symbol_values& sizes = result.emplace_back();
-        for (std::size_t i = 0; i < symbols.size(); ++i)
-            sizes[symbols[i].name()] = row[i % row.size()];
-    }
-    return result;
-}
 
 void print_timings(std::ostream& out, const executable& exe, const parameter_map& inputs) {
     constexpr std::size_t iterations = 20;
