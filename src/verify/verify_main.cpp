@@ -21,7 +21,8 @@ int verify_main(int argc, const char* const* argv) {
     app.add_flag("--compile-only", settings.compile_only, "Run nothing, so the GPU need not be present")
         ->excludes(perf);
     app.add_option("--disable-pass", settings.disabled_passes, "Leave the passes of this name out")
-        ->allow_extra_args(false);
+        ->allow_extra_args(false)
+        ->delimiter(',');
     auto* sample = app.add_option("--sample", wanted.sample, "Only this many of the selected programs");
     app.add_option("--seed", wanted.seed, "Picks the sample")->needs(sample);
     app.add_option("-j,--jobs", settings.jobs, "Programs at a time; one for each core by default")
