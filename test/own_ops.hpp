@@ -24,7 +24,8 @@ struct scale_and_add {
     }
     argument evaluate(const shape& output, const input_values& inputs) const {
         std::vector<double> x = inputs[0].reals();
-        std::ranges::transform(x, inputs[1].reals(), x.begin(), [&](double u, double v) { return a * u + std::exp(v); });
+        std::ranges::transform(x, inputs[1].reals(), x.begin(),
+                               [&](double u, double v) { return a * u + std::exp(v); });
         return argument::from_values(output, x);
     }
     void generate(kernel_builder& k) const {

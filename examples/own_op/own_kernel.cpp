@@ -39,8 +39,8 @@ struct l1_normalize {
             const value length = k.size(dims[1]);
             const auto magnitude = [&](const value& i) { return abs(k.load(0, row * length + i)); };
             const value sum = k.reduce(length, k.code().zero(ingot::float_type), magnitude, std::plus{});
-            k.for_each_in_block(length,
-                                [&](const value& i) { k.store(0, row * length + i, k.load(0, row * length + i) / sum); });
+            k.for_each_in_block(
+                length, [&](const value& i) { k.store(0, row * length + i, k.load(0, row * length + i) / sum); });
         });
     }
 };
@@ -55,8 +55,8 @@ struct division_by_magnitudes {
     }
     void apply(ingot::module& m, const match::result& found) const {
         const ingot::operation& sum = found["sum"]->get_operator();
-        const bool is_over_rows =
-            sum == ingot::make_op("reduce_sum", {{"axes", {1}}}) || sum == ingot::make_op("reduce_sum", {{"axes", {-1}}});
+        const bool is_over_rows = sum == ingot::make_op("reduce_sum", {{"axes", {1}}}) ||
+                                  sum == ingot::make_op("reduce_sum", {{"axes", {-1}}});
         if (is_over_rows && found["x"]->dims().size() == 2 && found["x"]->type() == ingot::float_type)
             m.replace_instruction(found.root, l1_normalize{}, found["x"]);
     }

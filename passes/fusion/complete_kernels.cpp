@@ -46,13 +46,15 @@ void check_cache(instruction_ref cache) {
     const bool is_ready = is_update ? source_op(inputs[1])->is<op::stored_rows>() && inputs[1]->outputs().size() == 1
                                     : std::ranges::all_of(inputs.subspan(1), is_stored_there);
     if (!is_ready)
-        fail(cache->describe(), " writes into a tied input, which needs the pass store_in_tied_caches last before fuse");
+        fail(cache->describe(),
+             " writes into a tied input, which needs the pass store_in_tied_caches last before fuse");
 }
 
 instruction_ref insert_copy(module& m, instruction_ref before, instruction_ref value) {
     module_ref body = m.create_module("copy" + std::to_string(m.size()));
     body->add_return({body->add_instruction(op::stored_rows{}, body->add_parameter("x0", value->get_shape()))});
-    return m.insert_instruction(before, op::get_tuple_elem{0}, m.insert_instruction(before, op::fused{}, {value}, {body}));
+    return m.insert_instruction(before, op::get_tuple_elem{0},
+                                m.insert_instruction(before, op::fused{}, {value}, {body}));
 }
 
 void copy_parts_of_own_kernels(module& m) {

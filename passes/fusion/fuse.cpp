@@ -17,7 +17,8 @@ namespace {
 using value_map = std::unordered_map<instruction_ref, instruction_ref>;
 
 void expect_primitive(instruction_ref ins) {
-    if (is_kernel(kernel_of(ins)) || op::is_cache_in_place(ins) || ins->is<op::attention>() || ins->is<op::attention_scores>())
+    if (is_kernel(kernel_of(ins)) || op::is_cache_in_place(ins) || ins->is<op::attention>() ||
+        ins->is<op::attention_scores>())
         return;
     if (!is_elementwise(ins) && !ins->get_operator().is_view() && !is_product(ins) && !ins->is<op::reduce>() &&
         !ins->is<op::iota>() && !ins->is<op::sizes>() && !ins->is<op::entropy>() && !ins->is_literal() &&

@@ -157,7 +157,8 @@ private:
         std::unordered_set<instruction_ref> seen;
         std::size_t loose = 0;
         for (instruction_ref part : ins->inputs()) {
-            if (is_source(part) || is_own_kernel(kernel_of(part)) || plan_->at(part).pinned || !seen.insert(part).second)
+            if (is_source(part) || is_own_kernel(kernel_of(part)) || plan_->at(part).pinned ||
+                !seen.insert(part).second)
                 return false;
             const bool fills_a_kernel = operands_of(part) > most_operands / 2;
             loose += plan_->at(part).placed || joinable_.contains(part) || fills_a_kernel ? 0 : 1;
@@ -267,8 +268,8 @@ state place_around_cores(const module& m, const passes::fuse& target) {
     for (instruction_ref ins : m.get_returns())
         plan.at(ins).pinned = true;
     for (instruction_ref ins : plan.order) {
-        plan.at(ins).pinned = plan.at(ins).pinned || ins->is<op::stored_transpose>() ||
- std::ranges::any_of(ins->outputs(), is_kernel);
+        plan.at(ins).pinned =
+            plan.at(ins).pinned || ins->is<op::stored_transpose>() || std::ranges::any_of(ins->outputs(), is_kernel);
         place(plan, ins);
     }
     trimmer{plan}.run();

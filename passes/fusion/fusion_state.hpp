@@ -13,7 +13,8 @@ struct node {
     /// The kernel that it is placed in, or stored by.
     std::optional<std::size_t> home;
     bool placed = false;
-    /// It must be in memory: it is an output, an input of an existing kernel, or a part of a concat that is written in place.
+    /// It must be in memory: it is an output, an input of an existing kernel, or a part of a concat that is written in
+    /// place.
     bool pinned = false;
     /// It is a concat that is written in place.
     bool in_place = false;

@@ -67,7 +67,9 @@ bool is_own_kernel(instruction_ref ins) {
 
 bool is_kernel(instruction_ref ins) { return ins->is<op::fused>() || is_own_kernel(ins); }
 
-instruction_ref kernel_of(instruction_ref result) { return result->is<op::get_tuple_elem>() ? result->input(0) : result; }
+instruction_ref kernel_of(instruction_ref result) {
+    return result->is<op::get_tuple_elem>() ? result->input(0) : result;
+}
 
 bool is_kernel_result(instruction_ref value) { return is_kernel(kernel_of(value)) && value->type() != tuple_type; }
 

@@ -62,7 +62,8 @@ std::vector<element_type> fp8_types_of(const kernel::machine& machine) {
 
 std::vector<pass> default_passes(const target& t, const compile_options& options) {
     const std::unique_ptr<codegen::backend> backend = t.family() == "ref" ? nullptr : backend_for(t, options);
-    const std::vector<element_type> fp8_types = backend ? fp8_types_of(backend->machine()) : std::vector<element_type>{};
+    const std::vector<element_type> fp8_types =
+        backend ? fp8_types_of(backend->machine()) : std::vector<element_type>{};
     const bool is_tied = !options.tie.empty();
     pipeline_writer out{t};
 

@@ -51,8 +51,9 @@ std::vector<pass> passes_for(std::string_view target, const compile_options& opt
 void bind_pipeline(nb::module_& m, nb::class_<program>& programs) {
     const nb::call_guard<interruptible> unlocked;
     nb::class_<pass>(m, "Pass").def_prop_ro("name", &pass::name);
-    m.def("own_pass",
-          [](std::string name, nb::object function) { return pass{python_pass{std::move(name), std::move(function)}}; });
+    m.def("own_pass", [](std::string name, nb::object function) {
+        return pass{python_pass{std::move(name), std::move(function)}};
+    });
     m.def("make_pass", make_pass);
     m.def("pass_names", pass_names);
     m.def("get_passes", passes_for, unlocked);

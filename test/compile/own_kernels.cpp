@@ -92,7 +92,8 @@ TEST_CASE("a generated kernel is saved, serves every size, and shows in a profil
         CHECK(exe.kernels()[1].name == exe.kernels()[2].name);
         CHECK(exe.kernels()[1].name != exe.kernels()[3].name);
         CHECK(exe.eval({{"x", floats({1})}})[0].to_vector<float>() == std::vector<float>{22});
-        CHECK(exe.eval({{"x", floats({0, 1, 2, 3, 4})}})[0].to_vector<float>() == std::vector<float>{10, 22, 34, 46, 58});
+        CHECK(exe.eval({{"x", floats({0, 1, 2, 3, 4})}})[0].to_vector<float>() ==
+              std::vector<float>{10, 22, 34, 46, 58});
         const kernel_timing timed = exe.create_session().profile({{"x", floats({1, 2})}}, 1).back();
         CHECK(timed.bytes == 24);
         CHECK(timed.flops == 6);
@@ -154,7 +155,8 @@ TEST_CASE("a host function's exception is the call's error, and its executable i
     for (const char* name : {"cpu", "sim:sm_80"}) {
         const executable exe = compiled(running_sum{}, name);
         CHECK(families_of(exe) == std::vector<std::string>{"host"});
-        CHECK_THROWS_WITH(exe.eval({{"x", floats({1, NAN})}}), "running_sum: its host function failed: element 1 is NaN");
+        CHECK_THROWS_WITH(exe.eval({{"x", floats({1, NAN})}}),
+                          "running_sum: its host function failed: element 1 is NaN");
         CHECK(exe.eval({{"x", floats({1, 2})}})[0].to_vector<float>() == std::vector<float>{1, 3});
         CHECK_THROWS_WITH(exe.to_bytes(), Contains("calls the host function running_sum_0"));
     }
@@ -179,7 +181,8 @@ TEST_CASE("a launch is checked against its kernel's parameters") {
         CHECK_THROWS_WITH_AS(compiled(with_ptx(change), "cuda:sm_80"), Contains(message), error);
     };
     check([](code& it) { it.arguments.pop_back(); }, "has 4 parameters, but is given 3 arguments");
-    check([](code& it) { it.arguments[3] = -1.0; }, "parameter 3 of the kernel negate has 4 bytes, but its argument is a double");
+    check([](code& it) { it.arguments[3] = -1.0; },
+          "parameter 3 of the kernel negate has 4 bytes, but its argument is a double");
     check([](code& it) { it.arguments[2] = external_call::input(0); }, "its argument is an address");
     check([](code& it) { it.arguments[1] = external_call::output(1); }, "the op has no output 1");
     check([](code& it) { it.entry = "commented"; }, "no .entry named 'commented'");

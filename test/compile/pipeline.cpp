@@ -67,7 +67,8 @@ TEST_CASE("a compile runs exactly the passes that it is given") {
 }
 
 TEST_CASE("the list has the target's own passes, and those of the options") {
-    const names gpu = names_of(get_passes(make_target("hip:gfx942"), {.precision = half_type, .quantize = quantization::int4_weights}));
+    const names gpu = names_of(
+        get_passes(make_target("hip:gfx942"), {.precision = half_type, .quantize = quantization::int4_weights}));
     for (const char* name : {"quantize", "lower_precision", "find_attention", "split_rows", "use_fnuz", "merge_maps"})
         CHECK(std::ranges::count(gpu, name) == 1);
     std::vector<pass> cpu = get_passes(make_target("cpu"));
@@ -103,11 +104,14 @@ TEST_CASE("what code generation needs is an error that names it") {
 TEST_CASE("an option whose pass is missing, and a pass for another target, are errors") {
     const target t = make_target("cpu");
     const auto compile = [&](const compile_options& options) { return two_convolutions.compile(t, options); };
-    CHECK_THROWS_WITH(compile({.precision = half_type, .passes = get_passes(t)}), Contains("needs the pass lower_precision"));
+    CHECK_THROWS_WITH(compile({.precision = half_type, .passes = get_passes(t)}),
+                      Contains("needs the pass lower_precision"));
     CHECK_THROWS_WITH(compile({.quantize = quantization::int4_weights, .passes = get_passes(t)}),
                       Contains("needs the pass quantize"));
-    CHECK_THROWS_WITH(compile({.extra_passes = {own_pass{"mine"}}, .passes = get_passes(t)}), Contains("needs the pass mine"));
-    CHECK_THROWS_WITH(compile({.passes = get_passes(make_target("cuda:sm_80"))}), Contains("made for cuda:sm_80, not cpu"));
+    CHECK_THROWS_WITH(compile({.extra_passes = {own_pass{"mine"}}, .passes = get_passes(t)}),
+                      Contains("needs the pass mine"));
+    CHECK_THROWS_WITH(compile({.passes = get_passes(make_target("cuda:sm_80"))}),
+                      Contains("made for cuda:sm_80, not cpu"));
 }
 
 TEST_CASE("a pass behind fusion may drop a result, return an inner value, and add ops") {

@@ -27,8 +27,10 @@ const std::map<std::string, std::string> programs{
                           c = concat{axis=1}(a, b)  d = mirror(c)  e = dot(b, w)  f = concat{axis=1}(d, e)
                           @return(c, f))"},
     {"on_a_literal", R"(x = @param "x" : float[]  one = @literal float[] {1}  y = scale_and_add(x, one))"},
-    {"host_function", R"(x = @param "x" : float[n, 5]  a = abs(x)  s = running_sum(a)  t = running_sum(s)  y = neg(t))"},
-    {"sized_by_data", R"(x = @param "x" : float[9]  k = @param "k" : uint8[]  a = abs(k)  known = read_sizes{defines=[m]}(a)
+    {"host_function",
+     R"(x = @param "x" : float[n, 5]  a = abs(x)  s = running_sum(a)  t = running_sum(s)  y = neg(t))"},
+    {"sized_by_data",
+     R"(x = @param "x" : float[9]  k = @param "k" : uint8[]  a = abs(k)  known = read_sizes{defines=[m]}(a)
                          f = slice{axes=[0], starts=[0], ends=[m]}(x)  s = running_sum(f)  g = neg(f)
                          y = scale_and_add(s, g))"},
 };

@@ -13,7 +13,8 @@ program shrink(program failing, const std::function<bool(const program&)>& still
 /// Removes what no output needs, parameters too.
 void remove_unused(module& m);
 
-/// The target's passes, with some left out, repeated or moved. `decompose` stays, so each must still give right results.
+/// The target's passes, with some left out, repeated or moved. `decompose` stays, so each must still give right
+/// results.
 std::vector<pass> random_pipeline(std::uint64_t seed, const target& t);
 
 } // namespace ingot::fuzzer

@@ -14,7 +14,8 @@ std::vector<pass> random_pipeline(std::uint64_t seed, const target& t) {
         if (each.name() == "decompose" || random() % 8 >= dropped_in_eight)
             chosen.push_back(each);
     // Fusion takes only primitives.
-    const auto first = static_cast<std::size_t>(std::ranges::find(chosen, "decompose", &pass::name) - chosen.begin()) + 1;
+    const auto first =
+        static_cast<std::size_t>(std::ranges::find(chosen, "decompose", &pass::name) - chosen.begin()) + 1;
     for (std::uint64_t more = random() % 8; more > 0; --more) {
         const auto place = static_cast<std::ptrdiff_t>(first + (random() % (chosen.size() + 1 - first)));
         chosen.insert(chosen.begin() + place, all[random() % all.size()]);

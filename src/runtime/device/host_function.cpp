@@ -11,7 +11,8 @@ host_function::call host_function::read(std::span<const std::uint64_t> arguments
     for (const tensor& each : tensors) {
         const std::span lens = arguments.subspan(1, each.rank);
         (work.inputs.size() < inputs ? work.inputs : work.outputs)
-            .emplace_back(shape{each.type, std::vector(lens.begin(), lens.end())}, reinterpret_cast<void*>(arguments[0]));
+            .emplace_back(shape{each.type, std::vector(lens.begin(), lens.end())},
+                          reinterpret_cast<void*>(arguments[0]));
         arguments = arguments.subspan(1 + each.rank);
     }
     return work;

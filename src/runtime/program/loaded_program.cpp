@@ -30,7 +30,8 @@ void loaded_program::load_kernels() {
     parallel_ranges(std::ssize(held_->kernels), [&](std::int64_t begin, std::int64_t end) {
         for (auto i = static_cast<std::size_t>(begin); i < static_cast<std::size_t>(end); ++i) {
             const kernel_binary& binary = program_->binaries[i];
-            held_->kernels[i] = binary.host ? device_->load_host_function(binary.host) : device_->load(*program_, binary);
+            held_->kernels[i] =
+                binary.host ? device_->load_host_function(binary.host) : device_->load(*program_, binary);
         }
     });
 }

@@ -18,8 +18,8 @@ namespace {
 using runtime::buffer_ref;
 
 bool has_work(instruction_ref ins) {
-    return is_kernel(ins) && std::ranges::any_of(result_shapes_of(ins),
-                                                 [](const shape& result) { return result.element_count() != 0; });
+    return is_kernel(ins) &&
+           std::ranges::any_of(result_shapes_of(ins), [](const shape& result) { return result.element_count() != 0; });
 }
 
 /// An op's name may have any characters, and a kernel's only those of an identifier.
@@ -40,7 +40,8 @@ public:
         : out_(&out), module_(&m), target_(out.target), options_(out.options), owners_(m), slots_(plan_memory(m)),
           program_(out.program) {}
 
-    std::vector<runtime::check_step> run(const std::vector<buffer_ref>& inputs, const std::vector<buffer_ref>& outputs) && {
+    std::vector<runtime::check_step> run(const std::vector<buffer_ref>& inputs,
+                                         const std::vector<buffer_ref>& outputs) && {
         for (std::size_t i = 0; i < inputs.size(); ++i)
             buffers_.emplace(module_->get_parameters().at(i), inputs[i]);
         const std::vector<instruction_ref> results = module_->get_returns();
@@ -228,8 +229,9 @@ buffer_ref program_writer::weight_for(const literal& values) {
     return {buffer_ref::space::weight, program.weights.size() - 1};
 }
 
-std::vector<runtime::check_step> lower_kernels(program_writer& out, const module& m, const std::vector<buffer_ref>& inputs,
-                   const std::vector<buffer_ref>& outputs) {
+std::vector<runtime::check_step> lower_kernels(program_writer& out, const module& m,
+                                               const std::vector<buffer_ref>& inputs,
+                                               const std::vector<buffer_ref>& outputs) {
     return lowering{out, m}.run(inputs, outputs);
 }
 

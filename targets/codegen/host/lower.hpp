@@ -27,8 +27,9 @@ private:
 
 /// Adds the steps of a module in which each instruction is one kernel. Its parameters and results are these buffers.
 /// Gives the checks of sizes that must come before those steps.
-std::vector<runtime::check_step> lower_kernels(program_writer& out, const module& m, const std::vector<runtime::buffer_ref>& inputs,
-                   const std::vector<runtime::buffer_ref>& outputs);
+std::vector<runtime::check_step> lower_kernels(program_writer& out, const module& m,
+                                               const std::vector<runtime::buffer_ref>& inputs,
+                                               const std::vector<runtime::buffer_ref>& outputs);
 
 /// Adds the control steps, and the steps of the stages, of a main module that `split_stages` has cut.
 void lower_control(program_writer& out, const module& m);

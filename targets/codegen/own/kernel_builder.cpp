@@ -99,7 +99,8 @@ kernel::buffer kernel_builder::output(std::size_t number) {
     return state_->buffer_for(kind::output, number, output_shapes()[number].type());
 }
 
-kernel::value kernel_builder::load(std::size_t input, const kernel::operand& offset, int lanes, const kernel::access& how) {
+kernel::value kernel_builder::load(std::size_t input, const kernel::operand& offset, int lanes,
+                                   const kernel::access& how) {
     const kernel::buffer from = this->input(input);
     return convert(from.load(offset, lanes, how), compute_type(from.type()));
 }
@@ -162,8 +163,8 @@ void kernel_builder::for_each_in_block(const kernel::operand& count, const std::
 }
 
 kernel::value kernel_builder::reduce(const kernel::operand& count, const value& identity,
-                             const std::function<value(const value&)>& term,
-                             const std::function<value(const value&, const value&)>& combine) {
+                                     const std::function<value(const value&)>& term,
+                                     const std::function<value(const value&, const value&)>& combine) {
     state_->expect_in_block("reduce");
     if (identity.lanes() != 1 || size_of(identity.type()) < 4)
         fail("reduce takes a scalar of 4 or 8 bytes");

@@ -32,7 +32,8 @@ std::vector<StringRef> words_of(StringRef text) {
 entry_point describe_ptx(const std::string& code, const std::string& name) {
     const std::vector<StringRef> words = words_of(code);
     const auto target = std::ranges::find(words, ".target");
-    if (words.end() - target < 2 || !target[1].starts_with("sm_") || target[1].size() < 5 || !llvm::isDigit(target[1][3]))
+    if (words.end() - target < 2 || !target[1].starts_with("sm_") || target[1].size() < 5 ||
+        !llvm::isDigit(target[1][3]))
         fail("its PTX has no line such as .target sm_80; give the text that nvcc -ptx writes");
     auto word = std::ranges::search(words, std::array<StringRef, 2>{".entry", name}).end();
     if (word == words.end())

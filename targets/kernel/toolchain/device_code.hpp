@@ -13,7 +13,8 @@ struct entry_point {
     int most_threads = 1024;
 };
 
-/// Reads PTX for `nvptx`, and a code object for `amdgpu`. An error says what else `code` is, or that it lacks the kernel.
+/// Reads PTX for `nvptx`, and a code object for `amdgpu`. An error says what else `code` is, or that it lacks the
+/// kernel.
 entry_point describe_entry(architecture arch, const std::string& code, const std::string& name);
 
 } // namespace ingot::kernel

@@ -44,7 +44,8 @@ struct counters {
     int waits_across_streams = 0;
     /// Calls that make the host wait for the GPU.
     int host_waits = 0;
-    /// Calls that a driver does not allow: in a callback or a user object's destructor, or on HIP with an event whose stream is gone.
+    /// Calls that a driver does not allow: in a callback or a user object's destructor, or on HIP with an event whose
+    /// stream is gone.
     int forbidden_calls = 0;
     int live_modules = 0;
     /// Allocations that have not been freed.

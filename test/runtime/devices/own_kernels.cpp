@@ -33,7 +33,8 @@ struct brought_add {
     void external_kernel(external_call& call) const {
         const expr n = call.input_shapes()[0].element_count();
         external_call::device_code code{
-            .code = ".version 7.5 .target sm_80 .entry add(.param .u64 a, .param .u64 b, .param .u64 c, .param .u64 n) {}",
+            .code =
+                ".version 7.5 .target sm_80 .entry add(.param .u64 a, .param .u64 b, .param .u64 c, .param .u64 n) {}",
             .entry = "add",
             .grid = {ceil_div(n, block_size)},
             .threads = block_size,

@@ -332,7 +332,8 @@ std::unique_ptr<loaded_kernel> gpu_device::load_host_function(std::shared_ptr<co
 void gpu_device::queue_callback(void (*callback)(void*), void* data, void* stream) {
     const activation active(*this);
     // It is looked up only here, since older versions of HIP lack it.
-    driver_call<handle, void (*)(void*), void*>{library_, "cuLaunchHostFunc", "hipLaunchHostFunc"}(stream, callback, data);
+    driver_call<handle, void (*)(void*), void*>{library_, "cuLaunchHostFunc", "hipLaunchHostFunc"}(stream, callback,
+                                                                                                   data);
 }
 
 void gpu_device::run(const launch& work, void* stream) {
