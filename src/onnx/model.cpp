@@ -367,4 +367,9 @@ element_type element_type_of(std::int64_t number) {
     return *known.type;
 }
 
+int number_of(element_type type) {
+    const auto* found = std::ranges::find(onnx_types, std::optional{type}, &onnx_type::type);
+    return found == onnx_types.end() ? 0 : static_cast<int>(found - onnx_types.begin());
+}
+
 } // namespace ingot::onnx

@@ -88,5 +88,7 @@ literal decode_tensor(const byte_source& source, const std::shared_ptr<external_
 
 /// The element type that has this number in ONNX. An error names one that is not supported.
 element_type element_type_of(std::int64_t number);
+/// The reverse, or 0 for a type that ONNX lacks.
+int number_of(element_type type);
 
 } // namespace ingot::onnx

@@ -10,6 +10,7 @@ report params_command(const options& given);
 report compile_command(const options& given);
 report run_command(const options& given);
 report verify_command(const options& given);
+report time_command(const options& given);
 report perf_command(const options& given);
 
 report op_command(const options& given);

@@ -27,7 +27,10 @@ std::string_view extension_of(std::string_view form, const target& t) {
 
 executable compile_model(const options& given, report& r, table& files) {
     const target t = choose_target(given, r);
-    const program p = load_model(given);
+    program p = load_model(given);
+    // Python's `load` then offers MIGraphX's calls, with or without parameters for the outputs.
+    if (given.binary || given.has("--enable-offload-copy"))
+        p.metadata["migraphx.offload_copy"] = given.has("--enable-offload-copy") ? "true" : "false";
 
     compile_options settings = compile_options_of(p, given);
     expect_not_a_source(given.output, files_read());
@@ -57,7 +60,7 @@ report compile_command(const options& given) {
     table files{"files", {{"path", "wrote"}}};
     const executable exe = is_saved(given.model) ? load_saved(given, r) : compile_model(given, r, files);
     std::ranges::sort(files.rows);
-    if (std::ranges::count(given.flags, "--output") != 0) {
+    if (given.has("--output")) {
         exe.save(given.output);
         files.rows.push_back({given.output});
     }

@@ -53,6 +53,11 @@ bool is_regular_file(const std::string& path) {
     return std::filesystem::is_regular_file(path, ignored);
 }
 
+bool is_file_or_pipe(const std::string& path) {
+    std::error_code ignored;
+    return std::filesystem::exists(path, ignored) && !std::filesystem::is_directory(path, ignored);
+}
+
 std::vector<std::string> list_folder(const std::string& path, std::string_view prefix) {
     std::error_code problem;
     std::vector<std::string> paths;

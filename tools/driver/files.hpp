@@ -19,6 +19,7 @@ std::vector<source_file>& files_read();
 
 /// False for a folder or a pipe.
 bool is_regular_file(const std::string& path);
+bool is_file_or_pipe(const std::string& path);
 /// The paths of the entries of a folder whose names start with `prefix`, sorted.
 std::vector<std::string> list_folder(const std::string& path, std::string_view prefix);
 

@@ -6,7 +6,6 @@
 
 #include <ingot/make_op.hpp>
 #include <ingot/onnx.hpp>
-#include <ingot/text.hpp>
 #include <ingot/verify.hpp>
 
 #include <algorithm>
@@ -19,12 +18,6 @@ report list_of_ops(const std::vector<std::string>& names, const options& given) 
     for (const std::string& name : names)
         r.text += given.json ? "" : name + '\n';
     return r;
-}
-
-/// A target that is asked for must exist, even where the command has no use for it.
-void check_target(const options& given) {
-    if (!given.target.empty())
-        make_target(given.target);
 }
 
 /// The full name of a target, or why there is none such here.
@@ -57,34 +50,6 @@ table tensor_table(const std::string& key, const std::string& heading, const std
 
 } // namespace
 
-report read_command(const options& given) {
-    if (report r; is_saved(given.model))
-        return {.text = to_text(load_saved(given, r))};
-    if (given.compiling.precision != float_type && !given.optimize)
-        fail("--fp16 and --bf16 change the program only with --optimize");
-    if (!given.disabled_passes.empty() && !given.optimize)
-        fail("--disable-pass changes the program only with --optimize");
-    check_target(given);
-    program p = load_model(given);
-    std::vector<pass> passes;
-    std::ranges::transform(given.passes, std::back_inserter(passes), make_pass);
-    run_passes(p, passes);
-
-    std::ostringstream out;
-    if (given.optimize) {
-        const target t = make_target(given.target);
-        p = p.optimize(t, compile_options_of(p, given));
-        out << (given.graphviz ? "//" : "#") << " Target: " << t.name() << '\n';
-    }
-    if (given.graphviz)
-        print_graphviz(out, p);
-    else if (given.full)
-        out << p;
-    else
-        print_abbreviated(out, p);
-    return {.text = out.str()};
-}
-
 report params_command(const options& given) {
     if (report r; is_saved(given.model)) {
         const executable exe = load_saved(given, r);
@@ -97,7 +62,16 @@ report params_command(const options& given) {
         .tables = {tensor_table("inputs", "input", inputs_of(p)), tensor_table("outputs", "output", outputs_of(p))}};
 }
 
-report op_command(const options& given) { return list_of_ops(op_names(), given); }
+report op_command(const options& given) {
+    if (!given.has("NAME"))
+        return list_of_ops(op_names(), given);
+    const operation op = make_op(given.op_name);
+    table defaults{"attributes", {{"name", "attribute"}, {"default", "default"}}};
+    for (const auto& [name, content] : op.get_attributes())
+        defaults.rows.push_back({name, to_text(content)});
+    return {{{{"op", "Op"}, std::string{op.name()}}}, {defaults}};
+}
+
 report onnx_command(const options& given) { return list_of_ops(onnx_op_names(), given); }
 
 report targets_command(const options&) {

@@ -1,6 +1,8 @@
 #include "model.hpp"
 
+#include "advice.hpp"
 #include "conversion.hpp"
+#include "cut.hpp"
 #include "files.hpp"
 #include "node_values.hpp"
 #include "npy.hpp"
@@ -19,22 +21,70 @@
 namespace ingot::driver {
 namespace {
 
-bool is_onnx(const std::string& path) {
+/// What --test gives in place of a file.
+constexpr std::string_view test_model = R"(a = @param "a" : float[4, 5]  b = @param "b" : float[5, 3]  c = dot(a, b))";
+
+bool is_onnx(const options& given) {
+    const std::string& path = given.model;
     // An ONNX file starts with the tag of its version, which is a control character. A pipe can be read only once.
-    return path.ends_with(".onnx") || (is_regular_file(path) && read_file(path, 1) == "\x08");
+    return given.has("--onnx") || path.ends_with(".onnx") || (is_regular_file(path) && read_file(path, 1) == "\x08");
+}
+
+/// --batch fixes the sizes that are left open, unless they get a range. It then only chooses those of the inputs.
+onnx_options import_options(const options& given) {
+    onnx_options settings = given.reading;
+    if (given.has("--default-dyn-dim"))
+        settings.default_dim_value = 0;
+    return settings;
+}
+
+program read_text(const options& given, const text_options& settings) {
+    try {
+        return given.has("--test") ? parse_text(test_model, settings) : parse_text_file(given.model, settings);
+    } catch (const error&) {
+        if (const auto advice = is_regular_file(given.model) ? advice_for_file(given.model) : std::nullopt)
+            fail(*advice);
+        throw;
+    }
+}
+
+/// The sizes that --batch asks of generated inputs. It must not pass in silence where it can change nothing.
+symbol_values batch_sizes(const std::vector<tensor_info>& inputs, const options& given) {
+    symbol_values sizes;
+    const std::int64_t batch = given.reading.default_dim_value;
+    if (batch == 0)
+        return sizes;
+    bool is_met = batch == 1;
+    for (const tensor_info& input : inputs) {
+        for (const expr& dim : input.type.dims()) {
+            is_met = is_met || dim == expr{batch} || !dim.is_constant();
+            for (const expr& symbol : dim.symbols())
+                sizes.emplace(symbol.name(), batch);
+        }
+    }
+    if (!is_met)
+        fail("'", given.model, "' leaves no size open for --batch ", batch,
+             "; --input-dim replaces an ONNX file's own");
+    return sizes;
 }
 
 /// Fixing an input's sizes pins the symbols in them.
 program load_text(const options& given) {
-    for (const option_info& option : list_options<onnx_options>()) {
-        const std::string& flag = option.flags[0].name;
-        if (flag != "--input-dim" && flag != "--dim-param" && std::ranges::count(given.flags, flag) != 0)
+    for (const char* flag : {"--output-name", "--output-names", "--input-value", "--any-sizes", "--dyn-input-dim"})
+        if (given.has(flag))
             fail(flag, " is for ONNX models, and '", given.model, "' is in the text form; change its text instead");
-    }
     text_options settings = text_options_of(given.reading);
-    program p = parse_text_file(given.model, settings);
-    if (given.reading.map_input_dims.empty())
+    program p = read_text(given, settings);
+    if (given.reading.map_input_dims.empty() && !given.has("--batch") && !given.has("--default-dyn-dim"))
         return p;
+    const onnx_options sizes_given = import_options(given);
+    const std::int64_t batch = sizes_given.default_dim_value;
+    for (const auto& [name, input] : p.get_parameter_shapes())
+        for (const expr& dim : input.dims())
+            for (const expr& symbol : dim.symbols())
+                if (symbol.range() == onnx_options{}.default_dyn_dim_value)
+                    settings.dim_params.emplace(symbol.name(), batch != 0 ? interval{batch, batch}
+                                                                          : sizes_given.default_dyn_dim_value);
     for (const auto& [name, sizes] : given.reading.map_input_dims) {
         const shape declared = p.get_parameter_shape(name);
         for (std::size_t i = 0; i < std::min(sizes.size(), declared.ndim()); ++i) {
@@ -42,7 +92,7 @@ program load_text(const options& given) {
                 settings.dim_params[declared.dims()[i].name()] = {sizes[i], sizes[i]};
         }
     }
-    program pinned = parse_text_file(given.model, settings);
+    program pinned = read_text(given, settings);
     for (const auto& [name, sizes] : given.reading.map_input_dims) {
         if (const shape s = pinned.get_parameter_shape(name); s != shape{s.type(), sizes})
             fail("--input-dim gives ", sizes, " for the input '", name, "', which is ", p.get_parameter_shape(name),
@@ -69,7 +119,7 @@ void show_progress(std::size_t done, std::size_t total) {
 }
 
 input_options read_inputs(const std::vector<tensor_info>& known, const options& given) {
-    input_options settings;
+    input_options settings{.preferred_sizes = batch_sizes(known, given)};
     const auto check_new = [&](const std::string& name) {
         if (settings.given.contains(name) || settings.fill.contains(name))
             fail("the input '", name, "' is given more than once");
@@ -101,10 +151,15 @@ input_options read_inputs(const std::vector<tensor_info>& known, const options& 
     return settings;
 }
 
-parameter_map announce_sizes(generated_inputs inputs, report& r) {
+parameter_map announce_sizes(generated_inputs inputs, const options& given, report& r) {
     std::vector<std::string> sizes;
-    for (const auto& [name, size] : inputs.chosen_sizes)
-        sizes.push_back(to_text(name, '=', size));
+    const std::int64_t batch = given.reading.default_dim_value;
+    for (const auto& [name, size] : inputs.chosen_sizes) {
+        if (batch == 0)
+            sizes.push_back(to_text(name, '=', size));
+        else if (size != batch)
+            fail("the model does not take --batch ", batch, " for the size '", name, "'; it would take ", size);
+    }
     r.facts.push_back({{"default_sizes", sizes.empty() ? "" : "Default sizes (--dim-param sets others)"}, sizes});
     return std::move(inputs.values);
 }
@@ -114,7 +169,9 @@ parameter_map announce_sizes(generated_inputs inputs, report& r) {
 program load_model(const options& given) {
     if (is_saved(given.model))
         fail("'", given.model, "' is compiled already, and this needs the program; give the ONNX file instead");
-    program p = is_onnx(given.model) ? parse_onnx(given.model, given.reading) : load_text(given);
+    if (given.has("--migraphx") && is_onnx(given))
+        fail("--migraphx is for files that Ingot has saved, and '", given.model, "' is an ONNX model");
+    program p = is_onnx(given) ? parse_onnx(given.model, import_options(given)) : load_text(given);
     std::ranges::copy(p.source_files, std::back_inserter(files_read()));
     if (p.get_output_shapes().empty())
         fail("'", given.model, "' has no outputs; it must be an ONNX model or a program in text form");
@@ -122,14 +179,29 @@ program load_model(const options& given) {
         if (output->type() == tuple_type)
             fail(given.model, ": the output ", output->describe(), " has several results; pick with get_tuple_elem");
     }
+    if (given.has("--batch"))
+        batch_sizes(inputs_of(p), given);
+    if (given.trim != 0)
+        p = trim(std::move(p), given.trim, given.trim_size);
+    if (given.replace_literals)
+        replace_literals(p);
+    std::vector<pass> passes;
+    std::ranges::transform(given.passes, std::back_inserter(passes), make_pass);
+    if (!passes.empty())
+        run_passes(p, passes);
     if (!given.dump.empty()) {
         std::multimap<std::string, std::string> values;
-        if (is_onnx(given.model))
+        if (is_onnx(given))
             values = onnx_node_outputs(given.model);
         const compile_options settings = compile_options_of(p, given);
         add_dumped_values(p, given.dump, values, narrow_results(p, make_target(given.target), settings));
     }
     return p;
+}
+
+void check_target(const options& given) {
+    if (!given.target.empty())
+        make_target(given.target);
 }
 
 target choose_target(const options& given, report& r) {
@@ -162,7 +234,7 @@ argument read_tensor(const std::string& path, element_type wanted) {
 }
 
 parameter_map make_inputs(const program& p, const options& given, report& r) {
-    return announce_sizes(generate_inputs(p, read_inputs(inputs_of(p), given)), r);
+    return announce_sizes(generate_inputs(p, read_inputs(inputs_of(p), given)), given, r);
 }
 
 prepared_call prepare_call(const options& given, report& r) {
@@ -176,14 +248,15 @@ prepared_call prepare_call(const options& given, report& r) {
         return {exe, std::move(inputs)};
     }
     const executable exe = load_saved(given, r);
-    files_read().emplace_back(given.model);
     input_options settings = read_inputs(exe.inputs(), given);
-    settings.preferred_sizes = sizes_asked_of(exe, given);
+    const symbol_values asked = sizes_asked_of(exe, given);
+    for (const auto& [name, size] : asked)
+        settings.preferred_sizes[name] = size;
     generated_inputs inputs = generate_inputs(exe, settings);
     expect_sizes_asked(exe, given, inputs.values);
-    for (const auto& asked : settings.preferred_sizes)
-        inputs.chosen_sizes.erase(asked.first);
-    return {exe, announce_sizes(std::move(inputs), r)};
+    for (const auto& each : asked)
+        inputs.chosen_sizes.erase(each.first);
+    return {exe, announce_sizes(std::move(inputs), given, r)};
 }
 
 std::string summarize_ops(const kernel_info& kernel) {

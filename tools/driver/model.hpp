@@ -8,9 +8,11 @@
 /// The steps that the commands share.
 namespace ingot::driver {
 
-/// Reads an ONNX file or the text form, with the sizes that the options give.
+/// Reads an ONNX file or the text form, with the sizes and the changes that the options give.
 program load_model(const options& given);
 
+/// A target that is asked for must exist, even where the command has no use for it.
+void check_target(const options& given);
 /// Says in `r` which target it is.
 target choose_target(const options& given, report& r);
 

@@ -1,5 +1,7 @@
 #include "option_flags.hpp"
 
+#include "dynamic_dims.hpp"
+
 #include <ingot/error.hpp>
 
 #include <algorithm>
@@ -12,10 +14,9 @@ bool is_whole_number(std::string_view text) {
     return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
-bool takes_groups(const std::string& word) {
-    return std::ranges::any_of(table_flags(), [&](const table_flag& flag) {
-        return flag.spelling.name == word && flag.spelling.takes.starts_with('@');
-    });
+const table_flag* flag_named(const std::string& word) {
+    const auto found = std::ranges::find(table_flags(), word, [](const table_flag& it) { return it.spelling.name; });
+    return found == table_flags().end() ? nullptr : &*found;
 }
 
 /// Reads one joined group, which must have as many numbers as the flag's usage shows.
@@ -45,6 +46,8 @@ void apply_flag(Options& options, const option_info& option, const option_flag& 
         if (at == std::string::npos)
             fail(flag.name, " takes ", flag.takes, ", not '", argument, "'");
         setting = {setting.name, argument.substr(at + 1), argument.substr(0, at)};
+    } else if (option.kind == option_kind::range && is_range_notation(argument)) {
+        setting.text = ends_of_ranges(flag.name, argument);
     } else if (flag.takes.starts_with('@')) {
         setting = split_group(setting.name, flag, argument);
     }
@@ -82,16 +85,30 @@ std::vector<std::string> join_size_groups(std::span<const char* const> arguments
     for (std::size_t i = 0; i < arguments.size();) {
         const std::string word = arguments[i++];
         const auto at_name = [&] { return i < arguments.size() && arguments[i][0] == '@'; };
-        if (!takes_groups(word) || !at_name()) {
+        const auto at_ranges = [&] { return i < arguments.size() && is_range_notation(arguments[i]); };
+        const auto take_numbers = [&] {
+            std::string numbers;
+            for (; i < arguments.size() && is_whole_number(arguments[i]); ++i)
+                numbers += to_text(numbers.empty() ? "" : " ", arguments[i]);
+            return numbers;
+        };
+        const table_flag* flag = flag_named(word);
+        if (flag != nullptr && flag->option->kind == option_kind::range) {
+            joined.insert(joined.end(), {word, at_ranges() ? arguments[i++] : take_numbers()});
+            continue;
+        }
+        if (flag == nullptr || !flag->spelling.takes.starts_with('@') || !at_name()) {
             joined.push_back(word);
             continue;
         }
         while (at_name()) {
             const std::string name = arguments[i++];
-            std::string numbers;
-            for (; i < arguments.size() && is_whole_number(arguments[i]); ++i)
-                numbers += to_text(numbers.empty() ? "" : " ", arguments[i]);
-            joined.push_back(to_text(word, "=@", numbers, name));
+            const option_kind kind = flag->option->kind;
+            if (at_ranges() && (kind == option_kind::range_map || kind == option_kind::ranges_map))
+                joined.push_back(to_text(kind == option_kind::range_map ? "--dim-range" : word, "=@",
+                                         ends_of_ranges(word, arguments[i++]), name));
+            else
+                joined.push_back(to_text(word, "=@", take_numbers(), name));
         }
     }
     return joined;

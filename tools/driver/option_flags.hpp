@@ -15,7 +15,8 @@ struct table_flag {
 const std::vector<table_flag>& table_flags();
 
 /// Some flags take groups of `@NAME` and numbers, and the model may follow them. This rewrites each group as one
-/// argument, `--flag=@1 3 224 224@NAME`, so that the parser need not know where it ends.
+/// argument, `--flag=@1 3 224 224@NAME`, so that the parser need not know where it ends. A range's two ends become
+/// one argument too.
 std::vector<std::string> join_size_groups(std::span<const char* const> arguments);
 
 /// The options that are not at their defaults, as `name=value`.

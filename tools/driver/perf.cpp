@@ -23,15 +23,21 @@ std::vector<argument> make_outputs(const executable& exe, session& s, const para
     return outputs;
 }
 
-/// The milliseconds of each call, sorted, with inputs and outputs on the device.
+/// The milliseconds of each call, sorted. Inputs and outputs are on the device, unless the copies are asked for.
 struct call_times {
     /// From its start to its end, and until the host is free again.
     std::vector<double> whole;
     std::vector<double> queuing;
 };
 
-call_times time_calls(const executable& exe, session& s, const parameter_map& inputs, std::size_t iterations) {
-    const bool is_predicted = exe.predicts_output_shapes();
+/// Leaves `inputs` on the device.
+call_times time_calls(const executable& exe, session& s, parameter_map& inputs, const options& given) {
+    const std::size_t iterations = given.iterations;
+    const bool with_copies = given.has("--enable-offload-copy");
+    const parameter_map on_host = with_copies ? inputs : parameter_map{};
+    for (auto& [name, input] : inputs)
+        input = s.to_device(input);
+    const bool is_predicted = exe.predicts_output_shapes() && !with_copies;
     const std::vector<argument> outputs = is_predicted ? make_outputs(exe, s, inputs) : std::vector<argument>{};
     const std::size_t warm_up = 2 + iterations / 10;
     call_times times;
@@ -40,7 +46,9 @@ call_times time_calls(const executable& exe, session& s, const parameter_map& in
         const auto taken = [&] {
             return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
         };
-        if (is_predicted)
+        if (with_copies)
+            s.run(on_host);
+        else if (is_predicted)
             s.run_async(inputs, outputs);
         else
             s.run_on_device(inputs);
@@ -56,9 +64,13 @@ call_times time_calls(const executable& exe, session& s, const parameter_map& in
     return times;
 }
 
+double mean_of(const std::vector<double>& times) {
+    return std::reduce(times.begin(), times.end()) / static_cast<double>(times.size());
+}
+
 void add_latency(report& r, const std::vector<double>& times) {
     const auto percentile = [&](std::size_t p) { return times[(times.size() * p + 99) / 100 - 1]; };
-    const double mean = std::reduce(times.begin(), times.end()) / static_cast<double>(times.size());
+    const double mean = mean_of(times);
     r.facts.insert(r.facts.end(), {{{"iterations", "Calls timed"}, std::ssize(times)},
                                    {{"min_ms"}, times.front()},
                                    {{"mean_ms"}, mean},
@@ -144,6 +156,18 @@ std::string trace_of(const std::vector<kernel_info>& kernels, const std::vector<
 
 } // namespace
 
+report time_command(const options& given) {
+    report r;
+    auto [exe, inputs] = prepare_call(given, r);
+    session s = exe.create_session();
+    const std::vector<double> times = time_calls(exe, s, inputs, given).whole;
+    add_latency(r, times);
+    // Scripts that were written for MIGraphX look for this line.
+    if (!given.json)
+        r.text = to_text("Total time: ", mean_of(times), "ms\n");
+    return r;
+}
+
 report perf_command(const options& given) {
     report r;
     auto [exe, inputs] = prepare_call(given, r);
@@ -154,9 +178,7 @@ report perf_command(const options& given) {
              "; give those with --input-value");
 
     session s = exe.create_session();
-    for (auto& [name, input] : inputs)
-        input = s.to_device(input);
-    const call_times times = time_calls(exe, s, inputs, given.iterations);
+    const call_times times = time_calls(exe, s, inputs, given);
     add_latency(r, times.whole);
     if (s.device().kind != device_kind::cpu)
         r.facts.push_back({{"host_ms", "Host's time, median (ms)"}, times.queuing[times.queuing.size() / 2]});

@@ -14,10 +14,39 @@ namespace ingot::driver {
 namespace {
 
 /// Every other flag needs the program.
-const std::set<std::string> flags_for_saved = {
-    "MODEL",    "--json",    "--target",    "--gpu",        "--cpu",    "--ref",        "--input-dim", "--dim-param",
-    "--fill0",  "--fill1",   "--input",     "--output-dir", "--output", "--iterations", "--trace",     "--report",
-    "--source", "--against", "--test-data", "--atol",       "--rtol",   "--roofline",   "--threads"};
+const std::set<std::string> flags_for_saved = {"MODEL",
+                                               "--json",
+                                               "--target",
+                                               "--gpu",
+                                               "--cpu",
+                                               "--ref",
+                                               "--input-dim",
+                                               "--dim-param",
+                                               "--fill0",
+                                               "--fill1",
+                                               "--input",
+                                               "--output-dir",
+                                               "--output",
+                                               "--iterations",
+                                               "--trace",
+                                               "--report",
+                                               "--source",
+                                               "--against",
+                                               "--test-data",
+                                               "--atol",
+                                               "--rtol",
+                                               "--roofline",
+                                               "--threads",
+                                               "--batch",
+                                               "--binary",
+                                               "--migraphx",
+                                               "--enable-offload-copy",
+                                               "--disable-fast-math",
+                                               "--debug-symbols",
+                                               "--detailed",
+                                               "--text",
+                                               "--rms-tol",
+                                               "--compiled-model"};
 
 /// Such a flag says how the file was compiled, which the tolerance depends on.
 bool changes_results(const std::string& name) {
@@ -80,6 +109,8 @@ bool is_saved(const std::string& path) {
 }
 
 executable load_saved(const options& given, report& r) {
+    if (given.has("--onnx"))
+        fail("--onnx is for ONNX models, and '", given.model, "' is a saved executable");
     const executable exe = load(given.model, {.device = device_named(given.target).value_or(0)});
     for (const std::string& flag : given.flags) {
         if (!flags_for_saved.contains(flag) && (given.source.empty() || !changes_results(flag)))
@@ -88,6 +119,7 @@ executable load_saved(const options& given, report& r) {
     if (!is_for(exe, given.target))
         fail("'", given.model, "' was compiled for ", exe.target_name(), ", not for ", given.target,
              "; leave out the target, or compile the model again");
+    files_read().emplace_back(given.model);
     r.facts.push_back({{"target", "Target"}, exe.target_name()});
     return exe;
 }

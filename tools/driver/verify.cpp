@@ -1,9 +1,11 @@
 #include "commands.hpp"
 #include "conversion.hpp"
+#include "criteria.hpp"
 #include "files.hpp"
 #include "model.hpp"
 #include "per_node.hpp"
 #include "saved.hpp"
+#include "verify_parts.hpp"
 
 #include <ingot/onnx.hpp>
 #include <ingot/verify.hpp>
@@ -82,11 +84,12 @@ report verify_command(const options& given) {
     const std::optional<executable> saved = is_saved(given.model) ? std::optional(load_saved(given, r)) : std::nullopt;
     if (!saved && !given.source.empty())
         fail("--source goes with a saved executable, which '", given.model, "' is not");
+    if (given.bisect && given.rms_tolerance && !given.atol && !given.rtol)
+        fail("--bisect compares element by element; leave out --rms-tol, or add --atol or --rtol");
     const target t =
         saved ? make_target(saved->target_name()).on_device(saved->device_index()) : choose_target(given, r);
-    verify_options settings;
-    if (given.atol || given.rtol)
-        settings.tolerance = tolerance{given.atol.value_or(0), given.rtol.value_or(0)};
+    criteria bounds{given};
+    verify_options& settings = bounds.settings;
     const program original = saved ? source_of(*saved, given, settings) : load_model(given);
     settings.compile = compile_options_of(original, given);
     const compile_options requested = settings.compile;
@@ -105,9 +108,7 @@ report verify_command(const options& given) {
     const trial* first_failed = nullptr;
     for (const trial& each : trials) {
         const std::vector<argument> actual = evaluate(exe, each.inputs);
-        const verify_report found = each.expected.empty()
-                                        ? compare_with_ref(p, each.inputs, actual, settings)
-                                        : compare_outputs(p, each.inputs, actual, each.expected, settings);
+        const verify_report found = bounds.compare(p, each.inputs, actual, each.expected);
         for (const output_report& output : found.outputs)
             outputs.rows.push_back(tensor_cells(
                 output.name, output.type,
@@ -115,18 +116,25 @@ report verify_command(const options& given) {
         if (!found.passed() && first_failed == nullptr)
             first_failed = &each;
     }
-    r.facts.push_back({{"passed", "Passed"}, first_failed == nullptr});
+    const parameter_map& inputs = (first_failed != nullptr ? *first_failed : trials.front()).inputs;
+    report parts;
+    const bool parts_passed = !(given.per_instruction || given.reduce) ||
+                              verify_parts(p, given.reduce ? part_kind::prefix : part_kind::instruction, t,
+                                           make_target(given.against), inputs, bounds, parts);
+    const bool passed = first_failed == nullptr && parts_passed;
+    r.facts.push_back({{"passed", "Passed"}, passed});
+    r.facts.insert(r.facts.end(), parts.facts.begin(), parts.facts.end());
     if (first_failed == nullptr)
         outputs.columns.back().heading.clear();
     else if (given.bisect)
         bisect(p, t, first_failed->inputs, settings, r);
-    r.tables = {outputs};
+    r.tables = std::move(parts.tables);
+    r.tables.insert(r.tables.begin(), outputs);
     if (given.per_node)
-        compare_nodes(original, exe, requested, make_target(given.against),
-                      (first_failed != nullptr ? *first_failed : trials.front()).inputs, r);
+        compare_nodes(original, exe, requested, make_target(given.against), inputs, r);
     if (!saved)
         report_conversion(original, exe, requested, given, r);
-    r.exit_status = first_failed == nullptr ? 0 : 1;
+    r.exit_status = passed ? 0 : 1;
     return r;
 }
 
