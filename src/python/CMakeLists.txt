@@ -13,7 +13,8 @@ find_package(nanobind CONFIG REQUIRED PATHS ${nanobind_folder} NO_DEFAULT_PATH)
 set(package ${PROJECT_BINARY_DIR}/python/ingot)
 # A domain of its own keeps Ingot's translation of exceptions away from other nanobind modules.
 nanobind_add_module(ingot_python NB_DOMAIN ingot NB_SUPPRESS_WARNINGS
-  builder.cpp module.cpp options.cpp pipeline.cpp sessions.cpp tensors.cpp)
+  builder.cpp module.cpp options.cpp pipeline.cpp sessions.cpp sizes.cpp tensors.cpp)
+target_compile_definitions(ingot_python PRIVATE INGOT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ingot_python PRIVATE ingot)
 set_target_properties(ingot_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 

@@ -3,9 +3,12 @@
 #include "options.hpp"
 #include "pipeline.hpp"
 #include "sessions.hpp"
+#include "sizes.hpp"
 #include "tensors.hpp"
 
 #include <ingot/error.hpp>
+#include <ingot/export.hpp>
+#include <ingot/generate.hpp>
 #include <ingot/options.hpp>
 #include <ingot/threads.hpp>
 #include <ingot/warning.hpp>
@@ -59,6 +62,13 @@ nb::list describe(const std::vector<tensor_info>& tensors) {
     return result;
 }
 
+std::vector<std::vector<expr>> dims_of(const std::vector<tensor_info>& tensors) {
+    std::vector<std::vector<expr>> dims;
+    for (const tensor_info& tensor : tensors)
+        dims.push_back(tensor.type.dims());
+    return dims;
+}
+
 void save(const executable& exe, const nb::bytes& path) {
     const std::string name(path.c_str(), path.size());
     const interruptible release;
@@ -99,6 +109,8 @@ void bind_executable(nb::module_& m) {
         .def_prop_ro("target", &executable::target_name)
         .def_prop_ro("inputs", [](const executable& it) { return describe(it.inputs()); })
         .def_prop_ro("outputs", [](const executable& it) { return describe(it.outputs()); })
+        .def_prop_ro("input_dims", [](const executable& it) { return dims_of(it.inputs()); })
+        .def_prop_ro("output_dims", [](const executable& it) { return dims_of(it.outputs()); })
         .def_prop_ro("kernels", [](const executable& it) { return it.kernels(); })
         .def_prop_ro("metadata",
                      [](const executable& it) {
@@ -144,8 +156,27 @@ program read_text(std::string_view text, const onnx_options& options) {
 void bind_program(nb::module_& m) {
     nb::class_<program> programs(m, "Program");
     programs.def("text", [](const program& it) { return to_str(to_text(it)); });
+    programs.def("to_python", [](const program& it) {
+        std::ostringstream out;
+        print_python(out, it);
+        return to_str(out.str());
+    });
+    programs.def("sort", [](program& it) { it.sort(); });
+    programs.def("equals", [](const program& it, const program& other) { return it == other; });
+    programs.def_rw("metadata", &program::metadata);
+    programs.def("expect_not_a_source", [](const program& it, const nb::bytes& path) {
+        expect_not_a_source(std::string(path.c_str(), path.size()), it.source_files);
+    });
     bind_builder(m, programs);
     bind_pipeline(m, programs);
+    bind_sizes(m);
+    m.def("onnx_op_names", onnx_op_names);
+    m.def(
+        "generate_argument",
+        [](std::string_view type, const std::vector<std::size_t>& lens, std::uint64_t seed) {
+            return generate_argument({type_named(type), lens}, seed);
+        },
+        unlocked);
     m.def("parse_onnx", read_onnx);
     m.def("parse_text", read_text, unlocked);
     m.def("set_threads", set_threads);
@@ -161,6 +192,7 @@ NB_MODULE(_native, m) {
     nb::set_leak_warnings(false);
     ingot::python::bind_error(m);
     ingot::set_warning_handler(ingot::python::warn_in_python);
+    m.attr("version") = INGOT_VERSION;
     ingot::python::bind_tensors(m);
     ingot::python::bind_executable(m);
     ingot::python::bind_sessions(m);

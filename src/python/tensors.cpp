@@ -233,6 +233,12 @@ void bind_tensors(nb::module_& m) {
              [](const argument& it, bool versioned) {
                  return versioned ? to_capsule<versioned_tensor>(it) : to_capsule<DLManagedTensor>(it);
              })
+        .def(
+            "to_device",
+            [](const argument& it, int device_type, int index) {
+                return to_device(it, device_from(device_type, index));
+            },
+            unlocked)
         .def("to_host", [](const argument& it) { return to_host(it); }, unlocked);
 
     nb::list names;

@@ -34,6 +34,8 @@ def example(option, flag):
         OptionKind.name_map: ("[y]=x", {"y": "x"}, ["y=x"]),
         OptionKind.integers_map: ("[k]=2 3", {"k": np.array([2, 3])}, ["@k", 2, 3]),
         OptionKind.range_map: ("[n]=2 5", {"n": (2, 5)}, ["@n", 2, 5]),
+        OptionKind.range: ("=2 5", (2, 5), [2, 5]),
+        OptionKind.ranges_map: ("[x]=2 5 3 3", {"x": [(2, 5), 3]}, ["@x", 2, 5, 3, 3]),
         OptionKind.samples: ("=1", [{"x": sample(1)}], ["1"]),
     }[option.kind]
 
@@ -43,7 +45,8 @@ class ArrivedError(Exception):
 
 
 def arrive(*arguments):
-    raise ArrivedError([f"{name}{f'[{key}]' if key else ''}={text}" for name, text, key in arguments[-1].changed()])
+    [options] = [it for it in arguments if isinstance(it, CompileOptions | OnnxOptions)]
+    raise ArrivedError([f"{name}{f'[{key}]' if key else ''}={text}" for name, text, key in options.changed()])
 
 
 @pytest.mark.parametrize(("struct", "option"), ROWS)

@@ -185,7 +185,7 @@ class Executable:
 
     def to(self, device: int) -> "Executable":
         """The same executable, whose calls with host tensors alone run on the GPU of that index."""
-        return Executable(self._native.on_device(_device_index(device)))
+        return type(self)(self._native.on_device(_device_index(device)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load, (self.to_bytes(), self.device)

@@ -38,8 +38,7 @@ class Options(Generic[Native]):
             raise Error(f"{option} must be a list of samples, not {type(given).__name__}")
         call = Call("cpu", None, (), None)
         for sample in [given] if isinstance(given, Mapping) else given:
-            tensors = _checks.by_name(sample, f"each {option} sample").items()
-            copies = {name: _copied(x, f"the {option} input '{name}'") for name, x in tensors}
+            copies = copy_sample(sample, option)
             views = {name: call.view(x, name) for name, x in copies.items()}
             self._copies.append(copies)
             self._samples.append((option, views))
@@ -100,6 +99,8 @@ def _settings(option: OptionInfo, value: object) -> list[tuple[str, str | None]]
         return [(str(int(_checks.integer(value, name))), None)]
     if option.kind == OptionKind.choice:
         return [(_checks.instance(value, str, name, "a string"), None)]
+    if option.kind == OptionKind.range:
+        return [(_integers(value, name), None)]
     if option.kind == OptionKind.names:
         item = option.flags[0].takes.lower()
         if isinstance(value, str) or not isinstance(value, Iterable):
@@ -108,6 +109,8 @@ def _settings(option: OptionInfo, value: object) -> list[tuple[str, str | None]]
     entries = _checks.by_name(value, name).items()
     if option.kind == OptionKind.name_map:
         return [(_checks.instance(each, str, f"{name}['{key}']", "a name"), key) for key, each in entries]
+    if option.kind == OptionKind.ranges_map:
+        return [(_ranges(each, f"{name}['{key}']"), key) for key, each in entries]
     return [(_integers(each, f"{name}['{key}']"), key) for key, each in entries]
 
 
@@ -118,6 +121,21 @@ def _integers(given: Any, what: str) -> str:
         return " ".join(str(int(it) if isinstance(it, np.bool_) else int(operator.index(it))) for it in items)
     except TypeError:
         raise Error(f"{what} must be an integer or a list of them, not {given!r}") from None
+
+
+def _ranges(given: object, what: str) -> str:
+    """Each dimension is a size, or its lowest and highest."""
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise Error(f"{what} must be a list with a size or a range for each dimension, not {given!r}")
+    dims = [_integers(dim, f"each dimension of {what}").split() for dim in given]
+    if any(len(ends) not in (1, 2) for ends in dims):
+        raise Error(f"each dimension of {what} must be a size, or the lowest and the highest")
+    return " ".join(f"{ends[0]} {ends[-1]}" for ends in dims)
+
+
+def copy_sample(sample: object, option: str) -> dict[str, Any]:
+    tensors = _checks.by_name(sample, f"each {option} sample").items()
+    return {name: _copied(x, f"the {option} input '{name}'") for name, x in tensors}
 
 
 def _copied(tensor: Any, what: str) -> Any:

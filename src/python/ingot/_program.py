@@ -8,6 +8,7 @@ from . import _checks, _native
 from ._builder import Module
 from ._conversion import report_conversion
 from ._executable import Executable
+from ._migraphx_program import OFFLOAD_COPY, MIGraphXCalls, MIGraphXExecutable, drop_import_keywords
 from ._native import CompileOptions, Error, OnnxOptions
 from ._options import Options, takes_options
 from ._passes import AnyPass, BuiltInPass, after_passes, native_passes
@@ -15,10 +16,11 @@ from ._passes import AnyPass, BuiltInPass, after_passes, native_passes
 DimParams = Mapping[str, int | tuple[int, int]]
 
 
-class Program:
+class Program(MIGraphXCalls):
     """A model: from `parse_onnx` or `parse_text`, or an empty one to build. `str(program)` is its text form."""
 
     def __init__(self, native: _native.Program | None = None) -> None:
+        super().__init__()
         self._native = _native.Program() if native is None else native
         self._main: Module | None = None
 
@@ -30,14 +32,28 @@ class Program:
 
     def copy(self) -> "Program":
         """A program of its own, which shares only the literals' memory."""
-        return Program(self._native.copy())
+        result = Program(self._native.copy())
+        result._conversion = dict(self._conversion)
+        return result
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """A copy of the entries that its executable will have. Assign to change them."""
+        return self._native.metadata
+
+    @metadata.setter
+    def metadata(self, entries: Mapping[str, str]) -> None:
+        given = _checks.by_name(entries, "metadata").items()
+        self._native.metadata = {
+            key: _checks.instance(text, str, f"metadata['{key}']", "a string") for key, text in given
+        }
 
     @takes_options(CompileOptions)
     def compile(
         self,
         target: str | None = None,
         precision: str | None = None,
-        *,
+        *flags: bool,
         extra_passes: Iterable[AnyPass] = (),
         passes: Iterable[AnyPass] | None = None,
         **options: Any,
@@ -46,8 +62,12 @@ class Program:
 
         `extra_passes` run first, on a copy. `passes` replaces the whole list, which `get_passes` gives. The error of a
         conversion on the `calibration` samples is printed, and kept in the result's `conversion_errors`.
+
+        With a target from `get_target`, or MIGraphX's `offload_copy`, the program keeps the executable, and can `run`.
         """
-        settings = Options(CompileOptions, {"precision": precision, **options})
+        options = self._own_options(target, flags, {"precision": precision, **options})
+        offload_copy = options.pop("offload_copy", None)
+        settings = Options(CompileOptions, options)
         name = _target_name(target)
         pipeline = None
         if passes is not None:
@@ -55,8 +75,13 @@ class Program:
                 raise Error("passes is the whole list, so put the extra_passes into it")
             pipeline = native_passes(passes, _native.get_passes(name, settings.native))
         source = after_passes(self._native, extra_passes)
-        executable = Executable(source.compile(name, settings.native, pipeline))
-        report_conversion(executable, source, settings, precision)
+        if offload_copy is not None:
+            source.metadata |= {OFFLOAD_COPY: "true" if offload_copy else "false"}
+        native = source.compile(name, settings.native, pipeline)
+        executable = Executable(native) if offload_copy is None else MIGraphXExecutable(native)
+        report_conversion(executable, source, settings, options["precision"])
+        if isinstance(executable, MIGraphXExecutable):
+            self._compiled = executable
         return executable
 
     def __str__(self) -> str:
@@ -77,6 +102,7 @@ def run_passes(program: Program, passes: Iterable[AnyPass]) -> None:
     """
     _checks.instance(program, Program, "program", "an ingot.Program")
     program._native = after_passes(program._native, passes)
+    program._compiled = None
     if program._main is not None:
         program._main._expire("passes have rewritten its program since; call get_main_module() again")
         program._main = None
@@ -104,6 +130,7 @@ def parse_onnx(
     else:
         raise Error(f"parse_onnx takes a path or the bytes of an ONNX file, not {type(path_or_bytes).__name__}")
 
+    drop_import_keywords(options)
     options.update(map_input_dims=map_input_dims, dim_params=dim_params, outputs=outputs, input_values=input_values)
     settings = Options(OnnxOptions, options)
     return Program(_native.parse_onnx(source, is_path, settings.native))

@@ -12,6 +12,19 @@ from . import _checks, _native
 from ._native import Error
 
 DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(getattr(ml_dtypes, name, name)) for name in _native.type_names}
+# The names of C++ and the text form, where they differ from NumPy's.
+_OWN_NAMES = {
+    "float32": "float",
+    "float16": "half",
+    "bfloat16": "bf16",
+    "float64": "double",
+    "float8_e8m0fnu": "fp8e8m0",
+    "float6_e2m3fn": "fp6e2m3",
+    "float6_e3m2fn": "fp6e3m2",
+    "float4_e2m1fn": "fp4e2m1",
+}
+# From such as "half_type" to "float16".
+ENUMERATORS = {_OWN_NAMES.get(name, name.replace("float8_", "fp8")) + "_type": name for name in DTYPES}
 TYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 # A device is a pair of one of DLPack's device types and an index.
@@ -130,8 +143,9 @@ def copy_to_array(host: _native.Argument) -> npt.NDArray[Any]:
 
 
 def type_name_of(dtype: Any) -> str:
-    """Takes what NumPy does, and PyTorch's types."""
+    """Takes what NumPy does, PyTorch's types, and names such as "half_type"."""
     name = str(dtype).removeprefix("torch.")
+    name = ENUMERATORS.get(name, name)
     if name in DTYPES:
         return name
     try:
