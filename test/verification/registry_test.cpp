@@ -47,6 +47,11 @@ TEST_CASE("registry: programs are selected by section, op and sample") {
     CHECK_THROWS_WITH(names_of({.op = "dot"}), doctest::Contains("uses the op 'dot'"));
 }
 
+TEST_CASE("migrating: verify_program<T>") {
+    const std::array arguments{"test", "*plain", "--target", "cpu", "-j", "1"};
+    CHECK(verify_main(arguments.size(), arguments.data()) == 0);
+}
+
 TEST_CASE("workers: neither a failure nor a crash stops the other jobs") {
     std::vector<std::string> crashes;
     const auto job = [](std::size_t i) {
