@@ -18,7 +18,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 LANGUAGES = ("sh", "python", "cpp", "c", "cmake", "ingot", "text")
 # These are what is running the tests, and they would start them again.
-RUNNING_ALREADY = ("build", "lint", "setup", "test")
+RUNNING_ALREADY = ("build", "lint", "setup", "site", "test")
 
 FENCE = re.compile(r"(?:^ *<!-- ([a-z ]+): (\S+) -->\n)?^( *)```(\S*)\n(.*?)^\3```$", re.MULTILINE | re.DOTALL)
 

@@ -7,7 +7,7 @@ import pytest
 from conftest import why_no_gpu
 from manual import ROOT, Reader, blocks_of, check_form, furnish
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def cases():

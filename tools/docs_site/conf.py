@@ -1,0 +1,35 @@
+"""Sphinx's settings."""
+
+import re
+from typing import Any
+
+import ingot
+
+project = "Ingot"
+html_title = f"Ingot {ingot.__version__}"
+html_theme = "furo"
+html_copy_source = html_show_copyright = False
+html_static_path, html_css_files = ["static"], ["site.css"]
+extensions = ["breathe", "myst_parser", "sphinx.ext.autodoc"]
+
+default_role = "literal"
+myst_heading_anchors = 4
+autodoc_member_order = "bysource"
+
+breathe_projects = {"cpp": "doxygen/cpp/xml", "c": "doxygen/c/xml"}
+breathe_domain_by_extension = {"h": "c"}
+breathe_show_include = False
+# Each header opens its namespace again, and Sphinx parses no `requires` expression.
+suppress_warnings = ["duplicate_declaration.cpp", "source_code_parser.cpp"]
+exclude_patterns = ["doxygen"]
+maximum_signature_line_length = 100
+toc_object_entries_show_parents = "hide"
+
+
+def quote_as_markdown(app: object, kind: str, name: str, it: object, options: object, lines: list[str]) -> None:
+    """Docstrings put code in single backquotes, also right beside a letter, where reStructuredText would not see it."""
+    lines[:] = [re.sub(r"(`[^`]+`)(\w?)", lambda it: f"{it[1]}\\ {it[2]}" if it[2] else it[1], line) for line in lines]
+
+
+def setup(app: Any) -> None:
+    app.connect("autodoc-process-docstring", quote_as_markdown)
