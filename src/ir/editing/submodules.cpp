@@ -60,9 +60,6 @@ instruction_ref module::local(instruction_ref value) {
 void module::adopt(module_ref body) {
     if (body->parent_ == nullptr || body->parent_ == this || &body->get_root() != &get_root())
         return;
-    for (module_ref around = this; around != nullptr; around = around->parent_)
-        if (around == body)
-            fail("the module '", body->name_, "' cannot be a submodule of itself");
     std::vector<std::unique_ptr<module>>& siblings = body->parent_->children_;
     const auto held = std::ranges::find(siblings, body, &std::unique_ptr<module>::get);
     children_.push_back(std::move(*held));
@@ -83,6 +80,9 @@ void module::pass_captures(std::vector<instruction_ref>& inputs, const std::vect
         for (module_ref body : modules) {
             if (body == nullptr)
                 fail("a submodule of an instruction is null");
+            for (module_ref around = this; around != nullptr; around = around->parent_)
+                if (around == body)
+                    fail("the module '", body->name_, "' cannot be a submodule of itself");
             if (body->is_attached_)
                 continue;
             adopt(body);
