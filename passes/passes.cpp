@@ -2,6 +2,7 @@
 
 #include "passes/attention/find_attention.hpp"
 #include "passes/control/stages.hpp"
+#include "passes/fusion/groups.hpp"
 #include "passes/quantize/quantization.hpp"
 #include "passes/simplify/decide_conditions.hpp"
 #include "passes/simplify/expose_products.hpp"
@@ -27,6 +28,7 @@ std::vector<pass> all_passes() {
             merge_dots{},
             merge_maps{},
             multiply_codes{},
+            open_groups{},
             pack_codes{},
             refine_log_sums{},
             shrink_literals{},

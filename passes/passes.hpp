@@ -88,6 +88,10 @@ struct fuse {
     std::function<bool(instruction_ref product)> takes_dual;
     /// If false, each op gets a kernel of its own, with only the views that it reads through.
     bool joins_ops = true;
+    /// Those of the target's own passes that the body of a `group` needs in order to be one kernel.
+    std::vector<pass> group_passes;
+    /// The module is such a body, so nothing is stored that can be computed again.
+    bool is_group = false;
 
     static std::string name() { return "fuse"; }
     void apply(module& m) const;

@@ -58,14 +58,6 @@ bool selects_one_position(instruction_ref ins) {
                ins->get_shape().element_count();
 }
 
-std::int64_t typical_value(const expr& e) {
-    constexpr std::int64_t middling = 24;
-    symbol_values values;
-    for (const expr& symbol : e.symbols())
-        values[symbol.name()] = std::clamp(middling, symbol.range().low, symbol.range().high);
-    return e.evaluate(values);
-}
-
 std::vector<std::int64_t> layout_of(instruction_ref ins) {
     while (ins->is<op::concat>())
         ins = ins->input(0);

@@ -3,6 +3,7 @@
 #include "passes/control/stages.hpp"
 #include "passes/passes.hpp"
 #include "src/ops/control_flow.hpp"
+#include "src/ops/group.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -54,7 +55,7 @@ private:
     }
 
     void visit(instruction_ref ins) {
-        if (op::is_control(ins))
+        if (op::is_control(ins) || ins->is<op::group>())
             visit_control(ins);
         const std::vector<bool> is_index = ins->get_operator().is_view() ? limit_lookups(ins) : std::vector<bool>{};
         const auto largest = of(ins);

@@ -1,4 +1,5 @@
 #include "passes/fusion/fusion_plan.hpp"
+#include "passes/fusion/groups.hpp"
 #include "passes/fusion/ordering_cores.hpp"
 #include "passes/memory/storage.hpp"
 #include "passes/passes.hpp"
@@ -7,7 +8,7 @@
 #include "src/ops/entropy.hpp"
 #include "src/ops/primitives.hpp"
 
-#include <ingot/builder.hpp>
+#include <ingot/rewrite/subgraph.hpp>
 
 #include <algorithm>
 
@@ -29,25 +30,6 @@ void expect_primitive(instruction_ref ins) {
                  : "; give the op a decomposition, an index map or a kernel");
 }
 
-void write_body(module& body, const planned_kernel& plan) {
-    value_map inner;
-    for (instruction_ref input : plan.inputs)
-        inner[input] = body.add_parameter("x" + std::to_string(inner.size()), input->get_shape());
-    // Scalars are added where they are used, so that equal kernels have equal bodies wherever their literals stand.
-    const auto inside = [&](std::vector<instruction_ref> values) {
-        for (instruction_ref& value : values) {
-            if (!inner.contains(value))
-                inner[value] = body.add_literal(value->get_literal());
-            value = inner.at(value);
-        }
-        return values;
-    };
-    for (instruction_ref ins : plan.body)
-        if (!ins->is_literal())
-            inner[ins] = builder{body, ins->origin()}.add(ins->get_operator(), inside(ins->inputs()));
-    body.add_return(inside(plan.results));
-}
-
 /// Adds an existing kernel again at the module's end, behind the kernels of its inputs.
 void repeat_kernel(module& m, instruction_ref kernel, const std::vector<instruction_ref>& inputs, value_map& stored) {
     instruction_ref again = m.add_instruction(kernel->get_operator(), inputs, kernel->module_inputs());
@@ -60,6 +42,7 @@ void repeat_kernel(module& m, instruction_ref kernel, const std::vector<instruct
 
 void fuse::apply(module& m) const {
     m.remove_dead_code();
+    lower_groups(m, *this);
     std::ranges::for_each(m.instructions(), expect_primitive);
     const std::vector<instruction_ref> returns = m.get_returns();
     value_map stored;
@@ -77,7 +60,7 @@ void fuse::apply(module& m) const {
             continue;
         }
         module_ref body = m.create_module("kernel" + std::to_string(count++));
-        write_body(*body, plan);
+        copy_subgraph(*body, plan.body, plan.inputs, plan.results);
         instruction_ref kernel =
             m.add_instruction(op::fused{.family = std::string(name_of(plan.family))}, inputs, {body});
         for (std::size_t i = 0; i < plan.results.size(); ++i)

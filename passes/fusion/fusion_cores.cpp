@@ -152,7 +152,7 @@ private:
 
     /// A value lies in one place only. One part may need a kernel of its own, which then replaces the concat's.
     bool can_be_in_place(instruction_ref ins) const {
-        if (!ins->is<op::concat>() || !plan_->target.joins_ops)
+        if (!ins->is<op::concat>() || !plan_->target.joins_ops || plan_->target.is_group)
             return false;
         std::unordered_set<instruction_ref> seen;
         std::size_t loose = 0;

@@ -13,6 +13,7 @@
 #include "passes/memory/storage.hpp"
 #include "src/base/expr_node.hpp"
 #include "src/ops/attention/fused_attention.hpp"
+#include "src/ops/entropy.hpp"
 #include "src/ops/quantization.hpp"
 #include "src/ops/views/stored_transpose.hpp"
 
@@ -205,7 +206,7 @@ private:
             return true;
         if (at(ins).pinned || !fits(ins, uses))
             return false;
-        if (is_simple_view(ins))
+        if (is_simple_view(ins) || (plan_.target.is_group && !ins->is<op::entropy>()))
             return true;
         if (!plan_.target.joins_ops)
             return false;
@@ -233,7 +234,7 @@ private:
         const auto comes_first = [&](instruction_ref user) {
             return !user->is_return() && (at(user).in_place || is_kernel(user));
         };
-        if (uses.empty() || !plan_.target.joins_ops || std::ranges::any_of(ins->outputs(), comes_first))
+        if (!plan_.target.joins_ops || std::ranges::any_of(ins->outputs(), comes_first))
             return std::nullopt;
         const std::size_t first =
             std::ranges::min(uses, {}, [&](const use& each) { return plan_.kernels[each.kernel].rank; }).kernel;
@@ -244,6 +245,19 @@ private:
             host.operands >= most_operands)
             return std::nullopt;
         return there[0];
+    }
+
+    /// In a group, results that need neither each other nor a core share the map that walks their dimensions.
+    std::optional<use> find_sibling(instruction_ref ins) {
+        if (!plan_.target.is_group || at(ins).newest)
+            return std::nullopt;
+        const auto found = std::ranges::find_if(plan_.kernels, [&](const kernel& each) {
+            return !each.domain && each.existing == nullptr && each.dims == ins->dims() &&
+                   each.operands < most_operands;
+        });
+        if (found == plan_.kernels.end())
+            return std::nullopt;
+        return use{.kernel = static_cast<std::size_t>(found - plan_.kernels.begin())};
     }
 
     std::size_t add_kernel_for(instruction_ref ins) {
@@ -261,7 +275,7 @@ private:
         std::vector<use>& uses = uses_[ins];
         merge_equal_uses(uses);
         if (!should_recompute(ins)) {
-            const std::optional<use> host = find_host(ins);
+            const std::optional<use> host = uses.empty() ? find_sibling(ins) : find_host(ins);
             uses = {host ? *host : use{.kernel = add_kernel_for(ins)}};
             store_in(uses[0].kernel, ins);
         }

@@ -1,7 +1,6 @@
 // A small map kernel moves up into the latest launch of small maps, if all that it reads is ready before that launch.
 // Every kernel still comes after what it reads, so no cycle can form.
 #include "passes/analysis/kernel_domain.hpp"
-#include "passes/control/copy_module.hpp"
 #include "passes/memory/storage.hpp"
 #include "passes/passes.hpp"
 #include "src/ops/primitives.hpp"
@@ -65,7 +64,6 @@ std::vector<launch> find_launches(const module& m) {
 
 void merge(module& m, const std::vector<instruction_ref>& members) {
     module_ref body = m.create_module(members.front()->module_inputs().at(0)->name() + "_merged");
-    builder inside{*body};
     op::fused merged;
     std::vector<instruction_ref> inputs;
     std::vector<instruction_ref> computed;
@@ -80,7 +78,8 @@ void merge(module& m, const std::vector<instruction_ref>& members) {
             }
             parameters.push_back(body->get_parameters()[number]);
         }
-        const std::vector<instruction_ref> copies = copy_module(inside, *member->module_inputs().at(0), parameters);
+        const std::vector<instruction_ref> copies =
+            body->insert_inline(body->end(), *member->module_inputs().at(0), parameters);
         for (instruction_ref result : results_of(member)) {
             computed.push_back(copies.at(static_cast<std::size_t>(result->as<op::get_tuple_elem>().index)));
             merged.layouts.push_back(layout_of(result));

@@ -2,13 +2,15 @@
 
 #include "passes/memory/storage.hpp"
 
+#include <ingot/analysis/liveness.hpp>
+
 #include <algorithm>
 #include <map>
 
 namespace ingot {
 namespace {
 
-/// The kernels from a buffer's first write to its last read.
+/// The instructions from a buffer's first write to its last read.
 struct lifetime {
     instruction_ref owner = nullptr;
     std::int64_t bytes = 0;
@@ -35,21 +37,16 @@ std::vector<lifetime> lifetimes_in(const module& m) {
     const buffer_map buffers{m};
     std::vector<lifetime> all;
     std::unordered_map<instruction_ref, std::size_t> numbers;
-    std::size_t time = 0;
-    for (instruction_ref kernel : m.instructions()) {
-        if (!is_kernel(kernel))
-            continue;
-        ++time;
-        for (instruction_ref result : results_of(kernel)) {
-            instruction_ref owner = buffers.owner_of(result);
-            if (!is_returned(owner) && numbers.try_emplace(owner, all.size()).second)
-                all.push_back(
-                    {owner, typical_value(owner->get_shape().element_count() * size_of(owner->type())), time});
+    for (const live_range& range : live_ranges(m)) {
+        instruction_ref owner = buffers.owner_of(range.value);
+        if (is_kernel_result(range.value) && !is_returned(owner) && numbers.try_emplace(owner, all.size()).second)
+            all.push_back(
+                {owner, typical_value(owner->get_shape().element_count() * size_of(owner->type())), range.first});
+        if (const auto found = numbers.find(owner); found != numbers.end()) {
+            lifetime& buffer = all[found->second];
+            buffer.first = std::min(buffer.first, range.first);
+            buffer.last = std::max(buffer.last, range.last);
         }
-        for (const std::vector<instruction_ref>& used : {results_of(kernel), kernel->inputs()})
-            for (instruction_ref value : used)
-                if (const auto found = numbers.find(buffers.owner_of(value)); found != numbers.end())
-                    all[found->second].last = time;
     }
     return all;
 }

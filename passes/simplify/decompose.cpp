@@ -1,18 +1,12 @@
-#include "passes/control/copy_module.hpp"
 #include "passes/passes.hpp"
 #include "passes/simplify/expose_products.hpp"
 #include "src/ops/primitives.hpp"
 
+#include <ingot/builder.hpp>
+#include <ingot/rewrite/subgraph.hpp>
+
 namespace ingot::passes {
 namespace {
-
-/// A program that was printed after fusion can be compiled again, for any target.
-void inline_kernel(module& m, instruction_ref kernel) {
-    builder b{m, kernel};
-    const std::vector<instruction_ref> results = copy_module(b, *kernel->module_inputs().at(0), kernel->inputs());
-    for (instruction_ref user : std::vector(kernel->outputs()))
-        m.replace_instruction(user, results.at(static_cast<std::size_t>(user->as<op::get_tuple_elem>().index)));
-}
 
 void replace_by_parts(module& m, instruction_ref ins) {
     builder b{m, ins};
@@ -27,7 +21,8 @@ bool decompose_once(module& m, const std::function<bool(instruction_ref)>& keeps
     bool changed = false;
     for (instruction_ref ins : m.instructions()) {
         if (ins->is<op::fused>()) {
-            inline_kernel(m, ins);
+            // A program that was printed after fusion can be compiled again, for any target.
+            inline_body(m, ins);
             changed = true;
         } else if (ins->get_operator().can_decompose() && !(keeps && keeps(ins))) {
             replace_by_parts(m, ins);

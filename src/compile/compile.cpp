@@ -7,11 +7,11 @@
 #include "src/compile/recompile.hpp"
 #include "src/compile/targets.hpp"
 #include "src/ir/symbols.hpp"
-#include "src/ops/control_flow.hpp"
 #include "src/runtime/program/executable_impl.hpp"
 #include "src/runtime/runtime.hpp"
 #include "targets/ref/ref.hpp"
 
+#include <ingot/analysis/sizes.hpp>
 #include <ingot/program.hpp>
 
 #include <unordered_set>
@@ -23,15 +23,9 @@ namespace {
 class check_list {
 public:
     void add_from(const module& m) {
-        // Each stage has its own, which hold only where it runs.
-        if (op::has_control(m))
-            return;
-        for (instruction_ref ins : m.instructions())
-            for (const size_check& check : ins->checks())
-                if (seen_.insert(check.condition).second)
-                    steps.emplace_back(runtime::check_step{check.condition, ins->describe() + ": " + check.message});
-        for (module_ref body : m.get_sub_modules())
-            add_from(*body);
+        for (const size_check& check : size_checks(m))
+            if (seen_.insert(check.condition).second)
+                steps.emplace_back(runtime::check_step{check.condition, check.message});
     }
 
     std::vector<runtime::host_step> steps;

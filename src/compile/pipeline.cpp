@@ -90,7 +90,11 @@ std::vector<pass> default_passes(const target& t, const compile_options& options
     out.for_this_target(backend->own_passes());
     if (is_tied)
         out.for_any_target({passes::store_in_tied_caches{options.tie}});
-    out.for_this_target({passes::fuse{backend->takes_groups(), backend->dual_rule()}});
+    std::vector<pass> group_passes = backend->own_passes();
+    std::erase_if(group_passes,
+                  [](const pass& each) { return each.name() != "find_attention" && each.name() != "split_rows"; });
+    out.for_this_target({passes::fuse{
+        .takes_groups = backend->takes_groups(), .takes_dual = backend->dual_rule(), .group_passes = group_passes}});
     out.for_any_target({passes::choose_layouts{}});
     if (backend->merges_maps())
         out.for_this_target({passes::merge_maps{}});

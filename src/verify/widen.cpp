@@ -72,7 +72,7 @@ program widen(const program& p, const op_choice& choose) {
 
 program decomposed(const program& p) {
     program result = p;
-    run_passes(result, {make_pass("decompose"), make_pass("expand_block_scales")});
+    run_passes(result, {make_pass("open_groups"), make_pass("decompose"), make_pass("expand_block_scales")});
     return result;
 }
 

@@ -2,6 +2,7 @@
 
 #include "src/ops/control_flow.hpp"
 #include "src/ops/entropy.hpp"
+#include "src/ops/group.hpp"
 #include "src/ops/primitives.hpp"
 #include "src/runtime/program/control_sizes.hpp"
 #include "targets/ref/control_flow.hpp"
@@ -77,7 +78,7 @@ results evaluate(instruction_ref ins, const input_values& inputs, symbol_values&
         return evaluate_control(ins, inputs, sizes);
     if (ins->is_literal())
         return {ins->get_literal().get_argument()};
-    if (ins->is<op::fused>())
+    if (ins->is<op::fused>() || ins->is<op::group>())
         return interpret(*ins->module_inputs().front(), inputs, sizes);
     if (ins->is<op::entropy>())
         return {argument::from_values(ins->get_shape(), std::vector{std::random_device{}()})};
