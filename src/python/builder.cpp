@@ -22,13 +22,14 @@ namespace {
 
 constexpr auto borrowed = nb::rv_policy::reference;
 using instructions = std::vector<instruction_ref>;
+using modules = std::vector<module_ref>;
 
 /// An element type as an op's attribute, where its name alone would be taken for a text.
 struct type_attribute {
     element_type type;
 };
 
-nb::object to_python(const expr& e) { return e.is_constant() ? nb::cast(e.constant()) : nb::cast(e); }
+using python::to_python;
 
 nb::object to_python(const value& v) {
     if (const auto* e = std::get_if<expr>(&v.get()))
@@ -42,21 +43,6 @@ nb::object to_python(const value& v) {
     nb::list items;
     for (const value& item : std::get<value::list>(v.get()))
         items.append(to_python(item));
-    return items;
-}
-
-value from_python(nb::handle given) {
-    if (nb::isinstance<nb::float_>(given))
-        return nb::cast<double>(given);
-    if (nb::isinstance<nb::str>(given))
-        return nb::cast<std::string>(given);
-    if (nb::isinstance<type_attribute>(given))
-        return nb::cast<type_attribute>(given).type;
-    if (!nb::isinstance<nb::list>(given))
-        return nb::cast<expr>(given);
-    value::list items;
-    for (const nb::handle item : given)
-        items.push_back(from_python(item));
     return items;
 }
 
@@ -135,6 +121,9 @@ void bind_instruction(nb::module_& m) {
         .def_prop_ro("outputs", &instruction::outputs, borrowed)
         .def_prop_rw(
             "origin", [](const instruction& it) { return to_str(it.origin()); }, &instruction::set_origin)
+        .def_prop_ro("module_inputs", &instruction::module_inputs, borrowed)
+        .def("can_eval", &instruction::can_eval)
+        .def("eval", &instruction::eval)
         .def("literal", [](const instruction& it) { return it.get_literal().get_argument(); })
         .def("describe", [](const instruction& it) { return to_str(it.describe()); });
 }
@@ -161,21 +150,18 @@ void bind_module(nb::module_& m) {
             borrowed)
         .def(
             "add_literal", [](module& it, const argument& values) { return it.add_literal(copy_of(values)); }, borrowed)
-        .def(
-            "add", [](module& it, const operation& op, const instructions& in) { return it.add_instruction(op, in); },
-            borrowed)
-        .def(
-            "insert",
-            [](module& it, instruction_ref before, const operation& op, const instructions& in) {
-                return it.insert_instruction(before, op, in);
-            },
-            borrowed)
-        .def("replace", [](module& it, instruction_ref ins, const operation& op,
-                           const instructions& in) { it.replace_instruction(ins, op, in); })
+        .def("add", [](module& it, const operation& op, const instructions& in,
+                       const modules& bodies) { return it.add_instruction(op, in, bodies); })
+        .def("insert", [](module& it, instruction_ref before, const operation& op, const instructions& in,
+                          const modules& bodies) { return it.insert_instruction(before, op, in, bodies); })
+        .def("replace", [](module& it, instruction_ref ins, const operation& op, const instructions& in,
+                           const modules& bodies) { return it.replace_instruction(ins, op, in, bodies); })
+        .def("replace_return", &module::replace_return)
+        .def("create_module", nb::overload_cast<std::string>(&module::create_module), borrowed)
+        .def_prop_ro("name", [](const module& it) { return to_str(it.name()); })
         .def("replace_uses", [](module& it, instruction_ref ins,
                                 instruction_ref replacement) { it.replace_instruction(ins, replacement); })
         .def("add_return", &module::add_return, borrowed)
-        .def("ensure_return", &module::ensure_return)
         .def("instructions", &module::instructions, borrowed)
         .def("parameters", &module::get_parameters, borrowed)
         .def("get_parameter", &module::get_parameter, borrowed)
@@ -185,12 +171,31 @@ void bind_module(nb::module_& m) {
 
 } // namespace
 
+nb::object to_python(const expr& e) { return e.is_constant() ? nb::cast(e.constant()) : nb::cast(e); }
+
+value from_python(nb::handle given) {
+    if (nb::isinstance<nb::float_>(given))
+        return nb::cast<double>(given);
+    if (nb::isinstance<nb::str>(given))
+        return nb::cast<std::string>(given);
+    if (nb::isinstance<type_attribute>(given))
+        return nb::cast<type_attribute>(given).type;
+    if (!nb::isinstance<nb::list>(given))
+        return nb::cast<expr>(given);
+    value::list items;
+    for (const nb::handle item : given)
+        items.push_back(from_python(item));
+    return items;
+}
+
 void bind_builder(nb::module_& m, nb::class_<program>& programs) {
     bind_expr(m);
     bind_operation(m);
     bind_instruction(m);
     bind_module(m);
+    bind_analyses(m);
     bind_checks(m);
+    bind_patterns(m);
     programs.def(nb::init<>())
         .def("copy",
              [](const program& it) {

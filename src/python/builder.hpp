@@ -24,6 +24,11 @@ struct nanobind::detail::type_caster<ingot::instruction_ref> {
 
 namespace ingot::python {
 
+/// An int if it is constant.
+nanobind::object to_python(const expr& e);
+/// An attribute, as `_builder.py` hands it over.
+value from_python(nanobind::handle given);
+
 /// Adds expressions, ops, instructions and modules, and gives `Program` its ways to them and to passes.
 void bind_builder(nanobind::module_& m, nanobind::class_<program>& programs);
 
