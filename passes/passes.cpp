@@ -8,6 +8,8 @@
 #include "passes/simplify/expose_products.hpp"
 #include "passes/simplify/refine_log_sums.hpp"
 
+#include <ingot/rewrite/dead_code_elimination.hpp>
+
 namespace ingot {
 namespace {
 

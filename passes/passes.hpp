@@ -42,12 +42,6 @@ struct eliminate_common_subexpression {
     static void apply(module& m);
 };
 
-/// `run_passes` does this after every pass, so no pipeline has to list it.
-struct dead_code_elimination {
-    static std::string name() { return "dead_code_elimination"; }
-    static void apply(module& m) { m.remove_dead_code(); }
-};
-
 /// Drops views that do nothing, and merges neighbours.
 struct simplify_views {
     static std::string name() { return "simplify_views"; }

@@ -2,6 +2,8 @@
 #include "passes/simplify/decide_conditions.hpp"
 #include "test/passes/rewrite.hpp"
 
+#include <ingot/rewrite/dead_code_elimination.hpp>
+
 namespace {
 
 using namespace ingot;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ingot/error.hpp>
+#include <ingot/index_map.hpp>
 
 #include <algorithm>
 #include <initializer_list>
@@ -59,6 +60,10 @@ auto range(std::pair<Iterator, Iterator> ends) {
 }
 /// The numbers from 0 up to `count`.
 inline auto range(std::ptrdiff_t count) { return range<std::ptrdiff_t>(0, count); }
+
+inline std::vector<std::int64_t> invert_permutation(const std::vector<std::int64_t>& order) {
+    return inverse_permutation(order);
+}
 
 inline bool starts_with(std::string_view text, std::string_view start) { return text.starts_with(start); }
 inline bool ends_with(std::string_view text, std::string_view end) { return text.ends_with(end); }
