@@ -3,6 +3,7 @@
 #include "test/labelled.hpp"
 
 #include <ingot/ingot.hpp>
+#include <ingot/rewrite/dead_code_elimination.hpp>
 #include <ingot/rewrite/ranges.hpp>
 
 #include <doctest/doctest.h>
@@ -36,7 +37,7 @@ struct running_another {
 
 } // namespace
 
-TEST_CASE("a reference to an instruction is an iterator of its module") {
+TEST_CASE("migrating: iterator_for, std::next(ins), move_instruction") {
     const labelled g(diamond);
     CHECK(std::next(g["a"]) == g["b"]);
     CHECK(std::prev(g.m.end())->is_return());
@@ -53,6 +54,8 @@ TEST_CASE("a reference to an instruction is an iterator of its module") {
         visited += ins->name() + " ";
     }
     CHECK(visited == "@param neg abs exp sin add @return ");
+    g.m.move_instruction(g["c"], g.m.begin());
+    CHECK(std::next(g["x"]) == g["c"]);
 }
 
 TEST_CASE("instructions move") {
@@ -82,6 +85,16 @@ TEST_CASE("instructions are changed and removed") {
     CHECK(g.m.get_output_names() == std::vector<std::string>{"y"});
     g.m.replace_return({g["c"], g["d"]});
     CHECK(g.m.get_output_names() == std::vector<std::string>{"output0", "output1"});
+}
+
+TEST_CASE("migrating: dead_code_elimination") {
+    const labelled g(diamond);
+    g.m.replace_return({g["b"]});
+    dead_code_elimination::apply(g.m);
+    CHECK(order_of(g.m) == "x a b @return");
+    g.m.replace_return({g["a"]});
+    run_passes(g.m, {running_another{}});
+    CHECK(order_of(g.m) == "x a @return");
 }
 
 TEST_CASE("equality sees ops, attributes, literals, inputs and outputs") {
@@ -125,7 +138,7 @@ TEST_CASE("paths between instructions are found") {
     CHECK(find_instructions_between(g["d"], g["a"]).empty());
 }
 
-TEST_CASE("branches use the values around them") {
+TEST_CASE("migrating: A submodule that uses its parent's values") {
     program p;
     module* m = p.get_main_module();
     instruction_ref which = m->add_parameter("which", {bool_type, {1}});
@@ -166,7 +179,7 @@ TEST_CASE("a pass runs another, and a step repeats while it changes the module")
     CHECK(rounds == 3);
 }
 
-TEST_CASE("the algorithms take whole containers") {
+TEST_CASE("migrating: contains, range, all_of") {
     const std::vector numbers{1, 2, 3};
     const std::multimap<int, int> pairs{{1, 10}, {1, 11}, {2, 20}};
     CHECK((contains(numbers, 2) && !contains(numbers, 4) && contains(pairs, 2) && !contains(pairs, 10)));
@@ -177,5 +190,6 @@ TEST_CASE("the algorithms take whole containers") {
     std::vector<std::ptrdiff_t> counted;
     ingot::copy(range(3), std::back_inserter(counted));
     CHECK(counted == std::vector<std::ptrdiff_t>{0, 1, 2});
+    CHECK(invert_permutation({1, 2, 0}) == std::vector<std::int64_t>{2, 0, 1});
     CHECK((starts_with("reduce_sum", "reduce") && !ends_with("reduce_sum", "reduce")));
 }

@@ -136,7 +136,8 @@ TEST_CASE("a match names its parts in both spellings") {
     CHECK(g.matching(all_of(arg(0)(any.bind("a")), var("a")(is_exp))) == "sum minus");
 }
 
-TEST_CASE("an earlier choice is taken back when a later part fails") {
+// An earlier choice is taken back when a later part fails.
+TEST_CASE("migrating: match::, find_matches, matcher_result") {
     const labelled g(R"(
     x = @param "x" : float[2]
     y = @param "y" : float[2]

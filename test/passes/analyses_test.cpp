@@ -49,7 +49,7 @@ TEST_CASE("dominators agree with a search of all paths") {
     }
 }
 
-TEST_CASE("a value lives from its op to its last use") {
+TEST_CASE("migrating: compute_dominator, liveness") {
     const labelled g(R"(
     x = @param "x" : float[2]
     a = neg(x)
@@ -60,6 +60,7 @@ TEST_CASE("a value lives from its op to its last use") {
     r = get_tuple_elem{index=1}(two)
     c = add(b, q)
     @return(c, a))");
+    CHECK(compute_dominator(g.m).strictly_dominate(g["a"], g["q"]));
     std::string ranges;
     for (const live_range& range : live_ranges(g.m))
         ranges += to_text(range.value->origin(), range.first, '-', range.last, ' ');

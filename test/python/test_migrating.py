@@ -10,6 +10,7 @@ import pytest
 import ingot
 import test_migraphx_driver
 import test_migraphx_python
+import test_pass_tools
 from api_models import check_classifier, classifier, compiled, sample
 from migrating import ROOT, row, rows_of, rows_tested_in_cpp, rows_tested_in_python
 from test_driver import save_onnx, succeeds
@@ -17,7 +18,7 @@ from test_driver import save_onnx, succeeds
 
 def test_each_row_has_a_test_and_each_such_test_a_row():
     rows = rows_of((ROOT / "docs/migrating.md").read_text())
-    tested = rows_tested_in_python(sys.modules[__name__], test_migraphx_driver, test_migraphx_python)
+    tested = rows_tested_in_python(sys.modules[__name__], test_migraphx_driver, test_migraphx_python, test_pass_tools)
     assert len(rows) == len(set(rows)), "two rows start alike"
     assert set(rows) == tested | rows_tested_in_cpp()
 

@@ -8,6 +8,7 @@ import pytest
 import ingot
 from ingot import Shape, analysis, make_op, rewrite
 from ingot.testing import check_pass
+from migrating import row
 
 LAYER = """
     symbol n 1 100
@@ -100,12 +101,13 @@ def test_a_group_has_a_body_that_can_be_inlined():
         str(kept[0])
 
 
+@row("create_module, add_instruction(op, args, mod_args), ins.shape()")
 def test_branches_are_built_in_the_spelling_of_migraphx(capsys):
     program = ingot.Program()
     main = program.get_main_module()
     which = main.add_parameter("which", Shape(np.bool_, [1]))
     x = main.add_parameter("x", Shape(np.float32, [2]))
-    first, second = main.create_module("first"), main.create_module("second")
+    first, second = program.create_module("first"), main.create_module("second")
     first.add_return(args=[first.add_instruction(make_op("neg"), args=[x])])
     second.add_return([second.add_literal(data=np.float32([7, 8]))])
     chosen = main.add_instruction(make_op("if"), [which], [first, second])
@@ -115,7 +117,7 @@ def test_branches_are_built_in_the_spelling_of_migraphx(capsys):
 
     assert chosen.module_inputs == [first, second] and first.name() == "first"
     assert (y.name(), y.op().name(), y.op().values()) == ("get_tuple_elem", "get_tuple_elem", {"index": 0})
-    assert (y.inputs(), chosen.outputs(), y.shape().dims) == ([chosen], [y], (2,))
+    assert (y.inputs(), chosen.outputs(), y.shape().lens()) == ([chosen], [y], [2])
     main.print()
     assert capsys.readouterr().out == f"{main}\n"
     exe = program.compile("cpu")

@@ -1,6 +1,6 @@
 """Ingot compiles neural networks to fused kernels for NVIDIA and AMD GPUs, and for the CPU."""
 
-from . import match, sizes
+from . import analysis, match, rewrite, sizes, testing
 from ._builder import Instruction, Module, Operation, Shape, make_op, op_names, symbol
 from ._executable import ConversionResult, Executable, Kernel, KernelTiming, TensorInfo
 from ._migraphx import (
@@ -60,6 +60,7 @@ __all__ = [
     "TensorInfo",
     "__version__",
     "allocate_gpu",
+    "analysis",
     "argument",
     "argument_from_pointer",
     "autocast_fp8",
@@ -93,6 +94,7 @@ __all__ = [
     "quantize_fp16",
     "quantize_int8",
     "resolve_target",
+    "rewrite",
     "run_passes",
     "save",
     "save_buffer",
@@ -100,5 +102,6 @@ __all__ = [
     "shape",
     "sizes",
     "symbol",
+    "testing",
     "to_gpu",
 ]

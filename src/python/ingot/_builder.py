@@ -51,7 +51,10 @@ class Shape:
         object.__setattr__(self, "dims", tuple(_dimension(dim) for dim in dims))
 
     def __call__(self) -> "Shape":
-        return self
+        """With MIGraphX's methods, as `ins.shape()` gives it there."""
+        from ._migraphx_shape import as_shape  # That module builds on this one.
+
+        return as_shape(self)
 
 
 class Operation:

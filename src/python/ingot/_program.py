@@ -30,6 +30,10 @@ class Program(MIGraphXCalls):
             self._main = Module(self._native.main_module(), self._native)
         return self._main
 
+    def create_module(self, name: str) -> Module:
+        """A submodule for an instruction, such as a branch of an `if`."""
+        return self.get_main_module().create_module(name)
+
     def copy(self) -> "Program":
         """A program of its own, which shares only the literals' memory."""
         result = Program(self._native.copy())

@@ -98,7 +98,7 @@ def live_ranges(module: Module) -> dict[Instruction, LiveRange]:
 
 def size_range(size: Dim) -> Range:
     """No value of a size lies outside this."""
-    return Range(*_native.size_range(_dimension(size)))
+    return Range(*_native.range_of(_dimension(size)))
 
 
 def size_ranges(module: Module) -> dict[str, Range]:

@@ -51,7 +51,6 @@ void bind_facts(nb::module_& m) {
             return nb::make_tuple(it.first, to_python(it.second.low), to_python(it.second.high));
         });
     });
-    m.def("size_range", [](const expr& size) { return nb::make_tuple(size.range().low, size.range().high); });
     m.def("typical_value", typical_value);
     m.def("reaches", [](instruction_ref start, instruction_ref end) { return reaches(start, end); });
     m.def("instruction_cost", [](instruction_ref ins) { return as_tuple(estimate_cost(ins)); });
