@@ -9,6 +9,8 @@ struct parameter {
     static constexpr std::string_view name = "@param";
     std::string parameter_name;
     shape type;
+    /// It stands for a value of a module around its own, and was not declared.
+    bool is_captured = false;
 
     static auto reflect(auto& self) { return fields(field("name", self.parameter_name)); }
     shape compute_shape(const input_shapes&) const { return type; }

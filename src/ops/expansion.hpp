@@ -1,5 +1,6 @@
 #pragma once
 
+#include "src/ir/op_registry.hpp"
 #include "src/ops/shape_rules.hpp"
 #include "src/ops/term.hpp"
 
@@ -14,6 +15,15 @@ shape shape_of_parts(const input_shapes& inputs,
 
 /// The shapes of an expansion's inputs, for the checks that shape rules use.
 input_shapes shapes_of(const input_refs& inputs);
+
+/// An error unless the attribute `name` is one of `allowed`.
+void expect_choice(std::string_view name, const std::string& given, std::initializer_list<std::string_view> allowed);
+
+/// `x`, in a call whose sizes meet the condition. Any other call is refused.
+instruction_ref only_if(builder& b, instruction_ref x, const expr& condition, const std::string& message);
+
+/// The one result, or the tuple of several.
+instruction_ref one_or_tuple(builder& b, const input_refs& results);
 
 /// An op that is only its decomposition. `Op` has `check(inputs)` and `decompose`.
 template <class Op>
@@ -42,6 +52,10 @@ struct expanding : Op {
                               [&](builder& b, const input_refs& parts) { return expand(b, parts, inputs.modules()); });
     }
 };
+
+/// Has `make_op` give `variant`, which has a known op's name and one more attribute, `key`, unless that has its
+/// default.
+op_respelling respell(const operation& variant, const std::string& key);
 
 /// The several results of an expansion. `get_tuple_elem` takes them straight from its inputs, so it is never run.
 struct make_tuple {

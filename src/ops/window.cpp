@@ -30,13 +30,13 @@ instruction_ref pad_spatial(builder& b, instruction_ref x, const std::vector<exp
 } // namespace
 
 sliding_window::sliding_window(const integer_list& lengths, const std::vector<expr>& padding,
-                               const integer_list& stride, const integer_list& dilation, bool ceil_mode)
-    : sliding_window(std::vector<expr>(lengths.begin(), lengths.end()), padding, stride, dilation, ceil_mode) {}
+                               const integer_list& stride, const integer_list& dilation, last_window last)
+    : sliding_window(std::vector<expr>(lengths.begin(), lengths.end()), padding, stride, dilation, last) {}
 
 sliding_window::sliding_window(std::vector<expr> lengths, const std::vector<expr>& padding, const integer_list& stride,
-                               const integer_list& dilation, bool ceil_mode)
+                               const integer_list& dilation, last_window last)
     : lengths_(std::move(lengths)), stride_(or_ones("stride", stride, rank())),
-      dilation_(or_ones("dilation", dilation, rank())), before_(rank(), 0), after_(before_), ceil_mode_(ceil_mode) {
+      dilation_(or_ones("dilation", dilation, rank())), before_(rank(), 0), after_(before_), last_(last) {
     if (lengths_.empty())
         fail("the window must have at least one dimension");
     if (std::ranges::all_of(lengths_, &expr::is_constant))
@@ -61,8 +61,8 @@ std::vector<expr> sliding_window::positions(const shape& input) const {
         const expr to_end = before_[k] + input.dims()[leading + k];
         const expr room = to_end + after_[k] - span(k);
         const std::int64_t stride = stride_[k];
-        // Rounding up must not add a window that starts after the input's end.
-        counts.push_back(ceil_mode_ ? min(ceil_div(room, stride) + 1, ceil_div(to_end, stride)) : room / stride + 1);
+        const expr count = (last_ == last_window::never ? room / stride : ceil_div(room, stride)) + 1;
+        counts.push_back(last_ == last_window::if_it_starts_inside ? min(count, ceil_div(to_end, stride)) : count);
     }
     return counts;
 }
@@ -77,6 +77,19 @@ std::vector<expr> sliding_window::checked_positions(const input_shapes& inputs) 
     for (const expr& count : counts)
         inputs.require(less(0, count), "the window ", lengths_, " does not fit in ", inputs[0], " and its padding");
     return counts;
+}
+
+std::vector<expr> sliding_window::same_padding(const std::vector<expr>& spatial_dims, bool more_after) const {
+    if (spatial_dims.size() != rank())
+        fail("the window ", lengths_, " does not have a length for each of ", spatial_dims);
+    std::vector<expr> amounts(2 * rank());
+    for (std::size_t k = 0; k < rank(); ++k) {
+        const expr last_start = (ceil_div(spatial_dims[k], stride_[k]) - 1) * stride_[k];
+        const expr total = max(last_start + span(k) - spatial_dims[k], 0);
+        amounts[k] = more_after ? total / 2 : total - total / 2;
+        amounts[rank() + k] = total - amounts[k];
+    }
+    return amounts;
 }
 
 integer_list sliding_window::offsets(const shape& input, const integer_list& place) const {
@@ -103,7 +116,7 @@ integer_list sliding_window::offsets(const shape& input, const integer_list& pla
 
 std::vector<expr> sliding_window::overhang(const shape& input) const {
     std::vector<expr> amounts(rank(), 0);
-    if (!ceil_mode_)
+    if (last_ == last_window::never)
         return amounts;
     // An amount is negative where the last window ends within the padding, which is then cropped.
     const std::vector<expr> counts = positions(input);

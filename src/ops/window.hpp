@@ -5,21 +5,26 @@
 
 namespace ingot::op {
 
+/// Whether a last stride that reaches beyond the padding gives a window.
+enum class last_window : std::uint8_t { never, always, if_it_starts_inside };
+
 /// How a window slides over the spatial dimensions of [batch, channels, spatial...], for convolution and pooling.
 class sliding_window {
 public:
     /// Takes the attributes as users write them. An empty list means no padding, or 1s. `padding` has one amount for
     /// both ends of each dimension, or all amounts before and then all amounts after.
     sliding_window(const integer_list& lengths, const std::vector<expr>& padding, const integer_list& stride,
-                   const integer_list& dilation, bool ceil_mode = false);
+                   const integer_list& dilation, last_window last = last_window::never);
     /// A convolution's window is as long as its weights, whose sizes may be symbolic.
     sliding_window(std::vector<expr> lengths, const std::vector<expr>& padding, const integer_list& stride,
-                   const integer_list& dilation, bool ceil_mode = false);
+                   const integer_list& dilation, last_window last = last_window::never);
 
     /// The number of windows along each spatial dimension of `input`.
     std::vector<expr> positions(const shape& input) const;
     /// `positions`, after checking that the input has the window's rank, and room for one.
     std::vector<expr> checked_positions(const input_shapes& inputs) const;
+    /// The padding that gives a window for each stride of these dimensions, with an odd element before or after.
+    std::vector<expr> same_padding(const std::vector<expr>& spatial_dims, bool more_after) const;
     /// They must be fixed.
     integer_list lengths() const;
 
@@ -47,7 +52,7 @@ private:
     integer_list dilation_;
     std::vector<expr> before_;
     std::vector<expr> after_;
-    bool ceil_mode_;
+    last_window last_;
 };
 
 } // namespace ingot::op

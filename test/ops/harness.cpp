@@ -1,5 +1,6 @@
 #include "test/ops/harness.hpp"
 
+#include "src/ops/control_flow.hpp"
 #include "src/ops/evaluation.hpp"
 #include "targets/ref/ref.hpp"
 
@@ -127,6 +128,15 @@ argument run(const operation& op, const input_values& inputs) {
     module m;
     add_with_parameters(m, op, shapes_of(inputs));
     return run_module(m, inputs);
+}
+
+std::vector<argument> run_all(const operation& op, const input_values& inputs) {
+    module m;
+    std::vector<instruction_ref> constants;
+    for (const argument& input : inputs)
+        constants.push_back(m.add_literal(literal{input}));
+    m.add_return(op::add_with_results(m, {}, op, constants));
+    return ref::make_executable(m, {}).eval({});
 }
 
 std::pair<shape, std::size_t> infer(const operation& op, const std::vector<shape>& inputs) {

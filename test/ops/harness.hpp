@@ -27,6 +27,9 @@ argument noise(const integers& dims, element_type type = float_type);
 
 /// The op's result on the `ref` target.
 argument run(const operation& op, const input_values& inputs);
+/// Each result of an op that has several.
+std::vector<argument> run_all(const operation& op, const input_values& inputs);
+
 /// What the op's shape rule gives, and the number of conditions that it leaves to the call.
 std::pair<shape, std::size_t> infer(const operation& op, const std::vector<shape>& inputs);
 /// Checks that the op refuses the shapes with a message that has `words` in it.

@@ -1,3 +1,4 @@
+#include "src/ops/shape_rules.hpp"
 #include "test/ops/harness.hpp"
 
 namespace ingot::test {
@@ -95,13 +96,43 @@ TEST_CASE("pooling counts padding only if told to, and never what lies beyond it
     check_close(pool({{"mode", "sum"}, {"ceil_mode", true}}), {6, 18, 8});
     check_close(pool({{"mode", "max"}, {"ceil_mode", true}}), {4, 8, 8});
     check_close(pool({{"count_include_pad", true}, {"ceil_mode", true}}), {2, 6, 4});
-    // A third window would start in the padding.
-    check_close(
-        pool({{"stride", 3}, {"lengths", 2}, {"ceil_mode", true}, {"padding", {2, 2}}, {"count_include_pad", 1}}),
-        {0, 5});
-    check_refusal(make_op("pooling", {{"mode", "median"}, {"lengths", 2}}), {x.get_shape()}, "average, max or sum");
+    // The third window starts in the padding.
+    const attributes wide{{"stride", 3}, {"lengths", 2}, {"ceil_mode", true}, {"padding", {2, 2}}};
+    const auto with = [&](const attributes& more) { return pool(op::join(wide, more)); };
+    check_close(with({{"count_include_pad", 1}, {"start_inside", 1}}), {0, 5});
+    check_close(with({{"count_include_pad", 1}}), {0, 5, 0});
+    check_close(with({}), {0, 5, 0});
+    const double least = -format_of(float_type).largest;
+    check_close(with({{"mode", "max"}}), {least, 6, least});
+    for (const char* mode : {"max", "average"})
+        check_decomposition(make_op("pooling", wide).with_attributes({{"mode", mode}}), {x});
+    check_refusal(make_op("pooling", {{"mode", "median"}, {"lengths", 2}}), {x.get_shape()}, "not average, max, sum");
     check_refusal(make_op("pooling", {{"mode", "max"}, {"lengths", 2}}), {shape{int64_type, {1, 1, 4}}}, "64-bit");
-    check_refusal(make_op("pooling"), {x.get_shape()}, "at least one dimension");
+    check_refusal(make_op("pooling", {{"lengths", integers{}}}), {x.get_shape()}, "at least one dimension");
+}
+
+TEST_CASE("pooling takes a norm, a whole image, or the padding that keeps its size") {
+    const argument x = floats({1, 1, 3}, {3, -4, 12});
+    const auto pool = [&](const attributes& options) {
+        return run(make_op("pooling", {{"lengths", 2}}).with_attributes(options), {x});
+    };
+    check_close(pool({{"mode", "lpnorm"}}), {5, std::sqrt(160)});
+    check_close(pool({{"mode", "lpnorm"}, {"lp_order", 1}}), {7, 16});
+    check_close(pool({{"mode", "lpnorm"}, {"dyn_global", 1}}), {13});
+    check_close(pool({{"dyn_global", 1}}), {11.0 / 3});
+    check_close(pool({{"mode", "max"}, {"padding_mode", "same_upper"}}), {3, 12, 12});
+    check_close(pool({{"mode", "max"}, {"padding_mode", "same_lower"}}), {3, 3, 12});
+    CHECK_THROWS_WITH(pool({{"padding_mode", "same"}}), doctest::Contains("same_lower"));
+}
+
+TEST_CASE("convolutions take MIGraphX's names and padding modes") {
+    const input_values inputs{floats({1, 1, 3}, {1, 2, 3}), floats({1, 1, 2}, {1, 10})};
+    check_close(run(make_op("convolution", {{"padding_mode", "same_upper"}}), inputs), {21, 32, 3});
+    check_close(run(make_op("convolution", {{"padding_mode", "same_lower"}}), inputs), {10, 21, 32});
+    CHECK_EQ(make_op("convolution", {{"padding_mode", "default"}}), make_op("convolution"));
+    check_close(run(make_op("convolution_backwards", {{"stride", 2}}), inputs), {1, 10, 2, 20, 3, 30});
+    check_close(run(make_op("im2col"), {counting({1, 2, 1, 3}), noise({5, 2, 1, 2})}), {0, 1, 3, 4, 1, 2, 4, 5});
+    check_refusal(make_op("im2col"), {{float_type, {2, 2, 1, 3}}, {float_type, {5, 2, 1, 2}}}, "cannot reshape");
 }
 
 TEST_CASE("pooling matches its decomposition") {

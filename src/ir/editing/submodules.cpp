@@ -1,3 +1,5 @@
+#include "src/ir/builtin_ops.hpp"
+
 #include <ingot/module.hpp>
 
 #include <algorithm>
@@ -52,6 +54,7 @@ instruction_ref module::local(instruction_ref value) {
             return each.parameter;
     const std::string name = unused_name(*this, value->is_parameter() ? value->parameter_name() : "outer");
     instruction_ref parameter = insert_parameter(end(), name, value->shape_);
+    parameter->op_ = builtin::parameter{name, value->shape_, true};
     captures.push_back({parameter, value});
     return parameter;
 }

@@ -122,17 +122,12 @@ term import_lp_norm(node& n) {
 }
 
 /// The channels are pooled as if they were the rows of an image.
-term import_lrn(node& n) {
-    const auto size = n.required<std::int64_t>("size");
-    const term x = real_input(n, 0);
-    if (x.dims().size() < 2 || size < 1)
-        fail("it needs a 'size' above 0 and channels, but has ", size, " and ", x.get()->get_shape());
-    const term squares = (x * x).reshaped({x.dims()[0], 1, x.dims()[1], product(op::sublist(x.dims(), 2))});
-    const operation pooling = make_op("pooling", {{"lengths", integer_list{size, 1}},
-                                                  {"padding", integer_list{(size - 1) / 2, 0, size / 2, 0}},
-                                                  {"count_include_pad", true}});
-    const term base = n.real_or("bias", 1) + n.real_or("alpha", 1e-4) * squares.then(pooling).reshaped(x.dims());
-    return (x * pow(base, -n.real_or("beta", 0.75))).to(n.input(0)->type());
+instruction_ref import_lrn(node& n) {
+    return n.add(make_op("lrn", {{"size", n.required<std::int64_t>("size")},
+                                 {"alpha", n.real_or("alpha", 1e-4)},
+                                 {"beta", n.real_or("beta", 0.75)},
+                                 {"bias", n.real_or("bias", 1)}}),
+                 n.input(0));
 }
 
 operation group_norm_of(node& n, const expr& groups) {

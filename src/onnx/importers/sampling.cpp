@@ -1,6 +1,8 @@
 // The ops that read a tensor between its elements, as weighted sums of gathers.
 
+#include "src/onnx/sizes/size_source.hpp"
 #include "src/onnx/term.hpp"
+#include "src/ops/sampling/resizer.hpp"
 #include "src/ops/shape_rules.hpp"
 
 #include <algorithm>
@@ -9,64 +11,10 @@
 namespace ingot::onnx {
 namespace {
 
+using op::filter;
 using op::join;
+using op::resized_axis;
 using op::sublist;
-
-/// The weight of an element at some distance from the point that is read.
-struct filter {
-    bool cubic = false;
-    double slope = -0.75;
-
-    std::int64_t radius() const { return cubic ? 2 : 1; }
-
-    term weight(const term& distance) const {
-        const term d = abs(distance);
-        if (!cubic)
-            return max(1 - d, 0);
-        return where(d < 1, ((slope + 2) * d - (slope + 3)) * d * d + 1,
-                     where(d < 2, slope * (d - 1) * (d - 2) * (d - 2), 0));
-    }
-};
-
-/// One dimension of a Resize. Its scale is `factor` where the node gives scales, and else `above / below`.
-struct resized_axis {
-    std::size_t axis;
-    expr from;
-    expr to;
-    std::optional<double> factor;
-    expr above = to;
-    expr below = from;
-    /// In place of `factor`, where the scales are not constant.
-    std::optional<term> given;
-
-    bool is_unchanged() const { return !given && from == to && (factor ? *factor == 1 : above == below); }
-    /// Scales are float32 and meant to round as such: 3 / 0.6 is 5. A ratio of sizes must be exact at whole numbers.
-    element_type coordinate_type() const { return factor || given ? float_type : double_type; }
-    term unscaled(const term& x) const { return given ? x / *given : factor ? x / *factor : x * below / above; }
-    term scaled(const term& x) const { return given ? x * *given : factor ? x * *factor : x * above / below; }
-
-    /// How many elements of the input `count` elements of the output cover, rounded up.
-    expr covered(std::int64_t count) const {
-        if (!factor)
-            return ceil_div(below * count, max(above, 1));
-        return static_cast<std::int64_t>(std::min(std::ceil(static_cast<double>(count) / *factor), 1e12));
-    }
-};
-
-expr scaled_length(node& n, const expr& length, const term& factor) {
-    return n.read_lengths(floor(factor * length).get()).at(0);
-}
-
-expr scaled_length(node& n, const expr& length, double factor) {
-    constexpr std::int64_t finest = 256;
-    if (std::isnan(factor) || factor <= 0 || factor > 1e6)
-        fail("a scale is ", factor, " but must be above 0 and at most a million");
-    if (const double steps = factor * finest; steps == std::floor(steps))
-        return length * static_cast<std::int64_t>(steps) / finest;
-    if (!length.is_constant())
-        return scaled_length(n, length, term{n, n.scalar(float_type, factor)});
-    return static_cast<std::int64_t>(static_cast<float>(length.constant()) * static_cast<float>(factor));
-}
 
 /// Gives all axes the least or the greatest of their scales.
 void keep_aspect_ratio(node& n, std::vector<resized_axis>& axes, bool least) {
@@ -93,7 +41,8 @@ std::vector<resized_axis> axes_scaled_by_data(node& n, const integer_list& liste
     for (std::size_t i = 0; i < listed.size(); ++i) {
         const std::size_t d = normalize_axis(listed[i], dims.size());
         const term scale = list.slice(0, i, i + 1).reshaped({});
-        axes.push_back({.axis = d, .from = dims[d], .to = scaled_length(n, dims[d], scale), .given = scale});
+        axes.push_back(
+            {.axis = d, .from = dims[d], .to = op::scaled_length(sizes_of(n), dims[d], scale), .given = scale});
     }
     n.ignore("keep_aspect_ratio_policy");
     return axes;
@@ -119,7 +68,8 @@ std::vector<resized_axis> resized_axes(node& n) {
     for (std::size_t i = 0; i < listed.size(); ++i) {
         const std::size_t d = normalize_axis(listed[i], dims.size());
         axes.push_back(scales.empty() ? resized_axis{d, dims[d], sizes[i]}
-                                      : resized_axis{d, dims[d], scaled_length(n, dims[d], scales[i]), scales[i]});
+                                      : resized_axis{d, dims[d], op::scaled_length(n, sizes_of(n), dims[d], scales[i]),
+                                                     scales[i]});
     }
     const std::string policy = n.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
     if (policy != "stretch" && scales.empty())
@@ -127,134 +77,29 @@ std::vector<resized_axis> resized_axes(node& n) {
     return axes;
 }
 
-/// Resize and Upsample, one axis after another.
-class resizer {
-public:
-    explicit resizer(node& n)
-        : node_(&n), mode_(n.choice("mode", {"nearest", "linear", "cubic"})),
-          transform_(n.opset() < 11
+term import_resize(node& n) {
+    op::resizer resize{
+        .mode = n.choice("mode", {"nearest", "linear", "cubic"}),
+        .transform = n.opset() < 11
                          ? "asymmetric"
                          : n.choice("coordinate_transformation_mode",
                                     {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-                                     "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"})),
-          rounding_(n.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
-          filter_{mode_ == "cubic", n.real_or("cubic_coeff_a", -0.75)}, antialias_(n.flag("antialias")),
-          exclude_outside_(n.flag("exclude_outside")), extrapolation_(n.real_or("extrapolation_value", 0)),
-          axes_(resized_axes(n)) {}
-
-    term result() const {
-        const term given = input_term(*node_, 0);
-        const bool crops = transform_ == "tf_crop_and_resize";
-        // The region matters only to cropping.
-        node_->ignore_input(1);
-        const bool nearest = mode_ == "nearest";
-        const bool rounds = !nearest && !is_float(given.type());
-        term x = nearest ? given : given.to(rounds ? double_type : compute_type(given.type()));
-        std::vector<term> outside;
-        for (std::size_t i = 0; i < axes_.size(); ++i) {
-            const resized_axis& along = axes_[i];
-            if (along.is_unchanged() && !crops && transform_ != "tf_half_pixel_for_nn")
-                continue;
-            const term point = crops ? cropped_points(i) : points(along);
-            x = nearest ? x.gather(along.axis, nearest_index(along, point)) : interpolate(x, along, point);
-            if (crops)
-                outside.push_back(((point < 0) | (point > along.from - 1)).placed_at(along.axis, x.dims().size()));
-        }
-        for (const term& each : outside)
-            x = where(each, extrapolation_, x);
-        return (rounds ? nearbyint(x) : x).to(given.type());
-    }
-
-private:
-    /// Where each element of the output lies in the input.
-    term points(const resized_axis& along) const {
-        const term i = positions(*node_, along.to).to(along.coordinate_type());
-        if (transform_ == "asymmetric")
-            return along.unscaled(i);
-        if (transform_ == "align_corners")
-            return i * (along.from - 1) / max(along.to - 1, 1);
-        if (transform_ == "tf_half_pixel_for_nn")
-            return along.unscaled(i + 0.5);
-        if (transform_ == "half_pixel_symmetric")
-            return (along.unscaled(2 * i + (1 - along.to)) + (along.from - 1)) * 0.5;
-        const term centered = along.unscaled(i + 0.5) - 0.5;
-        return transform_ == "pytorch_half_pixel" ? centered * less(1, along.to) : centered;
-    }
-
-    term cropped_points(std::size_t k) const {
-        const resized_axis& along = axes_[k];
-        const term region = input_term(*node_, 1).reshaped({2 * axes_.size()}).to(double_type);
-        const term start = region.slice(0, k, k + 1);
-        const term end = region.slice(0, axes_.size() + k, axes_.size() + k + 1);
-        // A single element lies in the middle.
-        const term halves = (2 * positions(*node_, along.to) + equal(along.to, 1)).to(double_type);
-        const term part = halves / (2 * max(along.to - 1, 1));
-        return (start * (1 - part) + end * part) * (along.from - 1);
-    }
-
-    term nearest_index(const resized_axis& along, const term& point) const {
-        if (node_->opset() < 11 && along.given) {
-            const term whole = where(*along.given < 1, ceil(point), floor(point));
-            return fold_index(whole.to(int64_type), along.from, boundary::edge);
-        }
-        std::string rule = rounding_;
-        if (node_->opset() < 11)
-            rule = along.factor.value_or(1) < 1 ? "ceil" : "floor";
-        const term moved = rule == "round_prefer_floor"  ? point - 0.5
-                           : rule == "round_prefer_ceil" ? point + 0.5
-                                                         : point;
-        const term whole = rule == "ceil" || rule == "round_prefer_floor" ? ceil(moved) : floor(moved);
-        return fold_index(whole.to(int64_type), along.from, boundary::edge);
-    }
-
-    term interpolate(const term& x, const resized_axis& along, const term& point) const {
-        const expr radius = antialias_ ? max(along.covered(filter_.radius()), filter_.radius()) : filter_.radius();
-        const expr taps = 2 * radius;
-        const term center = point.placed_at(0, 2);
-        const term index = floor(center).to(int64_type) + (positions(*node_, taps) - (radius - 1));
-        term distance = abs(index.to(center.type()) - center);
-        if (antialias_)
-            distance = min(distance, along.scaled(distance));
-        term weights = filter_.weight(distance.to(x.type()));
-        if (exclude_outside_)
-            weights = where((index < 0) | (index > along.from - 1), 0, weights);
-        if (exclude_outside_ || antialias_)
-            weights = weights / weights.sum({1});
-        return weighted_sum(x, along, fold_index(index, along.from, boundary::edge), weights);
-    }
-
-    /// `index` and `weights` have a row for each element of the output. A few columns need no reduction.
-    static term weighted_sum(const term& x, const resized_axis& along, const term& index, const term& weights) {
-        const std::size_t rank = x.dims().size();
-        const expr taps = index.dims()[1];
-        if (!taps.is_constant() || taps.constant() > 4) {
-            std::vector<expr> dims = x.dims();
-            dims[along.axis] = along.to;
-            const term products = x.gather(along.axis, index) * weights.placed_at(along.axis, rank + 1);
-            return products.sum({static_cast<std::int64_t>(along.axis) + 1}).reshaped(dims);
-        }
-        const auto tap = [&](std::int64_t k) {
-            const auto column = [&](const term& table) { return table.slice(1, k, k + 1).reshaped({along.to}); };
-            return x.gather(along.axis, column(index)) * column(weights).placed_at(along.axis, rank);
-        };
-        term total = tap(0);
-        for (std::int64_t k = 1; k < taps.constant(); ++k)
-            total = total + tap(k);
-        return total;
-    }
-
-    node* node_;
-    std::string mode_;
-    std::string transform_;
-    std::string rounding_;
-    filter filter_;
-    bool antialias_;
-    bool exclude_outside_;
-    double extrapolation_;
-    std::vector<resized_axis> axes_;
-};
-
-term import_resize(node& n) { return resizer{n}.result(); }
+                                     "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
+        .rounding = n.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
+        .cubic_slope = n.real_or("cubic_coeff_a", -0.75),
+        .antialias = n.flag("antialias"),
+        .exclude_outside = n.flag("exclude_outside"),
+        .extrapolation = n.real_or("extrapolation_value", 0),
+        .axes = resized_axes(n)};
+    if (n.opset() < 11)
+        resize.rounding = "by_scale";
+    if (resize.transform == "tf_crop_and_resize")
+        resize.region = input_term(n, 1);
+    n.ignore_input(1);
+    const term x = input_term(n, 0);
+    const term y = resize.build(n, x);
+    return (is_float(x.type()) || resize.mode == "nearest" ? y : nearbyint(y)).to(x.type());
+}
 
 /// Reads [batch, channels, spatial...] at the points of [batch, positions..., coordinates], whose last axis comes
 /// first.

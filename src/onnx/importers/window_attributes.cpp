@@ -1,6 +1,7 @@
 #include "src/onnx/importers/window_attributes.hpp"
 
 #include "src/ops/shape_rules.hpp"
+#include "src/ops/window.hpp"
 
 namespace ingot::onnx {
 namespace {
@@ -9,17 +10,6 @@ integer_list steps(node& n, std::string_view name, std::size_t rank) {
     integer_list values = n.find<integer_list>(name).value_or(integer_list(rank, 1));
     op::expect_positive(name, values, rank);
     return values;
-}
-
-/// Pads so that there are `ceil(dim / stride)` windows.
-void pad_to_same(window_attributes& window, const std::vector<expr>& dims, const std::vector<expr>& lengths,
-                 bool more_at_end) {
-    for (std::size_t k = 0; k < dims.size(); ++k) {
-        const expr last_start = (ceil_div(dims[k], window.stride[k]) - 1) * window.stride[k];
-        const expr total = max(last_start + (lengths[k] - 1) * window.dilation[k] + 1 - dims[k], 0);
-        window.padding[k] = more_at_end ? total / 2 : total - total / 2;
-        window.padding[dims.size() + k] = total - window.padding[k];
-    }
 }
 
 } // namespace
@@ -39,7 +29,8 @@ window_attributes::window_attributes(node& n, const std::vector<expr>& lengths, 
         fail("'pads' and 'auto_pad' cannot both be given");
     padding.assign(2 * rank, 0);
     if (rule == "SAME_UPPER" || rule == "SAME_LOWER")
-        pad_to_same(*this, op::sublist(n.input_of_rank(0, rank + 2)->dims(), 2), lengths, rule == "SAME_UPPER");
+        padding = op::sliding_window{lengths, {}, stride, dilation}.same_padding(
+            op::sublist(n.input_of_rank(0, rank + 2)->dims(), 2), rule == "SAME_UPPER");
     else if (rule != "VALID")
         fail("'auto_pad' is '", rule, "' but must be NOTSET, VALID, SAME_UPPER or SAME_LOWER");
 }

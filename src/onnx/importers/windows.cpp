@@ -55,7 +55,9 @@ operation over_windows(node& n, std::string_view name) {
 }
 
 operation pooling_of(node& n, const char* mode, bool count_include_pad = false) {
-    return over_windows(n, "pooling").with_attributes({{"mode", mode}, {"count_include_pad", count_include_pad}});
+    return over_windows(n, "pooling")
+        .with_attributes(
+            {{"mode", mode}, {"start_inside", n.flag("ceil_mode")}, {"count_include_pad", count_include_pad}});
 }
 
 /// The second output is the offset in the whole input of each window's first largest element.

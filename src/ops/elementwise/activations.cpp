@@ -13,6 +13,7 @@ using enum pointwise_kind;
 /// A function of one number that needs no rounding, and so is built in the input's own type.
 template <class Op>
 struct exact_function : Op {
+    static value attributes() { return {{"pointwise", true}}; }
     shape compute_shape(const input_shapes& inputs) const { return only_input(inputs, type_class::numbers); }
 
     argument evaluate(const shape& output, const input_values& inputs) const {
@@ -70,6 +71,19 @@ struct leaky_relu {
     }
 };
 
+struct elu {
+    static constexpr std::string_view name = "elu";
+    double alpha = 1;
+
+    static auto reflect(auto& self) { return fields(field("alpha", self.alpha)); }
+    double compute(double x) const { return x > 0 ? x : alpha * std::expm1(x); }
+
+    instruction_ref build(builder& b, instruction_ref x) const {
+        instruction_ref positive = apply(b, greater, x, b.scalar_like(x, 0));
+        return apply(b, where, positive, x, scaled(b, b.add(make_op("expm1"), x), alpha));
+    }
+};
+
 struct recip {
     static constexpr std::string_view name = "recip";
 
@@ -114,6 +128,7 @@ struct gelu {
 struct isinf {
     static constexpr std::string_view name = "isinf";
 
+    static value attributes() { return {{"pointwise", true}}; }
     static shape compute_shape(const input_shapes& inputs) {
         return only_input(inputs, type_class::floats).with_type(bool_type);
     }
@@ -131,6 +146,7 @@ struct isinf {
 struct clip {
     static constexpr std::string_view name = "clip";
 
+    static value attributes() { return {{"pointwise", true}}; }
     static shape compute_shape(const input_shapes& inputs) {
         inputs.expect_count(3);
         return common_input(inputs, type_class::numbers);
@@ -152,6 +168,7 @@ const op_registration registered{
     exact_function<relu>{},
     exact_function<sign>{},
     float_function<leaky_relu>{},
+    float_function<elu>{},
     float_function<recip>{},
     float_function<sigmoid>{},
     float_function<gelu>{},

@@ -3,6 +3,7 @@
 
 #include "src/ir/op_registry.hpp"
 #include "src/ops/elementwise/float_function.hpp"
+#include "src/ops/quantization.hpp"
 #include "src/ops/term.hpp"
 
 #include <numbers>
@@ -65,6 +66,15 @@ term area_sine(const term& x) {
 term area_cosine(const term& x) { return where(x > huge, log(x) + ln2, log_1p(x - 1 + sqrt(x - 1) * sqrt(x + 1))); }
 term area_tangent(const term& x) { return with_sign_of(x, 0.5 * log_1p(2 * abs(x) / (1 - abs(x)))); }
 
+/// It is exact at the normal powers of two, whose floor is often taken.
+term binary_logarithm(const term& x) {
+    const element_type word = x.type() == double_type ? int64_type : int32_type;
+    const term fraction =
+        term::call("bitwise_and", {x.then(bit_cast{word}), std::ldexp(1.0, format_of(x.type()).mantissa_bits) - 1});
+    const term y = log(x) * std::numbers::log2e;
+    return where(equal(fraction, 0), nearbyint(y), y);
+}
+
 struct definition {
     std::string_view name;
     double (*exact)(double);
@@ -81,6 +91,7 @@ constexpr definition definitions[] = {
     {"cosh", [](double x) { return std::cosh(x); }, hyperbolic_cosine},
     {"expm1", [](double x) { return std::expm1(x); }, exp_m1},
     {"log1p", [](double x) { return std::log1p(x); }, log_1p},
+    {"log2", [](double x) { return std::log2(x); }, binary_logarithm},
     {"sinh", [](double x) { return std::sinh(x); }, hyperbolic_sine},
     {"tan", [](double x) { return std::tan(x); }, tangent},
 };

@@ -9,6 +9,7 @@ namespace ingot::op {
 /// A function of one float. `Op` has it twice: as `compute` on a double, and as `build` on a value of at least 32 bits.
 template <class Op>
 struct float_function : Op {
+    static value attributes() { return {{"pointwise", true}}; }
     shape compute_shape(const input_shapes& inputs) const { return only_input(inputs, type_class::floats); }
 
     argument evaluate(const shape& output, const input_values& inputs) const {

@@ -11,6 +11,7 @@ template <bool Left>
 struct shift {
     static constexpr std::string_view name = Left ? "shift_left" : "shift_right";
 
+    static value attributes() { return {{"pointwise", true}}; }
     static shape compute_shape(const input_shapes& inputs) {
         inputs.expect_count(2);
         return common_input(inputs, type_class::integers);

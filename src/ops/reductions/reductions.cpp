@@ -70,6 +70,7 @@ struct reduce_mean {
 
     static auto reflect(auto& self) { return fields(field("axes", self.axes)); }
 
+    static value attributes() { return {{"reduce", true}}; }
     reduce sum() const { return {reduce_kind::sum, axes}; }
 
     expr count(const shape& input) const {

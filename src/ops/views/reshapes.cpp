@@ -21,12 +21,15 @@ struct same_elements : Op {
 struct identity {
     static constexpr std::string_view name = "identity";
 
-    static shape compute_shape(const input_shapes& inputs) { return only_input(inputs); }
+    /// Further inputs are ignored.
+    static shape compute_shape(const input_shapes& inputs) { return input_of(inputs, 0); }
 };
 
 /// Does nothing, as a shape has no layout.
-struct contiguous : identity {
+struct contiguous {
     static constexpr std::string_view name = "contiguous";
+
+    static shape compute_shape(const input_shapes& inputs) { return only_input(inputs); }
 };
 
 struct squeeze {
@@ -93,6 +96,13 @@ struct broadcast {
     std::vector<expr> out_lens;
 
     static auto reflect(auto& self) { return fields(field("axis", self.axis), field("out_lens", self.out_lens)); }
+
+    /// A second input may give its dimensions, in place of `out_lens`.
+    instruction_ref expand(builder& b, const input_refs& inputs, const std::vector<module_ref>& /*modules*/) const {
+        if (inputs.size() != 2 || !out_lens.empty())
+            return nullptr;
+        return b.add(broadcast{axis, inputs[1]->dims()}, inputs[0]);
+    }
 
     /// The input's dimensions, with as many 1s after them as NumPy's rule needs.
     std::vector<expr> aligned(const shape& input) const {

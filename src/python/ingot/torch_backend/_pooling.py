@@ -19,6 +19,8 @@ def _pool(
     g: Graph, name: str, rank: int, x: Instruction, lengths: Any, stride: Any, padding: Any, **attributes: Any
 ) -> Instruction:
     window = {"lengths": lengths, "stride": stride or lengths, "padding": padding}
+    if name == "pooling" and attributes.get("ceil_mode"):
+        attributes["start_inside"] = True
     batched = x if len(x.dims) == rank + 2 else g.reshape(x, [1, *x.dims])
     return g.add(name, batched, **{key: for_each_axis(it, rank) for key, it in window.items()}, **attributes)
 

@@ -1,0 +1,184 @@
+#include "src/ops/recurrent/recurrence.hpp"
+#include "src/ops/expansion.hpp"
+
+#include <algorithm>
+
+namespace ingot::op {
+
+namespace {
+
+enum input : std::uint8_t { sequence, input_weights, recurrent_weights, biases, lengths, first_states, peepholes = 7 };
+
+/// What one step of one direction has at hand. All terms belong to the loop's body.
+struct step {
+    const recurrence* network;
+    builder* body;
+    expr hidden;
+    std::vector<activation> activations;
+    /// The input's share of the gates, with its bias.
+    term from_input;
+    std::vector<term> states;
+    /// The recurrent weights, [hidden, gates * hidden], and their bias.
+    term weights;
+    term bias;
+    std::optional<term> peepholes;
+
+    term gates(const term& x, std::int64_t first, std::int64_t count = 1) const {
+        return x.slice(-1, hidden * first, hidden * (first + count));
+    }
+    term activated(std::size_t k, const term& x) const {
+        return activations[k](network->clip ? clamp(x, -*network->clip, *network->clip) : x);
+    }
+    term recurrent(const term& state, std::int64_t first, std::int64_t count = 1) const {
+        return term{*body, body->add(dot{}, state.get(), gates(weights, first, count).get())} +
+               gates(bias, first, count);
+    }
+};
+
+// Each cell gives its next states, of which the first is the step's output.
+
+std::vector<term> advance_rnn(const step& now) {
+    return {now.activated(0, now.from_input + now.recurrent(now.states[0], 0))};
+}
+
+std::vector<term> advance_gru(const step& now) {
+    const bool resets_product = now.network->linear_before_reset;
+    const term& h = now.states[0];
+    const term products = now.recurrent(h, 0, resets_product ? 3 : 2);
+    const auto gate = [&](std::int64_t k) {
+        return now.activated(0, now.gates(now.from_input, k) + now.gates(products, k));
+    };
+    const term keep = gate(0);
+    const term reset = gate(1);
+    const term recalled = resets_product ? reset * now.gates(products, 2) : now.recurrent(reset * h, 2);
+    return {(1 - keep) * now.activated(1, now.gates(now.from_input, 2) + recalled) + keep * h};
+}
+
+std::vector<term> advance_lstm(const step& now) {
+    // The gates lie in the order input, output, forget, cell.
+    const term sums = now.from_input + now.recurrent(now.states[0], 0, 4);
+    const auto gate = [&](std::int64_t k, const term& memory) {
+        const term sum = now.gates(sums, k);
+        return now.activated(0, now.peepholes ? sum + now.gates(*now.peepholes, k) * memory : sum);
+    };
+    const term& before = now.states[1];
+    const term admit = gate(0, before);
+    const term forget = now.network->input_forget ? 1 - admit : gate(2, before);
+    const term memory = forget * before + admit * now.activated(1, now.gates(sums, 3));
+    return {gate(1, memory) * now.activations[2](memory), memory};
+}
+
+struct cell_type {
+    std::int64_t gates;
+    std::size_t states;
+    std::vector<std::string> usual_activations;
+    std::vector<term> (*advance)(const step&);
+};
+
+cell_type type_of(cell_kind kind) {
+    if (kind == cell_kind::rnn)
+        return {1, 1, {"tanh"}, advance_rnn};
+    if (kind == cell_kind::gru)
+        return {3, 1, {"sigmoid", "tanh"}, advance_gru};
+    return {4, 2, {"sigmoid", "tanh", "tanh"}, advance_lstm};
+}
+
+term real_input(builder& b, const input_refs& inputs, std::size_t i) {
+    if (!is_float(inputs[i]->type()))
+        fail("input ", i, " is ", inputs[i]->get_shape(), " but must be of floats");
+    return {b, widen(b, inputs[i])};
+}
+
+/// The outputs of all steps as [steps, 1, batch, hidden], then each last state as [1, batch, hidden].
+std::vector<term> run_direction(builder& b, const size_source& sizes, const recurrence& network,
+                                const input_refs& inputs, std::int64_t d) {
+    const cell_type cell = type_of(network.cell);
+    const bool backwards = d == 1 || network.direction == "reverse";
+    const term x = real_input(b, inputs, sequence);
+    const expr steps = x.dims()[0];
+    const expr batch = x.dims()[1];
+    const expr hidden = inputs[recurrent_weights]->dims()[2];
+    const expr width = hidden * cell.gates;
+    // This direction's part of input `i`, which must have `dims` after the directions. Zeros if it is left out.
+    const auto part = [&](std::size_t i, const std::vector<expr>& dims) {
+        if (inputs[i] == nullptr)
+            return term{b, b.scalar(x.type(), 0)}.broadcast(dims);
+        const std::vector<expr> all = join(std::vector<expr>{network.directions()}, dims);
+        const auto may_equal = [](const expr& a, const expr& c) { return !refuted(equal(a, c)); };
+        if (!std::ranges::equal(inputs[i]->dims(), all, may_equal))
+            fail("an input has the dimensions ", inputs[i]->dims(), " where ", all, " are needed");
+        return real_input(b, inputs, i).reshaped(all).slice(0, d, d + 1).reshaped(dims);
+    };
+    const auto weights = [&](std::size_t i, const expr& columns) {
+        return part(i, {width, columns}).then(transpose{{1, 0}});
+    };
+    const term both_biases = part(biases, {2 * width});
+    const term products{
+        b, b.add(dot{}, x.reshaped({steps * batch, x.dims()[2]}).get(), weights(input_weights, x.dims()[2]).get())};
+    const term from_input = (products + both_biases.slice(0, 0, width)).reshaped({steps, batch, width});
+    input_refs initial;
+    for (std::size_t i = 0; i < cell.states; ++i)
+        initial.push_back(part(first_states + i, {batch, hidden}).get());
+    const term recurrent = weights(recurrent_weights, hidden);
+    const term bias = both_biases.slice(0, width, 2 * width);
+    std::optional<term> peeps;
+    if (cell.states == 2 && inputs[peepholes] != nullptr)
+        peeps = part(peepholes, {3 * hidden});
+    std::optional<term> is_live;
+    if (inputs[lengths] != nullptr)
+        is_live = positions(b, steps).placed_at(0, 3) < term{b, inputs[lengths]}.to(int64_type).placed_at(1, 3);
+
+    loop_builder loop{b, sizes.name("step"), steps};
+    std::vector<term> states;
+    for (instruction_ref each : initial)
+        states.emplace_back(loop, loop.carry(each));
+    const auto inside = [&](const term& outer) { return term{loop, loop.capture(outer.get())}; };
+    const auto item = [&](const term& outer) { return term{loop, loop.item(outer.get(), 0, backwards)}; };
+    const std::size_t each = cell.usual_activations.size();
+    std::vector<term> next =
+        cell.advance({&network, &loop, hidden, sublist(network.activations, d * each, (d + 1) * each), item(from_input),
+                      states, inside(recurrent), inside(bias), peeps ? std::optional{inside(*peeps)} : std::nullopt});
+    term y = next[0];
+    if (is_live) {
+        const term live = item(*is_live);
+        y = where(live, y, 0);
+        for (std::size_t i = 0; i < next.size(); ++i)
+            next[i] = where(live, next[i], states[i]);
+    }
+    input_refs carried;
+    for (const term& state : next)
+        carried.push_back(state.reshaped({batch, hidden}).get());
+    const input_refs ends = loop.finish(carried, {y.reshaped({batch, hidden}).get()});
+
+    term all{b, ends.back()};
+    if (backwards)
+        all = all.gather(0, (steps - 1) - positions(b, steps));
+    std::vector<term> results{all.reshaped({steps, 1, batch, hidden})};
+    for (std::size_t i = 0; i < cell.states; ++i)
+        results.push_back(term{b, ends[i]}.reshaped({1, batch, hidden}));
+    return results;
+}
+
+} // namespace
+
+std::vector<std::string> recurrence::usual_activations() const { return type_of(cell).usual_activations; }
+
+input_refs recurrence::build(builder& b, const size_source& sizes, input_refs inputs) const {
+    inputs.resize(most_inputs(), nullptr);
+    for (const auto& [i, rank] : {std::pair{sequence, 3U}, {recurrent_weights, 3U}, {lengths, 1U}})
+        if (inputs[i] != nullptr && inputs[i]->dims().size() != rank)
+            fail("input ", int{i}, " is ", inputs[i]->get_shape(), " but must have ", rank, " dimensions");
+    if (hidden_size && refuted(equal(*hidden_size, inputs[recurrent_weights]->dims()[2])))
+        fail("'hidden_size' is ", *hidden_size, " but the recurrent weights are ",
+             inputs[recurrent_weights]->get_shape());
+    std::vector<input_refs> parts(type_of(cell).states + 1);
+    for (std::int64_t d = 0; d < directions(); ++d)
+        for (std::size_t i = 0; const term& part : run_direction(b, sizes, *this, inputs, d))
+            parts[i++].push_back(part.get());
+    input_refs results;
+    for (const input_refs& part : parts)
+        results.push_back(b.convert(b.add(concat{results.empty() ? 1 : 0}, part), inputs[sequence]->type()));
+    return results;
+}
+
+} // namespace ingot::op
