@@ -439,6 +439,7 @@ private:
             const operation pool = make_op("pooling", {{"lengths", lengths},
                                                        {"mode", pick({"max", "average"})},
                                                        {"ceil_mode", one_in(3)},
+                                                       {"start_inside", true},
                                                        {"count_include_pad", one_in(2)}});
             return b_.add(pool.with_attributes(slide), x);
         }
