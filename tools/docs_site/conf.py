@@ -3,6 +3,9 @@
 import re
 from typing import Any
 
+from sphinx.domains.c import CDomain
+from sphinx.domains.cpp import CPPDomain
+
 import ingot
 
 project = "Ingot"
@@ -31,5 +34,23 @@ def quote_as_markdown(app: object, kind: str, name: str, it: object, options: ob
     lines[:] = [re.sub(r"(`[^`]+`)(\w?)", lambda it: f"{it[1]}\\ {it[2]}" if it[2] else it[1], line) for line in lines]
 
 
+def hide_native_constructor(
+    app: object, kind: str, name: str, it: object, options: object, signature: str | None, result: object
+) -> tuple[str, None] | None:
+    return ("", None) if kind == "class" and re.search(r"\b_native\.", signature or "") else None
+
+
+def without_parameters(domain: Any) -> type:
+    """A language's index of names, less those of parameters, which would crowd the search's results."""
+
+    def get_objects(self: object) -> list[Any]:
+        return [it for it in domain.get_objects(self) if not it[2].endswith("Param")]
+
+    return type(domain.__name__, (domain,), {"get_objects": get_objects})
+
+
 def setup(app: Any) -> None:
+    for domain in (CDomain, CPPDomain):
+        app.add_domain(without_parameters(domain), override=True)
+    app.connect("autodoc-process-signature", hide_native_constructor)
     app.connect("autodoc-process-docstring", quote_as_markdown)

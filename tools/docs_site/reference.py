@@ -91,6 +91,7 @@ def _write_python(folder: Path) -> None:
 
     # Another name for a class has no entry of its own.
     names = [it for it in ingot.__all__ if callable(value := getattr(ingot, it)) and value.__name__ == it]
+    names = list(dict.fromkeys(["parse_onnx", "parse_text", "Program", "Executable", "load", *names]))
     borrowed = [it for it in names if "migraphx" in getattr(ingot, it).__module__ and it != "load"]
     text = _title("Python reference") + _title("ingot", "-") + "".join(entry(it) for it in names if it not in borrowed)
     for module in pkgutil.iter_modules(ingot.__path__):

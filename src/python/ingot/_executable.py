@@ -70,19 +70,29 @@ class Executable:
     """A compiled program, from `Program.compile`. Any number of threads may run it at once."""
 
     def __init__(self, native: _native.Executable) -> None:
+        #: The target's full name, with the chip that the code is for.
         self.target = native.target
+        #: A `TensorInfo` for each input.
         self.inputs = [
             TensorInfo(name, DTYPES[dtype], tuple(dims), *kind) for name, dtype, dims, *kind in native.inputs
         ]
+        #: And for each output, in the order of `run`'s results.
         self.outputs = [
             TensorInfo(name, DTYPES[dtype], tuple(dims), *kind) for name, dtype, dims, *kind in native.outputs
         ]
+        #: A `Kernel` for each launch.
         self.kernels = [Kernel(it.name, it.family, it.ops, it.nodes) for it in native.kernels]
+        #: That of the ONNX file.
         self.metadata = native.metadata
+        #: The index of the GPU for calls with host tensors alone.
         self.device = native.device
+        #: Whether a call waits for the GPU midway, for a branch or a size.
         self.synchronizes = native.synchronizes
+        #: The inputs that give an axis or a rank, for whose values a call compiles.
         self.constant_inputs = native.constant_inputs
+        #: The input of each tied output, by their names.
         self.ties = {self.outputs[output].name: self.inputs[source].name for output, source, _ in native.ties}
+        #: The error of a conversion, on the `calibration` samples.
         self.conversion_errors: list[ConversionResult] = []
 
         self._native = native

@@ -77,7 +77,7 @@ def takes_options(struct: type[Native]) -> Callable[[Function], Function]:
             if option.name not in signature.parameters
         ]
         function.__dict__["__signature__"] = signature.replace(parameters=parameters)
-        lines: list[str] = [f"`{option.name}`: {option.help}." for option in struct.table()]
+        lines: list[str] = [f"- `{option.name}`: {option.help}." for option in struct.table()]
         function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", *lines])
         return function
 
