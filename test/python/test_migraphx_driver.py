@@ -172,6 +172,7 @@ def test_passes():
 def test_forms_of_a_program(model, tmp_path):
     """test_export.py builds what --cpp and --py print."""
     assert succeeds("read", model, "--text") == succeeds("read", model)
+    assert "read --optimize" in refuses("compile", model, "--text")
     assert succeeds("read", model, "-g").startswith("digraph")
     assert 'ingot::make_op("tanh")' in succeeds("read", model, "--cpp")
     succeeds("read", model, "--py", "-o", tmp_path / "m.py")

@@ -2,6 +2,8 @@
 
 import array
 import pickle
+import subprocess
+import sys
 
 import ml_dtypes
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 
 import ingot as migraphx
 from api_models import check_classifier, classifier, sample
+from manual import BUILD
 from migrating import row
 
 
@@ -60,6 +63,28 @@ def test_outputs_as_parameters(target):
     migraphx.gpu_sync()
     check([migraphx.from_gpu(params[f"main:#output_{i}"]) for i in (0, 1)], sample(1))
     check([migraphx.from_gpu(it) for it in p.run({"x": params["x"]})], sample(1))
+
+
+ON_A_STAND_IN = """
+import numpy as np, ingot
+x = np.arange(6, dtype=np.float32).reshape(2, 3)
+for given in (x, x.T, ingot.argument(x)):
+    tensor = ingot.to_gpu(given)
+    assert ingot.from_gpu(tensor) == ingot.argument(given)
+    assert tensor.get_shape() == ingot.shape(lens=given.shape)
+    assert tensor.device == ingot.allocate_gpu(tensor.get_shape()).device != "cpu"
+viewed = ingot.argument_from_pointer(tensor.get_shape(), tensor.data_ptr()).on(tensor.__dlpack_device__())
+assert ingot.from_gpu(viewed) == ingot.argument(x)
+"""
+
+
+def test_tensors_go_to_a_stand_in_for_the_gpu_and_back(monkeypatch):
+    drivers = BUILD / "test/runtime/devices"
+    if not (drivers / "libamdhip64.so").exists():
+        pytest.skip("the stand-ins for the GPU drivers are built only where there are HIP headers")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(drivers))
+    monkeypatch.setenv("PYTHONPATH", str(BUILD / "python"))
+    subprocess.run([sys.executable, "-c", ON_A_STAND_IN], check=True)
 
 
 @row("parse_onnx, parse_onnx_buffer, get_onnx_operators")
@@ -126,6 +151,25 @@ def test_a_pointer_with_strides():
     check(compiled().run({"x": pointer}), x)
     with pytest.raises(migraphx.Error, match="null"):
         migraphx.argument_from_pointer(migraphx.shape(), 0)
+
+
+@row("program, op")
+def test_building_a_branch():
+    p = migraphx.program()
+    mm = p.get_main_module()
+    flag = mm.add_parameter("flag", migraphx.shape(type="bool"))
+    x = mm.add_parameter("x", migraphx.shape(lens=[2]))
+    branches = [p.create_module(name) for name in ("neg", "abs")]
+    for branch, name in zip(branches, ("neg", "abs"), strict=True):
+        branch.add_return([branch.add_instruction(migraphx.op(name), [x])])
+    chosen = mm.add_instruction(migraphx.op("if"), [flag], branches)
+    y = mm.add_instruction(migraphx.op("get_tuple_elem", index=0), args=[chosen])
+    assert (y.name(), y.op().name(), y.op().values(), y.inputs()) == (*["get_tuple_elem"] * 2, {"index": 0}, [chosen])
+    assert y.shape().lens() == [2]
+    mm.add_return([y])
+    p.compile(migraphx.get_target("cpu"))
+    for taken, expected in ((True, [-1, 2]), (False, [1, 2])):
+        assert p.run({"flag": np.array([taken]), "x": np.float32([1, -2])})[0].tolist() == expected
 
 
 @row("to_py, sort, ==")

@@ -96,7 +96,8 @@ private:
                 if (word.starts_with('-') && other->get_option_no_throw(word) != nullptr)
                     owners += (owners.empty() ? "" : " and ") + ("ingot " + other->get_name());
             if (!chosen.empty() && !owners.empty())
-                fail(word, " is a flag of ", owners, ", not of ", chosen[0]->get_name());
+                fail(word, " is a flag of ", owners, ", not of ", chosen[0]->get_name(),
+                     owners == "ingot read" ? "; read --optimize prints the program as it is compiled" : "");
         }
     }
 

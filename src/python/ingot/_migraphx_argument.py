@@ -86,7 +86,7 @@ class Pointer:
         s = self.shape
         if gpu is not None:
             return Tensor(_native.view_address(TYPE_NAMES[s.dtype], s.lens(), s.strides(), self.address, *gpu))
-        memory = (ctypes.c_char * s.bytes()).from_address(self.address)
+        memory = memoryview((ctypes.c_char * s.bytes()).from_address(self.address))
         return np.ndarray(s.lens(), s.dtype, memory, strides=[it * s.type_size() for it in s.strides()])
 
 

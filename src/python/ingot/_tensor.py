@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ml_dtypes
 import numpy as np
@@ -10,6 +10,9 @@ import numpy.typing as npt
 
 from . import _checks, _native
 from ._native import Error
+
+if TYPE_CHECKING:
+    from . import _migraphx_shape
 
 DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(getattr(ml_dtypes, name, name)) for name in _native.type_names}
 # The names of C++ and the text form, where they differ from NumPy's.
@@ -63,6 +66,17 @@ class Tensor:
     @property
     def device(self) -> str:
         return device_name(self._argument.device)
+
+    def data_ptr(self) -> int:
+        """The address of the first element. It does not wait for the call that writes this tensor."""
+        return self._argument.address
+
+    def get_shape(self) -> "_migraphx_shape.shape":
+        """The type, sizes and strides, as MIGraphX gives them."""
+        # That module needs this one.
+        from . import _migraphx_shape
+
+        return _migraphx_shape.shape(type=self.dtype, lens=self.shape, strides=self._argument.strides)
 
     def numpy(self) -> npt.NDArray[Any]:
         """Waits for the call that writes this tensor, and copies it to the host."""
