@@ -1,8 +1,10 @@
 """Sphinx's settings."""
 
+import builtins
 import re
 from typing import Any
 
+from sphinx.addnodes import pending_xref
 from sphinx.domains.c import CDomain
 from sphinx.domains.cpp import CPPDomain
 
@@ -40,6 +42,13 @@ def hide_native_constructor(
     return ("", None) if kind == "class" and re.search(r"\b_native\.", signature or "") else None
 
 
+def keep_builtins_unlinked(app: object, page: Any) -> None:
+    """The type `bytes` would otherwise link to any attribute of that name."""
+    for link in page.findall(pending_xref):
+        if link.get("refdomain") == "py" and hasattr(builtins, link["reftarget"]):
+            link.attributes.pop("refspecific", None)
+
+
 def without_parameters(domain: Any) -> type:
     """A language's index of names, less those of parameters, which would crowd the search's results."""
 
@@ -52,5 +61,6 @@ def without_parameters(domain: Any) -> type:
 def setup(app: Any) -> None:
     for domain in (CDomain, CPPDomain):
         app.add_domain(without_parameters(domain), override=True)
+    app.connect("doctree-read", keep_builtins_unlinked)
     app.connect("autodoc-process-signature", hide_native_constructor)
     app.connect("autodoc-process-docstring", quote_as_markdown)
