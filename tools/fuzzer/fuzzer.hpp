@@ -17,4 +17,7 @@ void remove_unused(module& m);
 /// results.
 std::vector<pass> random_pipeline(std::uint64_t seed, const target& t);
 
+/// The same program, with some of its ops in a group that the target can make one kernel, if one is found.
+program with_random_group(const program& p, std::uint64_t seed, const target& t);
+
 } // namespace ingot::fuzzer

@@ -19,6 +19,7 @@ struct settings {
     std::size_t jobs = verification::available_cores();
     std::size_t most_shrunk = 5;
     bool edits_pipelines = false;
+    bool makes_groups = false;
 };
 
 std::vector<generated_inputs> inputs_for(const program& p) {
@@ -73,7 +74,12 @@ bool is_valid(const program& p) {
 }
 
 std::string find_problem(const program& p, std::uint64_t seed, const settings& given) {
-    return find_problem(p, given.target, given.edits_pipelines ? std::optional{seed} : std::nullopt);
+    try {
+        return find_problem(given.makes_groups ? with_random_group(p, seed, make_target(given.target)) : p,
+                            given.target, given.edits_pipelines ? std::optional{seed} : std::nullopt);
+    } catch (const error& failure) {
+        return to_text(failure.what(), '\n');
+    }
 }
 
 void print_shrunk(std::uint64_t seed, const settings& given) {
@@ -129,7 +135,9 @@ int main(int argc, char** argv) {
     app.add_option("-n,--count", given.count, "How many programs")->check(CLI::Range(1, 100'000'000));
     app.add_option("-j,--jobs", given.jobs, "Programs at a time")->check(CLI::Range(1, 1024));
     app.add_option("--shrink", given.most_shrunk, "How many of the failures to shrink and print");
-    app.add_flag("--pipelines", given.edits_pipelines, "Also leave out, repeat and reorder passes at random");
+    CLI::Option* groups = app.add_flag("--groups", given.makes_groups, "Also force some ops into one kernel");
+    app.add_flag("--pipelines", given.edits_pipelines, "Also leave out, repeat and reorder passes at random")
+        ->excludes(groups);
     try {
         app.parse(argc, argv);
     } catch (const CLI::ParseError& misuse) {
