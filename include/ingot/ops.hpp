@@ -168,6 +168,10 @@ struct pooling {
             list->resize(kdims(), 1);
         if (given["padding"].empty())
             padding.resize(kdims());
+        // MIGraphX's passes count on an entry for each end, and write to them unchecked.
+        if (padding.size() == kdims())
+            for (std::size_t axis = 0; axis < kdims(); ++axis)
+                padding.push_back(padding[axis]);
     }
 };
 

@@ -23,9 +23,11 @@ std::vector<instruction_ref> span_of(const std::vector<instruction_ref>& members
     const module& m = first->get_module();
     unseen.erase(first);
     for (instruction_ref left = first, right = last; !unseen.empty();) {
-        if (left != m.begin() && unseen.erase(--left) != 0)
+        left = left == m.begin() ? left : std::prev(left);
+        right = right == m.end() ? right : std::next(right);
+        if (unseen.erase(left) != 0)
             first = left;
-        if (right != m.end() && unseen.erase(++right) != 0)
+        if (unseen.erase(right) != 0)
             last = right;
     }
     const instruction_range span{first, std::next(last)};

@@ -165,6 +165,31 @@ TEST_CASE("migrating: A submodule that uses its parent's values") {
     CHECK_THROWS_WITH(first->add_instruction(make_op("if"), {}, {first, first}), Contains("a submodule of itself"));
 }
 
+TEST_CASE("migrating: A module with no add_return") {
+    module m;
+    instruction_ref negated = m.add_instruction(make_op("neg"), m.add_parameter("x", {float_type, {2}}));
+    CHECK(m.get_returns().at(0) == negated);
+    instruction_ref one = m.add_literal(1.0F);
+    CHECK(m.get_returns().at(0) == one);
+}
+
+TEST_CASE("migrating: run_passes") {
+    program p = parse_text(R"(
+        x = @param "x" : float[2]
+        body = @module { p = @param "p" : float[2]  a = neg(p) }
+        all = loop{trips=2, carried=1, defines=[i]}(x) [body]
+        y = get_tuple_elem(all))");
+    struct noting {
+        std::vector<std::string>* seen;
+
+        static std::string name() { return "noting"; }
+        void apply(module& m) const { seen->push_back(m.name()); }
+    };
+    std::vector<std::string> seen;
+    run_passes(p, {noting{&seen}});
+    CHECK(seen == std::vector<std::string>{"main"});
+}
+
 TEST_CASE("a pass runs another, and a step repeats while it changes the module") {
     program p = parse_text(R"(x = @param "x" : float[2]  a = neg(x)  b = neg(x)  c = add(a, b))");
     run_passes(p, {running_another{}});

@@ -35,9 +35,12 @@ def grouping(module):
 def test_dominators_and_liveness():
     _, module, at = labelled(LAYER)
     before, after = analysis.compute_dominator(module), analysis.compute_post_dominator(module)
-    assert before.immediate(at["y"]) is at["product"] and before.immediate(at["product"]) is None
-    assert after.strictly_dominate(at["y"], at["x"]) and not after.strictly_dominate(at["minus"], at["product"])
-    assert analysis.reaches(at["x"], at["y"]) and not analysis.reaches(at["w"], at["bent"])
+    assert before.immediate(at["y"]) is at["product"]
+    assert before.immediate(at["product"]) is None
+    assert after.strictly_dominate(at["y"], at["x"])
+    assert not after.strictly_dominate(at["minus"], at["product"])
+    assert analysis.reaches(at["x"], at["y"])
+    assert not analysis.reaches(at["w"], at["bent"])
     assert analysis.live_ranges(module)[at["product"]] == (3, 5)
 
 
@@ -66,7 +69,8 @@ def test_constants_are_evaluated():
         root = sqrt(k)
         y = add(x, root)""")
     assert at["root"].eval().tolist() == [1, 2]
-    assert not at["y"].can_eval() and at["y"].eval() is None
+    assert not at["y"].can_eval()
+    assert at["y"].eval() is None
 
 
 def test_a_subgraph_is_a_program_and_can_be_inlined():
@@ -75,7 +79,8 @@ def test_a_subgraph_is_a_program_and_can_be_inlined():
     assert (part.inputs, part.results) == ([at["product"]], [at["y"]])
     assert (part.program.compile("ref").run({"x0": -np.ones((1, 8), np.float32)})[0] == 1).all()
     [copy] = rewrite.insert_inline(module, at["product"], part.body, [at["bent"]])
-    assert copy.name == "max" and copy.inputs[0] is at["bent"]
+    assert copy.name == "max"
+    assert copy.inputs[0] is at["bent"]
 
 
 def test_a_group_is_one_kernel(target):
@@ -115,7 +120,8 @@ def test_branches_are_built_in_the_spelling_of_migraphx(capsys):
     main.add_return([x])
     main.replace_return([y])
 
-    assert chosen.module_inputs == [first, second] and first.name() == "first"
+    assert chosen.module_inputs == [first, second]
+    assert first.name() == "first"
     assert (y.name(), y.op().name(), y.op().values()) == ("get_tuple_elem", "get_tuple_elem", {"index": 0})
     assert (y.inputs(), chosen.outputs(), y.shape().lens()) == ([chosen], [y], [2])
     main.print()

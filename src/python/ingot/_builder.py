@@ -232,7 +232,9 @@ class Module:
             return by
         return self._wrap(self._live.replace(_instruction(ins), _operation(by), *self._operands(inputs, None, None)))
 
-    def add_return(self, outputs: Inputs | None = None, names: Sequence[str] = (), *, args: Inputs | None = None) -> Instruction:
+    def add_return(
+        self, outputs: Inputs | None = None, names: Sequence[str] = (), *, args: Inputs | None = None
+    ) -> Instruction:
         """Sets the outputs. Without it, the last instruction is the one output. Names default to `output0`, ..."""
         if isinstance(names, str) or not isinstance(names, Iterable):
             raise Error(f"names must be a list of names, not {names!r}")

@@ -1,4 +1,4 @@
-"""Tests of a pass, by the text form of a program before and after it. A failure is an `Error` that says what differs."""
+"""Tests of a pass, by the text form of a program before and after it. A failure is an `Error` that says why."""
 
 import numbers
 from collections.abc import Mapping, Sequence
