@@ -110,7 +110,7 @@ endfunction()
 foreach(folder
     src/base src/runtime src/ir src/ops src/onnx passes
     targets/ref targets/kernel targets/codegen targets/gpu targets/cuda targets/hip targets/sim targets/cpu
-    src/compile src/verify src/capi/runtime src/capi/compiler src/python tools/driver tools/package)
+    src/compile src/verify src/capi/runtime src/capi/compiler src/provider src/python tools/driver tools/package)
   add_subdirectory(${folder})
 endforeach()
 if(INGOT_BUILD_TESTS)

@@ -15,3 +15,12 @@ die() {
     say "error: $*"
     exit 2
 }
+
+# Conda's shell functions hide its programs from scripts, and name them in these variables.
+find_conda() {
+    local name
+    for name in micromamba mamba "${MAMBA_EXE:-}" conda "${CONDA_EXE:-}"; do
+        command -v "$name" && return
+    done
+    return 1
+}

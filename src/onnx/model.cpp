@@ -136,15 +136,11 @@ argument take_elements(proto::Tensor& tensor, const shape& s, external_files& fi
     }
 }
 
-/// A file has the codes of fewer than 8 bits as one stream, the lowest bits first. Only a list of FP6 has one to an
-/// item.
-argument take_values(proto::Tensor& tensor, external_files& files) {
-    const shape s{element_type_of(tensor.type()),
-                  std::vector<std::int64_t>(tensor.dims().begin(), tensor.dims().end())};
+shape stream_for(const shape& s) { return {uint8_type, {ceil_div(s.element_count() * bit_width_of(s.type()), 8)}}; }
+
+/// A file has the codes of fewer than 8 bits as one stream, the lowest bits first.
+argument unpacked(const shape& s, const argument& stream) {
     const int bits = bit_width_of(s.type());
-    if (bits >= 8 || (bits == 6 && !tensor.has_raw() && !tensor.is_external()))
-        return take_elements(tensor, s, files);
-    const argument stream = take_elements(tensor, shape{uint8_type, {ceil_div(s.element_count() * bits, 8)}}, files);
     const auto* next = reinterpret_cast<const std::uint8_t*>(stream.data());
     argument codes{s};
     unsigned held = 0;
@@ -159,6 +155,16 @@ argument take_values(proto::Tensor& tensor, external_files& files) {
         held_bits -= bits;
     }
     return codes;
+}
+
+/// Only a list of FP6 has one code to an item.
+argument take_values(proto::Tensor& tensor, external_files& files) {
+    const shape s{element_type_of(tensor.type()),
+                  std::vector<std::int64_t>(tensor.dims().begin(), tensor.dims().end())};
+    const int bits = bit_width_of(s.type());
+    if (bits >= 8 || (bits == 6 && !tensor.has_raw() && !tensor.is_external()))
+        return take_elements(tensor, s, files);
+    return unpacked(s, take_elements(tensor, stream_for(s), files));
 }
 
 /// A tensor that cannot be read refuses the model, also if only a branch has it.
@@ -356,6 +362,11 @@ literal decode_tensor(const byte_source& source, const std::shared_ptr<external_
     proto::Tensor tensor;
     parse_message(tensor, source, "tensor");
     return take_tensor(tensor, files)();
+}
+
+argument view_raw_data(const shape& s, std::string_view bytes) {
+    return bit_width_of(s.type()) >= 8 ? view_of(s, bytes, nullptr)
+                                       : unpacked(s, view_of(stream_for(s), bytes, nullptr));
 }
 
 element_type element_type_of(std::int64_t number) {

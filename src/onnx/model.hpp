@@ -86,6 +86,9 @@ struct model : graph {
 model decode_model(const byte_source& source, const std::shared_ptr<external_files>& files);
 literal decode_tensor(const byte_source& source, const std::shared_ptr<external_files>& files);
 
+/// A tensor of bytes that lie as its `raw_data` would. It may refer to them.
+argument view_raw_data(const shape& s, std::string_view bytes);
+
 /// The element type that has this number in ONNX. An error names one that is not supported.
 element_type element_type_of(std::int64_t number);
 /// The reverse, or 0 for a type that ONNX lacks.

@@ -3,6 +3,7 @@
 #include "src/base/containers.hpp"
 #include "src/base/stack.hpp"
 #include "src/onnx/context.hpp"
+#include "src/onnx/import.hpp"
 #include "src/onnx/node.hpp"
 #include "src/onnx/node_order.hpp"
 #include "src/onnx/opsets.hpp"
@@ -187,30 +188,34 @@ private:
     std::unordered_set<instruction_ref> seen_;
 };
 
+/// A model that calls import again. Its tensors are decoded on first use, so they take turns.
+struct shared_model {
+    model file;
+    std::mutex importing;
+    /// The node at which the last import ended, if it did not reach the end.
+    const graph_node* stopped_at = nullptr;
+};
+
 /// Gives nothing if it narrowed a range or merged names in `sizes`, and so has to start again.
-std::optional<program> try_import(const model& file, const subgraph& graph, input_sizes& sizes,
+std::optional<program> try_import(shared_model& source, const subgraph& graph, input_sizes& sizes,
                                   const pinned_map& pinned, bool may_narrow) {
-    graph_importer importer{file, graph, sizes, pinned};
+    graph_importer importer{source.file, graph, sizes, pinned};
     if (!importer.unranked().empty())
         throw needs_call{{.dims = importer.unranked()}};
     for (const graph_node* each : graph.nodes) {
+        source.stopped_at = each;
         for (const expr& condition : importer.add(*each)) {
             sizes.find_match(condition);
             if (may_narrow && sizes.narrow(condition))
                 return std::nullopt;
         }
     }
+    source.stopped_at = nullptr;
     // Each merge leaves fewer names, so this needs no limit.
     if (sizes.merge_matches())
         return std::nullopt;
     return importer.finish();
 }
-
-/// A model that calls import again. Its tensors are decoded on first use, so they take turns.
-struct shared_model {
-    model file;
-    std::mutex importing;
-};
 
 /// What the file says of an output, which is only a hint.
 shape declared_shape(const model& file, const std::string& name) {
@@ -239,14 +244,14 @@ program import_model(const std::shared_ptr<shared_model>& source, const request&
 
 /// A node may hold for only part of a size's range: a table of 512 positions, sliced to `seq`, has `min(seq, 512)`
 /// rows and must match `seq`. Importing again with that range makes all such dimensions plainly equal.
-program import_graph(const std::shared_ptr<shared_model>& source, const subgraph& graph, const request& wanted,
-                     input_sizes& sizes, const model_source& again) {
+program import_narrowing(const std::shared_ptr<shared_model>& source, const subgraph& graph, const request& wanted,
+                         input_sizes& sizes, const model_source& again) {
     constexpr int most_restarts = 16;
     const model& file = source->file;
     op::deferred later;
     try {
         for (int restarts = 0;; ++restarts) {
-            std::optional<program> result = try_import(file, graph, sizes, wanted.pinned, restarts < most_restarts);
+            std::optional<program> result = try_import(*source, graph, sizes, wanted.pinned, restarts < most_restarts);
             if (!result)
                 continue;
             const auto import_for = [again, wanted](const std::vector<input_dims>& calls) {
@@ -282,7 +287,7 @@ program import_model(const std::shared_ptr<shared_model>& source, const request&
         check_support(source->file, graph);
         input_sizes sizes{source->file.inputs, wanted.options, wanted.seen};
         program result;
-        const auto failure = failure_of([&] { result = import_graph(source, graph, wanted, sizes, kept); });
+        const auto failure = failure_of([&] { result = import_narrowing(source, graph, wanted, sizes, kept); });
         if (!failure)
             return result;
         if (sizes.guard().is_trivial() || !wanted.seen.calls.empty())
@@ -292,7 +297,7 @@ program import_model(const std::shared_ptr<shared_model>& source, const request&
         request general = wanted;
         general.options.any_sizes = true;
         input_sizes any{source->file.inputs, general.options, general.seen};
-        if (failure_of([&] { result = import_graph(source, graph, general, any, kept); }))
+        if (failure_of([&] { result = import_narrowing(source, graph, general, any, kept); }))
             fail(*failure);
         return result;
     });
@@ -371,6 +376,25 @@ private:
 };
 
 } // namespace
+
+program import_graph(model file, const onnx_options& options) { return import_model(std::move(file), options); }
+
+std::optional<refusal> find_refusal(model file, const onnx_options& options) {
+    const std::shared_ptr<shared_model> source = share(std::move(file));
+    try {
+        import_model(source, {options});
+        return std::nullopt;
+    } catch (const out_of_memory&) {
+        throw;
+    } catch (const error& cause) {
+        if (source->stopped_at == nullptr)
+            return refusal{std::nullopt, cause.what()};
+        return refusal{source->stopped_at - source->file.nodes.data(), cause.what()};
+    }
+}
+
+bool has_importer(const std::string& op) { return importers().contains(op); }
+
 } // namespace ingot::onnx
 
 namespace ingot {

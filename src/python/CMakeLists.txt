@@ -24,6 +24,8 @@ target_sources(ingot_python PRIVATE ${rewriting})
 target_link_libraries(ingot_python PRIVATE ingot::verify)
 
 file(MAKE_DIRECTORY ${package})
+# As in the wheel.
+file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${package}/lib SYMBOLIC)
 file(GLOB files CONFIGURE_DEPENDS ingot/*.py ingot/*.pyi ingot/py.typed ingot/torch_backend)
 foreach(file ${files})
   cmake_path(GET file FILENAME name)

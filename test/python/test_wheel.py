@@ -23,6 +23,11 @@ assert importlib.metadata.entry_points(group="torch_dynamo_backends")["ingot"].m
 x = np.arange(48, dtype=np.float32).reshape(2, 24)
 for exe in ingot.parse_onnx("model.onnx").compile(), ingot.load("model.ingot"):
     assert (exe.run({"x": x})[1] == -x).all()
+if sys.argv[1] == "with the provider":
+    from ingot import onnxruntime_ep
+
+    assert pathlib.Path(onnxruntime_ep.get_library_path()).is_relative_to(sys.prefix)
+    assert (onnxruntime_ep.InferenceSession("model.onnx").run(None, {"x": x})[1] == -x).all()
 """
 
 
@@ -43,7 +48,7 @@ def check_installed(python, packages, folder):
     (folder / "model.onnx").write_bytes(classifier())
     outside = {"cwd": folder, "env": {"PATH": python.parent, "PYTHONPATH": None, "INGOT_CACHE_DIR": folder / "cache"}}
     run("ingot", "compile", "model.onnx", "-o", "model.ingot", **outside)
-    run(python, "-c", CHECK, **outside)
+    run(python, "-c", CHECK, "with the provider" if run(ROOT / "tools/onnxruntime-headers") else "without", **outside)
 
     package = packages / "ingot"
     for program in package / "bin/ingot", next(package.glob("_native*.so")):

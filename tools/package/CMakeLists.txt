@@ -14,6 +14,10 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ingot TYPE INCLUDE COMPONENT run
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC COMPONENT runtime)
 install(TARGETS ingot ingot_verify EXPORT ingot-compiler COMPONENT compiler)
 install(TARGETS ingot_driver COMPONENT compiler)
+if(TARGET ingot_onnxruntime)
+  set_target_properties(ingot_onnxruntime PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/ingot")
+  install(TARGETS ingot_onnxruntime DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT compiler)
+endif()
 
 write_basic_package_version_file(ingot-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ingot-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/ingot-config-version.cmake

@@ -6,3 +6,6 @@ execute_process(COMMAND "${checkout}/tools/setup" --print-prefix build
 list(APPEND CMAKE_PREFIX_PATH "${toolchain}")
 find_program(CMAKE_C_COMPILER clang-22 HINTS "${toolchain}/bin" REQUIRED)
 find_program(CMAKE_CXX_COMPILER clang++-22 HINTS "${toolchain}/bin" REQUIRED)
+
+execute_process(COMMAND "${checkout}/tools/onnxruntime-headers" OUTPUT_VARIABLE headers OUTPUT_STRIP_TRAILING_WHITESPACE)
+list(APPEND CMAKE_INCLUDE_PATH ${headers})

@@ -19,6 +19,9 @@ def main() -> int:
         action="store_true",
         help="seeded weights, and these too: " + ", ".join(sorted(SEEDED.keys() - REAL.keys())),
     )
+    parser.add_argument(
+        "--provider", action="store_true", help="runs Ingot inside ONNX Runtime, on the device --target"
+    )
     parser.add_argument("-j", "--jobs", type=int, default=1, help="how many models run at once")
     arguments = parser.parse_args()
     known = SEEDED if arguments.seeded else REAL
@@ -26,7 +29,7 @@ def main() -> int:
         parser.error(f"there is no model named {', '.join(sorted(unknown))}")
     # A process for each model gives its memory back.
     with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        run = partial(report, target=arguments.target, seeded=arguments.seeded)
+        run = partial(report, target=arguments.target, seeded=arguments.seeded, as_provider=arguments.provider)
         agreed = list(pool.map(run, arguments.names or known))
     print(f"{sum(agreed)} of {len(agreed)} agree with ONNX Runtime on {arguments.target}")
     return 0 if all(agreed) else 1
