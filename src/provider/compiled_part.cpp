@@ -55,7 +55,7 @@ void compiled_part::compute(Ort::KernelContext context) {
 std::optional<argument> compiled_part::output(Ort::KernelContext context, std::size_t number, const shape& s) const {
     if (!outputs_[number])
         return std::nullopt;
-    const std::vector<std::size_t> lens = s.lens();
+    const std::vector<std::size_t>& lens = s.lens();
     Ort::UnownedValue tensor =
         context.GetOutput(*outputs_[number], std::vector<std::int64_t>(lens.begin(), lens.end()));
     if (const element_type type = element_type_of(tensor.GetTensorTypeAndShapeInfo().GetElementType());

@@ -27,7 +27,7 @@ public:
                 if (count != 1)
                     fail("a session takes one of Ingot's devices, not ", count);
                 const offered_device& device = static_cast<factory*>(self)->named(metadata[0]);
-                *ep = new execution_provider{read_settings(device, options), logger};
+                *ep = std::make_unique<execution_provider>(read_settings(device, options), logger).release();
             });
         };
         ReleaseEp = [](OrtEpFactory*, OrtEp* ep) noexcept { delete static_cast<execution_provider*>(ep); };
