@@ -15,7 +15,7 @@ ingot_optimize(0 ${programs} PRECOMPILE doctest/doctest.h src/runtime/runtime.hp
 target_link_libraries(test_kernel PRIVATE ingot_machine_code)
 target_link_libraries(test_ir PRIVATE ingot::verify)
 target_link_libraries(test_passes PRIVATE ingot::verify)
-target_link_libraries(test_targets PRIVATE ingot::verify ingot_machine_code)
+target_link_libraries(test_targets PRIVATE ingot::verify)
 target_link_libraries(test_verification PRIVATE ingot::verify)
 
 add_subdirectory(runtime/devices)

@@ -17,13 +17,27 @@ struct generation {
     /// The lowest that has the chip and our instructions, since a driver refuses PTX that is newer than itself.
     int ptx_version;
     int multiprocessors;
+    /// For one block, and for all on a multiprocessor.
     int shared_kibibytes;
+    int all_shared_kibibytes;
+    /// On each of its four schedulers.
+    int most_warps;
+    int cluster_blocks = 1;
+    /// Later chips that have no description take this one.
+    bool has_successors = true;
 };
 
-// The typical cards are the T4, A100, A10, L4 and H100.
 constexpr std::array generations = {
-    generation{"sm_75", 75, 65, 40, 64}, generation{"sm_80", 80, 75, 108, 163},  generation{"sm_86", 86, 75, 72, 99},
-    generation{"sm_89", 89, 78, 58, 99}, generation{"sm_90a", 90, 81, 132, 227},
+    generation{"sm_61", 61, 65, 20, 48, 96, 16},                // GTX 1080
+    generation{"sm_70", 70, 65, 80, 96, 96, 16},                // V100
+    generation{"sm_75", 75, 65, 40, 64, 64, 8},                 // T4
+    generation{"sm_80", 80, 75, 108, 163, 164, 16},             // A100
+    generation{"sm_86", 86, 75, 72, 99, 100, 12},               // A10
+    generation{"sm_87", 87, 75, 16, 163, 164, 12, 1, false},    // Jetson AGX Orin
+    generation{"sm_89", 89, 78, 58, 99, 100, 12},               // L4
+    generation{"sm_90a", 90, 81, 132, 227, 228, 16, 16, false}, // H100
+    generation{"sm_100", 100, 86, 148, 227, 228, 16, 16},       // B200
+    generation{"sm_120", 120, 87, 170, 99, 100, 12, 8},         // RTX 5090
 };
 
 /// 86 for `sm_86`, 90 for `sm_90a`, and 0 for what is no chip's name.
@@ -37,12 +51,12 @@ int capability_of(std::string_view name) {
     return std::from_chars(name.begin(), name.end(), capability).ptr == name.end() ? capability : 0;
 }
 
-/// The newest generation whose PTX runs on a chip. That of a generation with a suffix runs on no later one.
+/// The newest generation whose code runs on a chip.
 const generation& generation_of(std::string_view name) {
     const int capability = capability_of(name);
     const generation* found = nullptr;
     for (const generation& known : generations)
-        if (known.capability == capability || (known.capability < capability && !known.name.ends_with('a')))
+        if (known.capability == capability || (known.capability < capability && known.has_successors))
             found = &known;
     if (found == nullptr)
         fail("there is no NVIDIA chip '", name, "' that Ingot compiles for; use one of ", chip_names(),
@@ -65,10 +79,23 @@ gpu::matrix_instruction mma(element_type operand, int m, int depth_bytes) {
     if (depth_bytes == 32)
         for (gpu::layout* each : {&a, &b})
             each->element.push_back({0, 4 * per_word});
-    return {operand, m, 8, depth_bytes / 4 * per_word, a, b, c};
+    // The rate is Hopper's, to which the tilings of all these chips are fitted.
+    return {operand, m, 8, depth_bytes / 4 * per_word, a, b, c, 1000.0 * per_word, operand == float_type};
+}
+
+/// Volta's `mma.sync.m8n8k4` is four products, one for each setting of bits 2 and 3 of a lane's number. Here they are
+/// the quarters of one.
+gpu::matrix_instruction volta_mma() {
+    const gpu::layout a = {{{1, 0}, {2, 0}, {8, 0}, {0, 0}, {4, 0}}, {{0, 1}, {0, 2}}};
+    const gpu::layout b = {{{1, 0}, {2, 0}, {0, 0}, {8, 0}, {4, 0}}, a.element};
+    return {half_type, 16, 16, 4, a, b, {{{1, 0}, {0, 2}, {8, 0}, {0, 8}, {4, 0}}, {{0, 1}, {2, 0}, {0, 4}}}, 512};
 }
 
 std::vector<gpu::matrix_instruction> matrix_instructions_of(int capability) {
+    if (capability < 70)
+        return {};
+    if (capability < 75)
+        return {volta_mma()};
     if (capability < 80)
         return {mma(half_type, 16, 16), mma(int8_type, 8, 16), mma(uint8_type, 8, 16)};
     std::vector<element_type> types = {half_type, bf16_type, float_type, int8_type, uint8_type};
@@ -97,14 +124,16 @@ gpu::chip describe_chip(std::string_view name) {
         .machine = {kernel::architecture::nvptx, std::string(found.name), to_text("+ptx", found.ptx_version)},
         .warp_size = 32,
         .nominal_multiprocessors = found.multiprocessors,
+        .each = {.most_warps = found.most_warps, .shared_bytes = found.all_shared_kibibytes * 1024},
         .shared_bytes = found.shared_kibibytes * 1024,
         .registers = 255,
-        .cluster_blocks = found.capability >= 90 ? 16 : 1,
+        .cluster_blocks = found.cluster_blocks,
         .async_copy = from_ampere,
-        .matrix_loads = true,
+        .matrix_loads = found.capability >= 75,
         .matrix_instructions = matrix_instructions_of(found.capability),
+        .dot_types = found.capability < 75 ? std::vector{int8_type, uint8_type} : std::vector<element_type>{},
         .hardware = make_primitives(found.capability),
-        .tma = found.capability >= 90 ? make_tma() : nullptr,
+        .tma = found.capability >= 90 ? make_tma(found.capability >= 120) : nullptr,
         .wgmma = found.capability == 90 ? make_wgmma() : nullptr,
     };
 }

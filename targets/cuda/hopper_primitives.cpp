@@ -114,6 +114,8 @@ value describe(const wgmma_operand& operand) {
 
 class nvvm_tma final : public gpu::tma_primitives {
 public:
+    explicit nvvm_tma(bool names_own_memory) : names_own_memory_(names_own_memory) {}
+
     void fence_async_proxy(function& f) const override {
         vendor_op(f, "nvvm.fence.proxy", {}, "kind = #nvvm.proxy_kind<async.shared>, space = #nvvm.shared_space<cta>");
     }
@@ -134,13 +136,14 @@ public:
         function& f = to.owner();
         if (to.space() != kernel::memory_space::shared)
             fail("a box must lie in shared memory");
-        operands all = followed_by({in_cluster(to), map}, corner);
+        const bool is_own = names_own_memory_ && blocks == 1;
+        operands all = followed_by({is_own ? to : in_cluster(to), map}, corner);
         all.emplace_back(mbarrier);
         if (blocks > 1)
             all.emplace_back(f.integer(int16_type, (1 << blocks) - 1));
         vendor_op(f, "nvvm.cp.async.bulk.tensor.shared.cluster.global", all,
                   to_text("operandSegmentSizes = array<i32: 1, 1, ", corner.size(), ", 1, 0, ", blocks > 1 ? 1 : 0,
-                          ", 0, 0>"));
+                          ", 0, 0>", is_own ? ", isCTAOnly = true" : ""));
     }
 
     void store(const buffer& map, const values& corner, const buffer& from) const override {
@@ -159,6 +162,9 @@ private:
         first.insert(first.end(), rest.begin(), rest.end());
         return first;
     }
+
+private:
+    bool names_own_memory_;
 };
 
 class nvvm_wgmma final : public gpu::wgmma_primitives {
@@ -246,7 +252,9 @@ private:
 
 } // namespace
 
-std::shared_ptr<const gpu::tma_primitives> make_tma() { return std::make_shared<nvvm_tma>(); }
+std::shared_ptr<const gpu::tma_primitives> make_tma(bool names_own_memory) {
+    return std::make_shared<nvvm_tma>(names_own_memory);
+}
 std::shared_ptr<const gpu::wgmma_primitives> make_wgmma() { return std::make_shared<nvvm_wgmma>(); }
 
 } // namespace ingot::cuda

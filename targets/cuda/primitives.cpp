@@ -79,6 +79,13 @@ public:
         return bitcast(concat(vendor_op(row.owner(), "nvvm.ldmatrix", {row}, attributes, words)), row.type());
     }
 
+    value dot(const value& a, const value& b, const value& c) const override {
+        return c.owner()
+            .intrinsic(is_signed(a.type()) ? "llvm.nvvm.idp4a.s.s" : "llvm.nvvm.idp4a.u.u", {{c.type()}},
+                       {bitcast(a, int32_type), bitcast(b, int32_type), c})
+            .front();
+    }
+
     value multiply_accumulate(const gpu::matrix_instruction& instruction, const value& a, const value& b,
                               const value& c) const override {
         std::vector<kernel::intrinsic_operand> operands;
@@ -98,8 +105,10 @@ public:
                            to_text("mma.sync.aligned.m16n8k32.row.col.f32.", type, ".", type,
                                    ".f32 {$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};"),
                            "=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f", sums, operands));
+        // Volta's is named after one of its quarters.
+        const int m = instruction.n == 16 ? 8 : instruction.m;
         const std::string attributes =
-            to_text("shape = #nvvm.shape<m = ", instruction.m, ", n = ", instruction.n, ", k = ", instruction.k,
+            to_text("shape = #nvvm.shape<m = ", m, ", n = 8, k = ", instruction.k,
                     ">, layoutA = #nvvm.mma_layout<row>, layoutB = #nvvm.mma_layout<col>",
                     ", multiplicandAPtxType = #nvvm.mma_type<", type, ">, multiplicandBPtxType = #nvvm.mma_type<", type,
                     ">, operandSegmentSizes = array<i32: ", of_a, ", ", of_b, ", ", c.lanes(), ">",

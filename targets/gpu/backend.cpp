@@ -40,8 +40,7 @@ public:
         : chip_(std::move(description)), device_(device),
           tuning_{.emit = options.emit, .exhaustive_tune = options.exhaustive_tune, .use_cache = options.use_cache} {
         if (!options.tf32)
-            std::erase_if(chip_.matrix_instructions,
-                          [](const matrix_instruction& it) { return it.operand == float_type; });
+            std::erase_if(chip_.matrix_instructions, std::mem_fn(&matrix_instruction::is_tf32));
     }
 
     const kernel::machine& machine() const override { return chip_.machine; }

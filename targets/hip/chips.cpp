@@ -9,7 +9,7 @@
 namespace ingot::hip {
 namespace {
 
-using steps = std::vector<gpu::cell>;
+constexpr int kibibyte = 1024;
 
 /// A 16x16 product. The low four bits of a lane's number give the row of `a` and `b`, and the column of `c`. The
 /// other bits of the lane's number, and the bits of the element's, step along k in the operands and m in the sums.
@@ -20,13 +20,9 @@ struct matrix_core {
     std::vector<int> sum_lanes;
     std::vector<int> sum_elements;
 
-    gpu::matrix_instruction instruction(element_type type) const {
+    gpu::matrix_instruction operator()(element_type type, double rate) const {
         const gpu::layout operand = layout(operand_lanes, operand_elements);
-        gpu::layout sums = layout(sum_lanes, sum_elements);
-        for (steps* all : {&sums.lane, &sums.element})
-            for (gpu::cell& step : *all)
-                std::swap(step.row, step.column);
-        return {type, 16, 16, k, operand, operand, sums};
+        return {type, 16, 16, k, operand, operand, layout(sum_lanes, sum_elements).transposed(), rate};
     }
 
 private:
@@ -40,91 +36,221 @@ private:
     }
 };
 
-struct generation {
-    /// The first has the description; the others are its siblings.
-    std::vector<std::string_view> names;
-    int wave_size;
-    int compute_units;
-    int shared_kibibytes;
-    int lds_load_bytes;
-    /// For half and bf16.
-    matrix_core core;
-    std::vector<std::pair<element_type, matrix_core>> other_cores;
-};
+/// A quarter of the wave has each quarter of the depth.
+gpu::matrix_instruction mfma(element_type type, int k, double rate) {
+    matrix_core core{k, {k / 4, k / 2}, {}, {4, 8}, {1, 2}};
+    for (int step = 1; step < k / 4; step *= 2)
+        core.operand_elements.push_back(step);
+    if (type == double_type)
+        std::swap(core.sum_lanes, core.sum_elements);
+    return core(type, rate);
+}
 
-const std::vector<generation>& generations() {
-    static const matrix_core mfma_16 = {16, {4, 8}, {1, 2}, {4, 8}, {1, 2}};
-    static const matrix_core mfma_32 = {32, {8, 16}, {1, 2, 4}, {4, 8}, {1, 2}};
-    static const matrix_core rdna3_wmma = {16, {0}, {1, 2, 4, 8}, {1}, {2, 4, 8}};
+// The rates are AMD's peak figures, divided by the multiprocessors and the clock.
+
+gpu::chip vega() {
+    return {.warp_size = 64,
+            .each = {.registers = 256,
+                     .register_granule = 4,
+                     .most_warps = 10,
+                     .shared_bytes = 64 * kibibyte,
+                     .banks = {.wide_read_phase = {1, 2, 20}},
+                     .multiply_adds = 64,
+                     .cached_bytes = 16},
+            .shared_bytes = 64 * kibibyte,
+            .registers = 256,
+            .wanted_warps = 2,
+            .buffer_loads = true};
+}
+
+gpu::chip with_dots(gpu::chip chip) {
+    chip.dot_types = {half_type, int8_type, uint8_type};
+    return chip;
+}
+
+gpu::chip vega20() { return with_dots(vega()); }
+
+gpu::chip cdna1() {
+    gpu::chip chip = vega20();
+    chip.each.has_accumulator_file = true;
+    chip.each.cached_bytes = 32;
+    chip.matrix_instructions = {mfma(half_type, 16, 512), mfma(bf16_type, 8, 256), mfma(int8_type, 16, 512),
+                                mfma(float_type, 4, 128)};
+    return chip;
+}
+
+gpu::chip cdna2() {
+    gpu::chip chip = vega20();
+    chip.each.registers = 512;
+    chip.each.register_granule = 8;
+    chip.each.most_warps = 8;
+    chip.each.multiply_adds = 128;
+    chip.each.cached_bytes = 40;
+    chip.lds_load_bytes = 4;
+    chip.matrix_instructions = {mfma(half_type, 16, 512), mfma(bf16_type, 16, 512), mfma(int8_type, 16, 512),
+                                mfma(float_type, 4, 128), mfma(double_type, 4, 128)};
+    return chip;
+}
+
+gpu::chip cdna3() {
+    gpu::chip chip = cdna2();
+    chip.each.cached_bytes = 54;
+    chip.chiplets = 8;
+    gpu::matrix_instruction tf32 = mfma(float_type, 8, 512);
+    tf32.is_tf32 = true;
+    chip.matrix_instructions = {mfma(half_type, 16, 1024),        mfma(bf16_type, 16, 1024),
+                                mfma(int8_type, 32, 2048),        mfma(fp8e4m3fnuz_type, 32, 2048),
+                                mfma(fp8e5m2fnuz_type, 32, 2048), tf32,
+                                mfma(float_type, 4, 128),         mfma(double_type, 4, 128)};
+    return chip;
+}
+
+gpu::chip cdna4() {
+    gpu::chip chip = cdna3();
+    chip.shared_bytes = chip.each.shared_bytes = 160 * kibibyte;
+    chip.each.banks = {256, {1, 2, 12, 20}};
+    chip.each.cached_bytes = 64;
+    chip.each.shared_bytes_per_cycle = 256;
+    chip.lds_load_bytes = 16;
+    chip.transposing_reads = true;
+    chip.matrix_instructions = {mfma(half_type, 32, 2048),      mfma(bf16_type, 32, 2048),    mfma(int8_type, 64, 4096),
+                                mfma(fp8e4m3fn_type, 32, 2048), mfma(fp8e5m2_type, 32, 2048), mfma(float_type, 4, 128),
+                                mfma(double_type, 4, 64)};
+    return chip;
+}
+
+/// A block's waves spread over a workgroup processor, which is two compute units, and that is what HIP counts.
+gpu::chip rdna1() {
+    gpu::chip chip = vega();
+    chip.warp_size = 32;
+    chip.each.registers = 1024;
+    chip.each.register_granule = 8;
+    chip.each.most_warps = 20;
+    chip.each.shared_bytes = 128 * kibibyte;
+    chip.each.multiply_adds = 128;
+    chip.each.cached_bytes = 51;
+    chip.each.shared_bytes_per_cycle = 256;
+    chip.wanted_warps = 4;
+    return chip;
+}
+
+gpu::chip rdna1_with_dots() { return with_dots(rdna1()); }
+
+gpu::chip rdna2() {
+    gpu::chip chip = rdna1_with_dots();
+    chip.each.register_granule = 16;
+    chip.each.most_warps = 16;
+    return chip;
+}
+
+gpu::chip small_rdna3() {
+    const matrix_core wmma = {16, {0}, {1, 2, 4, 8}, {1}, {2, 4, 8}};
+    gpu::chip chip = rdna2();
+    chip.each.multiply_adds = 256;
+    chip.each.cached_bytes = 64;
+    // WMMA takes all of those types.
+    chip.dot_types.clear();
+    chip.matrix_instructions = {wmma(half_type, 512), wmma(bf16_type, 512), wmma(int8_type, 512),
+                                wmma(uint8_type, 512)};
+    return chip;
+}
+
+gpu::chip rdna3() {
+    gpu::chip chip = small_rdna3();
+    chip.each.registers = 1536;
+    chip.each.register_granule = 24;
+    return chip;
+}
+
+gpu::chip rdna4() {
     // The hardware numbers k in another order, but alike in both operands, so the sum is the same. In this order a
     // lane's elements are neighbours.
-    static const matrix_core rdna4_wmma = {16, {8}, {1, 2, 4}, {8}, {1, 2, 4}};
-    static const matrix_core mfma_8 = {8, {2, 4}, {1}, {4, 8}, {1, 2}};
-    static const matrix_core mfma_64 = {64, {16, 32}, {1, 2, 4, 8}, {4, 8}, {1, 2}};
-    // The typical cards are the MI210, MI300X, MI355X, RX 7900 XTX and RX 9070 XT.
-    static const std::vector<generation> all = {
-        {{"gfx90a"}, 64, 104, 64, 4, mfma_16, {{int8_type, mfma_16}}},
-        {{"gfx942"},
-         64,
-         304,
-         64,
-         4,
-         mfma_16,
-         {{float_type, mfma_8}, {int8_type, mfma_32}, {fp8e4m3fnuz_type, mfma_32}, {fp8e5m2fnuz_type, mfma_32}}},
-        {{"gfx950"},
-         64,
-         256,
-         160,
-         16,
-         mfma_32,
-         {{int8_type, mfma_64}, {fp8e4m3fn_type, mfma_32}, {fp8e5m2_type, mfma_32}}},
-        {{"gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"},
-         32,
-         96,
-         64,
-         0,
-         rdna3_wmma,
-         {{int8_type, rdna3_wmma}, {uint8_type, rdna3_wmma}}},
-        {{"gfx1201", "gfx1200"},
-         32,
-         64,
-         64,
-         0,
-         rdna4_wmma,
-         {{int8_type, rdna4_wmma}, {uint8_type, rdna4_wmma}, {fp8e4m3fn_type, rdna4_wmma}, {fp8e5m2_type, rdna4_wmma}}},
-    };
-    return all;
+    const matrix_core wmma = {16, {8}, {1, 2, 4}, {8}, {1, 2, 4}};
+    gpu::chip chip = rdna3();
+    chip.each.banks = {};
+    chip.matrix_instructions = {wmma(half_type, 1024),  wmma(bf16_type, 1024),      wmma(int8_type, 2048),
+                                wmma(uint8_type, 2048), wmma(fp8e4m3fn_type, 2048), wmma(fp8e5m2_type, 2048)};
+    return chip;
+}
+
+struct known_chip {
+    std::string_view name;
+    /// The first chip with each stands for its siblings.
+    gpu::chip (*describe)();
+    /// Of the card in the comment.
+    int multiprocessors;
+};
+
+constexpr known_chip known_chips[] = {
+    {"gfx900", vega, 64},             // RX Vega 64
+    {"gfx90c", vega, 8},              // Ryzen 5700G
+    {"gfx906", vega20, 60},           // Radeon VII
+    {"gfx908", cdna1, 120},           // MI100
+    {"gfx90a", cdna2, 104},           // MI210
+    {"gfx942", cdna3, 304},           // MI300X
+    {"gfx950", cdna4, 256},           // MI355X
+    {"gfx1010", rdna1, 20},           // RX 5700 XT
+    {"gfx1011", rdna1_with_dots, 18}, // Pro V520
+    {"gfx1012", rdna1_with_dots, 11}, // RX 5500 XT
+    {"gfx1030", rdna2, 40},           // RX 6900 XT
+    {"gfx1031", rdna2, 20},           // RX 6700 XT
+    {"gfx1032", rdna2, 16},           // RX 6600 XT
+    {"gfx1033", rdna2, 4},            // Steam Deck
+    {"gfx1034", rdna2, 8},            // RX 6500 XT
+    {"gfx1035", rdna2, 6},            // 680M
+    {"gfx1036", rdna2, 1},            // Ryzen 7950X
+    {"gfx1100", rdna3, 48},           // RX 7900 XTX
+    {"gfx1101", rdna3, 30},           // RX 7800 XT
+    {"gfx1151", rdna3, 20},           // 8060S
+    {"gfx1102", small_rdna3, 16},     // RX 7600
+    {"gfx1103", small_rdna3, 6},      // 780M
+    {"gfx1150", small_rdna3, 8},      // 890M
+    {"gfx1152", small_rdna3, 4},      // 860M
+    {"gfx1153", small_rdna3, 1},      // 820M
+    {"gfx1201", rdna4, 32},           // RX 9070 XT
+    {"gfx1200", rdna4, 16},           // RX 9060 XT
+};
+
+/// A target id may say whether a feature is on, as in `gfx942:sramecc+:xnack-`. Our code runs either way.
+void check_features(const known_chip& chip, std::string_view id) {
+    std::vector<std::string> unused;
+    if (chip.name.starts_with("gfx9") && chip.describe != vega)
+        unused.emplace_back("sramecc");
+    if (chip.name.starts_with("gfx9") || chip.name.starts_with("gfx101"))
+        unused.emplace_back("xnack");
+    const std::string advice =
+        unused.empty() ? " has no features" : to_text(" takes each of ", unused, " at most once, followed by + or -");
+    for (std::string_view rest = id.substr(chip.name.size()); !rest.empty();) {
+        const std::string_view setting = rest.substr(1, rest.find(':', 1) - 1);
+        rest.remove_prefix(setting.size() + 1);
+        const bool has_sign = setting.ends_with('+') || setting.ends_with('-');
+        if (!has_sign || std::erase(unused, setting.substr(0, setting.size() - 1)) == 0)
+            fail("the target id '", id, "' cannot have '", setting, "': ", chip.name, advice);
+    }
 }
 
 } // namespace
 
 std::vector<std::string> chip_names() {
     std::vector<std::string> names;
-    for (const generation& known : generations())
-        names.emplace_back(known.names.front());
+    for (const known_chip& known : known_chips)
+        if (std::ranges::find(known_chips, known.describe, &known_chip::describe) == &known)
+            names.emplace_back(known.name);
     return names;
 }
 
 gpu::chip describe_chip(std::string_view name) {
-    const auto found = std::ranges::find_if(
-        generations(), [&](const generation& known) { return std::ranges::count(known.names, name) != 0; });
-    if (found == generations().end())
+    const auto* found = std::ranges::find(known_chips, name.substr(0, name.find(':')), &known_chip::name);
+    if (found == std::end(known_chips))
         fail("there is no AMD chip '", name, "' that Ingot compiles for; use one of ", chip_names(),
              ", or a sibling such as gfx1101");
-    std::vector instructions = {found->core.instruction(half_type), found->core.instruction(bf16_type)};
-    for (const auto& [type, core] : found->other_cores)
-        instructions.push_back(core.instruction(type));
-    return {
-        .name = std::string(name),
-        .machine = {kernel::architecture::amdgpu, std::string(name), to_text("+wavefrontsize", found->wave_size)},
-        .warp_size = found->wave_size,
-        .nominal_multiprocessors = found->compute_units,
-        .shared_bytes = found->shared_kibibytes * 1024,
-        .registers = 256,
-        .lds_load_bytes = found->lds_load_bytes,
-        .matrix_instructions = std::move(instructions),
-        .hardware = make_primitives(found->wave_size, found->lds_load_bytes),
-    };
+    check_features(*found, name);
+    gpu::chip chip = found->describe();
+    chip.name = found->name;
+    chip.machine = {kernel::architecture::amdgpu, chip.name, to_text("+wavefrontsize", chip.warp_size)};
+    chip.nominal_multiprocessors = found->multiprocessors;
+    chip.hardware = make_primitives(chip.warp_size, chip.lds_load_bytes);
+    return chip;
 }
 
 } // namespace ingot::hip

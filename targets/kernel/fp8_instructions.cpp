@@ -1,6 +1,7 @@
 #include "targets/kernel/fp8_instructions.hpp"
 
 #include "targets/kernel/math_support.hpp"
+#include "targets/kernel/state.hpp"
 
 #include <ingot/error.hpp>
 
@@ -70,7 +71,7 @@ bool has_fp8_instructions(const machine& target, element_type type) {
     if (type != fp8e4m3fn_type && type != fp8e5m2_type)
         return false;
     if (target.arch == architecture::nvptx)
-        return std::stoi(chip.substr(chip.find('_') + 1)) >= 89;
+        return compute_capability(target) >= 89;
     return chip == "gfx950" || chip.starts_with("gfx12");
 }
 

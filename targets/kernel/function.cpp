@@ -65,6 +65,10 @@ bool has_feature(const machine& target, std::string_view feature) {
     return (target.features + ",").find(to_text("+", feature, ",")) != std::string::npos;
 }
 
+int compute_capability(const machine& target) {
+    return target.arch == architecture::nvptx ? std::stoi(target.processor.substr(target.processor.find('_') + 1)) : 0;
+}
+
 std::ostream& operator<<(std::ostream& out, value_type type) {
     if (type.lanes != 1)
         out << type.lanes << " x ";

@@ -5,7 +5,7 @@
 
 namespace ingot::kernel {
 
-bool can_overlap(const machine& target) { return target.arch == architecture::nvptx && target.processor == "sm_90a"; }
+bool can_overlap(const machine& target) { return compute_capability(target) >= 90; }
 
 void overlap_launches(function& f, std::vector<bool> is_constant) {
     if (!can_overlap(f.target()))

@@ -1,5 +1,6 @@
 #include "targets/kernel/pairs.hpp"
 
+#include "targets/kernel/state.hpp"
 #include <ingot/kernel_math.hpp>
 
 namespace ingot::kernel {
@@ -21,8 +22,9 @@ value pair_of(function& f, element_type type, double x) { return bitcast(splat(f
 
 bool has_pair_arithmetic(const machine& target, element_type type) {
     if (type == bf16_type)
-        return target.arch == architecture::nvptx && target.processor != "sm_75";
-    return type == half_type && target.arch != architecture::host;
+        return compute_capability(target) >= 80;
+    // sm_61 has the instructions, at a 64th of the rate of float32.
+    return type == half_type && target.arch != architecture::host && compute_capability(target) != 61;
 }
 
 value add_pairs(element_type type, const value& a, const value& b) {

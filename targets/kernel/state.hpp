@@ -33,6 +33,9 @@ struct function::state {
 /// `feature` is spelled as in LLVM, without its sign.
 bool has_feature(const machine& target, std::string_view feature);
 
+/// 90 for `sm_90a`, and 0 for what is not NVIDIA's.
+int compute_capability(const machine& target);
+
 /// The builder of the function that owns a value or a buffer.
 template <class Held>
 builder& builder_of(const Held& x) {

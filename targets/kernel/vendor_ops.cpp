@@ -26,13 +26,16 @@ buffer in_peer(const buffer& own, const value& rank) {
         .as(own.type());
 }
 
-buffer buffer_resource(const buffer& base) {
+buffer buffer_resource(const buffer& base, bool is_rdna) {
+    constexpr int words_of_32_bits = 0x27000;
+    // RDNA wants bit 24 set, and has to be told to compare only the offset with the size.
+    constexpr int checks_offsets = 0x31000000;
     function& f = base.owner();
-    // No stride, the size, and the format of 32-bit words.
-    return builder_of(base).address(
-        "rocdl.make.buffer.rsrc",
-        {base, f.zero(int16_type), f.integer(int64_type, buffer_resource_bytes), f.integer(int32_type, 0x27000)},
-        buffer_resource_address_space, base);
+    const value stride = f.zero(int16_type);
+    return builder_of(base).address("rocdl.make.buffer.rsrc",
+                                    {base, stride, f.integer(int64_type, buffer_resource_bytes),
+                                     f.integer(int32_type, words_of_32_bits | (is_rdna ? checks_offsets : 0))},
+                                    buffer_resource_address_space, base);
 }
 
 } // namespace ingot::kernel

@@ -21,6 +21,6 @@ inline constexpr std::int64_t buffer_resource_bytes = std::int64_t{1} << 31;
 
 /// On AMD, the descriptor through which buffer instructions reach that many bytes from `base` on, which is the same in
 /// all lanes.
-buffer buffer_resource(const buffer& base);
+buffer buffer_resource(const buffer& base, bool is_rdna);
 
 } // namespace ingot::kernel

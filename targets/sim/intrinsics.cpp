@@ -1,6 +1,6 @@
 #include "targets/sim/intrinsics.hpp"
 
-#include "targets/kernel/vendor_ops.hpp"
+#include "targets/sim/amd_intrinsics.hpp"
 #include "targets/sim/cluster.hpp"
 #include "targets/sim/global_memory.hpp"
 #include "targets/sim/matrix_instructions.hpp"
@@ -29,12 +29,6 @@ void butterfly_shuffle(block&, lanes warp) {
             fail("thread ", t.index, " shuffles within part of a warp, which the simulator does not model");
         t.set_result(0, warp[(lane ^ t.operand<std::uint32_t>(2 * word)) % warp.size()].operand<std::int32_t>(word));
     }
-}
-
-/// `ds_bpermute` takes four times the number of the lane to read, and the value.
-void backward_permute(block&, lanes warp) {
-    for (const thread& t : warp)
-        t.set_result(0, warp[t.operand<std::uint32_t>(0) / word % warp.size()].operand<std::int32_t>(word));
 }
 
 float flush_subnormal(float x) { return std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(0.0F, x) : x; }
@@ -72,41 +66,10 @@ void begin_copy_or_fill(block& b, thread& t) {
     start_copy(b, t, bytes, (t.operand<std::uint8_t>(numbers + word) & 1U) != 0 ? 0 : bytes);
 }
 
-/// `buffer_load ... lds` takes the source, the place of the wave's first lane, the bytes for each lane, the lane's
-/// offset in bytes, and two offsets for the whole wave.
-void load_to_lds(block& b, thread& t) {
-    constexpr std::size_t numbers = 2 * sizeof(simulated_address);
-    constexpr int wave_size = 64;
-    const auto from = t.operand<simulated_address>(0);
-    const auto offset = t.operand<std::uint32_t>(numbers + word);
-    const auto bytes = t.operand<std::uint32_t>(numbers);
-    if (t.operand<std::int64_t>(numbers + (2 * word)) != 0)
-        fail("thread ", t.index,
-             " gives a load to LDS an offset for the whole wave, which the simulator does not model");
-    const std::uint64_t base = t.operand<simulated_address>(sizeof(from)).address;
-    const memory_access to = {t.index, base + (std::uint64_t{bytes} * (t.index % wave_size)), bytes, bytes, true};
-    // It does not stay in order with the thread's own accesses to LDS.
-    if (b.shared().last_touched(to) >= b.shared().epoch())
-        report_shared(to, ", a race: they were touched with no barrier between");
-    b.shared().begin_copy(to);
-    pending_copy copy{.to = to, .group = t.committed_groups};
-    if (std::cmp_less(offset, kernel::buffer_resource_bytes)) {
-        copy.from = access_global(b.work(), {t.index, from.address + offset, bytes, bytes}, from.parameter);
-        copy.source_bytes = bytes;
-    }
-    t.copies.push_back(copy);
-}
-
 /// `shfl.sync.idx` takes the participating lanes, the value, and the lane to read.
 void indexed_shuffle(block&, lanes warp) {
     for (const thread& t : warp)
         t.set_result(0, warp[t.operand<std::uint32_t>(2 * word) % warp.size()].operand<std::int32_t>(word));
-}
-
-template <class T>
-void read_first_lane(block&, lanes warp) {
-    for (const thread& t : warp)
-        t.set_result(0, warp.front().operand<T>(0));
 }
 
 /// `vote.sync.any` takes the participating lanes, and the bool.
@@ -117,23 +80,7 @@ void vote_any(block&, lanes warp) {
         t.set_result(0, any);
 }
 
-template <class Bits>
-void ballot(block&, lanes warp) {
-    Bits bits = 0;
-    for (std::size_t lane = 0; lane < warp.size(); ++lane)
-        bits |= static_cast<Bits>(warp[lane].operand<std::uint8_t>(0) & 1U) << lane;
-    for (const thread& t : warp)
-        t.set_result(0, bits);
-}
-
 void wait_for_groups(block&, thread& t) { t.complete_copies(t.committed_groups - t.operand<std::int32_t>(0)); }
-
-/// `s_waitcnt` on gfx9 has the number of loads that may stay in flight in bits 0 to 3, 14 and 15.
-void wait_for_loads(block&, thread& t) {
-    if ((t.operand<std::uint32_t>(0) & 0xC00FU) != 0)
-        fail("thread ", t.index, " waits for only some of its loads, which the simulator does not model");
-    t.complete_copies(t.committed_groups + 1);
-}
 
 /// `ldmatrix`: each eight lanes address the rows of one 8x8 matrix, and each four lanes receive a row or a column.
 intrinsic load_matrices(std::size_t count, bool transposed) {
@@ -187,13 +134,6 @@ std::map<std::string, intrinsic> all_intrinsics() {
         {"llvm.amdgcn.workgroup.id.x", block_index},
         {"llvm.amdgcn.s.barrier", barrier},
         {"llvm.amdgcn.wave.barrier", warp_barrier},
-        {"llvm.amdgcn.ballot.i32", {"vote", scope::warp, ballot<std::uint32_t>}},
-        {"llvm.amdgcn.ballot.i64", {"vote", scope::warp, ballot<std::uint64_t>}},
-        {"llvm.amdgcn.ds.bpermute", {"shuffle", scope::warp, backward_permute}},
-        {"llvm.amdgcn.readfirstlane.i32", {"read of the first lane", scope::warp, read_first_lane<std::int32_t>}},
-        {"llvm.amdgcn.readfirstlane.i64", {"read of the first lane", scope::warp, read_first_lane<std::int64_t>}},
-        {"llvm.amdgcn.raw.ptr.buffer.load.lds", for_one_thread("copy", load_to_lds)},
-        {"llvm.amdgcn.s.waitcnt", for_one_thread("wait", wait_for_loads)},
     };
     for (const std::uint32_t bytes : {4, 8, 16})
         all[to_text("llvm.nvvm.cp.async.", bytes == 16 ? "cg" : "ca", ".shared.global.", bytes)] = begin_copy(bytes);
@@ -202,6 +142,7 @@ std::map<std::string, intrinsic> all_intrinsics() {
         all[name + ".b16.p3"] = load_matrices(count, false);
         all[name + ".trans.b16.p3"] = load_matrices(count, true);
     }
+    all.merge(amd_intrinsics());
     all.merge(cluster_intrinsics());
     all.merge(matrix_instructions());
     for (const auto family : {role_intrinsics, arrival_intrinsics, tma_intrinsics, wgmma_intrinsics}) {

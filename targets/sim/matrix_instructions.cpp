@@ -61,6 +61,8 @@ position amd_b_or_c(int lane, int e) {
     return {(Run * (lane / 16)) + e, lane % 16};
 }
 
+position mfma_c64(int lane, int e) { return {(lane / 16) + (4 * e), lane % 16}; }
+
 position rdna3_a(int lane, int e) { return {lane % 16, e}; }
 position rdna3_b(int lane, int e) { return {e, lane % 16}; }
 position rdna3_c(int lane, int e) { return {(2 * e) + (lane / 16), lane % 16}; }
@@ -80,11 +82,14 @@ constexpr instruction_shape mma_fp8 = {32, 32, {16, mma_a8}, {8, mma_b8}, {4, mm
 constexpr instruction_shape mma_tf32 = {32, 8, {4, mma_a32}, {2, mma_b32}, {4, mma_c}};
 constexpr instruction_shape mfma_k8 = {64, 8, {2, amd_a<2>}, {2, amd_b_or_c<2>}, {4, amd_b_or_c<4>}};
 constexpr instruction_shape mfma_k64 = {64, 64, {16, amd_a<16>}, {16, amd_b_or_c<16>}, {4, amd_b_or_c<4>}};
+constexpr instruction_shape mfma_k4 = {64, 4, {1, amd_a<1>}, {1, amd_b_or_c<1>}, {4, amd_b_or_c<4>}};
+constexpr instruction_shape mfma_f64 = {64, 4, {1, amd_a<1>}, {1, amd_b_or_c<1>}, {4, mfma_c64}};
 constexpr instruction_shape rdna4_bytes = {32, 16, {8, amd_a<8>}, {8, amd_b_or_c<8>}, {8, amd_b_or_c<8>}};
 
 /// `Flag` is the bytes of the bool that WMMA for integers has before each operand.
-template <const instruction_shape& Shape, class Sum, std::size_t Flag>
-void multiply(std::span<thread> warp, const operand_values& values) {
+template <const instruction_shape& Shape, class Sum, std::size_t Flag, class Values>
+void multiply(std::span<thread> warp, const Values& values) {
+    using number = decltype(values(nullptr));
     constexpr int columns = Shape.lanes * Shape.c.elements / Shape.rows;
     const std::size_t size = values.bytes();
     const std::size_t b_offset = (size * Shape.a.elements) + (2 * Flag);
@@ -96,8 +101,8 @@ void multiply(std::span<thread> warp, const operand_values& values) {
             fail("threads ", warp[lane].index, " and ", warp[lane + 16].index,
                  " give a matrix instruction different operands, which this chip needs to be the same");
 
-    std::array<std::array<float, Shape.depth>, Shape.rows> a{};
-    std::array<std::array<float, columns>, Shape.depth> b{};
+    std::array<std::array<number, Shape.depth>, Shape.rows> a{};
+    std::array<std::array<number, columns>, Shape.depth> b{};
     std::array<std::array<Sum, columns>, Shape.rows> c{};
     const auto for_each = [&](auto& matrix, const fragment& held, auto visit) {
         for (int lane = 0; lane < Shape.lanes; ++lane) {
@@ -108,18 +113,22 @@ void multiply(std::span<thread> warp, const operand_values& values) {
         }
     };
     const auto read_from = [&](std::size_t offset) {
-        return [&, offset](float& x, const thread& t, std::size_t e) { x = values(t.operands + offset + (size * e)); };
+        return [&, offset](number& x, const thread& t, std::size_t e) { x = values(t.operands + offset + (size * e)); };
     };
     for_each(a, Shape.a, read_from(Flag));
     for_each(b, Shape.b, read_from(b_offset));
-    for_each(c, Shape.c, [&](Sum& x, const thread& t, std::size_t e) { x = t.operand<Sum>(c_offset + (4 * e)); });
+    for_each(c, Shape.c,
+             [&](Sum& x, const thread& t, std::size_t e) { x = t.operand<Sum>(c_offset + (sizeof(Sum) * e)); });
 
     for (int i = 0; i < Shape.rows; ++i)
         for (int k = 0; k < Shape.depth; ++k)
             for (int j = 0; j < columns; ++j)
                 add_product(c[i][j], a[i][k] * b[k][j]);
     for_each(c, Shape.c, [](Sum x, const thread& t, std::size_t e) {
-        t.set_result(e, std::bit_cast<std::uint32_t>(x) & Shape.kept_bits);
+        if constexpr (sizeof(Sum) == 4)
+            t.set_result(e, std::bit_cast<std::uint32_t>(x) & Shape.kept_bits);
+        else
+            t.set_result(e, x);
     });
 }
 
@@ -127,6 +136,52 @@ template <const instruction_shape& Shape>
 intrinsic for_floats(element_type type) {
     return {"matrix instruction", scope::warp,
             [=](block&, std::span<thread> warp) { multiply<Shape, float, 0>(warp, operand_values::of(type)); }};
+}
+
+/// Operands that keep all their bits.
+template <class T>
+struct whole_values {
+    static std::size_t bytes() { return sizeof(T); }
+    T operator()(const void* element) const {
+        T x;
+        std::memcpy(&x, element, sizeof(T));
+        return x;
+    }
+};
+
+template <const instruction_shape& Shape, class T>
+intrinsic for_wide_floats() {
+    return {"matrix instruction", scope::warp,
+            [](block&, std::span<thread> warp) { multiply<Shape, T, 0>(warp, whole_values<T>{}); }};
+}
+
+/// Volta's `m8n8k4`: lanes 4q to 4q + 3 and the four that are 16 further on do product q. In that order they hold the
+/// rows of A and the columns of B.
+void multiply_in_quad_pairs(block&, std::span<thread> warp) {
+    const operand_values& values = operand_values::of(half_type);
+    for (std::size_t lane = 0; lane < warp.size(); ++lane) {
+        const auto holder = [&](std::size_t i) { return warp[(lane & 12U) + (i % 4) + (i / 4 * 16)].operands; };
+        for (std::size_t e = 0; e < 8; ++e) {
+            const char* row = holder((lane & 1U) + (e & 2U) + (lane < 16 ? 0 : 4));
+            const char* column = holder((e & 4U) + (lane & 2U) + (e & 1U)) + 8;
+            auto sum = warp[lane].operand<float>(16 + (4 * e));
+            for (std::size_t k = 0; k < 4; ++k)
+                add_product(sum, values(row + (2 * k)) * values(column + (2 * k)));
+            warp[lane].set_result(e, sum);
+        }
+    }
+}
+
+/// One lane's sum of products of 4 bytes by 4 bytes, which the accumulator follows.
+template <class Sum>
+intrinsic dot_product(element_type type) {
+    return for_one_thread("dot product", [type](block&, const thread& t) {
+        const operand_values& values = operand_values::of(type);
+        auto sum = t.operand<Sum>(8);
+        for (std::size_t at = 0; at < 4; at += values.bytes())
+            add_product(sum, values(t.operands + at) * values(t.operands + 4 + at));
+        t.set_result(0, sum);
+    });
 }
 
 template <const instruction_shape& Shape>
@@ -149,6 +204,12 @@ intrinsic for_flagged_integers() {
 
 std::map<std::string, intrinsic> matrix_instructions() {
     return {
+        {"llvm.nvvm.idp4a.s.s", dot_product<std::uint32_t>(int8_type)},
+        {"llvm.nvvm.idp4a.u.u", dot_product<std::uint32_t>(uint8_type)},
+        {"llvm.amdgcn.sdot4", dot_product<std::uint32_t>(int8_type)},
+        {"llvm.amdgcn.udot4", dot_product<std::uint32_t>(uint8_type)},
+        {"llvm.amdgcn.fdot2", dot_product<float>(half_type)},
+        {"llvm.nvvm.mma.m8n8k4.row.col.f32.f32", {"matrix instruction", scope::warp, multiply_in_quad_pairs}},
         {"llvm.nvvm.mma.m16n8k8.row.col.f32.f32", for_floats<mma_k8>(half_type)},
         {"llvm.nvvm.mma.m16n8k16.row.col.f32.f32", for_floats<mma_k16>(half_type)},
         {"llvm.nvvm.mma.m16n8k16.row.col.bf16", for_floats<mma_k16>(bf16_type)},
@@ -157,6 +218,9 @@ std::map<std::string, intrinsic> matrix_instructions() {
         {"llvm.nvvm.mma.m8n8k16.row.col.u8", for_integers<mma_m8>(uint8_type)},
         {"llvm.nvvm.mma.m16n8k32.row.col.s8", for_integers<mma_k32>(int8_type)},
         {"llvm.nvvm.mma.m16n8k32.row.col.u8", for_integers<mma_k32>(uint8_type)},
+        {"llvm.amdgcn.mfma.f32.16x16x4f32", for_wide_floats<mfma_k4, float>()},
+        {"llvm.amdgcn.mfma.f64.16x16x4f64", for_wide_floats<mfma_f64, double>()},
+        {"llvm.amdgcn.mfma.f32.16x16x8bf16", for_floats<mfma_k8>(bf16_type)},
         {"llvm.amdgcn.mfma.f32.16x16x16f16", for_floats<mfma_k16>(half_type)},
         {"llvm.amdgcn.mfma.f32.16x16x16bf16.1k", for_floats<mfma_k16>(bf16_type)},
         {"llvm.amdgcn.mfma.f32.16x16x32.f16", for_floats<mfma_k32>(half_type)},

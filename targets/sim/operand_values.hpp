@@ -31,6 +31,7 @@ private:
 };
 
 inline void add_product(float& sum, float product) { sum += product; }
+inline void add_product(double& sum, double product) { sum += product; }
 /// Integers wrap. The product of two bytes is exact in a float.
 inline void add_product(std::uint32_t& sum, float product) {
     sum += static_cast<std::uint32_t>(static_cast<std::int32_t>(product));

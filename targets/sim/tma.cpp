@@ -102,12 +102,12 @@ private:
 };
 
 /// After the corner come a bit for each block that receives a multicast, a cache hint, and whether it is one.
-intrinsic load_box(std::uint32_t rank) {
+intrinsic load_box(std::uint32_t rank, bool may_multicast) {
     return for_one_thread("bulk load", [=](block& b, thread& t) {
         const box moved(b, t, rank, true);
         const std::size_t rest = (3 * address_bytes) + (rank * sizeof(std::int32_t));
         const bool is_multicast =
-            (t.operand<std::uint8_t>(rest + sizeof(std::uint16_t) + sizeof(std::uint64_t)) & 1U) != 0;
+            may_multicast && (t.operand<std::uint8_t>(rest + sizeof(std::uint16_t) + sizeof(std::uint64_t)) & 1U) != 0;
         const unsigned blocks = is_multicast ? t.operand<std::uint16_t>(rest) : 1U << b.rank();
         if (blocks >> b.home().size() != 0)
             fail("thread ", t.index, " sends a box to more blocks than its cluster has");
@@ -142,7 +142,8 @@ std::map<std::string, intrinsic> tma_intrinsics() {
         {"llvm.nvvm.cp.async.bulk.wait.group.read", for_one_thread("wait", wait_for_stores)},
     };
     for (std::uint32_t rank = 1; rank <= tensor_map::most_dimensions; ++rank) {
-        all[to_text("llvm.nvvm.cp.async.bulk.tensor.g2s.tile.", rank, "d")] = load_box(rank);
+        all[to_text("llvm.nvvm.cp.async.bulk.tensor.g2s.tile.", rank, "d")] = load_box(rank, true);
+        all[to_text("llvm.nvvm.cp.async.bulk.tensor.g2s.cta.tile.", rank, "d")] = load_box(rank, false);
         all[to_text("llvm.nvvm.cp.async.bulk.tensor.s2g.tile.", rank, "d")] = store_box(rank);
     }
     return all;

@@ -1,4 +1,5 @@
 #include "src/compile/targets.hpp"
+#include "targets/gpu/tile/mma.hpp"
 #include "targets/hip/chips.hpp"
 #include "test/machine_code/amd_waits.hpp"
 
@@ -55,9 +56,9 @@ void check_resources(const json& kernel, const runtime::kernel_binary& binary, c
     CHECK(kernel.at(".group_segment_fixed_size") == 0);
     CHECK(binary.shared_bytes <= chip.shared_bytes);
 
-    // A block's waves share four SIMDs. Each has 512 registers a lane on CDNA, and at least 1024 on RDNA.
+    // A block's waves share four SIMDs.
     const int waves_on_one_simd = (static_cast<int>(binary.threads) + (4 * chip.warp_size) - 1) / (4 * chip.warp_size);
-    CHECK(kernel.at(".vgpr_count").get<int>() * waves_on_one_simd <= (chip.warp_size == 64 ? 512 : 1024));
+    CHECK(kernel.at(".vgpr_count").get<int>() * waves_on_one_simd <= chip.each.registers);
 }
 
 void check_arguments(const json& kernel, const std::vector<runtime::kernel_argument>& passed) {
@@ -106,15 +107,21 @@ std::string checked_assembly(const program& p, const std::string& chip) {
     return assembly;
 }
 
-/// Checks what `build` makes on every chip.
-void check_program(bool uses_matrix_cores, const std::function<instruction_ref(builder&, module&)>& build) {
+/// One of each instruction set.
+constexpr std::array chips{"gfx906", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"};
+
+/// Checks what `build` makes. It uses a chip's matrix instruction for the type `multiplied`, and no other.
+void check_program(std::optional<element_type> multiplied,
+                   const std::function<instruction_ref(builder&, module&)>& build) {
     program p;
     module& m = *p.get_main_module();
     builder b(m);
     m.add_return({build(b, m)});
-    for (const std::string& name : hip::chip_names()) {
+    for (const std::string name : chips) {
         INFO(name);
-        const char* instruction = hip::describe_chip(name).warp_size == 64 ? "v_mfma_f32" : "v_wmma_f32";
+        const gpu::chip chip = hip::describe_chip(name);
+        const char* instruction = chip.warp_size == 64 ? "v_mfma_f" : "v_wmma_f32";
+        const bool uses_matrix_cores = multiplied && gpu::find_matrix_instruction(chip, *multiplied) != nullptr;
         CHECK((checked_assembly(p, name).find(instruction) != std::string::npos) == uses_matrix_cores);
     }
 }
@@ -124,7 +131,7 @@ instruction_ref parameter(module& m, const std::string& name, element_type type,
 }
 
 void check_dense_layer(element_type type, const expr& rows) {
-    check_program(size_of(type) == 2, [&](builder& b, module& m) {
+    check_program(type, [&](builder& b, module& m) {
         const auto product =
             b.add(make_op("dot"), parameter(m, "x", type, {rows, 1024}), parameter(m, "w", type, {1024, 4096}));
         return b.add(make_op(type == double_type ? "relu" : "erf"),
@@ -138,21 +145,21 @@ TEST_CASE("AMD code objects: matrix products") {
     check_dense_layer(float_type, 4096);
     check_dense_layer(double_type, 37);
     for (const auto& [type, m, k, n] : {std::tuple{half_type, 4096, 4096, 4096}, {float_type, 37, 50, 41}})
-        check_program(type == half_type, [&](builder& b, module& into) {
+        check_program(type, [&](builder& b, module& into) {
             return b.add(make_op("dot"), parameter(into, "x", type, {m, k}), parameter(into, "w", type, {k, n}));
         });
 }
 
 TEST_CASE("AMD code objects: products that are thin, ragged or shallow") {
     for (const auto& [m, k, n] : {std::array{3, 4096, 512}, {250, 1002, 1030}, {2048, 24, 2048}})
-        check_program(true, [&](builder& b, module& into) {
+        check_program(half_type, [&](builder& b, module& into) {
             return b.add(make_op("dot"), parameter(into, "x", half_type, {m, k}),
                          parameter(into, "w", half_type, {k, n}));
         });
 }
 
 TEST_CASE("AMD code objects: convolution") {
-    check_program(true, [](builder& b, module& m) {
+    check_program(half_type, [](builder& b, module& m) {
         return b.add(make_op("convolution", {{"padding", {1, 1}}}), parameter(m, "x", half_type, {8, 64, 56, 56}),
                      parameter(m, "w", half_type, {128, 64, 3, 3}));
     });
@@ -195,7 +202,7 @@ TEST_CASE("AMD code objects: operands go straight to LDS where that takes 16 byt
             b.add(make_op("transpose", {{"permutation", {0, 3, 1, 2}}}), parameter(m, "w", half_type, {128, 3, 3, 64}));
         m.add_return({b.add(make_op("convolution", {{"padding", {1, 1}}}), image, filters)});
     }
-    for (const std::string& name : hip::chip_names()) {
+    for (const std::string name : chips) {
         INFO(name);
         check_loads_to_lds(checked_assembly(p, name), hip::describe_chip(name));
     }
@@ -203,13 +210,13 @@ TEST_CASE("AMD code objects: operands go straight to LDS where that takes 16 byt
 
 TEST_CASE("AMD code objects: reductions") {
     for (const expr& length : {expr(32768), expr::symbol("length")})
-        check_program(false, [&](builder& b, module& m) {
+        check_program({}, [&](builder& b, module& m) {
             return b.add(make_op("softmax", {{"axis", 1}}), parameter(m, "x", half_type, {512, length}));
         });
 }
 
 TEST_CASE("AMD code objects: a map with a gather and a sine") {
-    check_program(false, [](builder& b, module& m) {
+    check_program({}, [](builder& b, module& m) {
         const auto rows = b.add(make_op("gather", {{"axis", 0}}), parameter(m, "table", float_type, {1000, 384}),
                                 parameter(m, "ids", int64_type, {expr::symbol("tokens")}));
         return b.add(make_op("sin"), rows);

@@ -7,14 +7,14 @@ using namespace kernel;
 
 double element(int i) { return 1 + (i * 7 % 97); }
 
-TEST_CASE("a load to LDS lands in the order of its lanes, from the first lane's offset on") {
+TEST_CASE("a load to LDS lands in the order of its lanes, from the wave's place on") {
     const place where = simulated("gfx942");
     test_kernel k(where, 128);
     const buffer staged = k.shared(float_type, 256);
     const buffer in = k.input(float_type, tabulate(128, element));
     const value t = k.thread();
-    SUBCASE("whatever the other lanes ask for, with zeros where it is not valid") {
-        k.hardware().load_to_lds(staged, t * 2, in, t, 4, t != 5);
+    SUBCASE("with zeros where it is not valid") {
+        k.hardware().load_to_lds(staged.at(t / 64 * 128), in, t % 64, t / 64 * 64, 4, t != 5);
         k.hardware().wait_copies(k, 0);
         k.barrier();
         k.output(float_type, 128).store(t, staged.load((t / 64 * 64) + t));
@@ -22,12 +22,35 @@ TEST_CASE("a load to LDS lands in the order of its lanes, from the first lane's 
     }
     SUBCASE("and needs a barrier even after the thread's own access") {
         staged.store(t, k.zero(float_type));
-        k.hardware().load_to_lds(staged, t, in, t, 4, {});
+        k.hardware().load_to_lds(staged.at(t / 64 * 64), in, t, k.zero(int32_type), 4, {});
         CHECK_FAILS(k.run(), "no barrier");
     }
     SUBCASE("only gfx950 moves 16 bytes") {
-        CHECK_FAILS(k.hardware().load_to_lds(staged, t, in, t, 16, {}), "which gfx942 does not have");
+        CHECK_FAILS(k.hardware().load_to_lds(staged, in, t, k.zero(int32_type), 16, {}), "which gfx942 does not have");
     }
+}
+
+TEST_CASE("a buffer load adds both offsets, and reads nothing where it is not valid") {
+    for (const char* chip : {"gfx906", "gfx1030"}) {
+        for (const int lanes : {1, 2, 4}) {
+            test_kernel k(simulated(chip), 64);
+            const buffer in = k.input(float_type, tabulate(8 + (60 * lanes), element));
+            const value t = k.thread();
+            const value x = k.hardware().load_from_buffer(in, t * lanes, k.integer(int32_type, 8), lanes, t < 60);
+            k.output(float_type, 64 * lanes).store(t * lanes, x);
+            CHECK(k.run() == tabulate(64 * lanes, [&](int i) { return i < 60 * lanes ? element(8 + i) : 0; }));
+        }
+    }
+}
+
+TEST_CASE("a transposing read gives each of 16 lanes a column of their 4 rows") {
+    test_kernel k(simulated("gfx950"), 64);
+    const buffer staged = k.shared(half_type, 256);
+    const value first = k.thread() * 4;
+    staged.store(first, k.input(half_type, tabulate(256, [](int i) { return i; })).load(first, 4));
+    k.barrier();
+    k.output(half_type, 256).store(first, k.hardware().load_transposed(staged.at(first)));
+    CHECK(k.run() == tabulate(256, [](int i) { return (i / 64 * 64) + (i % 4 * 16) + (i / 4 % 16); }));
 }
 
 TEST_CASE("a vote tells every lane of one lane in its own warp") {

@@ -47,7 +47,8 @@ compiled_kernel pipelined_product(const gpu::chip& chip, const gpu::matrix_instr
         const value b = slice(now[1], 16, instruction.b.elements());
         return {chip.hardware->multiply_accumulate(instruction, a, b, now[0]), in.load((i + t) * 32, 32, {16, i < t})};
     };
-    const values first = {f.zero(is_float(instruction.operand) ? float_type : int32_type, instruction.c.elements()),
+    const values first = {f.zero(is_float(instruction.operand) ? compute_type(instruction.operand) : int32_type,
+                                 instruction.c.elements()),
                           in.load(t * 32, 32, {16})};
     const value sums = f.loop(0, cast(f.add_integer_parameter(), int32_type), 1, first, step)[0];
     f.add_buffer_parameter(sums.type(), true).store(t * sums.lanes(), sums, {16});
@@ -69,17 +70,19 @@ TEST_CASE("PTX moves 16 bytes in one instruction, with constant offsets in the a
 }
 
 TEST_CASE("each NVIDIA chip gets its oldest PTX, and the operands of mma stay packed") {
-    const std::map<std::string, std::string> versions = {
-        {"sm_75", "6.5"}, {"sm_80", "7.5"}, {"sm_86", "7.5"}, {"sm_89", "7.8"}, {"sm_90a", "8.1"}};
+    const std::map<std::string, std::string> versions = {{"sm_70", "6.5"},  {"sm_75", "6.5"},  {"sm_80", "7.5"},
+                                                         {"sm_86", "7.5"},  {"sm_87", "7.5"},  {"sm_89", "7.8"},
+                                                         {"sm_90a", "8.1"}, {"sm_100", "8.6"}, {"sm_120", "8.7"}};
     for (const std::string& name : cuda::chip_names()) {
         const gpu::chip chip = cuda::describe_chip(name);
         for (const gpu::matrix_instruction& instruction : chip.matrix_instructions) {
             const std::string ptx = pipelined_product(chip, instruction).code;
             INFO(ptx);
             const bool is_fp8 = is_float(instruction.operand) && size_of(instruction.operand) == 1;
-            CHECK(occurrences(ptx,
-                              to_text(".version ", is_fp8 ? "8.4" : versions.at(name), "\n.target ", name, "\n")) == 1);
-            CHECK(occurrences(ptx, to_text("mma.sync.aligned.m", instruction.m, "n8k", instruction.k)) == 1);
+            const std::string version = std::max<std::string>(versions.at(name), is_fp8 ? "8.4" : "");
+            CHECK(occurrences(ptx, to_text(".version ", version, "\n.target ", name, "\n")) == 1);
+            CHECK(occurrences(ptx, to_text("mma.sync.aligned.m", name == "sm_70" ? 8 : instruction.m, "n8k",
+                                           instruction.k)) == 1);
             CHECK(occurrences(ptx, ".b16") == 0);
             CHECK(occurrences(ptx, "prmt") == 0);
         }
@@ -112,7 +115,8 @@ TEST_CASE("each AMD chip gets its matrix instruction") {
             INFO(assembly);
             CHECK(occurrences(assembly,
                               to_text(chip.warp_size == 64 ? "v_mfma_" : "v_wmma_",
-                                      is_float(instruction.operand) ? "f32" : "i32", "_16x16x", instruction.k)) == 1);
+                                      is_float(instruction.operand) ? 'f' : 'i',
+                                      instruction.operand == double_type ? 64 : 32, "_16x16x", instruction.k)) == 1);
             CHECK(occurrences(assembly, "v_perm_b32") == 0);
         }
     }

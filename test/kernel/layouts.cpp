@@ -1,5 +1,5 @@
 #include "targets/cuda/chips.hpp"
-#include "targets/gpu/tile/tile.hpp"
+#include "targets/gpu/tile/mma.hpp"
 #include "targets/hip/chips.hpp"
 
 #include <doctest/doctest.h>
@@ -77,6 +77,8 @@ TEST_CASE("bank conflicts are counted, and a swizzle removes them") {
 TEST_CASE("NVIDIA's matrix instructions get operands of 16 bits without conflicts, whichever way they lie") {
     for (const std::string& name : cuda::chip_names()) {
         const gpu::chip chip = cuda::describe_chip(name);
+        if (!chip.matrix_loads)
+            continue;
         const gpu::matrix_instruction& instruction = chip.matrix_instructions.at(0);
         for (const layout& fragment : {instruction.a, instruction.b}) {
             for (const int length : {32, 64, 96, 128}) {
@@ -88,6 +90,22 @@ TEST_CASE("NVIDIA's matrix instructions get operands of 16 bits without conflict
                     CHECK(is_one_to_one(x));
                 }
             }
+        }
+    }
+}
+
+TEST_CASE("AMD's matrix instructions get operands of 16 bits without conflicts in AMD's phases") {
+    for (const char* name : {"gfx908", "gfx942", "gfx950", "gfx1100", "gfx1201"}) {
+        const gpu::chip chip = hip::describe_chip(name);
+        const layout fragment = gpu::matrix_unit::of(chip.matrix_instructions.at(0)).deepened(chip).a;
+        for (const int length : {32, 64, 128}) {
+            INFO(name, ", lines of ", length);
+            const std::array accesses{access_of(chip, fragment, half_type, false)};
+            CHECK(accesses[0].bytes == 16);
+            CHECK(shared_layout::for_accesses(half_type, 64, length, {}).bank_conflicts(accesses[0]) > 1);
+            const shared_layout x = shared_layout::for_accesses(half_type, 64, length, accesses).refined(accesses);
+            CHECK(x.bank_conflicts(accesses[0]) == 1);
+            CHECK(is_one_to_one(x));
         }
     }
 }

@@ -95,16 +95,29 @@ TEST_CASE("what the toolchain refuses is an error that names the kernel") {
 }
 
 TEST_CASE("siblings and successors take a description, and other names are refused") {
-    CHECK(cuda::describe_chip("sm_87").name == "sm_86");
-    CHECK(cuda::describe_chip("sm_90").name == "sm_90a");
-    CHECK(cuda::describe_chip("sm_100a").name == "sm_89");
-    CHECK(cuda::describe_chip("sm_120").name == "sm_89");
+    for (const auto& [name, described] : {std::pair{"sm_62", "sm_61"},
+                                          {"sm_72", "sm_70"},
+                                          {"sm_87", "sm_87"},
+                                          {"sm_88", "sm_86"},
+                                          {"sm_90", "sm_90a"},
+                                          {"sm_100a", "sm_100"},
+                                          {"sm_103", "sm_100"},
+                                          {"sm_121", "sm_120"}})
+        CHECK(cuda::describe_chip(name).name == described);
     CHECK(hip::describe_chip("gfx1151").machine.processor == "gfx1151");
     CHECK(hip::describe_chip("gfx1200").warp_size == 32);
-    for (const char* name : {"sm_70", "sm_", "sm_8x", "gfx942", ""})
-        CHECK_FAILS(cuda::describe_chip(name), "use one of [sm_75,");
-    CHECK_FAILS(hip::describe_chip("gfx906"), "use one of [gfx90a,");
+    for (const char* name : {"sm_60", "sm_", "sm_8x", "gfx942", ""})
+        CHECK_FAILS(cuda::describe_chip(name), "use one of [sm_61,");
+    CHECK_FAILS(hip::describe_chip("gfx803"), "use one of [gfx900,");
     CHECK_FAILS(sim::describe_chip("h100"), "no chip 'h100' to simulate");
+}
+
+TEST_CASE("a target id may set the features that its chip has") {
+    CHECK(hip::describe_chip("gfx942:sramecc+:xnack-").name == "gfx942");
+    CHECK(sim::describe_chip("gfx1010:xnack+").name == "gfx1010");
+    CHECK_FAILS(hip::describe_chip("gfx1030:xnack-"), "gfx1030 has no features");
+    for (const char* id : {"gfx900:sramecc+", "gfx942:xnack", "gfx942:", "gfx942:xnack+:xnack-"})
+        CHECK_FAILS(hip::describe_chip(id), "at most once, followed by + or -");
 }
 
 } // namespace

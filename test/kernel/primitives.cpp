@@ -27,11 +27,11 @@ void check_indices_and_barrier(const place& where) {
 
 void check_shuffles(const place& where) {
     constexpr int threads = 128;
-    const std::vector<int> masks = {1, 2, 5, 16, where.chip.warp_size - 1};
+    const std::vector<int> masks = {1, 2, 4, 5, 8, 14, 16, where.chip.warp_size - 1};
     test_kernel k(where, threads);
     for (const int mask : masks)
         k.output(int32_type, threads).store(k.thread(), k.hardware().shuffle_xor(k.thread() * 3, mask));
-    CHECK(k.run() == tabulate(5 * threads, [&](int i) { return 3 * ((i % threads) ^ masks[i / threads]); }));
+    CHECK(k.run() == tabulate(8 * threads, [&](int i) { return 3 * ((i % threads) ^ masks[i / threads]); }));
 }
 
 void check_copies(const place& where) {
@@ -97,10 +97,9 @@ numbers distribute(const gpu::layout& layout, const std::function<double(int row
 void check_matrix_instructions(const place& where) {
     // Small integers with no symmetry, so that sums are exact and any misplaced element shows.
     const auto c = [](int m, int n) { return (m * 16) + n; };
-    CHECK_FALSE(where.chip.matrix_instructions.empty());
     for (const gpu::matrix_instruction& instruction : where.chip.matrix_instructions) {
         INFO(instruction.operand);
-        const element_type sum_type = is_float(instruction.operand) ? float_type : int32_type;
+        const element_type sum_type = is_float(instruction.operand) ? compute_type(instruction.operand) : int32_type;
         const bool is_fp8 = sum_type == float_type && size_of(instruction.operand) == 1;
         const auto fitted = [&](int x) { return is_fp8 ? x % 9 : x + (is_signed(instruction.operand) ? 0 : 128); };
         const auto a = [&](int m, int k) { return fitted(((m * 37) + (k * k * 11) + (m * k)) % 61 - 30); };
@@ -120,6 +119,19 @@ void check_matrix_instructions(const place& where) {
             return sum;
         };
         CHECK(k.run() == distribute(instruction.c, product));
+    }
+}
+
+void check_dots(const place& where) {
+    for (const element_type type : where.chip.dot_types) {
+        const element_type sum_type = is_float(type) ? float_type : int32_type;
+        const double first = is_signed(type) ? -100 : 200;
+        const auto lanes = static_cast<int>(4 / size_of(type));
+        test_kernel k(where);
+        const value a = slice(k.loaded(type, {first, 2, 3, 4}), 0, lanes);
+        const value b = slice(k.loaded(type, {5, first, 7, 8}), 0, lanes);
+        k.output(sum_type, 1).store(0, k.hardware().dot(a, b, k.loaded(sum_type, {9})));
+        CHECK(k.run() == numbers{9 + (7 * first) + (lanes == 4 ? 53 : 0)});
     }
 }
 
@@ -217,6 +229,7 @@ void check_primitives(const std::vector<place>& places) {
         check_copies(where);
         check_matrix_loads(where);
         check_matrix_instructions(where);
+        check_dots(where);
         check_clusters(where);
         check_quick_functions(where);
         check_gates(where);

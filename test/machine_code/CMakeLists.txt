@@ -1,5 +1,5 @@
 # The check of waits walks long kernels many times, so it is the one part of the tests that is optimised.
-add_library(ingot_machine_code OBJECT amd_assembly.cpp amd_waits.cpp ptxas.cpp)
+add_library(ingot_machine_code OBJECT amd_waits.cpp)
 target_include_directories(ingot_machine_code PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 
 add_executable(check_machine_code main.cpp ../no_cache.cpp)

@@ -1,6 +1,6 @@
 #include "test/machine_code/amd_waits.hpp"
 
-#include "test/machine_code/amd_assembly.hpp"
+#include "targets/gpu/report/amd_assembly.hpp"
 
 #include <ingot/error.hpp>
 
@@ -12,8 +12,9 @@
 namespace ingot::test {
 namespace {
 
-/// The operations that share a counter and keep order with each other, apart from `scalar`, which keep none.
-enum class queue : std::uint8_t { memory, lds, scalar };
+using gpu::amd_kernel;
+using gpu::listed_instruction;
+using queue = gpu::amd_queue;
 
 /// A load, or an access to LDS, that may not be complete on some path.
 struct operation {
@@ -39,14 +40,14 @@ struct effect {
 
 bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
-std::vector<int> results_of(const amd_instruction& load) {
+std::vector<int> results_of(const listed_instruction& load) {
     const std::vector<int>& whole = load.operands.at(0);
     if (whole.size() != 2 || !has(load.mnemonic, "d16"))
         return whole;
     return {whole[has(load.mnemonic, "_hi") ? 1 : 0]};
 }
 
-effect effect_of(const amd_instruction& it, int generation) {
+effect effect_of(const listed_instruction& it, int generation) {
     const std::string& name = it.mnemonic;
     if (name.starts_with("ds_")) {
         const bool only_writes = (has(name, "write") || has(name, "store")) && !has(name, "rtn");
@@ -69,31 +70,6 @@ effect effect_of(const amd_instruction& it, int generation) {
     if (loads && !found.loads_to_lds)
         found.results = results_of(it);
     return found;
-}
-
-/// The count down to which an instruction waits, for each queue that it waits for.
-std::map<queue, int> waits_of(const amd_instruction& it) {
-    const auto number_after = [&](std::string_view start) {
-        return std::stoi(it.text.substr(it.text.find(start) + start.size()), nullptr, 0);
-    };
-    std::map<queue, int> counts;
-    if (it.mnemonic == "s_waitcnt") {
-        if (has(it.text, "vmcnt("))
-            counts[queue::memory] = number_after("vmcnt(");
-        if (has(it.text, "lgkmcnt("))
-            counts[queue::lds] = counts[queue::scalar] = number_after("lgkmcnt(");
-    } else if (it.mnemonic.starts_with("s_wait_") && it.mnemonic.ends_with("cnt")) {
-        // Where one instruction has two counts, that of LDS is in the low byte.
-        const int count = number_after(it.mnemonic);
-        const bool has_lds = it.mnemonic.ends_with("dscnt");
-        if (has_lds)
-            counts[queue::lds] = count & 0xFF;
-        if (has(it.mnemonic, "loadcnt"))
-            counts[queue::memory] = has_lds ? count >> 8 : count;
-        if (has(it.mnemonic, "kmcnt"))
-            counts[queue::scalar] = count;
-    }
-    return counts;
 }
 
 class wait_checker {
@@ -172,7 +148,7 @@ private:
     }
 
     void check(std::size_t i, const in_flight& now) {
-        const amd_instruction& it = kernel_.instructions[i];
+        const listed_instruction& it = kernel_.instructions[i];
         if (effects_[i].loads_to_lds && has(it.text, " offset:"))
             findings_.try_emplace(i, quoted(i) + ", has an offset that also moves its place in LDS");
         const bool reads_lds = it.mnemonic.starts_with("ds_read") || it.mnemonic.starts_with("ds_load");
@@ -219,7 +195,7 @@ private:
 } // namespace
 
 std::vector<std::string> check_amd_waits(std::string_view assembly) {
-    return wait_checker{parse_amd_assembly(assembly)}.run();
+    return wait_checker{gpu::parse_amd_assembly(assembly)}.run();
 }
 
 } // namespace ingot::test

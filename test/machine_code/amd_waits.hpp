@@ -10,9 +10,9 @@
 /// counter of outstanding operations has fallen far enough. The simulator stops short of LLVM's back end, which places
 /// those waits, so this follows them along every path through a kernel, by the rules of the ISA manuals:
 ///
-/// | operation                | counter: CDNA, RDNA3, RDNA4 | completes in order with              |
+/// | operation                | gfx9, gfx10 and 11, gfx12   | completes in order with              |
 /// |--------------------------|-----------------------------|--------------------------------------|
-/// | load from memory         | vmcnt, vmcnt, loadcnt       | those loads, and on CDNA with stores |
+/// | load from memory         | vmcnt, vmcnt, loadcnt       | those loads, and on gfx9 with stores |
 /// | load straight to LDS     | vmcnt only                  | the same                             |
 /// | store to memory          | vmcnt, vscnt, storecnt      |                                      |
 /// | access to LDS, permute   | lgkmcnt, lgkmcnt, dscnt     | each other                           |

@@ -1,8 +1,8 @@
 // Compiles the verify programs for a GPU that need not be there, and checks their machine code.
 #include "src/verify/verify_cases.hpp"
 #include "src/verify/workers.hpp"
+#include "targets/gpu/report/ptxas.hpp"
 #include "test/machine_code/amd_waits.hpp"
-#include "test/machine_code/ptxas.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -22,7 +22,7 @@ bool check_kernel(const target& t, const std::string& name, std::string_view ass
             out << "    " << name << " has " << findings.size() << " faults; the first: " << findings[0] << '\n';
         return findings.empty();
     }
-    const test::ptxas_report report = test::run_ptxas(std::string(assembly), t.chip());
+    const gpu::ptxas_report report = gpu::run_ptxas(std::string(assembly), t.chip());
     const bool is_good = report.is_accepted && !report.complains;
     if (!is_good)
         out << report.text;
@@ -84,8 +84,8 @@ int main(int argc, char** argv) {
         const target t = make_target(target_name);
         if (t.family() != "hip" && t.family() != "cuda")
             fail(t.name(), " has no machine code of a GPU");
-        if (t.family() == "cuda" && !test::has_ptxas()) {
-            std::cout << "SKIPPED " << t.name() << ": there is no ptxas on the PATH\n0 passed, 0 failed, 1 skipped\n";
+        if (t.family() == "cuda" && !gpu::has_ptxas(t.chip())) {
+            std::cout << "SKIPPED " << t.name() << ": no ptxas on the PATH knows it\n0 passed, 0 failed, 1 skipped\n";
             return 0;
         }
         return files.empty() ? check_programs(verification::select_cases(wanted), t, jobs) : check_files(files, t);

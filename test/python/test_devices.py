@@ -10,7 +10,7 @@ from ingot import _native
 
 @pytest.mark.parametrize(
     ("asked", "named"),
-    [("cuda:sm_120", "cuda:sm_89"), ("cuda:sm_90", "cuda:sm_90a"), ("hip:gfx1101", "hip:gfx1101")],
+    [("cuda:sm_121", "cuda:sm_120"), ("cuda:sm_90", "cuda:sm_90a"), ("hip:gfx1101", "hip:gfx1101")],
 )
 def test_a_target_names_the_chip_that_the_code_is_for(asked, named):
     exe = ingot.parse_onnx(embedding()).compile(asked)

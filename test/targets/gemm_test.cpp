@@ -5,8 +5,8 @@
 #include "targets/gpu/backend.hpp"
 #include "targets/gpu/gemm/wgmma_tiling.hpp"
 #include "targets/gpu/generators.hpp"
+#include "targets/gpu/report/ptxas.hpp"
 #include "targets/sim/chips.hpp"
-#include "test/machine_code/ptxas.hpp"
 
 #include <ingot/text.hpp>
 #include <ingot/verify.hpp>
@@ -290,10 +290,10 @@ TEST_CASE("only a convolution whose channels do not come in pieces has its opera
 }
 
 TEST_CASE("NVIDIA's assembler neither spills, nor serialises products, nor drops a change of registers" *
-          doctest::skip(!test::has_ptxas())) {
+          doctest::skip(!gpu::has_ptxas("sm_90a"))) {
     for (const tiled_case& each : tiled_cases()) {
         const std::string ptx = each.lower("cuda").binaries.front().code;
-        const test::ptxas_report report = test::run_ptxas(ptx, "sm_90a");
+        const gpu::ptxas_report report = gpu::run_ptxas(ptx, "sm_90a");
         INFO(each.tile.name(), "\n", each.lines, "\n", report.text);
         CHECK((report.is_accepted && report.spilled_bytes == 0 && !report.complains));
         // With fewer, the consumers would wait for their registers for ever.

@@ -8,6 +8,7 @@ namespace ingot::driver {
 report read_command(const options& given);
 report params_command(const options& given);
 report compile_command(const options& given);
+report machine_code_command(const options& given);
 report run_command(const options& given);
 report verify_command(const options& given);
 report time_command(const options& given);

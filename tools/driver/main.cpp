@@ -46,6 +46,8 @@ public:
         add_verify(add_model_command("verify", "Compare the results with a reference", verify_command));
         add_timing(add_model_command("time", "Time the model", time_command));
         add_perf(add_model_command("perf", "Time the model and each of its kernels", perf_command));
+        add_model_command("machine-code", "Count the registers and instructions of a GPU's kernels",
+                          machine_code_command);
         CLI::App& op = add_command("op", "List Ingot's ops, or the attributes of one", op_command);
         auto* list = op.add_flag("-l,--list")->description("List all, as with no NAME");
         op.add_option("NAME", given_.op_name, "An op")->excludes(list);

@@ -12,9 +12,15 @@ void lacks(const function& f, const char* what) {
     fail("kernel ", f.name(), " uses ", what, ", which ", f.target().processor, " does not have");
 }
 
-void primitives::load_to_lds(const buffer& to, const value&, const buffer&, const value&, int, const value&) const {
+value primitives::load_from_buffer(const buffer& from, const value&, const value&, int, const value&) const {
+    lacks(from.owner(), "buffer loads");
+}
+
+void primitives::load_to_lds(const buffer& to, const buffer&, const value&, const value&, int, const value&) const {
     lacks(to.owner(), "loads to LDS");
 }
+
+value primitives::load_transposed(const buffer& piece) const { lacks(piece.owner(), "transposing reads"); }
 
 void primitives::init_mbarrier(const buffer& mbarrier, int) const { lacks(mbarrier.owner(), "mbarriers"); }
 void primitives::publish_mbarriers(function& f) const { lacks(f, "mbarriers"); }

@@ -1,11 +1,12 @@
 #pragma once
 
+#include "targets/gpu/arch/multiprocessor.hpp"
 #include "targets/gpu/tile/layout.hpp"
 #include <ingot/kernel.hpp>
 
 namespace ingot::gpu {
 
-/// A warp's `c[m, n] += sum over k of a[m, k] * b[n, k]`, with float32 accumulators.
+/// A warp's `c[m, n] += sum over k of a[m, k] * b[n, k]`, with accumulators of the operands' compute type.
 struct matrix_instruction {
     element_type operand = half_type;
     int m = 0;
@@ -17,6 +18,10 @@ struct matrix_instruction {
     layout b;
     /// Rows are m and columns n.
     layout c;
+    /// A multiprocessor's multiply-adds in a cycle.
+    double rate = 0;
+    /// It drops the lowest 13 bits of its float32 operands.
+    bool is_tf32 = false;
 };
 
 /// The hardware's own operations. Each vendor lowers them in its own way.
@@ -39,16 +44,24 @@ public:
     /// The int32 scalar `x` of the lane whose number is this lane's xor `mask`. The whole warp must call it.
     virtual kernel::value shuffle_xor(const kernel::value& x, int mask) const = 0;
 
+    /// A hint: the compiler is to move no instruction across this place.
+    virtual void keep_order(kernel::function& /*f*/) const {}
+
+    /// Only where `chip::buffer_loads`. Loads 4, 8 or 16 aligned bytes at `own + common`, within 2 GiB of `from`. Both
+    /// are int32 and not negative; `from` and `common` are the same in all lanes. Where the scalar bool `valid` is
+    /// defined and false, it reads nothing and gives zeros, with no branch.
+    virtual kernel::value load_from_buffer(const kernel::buffer& from, const kernel::value& own,
+                                           const kernel::value& common, int lanes, const kernel::value& valid) const;
+
     /// Only where `chip::async_copy`. Starts a copy of 4, 8 or 16 aligned bytes from global to shared memory. Where the
     /// scalar bool `valid` is defined and false, nothing is read and zeros arrive.
     virtual void copy_async(const kernel::buffer& to, const kernel::buffer& from, int bytes,
                             const kernel::value& valid) const = 0;
     /// Only up to `chip::lds_load_bytes`. The whole warp starts copies of 4 or 16 aligned bytes a lane, which land one
-    /// after another from the first lane's `offset` on. `to` and `from` are the same in all lanes, and a lane reads at
-    /// `source`, within 2 GiB of `from`. `valid` is as above. A barrier must lie between this and any earlier use of
-    /// that place.
-    virtual void load_to_lds(const kernel::buffer& to, const kernel::value& offset, const kernel::buffer& from,
-                             const kernel::value& source, int bytes, const kernel::value& valid) const;
+    /// after another from `to` on, which is the same in all lanes. The rest is as for `load_from_buffer`. A barrier
+    /// must lie between this and any earlier use of that place.
+    virtual void load_to_lds(const kernel::buffer& to, const kernel::buffer& from, const kernel::value& own,
+                             const kernel::value& common, int bytes, const kernel::value& valid) const;
     // Where the chip has either kind of copy.
     /// Closes the group of this thread's copies since the last commit.
     virtual void commit_copies(kernel::function& f) const = 0;
@@ -59,6 +72,13 @@ public:
     /// lane 8i + r gives the address of row r of matrix i. Lane 4g + t gets elements (g, 2t) and (g, 2t + 1) of each,
     /// or with `transposed` (2t, g) and (2t + 1, g), as a vector of `2 * count` elements of the buffer's type.
     virtual kernel::value load_matrices(const kernel::buffer& row, int count, bool transposed) const = 0;
+
+    /// Only where `chip::transposing_reads`. Each lane names 4 aligned elements of 16 bits in shared memory. Within
+    /// each 16 lanes, lane 4g + t gets element t of the lanes g, 4 + g, 8 + g and 12 + g. The whole warp must call it.
+    virtual kernel::value load_transposed(const kernel::buffer& piece) const;
+
+    /// Only for `chip::dot_types`. `c` plus the products of the elements of `a` and `b`, which have 4 bytes each.
+    virtual kernel::value dot(const kernel::value& a, const kernel::value& b, const kernel::value& c) const = 0;
 
     /// Operands and result are vectors in the instruction's layouts. The whole warp must call it.
     virtual kernel::value multiply_accumulate(const matrix_instruction& instruction, const kernel::value& a,
@@ -106,19 +126,28 @@ struct chip {
     int warp_size = 32;
     /// Of a typical card, for what is chosen at compile time. See card.hpp for the card that a call runs on.
     int nominal_multiprocessors = 1;
+    multiprocessor each;
+    /// Those with an L2 cache of their own. Neighbouring blocks go to them in turn.
+    int chiplets = 1;
     /// The most that one block may have.
     int shared_bytes = 0;
     /// The most 32-bit registers that one thread may have.
     int registers = 255;
+    /// The warps that each SIMD needs, where only other warps hide a wait for shared memory or a barrier. It is 0 where
+    /// the vendor's assembler schedules the instructions, and tilings are fitted to that.
+    int wanted_warps = 0;
     /// The most blocks in a cluster, on the cards that take most.
     int cluster_blocks = 1;
     /// Each thread can copy asynchronously to any place in shared memory.
     bool async_copy = false;
     /// The most bytes that a lane moves in `load_to_lds`: 0, 4 or 16.
     int lds_load_bytes = 0;
+    bool buffer_loads = false;
     bool matrix_loads = false;
-    /// The best one for each type of operand.
+    bool transposing_reads = false;
+    /// The first for a type of operand is the best.
     std::vector<matrix_instruction> matrix_instructions;
+    std::vector<element_type> dot_types;
     std::shared_ptr<const primitives> hardware;
     /// Each is null on a chip that lacks it.
     std::shared_ptr<const tma_primitives> tma;

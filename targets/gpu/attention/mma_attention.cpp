@@ -26,6 +26,8 @@ public:
           here_(target, body, tiling.warps() * target.warp_size, schedule_.blocks()),
           work_(problem_.work_at(here_, schedule_.place(here_), tiling.block_rows())),
           first_row_(here_.warp() % tiling.warps_down * tiling.rows), split_(here_.warp() / tiling.warps_down) {
+        if (const matrix_unit deeper = with_keys_.deepened(target); tiling.depth % deeper.k == 0)
+            with_keys_ = deeper;
         if (with_values_.feeds_itself())
             with_values_ = with_values_.fed_by(scores_);
     }
@@ -38,7 +40,11 @@ public:
              {tiling_.depth, tiling_.block_keys()},
              {here_.threads},
              with_keys_.b.transposed()},
-            {here_, problem_.value_source, {tiling_.width, tiling_.block_keys()}, {here_.threads}, with_values_.b}};
+            {here_,
+             problem_.value_source,
+             {tiling_.width, tiling_.block_keys()},
+             {.threads = here_.threads, .wants_k_major = with_values_.instruction != nullptr},
+             with_values_.b}};
         // The epilogue takes the ring's memory.
         const kernel::buffer memory = here_.code().shared(
             uint8_type, std::max(pipeline::bytes_for(loaders, tiling_.stages), tiling_.epilogue().shared_bytes()));

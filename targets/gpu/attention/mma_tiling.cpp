@@ -31,12 +31,16 @@ std::vector<attention_tiling> candidates(const chip& target, const matrix_unit& 
     }
     // A warp with twice the rows loads half as much for each product, if the blocks still fill the chip.
     const int outputs = unit.c.elements() * width / unit.n;
-    const bool doubles = unit.feeds_itself() && outputs <= 64 && rows > 4 * unit.m &&
-                         matrices * ((rows + 8 * unit.m - 1) / (8 * unit.m)) >= target.nominal_multiprocessors;
-    const int most_keys = target.async_copy && outputs <= 64 ? 64 : 32;
-    for (const auto& [units, warps] : {std::pair{2, 4}, {1, 4}, {1, 2}, {1, 1}})
+    const bool fills_chip =
+        rows > 4 * unit.m && matrices * ((rows + 8 * unit.m - 1) / (8 * unit.m)) >= target.nominal_multiprocessors;
+    const bool wants_warps = target.wanted_warps > 0 && unit.instruction != nullptr;
+    const bool doubles = fills_chip && unit.feeds_itself() && outputs <= 64;
+    const int most_keys = (target.async_copy || wants_warps) && outputs <= 64 ? 64 : 32;
+    // Where the next stage waits in registers, those leave less room for outputs and scores.
+    const auto has_room = [&](int keys) { return !wants_warps || outputs + (unit.c.elements() * keys / unit.n) <= 48; };
+    for (const auto& [units, warps] : {std::pair{2, 4}, {1, 8}, {1, 4}, {1, 2}, {1, 1}})
         for (int keys = most_keys; keys >= least_keys && (units == 1 || doubles); keys /= 2)
-            if (rows > warps / 2 * unit.m)
+            if ((warps == 8 ? fills_chip && wants_warps : rows > warps / 2 * unit.m) && (units == 1 || has_room(keys)))
                 all.push_back({.rows = units * unit.m, .keys = keys, .warps_down = warps});
     return all;
 }
@@ -45,7 +49,11 @@ std::vector<attention_tiling> candidates(const chip& target, const matrix_unit& 
 
 matrix_unit attention_unit(const chip& target, element_type type, bool for_keys) {
     const matrix_instruction* found = type == float_type ? nullptr : find_matrix_instruction(target, type);
-    return found != nullptr ? matrix_unit::of(*found).along_rows() : matrix_unit::of_fmas(target, type, true, for_keys);
+    if (found == nullptr)
+        return matrix_unit::of_fmas(target, type, true, for_keys);
+    // A left operand is made of whole fragments of scores.
+    const matrix_unit unit = matrix_unit::of(*found).along_rows();
+    return unit.k < unit.n ? unit.deepened(target) : unit;
 }
 
 epilogue_plan attention_tiling::epilogue() const {
@@ -59,13 +67,23 @@ std::optional<attention_tiling> choose_attention_tiling(const chip& target, elem
                                                         std::int64_t rows, std::int64_t matrices) {
     const matrix_unit unit = attention_unit(target, type, true);
     const int least_line = 2 * widest_access / bytes_of(type);
+    std::optional<attention_tiling> best;
+    int most_warps = -1;
     for (attention_tiling tiling : candidates(target, unit, width, rows, matrices)) {
         tiling.depth = rounded_up(depth, std::max(unit.k, least_line));
         tiling.width = rounded_up(width, std::max(unit.n, least_line));
-        if (shared_bytes_for(tiling, unit) <= target.shared_bytes)
-            return tiling;
+        if (target.wanted_warps > 0 && target.lds_load_bytes < widest_access)
+            tiling.stages = 1;
+        const int bytes = shared_bytes_for(tiling, unit);
+        // The first that gives each SIMD its warps, or else comes nearest.
+        const int warps = std::min(target.each.resident_blocks(tiling.warps(), 0, bytes) * tiling.warps(),
+                                   target.wanted_warps * multiprocessor::simds);
+        if (bytes <= target.shared_bytes && warps > most_warps) {
+            best = tiling;
+            most_warps = warps;
+        }
     }
-    return std::nullopt;
+    return best;
 }
 
 } // namespace ingot::gpu

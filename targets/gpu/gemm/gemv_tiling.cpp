@@ -9,10 +9,12 @@ namespace {
 
 constexpr int most_threads = 512;
 
-/// FP8 instructions are left out, since their sums would have to move to float32 at intervals.
+/// FP8 instructions are left out, since their sums would have to move to float32 at intervals. So is Volta's:
+/// the kernel needs lanes that hold both operands alike.
 const matrix_instruction* instruction_for(const gemm_problem& problem) {
-    const element_type type = problem.type;
-    return size_of(type) == 2 || is_integer(type) ? problem.instruction : nullptr;
+    const matrix_instruction* unit = problem.instruction;
+    const bool is_suited = unit != nullptr && (size_of(problem.type) == 2 || is_integer(problem.type));
+    return is_suited && unit->a.lane == unit->b.lane ? unit : nullptr;
 }
 
 /// Eight lanes lie side by side in memory.

@@ -9,11 +9,17 @@ namespace {
 
 constexpr int band_tiles = 8;
 
+tile_grid grid_of(const gemm_problem& problem, const mma_tiling& tiling) {
+    tile_grid grid = problem.grid({tiling.m, tiling.n}, band_tiles * tiling.m);
+    grid.keeps_to_chiplets = true;
+    return grid;
+}
+
 class mma_gemm {
 public:
     mma_gemm(const chip& target, codegen::emitter& body, const mma_tiling& tiling)
         : problem_(target, body.source()), tiling_(tiling), unit_(unit_for(target, problem_)),
-          schedule_(target, problem_.grid({tiling.m, tiling.n}, band_tiles * tiling.m)),
+          schedule_(target, grid_of(problem_, tiling)),
           here_(target, body, tiling.warps() * target.warp_size, schedule_.blocks()),
           steps_(tiling.k / tiling.warps_k / unit_.k), split_(here_.warp() / (tiling.warps_m * tiling.warps_n)),
           corner_{here_.warp() / tiling.warps_n % tiling.warps_m * tiling.warp_size().row,
@@ -23,9 +29,10 @@ public:
     }
 
     expr run() {
-        const loader_options options{here_.threads, unit_.instruction != nullptr &&
-                                                        here_.indices().type() == int32_type &&
-                                                        proved(less(0, problem_.k))};
+        const loader_options options{.threads = here_.threads,
+                                     .may_use_tma = unit_.instruction != nullptr &&
+                                                    here_.indices().type() == int32_type && proved(less(0, problem_.k)),
+                                     .wants_k_major = unit_.instruction != nullptr};
         std::vector<tile_loader> loaders;
         for (const tile_source& each : problem_.operands)
             loaders.emplace_back(here_, each, cell{loaders.empty() ? tiling_.m : tiling_.n, tiling_.k}, options,
@@ -69,13 +76,23 @@ private:
             scales.emplace(here_, problem_.cores, nothing.layout(), window_, tiling_.n,
                            corner_ + nothing.layout().corner(here_));
 
-        // Operands are loaded one step ahead of their use, also across the barrier between two stages.
-        std::vector<tile> operands = load_operands(ring.start(ring.along_k()), 0);
+        // Operands are loaded one step ahead of their use, also across the barrier between two stages. Where other
+        // warps hide that wait, the registers are better spent on those.
+        const bool loads_ahead = here_.target->wanted_warps == 0;
+        const pipeline::stage first = ring.start(ring.along_k());
+        std::vector<tile> operands = loads_ahead ? load_operands(first, 0) : std::vector<tile>{};
         ring.for_each_stage(ceil_div(problem_.k, tiling_.k), {accumulators, operands}, [&](const pipeline::stage& now) {
             // A stage lies within one block of scales, and is then summed on its own.
             const kernel::values loaded = scales ? scales->load(now.step * tiling_.k) : kernel::values{};
             tile sums = scales ? nothing : accumulators;
-            for (int step = 1; step <= steps_; ++step) {
+            for (int step = 0; step < steps_ && !loads_ahead; ++step) {
+                const std::vector<tile> held = load_operands(now, step);
+                sums = mma(here_, unit_, held[0], held[1], sums);
+                // LLVM would load and widen the operands of all steps first.
+                if (unit_.instruction == nullptr)
+                    here_.hardware().keep_order(here_.code());
+            }
+            for (int step = 1; step <= steps_ && loads_ahead; ++step) {
                 const std::vector<tile> held = operands;
                 const bool loads_first = step < steps_ || !ring.waits_on_this_turn();
                 if (loads_first)

@@ -8,7 +8,7 @@ gemm_problem::gemm_problem(const chip& target, const codegen::fused_kernel& sour
     : cores(source.domain().cores()), batch(cores.at(0)->dims().begin(), cores[0]->dims().end() - 2),
       m(cores[0]->dims().end()[-2]), n(cores[0]->dims().back()), k(cores[0]->input(0)->dims().back()),
       type(cores[0]->input(0)->type()), accumulator_type(compute_type(cores[0]->type())), work(source) {
-    if (accumulator_type == (is_float(type) ? float_type : int32_type))
+    if (accumulator_type == (is_float(type) ? compute_type(type) : int32_type))
         instruction = find_matrix_instruction(target, type);
     for (std::size_t i = 0; i <= cores.size(); ++i) {
         const auto index = [is_left = i == 0](tensor_index at, const expr& row, const expr& along) {

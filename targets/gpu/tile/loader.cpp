@@ -17,11 +17,39 @@ using codegen::index_values;
 using kernel::value;
 using kernel::values;
 
+/// What 32-bit indices promise of a tensor.
+constexpr std::int64_t most_elements = std::int64_t{1} << 30;
+
 /// A load to LDS has no narrower pieces than a load to registers would, and its offsets have 31 bits.
 bool suits_lds_loads(const chip& target, const tile_source& source, int pieces, int bytes, element_type index_type) {
-    constexpr std::int64_t most_elements = std::int64_t{1} << 30;
     return (bytes == 4 || bytes == 16) && bytes <= target.lds_load_bytes && pieces % target.warp_size == 0 &&
            index_type == int32_type && most_elements * bytes_of(source.type()) <= kernel::buffer_resource_bytes;
+}
+
+/// A chip that cannot transpose as it reads would otherwise read elements of 16 bits one by one.
+int stack_for(const chip& target, const tile_source& source, const cell& size, const loader_options& options) {
+    constexpr int lanes = 8;
+    const int all_threads = lanes * options.threads;
+    if (!options.wants_k_major || target.matrix_loads || target.transposing_reads || source.k_major ||
+        bytes_of(source.type()) != 2 || source.direct_lanes != lanes || size.row % 32 != 0 || size.column % 16 != 0 ||
+        size.row * size.column % all_threads != 0)
+        return 1;
+    return std::gcd(size.row * size.column / all_threads, 4);
+}
+
+/// An offset as each lane's own part, which mostly stays the same from step to step, and the whole wave's.
+std::pair<expr, expr> split_offset(const codegen::direct_read& read, const tile_step& step) {
+    expr common = 0;
+    for (const expr_term& term : read.offset.terms())
+        if (const expr part = to_expr(term); std::ranges::all_of(part.symbols(), [&](const expr& symbol) {
+                return !has_index(symbol) || step.number.depends_on(symbol);
+            }))
+            common = common + part;
+    // Each must lie within the input, even for a lane that reads nothing.
+    const bool is_inside = proved(read.valid) || common.range().high < most_elements / 4;
+    if (is_inside && is_nonnegative(common) && is_nonnegative(read.offset - common))
+        return {read.offset - common, common};
+    return {read.offset, 0};
 }
 
 } // namespace
@@ -47,6 +75,10 @@ load_plan::load_plan(const chip& target, const tile_source& source, const cell& 
         means = load_means::async_copy;
     else if (source.direct_lanes > 0 && suits_lds_loads(target, source, elements / lanes, bytes, options.index_type))
         means = load_means::lds_load;
+    const bool decodes = source.codes && lanes >= source.codes->least_depth();
+    words = pieces * (means == load_means::registers && !decodes ? std::max(bytes / 4, 1) : 1);
+    if (can_wait_in_registers())
+        stack = stack_for(target, source, size, options);
 }
 
 tile_loader::tile_loader(const block& here, const tile_source& source, const cell& size, const loader_options& options,
@@ -55,29 +87,57 @@ tile_loader::tile_loader(const block& here, const tile_source& source, const cel
           options_.index_type = here.indices().type();
           return load_plan{*here.target, source, size, options_};
       }()) {
-    const auto [lines, length] = source.k_major ? size : size.transposed();
-    if (!reader || means() == load_means::tma)
+    const auto [lines, length] = is_k_major() ? size : size.transposed();
+    if (!reader || means() == load_means::tma) {
         layout_ = shared_layout::for_tma(source.type(), lines, length);
-    else
-        layout_ = shared_layout::for_accesses(
-            source.type(), lines, length, std::array{access_of(*here.target, *reader, source.type(), !source.k_major)});
+    } else {
+        std::vector accesses{access_of(*here.target, *reader, source.type(), !is_k_major())};
+        if (plan_.stack > 1)
+            accesses.push_back(
+                shared_access::on(*here.target, stack_bases(), bytes_of(source.type(), plan_.stack), true));
+        layout_ = shared_layout::for_accesses(source.type(), lines, length, accesses);
+        if (!here.target->matrix_loads)
+            layout_ = layout_.refined(accesses,
+                                      plan_.stack > 1 ? std::max(accesses[0].bytes, accesses[1].bytes) : widest_access);
+    }
     if (means() == load_means::tma)
         descriptor_ = source.tma->add_descriptor(*here.body, layout_.panel, lines / options.multicast);
 }
 
 shared_tile tile_loader::tile_at(const kernel::buffer& memory) const {
     const shared_tile lines{memory.as(layout_.type), layout_};
-    return source_->k_major ? lines : lines.transposed();
+    return is_k_major() ? lines : lines.transposed();
 }
 
-bool tile_loader::is_long() const {
-    constexpr int most = 64;
-    const int words = means() == load_means::registers && !decodes() ? bytes_of(layout_.type, plan_.lanes) / 4 : 1;
-    return plan_.pieces * std::max(words, 1) > most;
+/// Where the threads' stacks begin within 32 rows by 16 of K. Four threads read 64 neighbouring bytes, and those that
+/// follow write 32.
+std::vector<cell> tile_loader::stack_bases() const {
+    std::vector<cell> bases{{plan_.lanes, 0}, {2 * plan_.lanes, 0}};
+    for (int k = plan_.stack; k < 16; k *= 2)
+        bases.push_back({0, k});
+    return bases;
+}
+
+bool tile_loader::suits_buffer_loads(const codegen::direct_read& read) const {
+    const int bytes = bytes_of(layout_.type);
+    // The inputs come first.
+    const std::int64_t elements = here_->body->source().buffer_sizes().at(read.input).range().high;
+    return here_->target->buffer_loads && bytes * plan_.lanes >= 4 && options_.index_type == int32_type &&
+           std::min(elements, most_elements) * bytes <= kernel::buffer_resource_bytes;
 }
 
 tile_loader::piece tile_loader::piece_of(const expr& turn) const {
     const int lanes = plan_.lanes;
+    if (plan_.stack > 1) {
+        const std::vector<cell> bases = stack_bases();
+        const expr number = turn / plan_.stack * options_.threads + thread_;
+        const expr patch = number / (1 << bases.size());
+        const int patches = size_.row / 32;
+        const coordinates at = coordinates_of(bases, number % (1 << bases.size())) +
+                               coordinates{patch % patches * 32, patch / patches * 16 + turn % plan_.stack};
+        const expr vector = here_->clamp((first_row_ + at.row) / lanes, source_->rows / lanes);
+        return {at, vector * lanes + index_values::lane(lanes), 1};
+    }
     const expr number = turn * options_.threads + thread_;
     const int in_line = layout_.length / lanes;
     // A warp's loads to LDS land one after another, so there it is the sources that are swizzled.
@@ -85,16 +145,19 @@ tile_loader::piece tile_loader::piece_of(const expr& turn) const {
                                    ? layout_.piece_at(here_->indices(), number * lanes, lanes)
                                    : coordinates{number / in_line, number % in_line * lanes};
     const expr exists = less(number, layout_.elements() / lanes);
+    const expr offset = (turn * options_.threads + first_of_wave_) * lanes;
     if (source_->k_major)
-        return {{line, along}, here_->clamp(first_row_ + line, source_->rows), exists, number * lanes};
+        return {{line, along}, here_->clamp(first_row_ + line, source_->rows), exists, offset};
     const expr vector = here_->clamp((first_row_ + along) / lanes, source_->rows / lanes);
-    return {{along, line}, vector * lanes + index_values::lane(lanes), exists, number * lanes};
+    return {{along, line}, vector * lanes + index_values::lane(lanes), exists, offset};
 }
 
 void tile_loader::aim(const tensor_index& batch, const expr& first_row, const expr& thread) {
     batch_ = batch;
     first_row_ = first_row;
     thread_ = thread;
+    if (index_values& indices = here_->indices(); means() == load_means::lds_load)
+        first_of_wave_ = indices.bind(here_->hardware().uniform(indices.word(thread)), options_.threads);
     pieces_.clear();
     for (int turn = 0; turn < plan_.pieces && !is_long(); ++turn)
         pieces_.push_back(piece_of(turn));
@@ -158,12 +221,15 @@ void tile_loader::start_copy(const piece& each, const tile_step& step, const sha
     index_values& indices = here_->indices();
     const codegen::direct_read read = read_of(each, step);
     const kernel::buffer input = here_->body->input_buffer(read.input);
-    const value offset = indices.evaluate(read.offset);
+    const auto [own, common] =
+        means() == load_means::lds_load ? split_offset(read, step) : std::pair{read.offset, expr{}};
+    const value offset = indices.evaluate(own);
     const value valid = indices.mask(read.valid);
     const int bytes = bytes_of(layout_.type, plan_.lanes);
     here_->when(each.exists, [&] {
         if (means() == load_means::lds_load)
-            here_->hardware().load_to_lds(to.data(), indices.evaluate(each.offset), input, offset, bytes, valid);
+            here_->hardware().load_to_lds(to.data().at(indices.word(each.offset)), input, offset, indices.word(common),
+                                          bytes, valid);
         else
             here_->hardware().copy_async(to.at(*here_, each.in_tile), input.at(offset), bytes, valid);
     });
@@ -186,6 +252,13 @@ value tile_loader::compute_piece(const piece& each, const tile_step& step) const
     index_values& indices = here_->indices();
     if (source_->direct_lanes > 0) {
         const codegen::direct_read read = read_of(each, step);
+        if (suits_buffer_loads(read)) {
+            const auto [own, common] = split_offset(read, step);
+            const value offset = indices.word(own);
+            const value valid = indices.mask(read.valid);
+            return here_->hardware().load_from_buffer(here_->body->input_buffer(read.input), offset,
+                                                      indices.word(common), plan_.lanes, valid);
+        }
         const value offset = indices.evaluate(read.offset);
         return here_->body->input_buffer(read.input)
             .load(offset, plan_.lanes, {bytes_of(layout_.type, plan_.lanes), indices.mask(read.valid)});
@@ -205,8 +278,18 @@ values tile_loader::compute(const tile_step& step, const values& codes) const {
 }
 
 void tile_loader::store(const values& pieces, const shared_tile& to) const {
-    for (std::size_t i = 0; i < pieces.size(); ++i)
-        here_->when(pieces_[i].exists, [&] { to.store(*here_, pieces_[i].in_tile, pieces[i]); });
+    for (std::size_t i = 0; i < pieces.size(); i += plan_.stack) {
+        if (plan_.stack == 1) {
+            here_->when(pieces_[i].exists, [&] { to.store(*here_, pieces_[i].in_tile, pieces[i]); });
+            continue;
+        }
+        for (int row = 0; row < plan_.lanes; ++row) {
+            values pairs;
+            for (int k = 0; k < plan_.stack; k += 2)
+                pairs.push_back(kernel::shuffle(pieces[i + k], pieces[i + k + 1], {row, plan_.lanes + row}));
+            to.store(*here_, pieces_[i].in_tile + cell{row, 0}, concat(pairs));
+        }
+    }
 }
 
 void tile_loader::load_in_loop(const tile_step& step, const shared_tile& to) const {

@@ -28,6 +28,8 @@ struct loader_options {
     bool has_long_pieces = false;
     /// Of the kernel's indices.
     element_type index_type = int32_type;
+    /// The reader wants runs along K, so a source that lies the other way may be transposed on its way.
+    bool wants_k_major = false;
 };
 
 /// How a tile of `size`, as rows by K, gets to shared memory.
@@ -38,6 +40,14 @@ struct load_plan {
     /// The neighbouring elements that a thread moves at once, and how many such *pieces* it has in a tile.
     int lanes = 1;
     int pieces = 0;
+    /// If above 1, a thread's pieces come in stacks of this many neighbours along K, which it transposes.
+    int stack = 1;
+    /// The registers that unrolled pieces take, for their elements or else their addresses.
+    int words = 0;
+
+    /// True if unrolled pieces would take too many.
+    bool is_long() const { return words > 64; }
+    bool can_wait_in_registers() const { return means == load_means::registers && !is_long(); }
 };
 
 /// One tile's place along K.
@@ -87,8 +97,8 @@ public:
 
     /// By any means but TMA, in a loop: for a source that takes much code, or where `is_long`.
     void load_in_loop(const tile_step& step, const shared_tile& to) const;
-    /// True if unrolled pieces would take too many registers.
-    bool is_long() const;
+    bool is_long() const { return plan_.is_long(); }
+    bool can_wait_in_registers() const { return plan_.can_wait_in_registers(); }
 
 private:
     struct piece {
@@ -98,10 +108,14 @@ private:
         expr row;
         /// The last threads may have no piece.
         expr exists;
-        /// For a load to LDS, its offset there.
+        /// For a load to LDS, the offset there of the wave's first piece.
         expr offset;
     };
 
+    /// In shared memory.
+    bool is_k_major() const { return source_->k_major || plan_.stack > 1; }
+    std::vector<cell> stack_bases() const;
+    bool suits_buffer_loads(const codegen::direct_read& read) const;
     piece piece_of(const expr& turn) const;
     codegen::position position_of(const piece& each, const tile_step& step, bool with_lanes = true) const;
     codegen::direct_read read_of(const piece& each, const tile_step& step) const;
@@ -119,6 +133,8 @@ private:
     tensor_index batch_;
     expr first_row_;
     expr thread_;
+    /// For loads to LDS: the first thread of this wave, in a scalar register.
+    expr first_of_wave_;
     std::vector<piece> pieces_;
 };
 

@@ -51,10 +51,29 @@ value multiply_add(const matrix_unit& unit, const value& a, const value& b, cons
     return concat(rows);
 }
 
-/// The operands are one fragment deep.
-tile multiply(const block& here, const matrix_unit& unit, tile a, tile b, const tile& c) {
+/// The same by dot products, each of which takes 4 bytes along K.
+value add_dots(const block& here, const matrix_unit& unit, const value& a, const value& b, const value& c) {
+    const int depth = 4 / bytes_of(unit.operand);
+    const auto word = [&](const value& x, const layout& fragment, int row, int first) {
+        std::vector<int> elements;
+        for (int k = first; k < first + depth; ++k)
+            elements.push_back(element_at(fragment, {row, k}));
+        return kernel::shuffle(x, x, elements);
+    };
+    values sums;
+    for (int i = 0; i < c.lanes(); ++i) {
+        const auto [row, column] = cell_of(unit.c.element, i);
+        sums.push_back(extract(c, i));
+        for (int k = 0; k < unit.k; k += depth)
+            sums.back() = here.hardware().dot(word(a, unit.a, row, k), word(b, unit.b, column, k), sums.back());
+    }
+    return concat(sums);
+}
+
+/// The operands are one instruction deep.
+tile multiply_once(const block& here, const matrix_unit& unit, tile a, tile b, const tile& c) {
     for (tile* each : {&a, &b})
-        if (unit.instruction == nullptr)
+        if (unit.instruction == nullptr && !unit.has_dots)
             *each = each->map([&](const value& x) { return cast(codegen::widen(x), c.type()); });
     values results = c.parts();
     const auto [down, across] = c.layout().count();
@@ -65,13 +84,26 @@ tile multiply(const block& here, const matrix_unit& unit, tile a, tile b, const 
             const value& left = a.parts()[i];
             const value& right = b.parts()[j];
             value& sum = results[(i * across) + j];
-            sum = unit.instruction == nullptr
-                      ? multiply_add(unit, left, right, sum)
-                      : here.hardware().multiply_accumulate(*unit.instruction, unit.is_swapped ? right : left,
-                                                            unit.is_swapped ? left : right, sum);
+            if (unit.instruction != nullptr)
+                sum = here.hardware().multiply_accumulate(*unit.instruction, unit.is_swapped ? right : left,
+                                                          unit.is_swapped ? left : right, sum);
+            else
+                sum = unit.has_dots ? add_dots(here, unit, left, right, sum) : multiply_add(unit, left, right, sum);
         }
     }
     return c.with_parts(results);
+}
+
+/// The operands are one fragment deep.
+tile multiply(const block& here, const matrix_unit& unit, const tile& a, const tile& b, tile c) {
+    const int issues = unit.instruction != nullptr ? unit.k / unit.instruction->k : 1;
+    if (issues == 1)
+        return multiply_once(here, unit, a, b, c);
+    for (int issue = 0; issue < issues; ++issue) {
+        const auto part = [&](const value& x) { return slice(x, issue * x.lanes() / issues, x.lanes() / issues); };
+        c = multiply_once(here, unit, a.map(part), b.map(part), c);
+    }
+    return c;
 }
 
 wgmma_operand operand_at(const block& here, const shared_tile& x) {
@@ -97,6 +129,8 @@ matrix_unit matrix_unit::of_fmas(const chip& target, element_type operand, bool 
                       .k = fma_side,
                       .a = fma_operand(lane_bits, n_bits, lane_bits - n_bits, left_k_major),
                       .b = fma_operand(lane_bits, 0, n_bits, right_k_major)}};
+    unit.has_dots = std::ranges::count(target.dot_types, operand) != 0;
+    unit.rate = target.each.multiply_adds * (unit.has_dots ? 4 / bytes_of(operand) : 1);
     for (int bit = 0; bit < lane_bits; ++bit)
         unit.c.lane.push_back({unit.a.lane[bit].row, unit.b.lane[bit].row});
     for (const cell& basis : unit.b.element)
@@ -107,7 +141,20 @@ matrix_unit matrix_unit::of_fmas(const chip& target, element_type operand, bool 
 }
 
 matrix_unit matrix_unit::swapped() const {
-    return {{operand, n, m, k, b, a, c.transposed()}, instruction, !is_swapped};
+    return {{operand, n, m, k, b, a, c.transposed(), rate, is_tf32}, instruction, !is_swapped, has_dots};
+}
+
+matrix_unit matrix_unit::deepened(const chip& target) const {
+    matrix_unit unit = *this;
+    while (instruction != nullptr && !target.matrix_loads && bytes_of(operand, unit.a.elements()) < widest_access) {
+        unit.k *= 2;
+        for (layout* each : {&unit.a, &unit.b}) {
+            for (cell& basis : each->lane)
+                basis.column *= 2;
+            each->element.push_back({0, each->elements()});
+        }
+    }
+    return unit;
 }
 
 bool matrix_unit::feeds_itself() const {

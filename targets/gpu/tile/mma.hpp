@@ -20,12 +20,18 @@ struct matrix_unit : matrix_instruction {
     const matrix_instruction* instruction = nullptr;
     /// True if `a` is the instruction's right operand.
     bool is_swapped = false;
+    /// Without an instruction: each lane's products are summed by `primitives::dot`.
+    bool has_dots = false;
 
     /// The same product, transposed.
     matrix_unit swapped() const;
     /// AMD's instructions give a lane several rows of one column. Swapped, they give it a part of a row, as NVIDIA's
     /// do, which is what reductions of rows and vector stores need.
     matrix_unit along_rows() const { return c.held().column == 1 ? swapped() : *this; }
+
+    /// Several instructions along K as one, so that a lane reads 16 bytes of each operand at once. Only where the chip
+    /// has no `load_matrices`.
+    matrix_unit deepened(const chip& target) const;
 
     /// True if each lane's accumulators are a left operand, in some order of K.
     bool feeds_itself() const;

@@ -14,8 +14,6 @@ namespace {
 using kernel::value;
 using kernel::values;
 
-bool has_asynchronous_copies(const chip& target) { return target.async_copy || target.lds_load_bytes != 0; }
-
 /// Where each loader's tile begins in a stage, in bytes, and where the next stage does.
 std::vector<int> offsets_of(const std::vector<tile_loader>& loaders) {
     std::vector<int> offsets{0};
@@ -39,8 +37,9 @@ pipeline::pipeline(const block& here, std::vector<tile_loader> loaders, const pi
                    const kernel::buffer& memory)
     : here_(&here), loaders_(std::move(loaders)), options_(options), memory_(memory.as(uint8_type)),
       stage_(here.code().zero(int32_type)), parity_(stage_), landed_parity_(stage_) {
-    if (options.stages < 2)
-        fail("a pipeline needs at least 2 stages, not ", options.stages);
+    const bool may_have_one = here.target->wanted_warps > 0;
+    if (const int least = may_have_one ? 1 : 2; options.stages < least)
+        fail("this pipeline needs at least ", least, " stages, not ", options.stages);
     if (options.consumer_warps == 0 && !uses(load_means::tma))
         return;
     full_ = here.code().shared(int64_type, (2 * options.stages) + 1);
@@ -49,6 +48,9 @@ pipeline::pipeline(const block& here, std::vector<tile_loader> loaders, const pi
 }
 
 bool pipeline::uses(load_means means) const { return std::ranges::count(loaders_, means, &tile_loader::means) != 0; }
+
+/// Its own, or those that began before it.
+bool pipeline::has_copies() const { return here_->target->async_copy || here_->target->lds_load_bytes != 0; }
 
 int pipeline::tma_bytes() const {
     int bytes = 0;
@@ -65,9 +67,17 @@ pipeline::stage pipeline::stage_at(const value& number, const expr& step) const 
     return result;
 }
 
-value pipeline::before(const value& number) const { return select(number == 0, options_.stages - 1, number - 1); }
+bool pipeline::alternates() const { return options_.stages <= 2 && here_->target->wanted_warps > 0; }
+
+value pipeline::before(const value& number) const {
+    return alternates() ? number ^ (options_.stages - 1) : select(number == 0, options_.stages - 1, number - 1);
+}
 
 void pipeline::move_on() {
+    if (alternates()) {
+        stage_ = before(stage_);
+        return;
+    }
     const value wraps = stage_ == options_.stages - 1;
     stage_ = select(wraps, 0, stage_ + 1);
     parity_ = parity_ ^ cast(wraps, int32_type);
@@ -109,7 +119,9 @@ void pipeline::fetch(const tile_step& step, const stage& into) {
     here_->when(uses(load_means::tma) ? elected() : 0, [&] { start_tma(step, into, full_.at(into.number), 1); });
     for (std::size_t i = 0; i < loaders_.size(); ++i) {
         const tile_loader& loader = loaders_[i];
-        if (loader.is_long()) {
+        if (options_.stages == 1 && !loader.can_wait_in_registers()) {
+            stores_.emplace_back([&loader, step, to = into[i]] { loader.load_in_loop(step, to); });
+        } else if (loader.is_long()) {
             loader.load_in_loop(step, into[i]);
         } else if (loader.means() != load_means::registers) {
             loader.start_copies(step, into[i]);
@@ -120,8 +132,9 @@ void pipeline::fetch(const tile_step& step, const stage& into) {
             });
         }
     }
-    if (has_asynchronous_copies(*here_->target))
+    if (has_copies())
         here_->hardware().commit_copies(here_->code());
+    here_->hardware().keep_order(here_->code());
 }
 
 void pipeline::start_tma(const tile_step& step, const stage& into, const kernel::buffer& mbarrier,
@@ -135,7 +148,7 @@ void pipeline::start_tma(const tile_step& step, const stage& into, const kernel:
 
 /// Afterwards every thread sees all steps but the newest `in_flight`, and has stopped reading earlier stages.
 void pipeline::await(int in_flight) {
-    if (has_asynchronous_copies(*here_->target))
+    if (has_copies())
         here_->hardware().wait_copies(here_->code(), in_flight);
     if (uses(load_means::tma))
         here_->hardware().wait_mbarrier(full_.at(stage_), parity_);
@@ -152,23 +165,26 @@ pipeline::stage pipeline::start(walk steps, const std::function<void()>& meanwhi
         });
         here_->barrier();
     }
-    here_->indices().loop(options_.stages - 1, [&](const expr& step) {
+    here_->indices().loop(ahead(), [&](const expr& step) {
         fetch(walk_(step), stage_at(here_->indices().word(step)));
         for (const auto& store : std::exchange(stores_, {}))
             store();
     });
     meanwhile();
-    await(options_.stages - 2);
+    await(ahead() - 1);
     return stage_at(stage_);
 }
 
 pipeline::stage pipeline::advance() {
     if (!std::exchange(is_in_turn_, false))
         fail("a pipeline advances once in each turn");
+    here_->hardware().keep_order(here_->code());
+    if (options_.stages == 1)
+        here_->barrier();
     for (const auto& store : std::exchange(stores_, {}))
         store();
     move_on();
-    await(options_.stages - 2);
+    await(ahead() - 1);
     return stage_at(stage_);
 }
 
@@ -179,7 +195,7 @@ void pipeline::for_each_stage(const expr& steps, const loop_state& carried,
         return;
     }
     loop(*here_, steps, {carried, *this}, [&](const expr& step) {
-        fetch(walk_(step + options_.stages - 1), stage_at(before(stage_)));
+        fetch(walk_(step + ahead()), stage_at(before(stage_)));
         is_in_turn_ = true;
         body(stage_at(stage_, step));
         if (is_in_turn_)

@@ -6,6 +6,7 @@
 namespace ingot::gpu {
 
 struct pipeline_options {
+    /// With 1, the next step waits in registers, and a turn has a second barrier. Only on AMD.
     int stages = 2;
     /// With a producer: the warps of each block that read a stage. With 0, all threads both load and read.
     int consumer_warps = 0;
@@ -81,7 +82,12 @@ public:
 private:
     bool uses(load_means means) const;
     int tma_bytes() const;
+    /// The steps that are fetched before the first is read.
+    int ahead() const { return std::max(options_.stages - 1, 1); }
+    bool has_copies() const;
     stage stage_at(const kernel::value& number, const expr& step = 0) const;
+    /// LLVM does not find that one instruction steps through a ring of two.
+    bool alternates() const;
     kernel::value before(const kernel::value& number) const;
     void move_on();
 

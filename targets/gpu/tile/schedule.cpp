@@ -8,12 +8,17 @@ namespace ingot::gpu {
 
 tile_schedule::tile_schedule(const chip& target, tile_grid grid)
     : grid_(std::move(grid)),
-      teams_(grid_.resident ? persistent_grid(target, grid_.count(), grid_.resident) : grid_.count()) {
+      teams_(grid_.resident ? persistent_grid(target, grid_.count(), grid_.resident) : grid_.count()),
+      chiplets_(grid_.keeps_to_chiplets ? target.chiplets : 1) {
     grid_.band = std::clamp<std::int64_t>(grid_.band, 1, std::max<std::int64_t>(grid_.rows.range().high, 1));
 }
 
 expr tile_schedule::number(const block& here, const expr& turn) const {
-    const expr team = here.number / grid_.team;
+    expr team = here.number / grid_.team;
+    // Blocks go round the chiplets, so each of those gets a range of tiles. The first ranges are longer by one.
+    if (const expr chiplet = team % chiplets_; chiplets_ > 1 && teams_.range().high > chiplets_)
+        team = here.indices().bind(chiplet * (teams_ / chiplets_) + min(chiplet, teams_ % chiplets_) + team / chiplets_,
+                                   teams_);
     return turn * teams_ + (grid_.snakes ? select(equal(turn % 2, 0), team, teams_ - 1 - team) : team);
 }
 

@@ -21,6 +21,8 @@ struct tile_grid {
     std::function<expr(const expr& multiprocessors)> resident;
     /// Every other round goes backwards, which evens out tiles that grow shorter.
     bool snakes = false;
+    /// Neighbouring tiles go to one chiplet, whose cache they share. Only for tiles that all take as long.
+    bool keeps_to_chiplets = false;
 
     expr count() const { return product(batch) * rows * columns * parts; }
 };
@@ -52,6 +54,7 @@ private:
 
     tile_grid grid_;
     expr teams_;
+    int chiplets_;
 };
 
 } // namespace ingot::gpu

@@ -4,6 +4,7 @@
 #include <bit>
 #include <map>
 #include <numeric>
+#include <random>
 #include <set>
 
 namespace ingot::gpu {
@@ -11,7 +12,7 @@ namespace {
 
 using kernel::value;
 
-constexpr int bank_bytes = 4;
+constexpr int word_bytes = 4;
 constexpr int all_banks_bytes = 128;
 /// No access spreads its lanes over more.
 constexpr int swizzled_lines = 32;
@@ -45,7 +46,21 @@ value swizzled(const shared_layout& x, codegen::index_values& indices, const exp
     return sum == 0 ? moved : moved ^ indices.evaluate(recombine(sum));
 }
 
+int conflicts_of(const shared_layout& x, std::span<const shared_access> accesses) {
+    int sum = 0;
+    for (const shared_access& each : accesses)
+        sum += x.bank_conflicts(each);
+    return sum;
+}
+
 } // namespace
+
+shared_access shared_access::on(const chip& target, std::span<const cell> lanes, int bytes, bool writes) {
+    shared_access access{.bytes = bytes, .bank_bytes = target.each.banks.bytes(writes)};
+    for (const int step : target.each.banks.phase(target.warp_size, bytes, writes))
+        access.lane.push_back(cell_of(lanes, step));
+    return access;
+}
 
 shared_layout shared_layout::for_tma(element_type type, int lines, int length) {
     shared_layout result = unswizzled(type, lines, length, all_banks_bytes);
@@ -58,12 +73,6 @@ shared_layout shared_layout::for_tma(element_type type, int lines, int length) {
 
 shared_layout shared_layout::for_accesses(element_type type, int lines, int length,
                                           std::span<const shared_access> accesses) {
-    const auto cost = [&](const shared_layout& x) {
-        int sum = 0;
-        for (const shared_access& each : accesses)
-            sum += x.bank_conflicts(each);
-        return sum;
-    };
     shared_layout best = unswizzled(type, lines, length, 4 * all_banks_bytes);
     const int reach = std::min(best.panel, all_banks_bytes / bytes_of(type));
     for (std::size_t bit = std::countr_zero(static_cast<unsigned>(all_banks_bytes / bytes_of(type)));
@@ -72,9 +81,44 @@ shared_layout shared_layout::for_accesses(element_type type, int lines, int leng
         for (int shift = widest_access / bytes_of(type); shift < reach; shift *= 2) {
             shared_layout tried = before;
             tried.swizzle.element[bit].column ^= shift;
-            if (cost(tried) < cost(best))
+            if (conflicts_of(tried, accesses) < conflicts_of(best, accesses))
                 best = tried;
         }
+    }
+    return best;
+}
+
+shared_layout shared_layout::refined(std::span<const shared_access> accesses, int piece_bytes) const {
+    const int widest = std::ranges::max(accesses, {}, &shared_access::bank_bytes).bank_bytes;
+    const int piece = piece_bytes / bytes_of(type);
+    const int reach = std::min(panel, widest / bytes_of(type));
+    const int first_bit = std::countr_zero(static_cast<unsigned>(reach));
+    const int bits = static_cast<int>(swizzle.element.size()) - first_bit;
+    shared_layout best = *this;
+    shared_layout walked = unswizzled(type, lines, length, bytes_of(type, panel));
+    // One bit's shift changes at a time. Steps that gain nothing are taken too, since most gains need two.
+    std::minstd_rand random;
+    int least = conflicts_of(best, accesses);
+    int now = conflicts_of(walked, accesses);
+    for (int step = 0; step < 1000 && least > std::ssize(accesses) && reach > piece; ++step) {
+        shared_layout tried = walked;
+        cell& basis = tried.swizzle.element[first_bit + (random() % bits)];
+        basis.column ^= static_cast<int>(random() % (reach / piece)) * piece;
+        if (const int conflicts = conflicts_of(tried, accesses); conflicts <= now) {
+            walked = tried;
+            now = conflicts;
+        }
+        if (now < least) {
+            best = walked;
+            least = now;
+        }
+    }
+    // Each bit that moves pieces may cost a register for an address.
+    for (int bit = first_bit + bits - 1; bit >= first_bit; --bit) {
+        shared_layout tried = best;
+        tried.swizzle.element[bit].column ^= shift_of(best, bit);
+        if (conflicts_of(tried, accesses) <= least)
+            best = tried;
     }
     return best;
 }
@@ -82,10 +126,10 @@ shared_layout shared_layout::for_accesses(element_type type, int lines, int leng
 int shared_layout::bank_conflicts(const shared_access& access) const {
     std::map<int, std::set<int>> words_in_bank;
     std::size_t most = 0;
-    const int together = std::min(all_banks_bytes / std::max(access.bytes, bank_bytes), 1 << access.lane.size());
+    const int together = std::min(access.bank_bytes / std::max(access.bytes, word_bytes), 1 << access.lane.size());
     for (int lane = 0; lane < together; ++lane) {
-        const int word = bytes_of(type, offset(cell_of(access.lane, lane))) / bank_bytes;
-        std::set<int>& words = words_in_bank[word % (all_banks_bytes / bank_bytes)];
+        const int word = bytes_of(type, offset(cell_of(access.lane, lane))) / word_bytes;
+        std::set<int>& words = words_in_bank[word % (access.bank_bytes / word_bytes)];
         words.insert(word);
         most = std::max(most, words.size());
     }
@@ -105,7 +149,7 @@ value shared_layout::offset(codegen::index_values& indices, const expr& line, co
     // Only the bits that move stay outside the sum, whose constants become part of an address.
     int moving = 1;
     for (std::size_t bit = 0; bit < swizzle.element.size(); ++bit)
-        moving = std::max(moving, 2 * shift_of(*this, bit));
+        moving = std::max(moving, static_cast<int>(std::bit_ceil(shift_of(*this, bit) + 1U)));
     if (moving == 1)
         return indices.evaluate(plain_offset(line, along));
     const value moved = swizzled(*this, indices, line, along, moving);

@@ -8,16 +8,26 @@ namespace ingot::gpu {
 struct shared_access {
     std::vector<cell> lane;
     int bytes = widest_access;
+    /// Of all banks together. The first lanes that move so many bytes go together.
+    int bank_bytes = 128;
+
+    /// A warp's access on this chip, cut down to the lanes of one phase.
+    static shared_access on(const chip& target, std::span<const cell> lanes, int bytes, bool writes = false);
 };
 
 /// How a matrix lies in shared memory, with no padding. Its *lines* run along memory, and are cut into *panels*, a
-/// power of two wide. Within a line of a panel, aligned pieces of 16 bytes change places.
+/// power of two wide. Within a line of a panel, aligned pieces, mostly of 16 bytes, change places.
 struct shared_layout {
     /// As TMA writes a box and wgmma reads an operand, panel by panel. Those have 32, 64 or 128 bytes.
     static shared_layout for_tma(element_type type, int lines, int length);
     /// Line by line, with the swizzle under which these accesses have the fewest bank conflicts.
     static shared_layout for_accesses(element_type type, int lines, int length,
                                       std::span<const shared_access> accesses);
+
+    /// The same by a longer search, in which a line moves its pieces by any distance. Phases that are not made of
+    /// neighbouring lanes need that, and so does a tile that is written across its lines. No access may be longer
+    /// than the pieces.
+    shared_layout refined(std::span<const shared_access> accesses, int piece_bytes = widest_access) const;
 
     element_type type = half_type;
     int lines = 0;
@@ -32,7 +42,7 @@ struct shared_layout {
     /// TMA's swizzle follows the address, so a matrix begins at a multiple of this many bytes.
     int alignment() const { return std::clamp(bytes_of(type, 8 * panel), 128, 1024); }
 
-    /// How many times as long an access takes as one without conflicts. The lanes that move 128 bytes go together.
+    /// How many times as long an access takes as one without conflicts.
     int bank_conflicts(const shared_access& access) const;
     int offset(const cell& at) const;
     kernel::value offset(codegen::index_values& indices, const expr& line, const expr& along) const;

@@ -3,6 +3,7 @@
 #include <ingot/kernel_math.hpp>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numeric>
 #include <set>
@@ -36,6 +37,18 @@ bool suits_matrix_loads(const chip& target, const layout& fragment, element_type
     const int word = 4 / bytes_of(type);
     return target.matrix_loads && word > 0 && (!is_transposed || word == 2) && fragment.run() >= word &&
            fragment.lane == std::vector<cell>{{0, word}, {0, 2 * word}, {1, 0}, {2, 0}, {4, 0}};
+}
+
+/// A transposing read gives each of 16 neighbouring lanes a row, and four of its columns.
+bool suits_transposing_reads(const chip& target, const layout& fragment, element_type type, bool is_transposed) {
+    return target.transposing_reads && is_transposed && bytes_of(type) == 2 && fragment.run() >= 4 &&
+           std::ranges::equal(std::span{fragment.lane}.first(4), std::array<cell, 4>{{{1, 0}, {2, 0}, {4, 0}, {8, 0}}});
+}
+
+/// The pieces that the lanes name in such a read.
+layout pieces_to_transpose(layout fragment) {
+    std::ranges::copy(std::array<cell, 4>{{{4, 0}, {8, 0}, {0, 1}, {0, 2}}}, fragment.lane.begin());
+    return fragment;
 }
 
 int longest_vector(const layout& fragment, element_type type, bool is_transposed) {
@@ -184,8 +197,10 @@ value reduce_among_lanes(const block& here, const tile_layout& layout, value of_
 shared_access access_of(const chip& target, const layout& fragment, element_type type, bool is_transposed) {
     if (suits_matrix_loads(target, fragment, type, is_transposed))
         return {{{1, 0}, {2, 0}, {4, 0}}};
-    return {(is_transposed ? fragment.transposed() : fragment).lane,
-            bytes_of(type, longest_vector(fragment, type, is_transposed))};
+    if (suits_transposing_reads(target, fragment, type, is_transposed))
+        return shared_access::on(target, pieces_to_transpose(fragment).transposed().lane, 8);
+    return shared_access::on(target, (is_transposed ? fragment.transposed() : fragment).lane,
+                             bytes_of(type, longest_vector(fragment, type, is_transposed)));
 }
 
 tile load(const block& here, const shared_tile& from, const tile_layout& layout) {
@@ -193,7 +208,11 @@ tile load(const block& here, const shared_tile& from, const tile_layout& layout)
     const std::span cells{layout.cells()};
     const int elements = layout.fragment().elements();
     values parts;
-    if (!suits_matrix_loads(*here.target, layout.fragment(), type, from.is_transposed())) {
+    if (suits_transposing_reads(*here.target, layout.fragment(), type, from.is_transposed())) {
+        const coordinates corner = coordinates_of(pieces_to_transpose(layout.fragment()).lane, here.lane());
+        for (std::size_t first = 0; first < cells.size(); first += 4)
+            parts.push_back(here.hardware().load_transposed(from.at(here, corner + cells[first])));
+    } else if (!suits_matrix_loads(*here.target, layout.fragment(), type, from.is_transposed())) {
         const int lanes = longest_vector(layout.fragment(), type, from.is_transposed());
         const coordinates corner = layout.corner(here);
         for (std::size_t first = 0; first < cells.size(); first += lanes)

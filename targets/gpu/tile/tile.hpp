@@ -86,7 +86,7 @@ kernel::value reduce_among_lanes(const block& here, const tile_layout& layout, k
 
 /// How `load` and `store` reach a tile in shared memory, for `shared_layout::for_accesses`.
 shared_access access_of(const chip& target, const layout& fragment, element_type type, bool is_transposed);
-/// By `ldmatrix` where that can, and otherwise in the longest vectors.
+/// By `ldmatrix` or transposing reads where those can, and otherwise in the longest vectors.
 tile load(const block& here, const shared_tile& from, const tile_layout& layout);
 void store(const block& here, const shared_tile& to, const tile& x);
 

@@ -1,6 +1,7 @@
 #include "targets/kernel/compile.hpp"
 
 #include "targets/kernel/state.hpp"
+#include "targets/kernel/toolchain/amdgpu.hpp"
 #include "targets/kernel/toolchain/builder.hpp"
 #include "targets/kernel/toolchain/link.hpp"
 #include "targets/kernel/toolchain/ptx_repairs.hpp"
@@ -17,7 +18,6 @@
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/LegacyPassManager.h>
-#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/ReplaceConstant.h>
 #include <llvm/IR/Verifier.h>
@@ -87,20 +87,6 @@ void add_host_entry(llvm::Function& body) {
     b.CreateRetVoid();
 }
 
-void mark_amdgpu_kernel(llvm::Function& kernel, int threads) {
-    kernel.setCallingConv(llvm::CallingConv::AMDGPU_KERNEL);
-    kernel.addFnAttr("amdgpu-flat-work-group-size", to_text(threads, ",", threads));
-    kernel.addFnAttr("uniform-work-group-size", "true");
-    // Without these a kernel asks the runtime for hidden arguments and registers that the language cannot reach.
-    for (const char* unused :
-         {"implicitarg-ptr", "dispatch-ptr", "dispatch-id", "queue-ptr", "hostcall-ptr", "heap-ptr",
-          "multigrid-sync-arg", "default-queue", "completion-action", "lds-kernel-id", "flat-scratch-init",
-          "workitem-id-y", "workitem-id-z", "workgroup-id-y", "workgroup-id-z"})
-        kernel.addFnAttr(to_text("amdgpu-no-", unused));
-    // Version 6, LLVM's default, needs ROCm 6.3.
-    kernel.getParent()->addModuleFlag(llvm::Module::Error, "amdhsa_code_object_version", 500);
-}
-
 /// Tells the optimiser what the intrinsics' own declarations leave out.
 void describe_intrinsics(llvm::Function& kernel, int threads) {
     for (llvm::Instruction& instruction : llvm::instructions(kernel)) {
@@ -123,27 +109,6 @@ void describe_intrinsics(llvm::Function& kernel, int threads) {
         // NVIDIA's compiler drops this one unless it knows how many registers a thread starts with.
         else if (name.contains(".setmaxnreg."))
             kernel.addFnAttr("nvvm.minctasm", "1");
-    }
-}
-
-/// A kernel waits for its loads straight to LDS by itself. Unless it is told that they overlap no other access, LLVM
-/// would wait for them again before each one, and nothing would run while they are in flight.
-void separate_loads_to_lds(llvm::Function& kernel) {
-    const auto loads_to_lds = [](const llvm::Instruction& instruction) {
-        const auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
-        return call != nullptr && call->getCalledFunction()->getName().ends_with(".load.lds");
-    };
-    if (llvm::none_of(llvm::instructions(kernel), loads_to_lds))
-        return;
-    llvm::MDBuilder metadata(kernel.getContext());
-    llvm::MDNode* copies = llvm::MDNode::get(
-        kernel.getContext(), metadata.createAliasScope("copies", metadata.createAliasScopeDomain("lds")));
-    for (llvm::Instruction& instruction : llvm::instructions(kernel)) {
-        const llvm::Value* address = llvm::getLoadStorePointerOperand(&instruction);
-        if (loads_to_lds(instruction))
-            instruction.setMetadata(llvm::LLVMContext::MD_alias_scope, copies);
-        else if (address != nullptr && address->getType()->getPointerAddressSpace() == shared_address_space)
-            instruction.setMetadata(llvm::LLVMContext::MD_noalias, copies);
     }
 }
 
@@ -201,7 +166,7 @@ void make_entry_point(llvm::Function& kernel, const function& f) {
             kernel.addFnAttr("nvvm.cluster_dim", to_text(f.cluster(), ",1,1"));
         break;
     case architecture::amdgpu:
-        mark_amdgpu_kernel(kernel, f.threads());
+        mark_amdgpu_kernel(kernel, f.target(), f.threads());
         break;
     }
 }

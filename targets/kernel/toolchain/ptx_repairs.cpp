@@ -24,7 +24,8 @@ std::string admit_fp8_products(std::string ptx) {
     if (ptx.find("mma.sync.aligned.m16n8k32.row.col.f32.e") == std::string::npos)
         return ptx;
     const std::size_t start = ptx.find(".version ");
-    return ptx.replace(start, ptx.find('\n', start) - start, ".version 8.4");
+    const std::string version = ptx.substr(start, ptx.find('\n', start) - start);
+    return ptx.replace(start, version.size(), std::max<std::string>(version, ".version 8.4"));
 }
 
 } // namespace ingot::kernel

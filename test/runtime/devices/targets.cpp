@@ -16,7 +16,7 @@ namespace {
 
 using doctest::Contains;
 
-const bool is_played = (fake_gpu::played().cards = {{{61, "gfx803", 20, 1}, {120, "gfx1101:xnack-", 60, 8}}}, true);
+const bool is_played = (fake_gpu::played().cards = {{{52, "gfx803", 20, 1}, {120, "gfx1101:xnack-", 60, 8}}}, true);
 
 std::vector<std::string> warnings;
 
@@ -52,20 +52,21 @@ TEST_CASE("an index names the chip of that GPU, which becomes the executable's o
 }
 
 TEST_CASE("an executable's target is the chip that its code is for") {
-    CHECK(negation().compile(make_target("cuda:sm_120")).target_name() == "cuda:sm_89");
+    CHECK(negation().compile(make_target("cuda:sm_121")).target_name() == "cuda:sm_120");
     CHECK(make_target("cuda:sm_90").name() == "cuda:sm_90a");
-    CHECK(make_target("sim:sm_87").name() == "sim:sm_86");
+    CHECK(make_target("sim:sm_88").name() == "sim:sm_86");
+    CHECK(make_target("hip:gfx942:sramecc+:xnack-").name() == "hip:gfx942");
 #ifdef HAS_FAKE_CUDA
-    CHECK(make_target("cuda:1").name() == "cuda:sm_89");
-    CHECK_THROWS_WITH(make_target("cuda"), Contains("cuda:0 (Stand-in, sm_61)"));
+    CHECK(make_target("cuda:1").name() == "cuda:sm_120");
+    CHECK_THROWS_WITH(make_target("cuda"), Contains("cuda:0 (Stand-in, sm_52)"));
 #endif
 }
 
 TEST_CASE("kernels are tuned on the target's own GPU") {
     const program product = parse_text("a = @param \"a\" : half[32, 32]\ny = dot(a, a)\n@return(y)");
-    // GPU 0 would refuse the chip. GPU 1 gets as far as loading the code, which a stand-in cannot.
+    // GPU 0 would refuse the chip. GPU 1 gets as far as finding the kernel, which a stand-in cannot.
     CHECK_THROWS_WITH(std::ignore = product.compile(make_target("hip:1"), {.exhaustive_tune = true}),
-                      Contains("hipModuleLoadData failed"));
+                      Contains("hipModuleGetFunction failed"));
 }
 
 } // namespace

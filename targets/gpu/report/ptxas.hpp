@@ -2,10 +2,10 @@
 
 #include <string>
 
-namespace ingot::test {
+namespace ingot::gpu {
 
-/// True if NVIDIA's assembler is on the PATH.
-bool has_ptxas();
+/// True if NVIDIA's assembler is on the PATH, and knows the chip. That of CUDA 13 has dropped those before sm_75.
+bool has_ptxas(const std::string& chip);
 
 /// What that says of a kernel.
 struct ptxas_report {
@@ -19,4 +19,4 @@ struct ptxas_report {
 
 ptxas_report run_ptxas(const std::string& ptx, const std::string& chip);
 
-} // namespace ingot::test
+} // namespace ingot::gpu

@@ -1,13 +1,14 @@
-#include "test/machine_code/amd_assembly.hpp"
+#include "targets/gpu/report/amd_assembly.hpp"
 
 #include <ingot/error.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <map>
 #include <sstream>
 
-namespace ingot::test {
+namespace ingot::gpu {
 namespace {
 
 /// `v7`, `a[0:3]`, `s4`, `v3.h` or `vcc_lo`; nothing for any other word.
@@ -37,8 +38,8 @@ std::vector<int> halves_of(const std::string& word) {
     return halves;
 }
 
-amd_instruction parse_instruction(int line, std::string text) {
-    amd_instruction parsed{.line = line, .text = text};
+listed_instruction parse_instruction(int line, std::string text) {
+    listed_instruction parsed{.line = line, .text = text};
     // What is left are mnemonics, registers, numbers and the names of modifiers.
     std::ranges::replace_if(
         text, [](char c) { return std::string_view{",()|-"}.find(c) != std::string_view::npos; }, ' ');
@@ -58,7 +59,7 @@ std::string label_in(const std::string& text) {
                                       : text.substr(start, text.find_first_not_of(".LB0123456789_", start) - start);
 }
 
-void link(std::vector<amd_instruction>& all, const std::map<std::string, std::size_t>& labels) {
+void link(listing& all, const std::map<std::string, std::size_t>& labels) {
     // A far jump computes its address from a label, just before `s_setpc`.
     std::string label;
     for (std::size_t i = 0; i < all.size(); ++i) {
@@ -74,7 +75,84 @@ void link(std::vector<amd_instruction>& all, const std::map<std::string, std::si
     }
 }
 
+bool mentions(const listed_instruction& it, std::string_view part) { return it.text.find(part) != std::string::npos; }
+
+bool is_in_memory(const listed_instruction& it) {
+    return std::ranges::any_of(std::array{"global_", "buffer_", "flat_", "scratch_"},
+                               [&](const char* start) { return it.mnemonic.starts_with(start); });
+}
+
+/// On older chips the stack is a buffer, and the only one that is reached with no offset for each lane.
+bool is_on_stack(const listed_instruction& it) {
+    return it.is("scratch_") || (it.is("buffer_") && mentions(it, ", off, s["));
+}
+
+void count(const listed_instruction& it, instruction_mix& mix) {
+    if (it.is_matrix()) {
+        ++mix.matrix;
+    } else if (it.is("ds_read") || it.is("ds_load")) {
+        ++mix.shared_reads;
+        mix.narrow_shared_reads += it.is("_u16") || it.is("_i16") || it.is("_u8") || it.is("_i8") ? 1 : 0;
+    } else if (it.is("ds_write") || it.is("ds_store")) {
+        ++mix.shared_writes;
+    } else if (is_in_memory(it) && it.is("_load")) {
+        ++mix.loads;
+        mix.narrow_loads += it.is("dwordx4") || it.is("b128") || is_on_stack(it) ? 0 : 1;
+    } else if (is_in_memory(it) && it.is("_store")) {
+        ++mix.stores;
+    } else if (is_in_memory(it) && it.is("inv")) {
+        ++mix.waits;
+        ++mix.cache_invalidations;
+    } else if (it.is("s_wait") || it.is("s_barrier") || it.is("s_nop") || it.is("s_delay")) {
+        ++mix.waits;
+    } else {
+        ++(it.mnemonic.starts_with("s_") ? mix.scalar : mix.vector);
+    }
+    mix.spills += is_on_stack(it) ? 1 : 0;
+    mix.accumulator_moves += it.is("v_accvgpr") ? 1 : 0;
+}
+
 } // namespace
+
+std::map<amd_queue, int> waits_of(const listed_instruction& it) {
+    const auto number_after = [&](std::string_view start) {
+        return std::stoi(it.text.substr(it.text.find(start) + start.size()), nullptr, 0);
+    };
+    std::map<amd_queue, int> counts;
+    if (it.mnemonic == "s_waitcnt") {
+        if (mentions(it, "vmcnt("))
+            counts[amd_queue::memory] = number_after("vmcnt(");
+        if (mentions(it, "lgkmcnt("))
+            counts[amd_queue::lds] = counts[amd_queue::scalar] = number_after("lgkmcnt(");
+    } else if (it.mnemonic.starts_with("s_wait_") && it.mnemonic.ends_with("cnt")) {
+        // Where one instruction has two counts, that of LDS is in the low byte.
+        const int count = number_after(it.mnemonic);
+        const bool has_lds = it.mnemonic.ends_with("dscnt");
+        if (has_lds)
+            counts[amd_queue::lds] = count & 0xFF;
+        if (it.is("loadcnt"))
+            counts[amd_queue::memory] = has_lds ? count >> 8 : count;
+        if (it.is("kmcnt"))
+            counts[amd_queue::scalar] = count;
+    }
+    return counts;
+}
+
+instruction_mix count_amd_instructions(const listing& code, bool is_loop) {
+    instruction_mix mix;
+    int in_flight = 0;
+    for (int turn = 0; turn < (is_loop ? 2 : 1); ++turn) {
+        mix = {.matrix_during_loads = 0};
+        for (const listed_instruction& it : code) {
+            count(it, mix);
+            if (const std::map<amd_queue, int> waits = waits_of(it); waits.contains(amd_queue::memory))
+                in_flight = std::min(in_flight, waits.at(amd_queue::memory));
+            in_flight += is_in_memory(it) && it.is("_load") ? 1 : 0;
+            *mix.matrix_during_loads += it.is_matrix() && in_flight > 0 ? 1 : 0;
+        }
+    }
+    return mix;
+}
 
 amd_kernel parse_amd_assembly(std::string_view assembly) {
     amd_kernel kernel;
@@ -101,4 +179,4 @@ amd_kernel parse_amd_assembly(std::string_view assembly) {
     return kernel;
 }
 
-} // namespace ingot::test
+} // namespace ingot::gpu

@@ -1,4 +1,4 @@
-#include "test/machine_code/ptxas.hpp"
+#include "targets/gpu/report/ptxas.hpp"
 
 #include <ingot/error.hpp>
 
@@ -7,9 +7,8 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <unistd.h>
 
-namespace ingot::test {
+namespace ingot::gpu {
 namespace {
 
 bool succeeds(const std::string& command) {
@@ -24,17 +23,21 @@ int number_before(const std::string& text, std::string_view words) {
 
 } // namespace
 
-bool has_ptxas() { return succeeds("ptxas --version >/dev/null 2>&1"); }
+bool has_ptxas(const std::string& chip) {
+    return succeeds(to_text("ptxas -arch ", chip, " --version >/dev/null 2>&1"));
+}
 
 ptxas_report run_ptxas(const std::string& ptx, const std::string& chip) {
-    const std::string stem = std::filesystem::temp_directory_path() / to_text("ingot-ptxas-", getpid());
+    std::string folder = std::filesystem::temp_directory_path() / "ingot-ptxas-XXXXXX";
+    if (folder.find('\'') != std::string::npos || mkdtemp(folder.data()) == nullptr)
+        fail("cannot make the folder ", folder, " for ptxas");
+    const std::string stem = folder + "/kernel";
     std::ofstream(stem + ".ptx") << ptx;
     ptxas_report report;
     report.is_accepted =
         succeeds(to_text("ptxas -v -arch ", chip, " -o /dev/null '", stem, ".ptx' >'", stem, ".log' 2>&1"));
     report.text = to_text(std::ifstream(stem + ".log").rdbuf());
-    for (const char* ending : {".ptx", ".log"})
-        std::filesystem::remove(stem + ending);
+    std::filesystem::remove_all(folder);
     report.registers = number_before(report.text, " registers");
     report.spilled_bytes = number_before(report.text, " bytes spill stores");
     report.complains =
@@ -43,4 +46,4 @@ ptxas_report run_ptxas(const std::string& ptx, const std::string& chip) {
     return report;
 }
 
-} // namespace ingot::test
+} // namespace ingot::gpu
