@@ -9,7 +9,7 @@ BIN = Path(__file__).resolve().parents[1] / "build" / "bin"
 HEAD = """# Ops by target
 
 Each cell counts the [verify programs](testing.md) with that op that match `ref` on that target, and says "of" how many
-if some do not. The table is generated:
+if some do not. 0 means that none has run there. An op that expands as it is added has no row. The table is generated:
 
 <!-- needs: gpu,slow -->
 ```sh
