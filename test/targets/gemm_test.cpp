@@ -3,6 +3,7 @@
 #include "src/runtime/runtime.hpp"
 #include "targets/cuda/chips.hpp"
 #include "targets/gpu/backend.hpp"
+#include "targets/gpu/gemm/mma_tiling.hpp"
 #include "targets/gpu/gemm/wgmma_tiling.hpp"
 #include "targets/gpu/generators.hpp"
 #include "targets/gpu/report/ptxas.hpp"
@@ -20,11 +21,26 @@ namespace {
 using namespace ingot;
 using gpu::wgmma_tiling;
 
-/// Builds each product with one tiling for warpgroups, whose stages and buffers it leaves open.
+using forced_generator = std::function<expr(const gpu::chip&, codegen::emitter&)>;
+
+/// One tiling for warpgroups, whose stages and buffers it leaves open.
+forced_generator with_tiling(const wgmma_tiling& wanted) {
+    return [wanted](const gpu::chip& chip, codegen::emitter& body) {
+        for (const wgmma_tiling& tile : gpu::wgmma_tilings(chip, gpu::wgmma_problem{chip, body.source()})) {
+            wgmma_tiling shape = tile;
+            shape.stages = shape.buffers = 0;
+            if (shape == wanted)
+                return generate_wgmma_gemm(chip, body, tile);
+        }
+        fail("the tiling ", wanted.name(), " does not suit the product");
+    };
+}
+
+/// Builds each product with one generator.
 class forced_backend final : public codegen::backend {
 public:
-    forced_backend(gpu::chip chip, wgmma_tiling wanted)
-        : chip_(std::move(chip)), usual_(gpu::make_backend(chip_)), wanted_(wanted) {}
+    forced_backend(gpu::chip chip, forced_generator generate)
+        : chip_(std::move(chip)), usual_(gpu::make_backend(chip_)), generate_(std::move(generate)) {}
 
     const kernel::machine& machine() const override { return chip_.machine; }
     bool specializes() const override { return true; }
@@ -32,15 +48,7 @@ public:
     std::vector<codegen::kernel_plan> plan(const codegen::fused_kernel& source, bool general) const override {
         if (general || source.domain().family() != kernel_family::contract)
             return usual_->plan(source, general);
-        for (const wgmma_tiling& tile : gpu::wgmma_tilings(chip_, gpu::wgmma_problem{chip_, source})) {
-            wgmma_tiling shape = tile;
-            shape.stages = shape.buffers = 0;
-            if (shape == wanted_)
-                return {{.generate = [this, tile](codegen::emitter& body) {
-                    return generate_wgmma_gemm(chip_, body, tile);
-                }}};
-        }
-        fail("the tiling ", wanted_.name(), " does not suit the product");
+        return {{.generate = [this](codegen::emitter& body) { return generate_(chip_, body); }}};
     }
 
     expr generate_with_holes(codegen::emitter& body, const codegen::kernel_plan& plan) const override {
@@ -50,7 +58,7 @@ public:
 private:
     gpu::chip chip_;
     std::unique_ptr<codegen::backend> usual_;
-    wgmma_tiling wanted_;
+    forced_generator generate_;
 };
 
 struct tiled_case {
@@ -65,7 +73,7 @@ struct tiled_case {
         chip.nominal_multiprocessors = 2;
         const program fused = parsed().optimize(make_target(family + ":sm_90a"), {.tf32 = true});
         runtime::host_program host =
-            codegen::lower(*fused.get_main_module(), forced_backend{chip, tile}, {.guard_memory = true});
+            codegen::lower(*fused.get_main_module(), forced_backend{chip, with_tiling(tile)}, {.guard_memory = true});
         host.family = family;
         host.chip = chip.name;
         return host;
@@ -220,6 +228,30 @@ TEST_CASE("warpgroups give the right product with each kind of tiling") { check_
 
 TEST_CASE("warpgroups give the right product on a card" * doctest::skip(runtime::probe_gpu("cuda").chip != "sm_90a")) {
     check_tilings("cuda");
+}
+
+TEST_CASE("AMD's largest tiles give the right product, whichever way the operands lie") {
+    for (const char* name : {"gfx942", "gfx950", "gfx1100", "gfx1201"}) {
+        const gpu::chip chip = sim::describe_chip(name);
+        for (const bool is_k_major : {true, false}) {
+            const program p = parse_text(product("half", "264", 136, "200", !is_k_major, is_k_major));
+            const program fused = p.optimize(make_target(to_text("sim:", name)));
+            const parameter_map inputs = generate_inputs(p).values;
+            for (std::size_t number = 0; number < 3; ++number) {
+                INFO(name, ", tiling ", number, is_k_major ? " along K" : " across K");
+                const auto generate = [number](const gpu::chip& target, codegen::emitter& body) {
+                    return generate_mma_gemm(target, body, mma_tilings(target, {target, body.source()}).at(number));
+                };
+                runtime::host_program host =
+                    codegen::lower(*fused.get_main_module(), forced_backend{chip, generate}, {.guard_memory = true});
+                host.family = "sim";
+                host.chip = name;
+                const verify_report report =
+                    compare_with_ref(p, inputs, runtime::make_executable(std::move(host)).create_session().run(inputs));
+                CHECK_MESSAGE(report.passed(), to_text(report));
+            }
+        }
+    }
 }
 
 TEST_CASE("tuning times the candidates, and builds one that gives the right product") {
