@@ -282,16 +282,20 @@ def test_it_runs_with_gradients_on_but_refuses_a_backward_pass():
 @pytest.mark.parametrize(
     ("function", "options", "message"),
     [
-        (lambda x: torch.lgamma(x) + x.digamma(), {}, r"aten.lgamma.default \(.*backend.py:\d+\); aten.digamma"),
+        (
+            lambda x: x.igamma(x) + x.mode()[0],
+            {},
+            r"aten.igamma.default \(.*backend.py:\d+\): it has no lowering; aten.mode",
+        ),
         (lambda x: x.to(torch.complex64) * 2, {}, r"cannot compile aten._to_copy.* no element type torch.complex64"),
-        (lambda x: F.dropout(x, training=True), {}, "no lowering for aten.native_dropout"),
+        (lambda x: F.dropout(x, training=True), {}, "aten.native_dropout.*no lowering"),
         (lambda x: x.as_strided((2,), (1,), 1) + 1, {}, "a storage_offset in the memory of the input"),
         (lambda x: x + 1, {"triton": True}, "no option 'triton'; the options are freeze"),
     ],
 )
-def test_a_graph_that_it_cannot_take_says_why(function, options, message):
+def test_with_strict_a_graph_that_it_cannot_take_says_why(function, options, message):
     with pytest.raises(BackendCompilerFailed, match=message) as caught:
-        torch.compile(function, backend="ingot", options=options)(torch.ones(3))
+        torch.compile(function, backend="ingot", options={"strict": True, **options})(torch.ones(3))
     assert isinstance(caught.value.inner_exception, ingot.Error)
 
 
@@ -352,7 +356,7 @@ def test_it_compiles_for_the_gpu_that_has_the_tensors(options):
     ],
 )
 def test_the_target_follows_the_tensors(place, asked, target):
-    assert ingot.torch_backend._compiled._target_for(torch.device(place), asked) == target
+    assert ingot.torch_backend._part._target_for(torch.device(place), asked) == target
 
 
 def test_the_entry_point_finds_it_with_no_import(tmp_path):

@@ -25,5 +25,6 @@ def device(request, monkeypatch):
 def compiled(model, dynamic=None, **options):
     """Also gives the list to which each executable is added."""
     built = []
+    options.setdefault("strict", True)
     options["on_compile"] = lambda program, exe: built.append(exe)
     return torch.compile(model, backend="ingot", fullgraph=True, dynamic=dynamic, options=options), built

@@ -8,8 +8,9 @@ from torch._dynamo.backends.common import aot_autograd
 
 from .._native import Error
 from . import _division, _elementwise, _indexing, _layers, _ordering, _pooling, _views  # noqa: F401 (they register)
-from ._compiled import CompiledGraph, Options, synchronize
+from ._compiled import CompiledGraph
 from ._decompositions import decompositions
+from ._part import Options, synchronize
 
 __all__ = ["compile_graph", "synchronize"]
 
@@ -17,9 +18,9 @@ __all__ = ["compile_graph", "synchronize"]
 def compile_graph(
     graph: Any, example_inputs: Sequence[Any], *, options: Mapping[str, Any] | None = None, mode: str | None = None
 ) -> Callable[..., Any]:
-    """The back end, which takes a graph from TorchDynamo. One that it cannot compile is an error that says why.
+    """The back end, which takes a graph from TorchDynamo. What it cannot compile, PyTorch runs, with a warning.
 
-    `options` has `target`, `freeze`, `on_compile`, and any argument of `Program.compile`.
+    `options` has `target`, `freeze`, `strict`, `on_compile`, and any argument of `Program.compile`.
     """
     if mode is not None:
         raise Error(f"the mode '{mode}' is Inductor's; Ingot's back end takes only options")

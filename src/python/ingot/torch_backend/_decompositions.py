@@ -8,7 +8,9 @@ import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 from torch.nn import functional
 
+from ._antialiasing import ANTIALIASED
 from ._lowering import lowering_for
+from ._special_functions import SPECIAL_FUNCTIONS
 
 # PyTorch can state these in other ops, though it leaves them in its core set.
 _ALSO_DECOMPOSED = (
@@ -18,6 +20,7 @@ _ALSO_DECOMPOSED = (
     *("addmv", "dist", "_euclidean_dist", "narrow_copy", "permute_copy", "unbind_copy", "as_strided_copy"),
     *(f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)),
     *(f"upsample_{kind}" for kind in ("linear1d", "bilinear2d", "bicubic2d", "trilinear3d")),
+    *("tril_indices", "triu_indices", "_batch_norm_with_update_functional", "_batch_norm_no_update"),
     *(f"upsample_nearest{rank}d" for rank in (1, 2, 3)),
 )
 
@@ -28,7 +31,60 @@ def decompositions() -> dict[Any, Any]:
     known |= get_decompositions([getattr(torch.ops.aten, it) for it in _ALSO_DECOMPOSED])
     known[torch.ops.aten._transformer_encoder_layer_fwd.default] = _encoder_layer
     known[torch.ops.aten._cdist_forward.default] = _distances
+    known[torch.ops.aten.addbmm.default] = _summed_products
+    known[torch.ops.aten.put.default] = _put
+    known |= ANTIALIASED | SPECIAL_FUNCTIONS | _list_ops()
     return {op: how for op, how in known.items() if lowering_for(op) is None}
+
+
+def _list_ops() -> dict[Any, Any]:
+    """`_foreach_NAME` is NAME for each tensor, with the same place of the other lists."""
+    renamed = {"maximum": "clamp_min", "minimum": "clamp_max"}
+    names = [
+        "add",
+        "sub",
+        "mul",
+        "div",
+        "pow",
+        "lerp",
+        "clamp_min",
+        "clamp_max",
+        *renamed,
+        "abs",
+        "neg",
+        "sign",
+        "sqrt",
+    ]
+    names += ["rsqrt", "reciprocal", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "sigmoid", "erf", "floor"]
+    names += ["ceil", "round", "trunc", "copy"]
+    functions = {name: getattr(torch.ops.aten, renamed.get(name, name)) for name in names}
+    functions["addcmul"] = lambda x, a, b, value=1: torch.addcmul(x, a, b, value=value)
+    functions["addcdiv"] = lambda x, a, b, value=1: torch.addcdiv(x, a, b, value=value)
+    functions["norm"] = lambda x, order=2, dtype=None: torch.linalg.vector_norm(x, order, dtype=dtype)
+
+    def for_each(function: Any, *arguments: Any, **keywords: Any) -> list[Any]:
+        count = len(next(it for it in arguments if isinstance(it, list | tuple)))
+        columns = [it if isinstance(it, list | tuple) else [it] * count for it in arguments]
+        return [function(*row, **keywords) for row in zip(*columns, strict=True)]
+
+    found = {}
+    for name, function in functions.items():
+        packet = getattr(torch.ops.aten, f"_foreach_{name}")
+        # These two take their factors from a tensor's elements.
+        skipped = ("out", "Tensor") if name.startswith("addc") else ("out",)
+        for overload in packet.overloads():
+            if not overload.endswith(skipped):
+                found[getattr(packet, overload)] = functools.partial(for_each, function)
+    return found
+
+
+def _summed_products(x: Any, a: Any, b: Any, beta: float = 1, alpha: float = 1) -> Any:
+    return torch.addmm(x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)
+
+
+def _put(x: Any, places: Any, values: Any, accumulate: bool = False) -> Any:
+    written = x.flatten().index_put([places.flatten()], values.flatten(), accumulate)
+    return torch.empty_like(x).copy_(written.view(x.shape))
 
 
 def _distances(a: Any, b: Any, order: float, compute_mode: int | None) -> Any:

@@ -10,7 +10,7 @@ import torch
 
 from .. import _native
 from .._builder import Instruction
-from .._native import Error, Expr
+from .._native import Expr
 from ._lowering import BOOL, DOUBLE, FLOAT, INT64, LOWERINGS, Graph, Operand, Type, is_float, lowers, widened
 
 
@@ -105,13 +105,31 @@ def trunc(g: Graph, x: Instruction) -> Instruction:
     return g.where(g.apply("less", x, 0), _rounded("ceil", g, x), _rounded("floor", g, x), x.dtype)
 
 
+def _integer_power(g: Graph, base: Operand, exponent: Operand) -> Instruction:
+    """By squaring, so that it wraps as products do. A negative exponent gives 0, unless the base is 1 or -1."""
+    x = square = g.tensor(base, INT64)
+    result = g.tensor(1, INT64)
+    if isinstance(exponent, int) and exponent >= 0:
+        for bit in range(exponent.bit_length()):
+            result = g.add("mul", *g.broadcast_all([result, square])) if exponent >> bit & 1 else result
+            square = g.add("mul", square, square)
+        return g.broadcast(result, g.dims)
+    count = g.tensor(exponent, INT64)
+    for bit in range(63):
+        is_set = g.apply("bitwise_and", count, 1 << bit)
+        result = g.apply("mul", result, g.where(is_set, square, 1, INT64))
+        square = g.add("mul", square, square)
+    vanishes = g.apply("logical_and", g.apply("less", count, 0), g.add("not", g.apply("equal", g.add("abs", x), 1)))
+    return g.where(vanishes, 0, result, INT64)
+
+
 @lowers("pow")
 def _pow(g: Graph, base: Operand, exponent: Operand) -> Instruction:
     if exponent in (1, 2, 3):
         x = g.tensor(base, widened(g.dtype) if exponent == 3 else g.dtype)
         return functools.reduce(functools.partial(g.add, "mul"), [x] * (1 if exponent == 1 else 2 + (exponent == 3)))
     if not is_float(g.dtype):
-        raise Error("of powers of integers, only squares and cubes are supported")
+        return _integer_power(g, base, exponent)
     # A root differs from a power at -0 and -inf.
     if exponent in (0.5, -0.5) and not (g.is_on_cpu and g.dtype == np.float16):
         return arithmetic("sqrt" if exponent == 0.5 else "rsqrt", "", g, base)
@@ -290,7 +308,7 @@ def _full(g: Graph, *arguments: Any, **_: object) -> Instruction:
 LOWERINGS["scalar_tensor"] = _full
 
 
-@lowers("empty", "empty_strided", "empty_permuted", "empty_like", "new_empty")
+@lowers("empty", "empty_strided", "empty_permuted", "empty_like", "new_empty", "new_empty_strided")
 def _empty(g: Graph, *_: object, **__: object) -> Instruction:
     return _full(g, 0)
 

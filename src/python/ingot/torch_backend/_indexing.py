@@ -66,15 +66,34 @@ def _index(g: Graph, x: Instruction, indices: Sequence[Instruction | None]) -> I
     return g.transpose(g.add("gathernd", g.transpose(x, plan.leading), plan.positions), plan.placed)
 
 
+def _masked_put(
+    g: Graph, x: Instruction, axis: int, mask: Instruction, values: Instruction, accumulate: bool
+) -> Instruction:
+    """The mask's axes, from `axis` on, are one of the values: with a row for each true element, or one for all."""
+    before, after = x.dims[:axis], x.dims[axis + len(mask.dims) :]
+    mask = g.flatten(mask)
+    x = g.reshape(x, [*before, *mask.dims, *after])
+    values = g.reshape(values, ([1] * len(x.dims) + values.dims)[-len(x.dims) :])
+    if values.dims[axis] != 1:
+        counts = g.convert(mask, INT64)
+        rows = values.dims[axis]
+        g.require(g.apply("equal", g.add("reduce_sum", counts), rows), "the mask must pick as many as there are values")
+        if rows == 0:
+            return x
+        places = g.clamp(g.apply("sub", g.add("prefix_scan_sum", counts), 1), 0, rows - 1)
+        values = g.add("gather", values, places, axis=axis)
+    if accumulate:
+        values = g.apply("logical_or" if x.dtype == BOOL else "add", x, values)
+    return g.where(g.reshape(mask, [*mask.dims, *[1] * len(after)]), values, x, x.dtype)
+
+
 @lowers("index_put", "_unsafe_index_put")
 def _index_put(
     g: Graph, x: Instruction, indices: Sequence[Instruction | None], values: Instruction, accumulate: bool = False
 ) -> Instruction:
     values, mask = g.convert(values, x.dtype), indices[-1]
-    if mask is not None and mask.dtype == BOOL and not any(indices[:-1]) and set(values.dims) <= {1}:
-        mask = g.reshape(mask, mask.dims + [1] * (len(x.dims) - len(mask.dims) - len(indices) + 1))
-        value = g.reshape(values, [])
-        return g.where(mask, g.apply("add", x, value) if accumulate else value, x, x.dtype)
+    if mask is not None and mask.dtype == BOOL and not any(indices[:-1]):
+        return _masked_put(g, x, len(indices) - 1, mask, values, accumulate)
     plan = _Indexing(g, x, indices)
     values = g.reshape(values, values.dims[max(0, len(values.dims) - len(plan.placed)) :])
     updates = g.transpose(g.broadcast(values, [plan.picked_dims[axis] for axis in plan.placed]), inverse(plan.placed))
@@ -129,6 +148,34 @@ def _index_reduce(
     source = g.ranked(source)
     spread = g.broadcast(g.reshape(indices, g.positions(source.dims, dim).dims), source.dims)
     return _scatter_reduce(g, x, dim, spread, source, reduce, include_self)
+
+
+@lowers("_embedding_bag", "_embedding_bag_forward_only")
+def _embedding_bag(
+    g: Graph,
+    table: Instruction,
+    indices: Instruction,
+    starts: Instruction,
+    scale_grad_by_freq: bool = False,
+    mode: int = 0,
+    sparse: bool = False,
+    factors: Instruction | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int = -1,
+) -> list[Instruction]:
+    """What belongs to no bag goes to one more, which is cut off."""
+    count, width = g.dims
+    rows = g.convert(_embedding(g, table, indices), widened(table.dtype))
+    if factors is not None:
+        rows = g.apply("mul", rows, g.reshape(factors, [*factors.dims, 1]))
+    after = g.apply("add", g.positions(indices.dims, 0), 1)
+    bags = g.apply("sub", g.add("search_sorted", g.convert(starts, INT64), after, axis=-1), 1)
+    if padding_idx >= 0:
+        bags = g.where(g.apply("equal", indices, padding_idx), count, bags, INT64)
+    zeros = g.broadcast(g.tensor(0, rows.dtype), [count + 1, width])
+    spread = g.broadcast(g.reshape(bags, [*bags.dims, 1]), rows.dims)
+    reduced = _scatter_reduce(g, zeros, 0, spread, rows, ("sum", "mean", "amax")[mode], include_self=mode == 0)
+    return [g.add("slice", reduced, axes=[0], starts=[0], ends=[count])]
 
 
 @lowers("masked_scatter")

@@ -2,12 +2,12 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._builder import Dim, Instruction
 from .._native import Error
-from ._lowering import BOOL, INT64, LOWERINGS, Graph, Operand, lowers, widened
+from ._lowering import BOOL, FLOAT, INT64, LOWERINGS, Graph, Operand, lowers, widened
 from ._ordering import count_up_to
 from ._pooling import for_each_axis
 
@@ -81,25 +81,32 @@ LOWERINGS["_log_softmax"] = functools.partial(_softmax, "logsoftmax")
 @lowers("native_layer_norm")
 def _layer_norm(
     g: Graph, x: Instruction, dims: Sequence[Dim], scale: Instruction | None, bias: Instruction | None, epsilon: float
-) -> list[Instruction]:
+) -> list[Any]:
     given = [it for it in (scale, bias) if it is not None]
     dtype = x.dtype if all(it.dtype == x.dtype for it in given) else widened(x.dtype)
     ones = [g.tensor(1, dtype)] if scale is None and given else []
     operands = [g.convert(it, dtype) for it in (x, *ones, *given)]
-    return [g.add("layer_norm", *operands, axis=-len(dims), epsilon=epsilon)]
+    normed = g.add("layer_norm", *operands, axis=-len(dims), epsilon=epsilon)
+    return [normed, *_statistics(g, lambda: x, list(range(-len(dims), 0)), epsilon)]
+
+
+def _statistics(g: Graph, rows: Callable[[], Instruction], axes: list[int], epsilon: float) -> list[Callable[[], Any]]:
+    """A norm's mean and its inverse deviation, which are made only if they are read."""
+    moments = functools.cache(lambda: _var_mean(g, rows(), axes, correction=0))
+    return [lambda: moments()[1], lambda: g.add("rsqrt", g.apply("add", moments()[0], epsilon))]
 
 
 @lowers("native_group_norm")
-def _group_norm(
-    g: Graph, x: Instruction, scale: Instruction | None, bias: Instruction | None, *rest: Any
-) -> list[Instruction]:
+def _group_norm(g: Graph, x: Instruction, scale: Instruction | None, bias: Instruction | None, *rest: Any) -> list[Any]:
     *_, groups, epsilon = rest
     dtype = x.dtype if all(it is None or it.dtype == x.dtype for it in (scale, bias)) else widened(x.dtype)
     weights = [
         g.broadcast(g.tensor(it, dtype), x.dims[1:2])
         for it in (1 if scale is None else scale, 0 if bias is None else bias)
     ]
-    return [g.add("group_norm", g.convert(x, dtype), *weights, num_groups=groups, epsilon=epsilon)]
+    normed = g.add("group_norm", g.convert(x, dtype), *weights, num_groups=groups, epsilon=epsilon)
+    rows = functools.partial(g.reshape, x, [x.dims[0], groups, math.prod(x.dims[1:]) // groups])
+    return [normed, *_statistics(g, rows, [2], epsilon)]
 
 
 @lowers("mm.default", "bmm.default")
@@ -121,6 +128,28 @@ def _addmm(
 @lowers("_int_mm.default")
 def _integer_dot(g: Graph, a: Instruction, b: Instruction) -> Instruction:
     return g.add("quant_dot", a, b)
+
+
+@lowers("_scaled_mm.default")
+def _scaled_product(
+    g: Graph,
+    a: Instruction,
+    b: Instruction,
+    a_scale: Instruction,
+    b_scale: Instruction,
+    bias: Instruction | None = None,
+    *_: object,
+    **__: object,
+) -> Instruction:
+    rows, columns = g.dims
+    if g.dtype.itemsize == 1 or not (_scales(a_scale, [rows, 1]) and _scales(b_scale, [1, columns])):
+        raise Error("only scales for a tensor or for each row, and a result of 16 bits or more, are supported")
+    product = g.apply("mul", g.apply("mul", g.add("quant_dot", a, b), a_scale), b_scale)
+    return product if bias is None else g.apply("add", product, bias)
+
+
+def _scales(scale: Instruction, dims: list[Dim]) -> bool:
+    return scale.dtype == FLOAT and (scale.dims == dims or set(scale.dims) <= {1})
 
 
 @lowers("_grouped_mm")

@@ -91,7 +91,7 @@ class Graph:
     def promoted_type(self) -> Type:
         """The type in which PyTorch compares the node's first two arguments."""
         traced = [it.meta["val"] if isinstance(it, torch.fx.Node) else it for it in self.node.args[:2]]
-        stand_ins = [{torch.SymInt: 0, torch.SymFloat: 0.0}.get(type(it), it) for it in traced]
+        stand_ins = [{torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}.get(type(it), it) for it in traced]
         return type_of(torch.empty(0, dtype=torch.result_type(*stand_ins), device="meta"))
 
     def lower(self, node: Any, origin: str) -> None:
@@ -117,6 +117,8 @@ class Graph:
             return self.values[node]
         if is_size(traced):
             return self.sizes.dim(traced)
+        if isinstance(traced, torch.SymBool):
+            return self.tensor(self.sizes.convert(expression_of(traced)), BOOL)
         return self._real(expression_of(traced)) if isinstance(traced, torch.SymFloat) else traced
 
     def add(self, name: str, /, *inputs: Instruction, **attributes: Any) -> Instruction:
@@ -197,8 +199,11 @@ class Graph:
         names |= {"FloatPow": "pow", "OpaqueUnaryFn_sqrt": "sqrt", "OpaqueUnaryFn_log": "log"}
         if expression.is_number:
             return self.tensor(float(expression), DOUBLE)
-        if kind not in names:
+        if expression.is_integer or kind == "ToFloat":
             return self.tensor(self.sizes.convert(expression), DOUBLE)
+        if kind not in names:
+            upper, lower = (self.tensor(it, INT64) for it in self.sizes.halves_of(expression))
+            return self.add("bit_cast", self.apply("add", self.apply("mul", upper, 2**32), lower), target_type=DOUBLE)
         first, *others = map(self._real, expression.args)
         if not others:
             return self.add(names[kind], first)

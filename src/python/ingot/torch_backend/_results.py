@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from .._native import Error
 from ._sizes import Sizes
 from ._storage import base_of, is_tensor, layout, order_in_memory, strided_base, views_behind
 
@@ -37,6 +38,11 @@ class Results:
                 position = updates.get(root) if is_of_input[place] else None
                 self._roots[place] = (root, self._positions.get(root, position))
 
+        behind = [it for node in self._nodes if is_tensor(node) for it in views_behind(node)]
+        numbers = [*self._nodes, *(it for view in behind for it in view.all_input_nodes)]
+        if not all(sizes.knows(it.meta.get("val")) for it in numbers if isinstance(it, torch.fx.Node)):
+            raise Error("a result is a number, or a view at a place, that depends on a tensor's values")
+
         sharing = Counter(root for root, position in self._roots.values() if position is None)
         for place, (root, position) in self._roots.items():
             node = self._nodes[place]
@@ -51,17 +57,12 @@ class Results:
         self.computed = list(dict.fromkeys(roots.values()))
         # An input's new value is only copied from, so its strides do not matter.
         seen = {root for place, root in roots.items() if root is not self._nodes[place] or place >= len(written)}
-        self._restrided = {node: order_in_memory(node) is not None for node in seen if not _has_plain_strides(node)}
+        self._restrided = [node for node in seen if not has_plain_strides(node)]
 
     def assemble(self, computed: dict[Any, Any], inputs: list[Any]) -> list[Any]:
         """`computed` has a tensor for each of `self.computed`, dense in the order of its `layout`."""
-        for node, is_dense in self._restrided.items():
-            dense = computed[node]
-            strides = [self._sizes.number(it, inputs) for it in node.meta["val"].stride()]
-            if is_dense:
-                computed[node] = dense.as_strided(dense.shape, strides)
-            else:
-                computed[node] = dense.new_empty_strided(dense.shape, strides).copy_(dense)
+        for node in self._restrided:
+            computed[node] = with_traced_strides(node, computed[node], self._sizes, inputs)
 
         results = []
         of_inputs: dict[Any, Any] = {}
@@ -81,6 +82,17 @@ class Results:
             args, kwargs = torch.fx.map_arg((node.args, node.kwargs), lambda it: self._value(it, known, inputs))
             known[node] = node.target(*args, **kwargs)
         return known[node]
+
+
+def with_traced_strides(node: Any, dense: Any, sizes: Sizes, inputs: list[Any]) -> Any:
+    """`dense` has the node's values, in the order of its `layout`."""
+    traced = node.meta["val"].stride()
+    if not all(map(sizes.knows, traced)):
+        return dense
+    strides = [sizes.number(it, inputs) for it in traced]
+    if all(size <= 1 or own == wanted for size, own, wanted in zip(dense.shape, dense.stride(), strides, strict=True)):
+        return dense.as_strided(dense.shape, strides)
+    return dense.new_empty_strided(dense.shape, strides).copy_(dense)
 
 
 def _check_strided(views: list[Any]) -> None:
@@ -105,7 +117,7 @@ def _is_whole(view: Any, base: Any) -> bool:
     )
 
 
-def _has_plain_strides(node: Any) -> bool:
+def has_plain_strides(node: Any) -> bool:
     """False for gaps, and for a dimension of 0 or 1 that has another stride than its place in the layout gives."""
     example = node.meta["val"]
     stride = 1

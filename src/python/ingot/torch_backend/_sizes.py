@@ -1,7 +1,9 @@
 """PyTorch's symbolic sizes, which are SymPy expressions, as Ingot's."""
 
 import functools
+import math
 import operator
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -43,7 +45,11 @@ class Sizes:
     def __init__(self, examples: list[Any]) -> None:
         self.dimensions: dict[Any, tuple[int, int]] = {}
         self.arguments: dict[Any, int] = {}
-        self.used_arguments: dict[Any, tuple[Dim, Dim]] = {}
+        # An integer reaches the executable as two sizes of an empty tensor, of which one is 0: it may be negative.
+        # By its name, those two, and its value in a call.
+        self.passed: dict[str, tuple[tuple[Dim, Dim], Callable[[list[Any]], int]]] = {}
+        self._names: dict[Any, str] = {}
+        self._examples = examples
         self._environment: Any = None
         for position, example in enumerate(examples):
             if is_size(example) and expression_of(example).is_Symbol:
@@ -60,13 +66,27 @@ class Sizes:
     def dims(self, example: Any) -> list[Dim]:
         return [self.dim(size) for size in example.shape]
 
+    def knows(self, traced: Any) -> bool:
+        """False for a number that depends on a tensor's values."""
+        return type(traced) not in SYMBOLIC or self._has_symbols_of(expression_of(traced))
+
     def number(self, traced: Any, inputs: list[Any]) -> Any:
         """The value in one call of a number that may be symbolic."""
-        if type(traced) not in SYMBOLIC:
-            return traced
-        expression = expression_of(traced)
-        values = tuple((name, self._value(name, inputs)) for name in expression.free_symbols)
-        return _evaluate(SYMBOLIC[type(traced)], expression, values)
+        return (
+            self._evaluate(SYMBOLIC[type(traced)], expression_of(traced), inputs)
+            if type(traced) in SYMBOLIC
+            else traced
+        )
+
+    def halves_of(self, expression: Any) -> list[Dim]:
+        """The upper and the lower 32 bits of a float64 that is computed from sizes."""
+
+        def half(upper: bool, inputs: list[Any]) -> int:
+            lower_bits, upper_bits = struct.unpack("<Ii", struct.pack("<d", self._evaluate(float, expression, inputs)))
+            return int(upper_bits if upper else lower_bits)
+
+        self._expect_symbols_of(expression)
+        return [self._pass((expression, upper), functools.partial(half, upper)) for upper in (True, False)]
 
     def convert(self, expression: Any) -> Dim:
         if expression.is_Integer:
@@ -74,39 +94,71 @@ class Sizes:
         if expression.is_Symbol:
             return self._symbol(expression)
         kind = type(expression).__name__
-        if kind in _OPERATORS:
+        # Ingot divides only by what is positive.
+        if kind in _OPERATORS and not (kind.endswith(("Div", "Mod")) and not expression.args[1].is_nonnegative):
             return functools.reduce(_OPERATORS[kind], map(self.convert, expression.args))
         if kind in ("Pow", "PowByNatural") and expression.args[1].is_Integer and expression.args[1] > 0:
             return functools.reduce(operator.mul, [self.convert(expression.args[0])] * int(expression.args[1]))
         if kind in ("TruncToInt", "FloorToInt", "CeilToInt", "ToFloat"):
             return self._rounded(expression)
-        raise Error(f"the size {expression} is not integer arithmetic")
+        return self._from_host(expression)
+
+    def _from_host(self, expression: Any) -> Dim:
+        """An integer or a bool that is not integer arithmetic is computed in Python, for each call."""
+        self._expect_symbols_of(expression)
+        if expression.is_Boolean or expression.is_Relational:
+            return self._pass(expression, lambda inputs: int(self._evaluate(bool, expression, inputs)), 0, 1)
+        if not expression.is_integer:
+            raise Error(f"the size {expression} is not an integer")
+        bounds = self._environment.bound_sympy(expression)
+        return self._pass(expression, functools.partial(self._evaluate, int, expression), bounds.lower, bounds.upper)
+
+    def _pass(self, key: Any, value_in: Callable[[list[Any]], int], low: Any = -1, high: Any = math.inf) -> Dim:
+        name = self._names.setdefault(key, str(key) if key in self.arguments else f"host{len(self._names)}")
+        above = symbol(name, int(max(low, 0)), int(max(min(high, _native.largest_size), 0)))
+        below = 0 if low >= 0 else symbol(f"minus_{name}")
+        self.passed[name] = ((above, below), value_in)
+        return above - below
 
     def _rounded(self, expression: Any) -> Dim:
         """`math.ceil(n / 14)` and `int(n * 2.0)` and their like."""
         kind, [inner] = type(expression).__name__, expression.args
         if type(inner).__name__ == "IntTrueDiv":
             top, bottom = map(self.convert, inner.args)
-        elif inner.is_Mul and len(inner.args) == 2 and inner.args[0].is_Float and float(inner.args[0] * 256) % 1 == 0:
+        elif (
+            inner.is_Mul
+            and len(inner.args) == 2
+            and inner.args[0].is_Float
+            and float(inner.args[0] * 256) % 1 == 0
+            and type(inner.args[1]).__name__ == "ToFloat"
+        ):
             top, bottom = self.convert(inner.args[1]) * int(inner.args[0] * 256), 256
         else:
-            return self.convert(inner)
+            return self.convert(inner) if inner.is_integer or kind == "ToFloat" else self._from_host(expression)
         if kind == "TruncToInt":
             return _native.maximum(top, 0) // bottom - _native.maximum(-top, 0) // bottom
         return top // bottom if kind == "FloorToInt" else -(-top // bottom)
 
     def _symbol(self, name: Any) -> Dim:
-        if name not in self.dimensions and name not in self.arguments:
-            raise Error(f"the size {name} depends on a tensor's values")
+        self._expect_symbols_of(name)
         bounds = self._environment.var_to_range[name]
-        high = int(min(bounds.upper, _native.largest_size))
         if name in self.dimensions:
-            return symbol(str(name), int(max(bounds.lower, 0)), high)
-        # An argument reaches the executable as two sizes of an empty tensor, of which one is 0: it may be negative.
-        above = symbol(str(name), int(max(bounds.lower, 0)), max(high, 0))
-        below = 0 if bounds.lower >= 0 else symbol(f"minus_{name}")
-        self.used_arguments[name] = (above, below)
-        return above - below
+            return symbol(str(name), int(max(bounds.lower, 0)), int(min(bounds.upper, _native.largest_size)))
+        # Asking adds a guard, so PyTorch traces again for an argument on the other side of the limit.
+        argument = self._examples[self.arguments[name]]
+        if not -_native.largest_size <= argument <= _native.largest_size:
+            raise Error(f"the integer argument {name} is beyond {_native.largest_size}")
+        return self._pass(name, operator.itemgetter(self.arguments[name]), bounds.lower, bounds.upper)
+
+    def _has_symbols_of(self, expression: Any) -> bool:
+        return all(name in self.dimensions or name in self.arguments for name in expression.free_symbols)
+
+    def _expect_symbols_of(self, expression: Any) -> None:
+        if not self._has_symbols_of(expression):
+            raise Error(f"the size {expression} depends on a tensor's values")
+
+    def _evaluate(self, kind: type, expression: Any, inputs: list[Any]) -> Any:
+        return _evaluate(kind, expression, tuple((name, self._value(name, inputs)) for name in expression.free_symbols))
 
     def _value(self, name: Any, inputs: list[Any]) -> int:
         if name in self.arguments:

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils._pytree import tree_leaves
 
 from .._native import Error
 
@@ -12,9 +13,13 @@ def is_tensor(node: Any) -> bool:
     return isinstance(node, torch.fx.Node) and isinstance(node.meta.get("val"), torch.Tensor)
 
 
+def traced_tensors(node: Any) -> list[Any]:
+    return [it for it in tree_leaves(node.meta.get("val")) if isinstance(it, torch.Tensor)]
+
+
 def _storage(node: Any) -> int | None:
     traced = node.meta.get("val") if isinstance(node, torch.fx.Node) else None
-    first = traced[0] if isinstance(traced, list | tuple) else traced
+    first = traced[0] if isinstance(traced, list | tuple) and traced else traced
     return int(first.untyped_storage()._cdata) if isinstance(first, torch.Tensor) else None
 
 
@@ -34,12 +39,12 @@ def views_behind(node: Any) -> list[Any]:
     return views
 
 
-def strided_base(node: Any) -> Any:
+def strided_base(node: Any, offset_at: int = 3) -> Any:
     """The tensor whose memory an `as_strided` reads. It is an error if its values do not tell what lies there."""
     base = base_of(node.args[0])
     if order_in_memory(base) is None:
         raise Error(f"as_strided reads the memory of {base.name}, which has gaps or overlaps; clone() that first")
-    offset = node.args[3] if len(node.args) > 3 else node.kwargs.get("storage_offset")
+    offset = node.args[offset_at] if len(node.args) > offset_at else node.kwargs.get("storage_offset")
     is_own = base.op == "call_function" and statically_known_true(base.meta["val"].storage_offset() == 0)
     if offset is not None and not is_own:
         # PyTorch does not trace again for an input at another offset.
@@ -50,8 +55,6 @@ def strided_base(node: Any) -> Any:
 def order_in_memory(node: Any) -> list[int] | None:
     """A tensor's axes from the outermost to the innermost, or None if it has gaps or overlaps."""
     example = node.meta["val"]
-    if example.layout != torch.strided:
-        raise Error(f"Ingot takes dense tensors, but {node.name} is {example.layout}")
     order: list[int] = []
     waiting, stride = list(range(example.dim())), 1
     while waiting:

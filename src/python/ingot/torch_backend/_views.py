@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from .. import _native
 from .._builder import Dim, Instruction
-from .._native import Expr
+from .._native import Error, Expr
 from ._lowering import INT64, Graph, inverse, lowers
 from ._storage import layout, strided_base
 
@@ -17,7 +19,27 @@ def _reshape(g: Graph, x: Instruction, *_: object) -> Instruction:
 
 @lowers("view.dtype")
 def _view_as_type(g: Graph, x: Instruction, _: object) -> Instruction:
-    return g.add("bit_cast", x, target_type=g.dtype)
+    """Between types of two widths, the last dimension holds the narrow parts of a wide element, the lowest first."""
+    narrow, wide = sorted([x.dtype.itemsize, g.dtype.itemsize])
+    if narrow == wide:
+        return g.add("bit_cast", x, target_type=g.dtype)
+    part, whole = np.dtype(f"u{narrow}"), np.dtype(f"u{wide}")
+    shifts = g.module.add_literal(np.arange(0, 8 * wide, 8 * narrow, dtype=whole))
+    if x.dtype.itemsize == wide:
+        bits = g.reshape(g.add("bit_cast", x, target_type=whole), [*x.dims, 1])
+        parts = g.convert(g.apply("shift_right", bits, shifts), part)
+        return g.reshape(g.add("bit_cast", parts, target_type=g.dtype), [*x.dims[:-1], x.dims[-1] * (wide // narrow)])
+    dims = [*x.dims[:-1], x.dims[-1] // (wide // narrow)]
+    parts = g.reshape(g.convert(g.add("bit_cast", x, target_type=part), whole), [*dims, wide // narrow])
+    bits = g.add("reduce_sum", g.apply("shift_left", parts, shifts), axes=[-1])
+    return g.reshape(g.add("bit_cast", bits, target_type=g.dtype), dims)
+
+
+def _places(g: Graph, dims: Sequence[Dim], strides: Sequence[Dim], offset: Dim) -> Instruction:
+    positions = g.tensor(offset, INT64)
+    for axis, stride in enumerate(strides):
+        positions = g.apply("add", positions, g.apply("mul", g.positions(dims, axis), stride))
+    return positions
 
 
 @lowers("as_strided")
@@ -27,14 +49,29 @@ def _as_strided(
     """The strides count elements of PyTorch's memory, which is that of the tensor behind all views."""
     base = strided_base(g.node)
     memory = g.flatten(g.transpose(g.values[base], layout(base)))
+    if memory.dtype.itemsize < g.dtype.itemsize:
+        raise Error("it reads memory of a narrower type")
     if memory.dtype != g.dtype:
         memory = _view_as_type(g, memory, None)
     if offset is None:
-        offset = g.sizes.dim(g.example.storage_offset() - base.meta["val"].storage_offset())
-    positions = g.tensor(offset, INT64)
-    for axis, stride in enumerate(strides):
-        positions = g.apply("add", positions, g.apply("mul", g.positions(dims, axis), stride))
-    return g.add("gather", memory, positions, axis=0)
+        whole = base.meta["val"]
+        start = whole.storage_offset() * (whole.element_size() // g.example.element_size())
+        offset = g.sizes.dim(g.example.storage_offset() - start)
+    return g.add("gather", memory, _places(g, dims, strides, offset), axis=0)
+
+
+@lowers("as_strided_scatter")
+def _as_strided_scatter(
+    g: Graph, x: Instruction, part: Instruction, dims: Sequence[Dim], strides: Sequence[Dim], offset: Dim | None = None
+) -> Instruction:
+    base = strided_base(g.node, offset_at=4)
+    if base is not g.node.args[0]:
+        raise Error("it writes the memory behind a view")
+    order = layout(base)
+    memory = g.transpose(x, order)
+    places = g.flatten(g.broadcast(_places(g, dims, strides, offset or 0), dims))
+    written = g.add("scatter_elements", g.flatten(memory), places, g.flatten(g.convert(part, x.dtype)), axis=0)
+    return g.transpose(g.reshape(written, memory.dims), inverse(order))
 
 
 @lowers("expand")

@@ -1,0 +1,117 @@
+"""Special functions as decompositions: series that are summed in float64, and are good to the last bit of a float32."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+aten = torch.ops.aten
+# B2, B4, ..., for the series that hold from _LARGE on.
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730)
+_LARGE = 10
+
+
+def _polynomial(x: Any, coefficients: Sequence[float]) -> Any:
+    """The constant comes first."""
+    return functools.reduce(lambda total, it: total * x + it, reversed(coefficients[:-1]), coefficients[-1])
+
+
+def _angle_of(x: Any) -> Any:
+    """Pi times the distance from the nearest integer, which is exact."""
+    return math.pi * (x - x.round())
+
+
+def _lgamma(x: Any) -> Any:
+    y = torch.where(x < 0.5, 1 - x, x)
+    is_small = y < _LARGE
+    z = torch.where(is_small, y + _LARGE, y)
+    series = _polynomial(1 / (z * z), [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)]) / z
+    result = (z - 0.5) * z.log() - z + math.log(2 * math.pi) / 2 + series
+    result = result - torch.where(is_small, math.prod(y + k for k in range(_LARGE)), 1).log()
+    result = torch.where(x < 0.5, (math.pi / _angle_of(x).sin().abs()).log() - result, result)
+    return torch.where(x.isinf(), math.inf, torch.where((x == 1) | (x == 2), 0, result))
+
+
+def _digamma(x: Any) -> Any:
+    y = torch.where(x < 0, 1 - x, x)
+    z = y + _LARGE
+    series = _polynomial(1 / (z * z), [0, *(b / (2 * k) for k, b in enumerate(_BERNOULLI, 1))])
+    result = z.log() - 0.5 / z - series - (1 / y + sum(1 / (y + k) for k in range(1, _LARGE)))
+    reflected = torch.where(x == x.round(), math.nan, result - math.pi / _angle_of(x).tan())
+    return torch.where(x < 0, reflected, result)
+
+
+def _far_erfcx(x: Any) -> Any:
+    """Laplace's continued fraction, for x from 3.5 on."""
+    return 1 / (math.sqrt(math.pi) * functools.reduce(lambda rest, k: x + k / 2 / rest, range(16, 0, -1), x))
+
+
+def _erfc(x: Any) -> Any:
+    return torch.where(x < 3.5, 1 - x.erf(), (-x * x).exp() * _far_erfcx(x))
+
+
+def _erfcx(x: Any) -> Any:
+    return torch.where(x < 3.5, (x * x).exp() * (1 - x.erf()), _far_erfcx(x))
+
+
+def _erfc_inverse(q: Any) -> Any:
+    """For q up to 1: Newton's steps on the logarithm of erfc, from Winitzki's estimate."""
+    logarithm = (q * (2 - q)).log()
+    half = 2 / (math.pi * 0.147) + logarithm / 2
+    x = ((half * half - logarithm / 0.147).sqrt() - half).clamp(min=0).sqrt()
+    for _ in range(3):
+        scaled = _erfcx(x)
+        x = x + (scaled.log() - x * x - q.log()) * scaled * (math.sqrt(math.pi) / 2)
+    return torch.where(q == 0, math.inf, x)
+
+
+def _erfinv(y: Any) -> Any:
+    near_zero = y * (math.sqrt(math.pi) / 2) * (1 + math.pi / 12 * y * y)
+    return torch.where(y.abs() < 1e-3, near_zero, _erfc_inverse(1 - y.abs()).copysign(y))
+
+
+def _ndtri(p: Any) -> Any:
+    x = math.sqrt(2) * _erfc_inverse(2 * torch.minimum(p, 1 - p))
+    return torch.where(p == 0.5, 0, torch.where(p < 0.5, -x, x))
+
+
+def _scaled_bessel_i(order: int, x: Any) -> Any:
+    """I(x) / exp(|x|), of the order 0 or 1."""
+    size = x.abs()
+    terms = [1 / (math.factorial(k) * math.factorial(k + order)) for k in range(32)]
+    near = _polynomial(x * x / 4, terms) * (-size).exp()
+    terms = [math.prod(((2 * j - 1) ** 2 - 4 * order) / (8 * j) for j in range(1, k + 1)) for k in range(12)]
+    far = _polynomial(1 / size, terms) / (2 * math.pi * size).sqrt()
+    return torch.where(size < 15, near * x / 2, far.copysign(x)) if order else torch.where(size < 15, near, far)
+
+
+def _bessel_i(order: int, x: Any) -> Any:
+    return _scaled_bessel_i(order, x) * x.abs().exp()
+
+
+def _in_float64(function: Callable[[Any], Any], x: Any) -> Any:
+    if x.dtype == torch.float64 or x.is_complex():
+        return NotImplemented
+    return function(x.double()).to(x.dtype if x.is_floating_point() else torch.get_default_dtype())
+
+
+SPECIAL_FUNCTIONS = {
+    op.default: functools.partial(_in_float64, function)
+    for op, function in [
+        (aten.lgamma, _lgamma),
+        (aten.digamma, _digamma),
+        (aten.erfc, _erfc),
+        (aten.special_erfcx, _erfcx),
+        (aten.erfinv, _erfinv),
+        (aten.special_ndtri, _ndtri),
+        (aten.i0, functools.partial(_bessel_i, 0)),
+        (aten.special_modified_bessel_i0, functools.partial(_bessel_i, 0)),
+        (aten.special_i1, functools.partial(_bessel_i, 1)),
+        (aten.special_modified_bessel_i1, functools.partial(_bessel_i, 1)),
+        (aten.special_i0e, functools.partial(_scaled_bessel_i, 0)),
+        (aten.special_i1e, functools.partial(_scaled_bessel_i, 1)),
+        (aten.special_spherical_bessel_j0, lambda x: torch.where(x == 0, 1, torch.where(x.isinf(), 0, x.sin() / x))),
+    ]
+}
