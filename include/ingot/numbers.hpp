@@ -79,7 +79,7 @@ bool float_equal(A a, B b) {
 } // namespace ingot
 
 template <ingot::element_type Type, class Bits>
-struct std::numeric_limits<ingot::narrow_float<Type, Bits>> {
+struct std::numeric_limits<ingot::narrow_float<Type, Bits>> { // NOLINT(bugprone-std-namespace-modification)
     using number = ingot::narrow_float<Type, Bits>;
 
     static constexpr bool is_specialized = true;

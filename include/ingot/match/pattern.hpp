@@ -17,7 +17,7 @@ public:
     instruction_ref operator[](std::string_view name) const;
     instruction_ref at(std::string_view name) const { return (*this)[name]; }
     entries::const_iterator find(std::string_view name) const;
-    bool contains(std::string_view name) const { return find(name) != end(); }
+    bool contains(std::string_view name) const { return find(name) != end(); } // NOLINT(*-container-contains)
     std::size_t count(std::string_view name) const { return contains(name) ? 1 : 0; }
 
     entries::const_iterator begin() const { return entries_.begin(); }
