@@ -26,7 +26,7 @@ struct tie_info {
 /// One launch of an executable.
 struct kernel_info {
     std::string name;
-    /// `map`, `reduce` or `contract`.
+    /// `map`, `reduce` or `contract`; `own` for a kernel that an op brings, and `host` for its host function.
     std::string family;
     /// The ops that were fused into it, in order.
     std::vector<std::string> ops;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ingot/analysis/sizes.hpp>
 #include <ingot/matcher.hpp>
 
 /// Questions about instructions that several passes ask.
@@ -27,9 +28,6 @@ bool is_matrix_transpose(instruction_ref ins);
 /// True for a `where` that takes its first value at one position along a dimension, as the append to a cache does.
 /// A kernel computes that value only there.
 bool selects_one_position(instruction_ref ins);
-
-/// What `e` comes to at middling sizes. It guides choices that are right either way.
-std::int64_t typical_value(const expr& e);
 
 /// The dimensions of a value between the kernels of a fused module, from outermost to innermost in memory.
 std::vector<std::int64_t> layout_of(instruction_ref ins);
