@@ -2,7 +2,8 @@
 
 from . import analysis, match, rewrite, sizes, testing
 from ._builder import Instruction, Module, Operation, Shape, make_op, op_names, symbol
-from ._executable import ConversionResult, Executable, Kernel, KernelTiming, TensorInfo
+from ._executable import ConversionResult, Executable, Kernel, KernelTiming, Results, TensorInfo
+from ._from_torch import from_torch
 from ._migraphx import (
     autocast_fp8,
     get_onnx_operators,
@@ -55,6 +56,7 @@ __all__ = [
     "Operation",
     "Pass",
     "Program",
+    "Results",
     "Shape",
     "Tensor",
     "TensorInfo",
@@ -68,6 +70,7 @@ __all__ = [
     "empty",
     "fill_argument",
     "from_gpu",
+    "from_torch",
     "generate_argument",
     "get_onnx_operators",
     "get_passes",

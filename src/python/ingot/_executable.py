@@ -66,6 +66,20 @@ class ConversionResult:
         )
 
 
+class Results(list[Any]):
+    """A call's outputs: a list in the graph's order, which also takes an output's name as an index."""
+
+    __slots__ = ("names",)
+    names: tuple[str, ...]
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            if key not in self.names:
+                raise Error(f"there is no output '{key}'; the outputs are {list(self.names)}")
+            key = self.names.index(key)
+        return super().__getitem__(key)
+
+
 class Executable:
     """A compiled program, from `Program.compile`. Any number of threads may run it at once."""
 
@@ -102,6 +116,7 @@ class Executable:
         self._optionals = {it.name for it in self.inputs if it.optional}
         self._tied_inputs = {output: self.inputs[source].name for output, source, _ in native.ties}
         self._predicts = native.predicts_output_shapes
+        self._names = tuple(it.name for it in self.outputs)
         self._output_names = {it.name for it in self.outputs}
         self._is_plain = (
             self._gpu_type is not None
@@ -116,8 +131,8 @@ class Executable:
 
     def run(
         self, inputs: Mapping[str, Any], outputs: Mapping[str, Any] | None = None, *, stream: object = None
-    ) -> list[Any]:
-        """Gives the outputs, in the graph's order. `outputs` holds row-major tensors for some or all to be written to.
+    ) -> Results:
+        """Gives the outputs, by position and name. `outputs` holds row-major tensors for some or all to be written to.
 
         With host tensors alone the results are NumPy arrays. With a tensor on the GPU they stay there: as PyTorch's
         tensors if one of its own was given, else as `Tensor`s. The call is queued on `stream` or PyTorch's current
@@ -127,6 +142,11 @@ class Executable:
         A tied output is a view of its input's buffer, which the call overwrites, or of a larger one if the input has
         no room of its own.
         """
+        results = Results(self._run(inputs, outputs, stream))
+        results.names = self._names
+        return results
+
+    def _run(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any] | None, stream: object) -> list[Any]:
         if self._is_plain and stream is None and (queued := self._run_torch(inputs, outputs)) is not None:
             return queued
         inputs = _checks.by_name(inputs, "inputs")

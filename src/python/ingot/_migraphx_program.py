@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _checks, _native
 from ._builder import Module
-from ._executable import Executable, TensorInfo
+from ._executable import Executable, Results, TensorInfo
 from ._migraphx_argument import Pointer, argument
 from ._migraphx_shape import shape
 from ._native import Error
@@ -62,12 +62,13 @@ class MIGraphXExecutable(Executable):
 
     def run(
         self, inputs: Mapping[str, Any], outputs: Mapping[str, Any] | None = None, *, stream: object = None
-    ) -> list[Any]:
+    ) -> Results:
         """As `Executable.run`. Among the inputs may be `main:#output_0` and the like, and `argument_from_pointer`s."""
         given = {name: self._tensor(name, it) for name, it in _checks.by_name(inputs, "inputs").items()}
         written = {output: given.pop(name) for name, output in self._output_parameters.items() if name in given}
         results = super().run(given, {**_checks.by_name(outputs, "outputs"), **written}, stream=stream)
-        return [argument(it) if isinstance(it, np.ndarray) else it for it in results]
+        results[:] = [argument(it) if isinstance(it, np.ndarray) else it for it in results]
+        return results
 
     def run_async(self, params: Mapping[str, Any], stream: object, stream_name: str = "") -> list[Any]:
         """`run` on a stream. The name of the stream's C type is not needed."""

@@ -62,6 +62,7 @@ def branching(x):
         (random_in_order, "aten.rand_like.*aten.rand.*aten.native_dropout", 2),
         (through_complex_numbers, "aten._fft_r2c", 2),
         (branching, "cond", 2),
+        (lambda x: x.double().lgamma() + 1, "aten.lgamma", 2),
         (lambda x: torch.linalg.inv(x @ x.T + torch.eye(len(x), device=x.device)).relu(), "linalg_inv", 2),
         (lambda x: x[1:].as_strided((2, 2), (1, 2), 3) + 1, "as_strided.*storage_offset", 1),
         (lambda x: x.exp() * (x.argmax().item() + 1) - 1, "_local_scalar_dense", 2),

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .._native import Error
-from ._handover import Handover, explain, unknown_nodes
+from ._handover import Handover, unknown_nodes
 from ._nodes import Refusal, computes_tensors, needed_nodes
 from ._part import Options, Part, device_of
 from ._results import Results
@@ -66,8 +66,6 @@ def _compile(
         else:
             whole.compile()
             return whole.run
-    if refused and options.strict:
-        raise Error(f"Ingot cannot compile {explain(refused)}. Without the option strict, PyTorch would run that")
     return Handover(inputs, nodes, outputs, weights, sizes, options, refused).run
 
 

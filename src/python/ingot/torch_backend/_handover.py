@@ -41,6 +41,11 @@ def unknown_nodes(nodes: Iterable[Any]) -> dict[Any, str]:
     return found
 
 
+def is_collective(node: Any) -> bool:
+    """Those are meant to be PyTorch's, so they need no warning."""
+    return getattr(node.target, "namespace", "") in ("_c10d_functional", "c10d_functional", "_dtensor")
+
+
 def explain(refused: Mapping[Any, str]) -> str:
     """Names each op once, with its first line."""
     first: dict[str, Any] = {}
@@ -85,8 +90,12 @@ class Handover:
                 # The layers of a model would each be refused in their turn.
                 signature = _signature(refusal.node)
                 refused |= {node: refusal.reason for node in nodes if _signature(node) == signature}
-        if refused:
-            warnings.warn(f"Ingot leaves to PyTorch {explain(refused)}", stacklevel=1)
+        if missed := {node: reason for node, reason in refused.items() if not is_collective(node)}:
+            if options.strict:
+                raise Error(
+                    f"Ingot cannot compile {explain(missed)}. Without the option strict, PyTorch would run that"
+                )
+            warnings.warn(f"Ingot leaves to PyTorch {explain(missed)}", stacklevel=1)
         for step in self._steps:
             if step.part is not None:
                 step.part.compile()

@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -42,7 +42,9 @@ def _evaluate(kind: type, expression: Any, values: tuple[tuple[Any, int], ...]) 
 class Sizes:
     """Knows where a call has each symbol: as a dimension of a tensor, or as an integer argument."""
 
-    def __init__(self, examples: list[Any]) -> None:
+    def __init__(self, examples: list[Any], symbols: Mapping[Any, Dim] | None = None) -> None:
+        """With `symbols`, those are all that there are, and no Python will run in a call."""
+        self._symbols = symbols
         self.dimensions: dict[Any, tuple[int, int]] = {}
         self.arguments: dict[Any, int] = {}
         # An integer reaches the executable as two sizes of an empty tensor, of which one is 0: it may be negative.
@@ -92,7 +94,8 @@ class Sizes:
         if expression.is_Integer:
             return int(expression)
         if expression.is_Symbol:
-            return self._symbol(expression)
+            known = self._symbols or {}
+            return known[expression] if expression in known else self._symbol(expression)
         kind = type(expression).__name__
         # Ingot divides only by what is positive.
         if kind in _OPERATORS and not (kind.endswith(("Div", "Mod")) and not expression.args[1].is_nonnegative):
@@ -154,6 +157,9 @@ class Sizes:
         return all(name in self.dimensions or name in self.arguments for name in expression.free_symbols)
 
     def _expect_symbols_of(self, expression: Any) -> None:
+        """That Python can compute it in a call."""
+        if self._symbols is not None and expression.free_symbols <= self._symbols.keys():
+            raise Error(f"the size {expression} is not integer arithmetic")
         if not self._has_symbols_of(expression):
             raise Error(f"the size {expression} depends on a tensor's values")
 

@@ -97,21 +97,19 @@ def _in_float64(function: Callable[[Any], Any], x: Any) -> Any:
     return function(x.double()).to(x.dtype if x.is_floating_point() else torch.get_default_dtype())
 
 
-SPECIAL_FUNCTIONS = {
-    op.default: functools.partial(_in_float64, function)
-    for op, function in [
-        (aten.lgamma, _lgamma),
-        (aten.digamma, _digamma),
-        (aten.erfc, _erfc),
-        (aten.special_erfcx, _erfcx),
-        (aten.erfinv, _erfinv),
-        (aten.special_ndtri, _ndtri),
-        (aten.i0, functools.partial(_bessel_i, 0)),
-        (aten.special_modified_bessel_i0, functools.partial(_bessel_i, 0)),
-        (aten.special_i1, functools.partial(_bessel_i, 1)),
-        (aten.special_modified_bessel_i1, functools.partial(_bessel_i, 1)),
-        (aten.special_i0e, functools.partial(_scaled_bessel_i, 0)),
-        (aten.special_i1e, functools.partial(_scaled_bessel_i, 1)),
-        (aten.special_spherical_bessel_j0, lambda x: torch.where(x == 0, 1, torch.where(x.isinf(), 0, x.sin() / x))),
-    ]
-}
+_FUNCTIONS: list[tuple[Any, Callable[[Any], Any]]] = [
+    (aten.lgamma, _lgamma),
+    (aten.digamma, _digamma),
+    (aten.erfc, _erfc),
+    (aten.special_erfcx, _erfcx),
+    (aten.erfinv, _erfinv),
+    (aten.special_ndtri, _ndtri),
+    (aten.i0, functools.partial(_bessel_i, 0)),
+    (aten.special_modified_bessel_i0, functools.partial(_bessel_i, 0)),
+    (aten.special_i1, functools.partial(_bessel_i, 1)),
+    (aten.special_modified_bessel_i1, functools.partial(_bessel_i, 1)),
+    (aten.special_i0e, functools.partial(_scaled_bessel_i, 0)),
+    (aten.special_i1e, functools.partial(_scaled_bessel_i, 1)),
+    (aten.special_spherical_bessel_j0, lambda x: torch.where(x == 0, 1, torch.where(x.isinf(), 0, x.sin() / x))),
+]
+SPECIAL_FUNCTIONS = {op.default: functools.partial(_in_float64, function) for op, function in _FUNCTIONS}
