@@ -26,8 +26,8 @@ std::vector<std::size_t> strides_in_order(const std::vector<std::size_t>& lens,
 
 std::vector<std::int64_t> order_in_memory(const shape& s) {
     std::vector<std::int64_t> order = identity_permutation(s.ndim());
-    std::ranges::stable_sort(order, std::greater{},
-                             [&](std::size_t d) { return std::pair{s.strides()[d], s.lens()[d]}; });
+    std::ranges::sort(order, std::greater{},
+                      [&](std::int64_t d) { return std::tuple{s.strides()[d], s.lens()[d], -d}; });
     return order;
 }
 

@@ -65,7 +65,8 @@ TEST_CASE("the file format knows every field of a host program") {
     CHECK(field_count<host_program>() == 21);
     CHECK(field_count<tensor_info>() == 4);
     CHECK(field_count<kernel_info>() == 6);
-    CHECK(field_count<kernel_binary>() == 7);
+    // One is the host function, which saving refuses.
+    CHECK(field_count<kernel_binary>() == 8);
     CHECK(field_count<tensor_map>() == 4);
     CHECK(field_count<buffer_ref>() == 2);
     CHECK(field_count<scratch_buffer>() == 2);
