@@ -1,6 +1,7 @@
-#include <ingot/builder.hpp>
+#include "src/ir/further_form.hpp"
 
 #include <algorithm>
+#include <unordered_map>
 
 namespace ingot {
 namespace {
@@ -20,20 +21,37 @@ instruction_ref on_lists(builder& b, const operation& op, std::vector<instructio
     return b.add(op, std::move(inputs));
 }
 
+/// It is written only while the library loads, and so has no lock.
+auto& further_forms() {
+    static std::unordered_map<std::string_view, further_form::expander> forms;
+    return forms;
+}
+
 } // namespace
+
+further_form::further_form(std::initializer_list<std::string_view> names, expander expand) {
+    for (const std::string_view name : names)
+        further_forms().emplace(name, expand);
+}
 
 instruction_ref module::expand(instruction_ref before, const operation& op, const std::vector<instruction_ref>& inputs,
                                const std::vector<module_ref>& modules) {
     if (std::ranges::count(inputs, instruction_ref{nullptr}) > 0)
         return nullptr;
     const bool is_mixed = mixes_scalars(op, inputs);
-    if (!op.can_expand() && !is_mixed)
+    const auto form = further_forms().find(op.name());
+    const bool has_form = form != further_forms().end() && modules.empty();
+    if (!op.can_expand() && !is_mixed && !has_form)
         return nullptr;
     builder b = before == nullptr ? builder{*this} : builder{*this, before};
     // The parts of an expansion, or of one that fails, must not become the implicit output.
     instruction_ref last = last_added_;
     try {
-        instruction_ref result = is_mixed ? on_lists(b, op, inputs) : op.expand(b, inputs, modules);
+        instruction_ref result = is_mixed ? on_lists(b, op, inputs) : nullptr;
+        if (result == nullptr && has_form)
+            result = form->second(b, op, inputs);
+        if (result == nullptr)
+            result = op.expand(b, inputs, modules);
         last_added_ = last;
         return result;
     } catch (const error& cause) {

@@ -164,6 +164,7 @@ std::vector<term> run_direction(builder& b, const size_source& sizes, const recu
 std::vector<std::string> recurrence::usual_activations() const { return type_of(cell).usual_activations; }
 
 input_refs recurrence::build(builder& b, const size_source& sizes, input_refs inputs) const {
+    input_of(shapes_of({inputs.at(sequence)}), 0, type_class::floats);
     inputs.resize(most_inputs(), nullptr);
     for (const auto& [i, rank] : {std::pair{sequence, 3U}, {recurrent_weights, 3U}, {lengths, 1U}})
         if (inputs[i] != nullptr && inputs[i]->dims().size() != rank)

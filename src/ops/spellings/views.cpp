@@ -179,12 +179,38 @@ struct stepped_unsqueeze : one_input {
     }
 };
 
+/// A broadcast with `out_dyn_dims`, which serve as `out_lens`. Further inputs give the dimensions in place of both.
+template <bool AtAxis>
+struct broadcast_to_symbols {
+    static constexpr std::string_view name = AtAxis ? "broadcast" : "multibroadcast";
+    std::int64_t axis = 0;
+    std::vector<expr> out_lens;
+    std::vector<expr> out_dyn_dims;
+
+    static auto reflect(auto& self) {
+        const auto sizes = fields(field("out_lens", self.out_lens), field("out_dyn_dims", self.out_dyn_dims));
+        if constexpr (AtAxis)
+            return std::tuple_cat(fields(field("axis", self.axis)), sizes);
+        else
+            return sizes;
+    }
+
+    static void check(const input_shapes& inputs) { input_of(inputs, 0); }
+
+    instruction_ref build(builder& b, const input_refs& inputs) const {
+        const operation plain = make_op(name, {{"out_lens", inputs.size() == 1 ? out_dyn_dims : std::vector<expr>{}}});
+        return b.add(AtAxis ? plain.with_attributes({{"axis", axis}}) : plain, inputs);
+    }
+};
+
 const op_registration registered{composite<reverse>{},    composite<step>{},         composite<scalar>{},
                                  composite<layout>{},     composite<reshape_lazy>{}, composite<broadcast_for_dot>{},
                                  composite<scan_slice>{}, expanding<fixed_pad>{}};
 
 const op_respelling respelled[] = {respell(expanding<pad_by_mode>{}, "mode"),
-                                   respell(expanding<stepped_unsqueeze>{}, "steps")};
+                                   respell(expanding<stepped_unsqueeze>{}, "steps"),
+                                   respell(expanding<broadcast_to_symbols<true>>{}, "out_dyn_dims"),
+                                   respell(expanding<broadcast_to_symbols<false>>{}, "out_dyn_dims")};
 
 } // namespace
 } // namespace ingot::op
