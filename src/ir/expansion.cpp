@@ -27,7 +27,12 @@ auto& further_forms() {
     return forms;
 }
 
+thread_local int forbidding_scopes = 0;
+
 } // namespace
+
+without_further_forms::without_further_forms() { ++forbidding_scopes; }
+without_further_forms::~without_further_forms() { --forbidding_scopes; }
 
 further_form::further_form(std::initializer_list<std::string_view> names, expander expand) {
     for (const std::string_view name : names)
@@ -40,7 +45,7 @@ instruction_ref module::expand(instruction_ref before, const operation& op, cons
         return nullptr;
     const bool is_mixed = mixes_scalars(op, inputs);
     const auto form = further_forms().find(op.name());
-    const bool has_form = form != further_forms().end() && modules.empty();
+    const bool has_form = form != further_forms().end() && modules.empty() && forbidding_scopes == 0;
     if (!op.can_expand() && !is_mixed && !has_form)
         return nullptr;
     builder b = before == nullptr ? builder{*this} : builder{*this, before};

@@ -13,4 +13,13 @@ struct further_form {
     further_form(std::initializer_list<std::string_view> names, expander expand);
 };
 
+/// While one lives, this thread's ops take no further forms. They would give a meaning to an invalid ONNX node.
+class without_further_forms {
+public:
+    without_further_forms();
+    without_further_forms(const without_further_forms&) = delete;
+    without_further_forms& operator=(const without_further_forms&) = delete;
+    ~without_further_forms();
+};
+
 } // namespace ingot

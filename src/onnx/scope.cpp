@@ -1,6 +1,7 @@
 #include "src/onnx/scope.hpp"
 
 #include "src/base/expr_node.hpp"
+#include "src/ir/further_form.hpp"
 #include "src/ir/symbols.hpp"
 #include "src/onnx/context.hpp"
 #include "src/onnx/node.hpp"
@@ -188,6 +189,7 @@ outputs scope::import_cases(const graph_node& source, const std::unordered_set<s
 }
 
 std::vector<instruction_ref> scope::add(const graph_node& source, const std::unordered_set<std::string>& used) {
+    const without_further_forms strictly;
     return in_context(to_text("node '", source.name, "' (", source.op, ")"), [&] {
         std::size_t unchecked = module_->required.size();
         const outputs results = import_cases(source, used, 0);

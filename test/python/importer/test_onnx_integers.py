@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 
 import ingot
+from api_models import serialize
 from onnx_graphs import assert_matches, make_model, node, onnxruntime_results, parse_model, tensor_info
 
 INT32, INT64 = np.int32, np.int64
@@ -137,3 +138,10 @@ def test_shrink_keeps_every_bit_of_an_int64(target):
     x = np.array([2**60 + 5, -(2**60) - 5, 1])
     expected = [np.array([2**60 + 3, -(2**60) - 3, 0])]
     assert_matches(run_node(target, "Shrink", attributes={"bias": 2.0, "lambd": 1.5}, x=x), expected)
+
+
+@pytest.mark.parametrize("op", ["Sqrt", "Softplus", "Not"])
+def test_an_op_that_takes_no_integers_refuses_them(op):
+    model = serialize([helper.make_node(op, ["x"], ["y"], name="wrong")], [("x", TensorProto.INT32, [2])], ["y"], [])
+    with pytest.raises(ingot.Error, match="node 'wrong'"):
+        ingot.parse_onnx(model)
