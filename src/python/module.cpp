@@ -44,7 +44,14 @@ void bind_error(nb::module_& m) {
 void warn_in_python(const std::string& message) {
     const nb::gil_scoped_acquire locked;
     // Level 2 is the caller of the package's function.
-    nb::module_::import_("warnings").attr("warn")(to_str(message), nb::handle(PyExc_UserWarning), 2);
+    // It points at the first frame that is not the package's.
+    int level = 1;
+    for (nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+         frame.is_valid() && !frame.is_none() &&
+         nb::str("ingot").equal(frame.attr("f_globals").attr("get")("__package__"));
+         frame = frame.attr("f_back"))
+        ++level;
+    nb::module_::import_("warnings").attr("warn")(to_str(message), nb::handle(PyExc_UserWarning), level);
 }
 
 /// For each tensor: its name, its type's name, each dimension as a number or as the text of its expression, and

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnxruntime
 
 import ingot
-import onnxruntime
 from ingot import onnxruntime_ep
 
 from .catalog import REAL, SEEDED, fetch

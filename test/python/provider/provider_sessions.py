@@ -3,11 +3,11 @@
 import functools
 import json
 
+import onnxruntime
 import pytest
 from onnx import helper, parser
 
 import ingot
-import onnxruntime
 from ingot import onnxruntime_ep
 
 NAME = onnxruntime_ep.get_ep_name()

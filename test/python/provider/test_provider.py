@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import ingot
-import onnxruntime
 from api_models import classifier, sample, serialize
 from ingot import onnxruntime_ep
 from programs import ROOT, build_setting, run
@@ -275,7 +275,7 @@ def test_a_c_program_loads_the_library(tmp_path):
     (tmp_path / "libonnxruntime.so.1").symlink_to(
         next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*"))
     )
-    source = ROOT / "examples/onnxruntime/run_with_ingot.c"
+    source = ROOT / "examples/provider_from_c/run_with_ingot.c"
     flags = [f"-I{build_setting('ONNXRUNTIME_INCLUDE_DIR')}", "libonnxruntime.so.1", f"-Wl,-rpath,{tmp_path}"]
     run(build_setting("CMAKE_C_COMPILER"), source, *flags, "-o", "example", cwd=tmp_path)
     output = onnx.load(tmp_path / "model.onnx").graph.output[1].name

@@ -3,9 +3,9 @@
 import collections
 
 import numpy as np
+import onnxruntime
 import pytest
 
-import onnxruntime
 from onnx_node_cases import EXCEPTIONS, all_cases, arrays, assert_similar, fixes_a_random_stream
 from provider_sessions import needs_provider, options, own_results, session_on
 
