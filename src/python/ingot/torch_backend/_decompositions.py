@@ -84,7 +84,7 @@ def _summed_products(x: Any, a: Any, b: Any, beta: float = 1, alpha: float = 1) 
 
 def _put(x: Any, places: Any, values: Any, accumulate: bool = False) -> Any:
     written = x.flatten().index_put([places.flatten()], values.flatten(), accumulate)
-    return torch.empty_like(x).copy_(written.view(x.shape))
+    return torch.ops.aten.copy(x, written.view(x.shape))
 
 
 def _distances(a: Any, b: Any, order: float, compute_mode: int | None) -> Any:
