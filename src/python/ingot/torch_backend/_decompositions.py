@@ -40,21 +40,8 @@ def decompositions() -> dict[Any, Any]:
 def _list_ops() -> dict[Any, Any]:
     """`_foreach_NAME` is NAME for each tensor, with the same place of the other lists."""
     renamed = {"maximum": "clamp_min", "minimum": "clamp_max"}
-    names = [
-        "add",
-        "sub",
-        "mul",
-        "div",
-        "pow",
-        "lerp",
-        "clamp_min",
-        "clamp_max",
-        *renamed,
-        "abs",
-        "neg",
-        "sign",
-        "sqrt",
-    ]
+    names = ["add", "sub", "mul", "div", "pow", "lerp", "clamp_min", "clamp_max", *renamed]
+    names += ["abs", "neg", "sign", "sqrt"]
     names += ["rsqrt", "reciprocal", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "sigmoid", "erf", "floor"]
     names += ["ceil", "round", "trunc", "copy"]
     functions = {name: getattr(torch.ops.aten, renamed.get(name, name)) for name in names}

@@ -1,7 +1,6 @@
 """An `ExportedProgram` as a `Program`, which needs no PyTorch from then on."""
 
 import functools
-import operator
 import os
 import zipfile
 from typing import Any
@@ -9,16 +8,15 @@ from typing import Any
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
 
-from .. import _native
-from .._builder import Dim, Instruction, Shape, symbol
+from .._builder import Dim, Instruction, Shape
 from .._native import Error
 from .._program import Program
 from ._decompositions import decompositions
 from ._guards import conditions_of
 from ._handover import explain, unknown_nodes
 from ._lowering import BOOL, DOUBLE, INT64, Graph
-from ._nodes import Refusal, computes_tensors, needed_nodes, origin
-from ._sizes import Sizes, expression_of, is_size
+from ._nodes import Refusal, attribute_of, computes_tensors, needed_nodes, origin
+from ._sizes import Sizes, dimension, expression_of, is_size
 from ._storage import is_tensor
 
 _MUTATIONS = (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION, OutputKind.USER_INPUT_MUTATION)
@@ -47,7 +45,7 @@ def from_torch(source: Any) -> Program:
     for node in nodes:
         try:
             if node.op == "get_attr":
-                g.values[node] = g.module.add_literal(operator.attrgetter(node.target)(lowered.graph_module).cpu())
+                g.values[node] = g.module.add_literal(attribute_of(node).cpu())
             elif computes_tensors(node):
                 g.lower(node, origin(node))
         except Error as reason:
@@ -79,9 +77,8 @@ def _symbols_of(placeholders: list[Any], ranges: dict[Any, Any]) -> dict[Any, Di
             raise Error(f"the input '{node.name}' is an integer that changes between calls; pass it as a tensor")
         for axis, size in enumerate(node.meta["val"].shape if is_tensor(node) else ()):
             for name in sorted(expression_of(size).free_symbols - found.keys(), key=str) if is_size(size) else ():
-                bounds = ranges[name]
                 label = f"{node.name}_dim{axis}" + ("" if expression_of(size).is_Symbol else f"_{name}")
-                found[name] = symbol(label, int(max(bounds.lower, 0)), int(min(bounds.upper, _native.largest_size)))
+                found[name] = dimension(label, ranges[name])
     return found
 
 

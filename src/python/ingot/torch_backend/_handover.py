@@ -14,13 +14,11 @@ from torch.utils._pytree import tree_leaves
 
 from .._native import Error
 from ._lowering import inverse, lowering_for, type_of
-from ._nodes import Refusal, computes_tensors, describe
+from ._nodes import Refusal, attribute_of, computes_tensors, describe
 from ._part import Options, Part
 from ._results import has_plain_strides, with_traced_strides
 from ._sizes import SYMBOLIC, Sizes, is_size
 from ._storage import base_of, is_tensor, layout, traced_tensors
-
-NO_LOWERING = "it has no lowering"
 
 
 def unknown_nodes(nodes: Iterable[Any]) -> dict[Any, str]:
@@ -32,7 +30,7 @@ def unknown_nodes(nodes: Iterable[Any]) -> dict[Any, str]:
             continue
         try:
             if reads_value or lowering_for(node.target) is None:
-                raise Error(NO_LOWERING)
+                raise Error("it has no lowering")
             for each in (node, *node.all_input_nodes):
                 for example in traced_tensors(each):
                     type_of(example)
@@ -61,6 +59,8 @@ class _Step:
     handed: list[Any] = field(default_factory=list)
     compiled: list[Any] = field(default_factory=list)
     part: Part | None = None
+    # The part's results whose traced strides are not those that it gives them.
+    restrided: list[Any] = field(default_factory=list)
     # The values that no later step reads.
     ended: list[Any] = field(default_factory=list)
 
@@ -108,7 +108,7 @@ class Handover:
                 known[node] = self._value(node, known, inputs)
             if step.part is not None:
                 known |= step.part.run([_resolved(known[node]) for node in step.part.inputs])
-                for node in self._restrided.intersection(step.compiled):
+                for node in step.restrided:
                     known[node] = with_traced_strides(node, known[node], self._sizes, inputs)
             for node in step.ended:
                 del known[node]
@@ -118,7 +118,7 @@ class Handover:
         if node in known:
             return known[node]
         if node.op == "get_attr":
-            return operator.attrgetter(node.target)(node.graph.owning_module)
+            return attribute_of(node)
         if self._is_size(node):
             return self._sizes.number(node.meta["val"], inputs)
         args, kwargs = torch.fx.map_arg((node.args, node.kwargs), lambda it: self._value(it, known, inputs))
@@ -143,14 +143,13 @@ class Handover:
         self._steps = _schedule({node: read for node, read in reads.items() if node.op != "placeholder"}, handed)
 
         last_reads = dict.fromkeys([*self._inputs, *self._behind(node for node, _ in self._outputs)], len(self._steps))
-        self._restrided = set()
         for number, step in reversed(list(enumerate(self._steps))):
             inside = set(step.compiled)
             outputs = [node for node in step.compiled if node in last_reads]
             read = dict.fromkeys(it for node in step.compiled for it in reads[node] if it not in inside)
             if step.compiled:
                 step.part = self._part(step.compiled, list(read), outputs, weights, options)
-            self._restrided |= {node for node in outputs if not has_plain_strides(node)}
+            step.restrided = [node for node in outputs if not has_plain_strides(node)]
             for node in [*read, *step.handed, *(it for each in step.handed for it in reads[each])]:
                 if last_reads.setdefault(node, number) == number and node not in step.ended:
                     step.ended.append(node)

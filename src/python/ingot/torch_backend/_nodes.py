@@ -1,5 +1,6 @@
 """Facts about the nodes of an ATen graph."""
 
+import operator
 import re
 from typing import Any
 
@@ -14,6 +15,11 @@ class Refusal(Error):
         super().__init__(f"Ingot cannot compile {describe(node)}: {reason}")
         self.node = node
         self.reason = reason
+
+
+def attribute_of(node: Any) -> Any:
+    """What a `get_attr` node stands for."""
+    return operator.attrgetter(node.target)(node.graph.owning_module)
 
 
 def computes_tensors(node: Any) -> bool:

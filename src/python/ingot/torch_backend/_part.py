@@ -21,7 +21,7 @@ from .._native import Argument, Error, SessionGroup
 from .._program import Program
 from ._freezing import Frozen
 from ._lowering import Graph, inverse
-from ._nodes import Refusal, computes_tensors, origin
+from ._nodes import Refusal, attribute_of, computes_tensors, origin
 from ._sizes import Sizes, is_size
 from ._storage import is_tensor, layout
 
@@ -52,8 +52,13 @@ class Options:
         given = dict(_checks.by_name(options, "options"))
         known = ["freeze", "strict", "on_compile", *list(inspect.signature(Program.compile).parameters)[1:]]
         _checks.known_options(given, known)
-        own = [given.pop(name, None) for name in ("target", "freeze", "strict", "on_compile")]
-        return Options(own[0], bool(own[1]), bool(own[2]), own[3], given)
+        return Options(
+            target=given.pop("target", None),
+            freeze=bool(given.pop("freeze", False)),
+            strict=bool(given.pop("strict", False)),
+            on_compile=given.pop("on_compile", None),
+            for_compile=given,
+        )
 
 
 class Part:
@@ -120,7 +125,7 @@ class Part:
     def _attributes(self) -> dict[Any, Any]:
         """The trace's own constants. They are kept, as a compile during a capture could not copy them from a GPU."""
         nodes = [node for node in self._nodes if node.op == "get_attr"]
-        return {node: operator.attrgetter(node.target)(node.graph.owning_module).detach().cpu() for node in nodes}
+        return {node: attribute_of(node).detach().cpu() for node in nodes}
 
     def _compile_with(self, constants: Mapping[int, Any]) -> tuple[Executable, list[_Input]]:
         passed = [it for it in self._tensors if it[1] not in constants]

@@ -34,6 +34,11 @@ def is_size(value: object) -> bool:
     return isinstance(value, torch.SymInt)
 
 
+def dimension(name: str, bounds: Any) -> Dim:
+    """A symbol for a size in that range of PyTorch's."""
+    return symbol(name, int(max(bounds.lower, 0)), int(min(bounds.upper, _native.largest_size)))
+
+
 @functools.lru_cache(maxsize=1024)
 def _evaluate(kind: type, expression: Any, values: tuple[tuple[Any, int], ...]) -> Any:
     return kind(expression.xreplace(dict(values)))
@@ -146,7 +151,7 @@ class Sizes:
         self._expect_symbols_of(name)
         bounds = self._environment.var_to_range[name]
         if name in self.dimensions:
-            return symbol(str(name), int(max(bounds.lower, 0)), int(min(bounds.upper, _native.largest_size)))
+            return dimension(str(name), bounds)
         # Asking adds a guard, so PyTorch traces again for an argument on the other side of the limit.
         argument = self._examples[self.arguments[name]]
         if not -_native.largest_size <= argument <= _native.largest_size:
