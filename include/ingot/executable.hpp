@@ -37,6 +37,18 @@ struct kernel_info {
     expr flops;
 };
 
+/// A place where the program misses a fast path of its target. Its results are right.
+struct slow_path {
+    /// The nodes, or where they have no names the ops, that it is about.
+    std::vector<std::string> nodes;
+    std::string reason;
+    /// What the user can do about it.
+    std::string advice;
+};
+
+/// Prints one paragraph, for people.
+std::ostream& operator<<(std::ostream& out, const slow_path& path);
+
 /// How long one launch took, and the work that it did at the sizes of that call.
 struct kernel_timing {
     double seconds = 0;
@@ -100,6 +112,7 @@ public:
     const std::vector<tensor_info>& inputs() const;
     const std::vector<tensor_info>& outputs() const;
     const std::vector<kernel_info>& kernels() const;
+    const std::vector<slow_path>& slow_paths() const;
     const std::map<std::string, std::string>& metadata() const;
 
     /// The outputs' shapes for these inputs. An error names an input that is missing, unknown or does not fit.

@@ -19,6 +19,7 @@ public:
         inputs = program_.inputs;
         outputs = program_.outputs;
         metadata = program_.metadata;
+        slow_paths = program_.slow_paths;
         for (const host_step& step : program_.steps) {
             if (const auto* kernel = std::get_if<launch_step>(&step))
                 kernels.push_back(kernel->info);

@@ -96,6 +96,7 @@ const std::string& executable::target_name() const { return impl_->target_name; 
 const std::vector<tensor_info>& executable::inputs() const { return idle_->inputs; }
 const std::vector<tensor_info>& executable::outputs() const { return idle_->outputs; }
 const std::vector<kernel_info>& executable::kernels() const { return impl_->kernels; }
+const std::vector<slow_path>& executable::slow_paths() const { return impl_->slow_paths; }
 const std::map<std::string, std::string>& executable::metadata() const { return impl_->metadata; }
 
 std::vector<shape> executable::output_shapes(const parameter_map& inputs) const {

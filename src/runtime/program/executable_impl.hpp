@@ -34,6 +34,7 @@ public:
     std::vector<tensor_info> inputs;
     std::vector<tensor_info> outputs;
     std::vector<kernel_info> kernels;
+    std::vector<slow_path> slow_paths;
     std::map<std::string, std::string> metadata;
     /// Conditions on the sizes, each with what to say when it fails.
     std::vector<std::pair<expr, std::string>> checks;

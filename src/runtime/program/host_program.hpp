@@ -192,6 +192,7 @@ struct host_program {
     std::vector<tensor_info> inputs;
     std::vector<tensor_info> outputs;
     std::map<std::string, std::string> metadata;
+    std::vector<slow_path> slow_paths;
 
     std::vector<literal> weights;
     std::vector<scratch_buffer> scratch;

@@ -4,6 +4,15 @@
 
 namespace ingot {
 
+std::ostream& operator<<(std::ostream& out, const slow_path& path) {
+    constexpr std::size_t shown = 3;
+    for (std::size_t i = 0; i < std::min(shown, path.nodes.size()); ++i)
+        out << (i == 0 ? "" : ", ") << path.nodes[i];
+    if (path.nodes.size() > shown)
+        out << " and " << path.nodes.size() - shown << " more";
+    return out << ": " << path.reason << ". " << path.advice << '.';
+}
+
 std::ostream& operator<<(std::ostream& out, const executable& exe) {
     out << "executable for " << exe.target_name() << '\n';
     if (const runtime::host_program* program = runtime::program_of(exe)) {

@@ -45,6 +45,7 @@ public:
         program_.host_features = read_all(in.host_features());
         program_.inputs = read_all(in.inputs());
         program_.outputs = read_all(in.outputs());
+        program_.slow_paths = read_all(in.slow_paths());
         for (const proto::Entry& entry : in.metadata())
             program_.metadata[entry.key()] = entry.value();
         for (const proto::IndexLimit& limit : in.index_limits())
@@ -179,6 +180,10 @@ private:
                          .bytes = read(in.bytes()),
                          .flops = read(in.flops())},
                 .variants = read_all(in.variants())};
+    }
+
+    slow_path read(const proto::SlowPath& in) const {
+        return {.nodes = read_all(in.nodes()), .reason = in.reason(), .advice = in.advice()};
     }
 
     copy_step read(const proto::Copy& in) const {

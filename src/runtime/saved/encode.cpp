@@ -51,6 +51,7 @@ private:
         write(program.inputs, out.mutable_inputs());
         write(program.outputs, out.mutable_outputs());
         write(program.metadata, out.mutable_metadata());
+        write(program.slow_paths, out.mutable_slow_paths());
         write(program.index_limits, out.mutable_index_limits());
         write(program.binaries, out.mutable_binaries());
         write(program.weights, out.mutable_weights());
@@ -148,6 +149,12 @@ private:
         out.set_bytes(index_of(step.info.bytes));
         out.set_flops(index_of(step.info.flops));
         write(step.variants, out.mutable_variants());
+    }
+
+    void write(const slow_path& path, proto::SlowPath& out) {
+        write(path.nodes, out.mutable_nodes());
+        out.set_reason(path.reason);
+        out.set_advice(path.advice);
     }
 
     void write(const copy_step& step, proto::Step& any) {
