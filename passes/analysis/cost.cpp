@@ -1,6 +1,7 @@
 #include "passes/fusion/fusion_state.hpp"
 #include "src/ops/attention/fused_attention.hpp"
 #include "src/ops/control_flow.hpp"
+#include "src/ops/ordering/updates.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <ingot/analysis/cost.hpp>
@@ -74,6 +75,8 @@ expr flops_in(const module& m) {
 cost estimate_cost(instruction_ref ins) {
     if (fusion::is_source(ins) || ins->is_return() || ins->is<op::get_tuple_elem>() || ins->get_operator().is_view())
         return {};
+    if (ins->is<op::scatter_in_place>())
+        return {.bytes = 2 * bytes_of(ins->input(op::scatter_in_place::updates)->get_shape())};
     cost work{flops_of(ins), bytes_of(ins->get_shape())};
     if (!ins->module_inputs().empty())
         return estimate_fused_cost(*ins->module_inputs().front());

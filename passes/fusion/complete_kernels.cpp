@@ -3,9 +3,12 @@
 #include "passes/memory/storage.hpp"
 #include "passes/passes.hpp"
 #include "src/ops/attention/caches.hpp"
+#include "src/ops/ordering/updates.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
+#include <ranges>
+#include <unordered_set>
 
 namespace ingot::passes {
 namespace {
@@ -71,6 +74,46 @@ void copy_parts_of_own_kernels(module& m) {
     }
 }
 
+/// A cache that grows has gaps in its buffer, and own kernels take row-major tensors.
+void copy_caches_for_own_kernels(module& m) {
+    const buffer_map buffers{m};
+    for (instruction_ref ins : m.instructions()) {
+        if (!is_own_kernel(ins))
+            continue;
+        std::vector<instruction_ref> inputs = ins->inputs();
+        for (instruction_ref& input : inputs)
+            if (op::capacity_of(input) || op::capacity_of(buffers.owner_of(input)))
+                input = insert_copy(m, ins, input);
+        if (inputs != ins->inputs())
+            m.replace_instruction(ins, ins->get_operator(), inputs, ins->module_inputs());
+    }
+}
+
+/// Gives a `scatter_in_place` a copy of data that it must not overwrite. A parameter counts as lying in the output in
+/// which its updates end.
+void copy_live_data(module& m) {
+    const std::vector<instruction_ref> all = m.instructions();
+    const std::vector<instruction_ref> returns = m.get_returns();
+    std::unordered_set<instruction_ref> in_outputs(returns.begin(), returns.end());
+    std::unordered_set<instruction_ref> read_later;
+    for (instruction_ref ins : std::views::reverse(all)) {
+        if (ins->is<op::scatter_in_place>()) {
+            std::vector<instruction_ref> inputs = ins->inputs();
+            instruction_ref data = inputs[0];
+            if (read_later.contains(data) || std::ranges::count(inputs, data) > 1 ||
+                std::ranges::any_of(data->outputs(), joins_parts) ||
+                !(data->is_parameter() ? in_outputs.contains(ins) : is_kernel_result(data))) {
+                inputs[0] = insert_copy(m, ins, data);
+                m.replace_instruction(ins, ins->get_operator(), inputs);
+                read_later.insert(data);
+            } else if (in_outputs.contains(ins)) {
+                in_outputs.insert(data);
+            }
+        }
+        read_later.insert(ins->inputs().begin(), ins->inputs().end());
+    }
+}
+
 void add_unused_results(module& m) {
     const std::vector<instruction_ref> all = m.instructions();
     for (std::size_t i = 0; i < all.size(); ++i) {
@@ -128,6 +171,8 @@ void complete_kernels(module& m) {
     if (std::ranges::any_of(m.instructions(), needs_kernel))
         fuse{.joins_ops = false}.apply(m);
     copy_parts_of_own_kernels(m);
+    copy_caches_for_own_kernels(m);
+    copy_live_data(m);
     add_unused_results(m);
     reconcile_layouts(m);
 }

@@ -1,6 +1,7 @@
 #include "passes/memory/storage.hpp"
 
 #include "src/ops/attention/caches.hpp"
+#include "src/ops/ordering/updates.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <algorithm>
@@ -25,6 +26,8 @@ storage storage::transform(const std::function<expr(const expr&)>& replacement) 
 buffer_map::buffer_map(const module& m) {
     const std::vector<instruction_ref> all = m.instructions();
     for (instruction_ref ins : std::views::reverse(all)) {
+        if (ins->is<op::scatter_in_place>())
+            parts_.emplace(ins->input(0), part_of(ins));
         if (ins->is<op::update_rows>()) {
             part place = part_of(ins);
             parts_.insert({{ins->input(0), place}, {ins->input(1), place}});
@@ -85,10 +88,13 @@ bool is_returned(instruction_ref value) { return std::ranges::any_of(value->outp
 
 layout_map required_layouts(const module& m) {
     layout_map layouts;
-    for (instruction_ref ins : m.instructions())
+    for (instruction_ref ins : m.instructions()) {
         if (ins->is_return() || is_own_kernel(ins))
             for (instruction_ref input : ins->inputs())
                 layouts.emplace(input, identity_permutation(input->dims().size()));
+        if (ins->is<op::scatter_in_place>())
+            layouts.emplace(ins, identity_permutation(ins->dims().size()));
+    }
     return layouts;
 }
 

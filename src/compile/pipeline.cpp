@@ -3,6 +3,7 @@
 #include "passes/control/stages.hpp"
 #include "passes/fusion/complete_kernels.hpp"
 #include "passes/memory/ties.hpp"
+#include "passes/memory/update_in_place.hpp"
 #include "passes/passes.hpp"
 #include "passes/quantize/quantization.hpp"
 #include "passes/simplify/expose_products.hpp"
@@ -81,6 +82,7 @@ std::vector<pass> default_passes(const target& t, const compile_options& options
     out.for_this_target(backend->early_passes());
     if (is_tied)
         out.for_any_target({passes::keep_tied_updates{options.tie}});
+    out.for_this_target({passes::update_in_place{options.tie, backend->blocks().has_value()}});
     out.for_this_target({passes::decompose{std::bind_front(codegen::prefers_own_kernel, backend->machine())}});
     out.for_any_target(passes::simplification());
     out.for_this_target({passes::expand_block_scales{fp8_types}});

@@ -18,6 +18,8 @@ public:
                         std::span<const argument> outputs, bool capturing);
     /// Gives the addresses of the call.
     const address_table& copy_in(char* memory, void* stream);
+    /// Has `copy_out` skip an output whose tensor holds its result already.
+    void leave_as_it_is(std::size_t output) { tensors_.at(input_count_ + output).offset.reset(); }
     void copy_out(void* stream);
 
     const address_table& addresses() const { return addresses_; }

@@ -138,6 +138,34 @@ private:
         return call_.pool->take(bytes);
     }
 
+    /// True if `data` is the caller's memory of a tied input, and its output is to lie there too.
+    bool is_in_place(const tied_buffer& tie, const char* data) const {
+        const argument& input = *inputs_.at(tie.input);
+        if (data == nullptr || data != input.data() || data != data_of({space::input, tie.input}) ||
+            call_.profiled_iterations != 0)
+            return false;
+        if (call_.given.empty())
+            return program_.outputs[tie.output].type == program_.inputs[tie.input].type;
+        const argument& output = call_.given[tie.output];
+        return output.data() == data && output.is_contiguous() && output.get_shape() == input.get_shape();
+    }
+
+    /// The tie of an output whose result has stayed in its input's memory, if there is one.
+    const tied_buffer* kept_in_place(std::size_t output) const {
+        const auto tie = std::ranges::find(program_.ties, output, &tied_buffer::output);
+        return tie != program_.ties.end() && is_in_place(*tie, data_of(program_.results.at(output))) ? &*tie : nullptr;
+    }
+
+    /// True if the variable names memory that no other does, and that is the session's own or a tied input's.
+    bool may_overwrite(std::size_t index) const {
+        const std::shared_ptr<char>& memory = variables_.at(index).data;
+        if (memory == nullptr || std::ranges::count(variables_, memory, &block::data) > 1)
+            return false;
+        return memory.use_count() != 0 || std::ranges::any_of(program_.ties, [&](const tied_buffer& tie) {
+                   return is_in_place(tie, memory.get());
+               });
+    }
+
     const call_plan& plan_of(const stage_step& stage) {
         key_.clear();
         for (const expr& symbol : stage.symbols)
@@ -152,8 +180,14 @@ private:
 
     void perform(const stage_step& stage) {
         const call_plan& plan = plan_of(stage);
-        for (const std::size_t index : stage.writes)
+        // A variable that names memory already holds what the stage updates. The stage begins by copying that.
+        moved_.clear();
+        for (const std::size_t index : stage.writes) {
+            if (may_overwrite(index))
+                continue;
+            moved_.push_back(variables_.at(index));
             set(index, memory_for(program_.variables.at(index)));
+        }
         const block scratch = call_.pool->take(plan.scratch_bytes);
         addresses_[address_table::scratch] = address_of(scratch.data.get());
         if (program_.guard_memory)
@@ -163,6 +197,7 @@ private:
             check_guards(loaded_, plan, scratch.data.get(), call_.stream);
         if (call_.profiled_iterations != 0)
             add_timings(stage, plan);
+        moved_.clear();
     }
 
     /// A stage is timed when it first runs, and that time counts for each run.
@@ -237,6 +272,8 @@ private:
     argument make_output(runtime::device& where, std::size_t index) {
         const shape s = program_.outputs[index].type.substitute(sizes_);
         char* data = data_of(program_.results.at(index));
+        if (const tied_buffer* tie = kept_in_place(index); tie != nullptr && inputs_[tie->input]->get_shape() == s)
+            return *inputs_[tie->input];
         if (handed_[index] && handed_[index].get() == data)
             return {s, data, handed_[index], {}, where.id()};
         argument output = allocate_on(where, s);
@@ -249,8 +286,12 @@ private:
             if (const shape s = program_.outputs[i].type.substitute(sizes_); s != call_.given[i].get_shape())
                 fail("output '", program_.outputs[i].name, "' is ", s, " for these inputs, but the tensor for it is ",
                      call_.given[i].get_shape());
-        for (std::size_t i = 0; i < call_.given.size(); ++i)
-            copy(data_of({space::output, i}), data_of(program_.results.at(i)), call_.given[i].get_shape().bytes());
+        for (std::size_t i = 0; i < call_.given.size(); ++i) {
+            if (kept_in_place(i) != nullptr)
+                staging_.leave_as_it_is(i);
+            else
+                copy(data_of({space::output, i}), data_of(program_.results.at(i)), call_.given[i].get_shape().bytes());
+        }
         staging_.copy_out(call_.stream);
     }
 

@@ -75,7 +75,8 @@ private:
                 outputs[i] = allocate_on(where, computed[i].get_shape());
             else
                 continue;
-            copy_elements(*device_, outputs[i], computed[i], stream);
+            if (!lies_within(computed[i], outputs[i]))
+                copy_elements(*device_, outputs[i], computed[i], stream);
         }
         device_->wait(stream);
         return outputs;

@@ -3,6 +3,7 @@
 #include "passes/memory/plan_memory.hpp"
 #include "src/base/expr_node.hpp"
 #include "src/ops/control_flow.hpp"
+#include "src/ops/ordering/updates.hpp"
 #include "src/ops/primitives.hpp"
 #include "targets/codegen/host/describe_kernel.hpp"
 #include "targets/codegen/host/generic_sizes.hpp"
@@ -48,6 +49,13 @@ public:
         for (std::size_t i = 0; i < results.size(); ++i)
             if (!results[i]->is_literal())
                 buffers_.emplace(results[i], outputs.at(i));
+        // The runtime skips this copy where the two turn out to be the same memory.
+        for (std::size_t i = 0; i < inputs.size(); ++i) {
+            instruction_ref input = module_->get_parameters()[i];
+            if (owners_.owner_of(input)->is<op::scatter_in_place>() && buffer_of(input) != inputs[i])
+                program_.steps.emplace_back(
+                    runtime::copy_step{inputs[i], buffer_of(input), bytes_of(input->get_shape())});
+        }
         add_launches();
         // An output that is an input, a literal or an earlier output has no kernel to write it.
         for (std::size_t i = 0; i < results.size(); ++i)
@@ -110,7 +118,7 @@ private:
             checks_.push_back({check.condition, kernel->describe() + ": " + check.message});
         kernel_info info = describe_own_kernel(kernel);
         info.name = launch.binary.entry;
-        info.family = launch.family;
+        info.family = kernel->is<op::scatter_in_place>() ? "scatter" : launch.family;
         info.flops = launch.flops;
         const runtime::launch_variant only{.binary = binary,
                                            .grid = launch.grid,
@@ -245,14 +253,18 @@ runtime::host_program lower(const module& m, const backend& target, const compil
     for (instruction_ref result : m.get_returns())
         program.outputs.push_back({names[program.outputs.size()], result->get_shape()});
 
+    program.ties = plan_ties(m, options);
     if (op::has_control(m)) {
         lower_control(out, m);
     } else {
-        const auto checks = lower_kernels(out, m, first_buffers(buffer_ref::space::input, program.inputs.size()),
-                                          first_buffers(buffer_ref::space::output, program.outputs.size()));
+        std::vector<buffer_ref> inputs = first_buffers(buffer_ref::space::input, program.inputs.size());
+        const std::vector<buffer_ref> outputs = first_buffers(buffer_ref::space::output, program.outputs.size());
+        for (const runtime::tied_buffer& tie : program.ties)
+            if (tie.how == runtime::tied_buffer::method::updated)
+                inputs[tie.input] = outputs[tie.output];
+        const auto checks = lower_kernels(out, m, inputs, outputs);
         program.steps.insert(program.steps.end(), checks.begin(), checks.end());
     }
-    program.ties = plan_ties(m, options);
     add_strided_copy(target, options, program);
     return std::move(program);
 }

@@ -1,6 +1,8 @@
 // Turns control ops into control steps. Every tensor between them is an input, a weight or a variable.
+#include "passes/memory/storage.hpp"
 #include "src/ir/symbols.hpp"
 #include "src/ops/control_flow.hpp"
+#include "src/ops/ordering/updates.hpp"
 #include "src/ops/primitives.hpp"
 #include "targets/codegen/host/lower.hpp"
 
@@ -16,6 +18,13 @@ using space = buffer_ref::space;
 using buffer_list = std::vector<buffer_ref>;
 /// For each of some results, the output of the program that it will be.
 using destinations = std::vector<std::optional<std::size_t>>;
+
+/// Variables, by their numbers.
+using variable_set = std::set<std::size_t>;
+
+bool is_among(const buffer_ref& buffer, const variable_set& variables) {
+    return buffer.where == space::variable && variables.contains(buffer.index);
+}
 
 std::vector<std::size_t> indices_of(const buffer_list& variables) {
     std::vector<std::size_t> indices(variables.size());
@@ -42,7 +51,15 @@ public:
         destinations outputs;
         while (outputs.size() < program_->outputs.size())
             outputs.emplace_back(outputs.size());
-        program_->results = add_block(*main_, inputs, outputs);
+        // As a variable, a tied input is released at its last use, and an update can then take its memory.
+        variable_set tied;
+        for (const runtime::tied_buffer& tie : program_->ties) {
+            const buffer_ref variable = add_variables({program_->inputs[tie.input].type})[0];
+            add(runtime::assign_step{{variable.index}, {inputs[tie.input]}});
+            tied_inputs_.emplace(variable.index, std::exchange(inputs[tie.input], variable));
+            tied.insert(variable.index);
+        }
+        program_->results = add_block(*main_, inputs, outputs, tied);
         program_->steps.insert(program_->steps.end(), early_checks_.begin(), early_checks_.end());
     }
 
@@ -75,11 +92,28 @@ private:
         add(runtime::release_step{std::move(variables)});
     }
 
-    /// Gives where the module's results are. Each variable that it makes is released after its last use.
-    buffer_list add_block(const module& m, const buffer_list& inputs, const destinations& outputs) {
+    void release(const variable_set& variables) {
+        if (!variables.empty())
+            add(runtime::release_step{{variables.begin(), variables.end()}});
+    }
+
+    /// The host reads an input where the caller has it.
+    buffer_ref for_reading(const buffer_ref& buffer) const {
+        const bool is_tied = buffer.where == space::variable && tied_inputs_.contains(buffer.index);
+        return is_tied ? tied_inputs_.at(buffer.index) : buffer;
+    }
+
+    /// Gives where the module's results are. Each variable that it makes is released after its last use, and so are
+    /// those among its inputs that it is `given`, because nothing outside needs them any more.
+    buffer_list add_block(const module& m, const buffer_list& inputs, const destinations& outputs,
+                          const variable_set& given) {
         std::unordered_map<instruction_ref, buffer_list> values;
-        for (std::size_t i = 0; i < inputs.size(); ++i)
+        std::map<std::size_t, std::size_t> uses_left;
+        for (std::size_t i = 0; i < inputs.size(); ++i) {
             values[m.get_parameters().at(i)] = {inputs[i]};
+            if (is_among(inputs[i], given))
+                uses_left[inputs[i].index] += m.get_parameters()[i]->outputs().size();
+        }
         const auto buffers_of = [&](const std::vector<instruction_ref>& used) {
             buffer_list buffers;
             for (instruction_ref value : used)
@@ -87,23 +121,26 @@ private:
                                                       : values.at(value).at(0));
             return buffers;
         };
-        std::map<std::size_t, std::size_t> uses_left;
         for (instruction_ref ins : m.instructions()) {
             if (ins->is<op::get_tuple_elem>())
                 values[ins] = {values.at(ins->input(0)).at(index_in_tuple(ins))};
             if (!op::is_control(ins))
                 continue;
             const buffer_list used = buffers_of(ins->inputs());
-            const buffer_list& results = values[ins] = add_op(m, ins, used, destinations_of(m, ins, outputs));
-            for (instruction_ref element : ins->outputs())
-                uses_left[results.at(index_in_tuple(element)).index] += element->outputs().size();
-            runtime::release_step done;
+            variable_set done;
             for (const buffer_ref& buffer : used)
                 if (buffer.where == space::variable && uses_left.contains(buffer.index) &&
                     --uses_left.at(buffer.index) == 0)
-                    done.variables.push_back(buffer.index);
-            if (!done.variables.empty())
-                add(std::move(done));
+                    done.insert(buffer.index);
+            variable_set passed_on = done;
+            std::erase_if(passed_on, [&](std::size_t index) {
+                return std::ranges::count(used, buffer_ref{space::variable, index}) > 1;
+            });
+            const buffer_list& results = values[ins] =
+                add_op(m, ins, used, destinations_of(m, ins, outputs), passed_on);
+            for (instruction_ref element : ins->outputs())
+                uses_left[results.at(index_in_tuple(element)).index] += element->outputs().size();
+            release(done);
         }
         return buffers_of(m.get_returns());
     }
@@ -117,17 +154,19 @@ private:
         return found;
     }
 
-    buffer_list add_op(const module& m, instruction_ref ins, const buffer_list& inputs, const destinations& outputs) {
+    buffer_list add_op(const module& m, instruction_ref ins, const buffer_list& inputs, const destinations& outputs,
+                       const variable_set& given) {
         if (ins->is<op::stage>())
-            return add_stage(ins, inputs, outputs, &m == main_);
+            return add_stage(ins, inputs, outputs, given, &m == main_);
         if (ins->is<op::branch>())
-            return add_branch(ins, inputs, outputs);
+            return add_branch(ins, inputs, outputs, given);
         if (ins->is<op::loop>())
-            return add_loop(ins, inputs);
+            return add_loop(ins, inputs, given);
         if (const auto* define = ins->get_operator().get_if<op::define_sizes>())
             add(runtime::define_step{define->defines, define->values, ins->describe()});
         else
-            add(runtime::read_step{inputs.at(0), ins->input(0)->type(), symbols_defined_by(ins), ins->describe()});
+            add(runtime::read_step{for_reading(inputs.at(0)), ins->input(0)->type(), symbols_defined_by(ins),
+                                   ins->describe()});
         return {};
     }
 
@@ -153,8 +192,23 @@ private:
                     check(each.condition, inner->describe() + ": " + each.message);
     }
 
+    /// Has each result that is an input with some updates name that input's memory before the stage runs.
+    void hand_over(const module& body, const buffer_list& inputs, const buffer_list& results,
+                   const variable_set& given) {
+        const buffer_map buffers{body};
+        const std::vector<instruction_ref> returns = body.get_returns();
+        for (std::size_t i = 0; i < inputs.size(); ++i) {
+            instruction_ref owner = buffers.owner_of(body.get_parameters()[i]);
+            if (!owner->is<op::scatter_in_place>() || !is_among(inputs[i], given))
+                continue;
+            const auto result = static_cast<std::size_t>(std::ranges::find(returns, owner) - returns.begin());
+            add(runtime::assign_step{{results.at(result).index}, {inputs[i]}});
+            release({inputs[i].index});
+        }
+    }
+
     buffer_list add_stage(instruction_ref ins, const buffer_list& inputs, const destinations& outputs,
-                          bool always_runs) {
+                          const variable_set& given, bool always_runs) {
         add_checks(ins, always_runs);
         buffer_list results = add_variables(ins->get_shape().sub_shapes(), outputs);
         runtime::stage_step stage{.first_step = program_->steps.size(),
@@ -175,6 +229,7 @@ private:
             if (input.where == space::variable)
                 std::ranges::for_each(program_->variables[input.index].bytes.symbols(), note);
         }
+        hand_over(*ins->module_inputs().at(0), inputs, results, given);
         add(std::move(stage));
         return results;
     }
@@ -182,11 +237,12 @@ private:
     /// Reads one bool into a symbol of its own.
     expr read_flag(instruction_ref ins, const buffer_ref& flag) {
         expr symbol = expr::symbol(to_text("#flag", program_->control.size()), {0, 255});
-        add(runtime::read_step{flag, bool_type, {symbol}, ins->describe()});
+        add(runtime::read_step{for_reading(flag), bool_type, {symbol}, ins->describe()});
         return symbol;
     }
 
-    buffer_list add_branch(instruction_ref ins, buffer_list inputs, const destinations& outputs) {
+    buffer_list add_branch(instruction_ref ins, buffer_list inputs, const destinations& outputs,
+                           const variable_set& given) {
         const auto& branch = ins->as<op::branch>();
         const expr condition = branch.when.empty() ? read_flag(ins, inputs.at(0)) : branch.when[0];
         if (branch.when.empty())
@@ -195,7 +251,7 @@ private:
         const auto open = op::branch::open_dims(*ins->module_inputs()[0], *ins->module_inputs()[1]);
         const auto add_body = [&](const module& body) {
             const std::size_t first_variable = program_->variables.size();
-            add(runtime::assign_step{indices_of(results), add_block(body, inputs, outputs)});
+            add(runtime::assign_step{indices_of(results), add_block(body, inputs, outputs, given)});
             release_from(first_variable);
             const std::vector<shape> shapes = body.get_output_shapes();
             runtime::define_step sizes{branch.defines, {}, ins->describe()};
@@ -234,7 +290,7 @@ private:
         return step;
     }
 
-    buffer_list add_loop(instruction_ref ins, buffer_list inputs) {
+    buffer_list add_loop(instruction_ref ins, buffer_list inputs, variable_set given) {
         const auto& loop = ins->as<op::loop>();
         const module& body = *ins->module_inputs().at(0);
         const expr& index = loop.defines[0];
@@ -249,12 +305,18 @@ private:
         add(std::move(first));
         add(runtime::assign_step{indices_of(carried), {inputs.begin(), inputs.begin() + loop.carried}});
         std::ranges::copy(carried, inputs.begin());
+        // Every iteration reads the other inputs.
+        std::erase_if(given, [&](std::size_t each) {
+            return std::ranges::count(inputs, buffer_ref{space::variable, each}) != 0;
+        });
+        release(given);
 
         std::vector exits{add(runtime::jump_step{less_equal(loop.trips, index)})};
         if (loop.conditional)
             exits.push_back(add(runtime::jump_step{equal(read_flag(ins, carried[0]), 0)}));
         const std::size_t first_variable = program_->variables.size();
-        const buffer_list next = add_block(body, inputs, {});
+        const std::vector<std::size_t> own = indices_of(carried);
+        const buffer_list next = add_block(body, inputs, {}, {own.begin(), own.end()});
         const std::vector<shape> shapes = body.get_output_shapes();
         runtime::define_step sizes = carry_sizes(ins, shapes, index + 1);
         for (std::size_t i = 0; i < open.size(); ++i) {
@@ -280,6 +342,8 @@ private:
     runtime::host_program* program_;
     const module* main_;
     std::set<std::string> input_sizes_;
+    /// By the variables that stand for them.
+    std::map<std::size_t, buffer_ref> tied_inputs_;
     std::vector<runtime::check_step> early_checks_;
 };
 

@@ -179,30 +179,21 @@ def _pad(g: Graph, x: Instruction, amounts: Sequence[Dim], value: float = 0) -> 
     return g.add("pad", x, pads=[*reversed(amounts[0::2]), *reversed(amounts[1::2])], value=value)
 
 
-def _replace_part(g: Graph, x: Instruction, part: Instruction, axis: int, start: Dim) -> Instruction:
-    end = start + part.dims[axis]
-    pieces = [_part(g, x, axis, 0, start), g.convert(part, x.dtype), _part(g, x, axis, end, x.dims[axis] - end)]
-    return g.add("concat", *pieces, axis=axis)
-
-
 @lowers("slice_scatter")
 def _slice_scatter(
     g: Graph, x: Instruction, part: Instruction, dim: int = 0, start: Dim | None = None, end: Any = None, step: Dim = 1
 ) -> Instruction:
+    if isinstance(step, Expr):
+        raise Error("its step changes between calls")
     start = _bound(start or 0, x.dims[dim])
-    if step == 1 or part.dims[dim] == 0:
-        return _replace_part(g, x, part, dim, start)
-    offsets = g.apply("sub", g.add("iota", length=x.dims[dim]), start)
-    rows = g.clamp(g.apply("div", offsets, step), 0, part.dims[dim] - 1)
-    written = g.reshape(g.add("equal", g.apply("mul", rows, step), offsets), g.positions(x.dims, dim).dims)
-    return g.where(written, g.add("gather", part, rows, axis=dim), x, x.dtype)
+    return g.add("slice_scatter", x, g.convert(part, x.dtype), axis=dim, start=start, step=step)
 
 
 @lowers("select_scatter")
 def _select_scatter(g: Graph, x: Instruction, part: Instruction, dim: int, index: Dim) -> Instruction:
     dims = x.dims
     dims[dim] = 1
-    return _replace_part(g, x, g.reshape(part, dims), dim, _bound(index, x.dims[dim]))
+    return _slice_scatter(g, x, g.reshape(part, dims), dim, index)
 
 
 @lowers("diagonal_scatter")
