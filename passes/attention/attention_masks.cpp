@@ -26,12 +26,17 @@ namespace {
 constexpr std::int64_t few_keys = 256;
 constexpr int deepest = 8;
 
-/// Looks through what only repeats a value, widens it, or puts dimensions of 1 in front.
+/// Looks through what only repeats a value, widens it, or puts dimensions of 1 in front. It keeps the keys' name for
+/// its length.
 instruction_ref compact(instruction_ref ins) {
     const auto significant = [](instruction_ref x) {
         return std::vector(std::ranges::find_if(x->dims(), [](const expr& dim) { return dim != 1; }), x->dims().end());
     };
-    while (ins->is<op::multibroadcast>() || before_widening(ins) != ins ||
+    const auto renames_keys = [](instruction_ref x) {
+        const std::vector<expr>& from = x->input(0)->dims();
+        return !from.empty() && from.back() != 1 && from.back() != x->dims().back();
+    };
+    while ((ins->is<op::multibroadcast>() && !renames_keys(ins)) || before_widening(ins) != ins ||
            (ins->is<op::reshape>() && significant(ins) == significant(ins->input(0)) &&
             ins->dims().size() >= ins->input(0)->dims().size()))
         ins = ins->input(0);

@@ -22,6 +22,15 @@ bool is_same_for_all_keys(instruction_ref ins) {
 
 bool is_zero(instruction_ref ins) { return uniform_value(ins) == 0; }
 
+/// True for a broadcast that does nothing unless a symbolic size turns out to be 1.
+bool may_widen(instruction_ref ins) {
+    return ins->is<op::multibroadcast>() &&
+           std::ranges::equal(ins->input(0)->dims(), ins->dims(),
+                              [](const expr& from, const expr& to) { return from == to || !from.is_constant(); });
+}
+
+bool keeps_scores(instruction_ref ins) { return is_elementwise(ins) || ins->is<op::reshape>() || may_widen(ins); }
+
 class attention_matcher {
 public:
     explicit attention_matcher(instruction_ref product) : product_(product), taken_{product} {}
@@ -83,7 +92,39 @@ private:
         return dims == slice->input(0)->dims() && sources_of(slice, index).at(0).index == index;
     }
 
+    /// The scores, if `condition` says of each row that all of them are -inf, as in PyTorch's safe softmax.
+    instruction_ref take_hidden_rows(instruction_ref condition) {
+        std::vector<instruction_ref> steps{condition};
+        // Whether each step so far says "all are hidden", or else "one is not".
+        bool says_all = true;
+        bool is_reduced = false;
+        for (instruction_ref x = before_broadcast(condition); steps.size() < most_steps; x = x->input(0)) {
+            steps.push_back(x);
+            if (x->name() == "equal" && uniform_value(x->input(1)) == -HUGE_VAL && is_reduced && says_all) {
+                taken_.insert(steps.begin(), steps.end());
+                return x->input(0);
+            }
+            if (x->name() == "not")
+                says_all = !says_all;
+            else if (!is_reduced && x->name() == (says_all ? "reduce_min" : "reduce_max") && is_over_last_axis(x))
+                is_reduced = true;
+            else if (!x->is<op::convert>() || size_of(x->type()) != 1 || is_float(x->type()))
+                break;
+        }
+        return nullptr;
+    }
+
+    static bool is_over_last_axis(instruction_ref reduction) {
+        const std::vector<bool> reduced = reduction->as<op::reduce>().reduced(reduction->dims().size());
+        return std::ranges::count(reduced, true) == 1 && reduced.back();
+    }
+
     bool take_zeroing(instruction_ref condition, instruction_ref weights) {
+        if (instruction_ref x = compared_ == nullptr && is_softmax(weights) ? take_hidden_rows(condition) : nullptr) {
+            compared_ = x;
+            found_.zeroes_hidden = true;
+            return true;
+        }
         if (is_same_for_all_keys(condition)) {
             found_.zeroed_rows.push_back(condition);
             return true;
@@ -115,9 +156,7 @@ private:
             row = row->input(1);
             taken_.insert(row);
         }
-        std::vector<bool> last(x->dims().size());
-        last.back() = true;
-        return row->name() == reduction && row->input(0) == x && row->as<op::reduce>().reduced(last.size()) == last;
+        return row->name() == reduction && row->input(0) == x && is_over_last_axis(row);
     }
 
     static bool looks_shifted(instruction_ref ins) {
@@ -169,27 +208,46 @@ private:
     void collect(instruction_ref ins, std::vector<instruction_ref>& reached) {
         if (visited_.size() == 4 * most_steps || !visited_.insert(ins).second)
             return;
-        if (is_elementwise(ins) || ins->is<op::reshape>())
+        if (keeps_scores(ins))
             for (instruction_ref input : ins->inputs())
                 collect(input, reached);
         reached.push_back(ins);
     }
 
+    /// True if the scores have the first product's keys. No broadcast adds any, if the values have as many.
+    bool keeps_keys(const expr& keys) const {
+        if (found_.widened == nullptr)
+            return keys == found_.scores->dims().back();
+        const auto first = std::ranges::find(found_.score_ops, found_.widened);
+        // Each op is then in the dimensions of the first broadcast's input, or in a broadcast of those.
+        const auto is_in_line = [&](instruction_ref ins) {
+            return !ins->is<op::reshape>() && ins->dims().size() == found_.widened->dims().size() &&
+                   (!may_widen(ins) || ins->input(0)->dims() == found_.widened->input(0)->dims() ||
+                    std::find(first, found_.score_ops.end(), ins->input(0)) != found_.score_ops.end());
+        };
+        return keys == found_.widened->input(0)->dims().back() && keys == product_->input(1)->dims().end()[-2] &&
+               std::all_of(first, found_.score_ops.end(), is_in_line);
+    }
+
     /// True if the scores can be those of this product: nothing else needs it, nor anything that follows from it.
     bool starts_at(instruction_ref first, const std::vector<instruction_ref>& reached) {
-        if (first->dims().back() != found_.scores->dims().back() || first->type() != product_->type() ||
-            first->input(0)->type() != first->type())
+        if (first->type() != product_->type() || first->input(0)->type() != first->type())
             return false;
         std::unordered_set<instruction_ref> following{first};
         const auto follows = [&](instruction_ref ins) { return following.contains(ins); };
         found_.first_product = first;
         found_.score_ops.clear();
+        found_.widened = nullptr;
         for (instruction_ref ins : reached) {
-            if ((is_elementwise(ins) || ins->is<op::reshape>()) && std::ranges::any_of(ins->inputs(), follows)) {
-                following.insert(ins);
-                found_.score_ops.push_back(ins);
-            }
+            if (!keeps_scores(ins) || std::ranges::none_of(ins->inputs(), follows))
+                continue;
+            if (found_.widened == nullptr && may_widen(ins))
+                found_.widened = ins;
+            following.insert(ins);
+            found_.score_ops.push_back(ins);
         }
+        if (!keeps_keys(first->dims().back()))
+            return false;
         following.insert(taken_.begin(), taken_.end());
         const auto stays_inside = [&](instruction_ref ins) {
             return ins == product_ || std::ranges::all_of(ins->outputs(), follows);

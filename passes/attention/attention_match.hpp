@@ -10,8 +10,11 @@ namespace ingot {
 /// last result has another user.
 struct attention_match {
     instruction_ref first_product = nullptr;
-    /// The elementwise ops and reshapes that lead from there to `scores`, each after its inputs.
+    /// The elementwise ops, reshapes and broadcasts that lead from there to `scores`, each after its inputs.
     std::vector<instruction_ref> score_ops;
+    /// The first of those broadcasts, or null. They come of a mask whose sizes have other names than the scores', and
+    /// no reshape follows one.
+    instruction_ref widened = nullptr;
     instruction_ref scores = nullptr;
     /// One more score for each row, whose weight is dropped. Null if there is none.
     instruction_ref sink = nullptr;

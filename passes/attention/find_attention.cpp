@@ -72,7 +72,7 @@ struct bare_operand {
             views.resize(views_above);
 
         // A value that is narrowed needs its factor to stay in range.
-        const bool is_bare = value->type() == operand->type() && drops_scale &&
+        const bool is_bare = (value->type() == operand->type() || operand->type() == float_type) && drops_scale &&
                              std::ranges::all_of(arithmetic, [&](instruction_ref step) {
                                  return step->type() == operand->type() || step->type() == float_type;
                              });
@@ -84,6 +84,7 @@ struct bare_operand {
                 value = factor ? b.elementwise("mul", {value, b.scalar_like(value, *factor)})
                                : b.convert(value, step->type());
         }
+        value = b.convert(value, operand->type());
         for (instruction_ref view : std::views::reverse(views))
             value = b.add(view->get_operator(), value);
     }
@@ -193,12 +194,27 @@ instruction_ref normalized(builder& b, const sums& x, const attention_match& fou
 
 bool is_narrow(instruction_ref x) { return x->type() == half_type || x->type() == bf16_type; }
 
+/// The scores' dimensions before any broadcast.
+const std::vector<expr>& own_dims(const attention_match& found) {
+    return (found.widened != nullptr ? found.widened->input(0) : found.scores)->dims();
+}
+
+/// A mask in `dims`. One whose length has another name than the keys' first gets theirs, so that it can be measured.
+instruction_ref spread_mask(builder& b, instruction_ref x, const std::vector<expr>& dims) {
+    x = before_broadcast(x);
+    std::vector<expr> renamed = x->dims();
+    if (!renamed.empty() && renamed.back() != 1)
+        renamed.back() = dims.back();
+    return b.broadcast(b.broadcast(x, renamed), dims);
+}
+
 /// What an op on the scores reads beside them, in their dimensions and in float32 if it is narrower.
-instruction_ref side_input(builder& b, instruction_ref x, const std::vector<expr>& dims) {
+instruction_ref side_input(builder& b, instruction_ref x, const std::vector<expr>& dims,
+                           const std::function<instruction_ref(instruction_ref)>& fitted) {
     const element_type type = is_narrow(x) ? float_type : x->type();
     if (const std::optional<double> value = uniform_value(x); value && is_float(type))
         return b.broadcast(b.scalar(type, *value), dims);
-    return b.convert(b.reshape(x, dims), type);
+    return b.convert(fitted(x), type);
 }
 
 /// Repeats the work on the scores, on `product` times `scale`. It keeps their dimensions throughout, and float32, in
@@ -213,19 +229,26 @@ unmasked_scores rebuild_scores(builder& b, const attention_match& found, instruc
     if (scale != 1)
         product = add(make_op("mul"), {product, b.scalar_like(product, scale)});
     std::unordered_map<instruction_ref, instruction_ref> copies{{found.first_product, product}};
+    bool is_widened = false;
+    const auto fitted = [&](instruction_ref x) {
+        return is_widened ? spread_mask(b, x, product->dims())
+                          : b.broadcast(b.reshape(x, own_dims(found)), product->dims());
+    };
     for (instruction_ref ins : found.score_ops) {
+        is_widened = is_widened || ins == found.widened;
         std::vector<instruction_ref> inputs = ins->inputs();
         for (instruction_ref& input : inputs)
-            input = copies.contains(input) ? wide(copies.at(input)) : side_input(b, input, product->dims());
+            input = copies.contains(input) ? wide(copies.at(input)) : side_input(b, input, product->dims(), fitted);
         const bool changes_nothing =
-            ins->is<op::reshape>() || (ins->is<op::convert>() && ins->type() == inputs[0]->type());
+            ins->get_operator().is_view() || (ins->is<op::convert>() && ins->type() == inputs[0]->type());
         copies[ins] = changes_nothing ? inputs[0] : add(ins->get_operator(), inputs);
     }
     return take_out_masks(b, copies.at(found.scores), inner, found.first_product->type());
 }
 
 void rewrite(module& m, instruction_ref root, const attention_match& found, const find_attention& options) {
-    const std::vector<expr> dims = found.scores->dims();
+    std::vector<expr> dims = found.scores->dims();
+    dims.back() = found.first_product->dims().back();
     const expr depth = found.first_product->input(0)->dims().back();
     const expr width = root->dims().back();
     if (!depth.is_constant() || !width.is_constant() || product(dims) * depth * width == 0 ||
@@ -233,13 +256,16 @@ void rewrite(module& m, instruction_ref root, const attention_match& found, cons
         !options.has_kernel(root->type(), depth.constant(), width.constant()))
         return;
     builder b{m, root};
-    instruction_ref given_keys = right_operand(b, found.first_product, dims);
+    instruction_ref given_keys = right_operand(b, found.first_product, own_dims(found));
     instruction_ref given_values = right_operand(b, root, dims);
     if (given_keys == nullptr || given_values == nullptr)
         return;
     const auto with_last = [&](const expr& last) { return join(sublist(dims, 0, dims.size() - 1), std::vector{last}); };
-    const bare_operand queries{b, b.reshape(found.first_product->input(0), with_last(depth)), true};
-    const bare_operand keys{b, given_keys, true};
+    std::vector<expr> of_queries = own_dims(found);
+    of_queries.back() = depth;
+    const bare_operand queries{b, b.broadcast(b.reshape(found.first_product->input(0), of_queries), with_last(depth)),
+                               true};
+    const bare_operand keys{b, b.broadcast(given_keys, join(batch_of(dims), matrix_of(given_keys->dims()))), true};
 
     instruction_ref products = b.add(op::attention_scores{}, queries.value, keys.value);
     products->set_origin(found.first_product->origin());

@@ -85,9 +85,16 @@ std::optional<key_ranges::linear> key_ranges::as_linear(instruction_ref x, int d
 }
 
 std::optional<key_range> key_ranges::solve(instruction_ref condition, bool wanted) const {
+    // Of integers, `a < b or a == b` is `not b < a`.
+    const bool or_equal = condition->name() == "logical_or" && condition->input(1)->name() == "equal" &&
+                          condition->input(0)->inputs() == condition->input(1)->inputs();
+    if (or_equal) {
+        condition = condition->input(0);
+        wanted = !wanted;
+    }
     if (condition->name() != "less" && condition->name() != "greater")
         return std::nullopt;
-    const std::size_t side = condition->name() == "less" ? 0 : 1;
+    const std::size_t side = (condition->name() == "less") != or_equal ? 0 : 1;
     const auto low = as_linear(condition->input(side), 0);
     const auto high = as_linear(condition->input(1 - side), 0);
     if (!low || !high || std::abs(low->slope - high->slope) != 1)

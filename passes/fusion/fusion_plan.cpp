@@ -12,8 +12,10 @@
 #include "passes/fusion/ordering_cores.hpp"
 #include "passes/memory/storage.hpp"
 #include "src/base/expr_node.hpp"
+#include "src/ops/attention/caches.hpp"
 #include "src/ops/attention/fused_attention.hpp"
 #include "src/ops/entropy.hpp"
+#include "src/ops/ordering/updates.hpp"
 #include "src/ops/quantization.hpp"
 #include "src/ops/views/stored_transpose.hpp"
 
@@ -70,6 +72,10 @@ struct use {
     bool for_decoding = false;
     /// It is on the way to an attention's scores.
     bool for_scores = false;
+    /// It is on the way to an attention's keys or values.
+    bool for_keys = false;
+    /// It is a product's right operand, or that with its last two dimensions swapped.
+    bool for_matrices = false;
     int depth = 0;
     int reshapes = 0;
 };
@@ -82,6 +88,30 @@ bool decodes_weights(instruction_ref ins) {
         codes = codes->input(0);
     return codes->is_literal() && codes->dims().size() >= 2 && size_of(codes->type()) == 1 &&
            codes->type() != bool_type;
+}
+
+/// How many of its innermost dimensions a lookup takes whole. 0 for any other op.
+std::size_t whole_dims_of(instruction_ref ins) {
+    if (ins->name() == "gathernd")
+        return ins->dims().size() + 1 - ins->input(1)->dims().size();
+    if (!ins->is<op::gather>())
+        return 0;
+    const std::size_t rank = ins->input(0)->dims().size();
+    return rank - 1 - normalize_axis(ins->as<op::gather>().axis, rank);
+}
+
+/// True for a cache that is read through a table of pages, or that has codes, and is then at most decoded.
+bool is_read_from_cache(instruction_ref ins, int depth = 0) {
+    constexpr int deepest = 10;
+    const bool is_cache = ins->is_parameter() || op::is_cache_in_place(ins) || ins->is<op::scatter_in_place>();
+    if (whole_dims_of(ins) >= 1 || (is_cache && size_of(ins->type()) == 1 && ins->type() != bool_type))
+        return true;
+    const bool passes = is_simple_view(ins) || ins->is<op::convert>() || ins->is<op::extract_bits>() ||
+                        ins->name() == "mul" || ins->name() == "sub";
+    // A scale or a zero point is the same for many elements.
+    const bool decodes = !ins->is<op::pointwise>() || (passes && ins->input(1)->is<op::multibroadcast>() &&
+                                                       !ins->input(0)->is<op::multibroadcast>());
+    return passes && decodes && depth < deepest && is_read_from_cache(ins->input(0), depth + 1);
 }
 
 class planner {
@@ -132,7 +162,8 @@ private:
                             .path = path,
                             .repeated = is_operand,
                             .by_product = is_operand,
-                            .for_scores = at(input).is_score});
+                            .for_scores = at(input).is_score,
+                            .for_keys = slot == 1});
         }
     }
 
@@ -155,6 +186,7 @@ private:
         for (std::size_t slot = 0; slot < ins->inputs().size(); ++slot) {
             use next = own;
             next.selected = slot == 1 && selects_one_position(ins);
+            next.for_matrices = is_product(ins) ? slot == 1 : own.for_matrices && is_matrix_transpose(ins);
             if (moves)
                 next.path = hash_combine(hash_combine(own.path, at(ins).position), slot) | 1U;
             add_use(ins->input(slot), next);
@@ -211,6 +243,11 @@ private:
         if (!plan_.target.joins_ops)
             return false;
         if (costs_.at(ins).is_decoding() || std::ranges::all_of(uses, &use::for_decoding))
+            return true;
+        // A loader looks up a row of keys, or a product's whole matrix, once for all its elements.
+        if ((std::ranges::all_of(uses, &use::for_keys) &&
+             (is_read_from_cache(ins) || (fusion::widens(ins) && ins->type() == float_type))) ||
+            (std::ranges::all_of(uses, &use::for_matrices) && whole_dims_of(ins) >= 2))
             return true;
         // A product reads each element of an operand many times, and fastest straight from memory.
         if (std::ranges::any_of(uses, &use::by_product))

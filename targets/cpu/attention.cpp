@@ -2,7 +2,8 @@
 //
 // With many rows the lanes lie across them, so the softmax needs no sum over lanes, and both products multiply vectors
 // of rows by single elements of the keys and values, as those lie in memory. With few rows, as in decoding, each is
-// taken alone, and the lanes lie along the keys' and values' elements.
+// taken alone, and the lanes lie along the keys' and values' elements. A ragged batch makes that choice for each
+// sequence.
 #include "targets/codegen/attention.hpp"
 
 #include "targets/cpu/generators.hpp"
@@ -131,8 +132,14 @@ public:
         });
     }
 
-private:
     static constexpr int band = 128;
+
+    /// Takes up to `band` rows.
+    void attend_to_band(const tensor_index& entry, const expr& first_row, const expr& rows) const {
+        attend({entry, first_row, rows});
+    }
+
+private:
     static constexpr int chunk = 96;
     /// The sums in registers are this many vectors of rows, by `tile_` keys or elements of the values.
     static constexpr int vectors = 2;
@@ -146,7 +153,7 @@ private:
     int strip() const { return vectors * lanes; }
     expr strips(const task& work) const { return ceil_div(work.rows, strip()); }
     expr row_or_last(const task& work, const expr& row) const {
-        return hold(e, min(work.first_row + row, problem.rows - 1), problem.rows);
+        return hold(e, work.first_row + min(row, work.rows - 1), problem.rows);
     }
 
     void transpose(const buffer& from, int from_pitch, const expr& rows, const expr& columns, const buffer& to,
@@ -380,6 +387,10 @@ public:
         return share_tasks(problem.rows, cost, [&](const tensor_index& entry, const expr& row) { attend(entry, row); });
     }
 
+    void attend_to_rows(const tensor_index& entry, const expr& first_row, const expr& rows) const {
+        repeat(rows, [&](const expr& i) { attend(entry, hold(e, first_row + i, problem.rows)); });
+    }
+
 private:
     static constexpr int chunk = 256;
 
@@ -462,10 +473,49 @@ private:
     buffer weights_ = f.local(float_type, chunk);
 };
 
+int few_rows(int lanes) { return lanes * 3 / 4; }
+
+/// Rows whose ranges of keys come from data. A sequence starts at each row that shares no key with the one before, and
+/// the task of that row takes it, a band at most. So no row is multiplied with another sequence's keys.
+class by_sequences : attention_walk {
+public:
+    using attention_walk::attention_walk;
+
+    expr generate() const {
+        const expr cost = problem.key_count * ((problem.depth + problem.width) / lanes + 1);
+        return share_tasks(problem.rows, cost, [&](const tensor_index& entry, const expr& row) {
+            const value first = evaluate(row);
+            f.when(starts_sequence(entry, first), [&] {
+                const value end = f.loop_while(
+                    {first + 1}, [&](const values& now) { return !starts_sequence(entry, now[0]); },
+                    [](const values& now) { return values{now[0] + 1}; })[0];
+                const expr rows = e.indices().bind(end - first, across_rows::band + 1);
+                const value has_few = end - first <= few_rows(lanes);
+                f.when(has_few, [&] { row_by_row{e}.attend_to_rows(entry, row, rows); });
+                f.when(!has_few, [&] { across_rows{e}.attend_to_band(entry, row, rows); });
+            });
+        });
+    }
+
+private:
+    /// Also true for the row behind the last.
+    value starts_sequence(const tensor_index& entry, const value& row) const {
+        const value count = evaluate(problem.rows);
+        const expr own = e.indices().bind(min(row, count - 1), problem.rows);
+        const expr before = e.indices().bind(max(row - 1, 0), problem.rows);
+        return (row % across_rows::band == 0) | (row == count) |
+               (bound(input::begin, entry, own) >= bound(input::end, entry, before)) |
+               (bound(input::end, entry, own) <= bound(input::begin, entry, before));
+    }
+};
+
 } // namespace
 
 std::vector<codegen::kernel_plan> plan_attention(const codegen::fused_kernel& source, const kernel::machine& machine) {
-    const expr has_few_rows = less_equal(codegen::attention{source}.rows, native_lanes(machine) * 3 / 4);
+    const codegen::attention problem{source};
+    const expr has_few_rows = less_equal(problem.rows, few_rows(native_lanes(machine)));
+    if (!proved(has_few_rows) && !problem.is_uniform(input::begin) && !source.is_constant(problem.input(input::begin)))
+        return {{1, [](codegen::emitter& e) { return by_sequences{e}.generate(); }}};
     std::vector<codegen::kernel_plan> plans;
     if (!refuted(has_few_rows))
         plans.push_back({has_few_rows, [](codegen::emitter& e) { return row_by_row{e}.generate(); }});

@@ -38,7 +38,7 @@ instruction_ref import_gemm(node& n) {
 
 term import_grouped_matmul(node& n) {
     const term chosen = input_term(n, 2);
-    const operation product = make_op("grouped_dot", {{"transposed", n.flag("transB")}});
+    const operation product = make_op("grouped_dot", {{"transposed", n.flag("transB")}, {"rounded", !n.has_input(3)}});
     const term y{n, n.add(product, n.input(0), n.input(1), chosen.get())};
     return (n.has_input(3) ? y + real_input(n, 3).gather(0, chosen).reshaped(y.dims()) : y).to(n.input(0)->type());
 }

@@ -166,7 +166,7 @@ def _grouped_product(
         raise Error("only rows with a stack of matrices, with offsets and no bias, are supported")
     groups = count_up_to(g, g.convert(ends, INT64), g.add("iota", length=rows.dims[0]))
     chosen = g.reshape(g.apply("min", groups, weights.dims[0] - 1), [rows.dims[0], 1])
-    return g.add("grouped_dot", rows, weights, chosen)
+    return g.add("grouped_dot", rows, weights, chosen, rounded=g.dtype == rows.dtype)
 
 
 @lowers("convolution")
