@@ -1,17 +1,18 @@
 // ONNX Runtime's ops with weights that are quantised in blocks. Fusion leaves their dequantising to the reader's loads.
 
+#include "src/onnx/importers/block_weights.hpp"
+
 #include "src/onnx/importers/products.hpp"
 #include "src/ops/quantization.hpp"
 
 #include <bit>
 
 namespace ingot::onnx {
-namespace {
 
-element_type code_type(node& n) {
-    const std::int64_t bits = n.integer_or("bits", 4);
+element_type code_type(node& n, std::string_view attribute, std::int64_t usual) {
+    const std::int64_t bits = n.integer_or(attribute, usual);
     if (bits != 2 && bits != 4 && bits != 8)
-        fail("'bits' is ", bits, ", and only 2, 4 and 8 are supported");
+        fail("'", attribute, "' is ", bits, ", and only 2, 4 and 8 are supported");
     if (bits == 8)
         return uint8_type;
     return bits == 4 ? uint4_type : uint2_type;
@@ -23,7 +24,6 @@ std::int64_t checked_block(std::int64_t size) {
     return size;
 }
 
-/// The codes of `dims`, from bytes in which each row is packed on its own.
 term unpacked(node& n, const term& bytes, element_type type, const std::vector<expr>& dims) {
     if (bytes.type() != uint8_type)
         fail("packed codes must be uint8, not ", bytes.get()->get_shape());
@@ -35,6 +35,8 @@ term unpacked(node& n, const term& bytes, element_type type, const std::vector<e
 }
 
 term middle_code(node& n, element_type type) { return {n, n.scalar(type, 1 << (bit_width_of(type) - 1))}; }
+
+namespace {
 
 /// [N, K], in the type of the scales.
 term nbits_weights(node& n, const expr& columns, const expr& depth) {

@@ -1,10 +1,12 @@
 // ONNX Runtime's GroupQueryAttention: rotary embedding, the append to a cache, and causal attention over it.
 
 #include "src/onnx/importers/attention.hpp"
+#include "src/onnx/importers/cache_coding.hpp"
 #include "src/ops/attention/caches.hpp"
 
 #include <array>
 #include <cmath>
+#include <utility>
 
 namespace ingot::onnx {
 namespace {
@@ -22,7 +24,9 @@ enum input : std::uint8_t {
     position_ids,
     attention_bias,
     head_sink,
-    q_norm_weight = 14,
+    k_scale,
+    v_scale,
+    q_norm_weight,
     k_norm_weight,
     query_seqlens,
 };
@@ -39,7 +43,7 @@ std::array<instruction_ref, 3> queries_keys_and_values(node& n) {
             n.slice(all, 1, heads + kv_heads, heads + 2 * kv_heads)};
 }
 
-/// Where a call's tokens lie in the cache. The tensors are int64 [batch, 1, 1, 1].
+/// Where a call's tokens lie in their sequences, and in the cache. The tensors are int64 [batch, 1, 1, 1].
 struct cache_rows {
     cache_rows(node& n, const expr& batch, const expr& tokens)
         : total(n.length(total_sequence_length)),
@@ -57,6 +61,39 @@ struct cache_rows {
     term end;
     /// The shorter sequences of a first prompt are padded on the right, and so begin at row 0 too.
     term first;
+    /// The position of row 0, if that may be another than 0.
+    std::optional<term> evicted;
+};
+
+/// A cache that holds little more than the window, from row 0 on. When it is full, all that the window has left goes.
+/// A call works in a copy that has room for its tokens too.
+struct sliding_cache {
+    sliding_cache(node& n, cache_rows& rows, const expr& tokens) : capacity(n.input_of_rank(past_key, 4)->dims()[2]) {
+        const std::int64_t window = n.integer_or("local_window_size", -1);
+        if (window < 1 || n.integer_or("qk_output", 0) != 0)
+            fail("'sliding_window_cache' needs a positive 'local_window_size', and no 'qk_output'");
+        const term checked{n, n.checked(rows.end.get(), less_equal(window, capacity),
+                                        "the cache must hold 'local_window_size' rows at least")};
+        const expr step = max(capacity - window + 1, 1);
+        const auto evicted_at = [&](const term& length) {
+            return (max(length - capacity, 0) + (step - 1)) / step * step;
+        };
+        rows.evicted = evicted_at(rows.first);
+        newly_evicted = evicted_at(checked) - *rows.evicted;
+        rows.count = capacity + tokens;
+        rows.first = rows.first - *rows.evicted;
+        rows.end = checked - *rows.evicted;
+    }
+
+    instruction_ref kept(node& n, instruction_ref all) const {
+        std::vector<expr> dims = all->dims();
+        const term row = min(positions(n, capacity).placed_at(2, 4) + newly_evicted, dims[2] - 1);
+        dims[2] = capacity;
+        return n.add(make_op("gather_elements", {{"axis", 2}}), all, row.broadcast(dims).get());
+    }
+
+    expr capacity;
+    term newly_evicted = 0;
 };
 
 instruction_ref normalized(node& n, instruction_ref x, input weight, std::string_view attribute) {
@@ -89,6 +126,9 @@ instruction_ref appended(node& n, instruction_ref added, input past, const cache
     dims[2] = rows.count;
     instruction_ref cache =
         n.has_input(past) ? op::pad_to(n, n.input(past), dims) : n.broadcast(n.scalar(added->type(), 0), dims);
+    // A layer that shares another's cache finds its tokens there.
+    if (added->dims()[2] == 0)
+        return cache;
     return n.add(op::write_rows{2}, cache, added, rows.first.reshaped({dims[0]}).get());
 }
 
@@ -102,7 +142,13 @@ std::optional<expr> reach_of_window(node& n) {
 }
 
 void add_masks(node& n, attention_call& call, const cache_rows& rows) {
-    if (n.has_input(attention_bias)) {
+    if (n.has_input(attention_bias) && rows.evicted) {
+        const term bias{n, n.input_of_rank(attention_bias, 4)};
+        std::vector<expr> dims{call.batch(), bias.dims()[1], bias.dims()[2], bias.dims()[3]};
+        instruction_ref all = bias.broadcast(dims).get();
+        const term column = min(call.key_positions() + *rows.evicted, std::exchange(dims[3], rows.count) - 1);
+        call.add("bias", {n, n.add(make_op("gather_elements", {{"axis", 3}}), all, column.broadcast(dims).get())});
+    } else if (n.has_input(attention_bias)) {
         const term bias = term{n, n.input_of_rank(attention_bias, 4)}.slice(3, 0, rows.count);
         call.add("bias", filled_up(bias, rows.count, 0));
     }
@@ -126,24 +172,24 @@ void add_sink(node& n, attention_call& call) {
         call.add("sink", {n, n.scalar(call.score_type(), 0)});
 }
 
-void refuse_other_caches(node& n) {
-    n.choice("k_quant_type", {"NONE"});
-    n.choice("v_quant_type", {"NONE"});
-    n.ignore("kv_cache_bit_width");
-    if (n.flag("sliding_window_cache"))
-        refuse("the attribute 'sliding_window_cache' is not supported");
-    if (n.has_input(past_key) != n.has_input(past_value))
-        fail("it must have both 'past_key' and 'past_value', or neither");
+cache_coding coding_of(node& n, std::string_view attribute, input scale, input past, instruction_ref rows) {
+    const element_type stored = (n.has_input(past) ? n.input(past) : rows)->type();
+    const std::int64_t bits = n.integer_or("kv_cache_bit_width", 0);
+    if (size_of(stored) == 1 && (stored == uint8_type) != (bits == 4))
+        fail("'kv_cache_bit_width' is ", bits, ", which does not suit a cache of ", stored);
+    return {n, attribute, scale, rows, stored};
 }
 
 outputs import_group_query_attention(node& n) {
-    refuse_other_caches(n);
+    if (n.has_input(past_key) != n.has_input(past_value))
+        fail("it must have both 'past_key' and 'past_value', or neither");
     auto [query, keys, values] = queries_keys_and_values(n);
     const expr batch = query->dims()[0];
     const expr tokens = query->dims()[2];
-    if (refuted(equal(keys->dims()[2], tokens)))
-        refuse("keys for another number of tokens than the queries' ", tokens, " are not supported");
-    const cache_rows rows{n, batch, tokens};
+    const bool shares_cache = keys->dims()[2] == 0 && n.has_input(past_key);
+    if (!shares_cache && refuted(equal(keys->dims()[2], tokens)))
+        fail("the keys must be for the queries' ", tokens, " tokens, or beside a past for none");
+    cache_rows rows{n, batch, tokens};
 
     query = normalized(n, query, q_norm_weight, "q_norm_epsilon");
     keys = normalized(n, keys, k_norm_weight, "k_norm_epsilon");
@@ -153,19 +199,29 @@ outputs import_group_query_attention(node& n) {
         const term cos = term{n, n.input_of_rank(cos_cache, 2)}.gather(0, at);
         const term sin = term{n, n.input_of_rank(sin_cache, 2)}.gather(0, at);
         query = rotate_heads(n, query, cos, sin, interleaved);
-        keys = rotate_heads(n, keys, cos, sin, interleaved);
+        keys = shares_cache ? keys : rotate_heads(n, keys, cos, sin, interleaved);
     }
     for (const input only_for_rotary : {cos_cache, sin_cache, position_ids})
         n.ignore_input(only_for_rotary);
-    keys = appended(n, keys, past_key, rows);
-    values = appended(n, values, past_value, rows);
+    std::optional<sliding_cache> sliding;
+    if (n.flag("sliding_window_cache")) {
+        if (shares_cache)
+            refuse("'sliding_window_cache' with no new keys is not supported");
+        sliding.emplace(n, rows, tokens);
+    }
+    const cache_coding of_keys = coding_of(n, "k_quant_type", k_scale, past_key, keys);
+    const cache_coding of_values = coding_of(n, "v_quant_type", v_scale, past_value, values);
+    keys = appended(n, of_keys.encoded(keys), past_key, rows);
+    values = appended(n, of_values.encoded(values), past_value, rows);
 
     const double scale = n.real_or("scale", 0);
-    attention_call call{n, query, keys, values, scale == 0 ? std::nullopt : std::optional{scale}};
+    attention_call call{n, query, of_keys.decoded(keys), of_values.decoded(values),
+                        scale == 0 ? std::nullopt : std::optional{scale}};
     call.settings.softcap = n.real_or("softcap", 0);
     add_masks(n, call, rows);
     add_sink(n, call);
-    op::input_refs results{join_heads(n, call.result()), keys, values};
+    op::input_refs results{join_heads(n, call.result()), sliding ? sliding->kept(n, keys) : keys,
+                           sliding ? sliding->kept(n, values) : values};
 
     const std::int64_t shown = n.integer_or("qk_output", 0);
     if (shown < 0 || shown > 2)

@@ -2,6 +2,7 @@
 
 #include "src/onnx/importers/attention.hpp"
 #include "src/onnx/importers/products.hpp"
+#include "src/ops/attention/caches.hpp"
 #include "src/ops/quantization.hpp"
 
 #include <array>
@@ -15,11 +16,21 @@ struct operands {
     instruction_ref values = nullptr;
     /// The keys that precede the first query.
     expr past = 0;
+    /// In a cache of a fixed length, that number is a tensor in place of `past`.
+    std::optional<term> filled;
 
     void prepend(builder& b, instruction_ref past_keys, instruction_ref past_values) {
         past = past_keys->dims()[2];
         keys = b.add(op::concat{2}, past_keys, keys);
         values = b.add(op::concat{2}, past_values, values);
+    }
+
+    /// Writes them into the caches, from row `start` on.
+    void insert(builder& b, instruction_ref past_keys, instruction_ref past_values, const term& start) {
+        filled = start.reshaped({1, 1, 1, 1}).to(int64_type);
+        instruction_ref starts = filled->reshaped({1}).broadcast({keys->dims()[0]}).get();
+        keys = b.add(op::write_rows{2}, past_keys, keys, starts);
+        values = b.add(op::write_rows{2}, past_values, values, starts);
     }
 };
 
@@ -30,13 +41,15 @@ term padding_of(node& n, std::size_t i, const attention_call& call) {
     const expr batch = call.batch();
     if (dims.size() == 2 || dims.size() == 3)
         return (given < 1).reshaped({dims[0], 1, dims.size() == 2 ? 1 : dims[1], dims.back()});
-    if (dims.size() != 1 || dims[0] == 3 * batch + 2)
+    if (dims.size() != 1)
         fail("a mask of ", given.get()->get_shape(), " is not supported");
     const term key = call.key_positions();
-    if (dims[0] == batch)
-        return key > for_each_entry(given, batch) - 1;
+    // The longest form goes on with the offsets of the sequences, which padded inputs do not need.
+    if (dims[0] == batch || dims[0] == 3 * batch + 2)
+        return key > for_each_entry(given.slice(0, 0, batch), batch) - 1;
     // Where the list has no starts, they are 0.
-    const term both_halves = filled_up(given, 2 * batch, 0).reshaped({2, batch});
+    const term ends_and_starts = given.slice(0, 0, select(equal(dims[0], 3 * batch + 2), batch, dims[0]));
+    const term both_halves = filled_up(ends_and_starts, 2 * batch, 0).reshaped({2, batch});
     return (key > for_each_entry(both_halves.slice(0, 0, 1), batch) - 1) |
            (key < for_each_entry(both_halves.slice(0, 1, 2), batch));
 }
@@ -45,11 +58,19 @@ term padding_of(node& n, std::size_t i, const attention_call& call) {
 attention_call masked_attention(node& n, const operands& x, std::size_t mask, std::optional<std::size_t> bias) {
     const double scale = n.real_or("scale", 0);
     attention_call call{n, x.query, x.keys, x.values, scale == 0 ? std::nullopt : std::optional{scale}};
+    // Beside a cache of a fixed length, masks end with the rows that are in use.
+    const auto for_all_keys = [&](const term& mask) { return x.filled ? filled_up(mask, call.keys(), 0) : mask; };
     if (bias && n.has_input(*bias))
-        call.add("bias", {n, n.input_of_rank(*bias, 4)});
+        call.add("bias", for_all_keys({n, n.input_of_rank(*bias, 4)}));
     const term filter{n, n.scalar(call.score_type(), n.real_or("mask_filter_value", -10000))};
     if (n.has_input(mask))
-        call.add("bias", where(padding_of(n, mask, call), filter, 0));
+        call.add("bias", for_all_keys(where(padding_of(n, mask, call), filter, 0)));
+    if (x.filled) {
+        call.add("unused", call.key_positions() > *x.filled + (call.queries() - 1));
+        if (n.flag("unidirectional"))
+            call.add("hidden", call.key_positions() > call.query_positions() + *x.filled);
+        return call;
+    }
     // One query sees all keys, even where they are another sequence's.
     const expr reach = x.past + select(equal(call.queries(), 1), call.keys() - x.past - 1, 0);
     if (n.flag("unidirectional"))
@@ -90,12 +111,37 @@ operands operands_of_multi_head(node& n) {
     return {x[0], x[1], x[2]};
 }
 
+/// In a beam search, each earlier row of the cache is read from the beam that [batch, beams, rows] names.
+instruction_ref from_beams(node& n, instruction_ref cache, const term& filled) {
+    const term beams = term{n, n.input_of_rank(9, 3)}.to(int64_type);
+    const std::vector<expr> dims = cache->dims();
+    const expr width = beams.dims()[1];
+    const term row = positions(n, dims[2]).placed_at(2, 4);
+    const term own = positions(n, dims[0]).placed_at(0, 4);
+    const term named = beams.reshaped({dims[0], 1, dims[2], 1});
+    const term source = where((named < 0) | (named > width - 1), dims[0], own / width * width + named);
+    const std::vector<expr> rows{dims[0], dims[1], dims[2], 1};
+    instruction_ref places =
+        n.add(op::concat{3}, where(row < filled, source, own).broadcast(rows).get(),
+              positions(n, dims[1]).placed_at(1, 4).broadcast(rows).get(), row.broadcast(rows).get());
+    return n.add(make_op("gathernd"), cache, places);
+}
+
 outputs import_multi_head_attention(node& n) {
     operands x = operands_of_multi_head(n);
-    if (n.has_input(6) || n.has_input(7))
+    if (n.has_input(8))
+        x.insert(n, n.input_of_rank(6, 4), n.input_of_rank(7, 4), input_term(n, 8));
+    else if (n.has_input(6) || n.has_input(7))
         x.prepend(n, n.input_of_rank(6, 4), n.input_of_rank(7, 4));
+    op::input_refs results{nullptr, x.keys, x.values};
+    if (x.filled && n.output_count() > results.size())
+        refuse("the output 'qk' beside 'past_sequence_length' is not supported");
+    if (x.filled && n.has_input(9)) {
+        x.keys = from_beams(n, x.keys, *x.filled);
+        x.values = from_beams(n, x.values, *x.filled);
+    }
     const attention_call call = masked_attention(n, x, 4, 5);
-    op::input_refs results{join_heads(n, call.result()), x.keys, x.values};
+    results[0] = join_heads(n, call.result());
     if (n.output_count() > results.size())
         results.push_back(call.scores_at(attention_call::stage::masked).to(x.query->type()).get());
     return results;

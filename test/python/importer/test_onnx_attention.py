@@ -244,7 +244,7 @@ def test_a_length_outside_the_cache_is_an_error(target, length):
 @pytest.mark.parametrize(
     ("attributes", "more", "message"),
     [
-        ({"sliding_window_cache": 1}, {}, "'sliding_window_cache' is not supported"),
+        ({"sliding_window_cache": 1}, {}, "needs a positive 'local_window_size'"),
         ({"k_quant_type": "PER_TENSOR"}, {}, "'k_quant_type' is 'PER_TENSOR'"),
         ({"local_window_size": 0}, {}, "'local_window_size' is 0"),
         ({}, {"k_scale": real(1)}, "'k_scale'.* is not supported"),

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "src/onnx/term.hpp"
+
+/// ONNX Runtime's packed codes of 2, 4 or 8 bits.
+namespace ingot::onnx {
+
+/// The type of codes of as many bits as the attribute says.
+element_type code_type(node& n, std::string_view attribute = "bits", std::int64_t usual = 4);
+/// An error unless `size` can be that of a block.
+std::int64_t checked_block(std::int64_t size);
+/// The codes of `dims`, from bytes in which each row is packed on its own.
+term unpacked(node& n, const term& bytes, element_type type, const std::vector<expr>& dims);
+/// The zero point where a node gives none.
+term middle_code(node& n, element_type type);
+
+} // namespace ingot::onnx
