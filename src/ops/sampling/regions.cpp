@@ -57,7 +57,7 @@ struct roialign {
         return fields(field("coordinate_transformation_mode", self.transform), field("mode", self.mode),
                       field("output_height", self.align.bins[0]), field("output_width", self.align.bins[1]),
                       field("sampling_ratio", self.align.sampling_ratio),
-                      field("spatial_scale", self.align.spatial_scale));
+                      field("spatial_scale", self.align.spatial_scale), field("widen", self.align.widens_to_a_pixel));
     }
 
     void check(const input_shapes& inputs) const {
