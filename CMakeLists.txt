@@ -110,7 +110,8 @@ endfunction()
 foreach(folder
     src/base src/runtime src/ir src/ops src/onnx passes
     targets/ref targets/kernel targets/codegen targets/gpu targets/cuda targets/hip targets/sim targets/cpu
-    src/compile src/verify src/capi/runtime src/capi/compiler src/provider src/python tools/driver tools/package)
+    src/quantize src/compile src/verify src/capi/runtime src/capi/compiler src/provider src/python
+    tools/driver tools/package)
   add_subdirectory(${folder})
 endforeach()
 if(INGOT_BUILD_TESTS)
@@ -121,4 +122,6 @@ if(INGOT_BUILD_TESTS)
   # A test builds this example as its own project. Here it only gets a compile command, for clang-tidy.
   add_library(ingot_own_op OBJECT EXCLUDE_FROM_ALL examples/own_op/own_op.cpp examples/own_op/own_kernel.cpp)
   target_link_libraries(ingot_own_op PRIVATE ingot::ingot ingot::verify)
+elseif(SKBUILD)
+  add_subdirectory(test/verify)
 endif()

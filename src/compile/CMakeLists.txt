@@ -1,1 +1,1 @@
-ingot_part(compile IN ingot OPTIMIZE 0 USES ref cpu cuda hip sim)
+ingot_part(compile IN ingot OPTIMIZE 0 USES quantize ref cpu cuda hip sim)

@@ -86,7 +86,7 @@ inline std::vector<row<compile_options>> rows() {
          .changes_results = true},
         {.name = "calibration",
          .field = &o::calibration,
-         .help = "Typical inputs, to measure ranges and errors on; int8 and FP8 need them",
+         .help = "Typical inputs, to measure ranges and errors on; int8 and FP8 need them, and int4 gains",
          .flags = {{"--calibration-data"}},
          .changes_results = true},
         {.name = "weight_group_size",

@@ -6,9 +6,9 @@
 #include "passes/passes.hpp"
 #include "passes/quantize/quantization.hpp"
 #include "passes/simplify/expose_products.hpp"
-#include "src/compile/quantize.hpp"
 #include "src/compile/recompile.hpp"
 #include "src/compile/targets.hpp"
+#include "src/quantize/quantize.hpp"
 #include "targets/codegen/own/choose_kernel.hpp"
 #include "targets/kernel/fp8_instructions.hpp"
 

@@ -92,6 +92,52 @@ def test_int4_weights_reach_into_branches_and_loops():
     assert decoding(parsed(model).compile("cpu", "int4-weights", keep_fp32=["step"]))[:2] == [False, True]
 
 
+def one_product(weights):
+    return parsed(
+        make_model([node("MatMul", "x w", "y")], [tensor_info("x", ["n", len(weights)])], ["y"], {"w": weights})
+    )
+
+
+@pytest.mark.parametrize(("depth", "columns"), [(96, 70), (1101, 33)])
+def test_samples_move_the_errors_of_int4_to_where_inputs_are_small(depth, columns):
+    """The inputs lie near a few directions. The second depth is odd, and has two blocks of moments."""
+    weights, directions = reals(depth, columns), reals(8, depth)
+    x, *samples = (reals(n, 8) @ directions + reals(n, depth) / 8 for n in (50, 300, 0, 500))
+    blind, informed = (
+        relative_error(one_product(weights).compile("cpu", "int4", calibration=it).run({"x": x})[0], x @ weights)
+        for it in (None, [{"x": it} for it in samples])
+    )
+    assert informed < blind / 2
+
+
+def test_int4_errs_less_than_the_grid_from_the_least_weight_to_the_largest():
+    weights = reals(256, 64)
+    [decoded] = one_product(weights).compile("cpu", "int4").run({"x": np.eye(256, dtype=np.float32)})
+    groups = weights.reshape(8, 32, 64)
+    step = np.ptp(groups, axis=1, keepdims=True) / 15
+    assert relative_error(decoded, weights) < 0.97 * relative_error(np.round(groups / step) * step, groups)
+
+
+@pytest.mark.parametrize("size", [0, 1e-30, 1e30])
+@pytest.mark.parametrize("samples", [None, [{"x": np.zeros((3, 64), np.float32)}], SAMPLES])
+def test_int4_takes_weights_of_any_size_and_of_one_sign(size, samples):
+    weights = np.abs(W1) * np.float32(size) * np.where(np.arange(W1.shape[1]) % 2, 1, -1).astype(np.float32)
+    [decoded] = (
+        one_product(weights).compile("cpu", "int4", calibration=samples).run({"x": np.eye(64, dtype=np.float32)})
+    )
+    assert np.abs(decoded - weights).max() <= np.abs(weights).max() / 5
+
+
+def test_one_stray_value_in_many_samples_does_not_take_the_range_of_int8():
+    filters = reals(8, 8, 1, 1)
+    model = make_model([node("Conv", "x w", "y")], [tensor_info("x", ["n", 8, 128, 128])], ["y"], {"w": filters})
+    samples, x = reals(64, 8, 128, 128), reals(1, 8, 128, 128)
+    samples[0, 0, 0, 0] = 30
+    [y] = parsed(model).compile("cpu", "int8", calibration={"x": samples}).run({"x": x})
+    # Steps of 30 / 127 would err by 0.068.
+    assert relative_error(y, np.einsum("nchw,fc->nfhw", x, filters[:, :, 0, 0])) < 0.05
+
+
 def test_a_few_large_channels_do_not_take_the_range_of_int8():
     loud = np.where(np.arange(64) % 16 == 0, 60, 1).astype(np.float32)
     model = make_model([node("MatMul", "x w", "y")], [tensor_info("x", [50, 64])], ["y"], {"w": W1 / loud[:, None]})

@@ -41,13 +41,20 @@ def slow(*values):
 
 
 @pytest.mark.parametrize(
-    ("precision", "least"),
-    [("fp16", 0.9999), ("int8", 0.99), slow("fp8", 0.99), slow("bf16", 0.999), slow("int4-weights", 0.95)],
+    ("precision", "has_samples", "least"),
+    [
+        ("fp16", False, 0.9999),
+        ("int8", True, 0.99),
+        slow("fp8", True, 0.99),
+        slow("bf16", False, 0.999),
+        slow("int4-weights", False, 0.95),
+        slow("int4-weights", True, 0.975),
+    ],
 )
-def test_the_embeddings_keep_their_direction(precision, least):
+def test_the_embeddings_keep_their_direction(precision, has_samples, least):
     path = fetched("onnx/model.onnx")
     inputs = minilm.sentence_batch(11, 32)
-    samples = [minilm.sentence_batch(8, 32, OTHER_SENTENCES)] if precision in ("int8", "fp8") else None
+    samples = [minilm.sentence_batch(8, 32, OTHER_SENTENCES)] if has_samples else None
     exe = ingot.parse_onnx(path).compile("cpu", precision, calibration=samples)
     cosine = least_cosine(exe.run(inputs)[0], minilm.onnx_runtime(path, 1).run(None, inputs)[0], inputs)
     print(f"{precision}: the least cosine is {cosine:.7f}")

@@ -1,0 +1,1 @@
+ingot_part(quantize IN ingot OPTIMIZE 2 USES passes runtime UNOPTIMIZED layers.cpp quantize.cpp)

@@ -1,0 +1,236 @@
+// Writes a float model's products as products of dequantised codes. `multiply_codes` and fusion do the rest.
+
+#include "src/quantize/quantize.hpp"
+
+#include "passes/quantize/quantization.hpp"
+#include "src/ops/quantization.hpp"
+#include "src/quantize/calibration.hpp"
+#include "src/quantize/four_bit_codes.hpp"
+
+#include <ingot/precision.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+namespace ingot {
+namespace {
+
+using namespace quantizing;
+
+/// Takes [rows, depth] to the dimensions of the layer's second operand.
+instruction_ref as_operand(builder& b, const layer& it, instruction_ref weights) {
+    const std::vector<expr>& dims = it.ins->input(1)->dims();
+    return it.is_dot() ? b.broadcast(b.transpose(weights, {1, 0}), dims) : b.reshape(weights, dims);
+}
+
+void pack_in_four_bits(const layer& it, const rounding_plan& plan, const compile_options& options) {
+    module& m = *it.owner;
+    const element_type type = it.ins->type();
+    const weight_codes made = codes_by_group(it.stored(), static_cast<std::size_t>(options.weight_group_size),
+                                             type == float_type ? options.precision : type, plan);
+    builder b{m, it.ins};
+    instruction_ref codes = b.add(op::unpack{uint4_type}, b.constant(literal{made.codes}));
+    const operation dequantize = make_op("dequantizelinear", {{"block", {options.weight_group_size}}});
+    instruction_ref weights = b.add(dequantize, op::crop_to(b, codes, {it.weights->dims()[1], it.weights->dims()[0]}),
+                                    b.convert(b.constant(literal{made.scales}), type), b.constant(literal{made.zeros}));
+    m.replace_instruction(it.ins, op::dot{}, it.ins->input(0), as_operand(b, it, weights));
+}
+
+void quantize_weights(const module& m, const std::vector<layer>& layers, const compile_options& options) {
+    std::vector<layer> watched;
+    std::vector<layer> others;
+    for (const layer& it : layers)
+        (it.owner == &m && !options.calibration.empty() ? watched : others).push_back(it);
+    const std::vector<readers> groups = group_by_activation(watched);
+    const std::vector<second_moments> moments = measure_moments(m, groups, options);
+    for (std::size_t i = 0; i < groups.size(); ++i) {
+        const rounding_plan plan{moments[i]};
+        for (const layer& it : groups[i].layers)
+            pack_in_four_bits(it, plan, options);
+    }
+    for (const layer& it : others)
+        pack_in_four_bits(it, rounding_plan{it.stored().largest_by_depth()}, options);
+}
+
+/// What to divide each channel of the activation by, and to multiply its weights by, so that both have the same
+/// largest magnitude. A few large channels then no longer take all of int8's range from the others.
+std::vector<double> balancing_factors(const readers& group, const std::vector<double>& seen) {
+    // A channel that the samples left quiet may not stay so.
+    constexpr double quietest = 1.0 / 64;
+    std::vector<double> weights(seen.size());
+    for (const layer& it : group.layers)
+        std::ranges::transform(weights, it.stored().largest_by_depth(), weights.begin(),
+                               [](double most, double x) { return std::max(most, x); });
+    const double loudest = std::ranges::max(seen);
+    const double heaviest = std::ranges::max(weights);
+    std::vector<double> factors(seen.size(), 1);
+    for (std::size_t k = 0; k < seen.size() && heaviest > 0; ++k)
+        factors[k] = std::sqrt(std::max(seen[k] / loudest, quietest) / std::max(weights[k] / heaviest, quietest));
+    return factors;
+}
+
+/// How an activation becomes codes.
+struct activation_scales {
+    /// What it is divided by first: one factor, or one for each channel.
+    std::vector<double> factors{1};
+    /// None if each row gets its own at the call.
+    std::optional<double> scale;
+
+    std::vector<double> steps() const {
+        std::vector<double> result = factors;
+        for (double& step : result)
+            step *= scale.value_or(1);
+        return result;
+    }
+};
+
+/// Scales that clip nothing in the samples.
+activation_scales scales_for(const readers& group, const activation_range& range, element_type code_type) {
+    if (std::ranges::max(range.largest) == 0)
+        fail("the calibration samples give only zeros to ", group.first().ins->describe(),
+             "; use real inputs, or leave that out with keep_fp32");
+    activation_scales made;
+    if (group.first().is_dot() && is_integer(code_type)) {
+        made.factors = balancing_factors(group, range.largest);
+        if (range.has_uneven_rows())
+            return made;
+    }
+    double largest = 0;
+    for (std::size_t k = 0; k < range.largest.size(); ++k)
+        largest = std::max(largest, range.largest[k] / made.factors[k % made.factors.size()]);
+    // FP8 loses nothing by leaving room for inputs that are larger than the samples.
+    const double headroom = is_float(code_type) ? 2 : 1;
+    made.scale = std::max(largest * headroom / largest_code(code_type), 0x1p-100);
+    return made;
+}
+
+void clip_by_error(const module& m, const std::vector<readers>& groups, std::vector<activation_scales>& scales,
+                   const compile_options& options) {
+    std::vector<readers> fixed;
+    std::vector<std::vector<double>> steps;
+    for (std::size_t i = 0; i < groups.size(); ++i) {
+        if (scales[i].scale) {
+            fixed.push_back(groups[i]);
+            steps.push_back(scales[i].steps());
+        }
+    }
+    const std::vector<double> shares = best_clipping(m, fixed, steps, options);
+    auto share = shares.begin();
+    for (activation_scales& each : scales)
+        if (each.scale)
+            *each.scale *= *share++;
+}
+
+instruction_ref as_literal(builder& b, const std::vector<double>& values) {
+    return b.constant(literal{shape{float_type, {values.size()}}, values});
+}
+
+/// The activation over its factors, rounded to codes and back.
+instruction_ref with_fixed_scale(builder& b, instruction_ref activation, const std::vector<double>& steps, double scale,
+                                 element_type code_type) {
+    instruction_ref codes =
+        b.add(make_op("quantizelinear", {{"out_type", code_type}}), activation, as_literal(b, steps));
+    return b.add(make_op("dequantizelinear"), codes, b.scalar(float_type, scale));
+}
+
+/// The same in int8, with a scale for each row that is found at the call.
+instruction_ref with_row_scales(builder& b, instruction_ref activation, std::vector<double> factors) {
+    for (double& factor : factors)
+        factor = 1 / factor;
+    instruction_ref x = b.elementwise("mul", {b.convert(activation, float_type), as_literal(b, factors)});
+    const std::vector<std::int64_t> row{0};
+    instruction_ref scales = b.add(make_op("quantization_scale", {{"out_type", int8_type}, {"block", row}}), x);
+    instruction_ref codes = b.add(make_op("quantizelinear", {{"out_type", int8_type}, {"block", row}}), x, scales);
+    return b.add(make_op("dequantizelinear", {{"block", row}}), codes, scales);
+}
+
+void quantize_both_operands(module& m, const readers& group, const activation_scales& scales, element_type code_type) {
+    builder b{m, group.first().ins};
+    instruction_ref x = scales.scale ? with_fixed_scale(b, group.activation(), scales.steps(), *scales.scale, code_type)
+                                     : with_row_scales(b, group.activation(), scales.factors);
+    for (const layer& it : group.layers) {
+        const weight_codes made = codes_by_row(it.stored(), scales.factors, code_type);
+        builder own{m, it.ins};
+        // The product is in float32, as the scales need its range.
+        const operation product = it.ins->get_operator();
+        const element_type type = it.ins->type();
+        instruction_ref weights =
+            own.add(make_op("dequantizelinear"), own.constant(literal{made.codes}), own.constant(literal{made.scales}));
+        m.replace_instruction(it.ins, op::convert{type}, own.add(product, x, as_operand(own, it, weights)));
+    }
+}
+
+void quantize_to_eight_bits(module& m, const std::vector<layer>& layers, const compile_options& options) {
+    const element_type code_type = options.quantize == quantization::int8 ? int8_type : fp8e4m3fn_type;
+    const std::vector<readers> groups = group_by_activation(layers);
+    const std::vector<activation_range> ranges = measure_ranges(m, groups, options);
+    std::vector<activation_scales> scales;
+    for (std::size_t i = 0; i < groups.size(); ++i)
+        scales.push_back(scales_for(groups[i], ranges[i], code_type));
+    // FP8's errors are relative, so a narrower range would gain nothing.
+    if (is_integer(code_type))
+        clip_by_error(m, groups, scales, options);
+    for (std::size_t i = 0; i < groups.size(); ++i)
+        quantize_both_operands(m, groups[i], scales[i], code_type);
+}
+
+void remove_all_dead_code(module& m) {
+    m.remove_dead_code();
+    for (module_ref body : m.get_sub_modules())
+        remove_all_dead_code(*body);
+}
+
+void erase_matched(const module& m, std::vector<std::string>& unmatched) {
+    for (instruction_ref ins : m.instructions())
+        std::erase_if(unmatched, [&](const std::string& glob) { return passes::is_named(ins, {glob}); });
+    for (module_ref body : m.get_sub_modules())
+        erase_matched(*body, unmatched);
+}
+
+} // namespace
+
+void check_conversion_options(const module& m, const compile_options& options) {
+    std::vector<std::string> unmatched = options.keep_fp32;
+    if (!unmatched.empty())
+        erase_matched(m, unmatched);
+    if (!unmatched.empty())
+        fail("keep_fp32 has '", unmatched.front(), "', which matches the name of no node");
+    if (options.precision != float_type && options.precision != half_type && options.precision != bf16_type)
+        fail("the precision must be float, half or bf16, not ", options.precision);
+    if ((options.quantize == quantization::int8 || options.quantize == quantization::fp8) &&
+        options.calibration.empty())
+        fail("int8 and FP8 need calibration samples: a few real inputs of the model");
+    const std::int64_t group = options.weight_group_size;
+    if (options.quantize == quantization::int4_weights && (group < 16 || group > 4096 || group % 16 != 0))
+        fail("the weights' group size is ", group, " but must be a multiple of 16, up to 4096");
+}
+
+void quantize_pass::apply(module& m) const {
+    check_conversion_options(m, options);
+    m.ensure_return();
+    remove_all_dead_code(m);
+
+    const bool only_weights = options.quantize == quantization::int4_weights;
+    std::vector<layer> layers = find_layers(m, only_weights);
+    if (layers.empty())
+        fail("there is nothing to quantise: the model has no matrix product",
+             only_weights ? "" : " or convolution outside its branches and loops", " with constant float weights");
+    std::erase_if(layers, [&](const layer& it) { return passes::is_named(it.ins, options.keep_fp32); });
+
+    if (only_weights)
+        quantize_weights(m, layers, options);
+    else
+        quantize_to_eight_bits(m, layers, options);
+    remove_all_dead_code(m);
+}
+
+program quantize(const program& p, const compile_options& options) {
+    check_conversion_options(*p.get_main_module(), options);
+    program result = p;
+    if (options.quantize != quantization::none)
+        quantize_pass{options}.apply(*result.get_main_module());
+    return result;
+}
+
+} // namespace ingot
