@@ -13,6 +13,7 @@ import pytest
 import ingot
 from ingot import check_card
 from ingot._card_cases import CASES
+from programs import BUILD
 from test_driver import as_json, refuses, succeeds
 
 
@@ -41,20 +42,34 @@ def test_there_is_no_report_for_the_cpu_or_a_saved_file(product, tmp_path):
     assert "keeps no assembly" in refuses("machine-code", tmp_path / "saved.ingot")
 
 
-def run_check(folder, *arguments):
+def run_check(folder, *arguments, **variables):
     command = [sys.executable, "-m", "ingot.check_card", "--tiny", *arguments]
-    environment = {"PYTHONPATH": str(Path(ingot.__file__).parents[1])}
+    environment = {"PYTHONPATH": str(Path(ingot.__file__).parents[1]), **variables}
     return subprocess.run(
         command, cwd=folder, env=os.environ | environment, capture_output=True, text=True, check=False
     )
 
 
 def test_the_check_of_a_card_writes_one_file(tmp_path):
-    done = run_check(tmp_path, "--target", "cpu", "--only", "softmax/half")
+    done = run_check(tmp_path, "--target", "cpu", "--only", "softmax/half", "--only", "verify")
     assert done.returncode == 0, done.stdout + done.stderr
     report = json.loads((tmp_path / "ingot-card.json").read_text())
     assert (report["ingot"], report["target"], list(report["cases"])) == (ingot.__version__, "cpu", ["softmax/half"])
     assert min(report["cases"]["softmax/half"][it] for it in ("error", "milliseconds", "torch_milliseconds")) > 0
+    assert report["verify"] == {"passed": 8, "failed": {}}
+
+
+def test_the_check_of_a_card_reports_each_failure_on_the_stand_in_for_hip(tmp_path):
+    """The stand-in has a card, but refuses real code."""
+    stand_in = BUILD / "test/runtime/devices"
+    if not (stand_in / "libamdhip64.so.7").exists():
+        pytest.skip("there are no HIP headers, and so no stand-in")
+    done = run_check(tmp_path, "--target", "hip", "--only", "verify", LD_LIBRARY_PATH=str(stand_in))
+    assert done.returncode == 1, done.stdout + done.stderr
+    report = json.loads((tmp_path / "ingot-card.json").read_text())
+    assert report["target"].startswith("hip:gfx")
+    assert report["verify"]["failed"]
+    assert all("the stand-in refuses" in it for it in report["verify"]["failed"].values())
 
 
 def test_the_check_of_a_card_says_what_cannot_run(tmp_path):

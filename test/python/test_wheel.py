@@ -49,9 +49,11 @@ def check_installed(python, packages, folder):
     outside = {"cwd": folder, "env": {"PATH": python.parent, "PYTHONPATH": None, "INGOT_CACHE_DIR": folder / "cache"}}
     run("ingot", "compile", "model.onnx", "-o", "model.ingot", **outside)
     run(python, "-c", CHECK, "with the provider" if run(ROOT / "tools/onnxruntime-headers") else "without", **outside)
+    checked = run(python, "-m", "ingot.check_card", "--target", "cpu", "--tiny", "--only", "verify", **outside)
+    assert "8 verify programs passed" in checked
 
     package = packages / "ingot"
-    for program in package / "bin/ingot", next(package.glob("_native*.so")):
+    for program in package / "bin/ingot", package / "libexec/test_verify", next(package.glob("_native*.so")):
         foreign = [name for name, path in loaded_libraries(program).items() if not path.is_relative_to(package)]
         assert {name.partition(".")[0] for name in foreign} <= {"libc", "libm", "libgcc_s", "libstdc++", "libz"}
     shutil.rmtree(package)

@@ -1,4 +1,4 @@
-"""`python -m ingot.check_card` checks each family of kernels on a GPU, times it beside PyTorch, and writes one file."""
+"""`python -m ingot.check_card` runs the verify programs on a GPU, times kernels beside PyTorch, and writes one file."""
 
 import argparse
 import importlib.util
@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ._card_cases import CASES, CardCase
+from ._card_programs import run_programs
 from ._executable import Executable
 from ._native import Error
 from ._native import version as ingot_version
@@ -111,25 +112,48 @@ def _summary(result: dict[str, Any]) -> str:
     return str(result.get("reason") or f"not timed: {result['not_timed']}")
 
 
+def _verify(target: str, sample: int | None, found: dict[str, Any], write: Callable[[], None]) -> None:
+    try:
+        for name, failure in run_programs(target, sample):
+            if failure is None:
+                found["passed"] += 1
+            else:
+                found["failed"][name] = failure
+                print(f"FAILED {name}", flush=True)
+            # A fault on a GPU may take the whole machine down.
+            write()
+            if sys.stdout.isatty():
+                print(f"{found['passed']} verify programs have passed", end="\r", flush=True)
+    except Error as reason:
+        found["failed"]["all others"] = str(reason)
+        print(f"FAILED {reason}", flush=True)
+        write()
+    print(f"{found['passed']} verify programs passed, and {len(found['failed'])} failed.")
+
+
 def main() -> int:
     """The exit status is 0 if all results are right, 1 if any is not, and 2 if nothing could be run."""
-    names = [f"{family}/{element_type}" for family in CASES for element_type in _BOUNDS]
+    names = [f"{family}/{element_type}" for family in CASES for element_type in _BOUNDS] + ["verify"]
     parser = argparse.ArgumentParser(prog="python -m ingot.check_card", description=__doc__)
     parser.add_argument("--target", default="gpu", help="such as hip:1 (default: gpu)")
     parser.add_argument("--only", action="append", choices=names, metavar="CASE", help=", ".join(names))
-    parser.add_argument("--tiny", action="store_true", help="time small sizes, to try the command out")
+    parser.add_argument("--tiny", action="store_true", help="small sizes and 8 programs, to try the command out")
     parser.add_argument("-o", "--output", type=Path, default=Path("ingot-card.json"), metavar="FILE")
     given = parser.parse_args()
     results: dict[str, Any] = {}
+    programs: dict[str, Any] = {"passed": 0, "failed": {}}
     try:
         target = resolve_target(given.target)
         report = {"ingot": ingot_version, "target": target, "system": platform.platform(), "tiny": given.tiny}
 
         def write() -> None:
-            given.output.write_text(json.dumps({**report, "cases": results}, indent=1) + "\n")
+            given.output.write_text(json.dumps({**report, "cases": results, "verify": programs}, indent=1) + "\n")
 
         write()
         for name in given.only or names:
+            if name == "verify":
+                _verify(given.target, 8 if given.tiny else None, programs, write)
+                continue
             results[name] = _run_apart(name, given.target, given.tiny)
             print(f"{results[name]['status']:7}{name:19}{_summary(results[name])}", flush=True)
             write()
@@ -137,7 +161,7 @@ def main() -> int:
         print("error:", reason, file=sys.stderr)
         return 2
     print(f"Wrote {given.output}, for {target}.")
-    return 0 if all(it["status"] == "ok" for it in results.values()) else 1
+    return 0 if all(it["status"] == "ok" for it in results.values()) and not programs["failed"] else 1
 
 
 if __name__ == "__main__":
