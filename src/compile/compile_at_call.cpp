@@ -29,6 +29,8 @@ public:
         for (const std::string& name : this->model.dims_of)
             if (std::ranges::find(constant_inputs, name) == constant_inputs.end())
                 constant_inputs.push_back(name);
+        slow_paths = {{constant_inputs, "a call compiles the program for each new value or shape of these inputs",
+                       "Give them fixed values when you import the model"}};
         synchronizes = true;
         predicts_output_shapes = false;
     }

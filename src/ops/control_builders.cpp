@@ -183,6 +183,14 @@ std::vector<instruction_ref> loop_builder::finish(std::vector<instruction_ref> n
     get_module().remove_dead_code();
     add_names(loop_.defines, loop_.open_dims(get_module()).size(), new_size);
     std::vector<instruction_ref> results = add_with_results(around_, loop_, arguments(), {&get_module()});
+    // With no name of its own, a loop has that of the node that it was built for.
+    if (origin().empty()) {
+        for (instruction_ref ins : get_module().instructions())
+            if (ins->origin().empty() && !ins->is_parameter() && !ins->is_literal() && !ins->is_return() &&
+                !results.empty())
+                ins->set_origin(results.front()->origin());
+        return results;
+    }
     for (instruction_ref result : results) {
         result->set_origin(origin());
         result->input(0)->set_origin(origin());

@@ -96,17 +96,23 @@ executable load_saved(const nb::bytes& source, bool is_path, int device) {
     return is_path ? load(std::string(bytes), {.device = device}) : load_buffer(bytes, {.device = device});
 }
 
+nb::list to_strs(const std::vector<std::string>& names) {
+    nb::list list;
+    for (const std::string& name : names)
+        list.append(to_str(name));
+    return list;
+}
+
 void bind_executable(nb::module_& m) {
     nb::class_<kernel_info>(m, "KernelInfo")
         .def_ro("name", &kernel_info::name)
         .def_ro("family", &kernel_info::family)
         .def_ro("ops", &kernel_info::ops)
-        .def_prop_ro("nodes", [](const kernel_info& it) {
-            nb::list nodes;
-            for (const std::string& node : it.nodes)
-                nodes.append(to_str(node));
-            return nodes;
-        });
+        .def_prop_ro("nodes", [](const kernel_info& it) { return to_strs(it.nodes); });
+    nb::class_<slow_path>(m, "SlowPath")
+        .def_prop_ro("nodes", [](const slow_path& it) { return to_strs(it.nodes); })
+        .def_ro("reason", &slow_path::reason)
+        .def_ro("advice", &slow_path::advice);
     nb::class_<kernel_timing>(m, "KernelTiming")
         .def_ro("seconds", &kernel_timing::seconds)
         .def_ro("bytes", &kernel_timing::bytes)
@@ -119,6 +125,7 @@ void bind_executable(nb::module_& m) {
         .def_prop_ro("input_dims", [](const executable& it) { return dims_of(it.inputs()); })
         .def_prop_ro("output_dims", [](const executable& it) { return dims_of(it.outputs()); })
         .def_prop_ro("kernels", [](const executable& it) { return it.kernels(); })
+        .def_prop_ro("slow_paths", [](const executable& it) { return it.slow_paths(); })
         .def_prop_ro("metadata",
                      [](const executable& it) {
                          nb::dict entries;

@@ -62,6 +62,9 @@ public:
     virtual bool specializes() const = 0;
     virtual std::vector<kernel_plan> plan(const fused_kernel& source, bool general) const = 0;
 
+    /// Why a kernel with a product misses this target's fast paths, if it does. The caller fills in the nodes.
+    virtual std::vector<slow_path> slow_paths(const fused_kernel&) const { return {}; }
+
     /// Emits a plan's code, and around it what fills the holes of the kernel's pads. Gives the number of blocks.
     virtual expr generate_with_holes(emitter& body, const kernel_plan& plan) const = 0;
 

@@ -39,6 +39,7 @@ public:
     gpu_backend(chip description, const compile_options& options, int device)
         : chip_(std::move(description)), device_(device),
           tuning_{.emit = options.emit, .exhaustive_tune = options.exhaustive_tune, .use_cache = options.use_cache} {
+        has_tf32_ = std::ranges::any_of(chip_.matrix_instructions, &matrix_instruction::is_tf32);
         if (!options.tf32)
             std::erase_if(chip_.matrix_instructions, std::mem_fn(&matrix_instruction::is_tf32));
     }
@@ -93,6 +94,10 @@ public:
         __builtin_unreachable();
     }
 
+    std::vector<slow_path> slow_paths(const codegen::fused_kernel& source) const override {
+        return slow_paths_of_product(chip_, source, has_tf32_);
+    }
+
     expr generate_with_holes(codegen::emitter& body, const codegen::kernel_plan& plan) const override {
         return gpu::generate_with_holes(chip_, body, plan.generate);
     }
@@ -121,6 +126,7 @@ private:
     chip chip_;
     int device_;
     compile_options tuning_;
+    bool has_tf32_ = false;
 };
 
 } // namespace

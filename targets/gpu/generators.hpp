@@ -15,6 +15,8 @@ std::vector<codegen::kernel_plan> plan_window_reduce(const chip& target, const c
 std::vector<codegen::kernel_plan> plan_gemm(const chip& target, const codegen::fused_kernel& source, bool general);
 /// For a product of few rows with many weights; these go ahead of the GEMM's.
 std::vector<codegen::kernel_plan> plan_gemv(const chip& target, const codegen::fused_kernel& source);
+/// `has_tf32` if the chip could take float32 operands, with that option.
+std::vector<slow_path> slow_paths_of_product(const chip& target, const codegen::fused_kernel& source, bool has_tf32);
 /// For a convolution of which `has_stem_kernel` is true.
 std::optional<codegen::kernel_plan> plan_stem(const chip& target, const codegen::fused_kernel& source);
 /// True if an image has so few channels, and so small a window, that a kernel can convolve it where it lies.

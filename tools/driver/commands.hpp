@@ -14,6 +14,9 @@ report verify_command(const options& given);
 report time_command(const options& given);
 report perf_command(const options& given);
 
+/// What `compile` and `perf` end with.
+void add_slow_paths(const executable& exe, const options& given, report& r);
+
 report op_command(const options& given);
 report onnx_command(const options& given);
 report targets_command(const options& given);

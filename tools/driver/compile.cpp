@@ -55,6 +55,16 @@ executable compile_model(const options& given, report& r, table& files) {
 
 } // namespace
 
+void add_slow_paths(const executable& exe, const options& given, report& r) {
+    table paths{"slow_paths", {{"nodes"}, {"reason"}, {"advice"}}};
+    for (const slow_path& path : exe.slow_paths()) {
+        if (!given.json)
+            r.text += to_text(paths.rows.empty() ? "\nSlow paths:\n" : "", "  ", text_of(to_text(path)), '\n');
+        paths.rows.push_back({path.nodes, path.reason, path.advice});
+    }
+    r.tables.push_back(std::move(paths));
+}
+
 report compile_command(const options& given) {
     report r;
     table files{"files", {{"path", "wrote"}}};
@@ -69,6 +79,7 @@ report compile_command(const options& given) {
     for (const kernel_info& kernel : exe.kernels())
         kernels.rows.push_back({kernel.name, kernel.family, summarize_ops(kernel), kernel.ops, kernel.nodes});
     r.tables.insert(r.tables.begin(), {kernels, files});
+    add_slow_paths(exe, given, r);
     return r;
 }
 

@@ -192,8 +192,10 @@ report perf_command(const options& given) {
     r.tables.insert(r.tables.begin(), {kernel_table("kernels", launches, roof), kernel_table("totals", totals, roof)});
     for (label& column : r.tables.front().columns)
         column.heading.clear();
+    add_slow_paths(exe, given, r);
     if (!given.page.empty())
-        write_file(given.page, to_html({given.model, r, roof, launches, links_of(exe, given), totals}));
+        write_file(given.page,
+                   to_html({given.model, r, roof, launches, links_of(exe, given), totals, exe.slow_paths()}));
     if (!given.trace.empty())
         write_file(given.trace, trace_of(exe.kernels(), timings));
     return r;

@@ -219,6 +219,9 @@ std::string to_html(const perf_page& page) {
     for (const table& t : page.printed.tables)
         if (is_shown(t))
             write_table(out, t);
+    for (const slow_path& path : page.slow_paths)
+        out << (&path == page.slow_paths.data() ? "<h2>Slow paths</h2>\n<p>" : "<p>") << html(to_text(path))
+            << "</p>\n";
     out << "<h2>Roofline</h2>\n";
     if (page.roof.is_known()) {
         out << "<p>A dot is a kernel that does arithmetic, and its size is its time. The slope is the limit of memory, "

@@ -15,6 +15,7 @@ struct perf_page {
     std::vector<kernel_total> launches;
     std::vector<kernel_links> links;
     std::vector<kernel_total> totals;
+    std::vector<slow_path> slow_paths;
 };
 
 /// One HTML page that needs no other file and has no script: the table, a roofline plot, and the graph of kernels.

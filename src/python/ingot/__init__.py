@@ -2,7 +2,7 @@
 
 from . import analysis, match, rewrite, sizes, testing
 from ._builder import Instruction, Module, Operation, Shape, make_op, op_names, symbol
-from ._executable import ConversionResult, Executable, Kernel, KernelTiming, Results, TensorInfo
+from ._executable import ConversionResult, Executable, Kernel, KernelTiming, Results, SlowPath, TensorInfo
 from ._from_torch import from_torch
 from ._migraphx import (
     autocast_fp8,
@@ -58,6 +58,7 @@ __all__ = [
     "Program",
     "Results",
     "Shape",
+    "SlowPath",
     "Tensor",
     "TensorInfo",
     "__version__",

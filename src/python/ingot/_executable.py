@@ -41,6 +41,15 @@ class Kernel:
 
 
 @dataclass(frozen=True)
+class SlowPath:
+    """Nodes that miss a fast path of the target, why they do, and what you can do about it."""
+
+    nodes: list[str]
+    reason: str
+    advice: str
+
+
+@dataclass(frozen=True)
 class KernelTiming:
     """A launch's median time, the least that it must read and write, and its floating-point operations."""
 
@@ -96,6 +105,8 @@ class Executable:
         ]
         #: A `Kernel` for each launch.
         self.kernels = [Kernel(it.name, it.family, it.ops, it.nodes) for it in native.kernels]
+        #: A `SlowPath` for each reason that the program is slower than it could be.
+        self.slow_paths = [SlowPath(it.nodes, it.reason, it.advice) for it in native.slow_paths]
         #: That of the ONNX file.
         self.metadata = native.metadata
         #: The index of the GPU for calls with host tensors alone.

@@ -36,6 +36,11 @@ class KernelInfo:
     ops: list[str]
     nodes: list[str]
 
+class SlowPath:
+    nodes: list[str]
+    reason: str
+    advice: str
+
 class KernelTiming:
     seconds: float
     bytes: int
@@ -48,6 +53,7 @@ class Executable:
     input_dims: list[list[Expr]]
     output_dims: list[list[Expr]]
     kernels: list[KernelInfo]
+    slow_paths: list[SlowPath]
     metadata: dict[str, str]
     device: int
     def on_device(self, index: int, /) -> Executable: ...

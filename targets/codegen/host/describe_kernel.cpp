@@ -8,6 +8,8 @@
 #include <ingot/analysis/cost.hpp>
 
 #include <algorithm>
+#include <array>
+#include <map>
 
 namespace ingot::codegen {
 namespace {
@@ -15,6 +17,22 @@ namespace {
 void add_once(std::vector<std::string>& list, std::string_view item) {
     if (!item.empty() && std::ranges::find(list, item) == list.end())
         list.emplace_back(item);
+}
+
+bool is_core(instruction_ref ins) { return is_product(ins) || ins->is<op::attention>() || ordering_family(ins); }
+
+/// Moves to the front the node with the core, else the one with most reductions, else with most arithmetic.
+void lead_with_main_node(std::vector<std::string>& nodes, const module& body) {
+    std::map<std::string, std::array<int, 3>> work;
+    for (instruction_ref ins : body.instructions()) {
+        std::array<int, 3>& counts = work[ins->origin()];
+        counts[0] += is_core(ins) ? 1 : 0;
+        counts[1] += ins->is<op::reduce>() ? 1 : 0;
+        counts[2] += ins->is<op::pointwise>() ? 1 : 0;
+    }
+    const auto main = std::ranges::max_element(nodes, {}, [&](const std::string& node) { return work.at(node); });
+    if (main != nodes.end())
+        std::rotate(nodes.begin(), main, main + 1);
 }
 
 } // namespace
@@ -29,11 +47,12 @@ kernel_info describe_kernel(instruction_ref kernel) {
             continue;
         info.ops.emplace_back(ins->name());
         add_once(info.nodes, ins->origin());
-        if (is_product(ins) || ins->is<op::reduce>() || ins->is<op::attention>() || ordering_family(ins))
+        if (is_core(ins) || ins->is<op::reduce>())
             computing.emplace(computing.begin(), ins->name());
         else if (ins->is<op::pointwise>())
             computing.emplace_back(ins->name());
     }
+    lead_with_main_node(info.nodes, body);
 
     constexpr std::size_t most_in_name = 3;
     std::vector<std::string> parts;

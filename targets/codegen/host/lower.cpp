@@ -8,6 +8,7 @@
 #include "targets/codegen/host/generic_sizes.hpp"
 #include "targets/codegen/host/kernel_cache.hpp"
 #include "targets/codegen/host/kernel_variants.hpp"
+#include "targets/codegen/host/slow_paths.hpp"
 #include "targets/codegen/own/choose_kernel.hpp"
 
 #include <algorithm>
@@ -253,6 +254,7 @@ runtime::host_program lower(const module& m, const backend& target, const compil
         program.steps.insert(program.steps.end(), checks.begin(), checks.end());
     }
     program.ties = plan_ties(m, options);
+    program.slow_paths = find_slow_paths(m, target, program);
     add_strided_copy(target, options, program);
     return std::move(program);
 }
