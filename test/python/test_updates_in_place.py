@@ -226,6 +226,7 @@ def test_a_loop_touches_no_other_page_of_a_tied_input():
 
     exe = ingot.parse_text(LOOP.format(inside="@return(f)", outside='@return(new as "new")'))
     exe = exe.compile("cpu", tie={"new": "data"})
+    assert exe.slow_paths == []
     inputs = {"x": np.ones((1, 8), np.float32), "k": np.int64(50)}
     exe.run(inputs | {"data": whole(50, 8)})
     data = np.frombuffer(mmap.mmap(-1, 1 << 27), np.float32).reshape(-1, 8)

@@ -9,6 +9,7 @@
 #include "targets/codegen/host/generic_sizes.hpp"
 #include "targets/codegen/host/kernel_cache.hpp"
 #include "targets/codegen/host/kernel_variants.hpp"
+#include "targets/codegen/host/slow_paths.hpp"
 #include "targets/codegen/own/choose_kernel.hpp"
 
 #include <algorithm>
@@ -265,6 +266,7 @@ runtime::host_program lower(const module& m, const backend& target, const compil
         const auto checks = lower_kernels(out, m, inputs, outputs);
         program.steps.insert(program.steps.end(), checks.begin(), checks.end());
     }
+    program.slow_paths = find_slow_paths(m, target, program);
     add_strided_copy(target, options, program);
     return std::move(program);
 }
