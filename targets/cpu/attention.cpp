@@ -125,22 +125,24 @@ public:
     using attention_walk::attention_walk;
 
     expr generate() const {
-        const expr cost = min(problem.rows, band) * problem.key_count * ((problem.depth + problem.width) / lanes + 1);
-        return share_tasks(ceil_div(problem.rows, band), cost, [&](const tensor_index& entry, const expr& number) {
-            const expr first_row = number * band;
-            attend({entry, first_row, hold(e, min(problem.rows - first_row, band), band + 1)});
+        const expr cost = min(problem.rows, band_) * problem.key_count * ((problem.depth + problem.width) / lanes + 1);
+        return share_tasks(ceil_div(problem.rows, band_), cost, [&](const tensor_index& entry, const expr& number) {
+            const expr first_row = number * band_;
+            attend({entry, first_row, hold(e, min(problem.rows - first_row, band_), band_ + 1)});
         });
     }
 
-    static constexpr int band = 128;
+    /// Long heads get fewer rows and keys, so that all fits the stack.
+    static int band_for(const codegen::attention& problem) {
+        return std::max(problem.depth, problem.width) > 256 ? 64 : 128;
+    }
 
-    /// Takes up to `band` rows.
+    /// Takes a band of rows at most.
     void attend_to_band(const tensor_index& entry, const expr& first_row, const expr& rows) const {
         attend({entry, first_row, rows});
     }
 
 private:
-    static constexpr int chunk = 96;
     /// The sums in registers are this many vectors of rows, by `tile_` keys or elements of the values.
     static constexpr int vectors = 2;
 
@@ -190,10 +192,10 @@ private:
                           max(now[2], max(begin, bound(input::plain_begin, work.entry, row))),
                           min(now[3], min(end, bound(input::plain_end, work.entry, row)))};
         });
-        transpose(by_rows_, pitch_, rows, problem.depth, queries_, band);
+        transpose(by_rows_, pitch_, rows, problem.depth, queries_, band_);
         repeat(strips(work), [&](const expr& number) {
             repeat(pitch_, [&](const expr& line) {
-                sums_.store(evaluate(line * band + number * strip()), f.zero(float_type, strip()));
+                sums_.store(evaluate(line * band_ + number * strip()), f.zero(float_type, strip()));
             });
         });
         return ends;
@@ -224,7 +226,7 @@ private:
     void find_products(const expr& first, const expr& keys) const {
         repeat(ceil_div(keys, tile_), [&](const expr& tile) {
             const values products = multiply(
-                problem.depth, [&](const expr& d) { return queries_.at(evaluate(d * band + first)); },
+                problem.depth, [&](const expr& d) { return queries_.at(evaluate(d * band_ + first)); },
                 [&](const expr& d, int i) { return keys_.load(evaluate((tile * tile_ + i) * pitch_ + d)); });
             for (int i = 0; i < std::ssize(products); ++i)
                 weights_.store(evaluate(tile * tile_ * strip() + i * lanes), products[i]);
@@ -317,7 +319,7 @@ private:
                 keys, [&](const expr& key) { return weights_.at(evaluate(key * strip())); },
                 [&](const expr& key, int i) { return values_.load(evaluate(key * pitch_ + tile * tile_ + i)); });
             for (int i = 0; i < std::ssize(added); ++i) {
-                const value place = evaluate((tile * tile_ + i / vectors) * band + first + i % vectors * lanes);
+                const value place = evaluate((tile * tile_ + i / vectors) * band_ + first + i % vectors * lanes);
                 sums_.store(place,
                             fma(sums_.load(place, lanes), corrections_.load(i % vectors * lanes, lanes), added[i]));
             }
@@ -344,7 +346,7 @@ private:
 
     void attend(const task& work) const {
         const values ends = begin_rows(work);
-        for_chunks(ends[0], ends[1], chunk, {}, [&](const expr& first_key, const expr& keys, const values&) {
+        for_chunks(ends[0], ends[1], chunk_, {}, [&](const expr& first_key, const expr& keys, const values&) {
             copy_chunk(work, first_key, keys);
             const value is_plain = (cast(evaluate(first_key), int32_type) >= ends[2]) &
                                    (cast(evaluate(first_key + keys), int32_type) <= ends[3]);
@@ -356,26 +358,28 @@ private:
             });
             return values{};
         });
-        transpose(sums_, band, problem.width, work.rows, by_rows_, pitch_);
+        transpose(sums_, band_, problem.width, work.rows, by_rows_, pitch_);
         repeat(work.rows, [&](const expr& i) {
             write_row(work.entry, row_or_last(work, i), by_rows_.at(evaluate(i * pitch_)), maxima_.load(evaluate(i)),
                       totals_.load(evaluate(i)));
         });
     }
 
+    int band_ = band_for(problem);
+    int chunk_ = band_ * 3 / 4;
     int tile_ = f.target().vector_registers >= 32 ? 12 : 6;
     int pitch_ = rounded_up(std::max(problem.depth, rounded_up(problem.width, tile_)), lanes);
-    buffer by_rows_ = f.local(float_type, std::int64_t{band} * pitch_);
-    buffer queries_ = f.local(float_type, std::int64_t{pitch_} * band);
-    buffer sums_ = f.local(float_type, std::int64_t{pitch_} * band);
-    buffer keys_ = f.local(float_type, std::int64_t{chunk} * pitch_);
-    buffer values_ = f.local(float_type, std::int64_t{chunk} * pitch_);
-    buffer weights_ = f.local(float_type, std::int64_t{chunk} * strip());
+    buffer by_rows_ = f.local(float_type, std::int64_t{band_} * pitch_);
+    buffer queries_ = f.local(float_type, std::int64_t{pitch_} * band_);
+    buffer sums_ = f.local(float_type, std::int64_t{pitch_} * band_);
+    buffer keys_ = f.local(float_type, std::int64_t{chunk_} * pitch_);
+    buffer values_ = f.local(float_type, std::int64_t{chunk_} * pitch_);
+    buffer weights_ = f.local(float_type, std::int64_t{chunk_} * strip());
     buffer corrections_ = f.local(float_type, strip());
-    buffer maxima_ = f.local(float_type, band);
-    buffer totals_ = f.local(float_type, band);
-    buffer begins_ = f.local(int32_type, band);
-    buffer ends_ = f.local(int32_type, band);
+    buffer maxima_ = f.local(float_type, band_);
+    buffer totals_ = f.local(float_type, band_);
+    buffer begins_ = f.local(int32_type, band_);
+    buffer ends_ = f.local(int32_type, band_);
 };
 
 class row_by_row : attention_walk {
@@ -489,7 +493,7 @@ public:
                 const value end = f.loop_while(
                     {first + 1}, [&](const values& now) { return !starts_sequence(entry, now[0]); },
                     [](const values& now) { return values{now[0] + 1}; })[0];
-                const expr rows = e.indices().bind(end - first, across_rows::band + 1);
+                const expr rows = e.indices().bind(end - first, across_rows::band_for(problem) + 1);
                 const value has_few = end - first <= few_rows(lanes);
                 f.when(has_few, [&] { row_by_row{e}.attend_to_rows(entry, row, rows); });
                 f.when(!has_few, [&] { across_rows{e}.attend_to_band(entry, row, rows); });
@@ -503,7 +507,7 @@ private:
         const value count = evaluate(problem.rows);
         const expr own = e.indices().bind(min(row, count - 1), problem.rows);
         const expr before = e.indices().bind(max(row - 1, 0), problem.rows);
-        return (row % across_rows::band == 0) | (row == count) |
+        return (row % across_rows::band_for(problem) == 0) | (row == count) |
                (bound(input::begin, entry, own) >= bound(input::end, entry, before)) |
                (bound(input::end, entry, own) <= bound(input::begin, entry, before));
     }

@@ -24,7 +24,7 @@ public:
         };
         // A kernel keeps a few hundred rows on the stack.
         const auto has_kernel = [](element_type, std::int64_t depth, std::int64_t width) {
-            return depth <= 256 && width <= 256;
+            return depth <= 576 && width <= 576;
         };
         return {passes::find_attention{has_kernel}, pack_weights{panel_width}};
     }

@@ -158,24 +158,20 @@ public:
 
     outputs run() const {
         node& n = *n_;
-        n.choice("kv_cache_layout", {"SEPARATE"});
         // It only has bounds for choosing a kernel.
         n.ignore_input(metadata);
-        auto [queries, keys, values] = operands();
-        const cache_coding of_keys = coding_of("k", k_scale, key_cache, keys);
-        const cache_coding of_values = coding_of("v", v_scale, value_cache, values);
-        instruction_ref all_keys = written(key_cache, of_keys.encoded(keys));
-        instruction_ref all_values = written(value_cache, of_values.encoded(values));
-
         const page_list list = list_pages();
-        const auto read = [&](instruction_ref pool) {
-            const std::vector<expr>& dims = pool->dims();
-            const term rows = term{n, pool}.gather(0, list.pages);
-            return n.transpose(rows.reshaped({1, list.pages.dims()[0] * dims[1], dims[2], dims[3]}).get(),
-                               {0, 2, 1, 3});
+        op::input_refs results{nullptr};
+        const auto through_cache = [&](const std::string& prefix, input scale, input cache, instruction_ref rows) {
+            const cache_coding coding = coding_of(prefix, scale, cache, rows);
+            const term pool{n, results.emplace_back(written(cache, coding.encoded(rows)))};
+            const std::vector<expr> dims{1, list.pages.dims()[0] * page_, pool.dims()[2], pool.dims()[3]};
+            return coding.decoded(n.transpose(pool.gather(0, list.pages).reshaped(dims).get(), {0, 2, 1, 3}));
         };
-        attention_call call{n, queries, of_keys.decoded(read(all_keys)), of_values.decoded(read(all_values)),
-                            scale_of(n)};
+        auto [queries, keys, values] = operands();
+        keys = through_cache("k", k_scale, key_cache, keys);
+        values = values == nullptr ? latent_values(keys) : through_cache("v", v_scale, value_cache, values);
+        attention_call call{n, queries, keys, values, scale_of(n)};
         call.settings.softcap = n.real_or("softcap", 0);
         call.add("unused", list.is_unused.reshaped({1, 1, 1, call.keys()}));
         const term start = batch_.of_tokens(list.first_keys);
@@ -183,7 +179,8 @@ public:
         show_only(call, start + first_seen(position_), start + last);
         if (n.has_input(head_sink))
             call.add("sink", term{n, n.input_of_rank(head_sink, 1)}.placed_at(1, 4));
-        return op::input_refs{as_tokens(n, call.result()), all_keys, all_values};
+        results[0] = as_tokens(n, call.result());
+        return results;
     }
 
 private:
@@ -275,11 +272,26 @@ private:
         return {*n_, prefix + "_quant_type", scale, rows, n_->input(cache)->type()};
     }
 
+    /// Multi-head latent attention has one cache, whose rows begin with the values.
+    instruction_ref latent_values(instruction_ref keys) const {
+        const std::int64_t given = n_->integer_or("v_head_size", 0);
+        const expr size = given == 0 ? keys->dims()[3] : given;
+        if (given < 0 || refuted(less_equal(size, keys->dims()[3])) || (size != keys->dims()[3] && !scale_of(*n_)))
+            fail("'v_head_size' is ", given, " but must be the keys' ", keys->dims()[3], ", or less beside a 'scale'");
+        return n_->slice(keys, 3, 0, size);
+    }
+
+    /// The values are null if the keys hold them.
     std::array<instruction_ref, 3> operands() const {
         node& n = *n_;
         const std::int64_t heads = head_count(n, "num_heads");
         const std::int64_t kv_heads = head_count(n, "kv_num_heads");
         const expr size = n.input(key_cache)->dims()[3];
+        if (n.choice("kv_cache_layout", {"SEPARATE", "LATENT"}) == "LATENT")
+            return {prepared(as_heads(n, input_term(n, query), heads), q_norm_weight),
+                    prepared(as_heads(n, {n, n.input_of_rank(key, 2)}, kv_heads), k_norm_weight), nullptr};
+        if (const expr given = n.integer_or("v_head_size", 0); given != 0 && given != size)
+            fail("'v_head_size' is only for the layout 'LATENT'");
         const std::array given =
             n.has_input(key)
                 ? std::array{input_term(n, query), term{n, n.input_of_rank(key, 2)}, term{n, n.input_of_rank(value, 2)}}

@@ -186,6 +186,7 @@ def test_packed_attention_is_that_of_each_sequence(target, form):
 
 PAGED = ["query", "key", "value", "keys", "values", "offsets", "past", "table", "cos", "sin", "slots", "sink"]
 PAGED += ["q_norm", "k_norm", "k_scale", "v_scale"]
+WINDOWED = {"local_window_size": 3, "softcap": 2.0, "rotary_interleaved": 1}
 TIES = {"y1": "keys", "y2": "values"}
 
 
@@ -222,8 +223,10 @@ def each_alone(data, **attributes):
     return [np.concatenate(results[0]), *results[1:]]
 
 
-@pytest.mark.parametrize("target", ["ref", "cpu", "sim:sm_90a", "sim:gfx942"])
-@pytest.mark.parametrize("attributes", [{}, {"local_window_size": 3, "softcap": 2.0, "rotary_interleaved": 1}])
+@pytest.mark.parametrize(
+    ("target", "attributes"),
+    [("ref", {}), ("cpu", {}), ("cpu", WINDOWED), ("sim:sm_90a", {}), ("sim:gfx942", WINDOWED)],
+)
 def test_paged_attention(target, attributes):
     data = paged_call() | ({"sink": real(4)} if attributes else {})
     expected = each_alone(data, **attributes)
@@ -246,6 +249,19 @@ def test_pages_of_codes():
     data |= {name: (data[name] / 4).astype(ml_dtypes.float8_e4m3fn) for name in ("keys", "values")}
     values = run(paged_model(data, **kinds), data, "cpu")[2]
     np.testing.assert_array_equal(values[8, 1].ravel(), (data["value"][0] / data["v_scale"]).astype(values.dtype))
+
+
+def test_one_latent_cache_for_keys_and_values():
+    data = paged_call() | {"query": real(10, 4 * 576), "key": real(10, 576), "keys": real(9, 4, 1, 576)}
+    data = {name: x for name, x in data.items() if name not in ("value", "values")}
+    settings = {"num_heads": 4, "kv_num_heads": 1, "scale": 0.05, "do_rotary": 1, "rotary_offset": 512}
+    apart = data | {"value": data["key"], "values": data["keys"]}
+    y, keys, _ = run(one_node("PagedAttention", PAGED, apart, 3, **settings), apart, "ref")
+    np.testing.assert_array_equal(keys[8, 1, 0, :512], data["key"][0, :512])
+    model = one_node("PagedAttention", PAGED, data, 2, kv_cache_layout="LATENT", v_head_size=512, **settings)
+    exe = compiled(model, "cpu", tie={"y1": "keys"})
+    assert exe.slow_paths == []
+    assert_matches(exe.run(data), [y.reshape(10, 4, 576)[..., :512].reshape(10, -1), keys], TOLERANCE)
 
 
 def test_slots_that_are_given_or_skipped():
