@@ -9,10 +9,11 @@
 #include "src/ir/symbols.hpp"
 #include "src/runtime/program/executable_impl.hpp"
 #include "src/runtime/runtime.hpp"
+#include "targets/codegen/host/kernel_store.hpp"
 #include "targets/ref/ref.hpp"
 
 #include <ingot/analysis/sizes.hpp>
-#include <ingot/program.hpp>
+#include <ingot/refit.hpp>
 
 #include <unordered_set>
 
@@ -34,7 +35,8 @@ private:
     std::unordered_set<expr> seen_;
 };
 
-executable compile_program(const program& p, const target& t, const compile_options& options) {
+executable compile_program(const program& p, const target& t, const compile_options& options,
+                           codegen::kernel_store& kernels) {
     if (std::optional<executable> deferred = compile_at_call(p, t, options))
         return *deferred;
     const module& m = *p.get_main_module();
@@ -57,7 +59,7 @@ executable compile_program(const program& p, const target& t, const compile_opti
         return ref::make_executable(*work.get_main_module(), p.metadata, ties);
     checks.add_from(*work.get_main_module());
 
-    runtime::host_program host = codegen::lower(*work.get_main_module(), *backend_for(t, options), options);
+    runtime::host_program host = codegen::lower(*work.get_main_module(), *backend_for(t, options), options, kernels);
     host.family = t.family();
     host.chip = t.chip();
     host.metadata = p.metadata;
@@ -78,9 +80,27 @@ program program::optimize(const target& t, const compile_options& options) const
 }
 
 executable program::compile(const target& t, const compile_options& options) const {
-    const executable made = with_large_stack([&] { return compile_program(*this, t, options); });
-    attach_recompiler(made, *this, t, options);
-    return executable(made.impl().shared_from_this(), source_files).on_device(t.device_index());
+    return refitter{t, options}.compile(*this, options.progress);
+}
+
+struct refitter::state {
+    target machine;
+    compile_options options;
+    codegen::kernel_store kernels;
+
+    state(target t, compile_options given) : machine(std::move(t)), options(std::move(given)) {}
+};
+
+refitter::refitter(target t, compile_options options)
+    : state_(std::make_shared<state>(std::move(t), std::move(options))) {}
+
+executable refitter::compile(const program& p, const progress_report& progress) const {
+    const target& t = state_->machine;
+    compile_options options = state_->options;
+    options.progress = progress;
+    const executable made = with_large_stack([&] { return compile_program(p, t, options, state_->kernels); });
+    attach_recompiler(made, p, t, options);
+    return executable(made.impl().shared_from_this(), p.source_files).on_device(t.device_index());
 }
 
 } // namespace ingot

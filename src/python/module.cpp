@@ -9,6 +9,7 @@
 #include <ingot/error.hpp>
 #include <ingot/export.hpp>
 #include <ingot/generate.hpp>
+#include <ingot/gpus.hpp>
 #include <ingot/options.hpp>
 #include <ingot/threads.hpp>
 #include <ingot/warning.hpp>
@@ -150,6 +151,21 @@ void bind_executable(nb::module_& m) {
     m.def("load", load_saved);
 }
 
+/// Each GPU's device, name and target, and the problems.
+nb::tuple describe_gpus() {
+    const gpu_report report = [] {
+        const interruptible release;
+        return find_gpus();
+    }();
+    nb::list found;
+    for (const gpu_info& gpu : report.found)
+        found.append(nb::make_tuple(gpu.device, to_str(gpu.name), gpu.target));
+    nb::dict problems;
+    for (const auto& [where, reason] : report.problems)
+        problems[to_str(where)] = to_str(reason);
+    return nb::make_tuple(found, problems);
+}
+
 program read_onnx(const nb::bytes& source, bool is_path, const onnx_options& options) {
     const std::string_view bytes(source.c_str(), source.size());
     const interruptible release;
@@ -171,8 +187,8 @@ void bind_program(nb::module_& m) {
     programs.def("sort", [](program& it) { it.sort(); });
     programs.def("equals", [](const program& it, const program& other) { return it == other; });
     programs.def_rw("metadata", &program::metadata);
-    programs.def("expect_not_a_source", [](const program& it, const nb::bytes& path) {
-        expect_not_a_source(std::string(path.c_str(), path.size()), it.source_files);
+    programs.def("save_text", [](const program& it, const nb::bytes& path) {
+        save_text(it, std::string(path.c_str(), path.size()));
     });
     bind_builder(m, programs);
     bind_pipeline(m, programs);
@@ -186,6 +202,7 @@ void bind_program(nb::module_& m) {
         unlocked);
     m.def("parse_onnx", read_onnx);
     m.def("parse_text", read_text, unlocked);
+    m.def("find_gpus", describe_gpus);
     m.def("set_threads", set_threads);
     m.def("get_threads", get_threads);
     m.def("resolve_target", [](std::string_view name) { return make_target(name).name(); }, unlocked);

@@ -2,6 +2,8 @@
 
 #include "interruptible.hpp"
 
+#include <ingot/refit.hpp>
+
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -36,10 +38,23 @@ private:
     std::shared_ptr<PyObject> function_;
 };
 
-executable compile(const program& source, std::string_view target, compile_options options,
+executable compile(const program& source, std::string_view target, const compile_options& options) {
+    return source.compile(make_target(target), options);
+}
+
+void make_refitter(refitter* self, std::string_view target, compile_options options,
                    std::optional<std::vector<pass>> passes) {
     options.passes = std::move(passes);
-    return source.compile(make_target(target), options);
+    new (self) refitter{make_target(target), std::move(options)};
+}
+
+/// `progress` is called on the threads that build the kernels.
+executable refit(const refitter& compiler, const program& source, nb::handle progress) {
+    const auto report = [progress](std::size_t done, std::size_t total) {
+        const nb::gil_scoped_acquire locked;
+        progress(done, total);
+    };
+    return progress.is_none() ? compiler.compile(source) : compiler.compile(source, report);
 }
 
 std::vector<pass> passes_for(std::string_view target, const compile_options& options) {
@@ -58,7 +73,10 @@ void bind_pipeline(nb::module_& m, nb::class_<program>& programs) {
     m.def("pass_names", pass_names);
     m.def("get_passes", passes_for, unlocked);
     programs.def("run_passes", nb::overload_cast<program&, const std::vector<pass>&>(run_passes), unlocked);
-    programs.def("compile", compile, nb::arg(), nb::arg(), nb::arg("passes").none() = nb::none(), unlocked);
+    programs.def("compile", compile, unlocked);
+    nb::class_<refitter>(m, "Refitter")
+        .def("__init__", make_refitter, nb::arg(), nb::arg(), nb::arg().none(), unlocked)
+        .def("compile", refit, nb::arg(), nb::arg().none(), unlocked);
 }
 
 } // namespace ingot::python

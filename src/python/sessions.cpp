@@ -1,5 +1,6 @@
 #include "sessions.hpp"
 
+#include "call_frame.hpp"
 #include "interruptible.hpp"
 
 #include <ingot/executable.hpp>
@@ -70,6 +71,12 @@ public:
             session_.held.synchronize();
     }
 
+    void run_at(call_frame& frame, const std::vector<std::uintptr_t>& inputs,
+                const std::vector<std::uintptr_t>& outputs, std::uintptr_t stream, bool wait) {
+        frame.move_to(inputs, outputs);
+        run(frame.inputs(), frame.outputs(), stream, wait);
+    }
+
     std::vector<argument> run_to_new(const parameter_map& inputs, std::uintptr_t stream, bool on_device) {
         const std::unique_lock lock = begin_call();
         return on_device ? session_.held.run_on_device(inputs, reinterpret_cast<void*>(stream))
@@ -101,9 +108,14 @@ private:
 void bind_sessions(nb::module_& m) {
     const nb::call_guard<interruptible> unlocked;
     nb::class_<session_group>(m, "SessionGroup").def(nb::init<>());
+    nb::class_<call_frame>(m, "CallFrame")
+        .def(nb::init<const std::vector<std::string>&>())
+        .def("set_input", &call_frame::set_input)
+        .def("fit_outputs", &call_frame::fit_outputs);
     nb::class_<shared_session>(m, "Session")
         .def(nb::init<const executable&, int, session_group>(), unlocked)
         .def("run", &shared_session::run, unlocked)
+        .def("run_at", &shared_session::run_at, unlocked)
         .def("run_to_new", &shared_session::run_to_new, unlocked)
         .def("synchronize", &shared_session::synchronize, unlocked)
         .def("profile", &shared_session::profile, unlocked);

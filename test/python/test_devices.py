@@ -23,6 +23,14 @@ def test_an_absent_gpu_is_an_error(target):
         ingot.parse_onnx(embedding()).compile(target)
 
 
+def test_each_family_has_a_gpu_or_a_reason():
+    report = ingot.find_gpus()
+    for family in "cuda", "hip":
+        assert any(it.device == f"{family}:0" for it in report.found) != (family in report.problems)
+    assert all(reason in str(report) for reason in report.problems.values())
+    assert bool(report) or ingot.resolve_target() == "cpu"
+
+
 def test_a_call_reports_the_fault_of_another_of_its_sessions():
     """The package always waits for the CPU, so this queues the faulty call beneath it."""
     exe = ingot.parse_onnx(embedding()).compile("cpu")

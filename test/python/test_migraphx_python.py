@@ -91,7 +91,7 @@ def test_tensors_go_to_a_stand_in_for_the_gpu_and_back(monkeypatch):
 def test_parsing(tmp_path):
     (tmp_path / "m.onnx").write_bytes(classifier())
     p = migraphx.parse_onnx(str(tmp_path / "m.onnx"), print_program_on_error=True, skip_unknown_operators=False)
-    assert p == migraphx.parse_onnx_buffer(classifier(), use_debug_symbols=True)
+    assert p.equals(migraphx.parse_onnx_buffer(classifier(), use_debug_symbols=True))
     assert "Softmax" in migraphx.get_onnx_operators()
     for name, value in (("skip_unknown_operators", True), ("external_data_path", "weights")):
         with pytest.raises(migraphx.Error, match=f"{name}: "):
@@ -176,12 +176,15 @@ def test_building_a_branch():
 def test_comparing_programs():
     p, names = migraphx.parse_onnx(classifier()), {}
     exec(p.to_py(), names)
-    assert names["create_program"]().sort() == p.sort()
+    assert names["create_program"]().sort().equals(p.sort())
     start = 'x = @param "x" : float[2] '
     first = migraphx.parse_text(start + "a = neg(x) b = exp(x) c = sub(a, b) @return(c)")
     second = migraphx.parse_text(start + "b = exp(x) a = neg(x) c = sub(a, b) @return(c)")
+    assert not first.equals(second)
+    assert first.sort().equals(second.sort())
+    assert not first.equals(p)
     assert first != second
-    assert first.sort() == second.sort() != p
+    assert len({first, second, first}) == 2
 
 
 @row("save, load, save_buffer, load_buffer")

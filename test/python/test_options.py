@@ -53,7 +53,7 @@ def arrive(*arguments):
 def test_python_hands_each_option_to_the_library(struct, option, monkeypatch):
     function, first = (ingot.parse_onnx, b"") if struct is OnnxOptions else (ingot.Program.compile, ingot.Program())
     monkeypatch.setattr(_native, "parse_onnx", arrive)
-    monkeypatch.setattr(_native.Program, "compile", arrive)
+    monkeypatch.setattr(_native, "Refitter", arrive)
     default = inspect.signature(function).parameters[option.name].default
     cases = [(default, [])] + [(it[1], [option.name + it[0]]) for it in (example(option, x) for x in option.flags)]
     for value, expected in cases:

@@ -4,6 +4,7 @@ from . import analysis, match, rewrite, sizes, testing
 from ._builder import Instruction, Module, Operation, Shape, make_op, op_names, symbol
 from ._executable import ConversionResult, Executable, Kernel, KernelTiming, Results, TensorInfo
 from ._from_torch import from_torch
+from ._gpus import Gpu, GpuReport, find_gpus
 from ._migraphx import (
     autocast_fp8,
     get_onnx_operators,
@@ -48,6 +49,8 @@ __all__ = [
     "Error",
     "Executable",
     "Expr",
+    "Gpu",
+    "GpuReport",
     "Instruction",
     "Kernel",
     "KernelTiming",
@@ -69,6 +72,7 @@ __all__ = [
     "create_argument",
     "empty",
     "fill_argument",
+    "find_gpus",
     "from_gpu",
     "from_torch",
     "generate_argument",

@@ -3,9 +3,9 @@
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from ._call import Call
 from ._native import Error
 from ._tensor import DTYPES, GPU_TYPES, TYPE_NAMES, Tensor
 from ._torch_call import views_for
+
+if TYPE_CHECKING:
+    from ._program import Program
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,8 @@ class Executable:
         )
         # A call reports the faults of all sessions in it.
         self._group = _native.SessionGroup()
+        # Compiles a program as this one was, with the kernels that are built already.
+        self._build: Callable[[Program], Executable] | None = None
         self._sessions: list[_native.Session] = []
         self._idle_sessions: defaultdict[int, list[_native.Session]] = defaultdict(list)
 
@@ -215,7 +220,27 @@ class Executable:
 
     def to(self, device: int) -> "Executable":
         """The same executable, whose calls with host tensors alone run on the GPU of that index."""
-        return type(self)(self._native.on_device(_device_index(device)))
+        moved = type(self)(self._native.on_device(_device_index(device)))
+        moved._build = self._build
+        return moved
+
+    def refit(self, program: "Program") -> "Executable":
+        """An executable for the same model with other weights, which has this one's options and kernels.
+
+        The passes run again, so what they fold, join or pack comes from the new weights. This one stays as it is.
+        """
+        if self._build is None:
+            raise Error("a loaded executable cannot be refitted; compile its program once, and refit that")
+        built = self._build(program)
+        if built.inputs != self.inputs or built._results != self._results:
+            raise Error(
+                f"the program is another model: it takes {built.inputs} and gives {built.outputs}, "
+                f"but the executable takes {self.inputs} and gives {self.outputs}"
+            )
+        built._build = self._build
+        refitted = built.to(self.device)
+        refitted.conversion_errors = built.conversion_errors
+        return refitted
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load, (self.to_bytes(), self.device)

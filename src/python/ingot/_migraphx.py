@@ -85,15 +85,8 @@ def save(p: Program | Executable, filename: Path, format: str = "msgpack") -> No
     saved = _form_to_save(p)
     if isinstance(saved, Executable):
         saved.save(filename)
-        return
-    path = _checks.path(filename, "filename")
-    saved._native.expect_not_a_source(path)
-    text = save_buffer(saved)
-    try:
-        with open(path, "wb") as file:
-            file.write(text)
-    except OSError as reason:
-        raise Error(f"cannot write '{filename}': {reason.strerror}") from None
+    else:
+        saved._native.save_text(_checks.path(filename, "filename"))
 
 
 def save_buffer(p: Program | Executable) -> bytes:

@@ -128,15 +128,15 @@ class MIGraphXCalls(abc.ABC):
         return self._native.to_python()
 
     def sort(self: _Program) -> _Program:
-        """Gives the instructions a canonical order, so that `==` does not depend on the order of building."""
+        """Gives the instructions a canonical order, so that `equals` does not depend on the order of building."""
         self._native.sort()
         return self
 
-    def __eq__(self, other: object) -> bool:
-        return self._native.equals(other._native) if isinstance(other, MIGraphXCalls) else NotImplemented
-
-    # A program can change, so as a key it stands only for itself.
-    __hash__ = object.__hash__
+    def equals(self, other: "MIGraphXCalls") -> bool:
+        """True if both have the same instructions, which is MIGraphX's `==`. Here that asks for the same object."""
+        if not isinstance(other, MIGraphXCalls):
+            raise Error(f"other must be an ingot.Program, not {type(other).__name__}")
+        return self._native.equals(other._native)
 
     def print(self) -> None:
         print(self)

@@ -51,9 +51,8 @@ def native_passes(passes: Iterable[AnyPass], pipeline: Iterable[_native.Pass] = 
     return [native(each) for each in passes]
 
 
-def after_passes(program: _native.Program, passes: Iterable[AnyPass]) -> _native.Program:
+def after_passes(program: _native.Program, steps: list[_native.Pass]) -> _native.Program:
     """A copy that the passes have rewritten. No other thread knows of it, so it can be used without the GIL."""
-    steps = native_passes(passes)
     result = program.copy()
     if steps:
         result.run_passes(steps)

@@ -12,6 +12,7 @@ from ._migraphx_program import OFFLOAD_COPY, MIGraphXCalls, MIGraphXExecutable, 
 from ._native import CompileOptions, Error, OnnxOptions
 from ._options import Options, takes_options
 from ._passes import AnyPass, BuiltInPass, after_passes, native_passes
+from ._progress import kernel_progress
 
 DimParams = Mapping[str, int | tuple[int, int]]
 
@@ -71,19 +72,28 @@ class Program(MIGraphXCalls):
         """
         options = self._own_options(target, flags, {"precision": precision, **options})
         offload_copy = options.pop("offload_copy", None)
-        settings = Options(CompileOptions, options)
+        settings, precision = Options(CompileOptions, options), options["precision"]
         name = _target_name(target)
         pipeline = None
         if passes is not None:
             if extra_passes:
                 raise Error("passes is the whole list, so put the extra_passes into it")
             pipeline = native_passes(passes, _native.get_passes(name, settings.native))
-        source = after_passes(self._native, extra_passes)
-        if offload_copy is not None:
-            source.metadata |= {OFFLOAD_COPY: "true" if offload_copy else "false"}
-        native = source.compile(name, settings.native, pipeline)
-        executable = Executable(native) if offload_copy is None else MIGraphXExecutable(native)
-        report_conversion(executable, source, settings, options["precision"])
+        refitter, first_passes = _native.Refitter(name, settings.native, pipeline), native_passes(extra_passes)
+
+        def build(program: object) -> Executable:
+            given = _checks.instance(program, Program, "program", "an ingot.Program")
+            source = after_passes(given._native, first_passes)
+            if offload_copy is not None:
+                source.metadata |= {OFFLOAD_COPY: "true" if offload_copy else "false"}
+            with kernel_progress() as progress:
+                native = refitter.compile(source, progress)
+            made = Executable(native) if offload_copy is None else MIGraphXExecutable(native)
+            report_conversion(made, source, settings, precision)
+            return made
+
+        executable = build(self)
+        executable._build = build
         if isinstance(executable, MIGraphXExecutable):
             self._compiled = executable
         return executable
@@ -105,7 +115,7 @@ def run_passes(program: Program, passes: Iterable[AnyPass]) -> None:
     After each pass, dead code goes and the program is checked. Modules and instructions from before are then void.
     """
     _checks.instance(program, Program, "program", "an ingot.Program")
-    program._native = after_passes(program._native, passes)
+    program._native = after_passes(program._native, native_passes(passes))
     program._compiled = None
     if program._main is not None:
         program._main._expire("passes have rewritten its program since; call get_main_module() again")

@@ -163,7 +163,8 @@ private:
             launches.push_back({ins, std::move(info), entry->second, std::move(sizes)});
         }
 
-        std::vector<std::vector<built_variant>> built = build_variants(sources, names, *target_, *options_);
+        std::vector<std::vector<built_variant>> built =
+            out_->kernels->variants_of(std::move(sources), names, *target_, *options_);
         std::vector<std::size_t> first_binaries;
         for (std::vector<built_variant>& variants : built) {
             first_binaries.push_back(program_.binaries.size());
@@ -236,7 +237,13 @@ std::vector<runtime::check_step> lower_kernels(program_writer& out, const module
 }
 
 runtime::host_program lower(const module& m, const backend& target, const compile_options& options) {
-    program_writer out{target, options};
+    kernel_store kernels;
+    return lower(m, target, options, kernels);
+}
+
+runtime::host_program lower(const module& m, const backend& target, const compile_options& options,
+                            kernel_store& kernels) {
+    program_writer out{target, options, kernels};
     runtime::host_program& program = out.program;
     program.guard_memory = options.guard_memory;
     for (instruction_ref parameter : m.get_parameters())

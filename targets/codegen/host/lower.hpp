@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/codegen/backend.hpp"
+#include "targets/codegen/host/kernel_store.hpp"
 
 #include <unordered_map>
 
@@ -12,13 +12,15 @@ inline expr bytes_of(const shape& s) { return s.element_count() * size_of(s.type
 /// A host program under construction.
 class program_writer {
 public:
-    program_writer(const backend& target, const compile_options& options) : target(&target), options(&options) {}
+    program_writer(const backend& target, const compile_options& options, kernel_store& kernels)
+        : target(&target), options(&options), kernels(&kernels) {}
 
     /// Equal literals are one weight, in whichever branches they are.
     runtime::buffer_ref weight_for(const literal& values);
 
     const backend* target;
     const compile_options* options;
+    kernel_store* kernels;
     runtime::host_program program;
 
 private:

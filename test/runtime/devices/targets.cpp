@@ -3,6 +3,7 @@
 #include "fake_gpu.hpp"
 
 #include <ingot/error.hpp>
+#include <ingot/gpus.hpp>
 #include <ingot/text.hpp>
 #include <ingot/warning.hpp>
 
@@ -32,6 +33,18 @@ TEST_CASE("with an unknown GPU the default target is the CPU, which is said once
     CHECK(warnings[0].ends_with("hip:0 (Stand-in, gfx803)"));
     for (const char* name : {"gpu", "gpu:0", "hip", "hip:0"})
         CHECK_THROWS_WITH_AS(make_target(name), Contains("does not compile for hip:0 (Stand-in, gfx803)"), error);
+}
+
+TEST_CASE("the report on the GPUs has each card, and why one has no target") {
+    gpu_report report = find_gpus();
+    std::erase_if(report.found, [](const gpu_info& gpu) { return !gpu.device.starts_with("hip:"); });
+    REQUIRE(report.found.size() == 2);
+    CHECK(report.found[0].target.empty());
+    CHECK(report.problems.at("hip:0").ends_with("gfx803"));
+    CHECK(report.found[1].name == "Stand-in");
+    CHECK(report.found[1].target == "hip:gfx1101");
+    CHECK(!report.problems.contains("hip"));
+    CHECK(!report.problems.contains("hip:1"));
 }
 
 TEST_CASE("the HIP runtime is the one that the process holds") {
