@@ -3,6 +3,7 @@
 #include <ingot/error.hpp>
 
 #include <algorithm>
+#include <utility>
 
 namespace ingot {
 namespace {
@@ -23,8 +24,11 @@ class size_binder {
 public:
     size_binder(const std::vector<tensor_info>& inputs, const shape_map& given, bool can_recompile)
         : given_(given), can_recompile_(can_recompile) {
+        // The search for a wrong name is quadratic, and a model's weights may be hundreds of inputs.
+        const auto is_given = [&](const tensor_info& input) { return given.contains(input.name); };
+        const bool are_all_known = std::cmp_equal(std::ranges::count_if(inputs, is_given), given.size());
         for (const auto& [name, type] : given)
-            if (std::ranges::find(inputs, name, &tensor_info::name) == inputs.end())
+            if (!are_all_known && std::ranges::find(inputs, name, &tensor_info::name) == inputs.end())
                 fail("there is no input '", name, "'; ", list_of(inputs));
         for (const tensor_info& input : inputs) {
             if (!given.contains(input.name))

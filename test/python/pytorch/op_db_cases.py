@@ -47,17 +47,29 @@ def call(function, sample):
     return function(first, *args, **kwargs)
 
 
-def check(op, backend, sample, expected):
+def kind_of(it):
+    return (it.dtype, it.shape) if isinstance(it, torch.Tensor) else it
+
+
+def check(op, backend, sample, expected, **options):
     """Gives the reasons why Ingot did not run all of it."""
     torch._dynamo.reset()
     counters.clear()
-    function = op.op
+    function, programs = op.op, []
+    if backend == "ingot":
+        options["on_compile"] = lambda program, _: programs.append(program)
+    fast = torch.compile(lambda *a, **k: function(*a, **k), backend=backend, options=options or None)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        results = call(torch.compile(lambda *a, **k: function(*a, **k), backend=backend), sample)
-    if "empty" not in op.name and "resize" not in op.name:
-        torch.testing.assert_close(results, expected, rtol=1e-4, atol=1e-4, equal_nan=True)
+        results = call(fast, sample)
     breaks = ["PyTorch breaks the graph"] if counters["graph_break"] or counters["unimplemented"] else []
+    if any("random seed" in it.get_parameter_names() for it in programs):
+        # Ingot's random numbers are its own. The ops around them must be right for PyTorch's.
+        assert tree_map(kind_of, results) == tree_map(kind_of, expected)
+        torch.testing.assert_close(call(fast, sample), results, rtol=0, atol=0, equal_nan=True)
+        check(op, backend, sample, expected, fallback_random=True)
+    elif "empty" not in op.name and "resize" not in op.name:
+        torch.testing.assert_close(results, expected, rtol=1e-4, atol=1e-4, equal_nan=True)
     return [str(it.message) for it in caught if str(it.message).startswith("Ingot")] + breaks
 
 

@@ -10,22 +10,13 @@ from torch.export import Dim, export
 
 import ingot
 from programs import BUILD, run
-from torch_compiling import QUIET, fresh  # noqa: F401 (a fixture)
+from torch_compiling import QUIET, exported, fresh  # noqa: F401 (a fixture)
 
 pytestmark = QUIET
 
 
-class Function(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x, y):
-        return self.function(x, y)
-
-
 def compiled(function, *inputs, dims=None):
-    return ingot.from_torch(export(Function(function), inputs, dynamic_shapes=dims)).compile("cpu")
+    return exported(function, *inputs, dims).compile("cpu")
 
 
 def test_a_language_model_serves_every_size(target):
@@ -35,8 +26,8 @@ def test_a_language_model_serves_every_size(target):
     model = transformers.BertModel(config).eval()
     sizes = {0: Dim("batch", min=1, max=64), 1: Dim("seq", min=1, max=512)}
     ids = torch.randint(50, (3, 7))
-    exported = export(model, (ids,), {"return_dict": False}, dynamic_shapes={"input_ids": sizes, "return_dict": None})
-    exe = ingot.from_torch(exported).compile(target)
+    traced = export(model, (ids,), {"return_dict": False}, dynamic_shapes={"input_ids": sizes, "return_dict": None})
+    exe = ingot.from_torch(traced).compile(target)
     assert exe.inputs[0].dims == ("input_ids_dim0", "input_ids_dim1")
     for dims in (1, 1), (2, 40):
         ids = torch.randint(50, dims)
@@ -105,7 +96,7 @@ def test_derived_sizes_and_assertions():
 
 
 def test_what_it_cannot_read_says_why(tmp_path):
-    with pytest.raises(ingot.Error, match=r"aten.igamma.default \(.*export.py:\d+\): it has no lowering"):
+    with pytest.raises(ingot.Error, match=r"aten.igamma.default \(.*\.py:\d+\): it has no lowering"):
         compiled(lambda x, y: x.igamma(y), torch.ones(2), torch.ones(2))
     with pytest.raises(ingot.Error, match="integer that changes between calls"):
         compiled(lambda x, y: x + y, torch.ones(2), 5, dims=(None, Dim.DYNAMIC))

@@ -275,3 +275,12 @@ def test_graphs_that_have_gone_or_hold_nothing_yet_leave_the_freeze_alone():
     torch.testing.assert_close(fast(x), model(x))
     assert input_counts(built) == [1]
     del empty
+
+
+def test_a_precision_converts_the_weights_once(device):
+    model, x = torch.nn.Linear(64, 32).to(device), torch.randn(3, 64, device=device)
+    fast, built = compiled(model, precision="fp16")
+    for _ in range(2):
+        torch.testing.assert_close(fast(x), model(x), atol=1e-2, rtol=0)
+        model.weight.mul_(-1)
+    assert [len(it.inputs) for it in built] == [1, 1]

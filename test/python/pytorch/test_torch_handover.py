@@ -46,12 +46,12 @@ def random_in_order(x):
 
 
 def through_complex_numbers(x):
-    spectrum = torch.fft.rfft(x * 2).conj()
+    spectrum = torch.fft.rfft(x * 2).sin().conj()
     return spectrum.imag + 1, torch.view_as_real(spectrum.resolve_conj()).square().sum(-1), spectrum
 
 
 def branching(x):
-    return torch.cond(x.sum() > 0, lambda it: it.sin(), lambda it: it.cos(), [x + 1]) * 2
+    return torch.cond(x.sum() > 0, lambda it: it.igamma(it), lambda it: it.cos(), [x.abs() + 1]) * 2
 
 
 @pytest.mark.parametrize(
@@ -60,8 +60,8 @@ def branching(x):
         (around_a_custom_op, r"ingot_tests.halves.default \(.*handover.py:\d+\): it has no lowering$", 2),
         (writing_its_input, "auto_functionalized", 1),
         (random_in_order, "aten.rand_like.*aten.rand.*aten.native_dropout", 2),
-        (through_complex_numbers, "aten._fft_r2c", 2),
-        (branching, "cond", 2),
+        (through_complex_numbers, "aten.sin.*for complex numbers", 2),
+        (branching, "cond.*in its body, aten.igamma", 2),
         (lambda x: x.double().lgamma() + 1, "aten.lgamma", 2),
         (lambda x: torch.linalg.inv(x @ x.T + torch.eye(len(x), device=x.device)).relu(), "linalg_inv", 2),
         (lambda x: x[1:].as_strided((2, 2), (1, 2), 3) + 1, "as_strided.*storage_offset", 1),
@@ -70,7 +70,7 @@ def branching(x):
 )
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_an_op_is_handed_over_with_one_warning(function, named, parts, dynamic, device):  # noqa: F811
-    fast, built = compiled(function, dynamic, strict=False)
+    fast, built = compiled(function, dynamic, strict=False, fallback_random=True)
 
     def check(rows):
         x = torch.randn(rows, 6, device=device)
@@ -112,6 +112,28 @@ def test_a_graph_that_cannot_be_divided_is_left_whole():
     with pytest.warns(UserWarning, match="^Ingot leaves a whole graph to PyTorch: .*depends on a tensor's values"):
         assert fast(torch.tensor([5.0, 6.0]), torch.tensor(1)) == 6
     assert not built
+
+
+@pytest.mark.filterwarnings("ignore:Ingot leaves to PyTorch")
+def test_a_size_that_ingot_finds_passes_to_pytorch_and_back(device):  # noqa: F811
+    def picked(x):
+        kept = x[x > 0]
+        return kept.igamma(kept) * kept, x.unique().sum() + kept.shape[0]
+
+    fast, _ = compiled(picked, strict=False)
+    for x in torch.randn(2, 9, device=device):
+        torch.testing.assert_close(fast(x), picked(x))
+
+
+@pytest.mark.filterwarnings("ignore:Ingot leaves to PyTorch")
+def test_an_op_that_breaks_the_promise_of_its_trace_is_an_error():
+    @torch.library.custom_op("ingot_tests::narrowing", mutates_args=())
+    def narrowing(x: torch.Tensor) -> torch.Tensor:
+        return x.half()
+
+    narrowing.register_fake(torch.empty_like)
+    with pytest.raises(Exception, match="float16"):
+        compiled(lambda x: narrowing(x) + 1, strict=False)[0](torch.ones(3))
 
 
 def test_a_wrong_option_is_still_an_error():

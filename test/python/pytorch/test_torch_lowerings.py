@@ -20,7 +20,7 @@ def check(function, *inputs, dynamic=None, **tolerance):
 
 @pytest.mark.parametrize(
     "name",
-    ["gammaln", "digamma", "erfc", "erfcx", "erfinv", "ndtri", "i0", "i1", "i0e", "i1e", "spherical_bessel_j0"],
+    "gammaln digamma erfc erfcx erfinv ndtri log_ndtr i0 i1 i0e i1e spherical_bessel_j0".split(),  # noqa: SIM905
 )
 def test_special_functions_are_good_to_the_last_bit(name, device):  # noqa: F811
     function = getattr(torch.special, name)
@@ -123,3 +123,35 @@ def test_a_scaled_product_of_fp8():
     scale, bias = torch.tensor(0.5), torch.randn(48, dtype=torch.bfloat16)
     fast, _ = compiled(lambda a, b: torch._scaled_mm(a, b.T, scale, scale * 3, bias, out_dtype=torch.bfloat16))
     torch.testing.assert_close(fast(a, b), (a.float() @ b.float().T * 0.75 + bias).bfloat16())
+
+
+def test_zeta_and_polygamma(device):  # noqa: F811
+    def functions(x, q):
+        return torch.special.zeta(x, q), torch.polygamma(2, q)
+
+    x = torch.tensor([0.5, 1, 1.001, 1.5, 2, 3, 8, 25, 70.5, math.nan])[:, None]
+    q = torch.cat([torch.tensor([0, -2, 1, math.nan]), torch.linspace(-30.3, 30, 201), torch.logspace(-3, 5, 50)])
+    for result, expected in zip(compiled(functions)[0](x.to(device), q.to(device)), functions(x.double(), q.double())):  # noqa: B905
+        torch.testing.assert_close(result.cpu(), expected.float(), rtol=2e-7, atol=1e-44, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
+def test_functions_of_a_floats_bits(dtype, device):  # noqa: F811
+    ends = torch.finfo(dtype)
+    x = torch.tensor([*EDGES, ends.max, -ends.tiny, ends.tiny * ends.eps, ends.tiny / 4], dtype=dtype, device=device)
+    check(lambda x: (x.frexp(), x.nextafter(x[:, None]), x.angle()), x, rtol=0, atol=0)
+
+
+def test_medians_of_numbers_and_distances(device):  # noqa: F811
+    x = torch.randn(6, 5, device=device)
+    x[0], x[1, 1], x[2, :2] = math.nan, math.nan, math.nan
+    check(lambda x: (x.nanmedian(), x.nanmedian(1).values, x[1:].nanmedian(0), F.pdist(x, 3), F.pdist(x, 0)), x)
+
+
+@pytest.mark.parametrize(
+    ("mode", "padding", "align"),
+    [("bilinear", "zeros", False), ("bilinear", "reflection", True), ("nearest", "border", False)],
+)
+def test_sampling_a_volume(mode, padding, align, device):  # noqa: F811
+    volume, grid = torch.randn(2, 3, 4, 1, 6, device=device), torch.randn(2, 5, 3, 7, 3, device=device) * 1.5
+    check(lambda x, grid: F.grid_sample(x, grid, mode, padding, align), volume, grid)

@@ -114,3 +114,21 @@ def test_a_write_that_would_show_through_another_input_is_refused():
     with pytest.raises(ingot.Error, match="shares memory with another"):
         fast(x[:4], x[2:6])
     assert x.tolist() == [1] * 4 + [0] * 4
+
+
+@pytest.mark.parametrize(
+    "starts", [[(0, 4), (0, 2), (3, 1)], [(0, 2), (0, 2), (1, 2), (0, 4)]], ids=["apart", "shared"]
+)
+def test_without_strict_such_a_call_is_pytorchs(starts, device):
+    def update(a, b):
+        a += 1
+        return b * 2
+
+    def call(function, first, second):
+        x = torch.arange(8.0, device=device)
+        return function(x[first : first + 4], x[second : second + 4]), x
+
+    fast, _ = compiled(update, strict=False)
+    with pytest.warns(UserWarning, match="^Ingot leaves") as caught:
+        torch.testing.assert_close([call(fast, *it) for it in starts], [call(update, *it) for it in starts])
+    assert sum("leaves a call" in str(it.message) for it in caught) == 1

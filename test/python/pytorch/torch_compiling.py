@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-import ingot.torch_backend  # noqa: F401 (it registers the back end)
+import ingot.torch_backend
 
 QUIET = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 
@@ -28,3 +28,17 @@ def compiled(model, dynamic=None, **options):
     options.setdefault("strict", True)
     options["on_compile"] = lambda program, exe: built.append(exe)
     return torch.compile(model, backend="ingot", fullgraph=True, dynamic=dynamic, options=options), built
+
+
+class _Function(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x, y):
+        return self.function(x, y)
+
+
+def exported(function, x, y, dims=None):
+    """The program of a function of two inputs."""
+    return ingot.from_torch(torch.export.export(_Function(function), (x, y), dynamic_shapes=dims))

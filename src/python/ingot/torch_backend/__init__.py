@@ -1,5 +1,6 @@
 """`torch.compile(model, backend="ingot")`, for inference. Unlike the rest of the package, it needs PyTorch."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -7,10 +8,11 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 
 from .._native import Error
-from . import _division, _elementwise, _indexing, _layers, _ordering, _pooling, _views  # noqa: F401 (they register)
+from . import _complex, _control_flow, _division, _pooling, _random, _selections  # noqa: F401 (they register)
 from ._compiled import CompiledGraph
 from ._decompositions import decompositions
 from ._part import Options, synchronize
+from ._writes import Overlap, SharedMemory, has_storage
 
 __all__ = ["compile_graph", "synchronize"]
 
@@ -20,13 +22,19 @@ def compile_graph(
 ) -> Callable[..., Any]:
     """The back end, which takes a graph from TorchDynamo. What it cannot compile, PyTorch runs, with a warning.
 
-    `options` has `target`, `freeze`, `strict`, `on_compile`, and any argument of `Program.compile`.
+    `options` has `target`, `freeze`, `strict`, `fallback_random`, `on_compile`, and any argument of `Program.compile`.
     """
     if mode is not None:
         raise Error(f"the mode '{mode}' is Inductor's; Ingot's back end takes only options")
     settings = Options.parse(options)
 
-    def compile_aten(aten_graph: Any, _: object) -> CompiledGraph:
+    shared: SharedMemory | None = None
+    has_warned = False
+
+    def compile_aten(aten_graph: Any, aten_inputs: Sequence[Any]) -> CompiledGraph:
+        nonlocal shared
+        if sum(map(has_storage, aten_inputs)) < sum(map(has_storage, example_inputs)):
+            shared = SharedMemory(example_inputs)
         return CompiledGraph(aten_graph, settings)
 
     wants_gradient = _outputs_with_gradients(graph)
@@ -34,9 +42,27 @@ def compile_graph(
     with torch.no_grad():
         forward = aot_autograd(fw_compiler=compile_aten, decompositions=decompositions())(graph, example_inputs)
 
+    def compute(inputs: Sequence[Any]) -> Any:
+        nonlocal has_warned
+        try:
+            if shared is not None:
+                shared.check(inputs)
+            return forward(*inputs)
+        except Overlap as overlap:
+            reason = f"{overlap}; clone() it first"
+        if settings.strict:
+            raise Error(reason)
+        if not has_warned:
+            has_warned = True
+            warnings.warn(f"Ingot leaves a call to PyTorch: {reason}", stacklevel=1)
+        return graph(*inputs)
+
     def run(*inputs: Any) -> Any:
-        with torch.no_grad():
-            results = list(forward(*inputs))
+        if torch.is_grad_enabled():
+            with torch.no_grad():
+                results = list(compute(inputs))
+        else:
+            results = list(compute(inputs))
         if wants_gradient:
             with torch.enable_grad():
                 anchor = torch.empty(0, requires_grad=True)

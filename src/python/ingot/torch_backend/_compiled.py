@@ -58,7 +58,7 @@ def _compile(
     if not outputs and not any(map(computes_tensors, nodes)):
         return lambda _: {}
     refused = unknown_nodes(nodes)
-    if not refused and not any(it.is_complex() for node in inputs for it in traced_tensors(node)):
+    if not refused and not any(it.dtype == torch.complex32 for node in inputs for it in traced_tensors(node)):
         try:
             whole = Part(inputs, nodes, outputs, weights, options)
         except Refusal as refusal:

@@ -11,6 +11,7 @@ from torch.nn import functional
 from ._antialiasing import ANTIALIASED
 from ._lowering import lowering_for
 from ._special_functions import SPECIAL_FUNCTIONS
+from ._volume_sampling import sample_volume
 
 # PyTorch can state these in other ops, though it leaves them in its core set.
 _ALSO_DECOMPOSED = (
@@ -31,6 +32,8 @@ def decompositions() -> dict[Any, Any]:
     known |= get_decompositions([getattr(torch.ops.aten, it) for it in _ALSO_DECOMPOSED])
     known[torch.ops.aten._transformer_encoder_layer_fwd.default] = _encoder_layer
     known[torch.ops.aten._cdist_forward.default] = _distances
+    known[torch.ops.aten._pdist_forward.default] = _distances_within
+    known[torch.ops.aten.grid_sampler_3d.default] = sample_volume
     known[torch.ops.aten.addbmm.default] = _summed_products
     known[torch.ops.aten.put.default] = _put
     known |= ANTIALIASED | SPECIAL_FUNCTIONS | _list_ops()
@@ -74,8 +77,18 @@ def _put(x: Any, places: Any, values: Any, accumulate: bool = False) -> Any:
     return torch.ops.aten.copy(x, written.view(x.shape))
 
 
+def _lengths(x: Any, order: float) -> Any:
+    """Unlike a norm of the order 0, such a distance keeps a NaN."""
+    return x.abs().ceil().clamp(max=1).sum(-1) if order == 0 else torch.linalg.vector_norm(x, order, dim=-1)
+
+
 def _distances(a: Any, b: Any, order: float, compute_mode: int | None) -> Any:
-    return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), order, dim=-1)
+    return _lengths(a.unsqueeze(-2) - b.unsqueeze(-3), order)
+
+
+def _distances_within(x: Any, order: float = 2) -> Any:
+    first, second = torch.triu_indices(len(x), len(x), 1, device=x.device)
+    return _lengths(x[first] - x[second], order)
 
 
 def _encoder_layer(x: Any, width: int, heads: int, *rest: Any) -> Any:

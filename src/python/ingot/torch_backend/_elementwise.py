@@ -41,6 +41,7 @@ LOWERINGS |= {
     aten: functools.partial(arithmetic, name, for_bools)
     for aten, name, for_bools in [
         ("reciprocal", "recip", ""),
+        ("_neg_view", "neg", ""),
         ("mul", "mul", "logical_and"),
         ("maximum", "max", "logical_or"),
         ("minimum", "min", "logical_and"),
@@ -168,6 +169,34 @@ def _ldexp(g: Graph, x: Instruction, exponent: Instruction) -> Instruction:
     return x
 
 
+@lowers("frexp.Tensor")
+def _frexp(g: Graph, x: Instruction) -> list[Instruction]:
+    """Subnormal numbers are scaled up first, so that the bits of a float64 tell."""
+    x = g.convert(x, DOUBLE)
+    is_small = g.apply("less", g.add("abs", x), 1)
+    bits = g.add("bit_cast", g.where(is_small, g.apply("mul", x, 2.0**64), x, DOUBLE), target_type=INT64)
+    field = g.apply("bitwise_and", g.apply("shift_right", bits, 52), 0x7FF)
+    is_plain = g.add("logical_and", g.apply("greater", field, 0), g.apply("less", field, 0x7FF))
+    fraction = g.apply("bitwise_or", g.apply("bitwise_and", bits, ~(0x7FF << 52)), 1022 << 52)
+    exponent = g.apply("sub", field, g.where(is_small, 1022 + 64, 1022, INT64))
+    fraction = g.add("bit_cast", fraction, target_type=DOUBLE)
+    return [g.where(is_plain, fraction, x, DOUBLE), g.where(is_plain, exponent, 0, INT64)]
+
+
+@lowers("nextafter")
+def _next_after(g: Graph, x: Instruction, goal: Instruction) -> Instruction:
+    """The magnitudes of floats are in the order of their bits."""
+    x, goal = g.broadcast_all([g.convert(it, g.dtype) for it in (x, goal)])
+    whole = np.dtype(f"i{g.dtype.itemsize}")
+    rises = g.add("less", x, goal)
+    outwards = g.add("logical_xor", rises, g.apply("less", x, 0))
+    stepped = g.add("add", g.add("bit_cast", x, target_type=whole), g.where(outwards, 1, -1, whole))
+    smallest = g.where(rises, 1, np.iinfo(whole).min + 1, whole)
+    moved = g.add("bit_cast", g.where(g.apply("equal", x, 0), smallest, stepped, whole), target_type=g.dtype)
+    unmoved = g.where(g.add("isnan", x), x, goal, g.dtype)
+    return g.where(g.add("logical_or", rises, g.add("greater", x, goal)), moved, unmoved, g.dtype)
+
+
 @lowers("signbit")
 def _signbit(g: Graph, x: Instruction) -> Instruction:
     if is_float(x.dtype):
@@ -188,7 +217,7 @@ def _magnitudes(g: Graph, *operands: Instruction) -> list[Instruction]:
 
 
 @lowers("atan2")
-def _atan2(g: Graph, y: Instruction, x: Instruction) -> Instruction:
+def atan2(g: Graph, y: Instruction, x: Instruction) -> Instruction:
     up, across = _magnitudes(g, y, x)
     # Two zeros have the slope 0, and two infinities 1.
     slope = g.where(g.add("equal", up, across), g.add("sign", up), g.add("div", up, across), up.dtype)
@@ -196,8 +225,21 @@ def _atan2(g: Graph, y: Instruction, x: Instruction) -> Instruction:
     return copysign(g, g.where(_signbit(g, x), g.apply("sub", math.pi, angle), angle, up.dtype), y)
 
 
+@lowers("angle")
+def _angle(g: Graph, x: Instruction) -> Instruction:
+    x = g.convert(x, g.dtype)
+    is_left = _signbit(g, x) if _negative_zero_has_an_angle() else g.apply("less", x, 0)
+    return g.where(g.add("isnan", x), x, g.where(is_left, math.pi, 0, g.dtype), g.dtype)
+
+
+@functools.cache
+def _negative_zero_has_an_angle() -> bool:
+    """That depends on the release of PyTorch."""
+    return bool(torch.tensor(-0.0, device="cpu").angle())
+
+
 @lowers("hypot")
-def _hypot(g: Graph, x: Instruction, y: Instruction) -> Instruction:
+def hypot(g: Graph, x: Instruction, y: Instruction) -> Instruction:
     a, b = _magnitudes(g, x, y)
     large = g.add("max", a, b)
     ratio = g.where(g.apply("equal", large, 0), 0, g.add("div", g.add("min", a, b), large), a.dtype)

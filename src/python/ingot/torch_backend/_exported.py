@@ -1,6 +1,5 @@
 """An `ExportedProgram` as a `Program`, which needs no PyTorch from then on."""
 
-import functools
 import os
 import zipfile
 from typing import Any
@@ -8,14 +7,14 @@ from typing import Any
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
 
-from .._builder import Dim, Instruction, Shape
+from .._builder import Dim, Instruction, make_op
 from .._native import Error
 from .._program import Program
 from ._decompositions import decompositions
 from ._guards import conditions_of
 from ._handover import explain, unknown_nodes
-from ._lowering import BOOL, DOUBLE, INT64, Graph
-from ._nodes import Refusal, attribute_of, computes_tensors, needed_nodes, origin
+from ._lowering import BOOL, DOUBLE, INT64, Graph, Value
+from ._nodes import needed_nodes
 from ._sizes import Sizes, dimension, expression_of, is_size
 from ._storage import is_tensor
 
@@ -40,20 +39,16 @@ def from_torch(source: Any) -> Program:
 
     program = Program()
     placeholders = lowered.graph.find_nodes(op="placeholder")
-    g = Graph(program.get_main_module(), Sizes([], _symbols_of(placeholders, lowered.range_constraints)))
+    main = program.get_main_module()
+    sizes = Sizes([], _symbols_of(placeholders, lowered.range_constraints))
+    g = Graph(main, sizes, lambda: main.add_instruction(make_op("random_seed")))
     inputs = _add_inputs(g, lowered, {spec.target for spec, _ in results if spec.kind in _MUTATIONS})
-    for node in nodes:
-        try:
-            if node.op == "get_attr":
-                g.values[node] = g.module.add_literal(attribute_of(node).cpu())
-            elif computes_tensors(node):
-                g.lower(node, origin(node))
-        except Error as reason:
-            raise Refusal(node, str(reason)) from None
+    g.lower(nodes)
 
     values = [_as_tensor(g, node) for _, node in results]
     if g.checks:
-        values[0] = _after_checks(g, values[0])
+        # The model's assertions would else be dead code, or outputs of their own.
+        values[0] = g.where(g.all_checks(), values[0], 0, values[0].dtype)
     for text, condition in conditions_of(exported, inputs):
         values[0] = g.add("checked", values[0], condition=condition, message=f"it was exported for {text}")
     names = [f"{spec.target}.new" if spec.kind in _MUTATIONS else f"output{i}" for i, (spec, _) in enumerate(results)]
@@ -83,32 +78,22 @@ def _symbols_of(placeholders: list[Any], ranges: dict[Any, Any]) -> dict[Any, Di
 
 
 def _add_inputs(g: Graph, lowered: Any, mutated: set[str]) -> list[Any]:
-    """Gives the user's inputs: a parameter for each tensor, and else the value that was exported."""
+    """Gives the user's inputs: the dimensions of each tensor, and else the value that was exported."""
     weights = {**lowered.state_dict, **lowered.constants}
     inputs = []
     for spec, node in zip(lowered.graph_signature.input_specs, lowered.graph.find_nodes(op="placeholder"), strict=True):
         is_users = spec.kind == InputKind.USER_INPUT
         if is_tensor(node) and (is_users or spec.target in mutated):
-            example = node.meta["val"]
-            g.values[node] = g.module.add_parameter(
-                spec.target or node.name, Shape(example.dtype, g.sizes.dims(example))
-            )
+            g.values[node] = g.parameter(spec.target or node.name, node.meta["val"])
         elif is_tensor(node) and node.users:
-            g.values[node] = g.module.add_literal(weights[spec.target].detach().to("cpu", copy=True))
+            g.values[node] = g.literal(weights[spec.target])
         if is_users:
-            inputs.append(g.values.get(node, node.meta.get("val")))
+            inputs.append(g.sizes.dims(node.meta["val"]) if is_tensor(node) else node.meta.get("val"))
     return inputs
 
 
 def _as_tensor(g: Graph, result: Any) -> Instruction:
     value = g.value_of(result) if isinstance(result, torch.fx.Node) else result
-    if isinstance(value, Instruction):
-        return value
+    if isinstance(value, Value):
+        return g.stored(value)
     return g.tensor(value, BOOL if isinstance(value, bool) else DOUBLE if isinstance(value, float) else INT64)
-
-
-def _after_checks(g: Graph, x: Instruction) -> Instruction:
-    """`x`, which now depends on the model's assertions. They would else be dead code, or outputs of their own."""
-    conditions = [g.reshape(g.convert(it, BOOL), []) for it in g.checks]
-    passed = functools.reduce(functools.partial(g.add, "logical_and"), conditions)
-    return g.where(passed, x, 0, x.dtype)

@@ -10,7 +10,8 @@ from torch.utils._pytree import tree_unflatten
 
 from .._builder import Dim
 from .._native import Error
-from ..sizes import equal, less_equal, maximum, minimum
+from ..sizes import maximum, minimum
+from ._sizes import COMPARISONS
 
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -20,17 +21,17 @@ _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Mod: operator.mod,
     ast.And: minimum,
     ast.Or: maximum,
-    ast.Eq: equal,
-    ast.NotEq: lambda a, b: 1 - equal(a, b),
-    ast.LtE: less_equal,
-    ast.Lt: lambda a, b: less_equal(a + 1, b),
-    ast.GtE: lambda a, b: less_equal(b, a),
-    ast.Gt: lambda a, b: less_equal(b + 1, a),
+    ast.Eq: COMPARISONS["=="],
+    ast.NotEq: COMPARISONS["!="],
+    ast.LtE: COMPARISONS["<="],
+    ast.Lt: COMPARISONS["<"],
+    ast.GtE: COMPARISONS[">="],
+    ast.Gt: COMPARISONS[">"],
 }
 
 
 def conditions_of(exported: Any, inputs: list[Any]) -> list[tuple[str, Dim]]:
-    """Each line, and its condition. `inputs` are the leaves of the call's arguments, with instructions for tensors."""
+    """Each line, and its condition. `inputs` are the leaves of the call's arguments, with dimensions for tensors."""
     args, kwargs = tree_unflatten(inputs, exported.call_spec.in_spec)
     names = exported.module_call_graph[0].signature.forward_arg_names or []
     arguments = dict(zip(names, args, strict=False)) | kwargs
@@ -55,7 +56,7 @@ def _value(node: ast.expr, arguments: dict[str, Any]) -> Any:
         case ast.Subscript(value=whole, slice=key):
             return of(whole)[of(key)]
         case ast.Call(func=ast.Attribute(value=tensor, attr="size"), args=[]):
-            return of(tensor).dims
+            return of(tensor)
         case ast.Call(func=ast.Name(id="min" | "max" as name), args=operands):
             return functools.reduce(minimum if name == "min" else maximum, map(of, operands))
         case ast.UnaryOp(op=ast.USub() | ast.Not() as op, operand=operand):

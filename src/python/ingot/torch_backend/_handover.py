@@ -13,7 +13,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from .._native import Error
-from ._lowering import inverse, lowering_for, type_of
+from ._lowering import inverse, lowering_of, refusing
 from ._nodes import Refusal, attribute_of, computes_tensors, describe
 from ._part import Options, Part
 from ._results import has_plain_strides, with_traced_strides
@@ -29,13 +29,10 @@ def unknown_nodes(nodes: Iterable[Any]) -> dict[Any, str]:
         if not reads_value and (not computes_tensors(node) or node.target is operator.getitem):
             continue
         try:
-            if reads_value or lowering_for(node.target) is None:
-                raise Error("it has no lowering")
-            for each in (node, *node.all_input_nodes):
-                for example in traced_tensors(each):
-                    type_of(example)
-        except Error as reason:
-            found[node] = str(reason).partition("; it has ")[0]
+            with refusing(node):
+                lowering_of(node)
+        except Refusal as refusal:
+            found[node] = refusal.reason
     return found
 
 

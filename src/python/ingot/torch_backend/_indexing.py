@@ -1,27 +1,36 @@
 """ATen's ops that read or write by index."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 from .._builder import Dim, Instruction
 from .._native import Error, largest_size
 from ._lowering import BOOL, INT64, LOWERINGS, Graph, Operand, inverse, is_float, lowers, widened
+from ._sizes import expression_of
 
 
-def _from_start(g: Graph, indices: Instruction) -> Instruction:
+def from_start(g: Graph, indices: Instruction) -> Instruction:
     """Only `x[i]` counts a negative index from the end. For the other ops it is out of range."""
     indices = g.convert(indices, INT64)
     return g.where(g.apply("less", indices, 0), largest_size, indices, INT64)
 
 
+def true_positions(g: Graph, mask: Instruction) -> Instruction:
+    """Where a list of bools is true. The call waits for their number."""
+    count, running = g.new_size("picked"), g.add("prefix_scan_sum", g.convert(mask, INT64))
+    g.add("read_sizes", g.add("reduce_sum", g.convert(mask, INT64)), defines=[count])
+    return g.add("search_sorted", running, g.apply("add", g.add("iota", length=count), 1), axis=-1)
+
+
 @lowers("embedding")
 def _embedding(g: Graph, table: Instruction, indices: Instruction, *_: object) -> Instruction:
-    return g.add("gather", table, _from_start(g, indices), axis=0)
+    return g.add("gather", table, from_start(g, indices), axis=0)
 
 
 @lowers("index_select")
 def _index_select(g: Graph, x: Instruction, dim: int, indices: Instruction) -> Instruction:
-    return g.add("gather", g.ranked(x), _from_start(g, indices), axis=dim)
+    return g.add("gather", g.ranked(x), from_start(g, indices), axis=dim)
 
 
 def gather(g: Graph, x: Instruction, dim: int, indices: Instruction) -> Instruction:
@@ -30,12 +39,19 @@ def gather(g: Graph, x: Instruction, dim: int, indices: Instruction) -> Instruct
 
 @lowers("gather")
 def _gather(g: Graph, x: Instruction, dim: int, indices: Instruction, sparse_grad: bool = False) -> Instruction:
-    return gather(g, x, dim, _from_start(g, indices))
+    return gather(g, x, dim, from_start(g, indices))
 
 
 @lowers("_assert_async")
 def _assert(g: Graph, condition: Instruction, message: str = "an assertion") -> None:
     g.require(condition, message)
+
+
+@lowers("_assert_scalar")
+def _assert_of_sizes(g: Graph, condition: Instruction | bool, message: str) -> None:
+    traced = g.node.args[0].meta["val"] if isinstance(condition, Instruction) else condition
+    if traced is not True and (traced is False or g.sizes.convert(expression_of(traced)) != 1):
+        g.require(g.tensor(condition, BOOL), message)
 
 
 class _Indexing:
@@ -59,6 +75,10 @@ class _Indexing:
 
 @lowers("index.Tensor", "_unsafe_index")
 def _index(g: Graph, x: Instruction, indices: Sequence[Instruction | None]) -> Instruction:
+    axis, mask = len(indices) - 1, indices[-1]
+    if mask is not None and mask.dtype == BOOL and not any(indices[:-1]):
+        rows = g.reshape(x, [*x.dims[:axis], math.prod(mask.dims), *x.dims[axis + len(mask.dims) :]])
+        return g.add("gather", rows, true_positions(g, g.flatten(mask)), axis=axis)
     plan = _Indexing(g, x, indices)
     if len(plan.given) == 1:
         [(axis, index)] = plan.given.items()
@@ -103,7 +123,7 @@ def _index_put(
 
 
 def _scatter_operands(g: Graph, x: Instruction, indices: Instruction, source: Operand) -> list[Instruction]:
-    x, indices, updates = g.ranked(x), g.ranked(_from_start(g, indices)), g.tensor(source, x.dtype)
+    x, indices, updates = g.ranked(x), g.ranked(from_start(g, indices)), g.tensor(source, x.dtype)
     if updates.dims and updates.dims != indices.dims:
         axes = list(range(len(indices.dims)))
         updates = g.add("slice", updates, axes=axes, starts=[0] * len(axes), ends=indices.dims)

@@ -1,18 +1,24 @@
 """Turns the nodes of an ATen graph into instructions. PyTorch's trace gives each result's type and sizes."""
 
+import contextlib
+import copy
 import functools
+import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
-from .._builder import Dim, Instruction, Module, make_op
+from .._builder import Dim, Instruction, Module, Shape, make_op, symbol
 from .._native import Error, Expr
 from .._tensor import DTYPES, type_name_of
+from ._nodes import Refusal, computes_tensors, constant_of, origin
 from ._sizes import Sizes, expression_of, is_size
+from ._storage import traced_tensors
 
 FLOAT, DOUBLE, INT64, BOOL = (DTYPES[name] for name in ("float32", "float64", "int64", "bool"))
 Type = np.dtype[Any]
@@ -21,23 +27,51 @@ Lowering = Callable[..., Any]
 L = TypeVar("L", bound=Lowering)
 
 LOWERINGS: dict[str, Lowering] = {}
+# For the nodes that read or give complex numbers.
+COMPLEX_LOWERINGS: dict[str, Lowering] = {}
+_PART_TYPES = {torch.complex64: torch.float32, torch.complex128: torch.float64}
 
 
-def lowers(*names: str) -> Callable[[L], L]:
-    """Registers a function for ATen ops, by `name` or `name.overload`. It takes a `Graph`, then the op's arguments."""
+@dataclass(frozen=True)
+class Complex:
+    """Ingot has no complex types, so such a tensor is two of one shape."""
+
+    real: Instruction
+    imag: Instruction
+
+
+Value = Instruction | Complex
+
+
+def lowers(*names: str, table: dict[str, Lowering] = LOWERINGS) -> Callable[[L], L]:
+    """Registers a function for ops, by `name` or `name.overload`, behind their namespace unless that is ATen.
+
+    It takes a `Graph`, then the op's arguments.
+    """
 
     def register(function: L) -> L:
-        LOWERINGS.update(dict.fromkeys(names, function))
+        table.update(dict.fromkeys(names, function))
         return function
 
     return register
 
 
-def lowering_for(target: Any) -> Lowering | None:
-    if getattr(target, "namespace", "") not in ("aten", "prims"):
-        return None
-    name = target.__name__ if target.namespace == "aten" else f"prims.{target.__name__}"
-    return LOWERINGS.get(name) or LOWERINGS.get(name.rpartition(".")[0])
+def lowering_for(target: Any, table: dict[str, Lowering] = LOWERINGS) -> Lowering | None:
+    namespace = getattr(target, "namespace", "")
+    name = target.__name__ if namespace == "aten" else f"{namespace}.{target.__name__}"
+    return table.get(name) or table.get(name.rpartition(".")[0])
+
+
+def lowering_of(node: Any) -> Lowering:
+    """An error says why there is none."""
+    examples = [it for each in (node, *node.all_input_nodes) for it in traced_tensors(each)]
+    is_complex = any(it.is_complex() for it in examples)
+    function = lowering_for(node.target, COMPLEX_LOWERINGS if is_complex else LOWERINGS)
+    if function is None:
+        raise Error("it has no lowering" + (" for complex numbers" if is_complex else ""))
+    for example in examples:
+        type_of(example)
+    return function
 
 
 def inverse(order: Sequence[int]) -> list[int]:
@@ -45,7 +79,8 @@ def inverse(order: Sequence[int]) -> list[int]:
 
 
 def type_of(example: Any) -> Type:
-    return DTYPES[type_name_of(example.dtype)]
+    """For complex numbers, that of their parts."""
+    return DTYPES[type_name_of(_PART_TYPES.get(example.dtype, example.dtype))]
 
 
 def is_float(dtype: Type) -> bool:
@@ -57,12 +92,29 @@ def widened(dtype: Type) -> Type:
     return FLOAT if is_float(dtype) and dtype.itemsize < 4 else dtype
 
 
+@contextlib.contextmanager
+def refusing(node: Any) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as inner:
+        raise Refusal(node, f"in its body, {inner.description}") from None
+    except Error as reason:
+        # The list of all types would bury the reason.
+        raise Refusal(node, str(reason).partition("; it has ")[0]) from None
+
+
 class Graph:
     """Adds instructions for one node at a time."""
 
-    def __init__(self, module: Module, sizes: Sizes) -> None:
+    def __init__(self, module: Module, sizes: Sizes, seed: Callable[[], Instruction]) -> None:
+        """`seed` adds an integer that is new in each call to the module. It is asked once, if at all."""
         self.module = module
         self.sizes = sizes
+        self.seed = functools.cache(seed)
+        # A body shares this count, so each number is given out once in a program.
+        self.numbers = itertools.count()
+        # The symbols for the iterations of the loops around the module.
+        self.iterations: list[Dim] = []
         self.values: dict[Any, Any] = {}
         # Results that nothing reads, which must be computed for the sake of the indices that they check.
         self.checks: list[Instruction] = []
@@ -94,21 +146,77 @@ class Graph:
         stand_ins = [{torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}.get(type(it), it) for it in traced]
         return type_of(torch.empty(0, dtype=torch.result_type(*stand_ins), device="meta"))
 
-    def lower(self, node: Any, origin: str) -> None:
-        self.node, self._origin = node, origin
+    def body(self, module: Module) -> "Graph":
+        """For the nodes of a branch or a loop. They may use the values of the modules around theirs."""
+        inner = copy.copy(self)
+        inner.module, inner.values, inner.checks, inner.iterations = module, {}, [], list(self.iterations)
+        return inner
+
+    def new_size(self, name: str) -> Dim:
+        return symbol(f"{name}.{next(self.numbers)}")
+
+    def lower(self, nodes: Iterable[Any]) -> None:
+        """The placeholders must have their values. It raises a `Refusal` for a node that it cannot lower."""
+        for node in nodes:
+            with refusing(node.args[0] if node.target is operator.getitem else node):
+                if node.op == "get_attr":
+                    constant = constant_of(node)
+                    self.values[node] = self.literal(constant) if isinstance(constant, torch.Tensor) else constant
+                elif computes_tensors(node):
+                    self._lower(node)
+
+    def _lower(self, node: Any) -> None:
+        self.node, self._origin = node, origin(node)
         if node.target is operator.getitem:
             results, index = self.values[node.args[0]], node.args[1]
             if index >= len(results):
                 raise Error(f"result {index} of {node.args[0].target} is not supported")
             result = results[index]() if callable(results[index]) else results[index]
         else:
-            function = lowering_for(node.target)
-            assert function is not None
+            function = lowering_of(node)
             args, kwargs = torch.fx.map_arg((node.args, node.kwargs), self.value_of)
             result = function(self, *args, **kwargs)
-        if isinstance(result, Instruction):
-            result = self.reshape(self.convert(result, self.dtype), self.dims)
-        self.values[node] = result
+        self.values[node] = self.each_part(self._as_traced, result) if isinstance(result, Value) else result
+
+    def _as_traced(self, x: Instruction) -> Instruction:
+        self.sizes.learn(self.example.shape, x.dims)
+        return self.reshape(self.convert(x, self.dtype), self.dims)
+
+    @staticmethod
+    def each_part(function: Callable[[Instruction], Instruction], x: Value) -> Value:
+        return Complex(function(x.real), function(x.imag)) if isinstance(x, Complex) else function(x)
+
+    def from_pairs(self, pairs: Instruction) -> Complex:
+        """The last dimension has the real and the imaginary part, as in memory."""
+        parts = [self.add("slice", pairs, axes=[-1], starts=[k], ends=[k + 1]) for k in (0, 1)]
+        return Complex(*(self.reshape(it, pairs.dims[:-1]) for it in parts))
+
+    def stored(self, x: Value, order: Sequence[int] = ()) -> Instruction:
+        """With its axes in that order, and complex numbers as such pairs."""
+        x = self.each_part(lambda it: self.transpose(it, order), x)
+        if isinstance(x, Instruction):
+            return x
+        return self.add("concat", *(self.reshape(it, [*it.dims, 1]) for it in (x.real, x.imag)), axis=-1)
+
+    def parameter(self, name: str, example: Any, order: Sequence[int] = ()) -> Value:
+        """An input like `example`, whose axes come in that order."""
+        dims = self.sizes.dims(example)
+        dims = ([dims[axis] for axis in order] or dims) + [2] * example.is_complex()
+        stored = self.module.add_parameter(name, Shape(type_of(example), dims))
+        value = self.from_pairs(stored) if example.is_complex() else stored
+        return self.each_part(lambda it: self.transpose(it, inverse(order)), value)
+
+    def literal(self, tensor: Any) -> Value:
+        # To ask a weight itself for its address would count as a write.
+        own = tensor.detach().to("cpu", copy=True).resolve_conj().resolve_neg()
+        if own.is_complex():
+            return Complex(self.module.add_literal(own.real), self.module.add_literal(own.imag))
+        return self.module.add_literal(own)
+
+    def all_checks(self) -> Instruction:
+        """A true scalar that depends on each of `checks`."""
+        passed = [self.reshape(self.convert(it, BOOL), []) for it in self.checks] or [self.tensor(True, BOOL)]
+        return functools.reduce(functools.partial(self.add, "logical_and"), passed)
 
     def value_of(self, node: Any) -> Any:
         """Sizes are converted only where an op uses them, since most serve no more than PyTorch's own checks."""
@@ -122,7 +230,10 @@ class Graph:
         return self._real(expression_of(traced)) if isinstance(traced, torch.SymFloat) else traced
 
     def add(self, name: str, /, *inputs: Instruction, **attributes: Any) -> Instruction:
-        added = self.module.add_instruction(make_op(name, **attributes), inputs)
+        return self.add_around([], name, *inputs, **attributes)
+
+    def add_around(self, bodies: list[Module], name: str, /, *inputs: Instruction, **attributes: Any) -> Instruction:
+        added = self.module.add_instruction(make_op(name, **attributes), inputs, mod_args=bodies)
         added.origin = self._origin
         return added
 

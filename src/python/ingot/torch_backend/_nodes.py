@@ -4,6 +4,8 @@ import operator
 import re
 from typing import Any
 
+import torch
+
 from .._native import Error
 from ._sizes import SYMBOLIC
 
@@ -12,7 +14,8 @@ class Refusal(Error):
     """Ingot cannot compile this node, though it may the others."""
 
     def __init__(self, node: Any, reason: str) -> None:
-        super().__init__(f"Ingot cannot compile {describe(node)}: {reason}")
+        self.description = f"{describe(node)}: {reason}"
+        super().__init__(f"Ingot cannot compile {self.description}")
         self.node = node
         self.reason = reason
 
@@ -20,6 +23,14 @@ class Refusal(Error):
 def attribute_of(node: Any) -> Any:
     """What a `get_attr` node stands for."""
     return operator.attrgetter(node.target)(node.graph.owning_module)
+
+
+def constant_of(node: Any) -> Any:
+    """The same, with a tensor on the host. That is kept, as a compile during a capture could not copy it from a GPU."""
+    if "ingot_constant" not in node.meta:
+        found = attribute_of(node)
+        node.meta["ingot_constant"] = found.detach().cpu() if isinstance(found, torch.Tensor) else found
+    return node.meta["ingot_constant"]
 
 
 def computes_tensors(node: Any) -> bool:

@@ -61,6 +61,23 @@ def _median(g: Graph, x: Instruction) -> Instruction:
     return _median_along(g, g.flatten(x), 0)[0]
 
 
+@lowers("nanmedian.dim")
+def _median_of_numbers(g: Graph, x: Instruction, dim: int, keepdim: bool = False) -> list[Instruction]:
+    """NaN sorts last."""
+    x = g.ranked(x)
+    if not is_float(x.dtype):
+        return _median_along(g, x, dim)
+    count = g.add("reduce_sum", g.convert(g.add("not", g.add("isnan", x)), INT64), axes=[dim])
+    count = g.where(g.apply("equal", count, 0), x.dims[dim], count, INT64)
+    position = gather(g, g.add("argsort", x, axis=dim), dim, g.apply("div", g.apply("sub", count, 1), 2))
+    return [gather(g, x, dim, position), position]
+
+
+@lowers("nanmedian.default")
+def _median_of_all_numbers(g: Graph, x: Instruction) -> Instruction:
+    return _median_of_numbers(g, g.flatten(x), 0)[0]
+
+
 def count_up_to(g: Graph, rows: Instruction, values: Instruction) -> Instruction:
     """How many elements of its ascending row are at most each value. The mirror image counts the others."""
 

@@ -1,27 +1,24 @@
 """Some nodes of an ATen graph as an executable, and the calls to it."""
 
-import contextlib
 import functools
 import inspect
-import operator
 import weakref
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from .. import _checks
-from .._builder import Shape
-from .._call import Call
+from .._builder import Instruction, Module, Shape
 from .._executable import Executable
-from .._native import Argument, Error, SessionGroup
+from .._native import Error, SessionGroup
 from .._program import Program
 from ._freezing import Frozen
-from ._lowering import Graph, inverse
-from ._nodes import Refusal, attribute_of, computes_tensors, origin
+from ._launcher import Launcher, Slot
+from ._lowering import INT64, Graph, Value
+from ._nodes import Refusal, computes_tensors
 from ._sizes import Sizes, is_size
 from ._storage import is_tensor, layout
 
@@ -29,8 +26,7 @@ _executables: weakref.WeakSet[Executable] = weakref.WeakSet()
 # A model is several graphs, as for its prompts and its steps. The next call of any reports a fault in a queued one.
 _queued_sessions = SessionGroup()
 
-# A parameter's name, the position of its tensor among the graph's inputs, and that tensor's `layout`.
-_Input = tuple[str, int, list[int]]
+_SEED = "random seed"
 
 
 def synchronize() -> None:
@@ -44,18 +40,27 @@ class Options:
     target: str | None
     freeze: bool
     strict: bool
+    fallback_random: bool
     on_compile: Callable[[Program, Executable], object] | None
     for_compile: dict[str, Any]
 
     @staticmethod
     def parse(options: Mapping[str, Any] | None) -> "Options":
         given = dict(_checks.by_name(options, "options"))
-        known = ["freeze", "strict", "on_compile", *list(inspect.signature(Program.compile).parameters)[1:]]
+        known = [
+            "freeze",
+            "strict",
+            "fallback_random",
+            "on_compile",
+            *list(inspect.signature(Program.compile).parameters)[1:],
+        ]
         _checks.known_options(given, known)
         return Options(
             target=given.pop("target", None),
-            freeze=bool(given.pop("freeze", False)),
+            # Weights that are inputs would be converted again in each call.
+            freeze=bool(given.pop("freeze", given.get("precision") in ("fp16", "bf16"))),
             strict=bool(given.pop("strict", False)),
+            fallback_random=bool(given.pop("fallback_random", False)),
             on_compile=given.pop("on_compile", None),
             for_compile=given,
         )
@@ -73,111 +78,79 @@ class Part:
         self._options = options
         self._sizes = Sizes([node.meta.get("val") for node in inputs])
         self._device = device_of([*inputs, *nodes])
-        self._tensors = [(node.name, i, layout(node)) for i, node in enumerate(inputs) if is_tensor(node)]
-        self._outputs = [(node, inverse(layout(node)), node.meta["val"].device) for node in outputs]
-
-        steady = [i for _, i, _ in self._tensors if inputs[i] in weights and _is_fixed(inputs[i], self._device)]
-        # Viewing hundreds of weights anew would take longer than the kernels do. The first shows a call its device.
-        self._steady = set(steady[1:])
-        self._views: dict[int, tuple[int, Argument]] = {}
-        self._frozen: Frozen[tuple[Executable, list[_Input]]] = Frozen(steady, self._device.type != "cpu")
-        self._freezes = options.freeze and bool(steady)
-        self._unfrozen: tuple[Executable, list[_Input]] | None = None
-        self._lowered = self._program(self._tensors, {})
+        self._outputs = outputs
+        self._draws = False
+        self._steady = [i for i, node in enumerate(inputs) if node in weights and _is_fixed(node, self._device)]
+        self._frozen: Frozen[Launcher] = Frozen(self._steady, self._device.type != "cpu")
+        self._unfrozen: Launcher | None = None
+        self._lowered = self._program({})
+        # Its assertions may all be proved.
+        self._is_empty = self._lowered is None
 
     def compile(self) -> None:
         """With `freeze` that waits for the first call, which brings the weights."""
-        if not self._freezes:
-            self._unfrozen = self._executable(self._lowered), self._tensors
+        lowered, self._lowered = self._lowered, None
+        if lowered is not None and not (self._options.freeze and self._steady):
+            self._unfrozen = self._launcher(lowered, {})
 
     def run(self, inputs: list[Any]) -> dict[Any, Any]:
         """Gives each output's tensor, dense in the order of its `layout`."""
-        executable, passed = self._unfrozen or self._frozen.find(inputs, self._compile_with)
-        tensors = {}
-        for name, i, order in passed:
-            address, view = self._views.get(i, (None, None))
-            if view is None or address != inputs[i].data_ptr():
-                view = inputs[i].permute(order) if order else inputs[i]
-                if i in self._steady:
-                    self._views[i] = (
-                        view.data_ptr(),
-                        Call(executable.target, executable._gpu_type, (), None).view(view, name),
-                    )
-            tensors[name] = view
-        for name, (_, value_in) in self._sizes.passed.items():
-            value = value_in(inputs)
-            tensors[f"size_{name}"] = torch.empty(max(value, 0), max(-value, 0), 0, **self._as_carrier)
-        if not tensors:
-            tensors["device"] = torch.empty(0, **self._as_carrier)
+        if self._is_empty:
+            return {}
+        if self._draws:
+            inputs = [*inputs, torch.empty((), dtype=torch.int64, device=self._device).random_()]
+        return (self._unfrozen or self._frozen.find(inputs, self._compile_with)).run(inputs)
 
-        results = {}
-        for (node, order, device), result in zip(self._outputs, executable.run(tensors), strict=False):
-            result = _from_numpy(result) if isinstance(result, np.ndarray) else result
-            result = result if result.device == device else result.to(device)
-            results[node] = result.permute(order) if order else result
-        return results
+    def _compile_with(self, constants: Mapping[int, Any]) -> Launcher:
+        program = self._program(constants)
+        assert program is not None
+        return self._launcher(program, constants)
 
-    @property
-    def _as_carrier(self) -> dict[str, Any]:
-        return {"dtype": torch.uint8, "device": self._device}
-
-    @functools.cached_property
-    def _attributes(self) -> dict[Any, Any]:
-        """The trace's own constants. They are kept, as a compile during a capture could not copy them from a GPU."""
-        nodes = [node for node in self._nodes if node.op == "get_attr"]
-        return {node: attribute_of(node).detach().cpu() for node in nodes}
-
-    def _compile_with(self, constants: Mapping[int, Any]) -> tuple[Executable, list[_Input]]:
-        passed = [it for it in self._tensors if it[1] not in constants]
-        return self._executable(self._program(passed, constants)), passed
-
-    def _executable(self, program: Program) -> Executable:
+    def _launcher(self, program: Program, constants: Container[int]) -> Launcher:
         executable = program.compile(_target_for(self._device, self._options.target), **self._options.for_compile)
         if self._device.type != "cpu":
             executable._group = _queued_sessions
         _executables.add(executable)
         if self._options.on_compile is not None:
             self._options.on_compile(program, executable)
-        return executable
+        slots = {i: Slot.of(node) for i, node in enumerate(self.inputs) if is_tensor(node) and i not in constants}
+        if self._draws:
+            slots[len(self.inputs)] = Slot(_SEED, torch.empty((), dtype=torch.int64, device=self._device), [])
+        outputs = {node: Slot.of(node) for node in self._outputs}
+        return Launcher(executable, slots, set(self._steady), outputs, self._sizes, self._device)
 
-    def _program(self, passed: list[_Input], constants: Mapping[int, Any]) -> Program:
-        with _disable_current_modes():
-            return self._lower(passed, constants)
+    def _seed(self, module: Module) -> Instruction:
+        if self._options.fallback_random:
+            raise Error("the option fallback_random asks for PyTorch's random numbers")
+        self._draws = True
+        return module.add_parameter(_SEED, Shape(INT64))
 
-    @contextlib.contextmanager
-    def _refusing(self, node: Any) -> Iterator[None]:
-        """An input is refused in the name of its first reader, and one of several results in that of its op."""
+    def _parameter(self, g: Graph, node: Any) -> Value:
         try:
-            yield
+            return g.parameter(node.name, node.meta["val"], layout(node))
         except Error as reason:
-            if node in self.inputs:
-                node = next((it for it in self._nodes if it in node.users and computes_tensors(it)), node)
-            elif node.target is operator.getitem:
-                node = node.args[0]
-            raise Refusal(node, str(reason)) from None
+            # An input is refused in the name of its first reader.
+            reader = next((it for it in self._nodes if it in node.users and computes_tensors(it)), node)
+            raise Refusal(reader, str(reason)) from None
 
-    def _lower(self, passed: list[_Input], constants: Mapping[int, Any]) -> Program:
+    @_disable_current_modes()  # type: ignore[untyped-decorator]
+    def _program(self, constants: Mapping[int, Any]) -> Program | None:
+        """None if there is nothing to compute."""
         program = Program()
         module = program.get_main_module()
-        g = Graph(module, self._sizes)
-        for name, i, order in passed:
-            example = self.inputs[i].meta["val"]
-            with self._refusing(self.inputs[i]):
-                dims = self._sizes.dims(example)
-            stored = module.add_parameter(name, Shape(example.dtype, [dims[a] for a in order] or dims))
-            g.values[self.inputs[i]] = g.transpose(stored, inverse(order))
-        for i, weight in constants.items():
-            # To ask the weight itself for its address would count as a write.
-            g.values[self.inputs[i]] = module.add_literal(weight.detach().to("cpu", copy=True))
-        for node in self._nodes:
-            if node.op == "get_attr":
-                g.values[node] = module.add_literal(self._attributes[node])
-            elif computes_tensors(node):
-                with self._refusing(node):
-                    g.lower(node, origin(node))
+        g = Graph(module, self._sizes, functools.partial(self._seed, module))
+        for i, node in enumerate(self.inputs):
+            if i in constants:
+                g.values[node] = g.literal(constants[i])
+            elif is_tensor(node):
+                g.values[node] = self._parameter(g, node)
+        with self._sizes.scope():
+            g.lower(self._nodes)
 
-        results = [g.transpose(g.values[node], inverse(order)) for node, order, _ in self._outputs]
-        module.add_return(results + g.checks)
+        results = [g.stored(g.values[node], layout(node)) for node in self._outputs] + g.checks
+        if not results:
+            return None
+        module.add_return(results)
         for name, (parts, _) in self._sizes.passed.items():
             module.add_parameter(f"size_{name}", Shape("uint8", [*parts, 0]))
         if not module.get_parameters():
@@ -190,12 +163,6 @@ def _target_for(device: Any, asked: str | None) -> str:
     if device.type == "cpu":
         return asked or "cpu"
     return asked if asked and asked not in ("gpu", "cuda", "hip") else f"{asked or 'gpu'}:{device.index}"
-
-
-def _from_numpy(array: np.ndarray[Any, Any]) -> Any:
-    if array.dtype.isbuiltin == 1:
-        return torch.from_numpy(array)
-    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
 
 
 def _is_fixed(node: Any, device: Any) -> bool:

@@ -1,10 +1,11 @@
 """PyTorch's symbolic sizes, which are SymPy expressions, as Ingot's."""
 
+import contextlib
 import functools
 import math
 import operator
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ import torch
 from .. import _native
 from .._builder import Dim, symbol
 from .._native import Error
+from ..sizes import equal, less_equal
 
 SYMBOLIC = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -23,6 +25,16 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "PythonMod": operator.mod,
     "Min": _native.minimum,
     "Max": _native.maximum,
+    "And": _native.minimum,
+    "Or": _native.maximum,
+}
+COMPARISONS: dict[str, Callable[[Dim, Dim], Dim]] = {
+    "==": equal,
+    "!=": lambda a, b: 1 - equal(a, b),
+    "<=": less_equal,
+    "<": lambda a, b: less_equal(a + 1, b),
+    ">=": lambda a, b: less_equal(b, a),
+    ">": lambda a, b: less_equal(b + 1, a),
 }
 
 
@@ -55,6 +67,8 @@ class Sizes:
         # An integer reaches the executable as two sizes of an empty tensor, of which one is 0: it may be negative.
         # By its name, those two, and its value in a call.
         self.passed: dict[str, tuple[tuple[Dim, Dim], Callable[[list[Any]], int]]] = {}
+        # The sizes that depend on data, and that the executable finds itself.
+        self._found: dict[Any, Dim] = {}
         self._names: dict[Any, str] = {}
         self._examples = examples
         self._environment: Any = None
@@ -72,6 +86,22 @@ class Sizes:
 
     def dims(self, example: Any) -> list[Dim]:
         return [self.dim(size) for size in example.shape]
+
+    def learn(self, traced: Sequence[Any], dims: Sequence[Dim]) -> None:
+        """A result's dimensions tell what its new symbols stand for."""
+        for size, dim in zip(traced, dims, strict=True) if len(traced) == len(dims) else ():
+            name = expression_of(size) if is_size(size) else None
+            if name is not None and name.is_Symbol and not self._is_given(name):
+                self._found.setdefault(name, dim)
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """What a program or a body has found means nothing outside it."""
+        around = dict(self._found)
+        try:
+            yield
+        finally:
+            self._found = around
 
     def knows(self, traced: Any) -> bool:
         """False for a number that depends on a tensor's values."""
@@ -99,8 +129,12 @@ class Sizes:
         if expression.is_Integer:
             return int(expression)
         if expression.is_Symbol:
-            known = self._symbols or {}
+            known = {**self._found, **(self._symbols or {})}
             return known[expression] if expression in known else self._symbol(expression)
+        if expression.is_Relational and all(side.is_integer for side in expression.args):
+            return COMPARISONS[expression.rel_op](*map(self.convert, expression.args))
+        if expression.is_Boolean and expression.is_Atom:
+            return int(bool(expression))
         kind = type(expression).__name__
         # Ingot divides only by what is positive.
         if kind in _OPERATORS and not (kind.endswith(("Div", "Mod")) and not expression.args[1].is_nonnegative):
@@ -157,6 +191,9 @@ class Sizes:
         if not -_native.largest_size <= argument <= _native.largest_size:
             raise Error(f"the integer argument {name} is beyond {_native.largest_size}")
         return self._pass(name, operator.itemgetter(self.arguments[name]), bounds.lower, bounds.upper)
+
+    def _is_given(self, name: Any) -> bool:
+        return name in (self._symbols or ()) or self._has_symbols_of(name)
 
     def _has_symbols_of(self, expression: Any) -> bool:
         return all(name in self.dimensions or name in self.arguments for name in expression.free_symbols)

@@ -43,6 +43,34 @@ def _digamma(x: Any) -> Any:
     return torch.where(x < 0, reflected, result)
 
 
+def _positive_zeta(x: Any, q: Any) -> Any:
+    """By Euler and Maclaurin's formula, for x above 1 and a positive q."""
+    z = q + _LARGE
+    factor, tail = x / z, z / (x - 1) + 0.5
+    for k, b in enumerate(_BERNOULLI, 1):
+        tail = tail + b / math.factorial(2 * k) * factor
+        factor = factor * (x + 2 * k - 1) * (x + 2 * k) / (z * z)
+    power = z**-x
+    return sum((q + k) ** -x for k in range(_LARGE)) + torch.where(power == 0, 0, power * tail)
+
+
+def _zeta(x: Any, q: Any) -> Any:
+    """Below 0, the terms with a negative base are those between two sums with positive ones."""
+    is_negative = q < 0
+    fraction = q - q.floor()
+    mirrored = (_positive_zeta(x, 1 - q) - _positive_zeta(x, q.ceil() - q)) * (x % 2 * 2 - 1)
+    result = _positive_zeta(x, torch.where(is_negative, fraction, q)) + torch.where(is_negative, mirrored, 0)
+    result = torch.where(is_negative & (x != x.floor()), math.nan, result)
+    result = torch.where((q <= 0) & (q == q.floor()), math.inf, result)
+    return torch.where(x == 1, math.inf, torch.where(x < 1, math.nan, result))
+
+
+def _polygamma(order: int, x: Any) -> Any:
+    if order == 0:
+        return _digamma(x)
+    return (-1) ** (order + 1) * float(math.factorial(order)) * _zeta(torch.full_like(x, order + 1), x)
+
+
 def _far_erfcx(x: Any) -> Any:
     """Laplace's continued fraction, for x from 3.5 on."""
     return 1 / (math.sqrt(math.pi) * functools.reduce(lambda rest, k: x + k / 2 / rest, range(16, 0, -1), x))
@@ -54,6 +82,11 @@ def _erfc(x: Any) -> Any:
 
 def _erfcx(x: Any) -> Any:
     return torch.where(x < 3.5, (x * x).exp() * (1 - x.erf()), _far_erfcx(x))
+
+
+def _log_ndtr(x: Any) -> Any:
+    t = x / math.sqrt(2)
+    return torch.where(x < -1, (_erfcx(-t) / 2).log() - t * t, (-_erfc(t) / 2).log1p())
 
 
 def _erfc_inverse(q: Any) -> Any:
@@ -97,11 +130,29 @@ def _in_float64(function: Callable[[Any], Any], x: Any) -> Any:
     return function(x.double()).to(x.dtype if x.is_floating_point() else torch.get_default_dtype())
 
 
+def _zeta_in_float64(x: Any, q: Any) -> Any:
+    dtype = torch.result_type(x, q)
+    if dtype == torch.float64:
+        return NotImplemented
+    device = (x if isinstance(x, torch.Tensor) else q).device
+    dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
+    x, q = (it if isinstance(it, torch.Tensor) else torch.full((), it, device=device) for it in (x, q))
+    return _zeta(x.to(dtype).double(), q.to(dtype).double()).to(dtype)
+
+
+def _polygamma_in_float64(order: int, x: Any) -> Any:
+    # A higher order's factorial is beyond a float64.
+    if not isinstance(order, int) or not 0 <= order <= 170:
+        return NotImplemented
+    return _in_float64(functools.partial(_polygamma, order), x)
+
+
 _FUNCTIONS: list[tuple[Any, Callable[[Any], Any]]] = [
     (aten.lgamma, _lgamma),
     (aten.digamma, _digamma),
     (aten.erfc, _erfc),
     (aten.special_erfcx, _erfcx),
+    (aten.special_log_ndtr, _log_ndtr),
     (aten.erfinv, _erfinv),
     (aten.special_ndtri, _ndtri),
     (aten.i0, functools.partial(_bessel_i, 0)),
@@ -112,4 +163,8 @@ _FUNCTIONS: list[tuple[Any, Callable[[Any], Any]]] = [
     (aten.special_i1e, functools.partial(_scaled_bessel_i, 1)),
     (aten.special_spherical_bessel_j0, lambda x: torch.where(x == 0, 1, torch.where(x.isinf(), 0, x.sin() / x))),
 ]
-SPECIAL_FUNCTIONS = {op.default: functools.partial(_in_float64, function) for op, function in _FUNCTIONS}
+SPECIAL_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **{op.default: functools.partial(_in_float64, function) for op, function in _FUNCTIONS},
+    **{getattr(aten.special_zeta, name): _zeta_in_float64 for name in ("default", "self_scalar", "other_scalar")},
+    aten.polygamma.default: _polygamma_in_float64,
+}

@@ -48,6 +48,8 @@ def _as_strided(
 ) -> Instruction:
     """The strides count elements of PyTorch's memory, which is that of the tensor behind all views."""
     base = strided_base(g.node)
+    if base.meta["val"].is_complex():
+        raise Error("it reads the memory of complex numbers")
     memory = g.flatten(g.transpose(g.values[base], layout(base)))
     if memory.dtype.itemsize < g.dtype.itemsize:
         raise Error("it reads memory of a narrower type")

@@ -1,15 +1,52 @@
 """Checks on the inputs that a graph writes.
 
 The graph computes their new values, which are copied in after it. That is what eager PyTorch does only if no write can
-show through another element or another input, and PyTorch's guards do not ensure that for each call.
+show through another element or another input, and PyTorch's guards do not ensure that for each call. Any other call
+is left to PyTorch.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch._C._dynamo.guards import compute_overlapping_tensors
 
 from .._native import Error
+
+
+class Overlap(Error):
+    """The compiled graph would be wrong for this call, of which nothing has run."""
+
+
+class SharedMemory:
+    """Where a written input overlaps another in the trace, PyTorch makes both from one base, at the traced places."""
+
+    def __init__(self, inputs: Sequence[Any]) -> None:
+        storages = {i: it.untyped_storage() for i, it in enumerate(inputs) if has_storage(it)}
+        counts = Counter(storages.values())
+        self._sharing = [i for i, storage in storages.items() if counts[storage] > 1]
+        self._traced = self._places(inputs)
+
+    def check(self, inputs: Sequence[Any]) -> None:
+        if self._places(inputs) != self._traced:
+            raise Overlap("the graph writes an input that shared memory with another in its first call, and has moved")
+
+    def _places(self, inputs: Sequence[Any]) -> list[object]:
+        tensors = [inputs[i] for i in self._sharing]
+        storages = [it.untyped_storage() for it in tensors]
+        return [
+            (storages.index(storage), storage.nbytes(), _place_of(it), it._base is not None and _place_of(it._base))
+            for it, storage in zip(tensors, storages, strict=True)
+        ]
+
+
+def has_storage(x: Any) -> bool:
+    return isinstance(x, torch.Tensor) and x.layout == torch.strided
+
+
+def _place_of(x: Any) -> object:
+    return x.shape, x.stride(), x.storage_offset()
 
 
 def check_writes(inputs: list[Any], written: Sequence[int], tensors: Sequence[int]) -> None:
@@ -20,12 +57,12 @@ def check_writes(inputs: list[Any], written: Sequence[int], tensors: Sequence[in
     for i in written:
         x = inputs[i]
         if not x.is_contiguous() and _overlaps_itself(x):
-            raise Error(f"the graph writes an input {_describe(x)} whose elements share memory; clone() it first")
+            raise Overlap(f"the graph writes an input {_describe(x)} whose elements share memory")
         for other in sharing[x.untyped_storage()]:
             if other != i and compute_overlapping_tensors([x, inputs[other]], symbolic=False):
-                raise Error(
+                raise Overlap(
                     f"the graph writes an input {_describe(x)} that shares memory with another, "
-                    f"{_describe(inputs[other])}; clone() one of them first"
+                    f"{_describe(inputs[other])}"
                 )
 
 
