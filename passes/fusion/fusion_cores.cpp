@@ -140,8 +140,11 @@ public:
     }
 
 private:
-    /// True for a cheap function of values that its kernel has to store anyway.
+    /// True for a cheap function of values that its kernel has to store anyway, or of 8-bit codes.
     bool is_derivable(instruction_ref ins) const {
+        if (plan_->at(ins).placed && widens(ins) && size_of(ins->input(0)->type()) == 1 &&
+            ins->input(0)->type() != bool_type)
+            return true;
         const auto is_at_hand = [&](instruction_ref input) {
             return plan_->placed_together(input, ins) ? derivable_.contains(input) || plan_->is_used_elsewhere(input)
                                                       : uniform_value(input).has_value();

@@ -1,6 +1,7 @@
 // dot(dequantize(a), dequantize(b)) is quant_dot(a, b) times both scales, if those don't change along the sum.
 // FP8 whose scales change only from block to block of it makes a scaled_dot.
 
+#include "passes/analysis/graph_element.hpp"
 #include "passes/analysis/graph_facts.hpp"
 #include "passes/analysis/literal_views.hpp"
 #include "passes/quantize/quantization.hpp"
@@ -129,7 +130,13 @@ private:
         values = through_views(b, op::spread_blocks(b, values, source_->dims(), block()));
         for (const std::int64_t axis : summed_)
             values = b.slice(values, axis, 0, 1);
-        return values;
+        // Without the broadcasts and slices in between, what is computed from a literal can be folded.
+        const tensor_index index = index_symbols("@at", values->dims());
+        const graph_element origin = graph_element{values, index}.before_views();
+        const bool is_reshape = origin.ins->is_literal() &&
+                                origin.ins->get_shape().element_count() == values->get_shape().element_count() &&
+                                linearize(origin.index, origin.ins->dims()) == linearize(index, values->dims());
+        return is_reshape ? b.reshape(origin.ins, values->dims()) : values;
     }
 
     std::vector<expr> dims_;
@@ -217,6 +224,12 @@ void rewrite_convolution(module& m, instruction_ref ins) {
     replace_with_scaled(b, ins, sums, x->scale(b), filter_scale);
 }
 
+/// A bias in int32 is no smaller than its floats.
+bool is_constant_bias(instruction_ref ins) {
+    return ins->name() == "dequantizelinear" && ins->input(0)->type() == int32_type && ins->dims().size() <= 1 &&
+           ins->can_eval();
+}
+
 } // namespace
 
 void multiply_codes::apply(module& m) const {
@@ -224,6 +237,8 @@ void multiply_codes::apply(module& m) const {
     for (instruction_ref ins : m.instructions()) {
         if (ins->name() == "convolution")
             rewrite_convolution(m, ins);
+        else if (is_constant_bias(ins))
+            m.replace_instruction(ins, m.add_literal(literal{ins->eval()}));
         else if (ins->is<op::dot>() && !rewrite_dot(m, ins))
             rewrite_dot_of_blocks(m, ins, block_types);
     }

@@ -1,6 +1,6 @@
 #include "passes/passes.hpp"
 #include "passes/simplify/expose_products.hpp"
-#include "src/ops/primitives.hpp"
+#include "src/ops/quantization.hpp"
 
 #include <ingot/builder.hpp>
 #include <ingot/rewrite/subgraph.hpp>
@@ -23,6 +23,11 @@ bool decompose_once(module& m, const std::function<bool(instruction_ref)>& keeps
         if (ins->is<op::fused>()) {
             // A program that was printed after fusion can be compiled again, for any target.
             inline_body(m, ins);
+            changed = true;
+        } else if (ins->is<op::quant_dot>() && ins->input(0)->type() != ins->input(1)->type()) {
+            // Only a CPU multiplies uint8 by int8, and its own pass makes them so again.
+            builder b{m, ins};
+            m.replace_instruction(ins, op::offset_dot(b, {ins->input(0)}, {ins->input(1)}));
             changed = true;
         } else if (ins->get_operator().can_decompose() && !(keeps && keeps(ins))) {
             replace_by_parts(m, ins);

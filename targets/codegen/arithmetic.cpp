@@ -5,7 +5,7 @@
 #include "targets/kernel/math_support.hpp"
 
 #include <algorithm>
-
+#include <cmath>
 #include <utility>
 
 namespace ingot::codegen {
@@ -155,7 +155,7 @@ instruction_ref field_converted_by(instruction_ref ins) {
 
 // A GPU converts integers at an eighth of the rate at which it adds. So the field stays where it is in its byte, as the
 // fraction of a float whose exponent gives its lowest bit the value 1, and the float with a field of 0 is subtracted.
-value convert_field(instruction_ref ins, const value& bytes, const value& places) {
+value convert_field(instruction_ref ins, const value& bytes, const value& places, const value& less) {
     constexpr int fraction_bits = 23;
     constexpr int exponent_bias = 127;
     const std::int64_t bits = field_converted_by(ins)->as<op::extract_bits>().bits;
@@ -163,7 +163,19 @@ value convert_field(instruction_ref ins, const value& bytes, const value& places
     const int sign = is_signed(ins->input(0)->type()) ? 1 << (bits - 1) : 0;
     const value zero = ((exponent_bias + fraction_bits - shift) << fraction_bits) | (sign << shift);
     const value field = cast(bytes, uint32_type) & (((1 << bits) - 1) << shift);
-    return bitcast(field ^ zero, float_type) - bitcast(zero, float_type);
+    const value offset = bitcast(zero, float_type);
+    return bitcast(field ^ zero, float_type) - (less.defined() ? offset + less : offset);
+}
+
+bool subtracts_small_integer(instruction_ref ins) {
+    if (!ins->is<op::pointwise>() || ins->as<op::pointwise>().kind != kind::sub)
+        return false;
+    instruction_ref x = ins->input(1);
+    while (is_rearrangement(x) || x->is<op::multibroadcast>() || x->is<op::slice>())
+        x = x->input(0);
+    if (const std::optional<double> only = uniform_value(x))
+        return std::abs(*only) <= 255 && *only == std::trunc(*only);
+    return x->is<op::convert>() && is_integer(x->input(0)->type()) && size_of(x->input(0)->type()) == 1;
 }
 
 value scalar_constant(kernel::function& f, const argument& scalar) {

@@ -23,6 +23,10 @@ kernel::value choose(const kernel::value& condition, const kernel::value& if_tru
 /// The `extract_bits` whose field `ins` converts to float32, as an unsigned or a two's-complement number; or null.
 instruction_ref field_converted_by(instruction_ref ins);
 /// The result of that conversion, from the inputs of the `extract_bits`.
-kernel::value convert_field(instruction_ref ins, const kernel::value& bytes, const kernel::value& places);
+/// It takes no more steps with a small whole number that is to be subtracted.
+kernel::value convert_field(instruction_ref ins, const kernel::value& bytes, const kernel::value& places,
+                            const kernel::value& less = {});
+/// True for a `sub` of such a number, as of a zero point.
+bool subtracts_small_integer(instruction_ref ins);
 
 } // namespace ingot::codegen

@@ -1,5 +1,6 @@
 #include "targets/codegen/emitter.hpp"
 
+#include "passes/analysis/graph_element.hpp"
 #include "src/ops/attention/caches.hpp"
 #include "src/ops/entropy.hpp"
 #include "src/ops/primitives.hpp"
@@ -207,6 +208,14 @@ value emitter::emit(instruction_ref ins, const position& at) {
         if (instruction_ref field = field_converted_by(ins)) {
             const value bytes = emit(field->input(0), at);
             return convert_field(ins, bytes, emit(field->input(1), at));
+        }
+        if (code_->target().arch == kernel::architecture::host && subtracts_small_integer(ins)) {
+            const graph_element code = graph_element{ins, at.index}.input(0);
+            if (instruction_ref field = field_converted_by(code.ins)) {
+                const value bytes = emit(field->input(0), {code.index, at.valid});
+                const value places = emit(field->input(1), {code.index, at.valid});
+                return convert_field(code.ins, bytes, places, emit(ins->input(1), at));
+            }
         }
         if (instruction_ref gate = quick_ ? gate_in(ins, code_->target()) : nullptr)
             return apply_gate(gate, emit(gate->input(0), at));

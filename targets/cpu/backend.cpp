@@ -3,8 +3,12 @@
 #include "passes/attention/find_attention.hpp"
 #include "targets/cpu/generators.hpp"
 #include "targets/cpu/ordering.hpp"
+#include "targets/cpu/passes/fold_requantize.hpp"
 #include "targets/cpu/passes/pack_weights.hpp"
 #include "targets/cpu/passes/pad_images.hpp"
+#include "targets/cpu/passes/pool_codes.hpp"
+#include "targets/cpu/passes/split_extremes.hpp"
+#include "targets/cpu/passes/use_vnni.hpp"
 #include "targets/cpu/tiling.hpp"
 
 namespace ingot::cpu {
@@ -16,17 +20,22 @@ public:
 
     const kernel::machine& machine() const override { return machine_; }
 
-    std::vector<pass> early_passes() const override { return {passes::pad_images{}}; }
+    std::vector<pass> early_passes() const override { return {passes::pad_images{}, passes::pool_codes{}}; }
 
     std::vector<pass> own_passes() const override {
-        const auto panel_width = [machine = machine_](element_type type, std::int64_t columns) {
-            return choose_tile(machine, type, columns).columns();
+        const auto panels_for = [machine = machine_](instruction_ref product) {
+            return panel_shape{choose_tile(machine, product->type(), product->dims().back()).columns(),
+                               choose_instruction(machine, product).depth};
         };
         // A kernel keeps a few hundred rows on the stack.
         const auto has_kernel = [](element_type, std::int64_t depth, std::int64_t width) {
             return depth <= 256 && width <= 256;
         };
-        return {passes::find_attention{has_kernel}, pack_weights{panel_width}};
+        std::vector<pass> own{passes::find_attention{has_kernel}, passes::split_extremes{}, passes::fold_requantize{}};
+        if (has_vnni(machine_))
+            own.emplace_back(passes::use_vnni{});
+        own.emplace_back(pack_weights{panels_for});
+        return own;
     }
 
     bool specializes() const override { return false; }
@@ -43,11 +52,11 @@ public:
             return {{1, generate_map}};
         if (is_thin_contract(source))
             return {{1, generate_thin_contract}};
-        const expr decodes = decoding_contract_guard(source, machine_);
         std::vector<codegen::kernel_plan> plans;
-        if (!refuted(decodes))
-            plans.push_back({decodes, generate_decoding_contract});
-        if (!proved(decodes))
+        for (codegen::kernel_plan& plan : plan_decoding_contract(source, machine_))
+            if (!refuted(plan.guard) && (plans.empty() || !proved(plans.back().guard)))
+                plans.push_back(std::move(plan));
+        if (plans.empty() || !proved(plans.back().guard))
             plans.push_back({1, generate_contract});
         return plans;
     }

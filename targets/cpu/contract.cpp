@@ -1,4 +1,4 @@
-// The loops of a product, from the outside in: batch, band, group, layer, strip, panel, k. tiling.hpp explains them.
+// The loops of a product, from the outside in: batch, band, group, layer, strip, panel, word. tiling.hpp explains them.
 // The unit that is shared out is one panel of one band. A call joins the panels that it is given into groups, so few
 // threads get large groups and many threads all get work.
 #include "targets/cpu/generators.hpp"
@@ -31,7 +31,7 @@ public:
         // A strip costs the time of a whole one however few rows it has, since its panel must come from memory.
         constexpr std::int64_t epilogue_cost = 16;
         const expr cost =
-            min(t_.strips(), t_.band_strips) * t_.tile.rows * t_.tile.vectors * (t_.depth + epilogue_cost);
+            min(t_.strips(), t_.band_strips) * t_.tile.rows * t_.tile.vectors * (t_.words(t_.depth) + epilogue_cost);
         return share_out(*e_, dims, cost, [&](const tensor_index& outer, const index_range& panels) {
             const tensor_index batch(outer.begin(), outer.end() - 1);
             const index_range strips = even_part(*e_, {0, t_.strips()}, t_.strips(), bands, outer.back());
@@ -52,7 +52,7 @@ private:
             const bool is_full = t_.depth.is_constant() && t_.depth % t_.layer_depth == 0;
             const expr end = is_full ? begin + t_.layer_depth : min(begin + t_.layer_depth, t_.depth);
             const product_layer layer{batch, number, {begin, end}};
-            operands_.right.fill(layer, panels);
+            fill_group(*e_, t_, operands_.right, layer, panels);
             loop(*e_, strips, t_.strips(), [&](const expr& strip) {
                 const expr kept = kept_strips_ == 1 ? 0 : strip - strips.begin;
                 do_strip({layer, panels, strips, strip, sums_.at(evaluate(kept * t_.tile.rows * t_.group_columns()))});
@@ -67,11 +67,8 @@ private:
         const expr height = ceil_div(rows, unit) * unit;
         const std::vector<kernel::buffer> left = operands_.left.fill(strip.layer, first_row, height);
         for (int tile_rows = t_.tile.rows; tile_rows > 0; tile_rows -= unit) {
-            when(*e_, may_have_height(tile_rows) ? equal(height, tile_rows) : 0, [&] {
-                loop(*e_, strip.panels, t_.panels(), [&](const expr& panel) {
-                    multiply_tile(*e_, t_, operands_, strip, std::span{left}.first(tile_rows), panel);
-                });
-            });
+            when(*e_, may_have_height(tile_rows) ? equal(height, tile_rows) : 0,
+                 [&] { multiply_strip(*e_, t_, operands_, strip, std::span{left}.first(tile_rows)); });
         }
         when(*e_, t_.is_last_layer(strip.layer.number), [&] {
             loop(*e_, {first_row, first_row + rows}, t_.rows, [&](const expr& row) {

@@ -13,10 +13,9 @@ expr generate_contract(codegen::emitter& e);
 bool is_thin_contract(const codegen::fused_kernel& source);
 /// Walks the result as a map does, with a loop over K for each vector.
 expr generate_thin_contract(codegen::emitter& e);
-/// When it suits: the product has a row or two, and its weights are computed from codes that lie along K.
-expr decoding_contract_guard(const codegen::fused_kernel& source, const kernel::machine& machine);
-/// Sums each element of the result with the lanes along K.
-expr generate_decoding_contract(codegen::emitter& e);
+/// Plans for a few rows, if the product's weights are computed from codes that it can load as vectors.
+std::vector<codegen::kernel_plan> plan_decoding_contract(const codegen::fused_kernel& source,
+                                                         const kernel::machine& machine);
 
 std::vector<codegen::kernel_plan> plan_attention(const codegen::fused_kernel& source, const kernel::machine& machine);
 

@@ -22,10 +22,12 @@ public:
     left_strip(codegen::emitter& e, const product_tiling& tiling);
 
     /// Gives the start of each of a tile's rows. Those from `height` on must not be read, and those past the end of the
-    /// matrix hold arbitrary numbers.
+    /// matrix hold arbitrary numbers. Zeros fill the last word.
     std::vector<kernel::buffer> fill(const product_layer& layer, const expr& first_row, const expr& height) const;
-    /// The distance between neighbours in a row.
-    std::int64_t depth_stride() const { return depth_stride_; }
+    /// The elements from one word of a row to the next.
+    std::int64_t word_stride() const { return word_stride_; }
+    /// See `cpu::has_tiny_values`. `rows` is what `fill` gave, cut to the tile's height.
+    kernel::value has_tiny_values(const product_layer& layer, std::span<const kernel::buffer> rows) const;
 
     expr row_or_last(const expr& row) const;
     /// Where the layer starts in `row_or_last(row)`, if the operand is read in place.
@@ -38,7 +40,7 @@ private:
     codegen::emitter* e_;
     const product_tiling* tiling_;
     std::int64_t row_stride_ = 1;
-    std::int64_t depth_stride_ = 1;
+    std::int64_t word_stride_ = 1;
     kernel::buffer elements_;
 };
 
@@ -47,20 +49,28 @@ class right_group {
 public:
     right_group(codegen::emitter& e, const product_tiling& tiling);
 
-    /// Columns past the end of the matrix are arbitrary.
+    /// What lies past the ends of the matrix is arbitrary.
     void fill(const product_layer& layer, const index_range& panels) const;
     /// The layer's rows of one of the filled panels, one after the other.
     kernel::buffer panel(const product_layer& layer, const index_range& panels, const expr& number) const;
-    /// The row `k` of any panel, if the operand is read in place.
+    /// The row of words that starts with `k` in any panel, if the operand is read in place.
     kernel::buffer in_place(const tensor_index& batch, const expr& panel, const expr& k) const;
 
+    /// Notes for each of the filled panels whether it has what `cpu::has_tiny_values` looks for.
+    void find_tiny_values(const product_layer& layer, const index_range& panels) const;
+    kernel::value has_tiny_values(const index_range& panels, const expr& number) const;
+
 private:
+    void copy_words(const product_layer& layer, const index_range& panels, const expr& k,
+                    const vector_step& columns) const;
+    void fill_by_panels(const product_layer& layer, const index_range& panels) const;
     void fill_by_rows(const product_layer& layer, const index_range& panels) const;
     void fill_by_columns(const product_layer& layer, const index_range& panels) const;
 
     codegen::emitter* e_;
     const product_tiling* tiling_;
     kernel::buffer elements_;
+    kernel::buffer tiny_panels_;
 };
 
 struct product_operands {

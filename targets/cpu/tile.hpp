@@ -16,8 +16,12 @@ struct strip_work {
     kernel::buffer sums;
 };
 
-/// Adds one layer of a tile to the strip's sums. `rows` is what `left_strip::fill` gave, cut to the tile's height.
-void multiply_tile(codegen::emitter& e, const product_tiling& tiling, const product_operands& operands,
-                   const strip_work& strip, std::span<const kernel::buffer> rows, const expr& panel);
+/// Readies one layer of a group for its strips.
+void fill_group(codegen::emitter& e, const product_tiling& tiling, const right_group& right, const product_layer& layer,
+                const index_range& panels);
+
+/// Adds one layer of each panel to the strip's sums. `rows` is what `left_strip::fill` gave, cut to the tile's height.
+void multiply_strip(codegen::emitter& e, const product_tiling& tiling, const product_operands& operands,
+                    const strip_work& strip, std::span<const kernel::buffer> rows);
 
 } // namespace ingot::cpu

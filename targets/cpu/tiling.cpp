@@ -9,8 +9,10 @@
 namespace ingot::cpu {
 namespace {
 
-/// Each layer is summed on its own, so shallow ones round less.
+/// In words. Each layer is summed on its own, so shallow ones round less.
 constexpr std::int64_t deepest_layer = 96;
+/// Sums of int32 do not round, so only the caches limit their layers.
+constexpr std::int64_t deepest_exact_layer = 256;
 /// A run may be a deeper layer by itself, since channels often come in powers of two and 64 is too shallow.
 constexpr std::int64_t longest_run = 128;
 static_assert(longest_run * 255 * 255 < 1 << 24, "float32 must hold one layer's sum of bytes exactly");
@@ -50,7 +52,7 @@ public:
         t_.left = core->input(0);
         t_.right = core->input(1);
         t_.sum_type = compute_type(core->type());
-        t_.type = core->type() == t_.left->type() ? t_.sum_type : float_type;
+        t_.instruction = choose_instruction(e.code().target(), core);
         t_.batch.assign(dims.begin(), dims.end() - 2);
         t_.rows = dims[dims.size() - 2];
         t_.columns = dims.back();
@@ -64,8 +66,12 @@ public:
 
     product_tiling plan() {
         route_left();
-        size_blocks();
-        route_right();
+        const bool decodes = decodes_by_panels(e_->source(), t_.tile);
+        size_blocks(decodes);
+        if (decodes)
+            route_decoded();
+        else
+            route_right();
         const auto touched = [&](const tensor_index& at) {
             return accesses_of(e_->source(), matrix_index(batch_, row_, at.front()));
         };
@@ -78,8 +84,13 @@ private:
     accesses touched(instruction_ref operand, const expr& row, const expr& column) const {
         return reads_for(e_->source(), operand, matrix_index(batch_, row, column));
     }
-    int gathers(instruction_ref operand, const expr& row, const expr& column) const {
-        return count_scattered(touched(operand, row, column), t_.tile.lanes);
+    int gathers(instruction_ref operand, const expr& row, const expr& column, int lanes) const {
+        return count_scattered(touched(operand, row, column), lanes);
+    }
+
+    bool is_contiguous_in(std::int64_t length) const {
+        const auto lanes = static_cast<int>(std::min(length, longest_run * t_.instruction.depth));
+        return gathers(t_.left, row_, any_vector(t_.depth, lanes), lanes) == 0;
     }
 
     /// The longest run that fits in a layer and within which the left operand's offsets need no division, or 0.
@@ -87,13 +98,20 @@ private:
         if (!t_.depth.is_constant())
             return 0;
         const std::int64_t depth = t_.depth.constant();
-        std::int64_t period = common_divisor(depth, divisors_of(touched(t_.left, row_, k_), k_));
+        const std::vector<expr> divisors = divisors_of(touched(t_.left, row_, k_), k_);
+        std::int64_t period = common_divisor(depth, divisors);
+        // The 7 of `k / 8 % 7` does not divide k itself.
+        for (const expr& each : divisors)
+            if (period == 1 && is_contiguous_in(common_divisor(depth, {each})))
+                period = common_divisor(depth, {each});
         // Where it costs no lanes, a run also lies wholly inside or outside the padding, and is tested once.
         if (const auto read = e_->source().find_direct_read(t_.left, {matrix_index(batch_, row_, k_)})) {
             const std::int64_t finer = common_divisor(period, divisors_of(read->valid, k_));
             period = finer % t_.tile.lanes == 0 ? finer : period;
         }
-        for (std::int64_t run = std::min(period, longest_run); period < depth && 2 * run >= t_.tile.lanes; --run)
+        const std::int64_t longest = std::min(period, longest_run * t_.instruction.depth);
+        const std::int64_t shortest = t_.instruction.depth > 1 ? 4 : t_.tile.lanes / 2;
+        for (std::int64_t run = longest; period < depth && run >= shortest; --run)
             if (period % run == 0)
                 return run;
         return 0;
@@ -101,8 +119,8 @@ private:
 
     bool left_lies_as_rows() const {
         const auto any = e_->source().find_direct_read(t_.left, {matrix_index(batch_, row_, k_)});
-        return any && proved(any->valid) && t_.left->type() == t_.type && k_.is_symbol() &&
-               !(any->offset - k_).depends_on(k_);
+        return any && proved(any->valid) && t_.left->type() == t_.instruction.left &&
+               t_.depth % t_.instruction.depth == 0 && k_.is_symbol() && !(any->offset - k_).depends_on(k_);
     }
 
     void route_left() {
@@ -110,26 +128,28 @@ private:
             t_.left_route = operand_route::in_place;
             return;
         }
-        const int lanes = t_.tile.lanes;
         const std::int64_t run = find_run();
-        const expr k =
-            run == 0 ? any_vector(t_.depth, lanes) : expr::index("@run", t_.depth / run) * run + any_vector(run, lanes);
-        if (gathers(t_.left, row_, k) == 0)
+        if (is_contiguous_in(run == 0 ? t_.deep_lanes() : run))
             t_.run = run;
         else if (!proved(less(t_.rows, t_.tile.row_unit())))
             t_.left_route = operand_route::across_depth;
     }
 
-    void size_blocks() {
-        const std::int64_t unit = t_.run != 0 ? t_.run : t_.tile.lanes;
+    void size_blocks(bool decodes) {
+        const int word = t_.instruction.depth;
+        std::int64_t unit = t_.run != 0 ? std::lcm<std::int64_t>(t_.run, word) : t_.deep_lanes();
+        if (constexpr std::int64_t usual_group = 32; decodes && t_.run == 0)
+            unit = std::lcm(unit, usual_group);
         const expr units = ceil_div(t_.depth, unit);
-        const std::int64_t most = std::max<std::int64_t>(deepest_layer / unit, 1);
+        const bool is_exact = word > 1 && is_integer(t_.instruction.sum);
+        const std::int64_t deepest = word * (is_exact ? deepest_exact_layer : deepest_layer);
+        const std::int64_t most = std::max<std::int64_t>(deepest / unit, 1);
         t_.layer_depth = unit * (units.is_constant() ? even_part(units.constant(), most) : room_for(units, most));
 
-        const auto panel_row_bytes = static_cast<std::int64_t>(size_of(t_.type)) * t_.tile.columns();
+        const auto panel_row_bytes = static_cast<std::int64_t>(size_of(t_.instruction.sum)) * t_.tile.columns();
         const std::int64_t group_bytes = group_bytes_per_vector_byte * e_->code().target().vector_bytes;
         t_.group_panels =
-            room_for(t_.panels(), std::min(most_row_bytes, group_bytes / t_.layer_depth) / panel_row_bytes);
+            room_for(t_.panels(), std::min(most_row_bytes, group_bytes * word / t_.layer_depth) / panel_row_bytes);
         t_.band_strips = room_for(t_.strips(), most_band_rows / t_.tile.rows);
     }
 
@@ -139,21 +159,35 @@ private:
         const expr panel = expr::index("@panel", t_.panels());
         const expr lane = codegen::index_values::lane(width);
         const auto first = e_->source().find_direct_read(t_.right, {matrix_index(batch_, 0, panel * width)});
-        const auto any = e_->source().find_direct_read(t_.right, {matrix_index(batch_, k_, panel * width + lane)});
-        if (!first || !any || !proved(any->valid) || any->offset - first->offset != k_ * width + lane)
+        const int depth = t_.instruction.depth;
+        const expr word = expr::index("@word", t_.words(t_.depth));
+        const expr place = depth == 1 ? 0 : expr::index("@place", depth);
+        const auto any =
+            e_->source().find_direct_read(t_.right, {matrix_index(batch_, word * depth + place, panel * width + lane)});
+        if (!first || !any || !proved(any->valid) ||
+            any->offset - first->offset != (word * width + lane) * depth + place)
             return false;
         const shape& input = e_->source().body().get_parameters().at(any->input)->get_shape();
         const bool is_fp8 = is_float(input.type()) && size_of(input.type()) == 1;
-        return !is_fp8 && (t_.columns % width == 0 || proved(less(any->offset, input.element_count())));
+        const bool is_whole = t_.columns % width == 0 && t_.depth % depth == 0;
+        return !is_fp8 && (is_whole || proved(less(any->offset, input.element_count())));
     }
 
     void route_right() {
         const int lanes = t_.tile.lanes;
+        const int deep_lanes = t_.deep_lanes();
         if (right_lies_as_panels())
             t_.right_route = operand_route::in_place;
-        else if (t_.layer_depth % lanes == 0 && gathers(t_.right, any_vector(t_.depth, lanes), column_) <
-                                                    gathers(t_.right, k_, any_vector(t_.columns, lanes)))
+        else if (t_.layer_depth % deep_lanes == 0 &&
+                 gathers(t_.right, any_vector(t_.depth, deep_lanes), column_, deep_lanes) <
+                     gathers(t_.right, k_, any_vector(t_.columns, lanes), lanes))
             t_.right_route = operand_route::along_depth;
+    }
+
+    void route_decoded() {
+        t_.groups = find_groups(e_->source(), t_.layer_depth);
+        if (t_.groups.turn % t_.instruction.depth == 0)
+            t_.right_route = operand_route::decoded;
     }
 
     const codegen::emitter* e_;
@@ -182,6 +216,15 @@ tile_shape choose_tile(const kernel::machine& machine, element_type type, const 
 }
 
 product_tiling tile_product(const codegen::emitter& e) { return product_planner(e).plan(); }
+
+bool decodes_by_panels(const codegen::fused_kernel& source, const tile_shape& tile) {
+    instruction_ref weights = source.domain().cores().front()->input(1);
+    tensor_index index = index_symbols("@at", weights->dims());
+    if (!source.is_constant(weights) || source.find_direct_read(weights, {index}))
+        return false;
+    index.back() = any_vector(weights->dims().back(), tile.columns());
+    return count_scattered(reads_for(source, weights, index), tile.columns()) == 0;
+}
 
 tensor_index matrix_index(tensor_index batch, const expr& row, const expr& column) {
     batch.push_back(row);

@@ -1,12 +1,15 @@
 #pragma once
 
-#include "targets/codegen/emitter.hpp"
+#include "targets/cpu/dot_instruction.hpp"
+#include "targets/cpu/weight_groups.hpp"
 
 /// How a product of [M, K] by [K, N] is cut up.
 ///
 /// N is cut into *panels* and M into *strips*; a strip of a panel is a *tile*, whose sums stay in registers. K is cut
 /// into *layers*. One layer of a *group* of panels stays in the second cache while a *band* of strips passes over it,
 /// and one layer of a strip stays in the first cache while it passes over the group's panels.
+///
+/// A panel holds one row of words after the other, where a word is what one lane of the `dot_instruction` takes.
 namespace ingot::cpu {
 
 struct tile_shape {
@@ -31,13 +34,14 @@ enum class operand_route : std::uint8_t {
     across_depth,
     /// It is read where it lies: the left operand as rows, the right one as panels.
     in_place,
+    /// The right operand is decoded to the stack with the lanes along N, one panel after the other.
+    decoded,
 };
 
 struct product_tiling {
     instruction_ref left = nullptr;
     instruction_ref right = nullptr;
-    /// Of one layer's sums, and of the operands on the stack.
-    element_type type = float_type;
+    dot_instruction instruction;
     /// Of the sums of all layers.
     element_type sum_type = float_type;
     std::vector<expr> batch;
@@ -46,6 +50,7 @@ struct product_tiling {
     expr depth;
 
     tile_shape tile;
+    /// A whole number of words.
     std::int64_t layer_depth = 1;
     std::int64_t group_panels = 1;
     std::int64_t band_strips = 1;
@@ -55,6 +60,8 @@ struct product_tiling {
     /// If not 0, the left operand is contiguous only in runs of this length along K, such as the channels of one
     /// pixel of a convolution's window. It divides `depth` and `layer_depth`.
     std::int64_t run = 0;
+    /// Of a right operand that is decoded.
+    weight_groups groups;
     int epilogue_lanes = 1;
 
     expr strips() const { return ceil_div(rows, tile.rows); }
@@ -62,11 +69,18 @@ struct product_tiling {
     /// An empty K has one layer, so that its zeros are written.
     expr layers() const { return max(ceil_div(depth, layer_depth), 1); }
     expr is_last_layer(const expr& layer) const { return equal(layer, layers() - 1); }
+    /// The elements in a vector of words.
+    int deep_lanes() const { return tile.lanes * instruction.depth; }
+    /// The words that hold this much of K.
+    expr words(const expr& length) const { return ceil_div(length, instruction.depth); }
     /// Also the distance between rows of sums on the stack.
     std::int64_t group_columns() const { return group_panels * tile.columns(); }
 };
 
 product_tiling tile_product(const codegen::emitter& e);
+
+/// True if the product's right operand is computed from constants, and a panel's row of those is contiguous.
+bool decodes_by_panels(const codegen::fused_kernel& source, const tile_shape& tile);
 
 /// The index of an element of one matrix in a batch.
 tensor_index matrix_index(tensor_index batch, const expr& row, const expr& column);

@@ -86,6 +86,9 @@ public:
         case kernel_family::scatter:
             return plan_ordering(chip_, source);
         case kernel_family::contract:
+            for (instruction_ref core : source.domain().cores())
+                if (core->input(0)->type() != core->input(1)->type())
+                    fail("no kernel can be generated for ", core->describe(), "; it needs the pass decompose first");
             return tuned(plan_product(chip_, source, general), source, general);
         case kernel_family::attention:
             return plan_attention(chip_, source);

@@ -172,6 +172,12 @@ value saturate_to_integer(const value& x, element_type type) {
     const std::uint64_t highest = ~std::uint64_t{0} >> (64 - digits);
     const double too_high = std::ldexp(1.0, static_cast<int>(digits));
     const double lowest = is_signed(type) ? -too_high : 0;
+    if (x.owner().target().arch == architecture::host && digits <= 16) {
+        // Each bound is one instruction in this form, and takes NaN to itself.
+        const value number = is_signed(type) ? select(is_nan(x), 0, x) : x;
+        const value above = select(number > lowest, number, lowest);
+        return cast(cast(select(above < highest, above, highest), int32_type), compute_type(type));
+    }
     const value from_lowest = select(x > lowest, x, select(is_nan(x), real_like(x, 0), lowest));
     const value overflows = x >= too_high;
     return select(overflows, highest, cast(select(overflows, 0, from_lowest), compute_type(type)));

@@ -15,6 +15,7 @@ struct packing {
     program p;
     module& m = *p.get_main_module();
     builder b{m};
+    std::int64_t word = 1;
 
     instruction_ref input(const dims& sizes) { return m.add_parameter(to_text("x", m.size()), {int32_type, sizes}); }
     instruction_ref weight(const dims& sizes) { return m.add_literal(generate_literal({int32_type, sizes})); }
@@ -31,7 +32,7 @@ struct packing {
     std::string literals_after_packing(const std::vector<instruction_ref>& outputs) {
         m.add_return(outputs);
         const std::vector<argument> before = results();
-        run_passes(p, {pack_weights{[](element_type, std::int64_t) { return 4; }}});
+        run_passes(p, {pack_weights{[&](instruction_ref) { return panel_shape{4, word}; }}});
         CHECK((results() == before));
         std::string text;
         for (instruction_ref ins : m.instructions())
@@ -50,6 +51,27 @@ TEST_SUITE("pack_weights") {
             if (ins->is_literal())
                 CHECK(ins->get_literal().to_vector<int>() ==
                       std::vector{1, 2, 3, 4, 6, 7, 8, 9, 5, 0, 0, 0, 10, 0, 0, 0});
+    }
+
+    TEST_CASE_FIXTURE(packing, "neighbours along K become words, and zeros fill the last") {
+        word = 2;
+        instruction_ref w = m.add_literal(literal{{int32_type, {3, 3}}, {1, 2, 3, 4, 5, 6, 7, 8, 9}});
+        CHECK(literals_after_packing({dot(input({3, 3}), w)}) == "[1, 2, 4, 2]");
+        for (instruction_ref ins : m.instructions())
+            if (ins->is_literal())
+                CHECK(ins->get_literal().to_vector<int>() ==
+                      std::vector{1, 4, 2, 5, 3, 6, 0, 0, 7, 0, 8, 0, 9, 0, 0, 0});
+    }
+
+    TEST_CASE_FIXTURE(packing, "codes are packed as they are, for all their users") {
+        instruction_ref codes = m.add_literal(generate_literal({int8_type, {6, 3}}));
+        instruction_ref w = b.transpose(b.convert(codes, int32_type), {1, 0});
+        CHECK(literals_after_packing({dot(input({2, 3}), w), codes}) == "[2, 3, 4]");
+    }
+
+    TEST_CASE_FIXTURE(packing, "codes whose scale is an input are left alone") {
+        instruction_ref codes = b.convert(m.add_literal(generate_literal({int8_type, {3, 8}})), int32_type);
+        CHECK(literals_after_packing({dot(input({2, 3}), b.elementwise("mul", {codes, input({8})}))}) == "[3, 8]");
     }
 
     TEST_CASE_FIXTURE(packing, "a weight is packed through its views") {

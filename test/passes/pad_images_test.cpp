@@ -22,6 +22,15 @@ TEST_CASE("pad_images: an image of few channels is stored with its borders and i
         @return(y, z))");
 }
 
+TEST_CASE("pad_images: codes keep their channels apart, and each line of a window is whole words") {
+    const std::string text = R"(x = @param "x" : uint8[n, 3, 7, 9]  w = @param "w" : uint8[16, 3, 2, 3]
+        y = quant_convolution{padding=[1, 2, 0, 1], stride=[1, 2], dilation=[2, 1]}(x, w)  @return(y))";
+    program p = parse_text(text);
+    run_passes(p, {passes::pad_images{}});
+    CHECK(to_text(p).find("uint8[16, 1, 3, 2, 4]") != std::string::npos);
+    CHECK((reference_results(p) == reference_results(parse_text(text))));
+}
+
 TEST_CASE("pad_images: an image stays where a copy would not pay") {
     const auto stays = [](const std::string& image, const std::string& filters, const std::string& settings) {
         check_unchanged({passes::pad_images{}},

@@ -1,6 +1,8 @@
 #include "passes/passes.hpp"
+#include "passes/quantize/quantization.hpp"
 #include "src/runtime/runtime.hpp"
 #include "targets/cpu/backend.hpp"
+#include "targets/cpu/levels.hpp"
 
 #include <ingot/builder.hpp>
 #include <ingot/generate.hpp>
@@ -31,14 +33,47 @@ std::vector<kernel::machine> machines() {
     return all;
 }
 
+/// Those, and each other way to multiply bytes that this processor can run.
+std::vector<kernel::machine> machines_for_bytes() {
+    std::vector<kernel::machine> all = machines();
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avxvnni")) {
+        all.push_back(all[1]);
+        all.back().features += ",+avxvnni";
+    }
+    if (__builtin_cpu_supports("avx512bw"))
+        all.push_back(cpu::describe_level("x86-64-v4"));
+    all.push_back(cpu::describe_level("x86-64-v2"));
+    // With no feature that it knows, the generator sums in float32, as on AArch64.
+    all.push_back({.processor = "x86-64"});
+#endif
+    return all;
+}
+
+/// Generated integers stay near 0. These have all the values of a byte, and runs of the two extremes.
+argument any_bytes(const shape& s, std::size_t seed) {
+    const argument bytes{s};
+    for (std::size_t i = 0; i < s.elements(); ++i) {
+        const std::size_t extreme = s.type() == int8_type ? 0x80 : 0xff;
+        bytes.data()[i] = static_cast<char>(i / 97 % 3 == 0 ? extreme : (i + seed) * i * 0x9e3779b1U >> 11U);
+    }
+    return bytes;
+}
+
 class graph {
 public:
+    std::vector<kernel::machine> targets = machines();
+    /// Gives an input's values from its shape and a seed.
+    std::function<argument(const shape&, std::size_t)> values = [](const shape& s, std::size_t seed) {
+        return generate_argument(s, seed);
+    };
+
     instruction_ref input(element_type type, const dims& sizes) {
         return main().add_parameter(to_text("x", main().get_parameters().size()), shape{type, sizes});
     }
     instruction_ref input(const dims& sizes) { return input(float_type, sizes); }
     instruction_ref weight(element_type type, const dims& sizes) {
-        return main().add_literal(generate_literal(shape{type, sizes}, main().size()));
+        return main().add_literal(literal{values(shape{type, sizes}, main().size())});
     }
     instruction_ref weight(const dims& sizes) { return weight(float_type, sizes); }
 
@@ -54,15 +89,16 @@ public:
     void check(const std::vector<instruction_ref>& outputs, const std::vector<symbol_values>& all_sizes = {{}}) {
         main().add_return(outputs);
         std::vector<executable> compiled;
-        for (const kernel::machine& machine : machines())
+        for (const kernel::machine& machine : targets)
             compiled.push_back(compile_for(machine));
         for (const symbol_values& sizes : all_sizes) {
             parameter_map inputs;
             for (instruction_ref x : main().get_parameters())
-                inputs[x->parameter_name()] = generate_argument(x->get_shape().substitute(sizes), inputs.size());
+                inputs[x->parameter_name()] = values(x->get_shape().substitute(sizes), inputs.size());
             for (std::size_t i = 0; i < compiled.size(); ++i) {
                 const verify_report report = compare_with_ref(program_, inputs, compiled[i].eval(inputs));
-                INFO(to_text("with vectors of ", machines()[i].vector_bytes, " bytes: ", report));
+                INFO(to_text("with vectors of ", targets[i].vector_bytes, " bytes on ", targets[i].processor, ": ",
+                             report));
                 CHECK(report.passed());
             }
         }
@@ -88,8 +124,11 @@ private:
     executable compile_for(const kernel::machine& machine) const {
         const std::unique_ptr<codegen::backend> backend = cpu::make_backend(machine);
         program work = program_;
+        run_passes(work, {passes::multiply_codes{}});
+        run_passes(work, backend->early_passes());
         run_passes(work, {passes::decompose{}});
         run_passes(work, passes::simplification());
+        run_passes(work, {passes::pack_codes{}});
         run_passes(work, backend->own_passes());
         run_passes(work, {passes::fuse{}, passes::choose_layouts{}});
         runtime::host_program host = codegen::lower(*work.get_main_module(), *backend, {.guard_memory = true});
@@ -99,6 +138,15 @@ private:
 
     program program_;
 };
+
+graph graph_of_bytes() {
+    graph g;
+    g.targets = machines_for_bytes();
+    g.values = [](const shape& s, std::size_t seed) {
+        return size_of(s.type()) == 1 && bit_width_of(s.type()) == 8 ? any_bytes(s, seed) : generate_argument(s, seed);
+    };
+    return g;
+}
 
 std::vector<symbol_values> sizes_of(std::initializer_list<std::array<std::int64_t, 3>> m_n_k) {
     std::vector<symbol_values> all;
@@ -282,5 +330,85 @@ TEST_SUITE("cpu contract") {
         g.check({g.add("dot", {g.input({m, 3, 5}), g.input({m, 5, 2})}),
                  g.apply("exp", {g.add("dot", {g.input({m, 0}), g.input({0, 40})})})},
                 ragged);
+    }
+}
+
+TEST_SUITE("cpu low precision") {
+    TEST_CASE("products of bytes are exact with every instruction") {
+        graph g = graph_of_bytes();
+        g.check({g.add("quant_dot", {g.input(int8_type, {m, 1101}), g.weight(int8_type, {1101, 70})}),
+                 g.add("quant_dot", {g.input(uint8_type, {7, 64}), g.weight(int8_type, {64, 64})})},
+                sizes_of({{1, 0, 0}, {15, 0, 0}}));
+    }
+
+    TEST_CASE("bytes that are not weights are put into words from either order") {
+        graph g = graph_of_bytes();
+        g.targets.resize(2);
+        const auto turned = [&](const dims& sizes) { return g.build().transpose(g.input(int8_type, sizes), {1, 0}); };
+        g.check({g.add("quant_dot", {g.input(uint8_type, {m, k}), g.input(uint8_type, {k, n})}),
+                 g.add("quant_dot", {turned({k, m}), turned({n, k})}),
+                 g.add("quant_dot", {turned({37, 9}), g.weight(int8_type, {37, 5})})},
+                sizes_of({{1, 1, 1}, {7, 70, 35}, {3, 5, 1030}}));
+    }
+
+    TEST_CASE("convolutions of bytes pad with their zero points") {
+        for (const element_type type : {int8_type, uint8_type}) {
+            graph g = graph_of_bytes();
+            g.targets.resize(2);
+            const auto convolve = [&](instruction_ref x, double zero, const dims& filters) {
+                builder b = g.build();
+                instruction_ref one = b.scalar(float_type, 1);
+                return g.add("convolution",
+                             {g.add("dequantizelinear", {x, one, b.scalar(type, zero)}),
+                              g.add("dequantizelinear", {g.weight(int8_type, filters), one})},
+                             {{"padding", {1, 2}}});
+            };
+            instruction_ref image = g.input(type, {2, 3, 6, 7});
+            instruction_ref channels_last = g.build().transpose(g.input(type, {1, 4, 5, 72}), {0, 3, 1, 2});
+            g.check({convolve(image, 7, {17, 3, 5, 5}), convolve(channels_last, 0, {20, 72, 3, 3})});
+        }
+    }
+
+    TEST_CASE("coded weights are decoded from panels at any number of rows") {
+        for (const auto& [type, depth, group] :
+             {std::tuple{uint4_type, 320, 32}, {int4_type, 90, 48}, {int8_type, 256, 128}}) {
+            graph g;
+            g.targets.resize(2);
+            const dims grid{70, ceil_div(depth, group)};
+            instruction_ref weights =
+                g.add("dequantizelinear", {g.weight(type, {70, depth}), g.weight(grid), g.weight(type, grid)},
+                      {{"block", {group}}});
+            g.check({g.add("dot", {g.input({m, depth}), g.build().transpose(weights, {1, 0})})},
+                    sizes_of({{0, 0, 0}, {1, 0, 0}, {3, 0, 0}, {13, 0, 0}}));
+            CHECK_FALSE(g.gathers_or_scatters());
+        }
+    }
+
+    TEST_CASE("bf16 is multiplied in pairs from every layout") {
+        graph g;
+        const auto turned = [&](const dims& sizes) { return g.build().transpose(g.input(bf16_type, sizes), {1, 0}); };
+        g.check({g.add("dot", {g.input(bf16_type, {m, 410}), g.weight(bf16_type, {410, 70})}),
+                 g.add("dot", {turned({42, 9}), turned({n, 42})}),
+                 g.add("dot", {g.input(bf16_type, {8, 6}), g.input(bf16_type, {6, n})})},
+                sizes_of({{1, 1, 0}, {15, 37, 0}}));
+    }
+
+    TEST_CASE("a bf16 product keeps subnormal operands and sums") {
+        constexpr std::size_t size = 70;
+        const shape s{bf16_type, {size, size}};
+        program p;
+        module& main = *p.get_main_module();
+        instruction_ref left = main.add_parameter("left", s);
+        main.add_instruction(make_op("dot"), left, main.add_parameter("right", s));
+        const executable exe = p.compile(make_target("cpu"));
+        const auto with_one = [&](std::size_t row, std::size_t column, double x) {
+            std::vector<double> all(s.elements());
+            all[row * size + column] = x;
+            return argument::from_reals(s, all);
+        };
+        for (const auto& [a, b] : {std::pair{0x1p-130, 0x1p100}, {0x1p100, -0x1p-130}, {0x1p-65, 0x1p-65}, {3, 5}})
+            for (const std::size_t at : {std::size_t{0}, std::size_t{9}, size - 1})
+                CHECK(exe.eval({{"left", with_one(at, at, a)}, {"right", with_one(at, at, b)}}).front().reals() ==
+                      with_one(at, at, a * b).reals());
     }
 }

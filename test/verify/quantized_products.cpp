@@ -33,6 +33,8 @@ tensor dequantized(const tensor& x, const tensors& parameters, const integers& b
 void primitives(const table& t) {
     t.add("quant_dot", {int8_type, uint8_type, fp8e4m3fn_type, fp8e5m2_type},
           [](const graph& g) { return g.input({19, 300}).op("quant_dot", {}, {codes(g, {300, 40}, g.type())}); });
+    t.add("quant_dot_by_int8", {uint8_type},
+          [](const graph& g) { return (g.input({7, 70}) * 37).op("quant_dot", {}, {codes(g, {70, 40}, int8_type)}); });
     t.add("quant_dot_batch", {int8_type}, [](const graph& g) {
         return g.input({3, rows, 21}).op("quant_dot", {}, {g.input({3, 2, 21}).transpose({0, 2, 1})});
     });

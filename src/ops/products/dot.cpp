@@ -49,13 +49,10 @@ argument multiply(const shape& output, const input_values& inputs) {
     return result;
 }
 
-} // namespace
-
-shape dot::compute_shape(const input_shapes& inputs) const {
-    inputs.expect_count(2);
+/// In the type of the left operand.
+shape product_shape(const input_shapes& inputs) {
     const shape& left = input_of(inputs, 0, type_class::numbers);
     const shape& right = inputs[1];
-    expect_same_type(inputs, 0, 1);
     const std::size_t rank = left.ndim();
     if (rank < 2 || right.ndim() != rank)
         fail(left, " and ", right, " must have the same number of dimensions, at least 2");
@@ -65,6 +62,15 @@ shape dot::compute_shape(const input_shapes& inputs) const {
     inputs.require(equal(left.dims()[rank - 1], right.dims()[rank - 2]), "the columns of ", left,
                    " must be as many as the rows of ", right);
     return left.with_dims(join(sublist(left.dims(), 0, rank - 1), sublist(right.dims(), rank - 1)));
+}
+
+} // namespace
+
+shape dot::compute_shape(const input_shapes& inputs) const {
+    inputs.expect_count(2);
+    input_of(inputs, 0, type_class::numbers);
+    expect_same_type(inputs, 0, 1);
+    return product_shape(inputs);
 }
 
 argument dot::evaluate(const shape& output, const input_values& inputs) const {
@@ -80,7 +86,9 @@ element_type quantized_sum_type(element_type operand) {
 }
 
 shape quant_dot::compute_shape(const input_shapes& inputs) const {
-    const shape result = dot{}.compute_shape(inputs);
+    inputs.expect_count(2);
+    const bool is_mixed = inputs[0].type() == uint8_type && inputs[1].type() == int8_type;
+    const shape result = is_mixed ? product_shape(inputs) : dot{}.compute_shape(inputs);
     return result.with_type(quantized_sum_type(result.type()));
 }
 

@@ -1,9 +1,7 @@
 #include "targets/cpu/passes/pad_images.hpp"
 
-#include "src/ops/primitives.hpp"
+#include "src/ops/building.hpp"
 #include "src/ops/views/stored_transpose.hpp"
-
-#include <ingot/builder.hpp>
 
 #include <algorithm>
 
@@ -30,12 +28,41 @@ bool gains_from_copy(instruction_ref convolution) {
            (dilation.empty() || dilation.back() == 1) && convolution->get_shape().element_count() != 0;
 }
 
+/// Bytes are slow to interleave, so their channels stay apart, as one more dimension of the window. Zeros in the
+/// filters make each line of that a whole number of VNNI's words.
+void copy_as_planes(module& m, instruction_ref ins, std::vector<expr> pads) {
+    constexpr int word = 4;
+    builder b{m, ins};
+    std::vector<expr> lengths = ins->input(1)->dims();
+    const expr added = ceil_div(lengths.back(), word) * word - lengths.back();
+    lengths.back() = lengths.back() + added;
+    pads.back() = pads.back() + added;
+    const auto with_axis = [&](instruction_ref x, std::ptrdiff_t axis) {
+        std::vector<expr> dims = x->dims();
+        dims.insert(dims.begin() + axis, 1);
+        return b.reshape(x, dims);
+    };
+    std::vector<std::int64_t> order = identity_permutation(lengths.size() + 1);
+    std::swap(order[1], order[2]);
+    instruction_ref copy = b.add(op::stored_transpose{order}, with_axis(b.add(op::pad{pads}, ins->input(0)), 2));
+
+    attributes settings{{"padding", value{}}};
+    for (const char* name : {"stride", "dilation"}) {
+        std::vector<expr> steps = list_attribute(ins, name);
+        steps.insert(steps.begin(), steps.empty() ? 0 : 1, 1);
+        settings.push_back({name, steps});
+    }
+    instruction_ref filters = with_axis(op::pad_to(b, ins->input(1), lengths), 1);
+    m.replace_instruction(ins,
+                          b.reshape(b.add(ins->get_operator().with_attributes(settings), copy, filters), ins->dims()));
+}
+
 } // namespace
 
 void pad_images::apply(module& m) const {
     m.ensure_return();
     for (instruction_ref ins : m.instructions()) {
-        if (ins->name() != "convolution" || !gains_from_copy(ins))
+        if ((ins->name() != "convolution" && ins->name() != "quant_convolution") || !gains_from_copy(ins))
             continue;
         const std::size_t rank = ins->dims().size();
         // They are given once for both ends, or for the starts and then the ends.
@@ -44,6 +71,10 @@ void pad_images::apply(module& m) const {
         if (!borders.empty()) {
             std::ranges::copy(std::span{borders}.first(rank - 2), pads.begin() + 2);
             std::ranges::copy_backward(std::span{borders}.last(rank - 2), pads.end());
+        }
+        if (is_integer(ins->type()) && ins->input(0)->dims()[1] != 1 && !ins->input(1)->get_shape().dynamic()) {
+            copy_as_planes(m, ins, pads);
+            continue;
         }
         std::vector<std::int64_t> order = identity_permutation(rank);
         std::rotate(order.begin() + 1, order.begin() + 2, order.end());

@@ -1,0 +1,51 @@
+#include "targets/cpu/passes/pool_codes.hpp"
+
+#include "passes/analysis/graph_facts.hpp"
+#include "src/ops/quantization.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace ingot::passes {
+namespace {
+
+/// A window of nothing but padding would get the lowest code, where it had minus infinity.
+bool is_max_of_full_windows(instruction_ref pooling) {
+    const attributes all = pooling->get_operator().get_attributes();
+    const auto setting = [&](std::string_view name) { return std::ranges::find(all, name, &attribute::name)->content; };
+    const auto lengths = setting("lengths").to<std::vector<std::int64_t>>();
+    const auto padding = setting("padding").to<std::vector<expr>>();
+    const std::span<const expr> image = std::span{pooling->input(0)->dims()}.subspan(2);
+    for (std::size_t i = 0; i < padding.size(); ++i)
+        if (!proved(both(less(padding[i], lengths[i % image.size()]), less(0, image[i % image.size()]))))
+            return false;
+    return setting("mode").to<std::string>() == "max" &&
+           (!setting("ceil_mode").to<bool>() || setting("start_inside").to<bool>()) &&
+           std::ranges::all_of(setting("dilations").to<std::vector<std::int64_t>>(),
+                               [](std::int64_t step) { return step == 1; });
+}
+
+bool keeps_order_of_codes(instruction_ref ins) {
+    if (ins->name() != "dequantizelinear" ||
+        (ins->input(0)->type() != int8_type && ins->input(0)->type() != uint8_type))
+        return false;
+    const double scale = op::only_value(ins->input(1)).value_or(0);
+    return scale > 0 && std::isfinite(scale) &&
+           std::ranges::all_of(std::span{ins->inputs()}.subspan(1),
+                               [](instruction_ref each) { return each->get_shape().element_count() == 1; });
+}
+
+} // namespace
+
+void pool_codes::apply(module& m) {
+    m.ensure_return();
+    for (instruction_ref ins : m.instructions()) {
+        if (ins->name() != "pooling" || !keeps_order_of_codes(ins->input(0)) || !is_max_of_full_windows(ins))
+            continue;
+        std::vector<instruction_ref> inputs = ins->input(0)->inputs();
+        inputs[0] = builder{m, ins}.add(ins->get_operator(), inputs[0]);
+        m.replace_instruction(ins, operation{ins->input(0)->get_operator()}, inputs);
+    }
+}
+
+} // namespace ingot::passes
