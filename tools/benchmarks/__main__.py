@@ -30,7 +30,7 @@ def parse_arguments() -> argparse.Namespace:
         nargs="*",
         metavar="NAME",
         help="a case, a group such as test or bert, or a glob such as '*/fp16'; "
-        "by default, all but 'sentences', 'images' and 'sanitizer'",
+        "by default, all but 'sanitizer' and the CPU's: " + ", ".join(HOST_CASES),
     )
     parser.add_argument("--list", action="store_true", help="print the cases' names")
     parser.add_argument("--target", default="gpu", help="with cpu, PyTorch runs on the CPU too (default: gpu)")

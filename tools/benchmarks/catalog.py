@@ -8,7 +8,7 @@ from . import model_cases
 from .case import Case, Measure
 
 # They need no GPU, and run only when they are named. Each is also its module's name.
-HOST_CASES = ("sentences", "images")
+HOST_CASES = ("sentences", "images", "int8_models", "narrow_weights")
 # Each holds a context on the GPU.
 MOST_PROCESSES = 16
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,19 +19,26 @@ SIDE = 224
 TOLERANCE = 1e-5
 
 
+def batch_of(batch: int, settings: Settings) -> dict[str, Any]:
+    return {key: tensor.numpy() for key, tensor in images(batch, SIDE, settings).items()}
+
+
 def _measure(name: str, model: Path, settings: Settings) -> list[Result]:
     race = HostRace(model, settings)
     results = []
     for batch in BATCHES:
-        inputs = {key: tensor.numpy() for key, tensor in images(batch, SIDE, settings).items()}
+        inputs = batch_of(batch, settings)
         tolerance = TOLERANCE * float(np.abs(race.peer.run(None, inputs)[0]).max())
         results.append(race.measure(f"{name}/b{batch}", inputs, tolerance, 7, 5 if batch == 1 else 1))
     return results
 
 
-def prepare(name: str, settings: Settings) -> Measure:
+def exported_resnet50(settings: Settings) -> Path:
     torch.set_grad_enabled(False)
     torch.manual_seed(0)
     network, example = folded_resnet50(settings), images(2, SIDE, settings)
-    model = export("folded-resnet50-any-fp32", network, example, settings, dynamic_shapes=[{0: "batch"}])
-    return partial(_measure, name, model, settings)
+    return export("folded-resnet50-any-fp32", network, example, settings, dynamic_shapes=[{0: "batch"}])
+
+
+def prepare(name: str, settings: Settings) -> Measure:
+    return partial(_measure, name, exported_resnet50(settings), settings)
