@@ -148,7 +148,9 @@ private:
     bool has_codes_ = false;
 };
 
-void pack_decoded(module& m, instruction_ref matrices, std::int64_t width) {
+using packed_copies = std::unordered_map<instruction_ref, instruction_ref>;
+
+void pack_decoded(module& m, instruction_ref matrices, std::int64_t width, packed_copies& copies) {
     const decoder_walk walk{matrices, width};
     for (const auto& [values, dims, columns] : walk.axes()) {
         builder b{m, values};
@@ -156,6 +158,7 @@ void pack_decoded(module& m, instruction_ref matrices, std::int64_t width) {
         instruction_ref packed = in_blocks(b, original.reshape(shape{values->type(), dims}), {columns}, 0);
         m.replace_instruction(values, b.reshape(packed, values->dims()));
         release_pages(original);
+        copies.erase(values);
         m.remove_instruction(values);
     }
 }
@@ -163,7 +166,7 @@ void pack_decoded(module& m, instruction_ref matrices, std::int64_t width) {
 } // namespace
 
 void pack_weights::apply(module& m) const {
-    std::unordered_map<instruction_ref, instruction_ref> copies;
+    packed_copies copies;
     for (instruction_ref ins : m.instructions()) {
         if (!is_product(ins))
             continue;
@@ -177,7 +180,7 @@ void pack_weights::apply(module& m) const {
         const auto [copy, is_new] = copies.try_emplace(matrices);
         if (is_new) {
             if (views_of_literal(matrices).empty())
-                pack_decoded(m, matrices, panels.width);
+                pack_decoded(m, matrices, panels.width, copies);
             copy->second = packed_copy(b, matrices, panels);
         }
         if (copy->second == matrices)
