@@ -1,5 +1,6 @@
 """One ATen graph, and the calls to it."""
 
+import dataclasses
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,7 @@ from ._part import Options, Part, device_of
 from ._results import Results
 from ._sizes import Sizes
 from ._storage import is_tensor, traced_tensors
-from ._writes import check_writes
+from ._writes import check_writes, is_update_of
 
 
 class CompiledGraph:
@@ -34,14 +35,19 @@ class CompiledGraph:
             _expect_dense(source.graph)
             results = Results(source.graph, facts, sizes)
             nodes = needed_nodes(source.graph, results.computed)
-            device_of(nodes)
+            device = device_of(nodes)
         except Error as reason:
             if options.strict:
                 raise
             warnings.warn(f"Ingot leaves a whole graph to PyTorch: {reason}", stacklevel=1)
             return
         self._results = results
-        self._compute = _compile(placeholders, nodes, results.computed, weights, sizes, options)
+        ties = {
+            f"output{results.computed.index(node)}": placeholders[i].name
+            for node, i in results.new_values.items()
+            if is_update_of(node, placeholders[i]) and node.meta["val"].device == device
+        }
+        self._compute = _compile(placeholders, nodes, results.computed, weights, sizes, options, ties)
 
     def __call__(self, inputs: list[Any]) -> list[Any]:
         if self._written:
@@ -52,7 +58,13 @@ class CompiledGraph:
 
 
 def _compile(
-    inputs: list[Any], nodes: list[Any], outputs: list[Any], weights: set[Any], sizes: Sizes, options: Options
+    inputs: list[Any],
+    nodes: list[Any],
+    outputs: list[Any],
+    weights: set[Any],
+    sizes: Sizes,
+    options: Options,
+    ties: dict[str, str],
 ) -> Callable[[list[Any]], dict[Any, Any]]:
     # A graph that only views its inputs may still have to check them.
     if not outputs and not any(map(computes_tensors, nodes)):
@@ -60,7 +72,8 @@ def _compile(
     refused = unknown_nodes(nodes)
     if not refused and not any(it.dtype == torch.complex32 for node in inputs for it in traced_tensors(node)):
         try:
-            whole = Part(inputs, nodes, outputs, weights, options)
+            tying = dataclasses.replace(options, for_compile={"tie": ties} | options.for_compile)
+            whole = Part(inputs, nodes, outputs, weights, tying)
         except Refusal as refusal:
             refused = {refusal.node: refusal.reason}
         else:

@@ -83,8 +83,10 @@ class Launcher:
             all(slot.device == device for slot in (*self._slots, *outputs.values()))
             and executable._gpu_type == (self._views.gpu_type if self._is_on_gpu else None)
             and executable._predicts
-            and not executable.ties
         )
+        # For each result that is written into an input, that one's number.
+        names = [slot.name for slot in self._slots]
+        self._tied = {output: names.index(name) for output, name in executable._tied_inputs.items()}
         self._idle_frames: list[_Frame] = []
 
     def run(self, inputs: list[Any]) -> dict[Any, Any]:
@@ -107,7 +109,10 @@ class Launcher:
             self._fit(frame, tensors, integers)
             frame.key = key
         device = self._device
-        results = [torch.empty_strided(*strided, dtype=dtype, device=device) for *strided, dtype in frame.results]
+        results = [
+            tensors[self._tied[n]] if n in self._tied else torch.empty_strided(*strided, dtype=dtype, device=device)
+            for n, (*strided, dtype) in enumerate(frame.results)
+        ]
         addresses = list(map(_address_of, tensors)), list(map(_address_of, results))
         stream = self._views.stream_on(device.index) if self._is_on_gpu else 0
         session, idle = self._executable._take_session(self._place[1])

@@ -1,8 +1,8 @@
 """Checks on the inputs that a graph writes.
 
-The graph computes their new values, which are copied in after it. That is what eager PyTorch does only if no write can
-show through another element or another input, and PyTorch's guards do not ensure that for each call. Any other call
-is left to PyTorch.
+The graph computes their new values, which are copied in after it unless it only updates parts. That is what eager
+PyTorch does only if no write can show through another element or another input, and PyTorch's guards do not ensure that
+for each call. Any other call is left to PyTorch.
 """
 
 from collections import Counter
@@ -11,8 +11,10 @@ from typing import Any
 
 import torch
 from torch._C._dynamo.guards import compute_overlapping_tensors
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from .._native import Error
+from ._storage import base_of, layout, order_in_memory
 
 
 class Overlap(Error):
@@ -47,6 +49,20 @@ def has_storage(x: Any) -> bool:
 
 def _place_of(x: Any) -> object:
     return x.shape, x.stride(), x.storage_offset()
+
+
+def is_update_of(node: Any, source: Any) -> bool:
+    """True if `node` is the input `source` after some scatters and slice assignments, and can lie in its memory."""
+    new, old = node.meta["val"], source.meta["val"]
+    if order_in_memory(source) is None or old.is_complex() or old.is_neg() or base_of(node) is source:
+        return False
+    if (layout(node), new.dtype) != (layout(source), old.dtype):
+        return False
+    while any(word in str(base_of(node).target) for word in ("scatter", "index_put")) and base_of(node).args:
+        node = base_of(node).args[0]
+        if not isinstance(node, torch.fx.Node):
+            return False
+    return base_of(node) is source and statically_known_true(sym_eq(new.shape, old.shape))
 
 
 def check_writes(inputs: list[Any], written: Sequence[int], tensors: Sequence[int]) -> None:

@@ -1,0 +1,104 @@
+"""What a server writes in PyTorch: updates of its caches, attention over them, and experts."""
+
+import pytest
+import torch
+from torch.nn import functional
+
+import ingot
+from torch_compiling import QUIET, compiled, device, fresh  # noqa: F401 (fixtures)
+
+pytestmark = QUIET
+
+
+def write(caches, at, rows, start):
+    """Each cache is [2, 3, length, 4], and `rows` are [2, 3, 2, 4]."""
+    a, b, c, d, e, f = caches
+    before = a[:, :, at]
+    a.index_copy_(2, at, rows)
+    b[1][:, at] = rows[0]
+    b[0].index_add_(1, at, b[1][:, :2])
+    c.scatter_(2, at[:, None].expand(2, 3, 2, 4), rows)
+    d[:, :, start : start + 2] = rows
+    e[1, :, 1:4:2] += rows[1]
+    f[torch.arange(2, device=at.device), :, at] = rows[:, :, 0]
+    return a[:, :, at] - before
+
+
+def test_a_write_to_an_input_costs_its_own_size(device):  # noqa: F811
+    fast, built = compiled(write, dynamic=True)
+    caches = [torch.randn(2, 3, 500, 4, device=device) for _ in range(5)]
+    caches.append(torch.randn(2, 500, 3, 4, device=device).transpose(1, 2))
+    expected = [it.clone() for it in caches]
+    for places in ([499, 7], [5, 9]):
+        arguments = torch.tensor(places, device=device), torch.randn(2, 3, 2, 4, device=device), 11
+        versions = [it._version for it in caches]
+        torch.testing.assert_close(fast(caches, *arguments), write(expected, *arguments))
+        torch.testing.assert_close(caches, expected)
+        assert all(it._version > before for it, before in zip(caches, versions, strict=True))
+    [exe] = built
+    assert (len(exe.ties), exe.slow_paths) == (6, [])
+    assert sum(it.ops == ["scatter_in_place"] for it in exe.kernels) == 7
+
+
+def put(pool, at, rows):
+    pool.index_copy_(0, at, rows)
+
+
+@pytest.mark.parametrize("target", ["cpu", "sim:sm_80"])
+def test_a_bad_slot_is_an_error_and_writes_nothing(target):
+    fast, _ = compiled(put, target=target)
+    pool = torch.zeros(8, 4)
+    with pytest.raises(ingot.Error, match="out of range"):
+        fast(pool, torch.tensor([8, 2]), torch.ones(2, 4))
+    assert pool.sum(1).tolist() == [0, 0, 4, 0, 0, 0, 0, 0]
+
+
+def test_an_input_with_gaps_is_copied():
+    fast, built = compiled(put)
+    actual, expected = torch.randn(8, 8).expand(2, 8, 8).clone()
+    for function, pool in ((fast, actual), (put, expected)):
+        function(pool[:, ::2], torch.tensor([0, 2]), torch.ones(2, 4))
+    torch.testing.assert_close(actual, expected)
+    assert not built[0].ties
+
+
+def test_a_frozen_weight_that_another_graph_updates():
+    layer, x = torch.nn.Linear(4, 8), torch.randn(3, 4)
+    frozen, _ = compiled(layer, freeze=True)
+    frozen(x)
+    compiled(put)[0](layer.weight, torch.tensor([1, 2]), torch.ones(2, 4))
+    torch.testing.assert_close(frozen(x), layer(x))
+
+
+def test_values_with_another_head_size_than_the_keys():
+    def attend(q, k, v, mask):
+        return functional.scaled_dot_product_attention(q, k, v, mask)
+
+    fast, built = compiled(attend)
+    mask = torch.rand(20, 20) < 0.5
+    mask[3] = False
+    inputs = [torch.randn(2, 2, 20, size).bfloat16() for size in (48, 48, 32)]
+    inputs[0][0, 0, 5, 0] = torch.nan
+    torch.testing.assert_close(fast(*inputs, mask), attend(*inputs, mask), equal_nan=True)
+    families = [it.family for it in built[0].kernels]
+    assert "attention" in families
+    assert "contract" not in families
+
+
+def test_a_row_condition_of_another_kind_stays_apart():
+    def attend(q, k, v, bias):
+        scores = q @ k.mT + bias
+        return torch.where((scores == -torch.inf).any(-1, keepdim=True), 0, scores.softmax(-1)) @ v
+
+    inputs = [*torch.randn(3, 6, 8), torch.full((6, 6), -torch.inf).triu(3)]
+    torch.testing.assert_close(compiled(attend)[0](*inputs), attend(*inputs))
+
+
+def test_grouped_mm_is_one_product():
+    def experts(x, weights, ends):
+        return torch._grouped_mm(x, weights.mT, offs=ends)
+
+    fast, built = compiled(experts)
+    inputs = torch.randn(40, 16).bfloat16(), torch.randn(4, 24, 16).bfloat16(), torch.tensor([3, 3, 31, 40]).int()
+    torch.testing.assert_close(fast(*inputs), experts(*inputs))
+    assert [it.family for it in built[0].kernels].count("contract") == 1
