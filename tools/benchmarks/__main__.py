@@ -17,6 +17,7 @@ from .case import Case, Settings, Worker
 from .catalog import HOST_CASES, share_processes, single_cases
 from .results import Result, print_profile, print_table
 from .suites import SANITIZER, Suite, suite_commands
+from .sweep import cases as sweep
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 # The most lines that are printed of a failure's log. The JSON has all.
@@ -30,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
         nargs="*",
         metavar="NAME",
         help="a case, a group such as test or bert, or a glob such as '*/fp16'; "
-        "by default, all but 'sentences', 'images' and 'sanitizer'",
+        "by default, all but 'sentences', 'images', 'sweep' and 'sanitizer'",
     )
     parser.add_argument("--list", action="store_true", help="print the cases' names")
     parser.add_argument("--target", default="gpu", help="with cpu, PyTorch runs on the CPU too (default: gpu)")
@@ -39,11 +40,17 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--profile", type=int, default=0, metavar="N", help="print each case's N slowest kernels")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every figure and log there")
     parser.add_argument("--timeout", type=float, default=300, metavar="S", help="for each stage (default: 300)")
-    return parser.parse_args()
+    parser.add_argument("--seed", type=int, default=0, help="of the sweep's cases (default: 0)")
+    parser.add_argument("--count", type=int, default=300, help="of the sweep's cases, in all families (default: 300)")
+    parser.add_argument("--peer", choices=sweep.GOALS, help="of the sweep (default: onnxruntime for cpu, else torch)")
+    arguments = parser.parse_args()
+    arguments.peer = arguments.peer or ("onnxruntime" if arguments.target == "cpu" else "torch")
+    return arguments
 
 
 def choose(names: list[str], patterns: list[str]) -> set[str]:
-    chosen = set() if patterns else {name for name in names if not name.startswith((*HOST_CASES, SANITIZER))}
+    on_request = (*HOST_CASES, SANITIZER, sweep.GROUP)
+    chosen = set() if patterns else {name for name in names if not name.startswith(on_request)}
     for pattern in patterns:
         found = {name for name in names if fnmatch(name, pattern) or fnmatch(name, pattern + "/*")}
         if not found:
@@ -93,6 +100,8 @@ def main() -> int:
     commands, cases = suite_commands(BUILD, arguments.target), single_cases()
     names = [*commands, *(name for case in cases for name in case.names), *attention_cases.CASES, *memory_cases.NAMES]
     names += product_cases.CASES
+    drawn = sweep.names(arguments.seed, arguments.count, arguments.names)
+    names += drawn
     if arguments.list:
         print(*names, sep="\n")
         return 0
@@ -109,6 +118,7 @@ def main() -> int:
     cases += share_processes([name for name in memory_cases.NAMES if name in chosen])
     cases += share_processes([name for name in attention_cases.CASES if name in chosen], "attention")
     cases += share_processes([name for name in product_cases.CASES if name in chosen], "products")
+    cases += sweep.by_family([name for name in drawn if name in chosen], arguments.peer)
     results = run_all(commands, cases, arguments)
     failures = {result.note: result for result in reversed(results) if result.status != "ok" and result.log}
     for result in failures.values():
@@ -117,7 +127,8 @@ def main() -> int:
         if result.profile:
             print_profile(result, arguments.profile)
     models = [result for result in results if result.name.startswith(f"{model_cases.GROUP}/")]
-    if others := [result for result in results if result.name not in memory_cases.NAMES and result not in models]:
+    swept = [result for result in results if result.name in drawn]
+    if others := [it for it in results if it.name not in memory_cases.NAMES and it not in models + swept]:
         print_table(others)
         attention_cases.print_means(others)
         product_cases.print_means(others)
@@ -125,6 +136,8 @@ def main() -> int:
         memory_cases.print_table(memory)
     if models:
         model_cases.print_table(models)
+    if swept:
+        sweep.print_table(swept, arguments.peer)
     return 0 if all(result.status == "ok" for result in results) else 1
 
 

@@ -13,20 +13,20 @@ HOST_CASES = ("sentences", "images")
 MOST_PROCESSES = 16
 
 
-def _prepare(module: str, *arguments: object) -> Measure:
+def prepare_module(module: str, *arguments: object) -> Measure:
     measure: Measure = importlib.import_module(f".{module}", __package__).prepare(*arguments)
     return measure
 
 
 def _race(name: str, builder: str, *arguments: object) -> Case:
     """`builder` is the module and function that makes the `race.Workload`."""
-    return Case([name], partial(_prepare, "race", name, builder, arguments))
+    return Case([name], partial(prepare_module, "race", name, builder, arguments))
 
 
 def share_processes(names: list[str], module: str = "memory") -> list[Case]:
     """Deals a module's cases out to one process for each core, as starting one takes longer than a case."""
     count = min(len(os.sched_getaffinity(0)), MOST_PROCESSES, len(names))
-    return [Case(names[first::count], partial(_prepare, module, names[first::count])) for first in range(count)]
+    return [Case(names[first::count], partial(prepare_module, module, names[first::count])) for first in range(count)]
 
 
 def single_cases() -> list[Case]:
@@ -52,7 +52,7 @@ def single_cases() -> list[Case]:
         *(_race(f"matmul/{m}x{n}x{k}/{dtype}", "kernels.matmul", m, n, k, dtype) for m, n, k, dtype in products),
         *(_race(f"chain/arithmetic/{dtype}", "kernels.chain", dtype) for dtype in ("fp32", "fp16")),
         _race("chain/sigmoid/fp16", "kernels.sigmoid_chain", "fp16"),
-        *(Case([name], partial(_prepare, "whole_models", name)) for name in model_cases.CASES),
-        Case([model_cases.SERVING], partial(_prepare, "serving", model_cases.SERVING)),
-        *(Case([name], partial(_prepare, name, name)) for name in HOST_CASES),
+        *(Case([name], partial(prepare_module, "whole_models", name)) for name in model_cases.CASES),
+        Case([model_cases.SERVING], partial(prepare_module, "serving", model_cases.SERVING)),
+        *(Case([name], partial(prepare_module, name, name)) for name in HOST_CASES),
     ]

@@ -21,3 +21,14 @@ def time_calls(functions: Sequence[Callable[[], Any]], rounds: int, calls: int =
                 function()
                 its_samples.append((time.perf_counter() - start) * 1e3)
     return [statistics.median(it) for it in samples]
+
+
+def time_briefly(function: Callable[[], Any], seconds: float = 0.006) -> float:
+    """The milliseconds of the fastest of the calls that fit in that time, after one that is not timed."""
+    function()
+    samples: list[float] = []
+    while sum(samples) < seconds:
+        start = time.perf_counter()
+        function()
+        samples.append(time.perf_counter() - start)
+    return min(samples) * 1e3

@@ -1,0 +1,76 @@
+"""A case of the sweep against the faster of eager PyTorch and torch.compile."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from onnx import ModelProto, numpy_helper
+
+import ingot
+
+from ..case import Settings
+from ..host_timing import time_calls
+from ..race import configure_torch, time_in_turn
+from ..results import Result
+from .draw import attributes_of
+from .measure import check
+from .torch_ops import OPS
+
+CALLS_PER_GRAPH = 5
+
+
+def _tensor(array: Any, device: str, widened: bool = False) -> Any:
+    is_narrow = "float16" in array.dtype.name
+    tensor = torch.from_numpy(array.astype(np.float32 if is_narrow else array.dtype)).to(device)
+    return tensor.to(getattr(torch, array.dtype.name)) if is_narrow and not widened else tensor
+
+
+def _function(model: ModelProto, device: str, widened: bool = False) -> Callable[[dict[str, Any]], list[Any]]:
+    """Constant integers, and the scales of a resize, become Python's numbers. The results are row-major, as Ingot's."""
+    scales = [node.input[2] for node in model.graph.node if node.op_type == "Resize"]
+    constants: dict[str, Any] = {"": None}
+    for it in model.graph.initializer:
+        array = numpy_helper.to_array(it)
+        is_plain = array.dtype == np.int64 or it.name in scales
+        constants[it.name] = array.tolist() if is_plain else _tensor(array, device, widened)
+    steps = [
+        (partial(OPS[it.op_type], **attributes_of(it)), list(it.input), list(it.output)) for it in model.graph.node
+    ]
+    outputs = [it.name for it in model.graph.output]
+
+    def run(inputs: dict[str, Any]) -> list[Any]:
+        values = {**constants, **inputs}
+        for op, operands, results in steps:
+            found = op(*(values[name] for name in operands))
+            values.update(zip(results, found if isinstance(found, tuple) else [found], strict=True))
+        return [values[name].contiguous() for name in outputs]
+
+    return run
+
+
+def race_torch(
+    result: Result, exe: ingot.Executable, model: ModelProto, arrays: dict[str, Any], settings: Settings
+) -> None:
+    configure_torch()
+    torch.backends.cudnn.enabled = torch.backends.cudnn.benchmark = True
+    device = settings.device
+    expected = _function(model, device, True)({name: _tensor(it, device, True) for name, it in arrays.items()})
+    # PyTorch gives equal elements in any order, so the positions of a top-k are left out.
+    check(result, [exe.run(arrays)[0]], [expected[0].cpu().numpy()])
+
+    inputs = {name: _tensor(it, device) for name, it in arrays.items()}
+    peers = [_function(model, device)]
+    if settings.torch_compile:
+        torch.compiler.reset()
+        peers.append(torch.compile(peers[0], dynamic=False))
+    calls = [partial(peer, inputs) for peer in peers]
+    if exe.synchronizes:
+        # A call that waits for a size cannot be captured.
+        wait = getattr(torch, device).synchronize
+        times = time_calls([partial(lambda it: (it(), wait()), it) for it in (partial(exe.run, inputs), *calls)], 3, 5)
+    else:
+        outputs = {info.name: it for info, it in zip(exe.outputs, calls[0](), strict=True)}
+        times = time_in_turn([partial(exe.run, inputs, outputs), *calls], CALLS_PER_GRAPH, settings)
+    result.milliseconds, result.peer_milliseconds = times[0], min(times[1:])
