@@ -195,7 +195,7 @@ std::optional<kernel_domain::placement> kernel_domain::place_view(instruction_re
 }
 
 bool kernel_domain::try_place(instruction_ref ins) {
-    if (sorts_in_place(cores_.front()))
+    if (works_in_result(cores_.front()))
         return false;
     std::optional<placement> place;
     if (ins->is<op::reduce>())

@@ -14,6 +14,7 @@
 #include "src/base/expr_node.hpp"
 #include "src/ops/attention/fused_attention.hpp"
 #include "src/ops/entropy.hpp"
+#include "src/ops/ordering/scatter_along.hpp"
 #include "src/ops/quantization.hpp"
 #include "src/ops/views/stored_transpose.hpp"
 
@@ -100,7 +101,7 @@ private:
 
     void find_cost(instruction_ref ins) {
         recompute_cost& cost = costs_[ins];
-        if (at(ins).placed || at(ins).in_place || is_source(ins)) {
+        if (at(ins).placed || at(ins).in_place || is_source(ins) || ins->is<op::stored_transpose>()) {
             cost.loads = is_scalar_literal(ins) ? 0 : 1;
             cost.from_sources = is_source(ins);
             return;
@@ -149,9 +150,9 @@ private:
         // A sort reads each key as often as a product does an operand.
         own.by_product = own.by_product || ordering_family(ins) == kernel_family::sort;
         const bool moves = !is_elementwise(ins) && !ins->is<op::reduce>();
-        own.repeated = own.repeated ||
-                       (moves && !own.selected && !is_rearrangement(ins) && !ins->is<op::slice>() &&
-                        !ins->is<op::concat>() && !ins->is<op::pad>() && ordering_family(ins) != kernel_family::scan);
+        own.repeated = own.repeated || (moves && !own.selected && !is_rearrangement(ins) && !ins->is<op::slice>() &&
+                                        !ins->is<op::concat>() && !ins->is<op::pad>() &&
+                                        ordering_family(ins) != kernel_family::scan && !ins->is<op::scatter_along>());
         for (std::size_t slot = 0; slot < ins->inputs().size(); ++slot) {
             use next = own;
             next.selected = slot == 1 && selects_one_position(ins);

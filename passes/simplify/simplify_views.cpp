@@ -2,6 +2,7 @@
 #include "passes/analysis/graph_facts.hpp"
 #include "passes/passes.hpp"
 #include "src/ops/primitives.hpp"
+#include "src/ops/views/stored_transpose.hpp"
 
 #include <ingot/builder.hpp>
 
@@ -18,6 +19,9 @@ struct drop_identity {
     static bool changes_nothing(instruction_ref ins) {
         if (!ins->get_operator().is_view() || ins->inputs().size() != 1 ||
             ins->get_shape() != ins->input(0)->get_shape())
+            return false;
+        // One that moves no dimension is there only to be stored.
+        if (ins->is<op::stored_transpose>() && std::ranges::is_sorted(ins->as<op::stored_transpose>().permutation))
             return false;
         const tensor_index index = index_symbols("i", ins->dims());
         const std::vector<index_source> sources = sources_of(ins, index);

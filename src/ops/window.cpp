@@ -125,11 +125,15 @@ std::vector<expr> sliding_window::overhang(const shape& input) const {
     return amounts;
 }
 
+instruction_ref sliding_window::padded(builder& b, instruction_ref x, double padding, double beyond) const {
+    instruction_ref with_padding = pad_spatial(b, x, before_, after_, padding);
+    return pad_spatial(b, with_padding, std::vector<expr>(rank(), 0), overhang(x->get_shape()), beyond);
+}
+
 instruction_ref sliding_window::unfolded(builder& b, instruction_ref x, double padding, double beyond) const {
-    instruction_ref padded = pad_spatial(b, x, before_, after_, padding);
-    padded = pad_spatial(b, padded, std::vector<expr>(rank(), 0), overhang(x->get_shape()), beyond);
-    return std::ranges::all_of(lengths_, &expr::is_constant) ? b.add(unfold{lengths(), stride_, dilation_}, padded)
-                                                             : gathered(b, padded);
+    instruction_ref whole = padded(b, x, padding, beyond);
+    return std::ranges::all_of(lengths_, &expr::is_constant) ? b.add(unfold{lengths(), stride_, dilation_}, whole)
+                                                             : gathered(b, whole);
 }
 
 instruction_ref sliding_window::gathered(builder& b, instruction_ref padded) const {

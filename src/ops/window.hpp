@@ -34,7 +34,9 @@ public:
     /// For one place in the window, its offset within a channel at each of the window's positions.
     integer_list offsets(const shape& input, const integer_list& place) const;
 
-    /// [batch, channels, positions..., lengths...], with `padding` and `beyond` for the places outside `x`.
+    /// `x` with `padding` and `beyond` at the places outside it that windows reach.
+    instruction_ref padded(builder& b, instruction_ref x, double padding, double beyond) const;
+    /// The windows of that, as [batch, channels, positions..., lengths...].
     instruction_ref unfolded(builder& b, instruction_ref x, double padding, double beyond) const;
     /// True if no window can leave the input.
     bool stays_inside(const shape& input) const;

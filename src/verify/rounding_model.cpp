@@ -85,10 +85,12 @@ struct perturbed {
                            static_cast<double>(term_count(output, inputs)));
     }
 
+    bool is_scatter() const { return exact.name() == "reduce_segments" || exact.name() == "scatter_along"; }
+
     bool is_sum() const {
         return exact.name() == "add" || exact.name() == "sub" || exact.name() == "reduce_sum" ||
                exact.name() == "dot" || exact.name() == "prefix_scan_sum" ||
-               (exact.name() == "reduce_segments" && exact == exact.with_attributes({{"reduction", "add"}}));
+               (is_scatter() && exact == exact.with_attributes({{"reduction", "add"}}));
     }
 
     /// Masks and positions that are computed in floats have no error.
@@ -100,7 +102,7 @@ struct perturbed {
     /// How many terms or factors make one element.
     std::size_t term_count(const shape& output, const input_values& inputs) const {
         const shape& first = inputs.at(0).get_shape();
-        if (exact.name().starts_with("prefix_scan") || exact.name() == "reduce_segments") {
+        if (exact.name().starts_with("prefix_scan") || is_scatter()) {
             const shape& terms = inputs.at(inputs.size() / 2).get_shape();
             const auto axis = exact.get_attributes().front().content.to<std::int64_t>();
             return terms.lens()[normalize_axis(axis, terms.ndim())] + 1;

@@ -7,6 +7,8 @@
 #include "targets/codegen/accesses.hpp"
 #include "targets/codegen/arithmetic.hpp"
 #include "targets/codegen/gates.hpp"
+#include "targets/codegen/masks.hpp"
+#include "targets/codegen/permuted_access.hpp"
 #include <ingot/kernel_math.hpp>
 
 #include <ingot/generate.hpp>
@@ -31,6 +33,14 @@ value repeat_each(const value& x, int times) {
     for (int lane = 0; lane < x.lanes(); ++lane)
         picks.insert(picks.end(), times, lane);
     return shuffle(x, x, picks);
+}
+
+/// On a processor, an element that all lanes share is one scalar, even if only some of the lanes are valid.
+position shared_by_lanes(index_values& indices, const kernel::machine& machine, const position& at) {
+    const auto has_lanes = [&](const expr& e) { return indices.pattern_of(e).lanes > 1; };
+    if (machine.arch != kernel::architecture::host || !has_lanes(at.valid) || std::ranges::any_of(at.index, has_lanes))
+        return at;
+    return {at.index, less(0, indices.bind(cast(any_lane(indices.test(at.valid)), indices.type()), 2))};
 }
 
 int lanes_of(const value& maybe) { return maybe.defined() ? maybe.lanes() : 1; }
@@ -116,7 +126,8 @@ value emitter::load(std::size_t input, const position& at) {
                 r);
     }
     const int lanes = std::max(pattern.lanes, lanes_of(mask));
-    return memory.gather(splat(indices_.evaluate(offset), lanes), mask.defined() ? splat(mask, lanes) : mask);
+    return load_scattered(indices_, memory, source_->buffer_sizes().at(input), offset, lanes,
+                          mask.defined() ? splat(mask, lanes) : mask);
 }
 
 void emitter::report_fault(instruction_ref view, const value& condition) {
@@ -141,11 +152,12 @@ expr emitter::emit_lookup(instruction_ref view, std::size_t input, const positio
     if (const auto found = lookups_.find(wanted); found != lookups_.end() && code_->is_visible(found->second.second))
         return found->second.first;
 
-    const value given = cast(emit(view->input(input), at), int64_type);
+    const position shared = shared_by_lanes(indices_, code_->target(), at);
+    const value given = cast(emit(view->input(input), shared), int64_type);
     const value limit = indices_.size(extent);
     const value wrapped = is_signed(view->input(input)->type()) ? select(given < 0, given + limit, given) : given;
     const value outside = bitcast(wrapped, uint64_type) >= bitcast(limit, uint64_type);
-    report_fault(view, proved(at.valid) ? outside : outside & indices_.test(at.valid));
+    report_fault(view, proved(shared.valid) ? outside : outside & indices_.test(shared.valid));
     const value safe = select(outside, 0, wrapped);
     const expr result = indices_.bind(safe, extent);
     lookups_.insert_or_assign(wanted, std::pair{result, safe});
@@ -290,8 +302,7 @@ void emitter::store_in(const kernel_domain& domain, std::size_t output, const po
     if (pattern.consecutive || lanes == 1)
         memory.store(indices_.evaluate(pattern.first), splat(x, lanes), {alignment_at(pattern.first, x.type()), mask});
     else
-        memory.scatter(splat(indices_.evaluate(offset), lanes), splat(x, lanes),
-                       mask.defined() ? splat(mask, lanes) : mask);
+        store_scattered(indices_, memory, offset, splat(x, lanes), mask.defined() ? splat(mask, lanes) : mask);
 }
 
 void emitter::store_positions(const position& at) {

@@ -108,6 +108,21 @@ value index_values::emit_term(const expr_term& term) {
 }
 
 value index_values::emit_division(const expr_atom& atom) {
+    // A processor has no product that divides vectors of 64 bits, so what the lanes share is divided as a scalar.
+    constexpr std::int64_t narrow = std::int64_t{1} << 30;
+    const lane_pattern pattern = pattern_of(atom.operands[0]);
+    if (code_->target().arch == kernel::architecture::host && pattern.lanes > 1 && is_nonnegative(atom.operands[0]) &&
+        atom.operands[1].is_constant() && proved(both(less(0, atom.operands[1]), less(atom.operands[1], narrow)))) {
+        const std::int64_t divisor = atom.operands[1].constant();
+        const bool splits = pattern.consecutive && is_nonnegative(pattern.first);
+        if (splits || atom.operands[0].range().high < narrow) {
+            const expr shared = splits ? pattern.first : 0;
+            const value own =
+                cast(evaluate(atom.operands[0] - shared), uint32_type) + cast(evaluate(shared % divisor), uint32_type);
+            return atom.kind == atom_kind::quotient ? cast(own / divisor, type_) + evaluate(shared / divisor)
+                                                    : cast(own % divisor, type_);
+        }
+    }
     const value dividend = evaluate(atom.operands[0]);
     // Only an empty tensor gives a divisor of 0, but a processor would trap on it all the same.
     const expr positive = max(atom.operands[1], 1);

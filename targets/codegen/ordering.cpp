@@ -49,12 +49,6 @@ value first_false(const value& low, const value& high, const std::function<value
         })[0];
 }
 
-/// The integer of `ins` at `at`, as an index from 0 to `most`.
-value clamped(emitter& e, instruction_ref ins, const position& at, const expr& most) {
-    return cast(kernel::min(kernel::max(cast(e.compute(ins, at), int64_type), 0), e.indices().size(most)),
-                e.indices().type());
-}
-
 value searched(emitter& e, instruction_ref core, std::size_t axis, const position& at) {
     index_values& indices = e.indices();
     const expr length = core->input(0)->dims()[axis];
@@ -125,6 +119,11 @@ position with_index(position at, std::size_t axis, const expr& index) {
     return at;
 }
 
+value clamped(emitter& e, instruction_ref ins, const position& at, const expr& most) {
+    return cast(kernel::min(kernel::max(cast(e.compute(ins, at), int64_type), 0), e.indices().size(most)),
+                e.indices().type());
+}
+
 value scan_identity(kernel::function& f, instruction_ref scan) {
     return scalar_constant(f, fill_argument(shape{compute_type(scan->type())}, scan->as<op::scan>().identity()));
 }
@@ -167,10 +166,16 @@ sorted_row::sorted_row(emitter& e, position at)
     : emitter_(&e), core_(core_of(e)), axis_(ordering_axis(core_)), at_(std::move(at)),
       descending_(is_descending(core_)) {}
 
-sort_item sorted_row::item(const value& place) const {
-    const position at = with_index(at_, axis_, emitter_->indices().bind(place, length()));
-    return {key_at(*emitter_, core_->input(0), at), place};
+element_type sorted_row::key_type() const {
+    const element_type type = core_->input(0)->type();
+    return type == bool_type ? uint8_type : compute_type(type);
 }
+
+value sorted_row::key(const expr& place, const expr& valid) const {
+    return key_at(*emitter_, core_->input(0), {with_index(at_, axis_, place).index, both(at_.valid, valid)});
+}
+
+sort_item sorted_row::item(const value& place) const { return {key(emitter_->indices().bind(place, length())), place}; }
 
 value sorted_row::comes_before(const sort_item& a, const sort_item& b) const {
     const value& low = descending_ ? b.key : a.key;
@@ -190,6 +195,20 @@ value sorted_row::read(const value& slot) const {
 
 void sorted_row::write(const value& slot, const value& place) const {
     emitter_->output_buffer(0).store(offset_of(slot), cast(place, int64_type));
+}
+
+sort_memory sorted_row::in_result(const value& first) const {
+    return {[this, first](const value& slot) { return item(read(first + slot)); },
+            [this, first](const value& slot, const sort_item& each) { write(first + slot, each.place); }};
+}
+
+sort_memory in_buffers(const kernel::buffer& keys, const kernel::buffer& places, int lanes) {
+    return {
+        [=](const value& slot) { return sort_item{keys.load(slot * lanes, lanes), places.load(slot * lanes, lanes)}; },
+        [=](const value& slot, const sort_item& item) {
+            keys.store(slot * lanes, item.key);
+            places.store(slot * lanes, item.place);
+        }};
 }
 
 void store_searched(emitter& e, const position& at) {

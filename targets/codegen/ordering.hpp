@@ -12,6 +12,9 @@ std::size_t ordering_axis(instruction_ref core);
 /// `at` with another index along one axis.
 position with_index(position at, std::size_t axis, const expr& index);
 
+/// The integer of `ins` at `at`, as an index from 0 to `most`.
+kernel::value clamped(emitter& e, instruction_ref ins, const position& at, const expr& most);
+
 kernel::value scan_identity(kernel::function& f, instruction_ref scan);
 kernel::value scan_combine(op::scan_kind kind, const kernel::value& earlier, const kernel::value& later);
 /// The position in the row of `at` that a scan reaches as its element number `step`.
@@ -25,6 +28,14 @@ struct sort_item {
     kernel::value place;
 };
 
+/// Where items lie while they are sorted.
+struct sort_memory {
+    std::function<sort_item(const kernel::value& slot)> read;
+    std::function<void(const kernel::value& slot, const sort_item&)> write;
+};
+/// A slot has an item for each of `lanes`.
+sort_memory in_buffers(const kernel::buffer& keys, const kernel::buffer& places, int lanes = 1);
+
 /// One row of the input of a `topk_indices`, `sort_runs` or `merge_runs`, and of the kernel's result.
 class sorted_row {
 public:
@@ -32,12 +43,16 @@ public:
     sorted_row(emitter& e, position at);
 
     const expr& length() const { return core_->input(0)->dims()[axis_]; }
+    element_type key_type() const;
+    kernel::value key(const expr& place, const expr& valid = 1) const;
     sort_item item(const kernel::value& place) const;
     kernel::value comes_before(const sort_item& a, const sort_item& b) const;
 
     // The result's buffer, for the cores that sort in it.
     kernel::value read(const kernel::value& slot) const;
     void write(const kernel::value& slot, const kernel::value& place) const;
+    /// Its slots from `first` on, which hold only the places. This row must outlive them.
+    sort_memory in_result(const kernel::value& first) const;
 
 private:
     kernel::value offset_of(const kernel::value& slot) const;

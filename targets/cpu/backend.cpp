@@ -1,10 +1,15 @@
 #include "targets/cpu/backend.hpp"
 
 #include "passes/attention/find_attention.hpp"
+#include "passes/fusion/split_reductions.hpp"
 #include "targets/cpu/generators.hpp"
 #include "targets/cpu/ordering.hpp"
+#include "targets/cpu/passes/direct_convolutions.hpp"
 #include "targets/cpu/passes/pack_weights.hpp"
 #include "targets/cpu/passes/pad_images.hpp"
+#include "targets/cpu/passes/separate_pooling.hpp"
+#include "targets/cpu/passes/store_tables.hpp"
+#include "targets/cpu/passes/transpose_results.hpp"
 #include "targets/cpu/tiling.hpp"
 
 namespace ingot::cpu {
@@ -16,7 +21,9 @@ public:
 
     const kernel::machine& machine() const override { return machine_; }
 
-    std::vector<pass> early_passes() const override { return {passes::pad_images{}}; }
+    std::vector<pass> early_passes() const override {
+        return {passes::separate_pooling{}, passes::direct_convolutions{}, passes::pad_images{}};
+    }
 
     std::vector<pass> own_passes() const override {
         const auto panel_width = [machine = machine_](element_type type, std::int64_t columns) {
@@ -26,7 +33,8 @@ public:
         const auto has_kernel = [](element_type, std::int64_t depth, std::int64_t width) {
             return depth <= 256 && width <= 256;
         };
-        return {passes::find_attention{has_kernel}, pack_weights{panel_width}};
+        return {passes::find_attention{has_kernel}, pack_weights{panel_width}, passes::split_reductions::for_threads(),
+                passes::store_tables{}, passes::transpose_results{}};
     }
 
     bool specializes() const override { return false; }
@@ -36,7 +44,7 @@ public:
         if (family == kernel_family::reduce)
             return plan_reduce(source, machine_);
         if (family == kernel_family::scan || family == kernel_family::sort || family == kernel_family::scatter)
-            return {{1, generate_ordering}};
+            return plan_ordering(source);
         if (family == kernel_family::attention)
             return plan_attention(source, machine_);
         if (family == kernel_family::map)

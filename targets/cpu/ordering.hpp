@@ -1,10 +1,16 @@
 #pragma once
 
-#include "targets/codegen/emitter.hpp"
+#include "targets/codegen/backend.hpp"
 
+/// The kernels of the families `scan`, `sort` and `scatter`. Each generator gives the number of blocks.
 namespace ingot::cpu {
 
-/// A kernel of the family `scan`, `sort` or `scatter`. Gives the number of blocks.
-expr generate_ordering(codegen::emitter& e);
+std::vector<codegen::kernel_plan> plan_ordering(const codegen::fused_kernel& source);
+
+/// For `topk_indices` and `sort_runs`.
+std::vector<codegen::kernel_plan> plan_sort(const codegen::fused_kernel& source);
+expr generate_scatter(codegen::emitter& e);
+expr generate_true_positions(codegen::emitter& e);
+expr generate_suppression(codegen::emitter& e);
 
 } // namespace ingot::cpu

@@ -5,7 +5,9 @@
 #include "targets/cpu/cost.hpp"
 #include "targets/cpu/generators.hpp"
 #include "targets/cpu/prefetch.hpp"
+#include "targets/cpu/seams.hpp"
 #include "targets/cpu/sweep.hpp"
+#include "targets/cpu/window_reduce.hpp"
 
 #include <algorithm>
 #include <unordered_set>
@@ -24,6 +26,8 @@ constexpr std::int64_t steps_in_partial_sum = 256;
 /// A value that costs this much is kept for later passes, if all of them fit in this much of the stack.
 constexpr std::int64_t cost_worth_keeping = 16;
 constexpr std::int64_t most_kept_bytes = 256 << 10;
+/// Of combining the lanes of a vector, in vector instructions.
+constexpr std::int64_t fold_cost = 32;
 
 /// A value for each position that one pass computes and later ones load.
 struct kept_value {
@@ -93,22 +97,42 @@ std::vector<kept_value> values_worth_keeping(const codegen::fused_kernel& source
     return kept;
 }
 
-reduce_plan plan_sweeps(const codegen::fused_kernel& source, const kernel::machine& machine) {
+reduce_plan along_rows(const codegen::fused_kernel& source, int lanes) {
     const codegen::row_layout layout(source);
-    const int lanes = native_lanes(machine);
+    const tensor_index row = index_symbols("@row", layout.row_dims());
+    const auto touched = [&](const tensor_index& at) { return accesses_of(source, layout.index(row, at)); };
+    return {scalar_sweep(layout.row_dims(), 1),
+            cheapest_sweep(layout.column_dims(), {lanes, lanes, arithmetic_cost(source.body()), touched})};
+}
+
+reduce_plan across_rows(const codegen::fused_kernel& source, int lanes) {
+    const codegen::row_layout layout(source);
     const std::int64_t cost = arithmetic_cost(source.body());
-    if (layout.rows_are_contiguous() || layout.row_dims().empty()) {
-        const tensor_index row = index_symbols("@row", layout.row_dims());
-        const auto touched = [&](const tensor_index& at) { return accesses_of(source, layout.index(row, at)); };
-        return {scalar_sweep(layout.row_dims(), 1),
-                cheapest_sweep(layout.column_dims(), {lanes, lanes, cost, touched})};
-    }
     // Several vectors at once read whole cache lines of each column, but multiply the code of a large body.
     const int most_lanes = cost < cost_worth_keeping ? vectors_in_flight * lanes : lanes;
     const tensor_index column = index_symbols("@column", layout.column_dims());
     const auto touched = [&](const tensor_index& at) { return accesses_of(source, layout.index(at, column)); };
-    const sweep rows = cheapest_sweep(layout.row_dims(), {lanes, most_lanes, cost, touched});
+    const sweep rows = cheapest_sweep(
+        layout.row_dims(), {lanes, most_lanes, cost, touched, typical_value(layout.columns()), has_seams(source)});
     return {rows, scalar_sweep(layout.column_dims(), rows.step_cost)};
+}
+
+/// Contiguous rows have the lanes along them, unless they are so short, or so broken up, that gathers cost less.
+reduce_plan plan_sweeps(const codegen::fused_kernel& source, const kernel::machine& machine) {
+    const codegen::row_layout layout(source);
+    const int lanes = native_lanes(machine);
+    if (layout.row_dims().empty())
+        return along_rows(source, lanes);
+    if (!layout.rows_are_contiguous())
+        return across_rows(source, lanes);
+    reduce_plan along = along_rows(source, lanes);
+    if (!proved(less(layout.column_dims().back(), lanes)))
+        return along;
+    const reduce_plan across = across_rows(source, lanes);
+    const std::int64_t length = typical_value(layout.columns());
+    const double cost_along = cost_of_element(along.columns) * static_cast<double>(length) +
+                              static_cast<double>(fold_cost * source.domain().cores().size());
+    return cost_of_element(across.rows, length) < cost_along ? across : along;
 }
 
 class reduce_generator {
@@ -119,7 +143,6 @@ public:
     }
 
     expr generate() {
-        constexpr std::int64_t fold_cost = 32;
         const expr row_cost = plan_->columns.steps() * plan_->columns.step_cost + fold_cost;
         return share_out(*e_, plan_->rows, row_cost, [&](const position& row) { do_row(row); });
     }
@@ -235,6 +258,8 @@ codegen::kernel_plan kernel_for(reduce_plan plan, const expr& guard) {
 
 std::vector<codegen::kernel_plan> plan_reduce(const codegen::fused_kernel& source, const kernel::machine& machine) {
     const reduce_plan recomputing = plan_sweeps(source, machine);
+    if (recomputing.rows.lanes > 1 && reduces_windows(source))
+        return {{1, generate_window_reduce}};
     reduce_plan keeping = recomputing;
     keeping.kept = values_worth_keeping(source);
     std::int64_t step_bytes = 0;

@@ -1,6 +1,7 @@
 #include "targets/cpu/sweep.hpp"
 
 #include "passes/analysis/graph_facts.hpp"
+#include "targets/codegen/permuted_access.hpp"
 
 #include <algorithm>
 
@@ -21,22 +22,34 @@ sweep joining(const std::vector<expr>& dims, std::size_t joined, int lanes) {
     return {{dims.begin(), cut}, {cut, dims.end()}, lanes};
 }
 
-std::int64_t step_cost_of(const sweep& walk, const sweep_choices& choices) {
-    const expr number = expr::index("@step", walk.line().steps());
-    const expr element = number * walk.lanes + codegen::index_values::lane(walk.lanes);
-    const accesses touched = choices.touched(walk.index(index_symbols("@outer", walk.outer), element));
-    return loop_cost + choices.body_cost * std::max(1, walk.lanes / choices.native_lanes) +
-           scattered_lane_cost * walk.lanes * count_scattered(touched, walk.lanes) +
-           division_cost * std::ssize(divisors_of(touched, number));
-}
-
-double cost_of_element(const sweep& walk) {
-    const std::int64_t length = std::max<std::int64_t>(typical_value(walk.line().length), 1);
-    const std::int64_t steps = (length + walk.lanes - 1) / walk.lanes;
-    return static_cast<double>(steps * walk.step_cost + line_cost) / static_cast<double>(length);
+sweep with_cost(sweep walk, const sweep_choices& choices) {
+    const expr lane = codegen::index_values::lane(walk.lanes);
+    const expr number = expr::index("@step", max(walk.line().length / walk.lanes, 1));
+    const accesses touched =
+        choices.touched(walk.index(index_symbols("@outer", walk.outer), number * walk.lanes + lane));
+    const int vectors = std::max(1, walk.lanes / choices.native_lanes);
+    walk.step_cost = loop_cost + choices.body_cost * vectors + division_cost * std::ssize(divisors_of(touched, number));
+    if (choices.has_seams)
+        walk.step_cost += 2 * division_cost * vectors * (std::ssize(walk.inner) - 1);
+    for (const element_access& each : touched) {
+        if (count_scattered({each}, walk.lanes) == 0)
+            continue;
+        const int stride = std::abs(codegen::short_stride(each.offset, walk.lanes));
+        // Lookups along a line are mostly of neighbours, which only a whole register can take by a permutation.
+        const bool permutes = each.depends_on_data() && walk.lanes >= choices.native_lanes;
+        walk.step_cost += stride != 0 ? 2 * stride * vectors : (scattered_lane_cost - (permutes ? 1 : 0)) * walk.lanes;
+        walk.gathers = walk.gathers || stride == 0;
+    }
+    return walk;
 }
 
 } // namespace
+
+double cost_of_element(const sweep& walk, std::int64_t repeats) {
+    const std::int64_t length = std::max<std::int64_t>(typical_value(walk.line().length), 1);
+    const std::int64_t steps = (length + walk.lanes - 1) / walk.lanes;
+    return static_cast<double>(steps * walk.step_cost * repeats + line_cost) / static_cast<double>(length);
+}
 
 tensor_index sweep::index(tensor_index outer_index, const expr& element) const {
     for (expr& part : delinearize(element, inner))
@@ -56,13 +69,14 @@ sweep cheapest_sweep(const std::vector<expr>& dims, const sweep_choices& choices
     sweep best = scalar_sweep(dims, loop_cost + choices.body_cost);
     if (product(dims) == 0)
         return best;
+    best.gathers = true;
     for (std::size_t joined = 1; joined <= dims.size(); ++joined) {
         for (int lanes = choices.most_lanes; lanes > 1; lanes /= 2) {
             sweep walk = joining(dims, joined, lanes);
             if (proved(less_equal(walk.line().length, lanes / 2)))
                 continue;
-            walk.step_cost = step_cost_of(walk, choices);
-            if (cost_of_element(walk) < cost_of_element(best))
+            walk = with_cost(walk, choices);
+            if (cost_of_element(walk, choices.repeats) < cost_of_element(best, choices.repeats))
                 best = walk;
             // Fewer lanes help only by avoiding gathers.
             if (lanes <= choices.native_lanes && walk.step_cost == loop_cost + choices.body_cost)

@@ -12,6 +12,8 @@ struct sweep {
     int lanes = 1;
     /// Of one step, in vector instructions.
     std::int64_t step_cost = 1;
+    /// True if some access takes the elements of a line one by one.
+    bool gathers = false;
 
     vector_line line() const { return {product(inner), lanes}; }
     expr steps() const { return product(outer) * line().steps(); }
@@ -35,7 +37,13 @@ struct sweep_choices {
     /// The arithmetic for one native vector.
     std::int64_t body_cost = 1;
     accesses_at touched;
+    /// How often a step does its body, as for each place of a window.
+    std::int64_t repeats = 1;
+    /// The body tests its position, which takes divisions in each lane of a line that joins dimensions.
+    bool has_seams = false;
 };
+/// In vector instructions.
+double cost_of_element(const sweep& walk, std::int64_t repeats = 1);
 /// Chooses how many dimensions the line joins and how many lanes it has, to fill the lanes but avoid gathers.
 sweep cheapest_sweep(const std::vector<expr>& dims, const sweep_choices& choices);
 

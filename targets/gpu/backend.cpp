@@ -1,12 +1,12 @@
 #include "targets/gpu/backend.hpp"
 
 #include "passes/attention/find_attention.hpp"
+#include "passes/fusion/split_reductions.hpp"
 #include "src/runtime/device/cpu/parallel.hpp"
 #include "targets/codegen/host/tuning.hpp"
 #include "targets/gpu/generators.hpp"
 #include "targets/gpu/passes/align_weights.hpp"
 #include "targets/gpu/passes/prepare_convolutions.hpp"
-#include "targets/gpu/passes/split_reductions.hpp"
 #include "targets/gpu/passes/split_rows.hpp"
 #include "targets/gpu/sort/ordering.hpp"
 

@@ -27,7 +27,7 @@ TEST_CASE("pad_images: an image stays where a copy would not pay") {
         check_unchanged({passes::pad_images{}},
                         to_text(operands(image, filters), "y = convolution", settings, "(x, w) @return(y)"));
     };
-    stays("[1, 8, 9, 9]", "[16, 8, 3, 3]", "");
+    stays("[1, 8, 9, 9]", "[16, 8, 1, 1]", "");
     stays("[1, 3, 9, 9]", "[8, 3, 3, 3]", "");
     stays("[1, 3, 9, 9]", "[16, 3, 3, 1]", "");
     stays("[1, 3, 9, 9]", "[16, 3, 3, 3]", "{dilation=[1, 2]}");

@@ -1,5 +1,5 @@
 #include "passes/analysis/paired_reductions.hpp"
-#include "targets/gpu/passes/split_reductions.hpp"
+#include "passes/fusion/split_reductions.hpp"
 #include "test/passes/rewrite.hpp"
 
 namespace {

@@ -96,6 +96,14 @@ void images(const table& t) {
         return g.input({2, 4, 5, 6})
             .op("transposed_convolution", {{"stride", {2, 2}}, {"padding", {1, 1, 0, -1}}}, {g.weights({4, 5, 3, 4})});
     });
+    t.add("transposed_by_phases", {half_type}, [](const graph& g) {
+        return g.input({1, 32, 3, 4})
+            .op("transposed_convolution", {{"stride", {2, 3}}, {"padding", {1, 0, 0, -1}}}, {g.weights({32, 32, 3, 5})});
+    });
+    t.add("reflected_borders", single, [](const graph& g) {
+        const tensor x = g.input({1, 2, 4, 19}).op("extend", {{"axis", 3}, {"before", 3}, {"after", 1}, {"reflects", true}});
+        return x.op("extend", {{"axis", 2}, {"before", 0}, {"after", 2}});
+    });
     t.add("image_quantized", {int8_type}, [](const graph& g) {
         return g.input({1, 3, 9, 12}).op("quant_convolution", {{"padding", {1, 1}}}, {g.weights({16, 3, 3, 3})});
     });

@@ -98,6 +98,28 @@ void scatters(const table& t) {
     }
 }
 
+void choices(const table& t) {
+    t.add(
+        "true_positions", single,
+        [](const graph& g) {
+            const tensor x = g.input({length});
+            return x.with("less", {x.number(0)}).op("true_positions", {{"count", 21}});
+        },
+        with_sizes({{{"length", 0}}, {{"length", 19}}, {{"length", 150}}}));
+    for (const int most : {5, 300})
+        t.add("suppress_" + std::to_string(most), single, [=](const graph& g) {
+            const tensor corners = g.input({2, 300});
+            const tensor starts = g.constant(literal{shape{int64_type, {4}}, {0, 3, 3, 280}});
+            return corners.op("concat", {}, {corners + 0.25})
+                .op("suppress_boxes", {{"most", most}}, {starts, corners.number(0.25)});
+        });
+    t.add("scatter_along", {float_type, int8_type}, [](const graph& g) {
+        return g.input({2, 4, 3}).op("scatter_along", {{"axis", 1}, {"reduction", "max"}},
+                                     {indices(g, {1, 9, 3}, 6), g.input({2, 9, 3})});
+    });
+}
+
+const table choice_programs{"choice", {choices}};
 const table scan_programs{"scan", {scans}};
 const table sort_programs{"sort", {sorts}};
 const table scatter_programs{"scatter", {scatters}};

@@ -109,6 +109,10 @@ void selections(const table& t) {
         const tensor found = x.op("unique");
         return tensors{x.op("nonzero"), element(found, 0), element(found, 3)};
     });
+    t.add("fast_fourier_transform", single, [](const graph& g) {
+        return tensors{g.input({3, 120, 1}).op("dft", {{"onesided", true}}),
+                       g.input({74, 2}).op("dft", {{"inverse", true}})};
+    });
     t.add("suppression", single, [](const graph& g) {
         const tensor boxes = g.input({2, 9, 4});
         return boxes.op("nonmaxsuppression", {}, {g.input({2, 3, 9}), numbers(g, {1}, {4}), boxes.number(0.2)});

@@ -4,6 +4,7 @@
 #include "src/onnx/term.hpp"
 #include "src/ops/constants.hpp"
 #include "src/ops/shape_rules.hpp"
+#include "src/ops/views/extend.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -208,6 +209,10 @@ term pad_from_inside(node& n, const std::vector<expr>& pads, boundary rule) {
     for (std::size_t d = 0; d < rank; ++d) {
         if (pads[d] == 0 && pads[rank + d] == 0)
             continue;
+        if (const std::optional<term> extended = op::try_extend(x, d, pads[d], pads[rank + d], rule)) {
+            x = *extended;
+            continue;
+        }
         // Only the result's length becomes a dimension: a product of the others would have too many terms.
         const expr length = n.named_length(x.dims()[d] + pads[d] + pads[rank + d]);
         const expr cropped = max(-pads[d], 0);

@@ -1,9 +1,7 @@
-// A scatter sorts its indices, so that each element of the result finds its own updates by a search and takes them in
-// their order. Nothing is written twice: there are no atomics, and of equal indices the last one wins.
 #include "src/ir/op_registry.hpp"
 #include "src/ops/building.hpp"
 #include "src/ops/evaluation.hpp"
-#include "src/ops/ordering/ordering.hpp"
+#include "src/ops/ordering/scatter_along.hpp"
 #include "src/ops/shape_rules.hpp"
 
 #include <algorithm>
@@ -22,14 +20,17 @@ void expect_scatter(const input_shapes& inputs, const std::string& reduction) {
     expect_same_type(inputs, 0, 2);
 }
 
-/// Applies the updates in order, each to the offset in the data that `targets` has for it.
+bool accumulates(const std::string& reduction) { return reduction == "add" || reduction == "mul"; }
+
+/// Applies the updates in order, each to the offset in the data that `targets` has for it, unless that is negative.
 argument scatter_to(const integer_list& targets, const std::string& reduction, const input_values& inputs) {
     const shape& output = inputs[0].get_shape();
     if (reduction == "none") {
         argument result = copy_of(region{inputs[0]}, output);
         const auto size = static_cast<std::int64_t>(size_of(output.type()));
-        for (std::int64_t i = 0; const std::int64_t target : targets)
-            std::copy_n(inputs[2].data() + i++ * size, size, result.data() + target * size);
+        for (std::int64_t i = 0; i < std::ssize(targets); ++i)
+            if (targets[i] >= 0)
+                std::copy_n(inputs[2].data() + i * size, size, result.data() + targets[i] * size);
         return result;
     }
     const scan_kind kind = reduce_segments{0, reduction}.kind();
@@ -37,8 +38,10 @@ argument scatter_to(const integer_list& targets, const std::string& reduction, c
         std::vector<T> totals = elements<T>{inputs[0]}.read(0, static_cast<std::int64_t>(output.elements()));
         const elements<T> updates{inputs[2]};
         for (std::int64_t i = 0; const std::int64_t target : targets) {
-            T& total = totals[static_cast<std::size_t>(target)];
             const T x = updates[i++];
+            if (target < 0)
+                continue;
+            T& total = totals[static_cast<std::size_t>(target)];
             if (kind == scan_kind::sum)
                 total = output.type() == bool_type ? larger(total, x) : wrapping_add(total, x);
             else if (kind == scan_kind::prod)
@@ -55,40 +58,19 @@ instruction_ref checked_positions(builder& b, instruction_ref indices, const exp
     return b.add(gather{0}, b.add(iota{extent}), indices);
 }
 
-/// `targets` has the updates' dimensions, or 1 for any but `along`. One that is past the data's end is dropped.
-instruction_ref scatter_along(builder& b, instruction_ref data, instruction_ref targets, instruction_ref updates,
-                              std::size_t along, const std::string& reduction) {
+/// A `scatter_along` of any type.
+instruction_ref add_scatter(builder& b, instruction_ref data, instruction_ref targets, instruction_ref updates,
+                            std::size_t along, const std::string& reduction) {
     if (data->type() == bool_type && reduction != "none") {
         const std::string logical = reduction == "add" || reduction == "max" ? "max" : "min";
         return b.convert(
-            scatter_along(b, b.convert(data, uint8_type), targets, b.convert(updates, uint8_type), along, logical),
+            add_scatter(b, b.convert(data, uint8_type), targets, b.convert(updates, uint8_type), along, logical),
             bool_type);
     }
-    const auto axis = static_cast<std::int64_t>(along);
-    const expr length = data->dims()[along];
-    const auto pick = [&](instruction_ref from, instruction_ref at, const std::vector<expr>& dims) {
-        return b.add(make_op("gather_elements", {{"axis", axis}}), from, b.broadcast(at, dims));
-    };
-    const auto with_length = [&](const expr& count) {
-        std::vector<expr> dims = targets->dims();
-        dims[along] = count;
-        return dims;
-    };
-    instruction_ref order = b.add(make_op("argsort", {{"axis", axis}}), targets);
-    instruction_ref starts = b.add(search_sorted{axis}, pick(targets, order, order->dims()),
-                                   positions_along(b, with_length(length + 1), along));
-    if (reduction != "none")
-        return b.add(reduce_segments{axis, reduction}, data, pick(updates, order, updates->dims()), starts);
-
-    std::vector<expr> one_before(2 * data->dims().size());
-    one_before[along] = 1;
-    instruction_ref ends = b.reshape(b.slice(starts, axis, 1, length + 1), with_length(length));
-    instruction_ref last = pick(b.add(pad{one_before}, order), ends, ends->dims());
-    instruction_ref is_hit = apply(b, pointwise_kind::less, crop_to(b, starts, ends->dims()), ends);
-    instruction_ref source =
-        apply(b, pointwise_kind::where, is_hit, apply(b, pointwise_kind::add, last, size_like(b, last, length)),
-              positions_along(b, ends->dims(), along));
-    return pick(b.add(concat{axis}, data, updates), source, data->dims());
+    const scatter_along how{static_cast<std::int64_t>(along), reduction};
+    if (!accumulates(reduction))
+        return b.add(how, data, targets, updates);
+    return b.convert(b.add(how, widen(b, data), targets, widen(b, updates)), data->type());
 }
 
 /// As ONNX's ScatterElements: (data, indices, updates), the inverse of `gather_elements`.
@@ -121,7 +103,7 @@ struct scatter_elements {
         return scatter_to(targets, reduction, inputs);
     }
 
-    /// Indices that are only broadcast along a dimension, as in a sum over a graph's edges, are sorted once for it.
+    /// Indices that are only broadcast along a dimension, as in a sum over a graph's edges, are read once for it.
     static instruction_ref without_repeats(builder& b, instruction_ref indices, std::size_t along) {
         if (!indices->is<multibroadcast>())
             return indices;
@@ -143,14 +125,14 @@ struct scatter_elements {
         std::vector<expr> dims = data->dims();
         dims[along] = inputs[1]->dims()[along];
         if (inputs[1]->dims() == dims)
-            return scatter_along(b, data, checked_positions(b, without_repeats(b, inputs[1], along), length),
-                                 b.reshape(inputs[2], dims), along, reduction);
+            return add_scatter(b, data, checked_positions(b, without_repeats(b, inputs[1], along), length),
+                               b.reshape(inputs[2], dims), along, reduction);
         // The rows that the indices lack get targets past the end.
         instruction_ref targets = checked_positions(b, inputs[1], length);
         targets = pad_to(b, apply(b, pointwise_kind::sub, targets, size_like(b, targets, length)), dims);
         targets = apply(b, pointwise_kind::add, targets, size_like(b, targets, length));
-        return scatter_along(b, data, targets, pad_to(b, b.reshape(inputs[2], inputs[1]->dims()), dims), along,
-                             reduction);
+        return add_scatter(b, data, targets, pad_to(b, b.reshape(inputs[2], inputs[1]->dims()), dims), along,
+                           reduction);
     }
 };
 
@@ -206,13 +188,50 @@ struct scatternd {
             targets =
                 apply(b, pointwise_kind::add, apply(b, pointwise_kind::mul, targets, size_like(b, targets, dims[d])),
                       checked_positions(b, b.slice(rows, 1, d, d + 1), dims[d]));
-        return b.reshape(scatter_along(b, b.reshape(inputs[0], {product(sublist(dims, 0, used)), run}), targets,
-                                       b.reshape(inputs[2], {count, run}), 0, reduction),
+        return b.reshape(add_scatter(b, b.reshape(inputs[0], {product(sublist(dims, 0, used)), run}), targets,
+                                     b.reshape(inputs[2], {count, run}), 0, reduction),
                          dims);
     }
 };
 
-const op_registration registered{scatter_elements{}, scatternd{}};
+const op_registration registered{scatter_elements{}, scatternd{}, scatter_along{}};
 
 } // namespace
+
+shape scatter_along::compute_shape(const input_shapes& inputs) const {
+    expect_scatter(inputs, reduction);
+    const shape& data = input_of(inputs, 0, replaces() ? type_class::any : type_class::numbers);
+    if (inputs[1].type() != int64_type)
+        fail("the targets are ", inputs[1], " but must be int64");
+    if (accumulates(reduction) && data.type() != compute_type(data.type()))
+        fail("the data are ", data, " but must be ", compute_type(data.type()), " for the reduction ", reduction);
+    const std::size_t along = normalize_axis(axis, data.ndim());
+    expect_rank(inputs, 1, data.ndim());
+    expect_rank(inputs, 2, data.ndim());
+    for (std::size_t d = 0; d < data.ndim(); ++d) {
+        const expr& extent = inputs[2].dims()[d];
+        const expr& of_targets = inputs[1].dims()[d];
+        inputs.require(d == along ? 1 : equal(extent, data.dims()[d]), "the updates ", inputs[2], " do not fit ", data);
+        inputs.require(d != along && of_targets == 1 ? 1 : equal(of_targets, extent), "the targets ", inputs[1],
+                       " do not fit the updates ", inputs[2]);
+    }
+    return data;
+}
+
+argument scatter_along::evaluate(const shape& output, const input_values& inputs) const {
+    const std::size_t along = normalize_axis(axis, output.ndim());
+    const integer_list extents = extents_of(output);
+    const integer_list strides = row_major_strides(extents);
+    const argument spread =
+        multibroadcast{}.evaluate(inputs[1].get_shape().with_dims(inputs[2].get_shape().dims()), {inputs[1]});
+    const elements<std::int64_t> given{spread};
+    integer_list targets;
+    for_each_index(extents_of(spread.get_shape()), [&](const integer_list& index) {
+        const std::int64_t target = given[std::ssize(targets)];
+        const bool is_inside = target >= 0 && target < extents[along];
+        targets.push_back(is_inside ? offset_of(index, strides) + (target - index[along]) * strides[along] : -1);
+    });
+    return scatter_to(targets, reduction, inputs);
+}
+
 } // namespace ingot::op

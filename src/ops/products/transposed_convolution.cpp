@@ -110,36 +110,63 @@ struct transposed_convolution {
         return argument::from_reals(output, sums);
     }
 
-    /// A plain convolution with a filter for each phase of the stride, whose results are interleaved. That does none of
+    /// (x, filters [group, phases..., filters / group, channels / group, taps...]) gives [batch, group, phases...,
+    /// filters / group, places...]. Where a window is no multiple of its stride, the later phases lack their first tap.
+    /// From the dimension `k` on, those get a convolution of their own.
+    term convolve_phases(builder& b, instruction_ref x, const term& filters, const std::vector<window_axis>& axes,
+                         std::size_t k) const {
+        constexpr std::int64_t large_enough = 32;
+        const std::size_t rank = axes.size();
+        const std::vector<expr> taps = sublist(filters.dims(), rank + 3);
+        for (; k < rank; ++k) {
+            const window_axis& axis = axes[k];
+            const expr whole = axis.span() % axis.stride;
+            // A shallow or narrow product is bound by memory, and would lose more to the copy that joins the parts.
+            if (!whole.is_constant() || whole == 0 || !proved(less(1, taps[k])) ||
+                !proved(less_equal(large_enough, min(filters.dims()[rank + 1], filters.dims()[rank + 2]))))
+                continue;
+            const auto phase = static_cast<std::int64_t>(1 + k);
+            const term shorter =
+                filters.slice(phase, whole, axis.stride).slice(phase + std::ssize(axes) + 2, 1, taps[k]);
+            const term early = convolve_phases(b, x, filters.slice(phase, 0, whole), axes, k + 1);
+            return {b, b.add(concat{phase + 1}, early.get(), convolve_phases(b, x, shorter, axes, k + 1).get())};
+        }
+        std::vector<expr> margins(2 * rank);
+        for (std::size_t d = 0; d < rank; ++d) {
+            margins[d] = taps[d] - 1;
+            margins[rank + d] = axes[d].taps() - 1;
+        }
+        const std::vector<expr> channels = sublist(filters.dims(), 0, rank + 2);
+        const term flat = filters.reshaped(join(std::vector{product(channels)}, sublist(filters.dims(), rank + 2)));
+        const term y{b, b.add(make_op("convolution", {{"padding", margins}, {"group", group}}), x, flat.get())};
+        return y.reshaped(join(sublist(y.dims(), 0, 1), channels, sublist(y.dims(), 2)));
+    }
+
+    /// Plain convolutions with a filter for each phase of the stride, whose results are interleaved. That does none of
     /// the products with zeros that spreading the input out would.
     instruction_ref decompose(builder& b, const input_refs& inputs) const {
         instruction_ref x = inputs[0];
         const std::vector<window_axis> axes = axes_of(inputs[1]->get_shape());
         const std::size_t rank = axes.size();
-        std::vector<expr> margins;
-        std::vector<expr> phases;
-        for (const window_axis& axis : axes) {
-            margins.push_back(axis.taps() - 1);
-            phases.emplace_back(axis.stride);
-        }
-        const operation convolution = make_op("convolution", {{"padding", margins}, {"group", group}});
-        const term y{b, b.add(convolution, x, filters_by_phase({b, inputs[1]}, axes).get())};
+        const term y = convolve_phases(b, x, filters_by_phase({b, inputs[1]}, axes), axes, 0);
 
         const std::vector<expr> lead{x->dims()[0], inputs[1]->dims()[1] * group};
-        const std::vector<expr> places = sublist(y.dims(), 2);
-        integer_list order{0, 1};
+        const std::vector<expr> places = sublist(y.dims(), rank + 3);
+        const auto of_filters = static_cast<std::int64_t>(2 + rank);
+        integer_list order{0, 1, of_filters};
         std::vector<expr> merged = lead;
         pad cropping{std::vector<expr>(2 * (rank + 2), 0)};
         for (std::size_t k = 0; k < rank; ++k) {
-            order.insert(order.end(), {static_cast<std::int64_t>(2 + rank + k), static_cast<std::int64_t>(2 + k)});
-            merged.push_back(places[k] * phases[k]);
+            order.insert(order.end(), {static_cast<std::int64_t>(3 + rank + k), static_cast<std::int64_t>(2 + k)});
+            merged.push_back(places[k] * axes[k].stride);
             cropping.pads[k + 2] = -axes[k].before;
             cropping.pads[rank + k + 4] = axes[k].before + axes[k].results(x->dims()[k + 2]) - merged.back();
         }
-        return y.reshaped(join(lead, phases, places)).then(transpose{order}).reshaped(merged).then(cropping).get();
+        return y.then(transpose{order}).reshaped(merged).then(cropping).get();
     }
 
-    /// [channels, filters / group, lengths...] becomes [filters * phases, channels / group, taps...], back to front.
+    /// [channels, filters / group, lengths...] becomes [group, phases..., filters / group, channels / group, taps...],
+    /// back to front. With the filters innermost, the interleaved result keeps its channels last.
     term filters_by_phase(const term& weights, const std::vector<window_axis>& axes) const {
         const std::vector<expr> lead = sublist(weights.dims(), 0, 2);
         std::vector<expr> spaced = lead;
@@ -147,7 +174,6 @@ struct transposed_convolution {
         std::vector<expr> dilated = lead;
         std::vector<expr> rest;
         std::vector<expr> split{group, lead[0] / group, lead[1]};
-        std::vector<expr> result{lead[1] * group, split[1]};
         integer_list tap_axes;
         integer_list phase_axes;
         for (const window_axis& axis : axes) {
@@ -158,16 +184,13 @@ struct transposed_convolution {
             tap_axes.push_back(std::ssize(split));
             phase_axes.push_back(std::ssize(split) + 1);
             split.insert(split.end(), {axis.taps(), axis.stride});
-            result.front() = result.front() * axis.stride;
-            result.push_back(axis.taps());
         }
         const slice backwards{tap_axes, std::vector<expr>(axes.size(), -1),
                               std::vector<expr>(axes.size(), -expr::largest_size - 1), integer_list(axes.size(), -1)};
         return extended(extended(weights.reshaped(spaced), gaps).reshaped(dilated), rest)
             .reshaped(split)
             .then(backwards)
-            .then(transpose{join(integer_list{0, 2}, phase_axes, integer_list{1}, tap_axes)})
-            .reshaped(result);
+            .then(transpose{join(integer_list{0}, phase_axes, integer_list{2, 1}, tap_axes)});
     }
 };
 

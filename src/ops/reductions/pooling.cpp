@@ -137,11 +137,13 @@ struct pooling {
         if (!averages())
             return total;
         const bool full = windows.stays_inside(x->get_shape()) || (count_include_pad && !ceil_mode);
-        // Counting over the same positions as the sum lets the two share a kernel.
-        instruction_ref count =
-            full ? size_like(b, total, count_of(lengths))
-                 : b.add(sum, windows.unfolded(b, b.scalar_like(x, 1), count_include_pad ? 1 : 0, 0));
-        return apply(b, pointwise_kind::div, total, full ? count : max(term{b, count}, 1).get());
+        if (full)
+            return apply(b, pointwise_kind::div, total, size_like(b, total, count_of(lengths)));
+        // All channels have the same counts.
+        instruction_ref ones =
+            b.broadcast(b.scalar(x->type(), 1), join(std::vector<expr>{1, 1}, sublist(x->dims(), 2)));
+        const term count{b, b.add(sum, windows.unfolded(b, ones, count_include_pad ? 1 : 0, 0))};
+        return (term{b, total} / max(count, 1)).get();
     }
 };
 

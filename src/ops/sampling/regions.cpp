@@ -40,8 +40,10 @@ aligned_samples place_samples(builder& b, const roi_aligner& align, const region
     const term inside = clamp(point, 0, last);
     const term low = floor(inside);
     const term index = clamp(low.to(int64_type), 0, last);
-    return {{index, min(index + 1, last)},
-            {where(is_outside, 0, 1 - (inside - low)), where(is_outside, 0, inside - low)},
+    // Stored, these few numbers leave so little to do for a pixel that nothing of a sample's size is stored.
+    const auto stored = [](const term& x) { return x.then(stored_transpose{identity_permutation(x.dims().size())}); };
+    return {{stored(index), stored(min(index + 1, last))},
+            {stored(where(is_outside, 0, 1 - (inside - low))), stored(where(is_outside, 0, inside - low))},
             count,
             sample > count - 1};
 }

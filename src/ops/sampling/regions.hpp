@@ -1,6 +1,7 @@
 #pragma once
 
 #include "src/ops/size_source.hpp"
+#include "src/ops/views/stored_transpose.hpp"
 
 #include <array>
 
@@ -14,14 +15,18 @@ public:
 
     /// `images` has the number of each region's image.
     regions(builder& b, size_source sizes, const term& x, const term& images)
-        : sizes_(std::move(sizes)), dims_(x.dims()), x_(x),
-          plane_(positions(b, dims_[0]).gather(0, images).placed_at(region, rank) * dims_[1] +
-                 positions(b, dims_[1]).placed_at(channel, rank)) {}
+        : sizes_(std::move(sizes)), dims_(x.dims()), x_(x.then(stored_transpose{{0, 2, 3, 1}})),
+          image_(positions(b, dims_[0]).gather(0, images).then(stored_transpose{{0}}).placed_at(region, rank)) {}
 
     const expr& length(std::size_t d) const { return dims_[2 + d]; }
 
+    /// `y` and `x` have 1 for the channels, which all take their element from one lookup.
     term pixel(const term& y, const term& x) const {
-        return x_.reshaped({product(dims_)}).gather(0, (plane_ * length(0) + y) * length(1) + x);
+        const term place = (image_ * length(0) + y) * length(1) + x;
+        std::vector<expr> dims = place.dims();
+        dims.erase(dims.begin() + channel);
+        const term pixels = x_.reshaped({dims_[0] * length(0) * length(1), dims_[1]}).gather(0, place.reshaped(dims));
+        return pixels.then(transpose{{0, 5, 1, 2, 3, 4}});
     }
 
     /// The largest of the int64 `counts`, which the host reads, but at least 1.
@@ -36,8 +41,9 @@ public:
 private:
     size_source sizes_;
     std::vector<expr> dims_;
+    /// With the channels last.
     term x_;
-    term plane_;
+    term image_;
 };
 
 /// RoIAlign, of Mask R-CNN.

@@ -1,8 +1,8 @@
 #include "src/ops/selection/selector.hpp"
 #include "src/ops/ordering/ordering.hpp"
+#include "src/ops/quantization.hpp"
+#include "src/ops/selection/choices.hpp"
 #include "src/ops/shape_rules.hpp"
-
-#include <cmath>
 
 namespace ingot::op {
 
@@ -24,45 +24,43 @@ term stacked(builder& b, const std::vector<term>& lists, std::size_t axis) {
 
 term sorting_order(const term& list) { return list.then(make_op("argsort", {{"axis", 0}})); }
 
-/// The boxes as [batch, 1, boxes] of their lower ends along both axes, then their upper ends.
-std::vector<term> box_ends(const scored_boxes& given) {
-    const term boxes = given.boxes.to(float_type);
-    const std::vector<expr> dims{boxes.dims()[0], 1, boxes.dims()[1]};
-    const auto part = [&](int k) { return boxes.reshaped({dims[0], dims[2], 4}).slice(2, k, k + 1).reshaped(dims); };
-    if (given.centered)
-        return {part(0) - part(2) / 2, part(1) - part(3) / 2, part(0) + part(2) / 2, part(1) + part(3) / 2};
-    return {min(part(0), part(2)), min(part(1), part(3)), max(part(0), part(2)), max(part(1), part(3))};
+/// Of boxes [count, 4], the lower ends along both axes and then the upper ends, as [4, count].
+term box_ends(builder& b, const term& boxes, bool centered) {
+    const auto part = [&](int k) { return boxes.slice(1, k, k + 1).reshaped({boxes.dims()[0]}); };
+    if (centered)
+        return stacked(b, {part(0) - part(2) / 2, part(1) - part(3) / 2, part(0) + part(2) / 2, part(1) + part(3) / 2},
+                       0);
+    return stacked(b, {min(part(0), part(2)), min(part(1), part(3)), max(part(0), part(2)), max(part(1), part(3))}, 0);
 }
 
-term area_of(const std::vector<term>& ends) { return (ends[2] - ends[0]) * (ends[3] - ends[1]); }
+/// An int64 between -2^31 and 2^31 that orders as the float32 does, with both zeros equal.
+term ordinal_of(const term& x) {
+    const term bits = x.then(bit_cast{int32_type}).to(int64_type);
+    return where(bits < 0, -0x1p31 - bits, bits);
+}
 
-term overlap_ratio(const std::vector<term>& a, const std::vector<term>& b) {
-    const auto shared_along = [&](std::size_t k) { return max(min(a[k + 2], b[k + 2]) - max(a[k], b[k]), 0); };
-    const term shared = shared_along(0) * shared_along(1);
-    return where(shared > 0, shared / (area_of(a) + area_of(b) - shared), 0);
+/// The index along each of `dims` of row-major offsets.
+std::vector<term> indices_of(const term& offset, const std::vector<expr>& dims) {
+    std::vector<term> indices;
+    term rest = offset;
+    for (std::size_t d = 0; d + 1 < dims.size(); ++d) {
+        const expr stride = product(sublist(dims, d + 1));
+        indices.push_back(rest / stride);
+        rest = rest - indices.back() * stride;
+    }
+    indices.push_back(rest);
+    return indices;
 }
 
 } // namespace
 
 term selector::true_positions(const term& mask) const {
-    builder& b = *builder_;
-    const term so_far = mask.to(int64_type).then(scan{});
-    const term last = term{b, b.add(pad{{1, 0}}, so_far.get())}.slice(0, mask.dims()[0], mask.dims()[0] + 1);
-    const expr count = sizes_.read(last.reshaped({1}));
-    return {b, b.add(search_sorted{0}, so_far.get(), (positions(b, count) + 1).get())};
-}
-
-std::vector<term> selector::true_indices(const term& mask) const {
-    const term offset = true_positions(flat(mask));
-    std::vector<term> indices;
-    for (std::size_t d = 0; d < mask.dims().size(); ++d)
-        indices.push_back(offset / product(sublist(mask.dims(), d + 1)) % mask.dims()[d]);
-    return indices;
+    return mask.then(op::true_positions{sizes_.read(mask.to(int64_type).sum({0}))});
 }
 
 term selector::nonzero(const term& x) const {
     const term mask = x.to(bool_type);
-    return stacked(*builder_, true_indices(mask.dims().empty() ? flat(mask) : mask), 0);
+    return stacked(*builder_, indices_of(true_positions(flat(mask)), mask.dims()), 0);
 }
 
 /// The order of a matrix's rows as a dictionary has it: one stable sort for each column, from the last to the first.
@@ -111,40 +109,20 @@ input_refs selector::unique(const term& input, std::optional<std::int64_t> along
     return {x.gather(axis, first).get(), first.get(), groups.get(), counts.get()};
 }
 
-/// Each iteration takes the best box that is left of every class and image, and drops those that overlap it.
+/// Only the candidates are sorted: by their image and class, which make a segment, and then from the best score down.
 term selector::suppress(const scored_boxes& given) const {
     builder& b = *builder_;
-    const std::vector<term> ends = box_ends(given);
-    const std::vector<expr> dims{ends[0].dims()[0], given.scores.dims()[1], ends[0].dims()[2]};
-    const term scores = given.scores.reshaped(dims);
-    const term candidates = given.is_candidate.reshaped(dims);
-    const auto any_of = [](const term& mask) { return largest_along(flat(mask), 0).reshaped({}).get(); };
+    const std::vector<expr> dims{given.boxes.dims()[0], given.scores.dims()[1], given.boxes.dims()[1]};
+    const term found = true_positions(flat(given.is_candidate.reshaped(dims)));
+    const term keys = found / dims[2] * 0x1p32 - ordinal_of(flat(given.scores).gather(0, found));
+    const term sorted = found.gather(0, sorting_order(keys));
+    const term starts{b, b.add(search_sorted{0}, found.get(), (positions(b, dims[0] * dims[1]) * dims[2]).get())};
 
-    loop_builder loop{b, sizes_.name("kept"), min(given.most, dims[2]), origin_};
-    const auto inside = [&](const term& x) { return term{loop, loop.capture(x.get())}; };
-    loop.carry_condition(any_of(candidates));
-    const term is_left{loop, loop.carry(candidates.get())};
-    const term place = positions(loop, dims[2]);
-    const term best = largest_along(where(is_left, inside(scores), -HUGE_VAL), 2);
-    // Of equal scores the first wins. With nothing left, that is one past the last.
-    const term chosen =
-        where(both(is_left, negated(inside(scores) < best)), place, dims[2]).then(reduce{reduce_kind::min, {2}});
-    std::vector<term> all;
-    std::vector<term> taken;
-    for (const term& end : ends) {
-        all.push_back(inside(end));
-        taken.emplace_back(loop, loop.add(make_op("gather_elements", {{"axis", 2}}), all.back().broadcast(dims).get(),
-                                          min(chosen, dims[2] - 1).get()));
-    }
-    const term still_left =
-        both(is_left, negated(equal(place, chosen) | (overlap_ratio(all, taken) > inside(given.overlap_limit))));
-    const input_refs results =
-        loop.finish({any_of(still_left), still_left.get()}, {chosen.reshaped({dims[0], dims[1]}).get()});
-
-    const term kept{b, b.transpose(results.at(2), {1, 2, 0})};
-    std::vector<term> index = true_indices(kept < dims[2]);
-    index[2] = flat(kept).gather(0, (index[0] * dims[1] + index[1]) * kept.dims()[2] + index[2]);
-    return stacked(b, index, 1);
+    const std::vector<term> index = indices_of(sorted, dims);
+    const term boxes = given.boxes.reshaped({dims[0] * dims[2], 4}).gather(0, index[0] * dims[2] + index[2]);
+    const term kept{b, b.add(suppress_boxes{given.most}, box_ends(b, boxes.to(float_type), given.centered).get(),
+                             starts.get(), given.overlap_limit.get())};
+    return stacked(b, indices_of(sorted.gather(0, kept.gather(0, true_positions(kept > -1))), dims), 1);
 }
 
 } // namespace ingot::op

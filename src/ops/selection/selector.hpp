@@ -38,8 +38,6 @@ public:
     term suppress(const scored_boxes& given) const;
 
 private:
-    /// The index along each axis of the true elements, in row-major order.
-    std::vector<term> true_indices(const term& mask) const;
     term row_order(const term& rows) const;
 
     builder* builder_;

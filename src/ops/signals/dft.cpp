@@ -1,15 +1,33 @@
-// Fourier transforms, as matrix products in a wider type than the signal's.
+// Fast Fourier transforms of mixed radix, in a wider type than the signal's. The butterflies of a stage are one matrix
+// product, so every target runs them with the kernels that it has.
 
 #include "src/ops/signals/dft.hpp"
 #include "src/ops/expansion.hpp"
+#include "src/ops/views/stored_transpose.hpp"
 
+#include <cmath>
 #include <numbers>
 
 namespace ingot::op {
 namespace {
 
-/// A transform up to this length is one product. A longer one is split by a factor of its length, if it has one.
-constexpr std::int64_t longest_product = 512;
+/// A larger radix takes more arithmetic, and a smaller one more passes over memory.
+constexpr std::int64_t largest_radix = 32;
+/// The matrix of a longer butterfly, for a prime or a symbolic length, is never stored.
+constexpr std::int64_t longest_product = 2048;
+
+/// A factor of `length` that leaves as few stages as may be, of about equal radix.
+expr radix_of(const expr& length) {
+    if (!length.is_constant() || length.constant() <= largest_radix)
+        return length;
+    const auto count = static_cast<double>(length.constant());
+    const double even = std::pow(count, 1 / std::ceil(std::log2(count) / std::log2(largest_radix))) - 0.5;
+    std::int64_t best = 1;
+    for (std::int64_t factor = 2; factor <= (best == 1 ? longest_product : largest_radix); ++factor)
+        if (length.constant() % factor == 0 && (best == 1 || static_cast<double>(best) < even))
+            best = factor;
+    return best == 1 ? length : best;
+}
 
 /// Transforms rows [count, length, 1 or 2] of real or complex numbers, and does not scale them.
 struct transform {
@@ -26,52 +44,60 @@ struct transform {
         return table.to(type).reshaped({length, 2, 2}).gather(0, turn % length);
     }
 
-    term directly(const term& x, const expr& kept) const {
-        const expr count = x.dims()[0];
-        const expr length = x.dims()[1];
-        const expr parts = x.dims()[2];
-        const term matrix = rotations(positions(*b, length).placed_at(0, 2) * positions(*b, kept), length, x.type())
-                                .slice(2, 0, parts)
-                                .then(op::transpose{{0, 2, 1, 3}});
-        // A product's operand is stored, while a sum makes its terms as it goes.
-        if (!proved(less_equal(length, 4 * longest_product)))
-            return (x.placed_at(0, 5) * matrix).sum({1, 2}).reshaped({count, kept, 2});
-        return term{*b, b->add(op::dot{}, x.reshaped({count, length * parts}).get(),
-                               matrix.reshaped({length * parts, kept * 2}).get())}
-            .reshaped({count, kept, 2});
+    /// [length, kept, parts, 2]: the first frequencies of a transform of real or complex numbers.
+    term matrix(const expr& length, const expr& kept, const expr& parts, element_type type) const {
+        return rotations(positions(*b, length).placed_at(0, 2) * positions(*b, kept), length, type).slice(2, 0, parts);
     }
 
-    /// The largest factor that is at most the root of `length`, and short enough for one product.
-    static std::int64_t factor_of(std::int64_t length) {
-        std::int64_t best = 1;
-        for (std::int64_t factor = 2; factor <= longest_product && factor * factor <= length; ++factor)
-            best = length % factor == 0 ? factor : best;
-        return best;
+    term multiplied(const term& left, const term& right) const { return {*b, b->add(dot{}, left.get(), right.get())}; }
+
+    /// Transforms the columns of `x` [1 or 2, length, columns], and gives [2, kept, columns].
+    term butterflies(const term& x, const expr& kept) const {
+        const expr parts = x.dims()[0];
+        const expr length = x.dims()[1];
+        const expr columns = x.dims()[2];
+        const term factors = matrix(length, kept, parts, x.type()).then(transpose{{3, 1, 2, 0}});
+        // A product's operand is stored, while a sum makes its terms as it goes.
+        const term sums =
+            proved(less_equal(length, longest_product))
+                ? multiplied(factors.reshaped({2 * kept, parts * length}), x.reshaped({parts * length, columns}))
+                : (factors.placed_at(0, 5) * x).sum({2, 3});
+        return sums.reshaped({2, kept, columns});
     }
 
     /// The first `kept` frequencies.
     term operator()(const term& x, const expr& kept) const {
         const expr count = x.dims()[0];
-        const expr length = x.dims()[1];
-        const std::int64_t first = length.is_constant() ? factor_of(length.constant()) : 1;
-        if (first == 1 || length.constant() <= longest_product)
-            return directly(x, kept);
-
-        // One step of Cooley and Tukey's method.
-        const expr second = length / first;
         const expr parts = x.dims()[2];
-        const term columns = x.reshaped({count, first, second, parts}).then(op::transpose{{0, 2, 1, 3}});
-        const term inner = directly(columns.reshaped({count * second, first, parts}), first);
-        const term twiddles = rotations(positions(*b, second).placed_at(0, 2) * positions(*b, first), length, x.type());
-        const term shares = inner.reshaped({count, second, first, 2, 1}) * twiddles;
-        const term rows = (shares.slice(3, 0, 1) + shares.slice(3, 1, 2))
-                              .reshaped({count, second, first, 2})
-                              .then(op::transpose{{0, 2, 1, 3}});
-        return (*this)(rows.reshaped({count * first, second, 2}), second)
-            .reshaped({count, first, second, 2})
-            .then(op::transpose{{0, 2, 1, 3}})
-            .reshaped({count, length, 2})
-            .slice(1, 0, kept);
+        expr length = x.dims()[1];
+        if (radix_of(length) == length && proved(less_equal(length, longest_product))) {
+            const term factors = matrix(length, kept, parts, x.type()).then(transpose{{0, 2, 1, 3}});
+            return multiplied(x.reshaped({count, length * parts}), factors.reshaped({length * parts, kept * 2}))
+                .reshaped({count, kept, 2});
+        }
+
+        // Stockham's order: `rest` is [1 or 2, length, done, count], with the frequencies found so far along `done`.
+        term rest = x.then(stored_transpose{{2, 1, 0}});
+        expr done = 1;
+        for (expr radix = radix_of(length); radix != length; radix = radix_of(length)) {
+            const expr shorter = length / radix;
+            const term sums = butterflies(rest.reshaped({rest.dims()[0], radix, shorter * done * count}), radix)
+                                  .reshaped({2, radix, shorter, done * count});
+            const term twiddles =
+                rotations(positions(*b, radix).placed_at(0, 2) * positions(*b, shorter), length, x.type())
+                    .then(transpose{{2, 3, 0, 1}});
+            const auto share = [&](int part) {
+                return sums.slice(0, part, part + 1) *
+                       twiddles.slice(0, part, part + 1).reshaped({2, radix, shorter, 1});
+            };
+            rest = (share(0) + share(1)).then(stored_transpose{{0, 2, 1, 3}});
+            length = shorter;
+            done = done * radix;
+        }
+        const expr needed = ceil_div(kept, done);
+        const term all = butterflies(rest.reshaped({rest.dims()[0], length, done * count}), needed);
+        return term{*b, crop_to(*b, all.reshaped({2, needed * done, count}).get(), {2, kept, count})}.then(
+            transpose{{2, 1, 0}});
     }
 };
 

@@ -1,6 +1,7 @@
 // MIGraphX's views, as slices, broadcasts and gathers.
 
 #include "src/ops/expansion.hpp"
+#include "src/ops/views/extend.hpp"
 
 namespace ingot::op {
 namespace {
@@ -148,9 +149,13 @@ struct pad_by_mode {
         const boundary rule = mode == "edge" ? boundary::edge : boundary::reflect;
         const std::vector<expr> dims = amounts.compute_shape(shapes_of(inputs)).dims();
         term x{b, inputs[0]};
-        for (std::size_t d = 0; d < dims.size(); ++d)
-            if (amounts.pads[d] != 0 || dims[d] != x.dims()[d])
-                x = x.gather(d, fold_index(positions(b, dims[d]) - amounts.pads[d], x.dims()[d], rule));
+        for (std::size_t d = 0; d < dims.size(); ++d) {
+            const expr& before = amounts.pads[d];
+            if (before == 0 && dims[d] == x.dims()[d])
+                continue;
+            const std::optional<term> extended = try_extend(x, d, before, amounts.pads[dims.size() + d], rule);
+            x = extended ? *extended : x.gather(d, fold_index(positions(b, dims[d]) - before, x.dims()[d], rule));
+        }
         return x.get();
     }
 };

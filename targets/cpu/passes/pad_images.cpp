@@ -1,7 +1,9 @@
 #include "targets/cpu/passes/pad_images.hpp"
 
+#include "passes/analysis/memory_order.hpp"
 #include "src/ops/primitives.hpp"
 #include "src/ops/views/stored_transpose.hpp"
+#include "targets/cpu/passes/attribute_of.hpp"
 
 #include <ingot/builder.hpp>
 
@@ -16,18 +18,17 @@ constexpr std::int64_t least_line = 8;
 /// With fewer, the copy would take as long as the convolution.
 constexpr std::int64_t least_filters = 16;
 
-std::vector<expr> list_attribute(instruction_ref ins, std::string_view name) {
-    const attributes all = ins->get_operator().get_attributes();
-    return std::ranges::find(all, name, &attribute::name)->content.to<std::vector<expr>>();
-}
-
 bool gains_from_copy(instruction_ref convolution) {
     const std::vector<expr>& filters = convolution->input(1)->dims();
     const expr& channels = convolution->input(0)->dims()[1];
-    const std::vector<expr> dilation = list_attribute(convolution, "dilation");
-    return channels == filters[1] && proved(less_equal(channels, most_channels)) &&
-           proved(less_equal(least_filters, filters[0])) && proved(less_equal(least_line, channels * filters.back())) &&
-           (dilation.empty() || dilation.back() == 1) && convolution->get_shape().element_count() != 0;
+    const auto dilation = attribute_of<std::vector<expr>>(convolution, "dilation");
+    if (convolution->get_shape().element_count() == 0 || !proved(less_equal(least_filters, filters[0])))
+        return false;
+    if (channels == filters[1] && proved(less_equal(channels, most_channels)))
+        return proved(less_equal(least_line, channels * filters.back())) && (dilation.empty() || dilation.back() == 1);
+    const std::optional<innermost_axis> innermost = estimate_innermost_axis(convolution->input(0));
+    return innermost && innermost->axis != 1 && proved(less(most_channels, filters[1])) &&
+           (product(std::span{filters}.subspan(2)) != 1 || convolution->dims()[0] != 1);
 }
 
 } // namespace
@@ -39,7 +40,7 @@ void pad_images::apply(module& m) const {
             continue;
         const std::size_t rank = ins->dims().size();
         // They are given once for both ends, or for the starts and then the ends.
-        const std::vector<expr> borders = list_attribute(ins, "padding");
+        const auto borders = attribute_of<std::vector<expr>>(ins, "padding");
         std::vector<expr> pads(2 * rank);
         if (!borders.empty()) {
             std::ranges::copy(std::span{borders}.first(rank - 2), pads.begin() + 2);

@@ -2,8 +2,11 @@
 
 #include "passes/analysis/graph_facts.hpp"
 #include "src/ops/building.hpp"
-#include "src/ops/ordering/ordering.hpp"
+#include "src/ops/ordering/scatter_along.hpp"
+#include "src/ops/selection/choices.hpp"
 #include "src/ops/shape_rules.hpp"
+#include "src/ops/term.hpp"
+#include "targets/gpu/passes/sorted_scatter.hpp"
 
 namespace ingot::passes {
 namespace {
@@ -50,10 +53,23 @@ instruction_ref scan_by_parts(builder& b, instruction_ref ins, std::int64_t mult
     return b.convert(b.reshape(op::crop_to(b, all, {outer, dims[axis], inner}), dims), ins->type());
 }
 
+/// Each result searches the running count of true elements for its own number.
+instruction_ref positions_by_search(builder& b, instruction_ref ins) {
+    instruction_ref so_far = b.add(op::scan{}, b.convert(ins->input(0), int64_type));
+    return b.add(op::search_sorted{0}, so_far, (op::positions(b, ins->dims()[0]) + 1).get());
+}
+
 } // namespace
 
 void split_rows::apply(module& m) const {
     m.ensure_return();
+    for (instruction_ref ins : m.instructions()) {
+        builder b{m, ins};
+        if (ins->is<op::scatter_along>())
+            m.replace_instruction(ins, b.reshape(scatter_by_sorting(b, ins), ins->dims()));
+        else if (ins->is<op::true_positions>())
+            m.replace_instruction(ins, positions_by_search(b, ins));
+    }
     for (instruction_ref ins : m.instructions()) {
         if (!ins->is<op::topk_indices>() && !ins->is<op::scan>())
             continue;

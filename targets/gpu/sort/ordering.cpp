@@ -2,6 +2,8 @@
 // or short rows give each thread a position of its own.
 #include "targets/gpu/sort/ordering.hpp"
 
+#include "src/ops/ordering/scatter_along.hpp"
+#include "src/ops/selection/choices.hpp"
 #include "targets/codegen/ordering.hpp"
 #include "targets/gpu/arch/card.hpp"
 #include "targets/gpu/block.hpp"
@@ -15,6 +17,7 @@ namespace {
 
 using codegen::position;
 using codegen::sort_item;
+using codegen::sort_memory;
 using kernel::value;
 using kernel::values;
 
@@ -101,12 +104,6 @@ expr generate_block_scan(const chip& target, codegen::emitter& e) {
     return rows;
 }
 
-/// Where the items of a run lie while a block sorts them.
-struct sort_memory {
-    std::function<sort_item(const value& slot)> read;
-    std::function<void(const value& slot, const sort_item&)> write;
-};
-
 /// Every comparison puts the earlier item first, so slots past `count` can be left out as if they were sorted last.
 void sort_in_block(const block& own, const codegen::sorted_row& row, const sort_memory& memory, const value& count) {
     kernel::function& f = own.code();
@@ -157,18 +154,11 @@ expr generate_sort(const chip& target, codegen::emitter& e, bool in_shared) {
         e.code().loop(e.indices().evaluate(own.thread), count, own.threads, body);
     };
 
-    sort_memory memory{[&](const value& slot) { return row.item(row.read(first + slot)); },
-                       [&](const value& slot, const sort_item& item) { row.write(first + slot, item.place); }};
+    sort_memory memory = row.in_result(first);
     if (in_shared) {
         const std::int64_t slots = std::min(run.range().high, passes::split_rows::sorted_in_block);
-        const element_type type = core->input(0)->type();
-        const kernel::buffer keys = e.code().shared(type == bool_type ? uint8_type : compute_type(type), slots);
-        const kernel::buffer places = e.code().shared(first.type(), slots);
-        memory = {[=](const value& slot) { return sort_item{keys.load(slot), places.load(slot)}; },
-                  [=](const value& slot, const sort_item& item) {
-                      keys.store(slot, item.key);
-                      places.store(slot, item.place);
-                  }};
+        const kernel::buffer keys = e.code().shared(row.key_type(), slots);
+        memory = codegen::in_buffers(keys, e.code().shared(first.type(), slots));
     }
     for_each_slot([&](const value& slot) { memory.write(slot, row.item(first + slot)); });
     own.barrier();
@@ -193,7 +183,9 @@ std::vector<codegen::kernel_plan> either_plan(const expr& guard,
 
 std::vector<codegen::kernel_plan> plan_ordering(const chip& target, const codegen::fused_kernel& source) {
     instruction_ref core = core_of(source);
-    if (core->is<op::topk_indices>())
+    if (core->is<op::suppress_boxes>())
+        return {{1, [&target](codegen::emitter& e) { return generate_suppression(target, e); }}};
+    if (core->is<op::topk_indices>() || core->is<op::scatter_along>() || core->is<op::true_positions>())
         fail("no GPU kernel can be generated for ", core->describe(), "; run the pass split_rows first");
     if (core->is<op::sort_runs>())
         return either_plan(less_equal(core->as<op::sort_runs>().run, passes::split_rows::sorted_in_block),

@@ -1,6 +1,7 @@
-#include "targets/gpu/passes/split_reductions.hpp"
+#include "passes/fusion/split_reductions.hpp"
 
 #include "passes/analysis/graph_facts.hpp"
+#include "passes/analysis/memory_order.hpp"
 #include "passes/analysis/paired_reductions.hpp"
 #include "src/ops/primitives.hpp"
 
@@ -27,6 +28,12 @@ struct rows_of {
                 kept.push_back(dims[i]);
             if (dims[i] != 1)
                 contiguous = reduced[i];
+        }
+        if (const std::optional<innermost_axis> innermost = estimate_innermost_axis(reduction->input(0))) {
+            contiguous = reduced[innermost->axis];
+            // Parts are cut from the row as it lies in memory.
+            if (std::erase(last, innermost->axis) != 0)
+                last.push_back(static_cast<std::int64_t>(innermost->axis));
         }
         order.insert(order.end(), last.begin(), last.end());
     }
@@ -57,8 +64,7 @@ std::int64_t count_parts(const split_reductions& chip, instruction_ref reduction
     // Below this many elements for a block, a second launch costs more than it saves.
     constexpr std::int64_t worthwhile = 65536;
     constexpr std::int64_t least_for_block = 8192;
-    // Rows that lie side by side are taken this many to a block.
-    const std::int64_t together = rows.contiguous ? 1 : 32;
+    const std::int64_t together = rows.contiguous ? 1 : chip.rows_together;
 
     const std::int64_t row_count = product(rows.kept).range().high;
     if (row_count == 0 || row_count >= chip.multiprocessors * together)
@@ -66,9 +72,10 @@ std::int64_t count_parts(const split_reductions& chip, instruction_ref reduction
     const std::int64_t blocks = (row_count + together - 1) / together;
     const std::int64_t sharing = rows.contiguous ? chip.cluster_blocks : 1;
     const interval range = rows.length.range();
-    const std::int64_t length = std::min(is_spread_again(reduction) ? range.low : range.high, expr::largest_size);
+    const bool is_norm = is_spread_again(reduction);
+    const std::int64_t length = std::min(is_norm ? range.low : range.high, expr::largest_size);
     const std::int64_t for_block = length * std::min(row_count, together);
-    if (blocks * sharing >= chip.multiprocessors || for_block / sharing < worthwhile)
+    if (blocks * sharing >= (is_norm ? chip.enough_for_norm : chip.multiprocessors) || for_block / sharing < worthwhile)
         return 1;
     return std::min(8 * chip.multiprocessors / blocks, for_block / least_for_block);
 }

@@ -1,0 +1,93 @@
+#include "passes/analysis/memory_order.hpp"
+
+#include "passes/analysis/graph_element.hpp"
+#include "passes/analysis/graph_facts.hpp"
+#include "passes/fusion/ordering_cores.hpp"
+#include "src/ops/primitives.hpp"
+#include "src/ops/views/stored_transpose.hpp"
+
+#include <algorithm>
+
+namespace ingot {
+namespace {
+
+constexpr std::size_t longest_path = 64;
+
+bool is_dense_convolution(instruction_ref ins) {
+    return (ins->name() == "convolution" || ins->name() == "quant_convolution") &&
+           (ins->input(1)->dims()[1] != 1 || ins->input(0)->dims()[1] == 1);
+}
+
+/// The input whose order a kernel would keep, or null.
+instruction_ref leading_input(instruction_ref ins) {
+    if (ins->inputs().empty() || !ins->module_inputs().empty())
+        return nullptr;
+    if (ins->get_operator().is_view())
+        return ins->inputs().size() == 1 || ins->is<op::gather>() ? ins->input(0) : nullptr;
+    const auto size = [&](instruction_ref input) {
+        const bool fits = input->type() != tuple_type && input->dims().size() == ins->dims().size();
+        return fits ? typical_value(before_broadcast(input)->get_shape().element_count()) : -1;
+    };
+    instruction_ref largest = is_elementwise(ins) ? std::ranges::max(ins->inputs(), {}, size) : ins->input(0);
+    return size(largest) < 0 ? nullptr : largest;
+}
+
+/// True for a reduction, or for what takes in the result of one, as a norm does.
+bool is_reduced(instruction_ref ins, int depth = 0) {
+    constexpr int deepest = 5;
+    return ins->is<op::reduce>() ||
+           (depth < deepest && (is_elementwise(ins) || ins->is<op::multibroadcast>()) &&
+            std::ranges::any_of(ins->inputs(), [&](instruction_ref input) { return is_reduced(input, depth + 1); }));
+}
+
+/// The dimension of `ins` that runs along the dimension `axis` of its leading input.
+std::optional<std::size_t> axis_after(instruction_ref ins, std::size_t axis) {
+    if (ins->is<op::gather>()) {
+        const std::size_t along = normalize_axis(ins->as<op::gather>().axis, ins->input(0)->dims().size());
+        if (axis >= along && axis + ins->input(1)->dims().size() == 0)
+            return std::nullopt;
+        return axis < along ? axis : axis + ins->input(1)->dims().size() - 1;
+    }
+    if (!ins->get_operator().is_view() || ins->is<op::unfold>())
+        return axis;
+    const tensor_index own = index_symbols("i", ins->dims());
+    const std::vector<index_source> sources = sources_of(ins, own);
+    for (std::size_t d = own.size(); d-- > 0 && !sources.empty();)
+        if (own[d].is_symbol() && sources[0].index[axis].depends_on(own[d]))
+            return d;
+    return std::nullopt;
+}
+
+} // namespace
+
+std::optional<std::size_t> last_long_axis(instruction_ref ins) {
+    for (std::size_t d = ins->dims().size(); d-- > 0;)
+        if (ins->dims()[d] != 1)
+            return d;
+    return std::nullopt;
+}
+
+std::optional<innermost_axis> estimate_innermost_axis(instruction_ref ins) {
+    const auto decides = [](instruction_ref x) {
+        return x->is_parameter() || x->is<op::stored_transpose>() || is_product(x) || is_dense_convolution(x) ||
+               ordering_family(x);
+    };
+    std::vector<instruction_ref> path;
+    for (; ins != nullptr && ins->type() != tuple_type && !decides(ins) && path.size() < longest_path;
+         ins = leading_input(ins))
+        path.push_back(ins);
+    if (ins == nullptr || ins->type() == tuple_type || !decides(ins))
+        return std::nullopt;
+
+    bool follows_core = is_product(ins) || is_dense_convolution(ins);
+    std::optional<std::size_t> axis = is_dense_convolution(ins) && ins->dims()[1] != 1 ? 1 : last_long_axis(ins);
+    for (; axis && !path.empty(); path.pop_back()) {
+        follows_core = follows_core || is_reduced(path.back());
+        axis = axis_after(path.back(), *axis);
+        if (axis && path.back()->dims()[*axis] == 1)
+            return std::nullopt;
+    }
+    return axis ? std::optional{innermost_axis{*axis, follows_core}} : std::nullopt;
+}
+
+} // namespace ingot

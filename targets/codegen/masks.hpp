@@ -1,0 +1,16 @@
+#pragma once
+
+#include <ingot/kernel.hpp>
+
+/// Questions about the lanes of a vector of bools, on a processor.
+namespace ingot::codegen {
+
+kernel::value any_lane(const kernel::value& mask);
+/// As an int64.
+kernel::value count_lanes(const kernel::value& mask);
+/// The lanes of `x` for which the mask is true, and after those any numbers.
+kernel::value compress(const kernel::value& x, const kernel::value& mask);
+/// The int64 numbers of the lanes that are true, and after those any numbers.
+kernel::value true_lanes(const kernel::value& mask);
+
+} // namespace ingot::codegen

@@ -1,0 +1,77 @@
+#include "targets/cpu/passes/store_tables.hpp"
+
+#include "passes/analysis/graph_facts.hpp"
+#include "passes/analysis/memory_order.hpp"
+#include "src/ops/primitives.hpp"
+#include "src/ops/views/stored_transpose.hpp"
+
+#include <ingot/builder.hpp>
+
+#include <algorithm>
+
+namespace ingot::passes {
+namespace {
+
+/// A table is worth a kernel if each of its elements is read this often.
+constexpr std::int64_t least_reads = 8;
+
+bool is_read_often(instruction_ref table, instruction_ref reader) {
+    const std::int64_t elements = typical_value(table->get_shape().element_count());
+    return elements > 1 && typical_value(reader->get_shape().element_count()) >= least_reads * elements;
+}
+
+/// Indices that come from a float took several slow steps.
+bool is_from_floats(instruction_ref indices, int depth = 0) {
+    constexpr int deepest = 6;
+    if (depth == deepest || !(is_elementwise(indices) || is_rearrangement(indices)))
+        return false;
+    return std::ranges::any_of(indices->inputs(), [&](instruction_ref input) {
+        return is_float(input->type()) || is_from_floats(input, depth + 1);
+    });
+}
+
+void store_indices(module& m, instruction_ref gather) {
+    instruction_ref indices = gather->input(1);
+    if (!is_read_often(indices, gather) || !is_from_floats(indices))
+        return;
+    instruction_ref stored =
+        builder{m, gather}.add(op::stored_transpose{identity_permutation(indices->dims().size())}, indices);
+    m.replace_instruction(gather, gather->get_operator(), gather->input(0), stored);
+}
+
+/// The lanes of a sum of products lie along the innermost dimension of the larger factor.
+void turn_weights(module& m, instruction_ref product) {
+    const std::optional<innermost_axis> innermost = estimate_innermost_axis(product);
+    std::vector<instruction_ref> factors = product->inputs();
+    for (instruction_ref& factor : factors) {
+        instruction_ref weights = before_broadcast(factor);
+        const std::size_t missing = product->dims().size() - weights->dims().size();
+        if (!innermost || innermost->axis < missing || !is_read_often(weights, product) || !weights->can_eval())
+            continue;
+        const std::size_t axis = innermost->axis - missing;
+        if (weights->dims()[axis] == 1 || axis == last_long_axis(weights))
+            continue;
+        std::vector<std::int64_t> order = identity_permutation(weights->dims().size());
+        const auto moved = order.begin() + static_cast<std::ptrdiff_t>(axis);
+        std::rotate(moved, moved + 1, order.end());
+        builder b{m, product};
+        instruction_ref turned = b.constant(literal{b.add(op::stored_transpose{order}, weights)->eval()});
+        factor = b.broadcast(b.transpose(turned, inverse_permutation(order)), product->dims());
+    }
+    if (factors != product->inputs())
+        m.replace_instruction(product, product->get_operator(), factors);
+}
+
+} // namespace
+
+void store_tables::apply(module& m) {
+    m.ensure_return();
+    for (instruction_ref ins : m.instructions()) {
+        if (ins->is<op::gather>())
+            store_indices(m, ins);
+        else if (ins->name() == "reduce_sum" && ins->input(0)->name() == "mul")
+            turn_weights(m, ins->input(0));
+    }
+}
+
+} // namespace ingot::passes

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <ingot/module.hpp>
+
+namespace ingot::passes {
+
+/// Stores small tensors that a kernel reads over and over, in the form in which it reads them fastest: the computed
+/// indices of a gather, such as those of a resize, and the weights of a depthwise convolution in the order of its
+/// image.
+struct store_tables {
+    static std::string name() { return "store_tables"; }
+    static void apply(module& m);
+};
+
+} // namespace ingot::passes

@@ -1,0 +1,150 @@
+#include "targets/cpu/window_reduce.hpp"
+
+#include "src/ops/primitives.hpp"
+#include "targets/codegen/reduction.hpp"
+#include "targets/cpu/seams.hpp"
+#include "targets/cpu/sweep.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace ingot::cpu {
+namespace {
+
+using codegen::position;
+using kernel::value;
+using kernel::values;
+
+/// Without shared reads, a longer row gains nothing here, and is summed more accurately in parts.
+constexpr std::int64_t most_unshared_terms = 256;
+/// The most instructions that an unrolled line of a window may have.
+constexpr std::int64_t most_unrolled = 512;
+
+/// `count` neighbours along one of the rows' dimensions read the same vectors.
+struct shared_reads {
+    std::size_t dim = 0;
+    int count = 1;
+};
+
+shared_reads find_shared_reads(const codegen::fused_kernel& source, int most) {
+    const codegen::row_layout layout(source);
+    const tensor_index row = index_symbols("@row", layout.row_dims());
+    const tensor_index column = index_symbols("@column", layout.column_dims());
+    accesses reads = accesses_of(source, layout.index(row, column));
+    std::erase_if(reads, [&](const element_access& each) {
+        const auto moves = [&](const expr& i) { return each.offset.depends_on(i); };
+        return !each.tensor->is_parameter() || !moves(row.back()) || std::ranges::none_of(column, moves);
+    });
+    for (std::size_t d = row.size() - 1; d-- > 0 && !reads.empty();) {
+        const expr& extent = layout.row_dims()[d];
+        if (extent.is_constant() &&
+            std::ranges::none_of(reads, [&](const element_access& each) { return each.offset.depends_on(row[d]); }))
+            for (int count = most; count > 1; --count)
+                if (extent.constant() % count == 0)
+                    return {d, count};
+    }
+    return {};
+}
+
+class window_generator {
+public:
+    explicit window_generator(codegen::emitter& e)
+        : e_(&e), layout_(e.source()), shared_(find_shared_reads(e.source(), most_accumulators() * 3 / 4)) {}
+
+    expr generate() {
+        std::vector<expr> dims = layout_.row_dims();
+        dims[shared_.dim] = dims[shared_.dim] / shared_.count;
+        const tensor_index column = index_symbols("@column", layout_.column_dims());
+        const auto touched = [&](const tensor_index& at) {
+            return accesses_of(e_->source(), layout_.index(member(at, 0), column));
+        };
+        const int native = native_lanes(e_->code().target());
+        const int vectors = std::min(4, static_cast<int>(std::bit_floor(1U * most_accumulators() / shared_.count)));
+        const sweep walk = cheapest_sweep(dims, {native, native * vectors, cost_of_terms() * shared_.count, touched,
+                                                 layout_.columns().constant(), has_seams(e_->source())});
+        lanes_ = walk.lanes;
+        return share_out(*e_, walk, walk.step_cost * layout_.columns(), [&](const position& row) { do_rows(row); });
+    }
+
+private:
+    int most_accumulators() const { return e_->code().target().vector_registers / 2; }
+
+    /// Of what comes before the reductions; the rest is done once for a row.
+    std::int64_t cost_of_terms() const {
+        std::int64_t cost = 1;
+        for (instruction_ref ins : e_->source().body().instructions())
+            cost += ins->is_return() || ins->dims() != e_->source().domain().dims() ? 0 : arithmetic_cost(ins);
+        return cost;
+    }
+
+    tensor_index member(tensor_index row, int i) const {
+        row[shared_.dim] = row[shared_.dim] * shared_.count + i;
+        return row;
+    }
+
+    position at(const position& row, int i, const tensor_index& column) const {
+        return {layout_.index(member(row.index, i), column), row.valid};
+    }
+
+    value combine(instruction_ref core, const value& total, const position& where) const {
+        instruction_ref term = core->input(0);
+        if (core->name() != "reduce_sum" || term->name() != "mul" || !is_float(term->type()))
+            return codegen::reduction_combine(core, total, e_->compute_in_domain(term, where));
+        const value left = e_->compute_in_domain(term->input(0), where);
+        return fma(left, e_->compute_in_domain(term->input(1), where), total);
+    }
+
+    values reduce(instruction_ref core, const position& row) const {
+        std::vector<expr> outer = layout_.column_dims();
+        const std::int64_t line = outer.back().constant();
+        const std::int64_t vectors = std::max(lanes_ / native_lanes(e_->code().target()), 1);
+        const bool unrolls = line * shared_.count * vectors * cost_of_terms() <= most_unrolled && line <= 11;
+        if (unrolls)
+            outer.back() = 1;
+        const values start(shared_.count, splat(codegen::reduction_identity(e_->code(), core), lanes_));
+        return loop_nest(*e_, outer, start, [&](tensor_index column, values totals) {
+            for (std::int64_t k = 0; k < (unrolls ? line : 1); ++k) {
+                column.back() = unrolls ? k : column.back();
+                for (int i = 0; i < shared_.count; ++i)
+                    totals[i] = combine(core, totals[i], at(row, i, column));
+            }
+            return totals;
+        });
+    }
+
+    void do_rows(const position& row) const {
+        const tensor_index first(layout_.column_dims().size());
+        for (instruction_ref core : e_->source().domain().cores()) {
+            const values totals = reduce(core, row);
+            for (int i = 0; i < shared_.count; ++i)
+                e_->define(core, at(row, i, first), totals[i]);
+        }
+        for (int i = 0; i < shared_.count; ++i)
+            e_->store_rows(at(row, i, first));
+    }
+
+    codegen::emitter* e_;
+    codegen::row_layout layout_;
+    shared_reads shared_;
+    int lanes_ = 1;
+};
+
+} // namespace
+
+bool reduces_windows(const codegen::fused_kernel& source) {
+    const codegen::row_layout layout(source);
+    for (std::size_t i = 0; i < source.outputs().size(); ++i)
+        if (!source.is_per_row(i))
+            return false;
+    if (layout.row_dims().empty() || !layout.columns().is_constant() || layout.columns().constant() < 2)
+        return false;
+    const std::int64_t terms = layout.columns().constant();
+    return terms <= most_unshared_terms || (terms <= most_window_terms && layout.column_dims().size() > 1 &&
+                                            std::ranges::all_of(layout.column_dims(), [](const expr& dim) {
+                                                return dim.constant() <= most_unshared_terms;
+                                            }));
+}
+
+expr generate_window_reduce(codegen::emitter& e) { return window_generator{e}.generate(); }
+
+} // namespace ingot::cpu
