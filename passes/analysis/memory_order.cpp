@@ -32,12 +32,18 @@ instruction_ref leading_input(instruction_ref ins) {
     return size(largest) < 0 ? nullptr : largest;
 }
 
-/// True for a reduction, or for what takes in the result of one, as a norm does.
-bool is_reduced(instruction_ref ins, int depth = 0) {
-    constexpr int deepest = 5;
-    return ins->is<op::reduce>() ||
-           (depth < deepest && (is_elementwise(ins) || ins->is<op::multibroadcast>()) &&
-            std::ranges::any_of(ins->inputs(), [&](instruction_ref input) { return is_reduced(input, depth + 1); }));
+/// True for a reduction, or for what takes in a broadcast function of one, as a norm does.
+bool is_reduced(instruction_ref ins) {
+    constexpr std::size_t most_visited = 32;
+    std::vector<instruction_ref> found{ins};
+    for (std::size_t i = 0; i < found.size() && i < most_visited; ++i) {
+        if (found[i]->is<op::reduce>())
+            return true;
+        if (is_elementwise(found[i]) || is_rearrangement(found[i]) || found[i]->is<op::multibroadcast>())
+            std::ranges::copy_if(found[i]->inputs(), std::back_inserter(found),
+                                 [&](instruction_ref input) { return i > 0 || input->is<op::multibroadcast>(); });
+    }
+    return false;
 }
 
 /// The dimension of `ins` that runs along the dimension `axis` of its leading input.

@@ -29,13 +29,18 @@ struct rows_of {
             if (dims[i] != 1)
                 contiguous = reduced[i];
         }
-        if (const std::optional<innermost_axis> innermost = estimate_innermost_axis(reduction->input(0))) {
-            contiguous = reduced[innermost->axis];
-            // Parts are cut from the row as it lies in memory.
-            if (std::erase(last, innermost->axis) != 0)
-                last.push_back(static_cast<std::int64_t>(innermost->axis));
-        }
         order.insert(order.end(), last.begin(), last.end());
+    }
+
+    /// Has parts cut from the rows as they will lie in memory, which need not be in the order of their dimensions.
+    void follow_layout(instruction_ref input) {
+        const std::optional<innermost_axis> innermost = estimate_innermost_axis(input);
+        if (!innermost)
+            return;
+        const auto place = std::ranges::find(order, innermost->axis);
+        contiguous = place - order.begin() >= std::ssize(kept);
+        if (contiguous)
+            std::rotate(place, place + 1, order.end());
     }
 
     std::vector<expr> with(std::initializer_list<expr> more) const {
@@ -60,15 +65,17 @@ bool is_spread_again(instruction_ref value, int depth = 0) {
 }
 
 /// How many parts to cut each row into; 1 to leave it whole.
-std::int64_t count_parts(const split_reductions& chip, instruction_ref reduction, const rows_of& rows) {
+std::int64_t count_parts(const split_reductions& chip, instruction_ref reduction, rows_of& rows) {
     // Below this many elements for a block, a second launch costs more than it saves.
     constexpr std::int64_t worthwhile = 65536;
     constexpr std::int64_t least_for_block = 8192;
-    const std::int64_t together = rows.contiguous ? 1 : chip.rows_together;
 
     const std::int64_t row_count = product(rows.kept).range().high;
-    if (row_count == 0 || row_count >= chip.multiprocessors * together)
+    if (row_count == 0 || row_count >= chip.multiprocessors * chip.rows_together ||
+        rows.length.range().high < worthwhile / std::min(row_count, chip.rows_together))
         return 1;
+    rows.follow_layout(reduction->input(0));
+    const std::int64_t together = rows.contiguous ? 1 : chip.rows_together;
     const std::int64_t blocks = (row_count + together - 1) / together;
     const std::int64_t sharing = rows.contiguous ? chip.cluster_blocks : 1;
     const interval range = rows.length.range();
@@ -151,7 +158,7 @@ void split_reductions::apply(module& m) const {
     for (instruction_ref ins : m.instructions()) {
         if (!ins->is<op::reduce>() || ins->outputs().empty())
             continue;
-        const rows_of rows{ins};
+        rows_of rows{ins};
         if (const std::int64_t parts = count_parts(*this, ins, rows); parts > 1)
             split(m, ins, rows, parts);
     }

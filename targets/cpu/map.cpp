@@ -72,6 +72,8 @@ expr generate_map(codegen::emitter& e) {
     const codegen::row_layout layout(source);
     const int lanes = native_lanes(e.code().target());
     std::vector<expr> dims = layout.row_dims();
+    if (product(dims) == 0)
+        return 0;
     const std::int64_t period = dims.empty() ? 1 : find_period(source, lanes);
     if (period > 1) {
         dims.back() = dims.back() / period;

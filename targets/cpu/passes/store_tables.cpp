@@ -41,12 +41,14 @@ void store_indices(module& m, instruction_ref gather) {
 
 /// The lanes of a sum of products lie along the innermost dimension of the larger factor.
 void turn_weights(module& m, instruction_ref product) {
-    const std::optional<innermost_axis> innermost = estimate_innermost_axis(product);
     std::vector<instruction_ref> factors = product->inputs();
     for (instruction_ref& factor : factors) {
         instruction_ref weights = before_broadcast(factor);
+        if (!is_read_often(weights, product) || !weights->can_eval())
+            continue;
+        const std::optional<innermost_axis> innermost = estimate_innermost_axis(product);
         const std::size_t missing = product->dims().size() - weights->dims().size();
-        if (!innermost || innermost->axis < missing || !is_read_often(weights, product) || !weights->can_eval())
+        if (!innermost || innermost->axis < missing)
             continue;
         const std::size_t axis = innermost->axis - missing;
         if (weights->dims()[axis] == 1 || axis == last_long_axis(weights))
