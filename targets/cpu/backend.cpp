@@ -1,13 +1,18 @@
 #include "targets/cpu/backend.hpp"
 
 #include "passes/attention/find_attention.hpp"
+#include "passes/fusion/split_reductions.hpp"
 #include "targets/cpu/generators.hpp"
 #include "targets/cpu/ordering.hpp"
+#include "targets/cpu/passes/direct_convolutions.hpp"
 #include "targets/cpu/passes/fold_requantize.hpp"
 #include "targets/cpu/passes/pack_weights.hpp"
 #include "targets/cpu/passes/pad_images.hpp"
 #include "targets/cpu/passes/pool_codes.hpp"
+#include "targets/cpu/passes/separate_pooling.hpp"
 #include "targets/cpu/passes/split_extremes.hpp"
+#include "targets/cpu/passes/store_tables.hpp"
+#include "targets/cpu/passes/transpose_results.hpp"
 #include "targets/cpu/passes/use_vnni.hpp"
 #include "targets/cpu/tiling.hpp"
 
@@ -20,7 +25,9 @@ public:
 
     const kernel::machine& machine() const override { return machine_; }
 
-    std::vector<pass> early_passes() const override { return {passes::pad_images{}, passes::pool_codes{}}; }
+    std::vector<pass> early_passes() const override {
+        return {passes::direct_convolutions{}, passes::pad_images{}, passes::pool_codes{}, passes::separate_pooling{}};
+    }
 
     std::vector<pass> own_passes() const override {
         const auto panels_for = [machine = machine_](instruction_ref product) {
@@ -34,7 +41,8 @@ public:
         std::vector<pass> own{passes::find_attention{has_kernel}, passes::split_extremes{}, passes::fold_requantize{}};
         if (has_vnni(machine_))
             own.emplace_back(passes::use_vnni{});
-        own.emplace_back(pack_weights{panels_for});
+        own.insert(own.end(), {pack_weights{panels_for}, passes::split_reductions::for_threads(),
+                               passes::store_tables{}, passes::transpose_results{}});
         return own;
     }
 
@@ -45,7 +53,7 @@ public:
         if (family == kernel_family::reduce)
             return plan_reduce(source, machine_);
         if (family == kernel_family::scan || family == kernel_family::sort || family == kernel_family::scatter)
-            return {{1, generate_ordering}};
+            return plan_ordering(source);
         if (family == kernel_family::attention)
             return plan_attention(source, machine_);
         if (family == kernel_family::map)
