@@ -268,12 +268,6 @@ attribute_value take_attribute(proto::Attribute& attribute, const std::shared_pt
     }
 }
 
-bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
-
-std::string op_name(const std::string& domain, const std::string& name, const std::string& overload) {
-    return (is_default_domain(domain) ? name : domain + "." + name) + (overload.empty() ? "" : ":" + overload);
-}
-
 /// The version of the default domain, or 0.
 std::int64_t default_opset(const google::protobuf::RepeatedPtrField<proto::OperatorSet>& sets) {
     std::int64_t version = 0;
@@ -332,6 +326,12 @@ graph take_graph(proto::Graph& source, const std::shared_ptr<external_files>& fi
 }
 
 } // namespace
+
+bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+std::string op_name(const std::string& domain, const std::string& name, const std::string& overload) {
+    return (is_default_domain(domain) ? name : domain + "." + name) + (overload.empty() ? "" : ":" + overload);
+}
 
 model decode_model(const byte_source& source, const std::shared_ptr<external_files>& files) {
     proto::Model file;

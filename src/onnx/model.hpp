@@ -82,6 +82,10 @@ struct model : graph {
     std::map<std::string, std::string> metadata;
 };
 
+bool is_default_domain(const std::string& domain);
+/// As `graph_node` has it.
+std::string op_name(const std::string& domain, const std::string& name, const std::string& overload);
+
 /// The result does not refer to `source`.
 model decode_model(const byte_source& source, const std::shared_ptr<external_files>& files);
 literal decode_tensor(const byte_source& source, const std::shared_ptr<external_files>& files);

@@ -78,7 +78,6 @@ bool offered_device::holds(const OrtMemoryDevice* place) const {
 
 std::vector<offered_device> find_devices(bool simulated) {
     std::vector<offered_device> found;
-    found.push_back({.name = "cpu", .description = "the CPU", .device = &runtime::get_device("cpu", 0)});
     for (const auto& [family, vendor] : {std::pair{"cuda", nvidia}, {"hip", amd}}) {
         for (int index = 0;; ++index) {
             const runtime::gpu_probe gpu = runtime::probe_gpu(family, index);
@@ -96,6 +95,8 @@ std::vector<offered_device> find_devices(bool simulated) {
     if (simulated)
         for (const auto& [index, twin] : {std::pair{0, "sim:sm_90a"}, {1, "sim:gfx942"}})
             found.push_back(as_gpu(twin, "a simulated GPU", no_vendor, index, runtime::get_device("sim", 0)));
+    // The GPUs come first, as the better choice, and since ONNX Runtime has room for only so many.
+    found.push_back({.name = "cpu", .description = "the CPU", .device = &runtime::get_device("cpu", 0)});
     return found;
 }
 

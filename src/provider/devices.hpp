@@ -23,7 +23,7 @@ struct offered_device {
     bool holds(const OrtMemoryDevice* place) const;
 };
 
-/// The CPU, and then each GPU whose chip Ingot knows. With `simulated`, a twin of each vendor's is a GPU too.
+/// Each GPU whose chip Ingot knows, and then the CPU. With `simulated`, a twin of each vendor's is a GPU too.
 std::vector<offered_device> find_devices(bool simulated);
 
 /// ONNX Runtime asks for a GPU's tensors anew in each run, so the last ones that it freed are kept for the next.

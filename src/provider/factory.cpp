@@ -66,10 +66,8 @@ private:
     std::size_t offer(std::span<const OrtHardwareDevice* const> known, std::span<OrtEpDevice*> offered) {
         const auto cpu = std::ranges::find(known, OrtHardwareDeviceType_CPU, Ort::GetApi().HardwareDevice_Type);
         std::size_t count = 0;
-        // The GPUs come first, as the better choice, and since ONNX Runtime has room for only so many.
-        for (std::size_t i = 1; i <= devices_.size() && count < offered.size(); ++i) {
-            const offered_device& device = devices_[i % devices_.size()];
-            if (!device.is_gpu() && cpu == known.end())
+        for (const offered_device& device : devices_) {
+            if (count == offered.size() || (!device.is_gpu() && cpu == known.end()))
                 continue;
             Ort::ConstHardwareDevice hardware{device.is_gpu() ? hardware_for(device) : *cpu};
             const Ort::KeyValuePairs metadata{{{"device", device.name}, {"description", device.description}}};

@@ -8,8 +8,6 @@
 namespace ingot::provider {
 namespace {
 
-bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
-
 /// Up to FP4, ONNX Runtime numbers the types as ONNX does.
 std::int64_t onnx_number_of(ONNXTensorElementDataType type) {
     return type <= ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT4E2M1 ? type : 0;
@@ -158,10 +156,7 @@ private:
 
 } // namespace
 
-std::string op_of(Ort::ConstNode node) {
-    const std::string domain = node.GetDomain();
-    return is_default_domain(domain) ? node.GetOperatorType() : domain + "." + node.GetOperatorType();
-}
+std::string op_of(Ort::ConstNode node) { return onnx::op_name(node.GetDomain(), node.GetOperatorType(), {}); }
 
 std::string name_of(Ort::ConstNode node) {
     const std::vector<Ort::ConstValueInfo> results = results_of(node);
@@ -195,8 +190,8 @@ onnx::model as_model(Ort::ConstGraph graph, const graph_part& part, constants ho
             if (value.IsConstantInitializer())
                 reader.add_constant(result, value);
     for (const auto& [domain, version] : graph.GetOperatorSets()) {
-        result.imported_opsets.push_back({is_default_domain(domain) ? "" : domain, version});
-        if (is_default_domain(domain))
+        result.imported_opsets.push_back({onnx::is_default_domain(domain) ? "" : domain, version});
+        if (onnx::is_default_domain(domain))
             result.opset = version;
     }
     // ONNX Runtime has inlined the functions. This notes what the subgraphs capture.
