@@ -1,5 +1,5 @@
 # The package is assembled in build/python/ingot, for the interpreter that Python_EXECUTABLE names.
-find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module OPTIONAL_COMPONENTS Development.SABIModule)
 if(Python_FOUND)
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
     OUTPUT_VARIABLE nanobind_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
@@ -12,7 +12,8 @@ find_package(nanobind CONFIG REQUIRED PATHS ${nanobind_folder} NO_DEFAULT_PATH)
 
 set(package ${PROJECT_BINARY_DIR}/python/ingot)
 # A domain of its own keeps Ingot's translation of exceptions away from other nanobind modules.
-nanobind_add_module(ingot_python NB_DOMAIN ingot NB_SUPPRESS_WARNINGS
+# From Python 3.12 on it keeps to the stable ABI, so one build serves all later versions.
+nanobind_add_module(ingot_python STABLE_ABI NB_DOMAIN ingot NB_SUPPRESS_WARNINGS
   builder.cpp module.cpp options.cpp pipeline.cpp sessions.cpp sizes.cpp tensors.cpp)
 target_compile_definitions(ingot_python PRIVATE INGOT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ingot_python PRIVATE ingot)

@@ -41,7 +41,7 @@ foreach(backend IN LISTS LLVM_TARGETS_TO_BUILD)
   endif()
 endforeach()
 ingot_archives(archives ${libraries})
-target_link_libraries(ingot PRIVATE ${archives} z zstd)
+target_link_libraries(ingot PRIVATE ${archives} z zstd ${CMAKE_DL_LIBS})
 target_link_options(ingot PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/toolchain/hidden_symbols.map)
 # LLVM leaves the process's signals alone, and lld writes to memory; see toolchain/link.cpp.
 target_link_options(ingot PRIVATE

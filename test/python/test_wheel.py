@@ -98,3 +98,27 @@ def test_pip_fetches_all_that_the_build_and_the_package_need(tmp_path, git_url):
     python = tmp_path / "venv/bin/python"
     pip(python, "install", git_url)
     check_installed(python, next(tmp_path.glob("venv/lib/*/site-packages")), tmp_path)
+
+
+BACK_END = """
+import torch
+
+x = torch.randn(3, 4)
+torch.testing.assert_close(torch.compile(lambda x: x.softmax(1) * 2, backend="ingot")(x), x.softmax(1) * 2)
+"""
+
+
+@pytest.mark.slow
+def test_the_manylinux_wheel_serves_a_later_python(tmp_path):
+    """It is a whole build. auditwheel, which the script runs, refuses a wheel that needs more than its tag says."""
+    conda = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
+    if conda is None:
+        pytest.skip("tools/wheel needs micromamba, mamba or conda")
+    run(ROOT / "tools/wheel", env={"PYTHONPATH": None})
+    [wheel] = ROOT.glob("dist/ingot_compiler-*-cp312-abi3-manylinux_2_28_*.whl")
+    channel = ["--override-channels", "--channel", "conda-forge"]
+    run(conda, "create", "--yes", "--prefix", tmp_path / "later", *channel, "python=3.13", "pip")
+    python = tmp_path / "later/bin/python"
+    pip(python, "install", f"{wheel}[onnxruntime,torch]")
+    run(python, "-c", BACK_END, cwd=tmp_path, env={"PYTHONPATH": None})
+    check_installed(python, next(tmp_path.glob("later/lib/python3.13/site-packages")), tmp_path)

@@ -38,10 +38,12 @@ ingot_pkg_config(ingot ingot ingot-runtime "A graph compiler for neural-network 
 ingot_pkg_config(ingot-verify ingot_verify ingot "Compares Ingot's targets with its reference" compiler)
 
 option(INGOT_BUNDLE_LIBRARIES "Install Protobuf and the other shared libraries that Ingot needs" ON)
+option(INGOT_BUNDLE_CXX_LIBRARY "Among them the toolchain's libstdc++, if that is not the system's" ON)
 if(INGOT_BUNDLE_LIBRARIES)
   function(ingot_bundle library component)
     install(CODE "include(\"${CMAKE_CURRENT_SOURCE_DIR}/bundle.cmake\")
-      ingot_bundle_needs(\"$<TARGET_FILE:${library}>\" \"${bundle_folder}\")" COMPONENT ${component})
+      ingot_bundle_needs(\"$<TARGET_FILE:${library}>\" \"${bundle_folder}\" ${INGOT_BUNDLE_CXX_LIBRARY})"
+      COMPONENT ${component})
   endfunction()
   ingot_bundle(ingot_runtime runtime)
   ingot_bundle(ingot compiler)

@@ -1,12 +1,16 @@
 # Runs while installing.
 cmake_policy(VERSION 3.25)
 
-# Installs the shared libraries that one of Ingot's needs, other than those that every Linux has.
-function(ingot_bundle_needs library folder)
+# Installs the shared libraries that one of Ingot's needs, other than those that every Linux has. A C++
+# library that is not the system's comes too, if `with_cxx` is on.
+function(ingot_bundle_needs library folder with_cxx)
+  if(with_cxx)
+    set(cxx_folder "^(/usr)?/lib.*")
+  endif()
   file(GET_RUNTIME_DEPENDENCIES LIBRARIES "${library}" RESOLVED_DEPENDENCIES_VAR needed
     CONFLICTING_DEPENDENCIES_PREFIX ambiguous
     PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|z|ingot.*)\\.so"
-    POST_EXCLUDE_REGEXES "^(/usr)?/lib.*/libstdc\\+\\+")
+    POST_EXCLUDE_REGEXES "${cxx_folder}/libstdc\\+\\+")
   foreach(name IN LISTS ambiguous_FILENAMES)
     list(GET ambiguous_${name} 0 first)
     list(APPEND needed "${first}")

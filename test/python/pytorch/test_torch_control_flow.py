@@ -95,6 +95,14 @@ def test_a_detectors_head(aligned, samples, device):  # noqa: F811
     assert len(built) == 1
 
 
+@pytest.mark.filterwarnings("ignore:Ingot leaves")
+def test_a_loop_that_carries_a_python_number_is_pytorchs():
+    fast, _ = compiled(
+        lambda x: while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, y * 2), (0, x))[1] + 1, strict=False
+    )
+    assert fast(torch.ones(2)).tolist() == [9, 9]
+
+
 def test_an_exported_program_keeps_its_control_flow(target):
     def suppressed(boxes, scores):
         kept = torchvision.ops.nms(boxes, scores, 0.3)

@@ -83,6 +83,8 @@ class Part:
         self._steady = [i for i, node in enumerate(inputs) if node in weights and _is_fixed(node, self._device)]
         self._frozen: Frozen[Launcher] = Frozen(self._steady, self._device.type != "cpu")
         self._unfrozen: Launcher | None = None
+        # Weights that are frozen again mostly need the same kernels.
+        self._refit: Callable[[Program], Executable] | None = None
         self._lowered = self._program({})
         # Its assertions may all be proved.
         self._is_empty = self._lowered is None
@@ -107,7 +109,11 @@ class Part:
         return self._launcher(program, constants)
 
     def _launcher(self, program: Program, constants: Container[int]) -> Launcher:
-        executable = program.compile(_target_for(self._device, self._options.target), **self._options.for_compile)
+        if self._refit is None:
+            executable = program.compile(_target_for(self._device, self._options.target), **self._options.for_compile)
+            self._refit = executable._build
+        else:
+            executable = self._refit(program)
         if self._device.type != "cpu":
             executable._group = _queued_sessions
         _executables.add(executable)
