@@ -1,9 +1,7 @@
 // The standard's LinearAttention: a recurrence over the tokens, whose state is one matrix for each head.
 
+#include "src/ops/attention/linear_attention.hpp"
 #include "src/onnx/importers/attention.hpp"
-#include "src/ops/control_flow.hpp"
-
-#include <cmath>
 
 namespace ingot::onnx {
 namespace {
@@ -56,32 +54,22 @@ outputs import_linear_attention(node& n) {
     const std::vector<expr> dims{batch, heads, keys.dims()[3], values.dims()[3]};
     const term initial = n.has_input(3) ? term{n, n.input_of_rank(3, 4)} : term{n, n.scalar(n.input(0)->type(), 0)};
 
-    // The inputs of the loop come before it.
-    instruction_ref start = initial.to(float_type).broadcast(dims).get();
-    instruction_ref decay = decays ? exp(by_heads(n, 4, heads)).get() : nullptr;
-    instruction_ref beta = corrects ? term{n, n.input_of_rank(5, 3)}.to(float_type).get() : nullptr;
-    op::loop_builder loop{n, n.new_size("token"), tokens, n.source().name};
-    term state{loop, loop.carry(start)};
-    const auto item = [&](instruction_ref all) { return term{loop, loop.item(all, 1)}; };
-    if (decays)
-        state = state * item(decay).placed_at(0, 4);
-    const term key = item(keys.get()).placed_at(0, 4);
-    term update = item(values.get()).reshaped({batch, heads, 1, dims[3]});
-    if (corrects)
-        update = item(beta).placed_at(0, 4) * (update - (state * key).sum({2}));
-    state = state + key * update;
-    const term query = item(queries.get()).reshaped({batch, heads, readers, dims[2]});
-    op::input_refs items{loop.add(op::dot{}, query.get(), state.get())};
-    if (n.output_count() > 2)
-        items.push_back(state.to(initial.type()).get());
-    const op::input_refs results = loop.finish({state.get()}, items);
+    const op::recurrence given{.queries = queries.reshaped({batch, tokens, heads, readers, dims[2]}).get(),
+                               .keys = keys.get(),
+                               .values = values.get(),
+                               .state = initial.to(float_type).broadcast(dims).get(),
+                               .decay = decays ? by_heads(n, 4, heads).get() : nullptr,
+                               .beta = corrects ? term{n, n.input_of_rank(5, 3)}.to(float_type).placed_at(0, 4).get()
+                                                : nullptr};
+    const op::input_refs results =
+        op::linear_attention(n, given, n.output_count() > 2, [&] { return n.new_size("step"); }, n.source().name);
 
     const double scale = n.real_or("scale", 0);
-    term y{n, n.transpose(results[1], {1, 0, 2, 3, 4})};
+    term y{n, results[0]};
     y = scale != 0 ? y * scale : y / sqrt(term{n, n.scalar(float_type, 1)} * dims[2]);
     return op::input_refs{y.reshaped({batch, tokens, heads * readers * dims[3]}).to(n.input(0)->type()).get(),
-                          n.convert(results[0], initial.type()),
-                          results.size() > 2 ? n.transpose(results[2], {1, 0, 2, 3, 4}) : nullptr};
+                          n.convert(results[1], initial.type()),
+                          results.size() > 2 ? n.convert(results[2], initial.type()) : nullptr};
 }
 
 const importer_registration registered{{"LinearAttention", import_linear_attention}};

@@ -11,6 +11,7 @@ from .._native import Error
 from ._handover import Handover, unknown_nodes
 from ._nodes import Refusal, computes_tensors, needed_nodes
 from ._part import Options, Part, device_of
+from ._restating import restate
 from ._results import Results
 from ._sizes import Sizes
 from ._storage import is_tensor, traced_tensors
@@ -23,13 +24,18 @@ class CompiledGraph:
     _boxed_call = True
 
     def __init__(self, source: Any, options: Options) -> None:
+        restate(source)
         self._source = source
         placeholders = source.graph.find_nodes(op="placeholder")
-        facts = torch._guards.TracingContext.get().fw_metadata
+        tracing = torch._guards.TracingContext.get()
+        facts = tracing.fw_metadata
         self._written = facts.mutated_inp_runtime_indices
-        weights = {placeholders[i] for i in set(facts.static_input_indices) - set(self._written)}
+        # Tensors that the graph itself holds come first. PyTorch guards only their identity, and not their sizes.
+        held = range(len(tracing.params_flat or ()))
+        weights = {placeholders[i] for i in set(facts.static_input_indices) - {*self._written, *held}}
         self._activations = [i for i, node in enumerate(placeholders) if is_tensor(node) and node not in weights]
         self._results: Results | None = None
+        self._tied: set[int] = set()
         sizes = Sizes([node.meta.get("val") for node in placeholders])
         try:
             _expect_dense(source.graph)
@@ -47,11 +53,12 @@ class CompiledGraph:
             for node, i in results.new_values.items()
             if is_update_of(node, placeholders[i]) and node.meta["val"].device == device
         }
+        self._tied = {i for i, node in enumerate(placeholders) if node.name in ties.values()}
         self._compute = _compile(placeholders, nodes, results.computed, weights, sizes, options, ties)
 
     def __call__(self, inputs: list[Any]) -> list[Any]:
         if self._written:
-            check_writes(inputs, self._written, self._activations)
+            check_writes(inputs, self._written, self._activations, self._tied)
         if self._results is None:
             return list(self._source(*inputs))
         return self._results.assemble(self._compute(inputs), inputs)

@@ -1,4 +1,4 @@
-"""`torch.cond` and `while_loop`, as Ingot's `if` and `loop`.
+"""`torch.cond`, `while_loop` and `scan`, as Ingot's `if` and `loop`.
 
 A body's assertions are one more of its results, since they must be computed, and only if it runs.
 """
@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 from .._builder import Instruction, Module, Shape
 from .._native import Error
-from ._lowering import BOOL, COMPLEX_LOWERINGS, LOWERINGS, Complex, Graph, Value
+from ._lowering import BOOL, COMPLEX_LOWERINGS, INT64, LOWERINGS, Complex, Graph, Value
 from ._nodes import needed_nodes
 from ._sizes import expression_of
 from ._storage import is_tensor
@@ -102,5 +102,29 @@ def _while_loop(g: Graph, goes_on: Any, step: Any, carried: Sequence[Any], other
     return _grouped(iter(_results(g, loop, len(initial))[1:]), carried)
 
 
+def _scan(
+    g: Graph, step: Any, initial: Sequence[Value], xs: Sequence[Value], others: Sequence[Any], **options: str
+) -> list[Value]:
+    if any(options.values()):
+        raise Error("its body writes an input")
+    carried = _parts(initial)
+    body = g.body(g.module.create_module("body"))
+    body.iterations.append(g.new_size("iteration"))
+    taken = [body.module.add_parameter(f"x{i}", Shape(it.dtype, it.dims)) for i, it in enumerate(carried)]
+    place = body.tensor(body.iterations[-1], INT64)
+    items = [body.add("gather", it, place, axis=0) for it in _within(body, _parts(xs))]
+    given = _call(body, step, [*_grouped(iter([*taken, *items]), [*initial, *xs]), *_within(body, others)])
+    returned = _parts(given) + ([body.all_checks()] if body.checks else [])
+    body.module.add_return(returned)
+    trips = _parts(xs)[0].dims[0]
+    loop = g.add_around(
+        [body.module], "loop", *carried, carried=len(carried), trips=trips, defines=body.iterations[-1:]
+    )
+    results = _results(g, loop, len(returned))
+    if body.checks:
+        g.checks.append(g.add("reduce_min", g.as_numbers(results[-1]), axes=[0]))
+    return _grouped(iter(results), given)
+
+
 for _table in LOWERINGS, COMPLEX_LOWERINGS:
-    _table |= {"higher_order.cond": _cond, "higher_order.while_loop": _while_loop}
+    _table |= {"higher_order.cond": _cond, "higher_order.while_loop": _while_loop, "higher_order.scan": _scan}

@@ -319,7 +319,10 @@ def _where(g: Graph, condition: Instruction, a: Operand, b: Operand) -> Instruct
 
 # A type, a device or a layout among an op's arguments is in its traced result too.
 @lowers("_to_copy", "prims.convert_element_type", "prims.device_put", "clone", "alias", "detach", "lift_fresh_copy")
-def _cast(g: Graph, x: Instruction, *_: object, **__: object) -> Instruction:
+def _cast(g: Graph, x: Operand, *_: object, **__: object) -> Instruction:
+    if not isinstance(x, Instruction):
+        # `vmap` converts the numbers among an op's operands.
+        return g.tensor(x, g.dtype)
     if x.dtype == g.dtype or g.dtype.itemsize >= 4 or g.dtype == BOOL:
         return x
     if not is_float(g.dtype):

@@ -15,6 +15,7 @@ from ._guards import conditions_of
 from ._handover import explain, unknown_nodes
 from ._lowering import BOOL, DOUBLE, INT64, Graph, Value
 from ._nodes import needed_nodes
+from ._restating import restate
 from ._sizes import Sizes, dimension, expression_of, is_size
 from ._storage import is_tensor
 
@@ -27,6 +28,7 @@ def from_torch(source: Any) -> Program:
         raise Error(f"from_torch takes what torch.export.export gives, or a .pt2 file's path, not {type(source)}")
     with torch.no_grad():
         lowered = exported.run_decompositions(decompositions())
+    restate(lowered.graph_module)
     results = list(zip(lowered.graph_signature.output_specs, lowered.graph.output_node().args[0], strict=True))
     results = [it for it in results if it[0].kind == OutputKind.USER_OUTPUT and it[1] is not None] + [
         it for it in results if it[0].kind in _MUTATIONS
