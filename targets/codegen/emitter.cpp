@@ -247,7 +247,9 @@ value emitter::emit(instruction_ref ins, const position& at) {
 }
 
 emitter::request emitter::request_in(const kernel_domain& domain, instruction_ref ins, const position& at) {
-    const bool is_core = ins->is<op::reduce>() || std::ranges::find(domain.cores(), ins) != domain.cores().end();
+    // A generator defines these. A map's core is computed like any other value, so its loads need the mask.
+    const bool is_core =
+        ins->is<op::reduce>() || (!is_elementwise(ins) && std::ranges::count(domain.cores(), ins) != 0);
     return {ins, {domain.index_of(ins, at.index), is_core ? 1 : both(at.valid, domain.condition_of(ins, at.index))}};
 }
 

@@ -1,6 +1,7 @@
 #include "targets/codegen/fused_kernel.hpp"
 
 #include "passes/control/copy_module.hpp"
+#include "src/ir/symbols.hpp"
 #include "src/ops/primitives.hpp"
 #include "targets/codegen/body_order.hpp"
 
@@ -147,12 +148,21 @@ std::string fused_kernel::key() const {
     out << to_text(order_);
     for (const bool each : is_constant_)
         out << each;
-    for (const std::vector<storage>* list : {&input_storage_, &output_storage_})
-        for (const storage& each : *list)
-            out << to_text(each.dims, each.layout, each.origin);
+    // Code relies on the symbols' ranges, and two programs may give one name different ones.
+    const auto with_range = [&](const expr& symbol) {
+        out << symbol.range().low << ':' << symbol.range().high << ' ';
+        return symbol;
+    };
+    for (const std::vector<storage>* list : {&input_storage_, &output_storage_}) {
+        for (const storage& each : *list) {
+            const storage same = each.transform(with_range);
+            out << to_text(same.dims, same.layout, same.origin);
+        }
+    }
     std::unordered_map<instruction_ref, std::size_t> numbers;
     for (instruction_ref ins : in_order_of_use(*body_)) {
         out << '\n' << ins->get_operator() << ins->get_shape();
+        for_each_symbol(ins, with_range);
         for (instruction_ref input : ins->inputs())
             out << ' ' << numbers.at(input);
         if (ins->is_parameter())

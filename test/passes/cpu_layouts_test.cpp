@@ -65,6 +65,14 @@ TEST_CASE("separate_pooling: only large windows that overlap") {
                                    y = pooling{mode="max", lengths=[1, 4], padding=[0, 1]}(t))");
     CHECK_FALSE(changes(passes::separate_pooling{}, image + "y = pooling{lengths=[3, 3]}(x)"));
     CHECK_FALSE(changes(passes::separate_pooling{}, image + "y = pooling{lengths=[5, 5], stride=[5, 5]}(x)"));
+    const auto with_padding = [](const std::string& width, const std::string& padding) {
+        return changes(passes::separate_pooling{}, first("[1, 1, 9, " + width + "]") +
+                                                       R"(y = pooling{mode="sum", lengths=[5, 5], padding=)" + padding +
+                                                       "}(x)");
+    };
+    CHECK(with_padding("w", "[2, 2]"));
+    CHECK_FALSE(with_padding("w", "[3, 3]"));
+    CHECK_FALSE(with_padding("0", "[3, 3]"));
 }
 
 TEST_CASE("transpose_results: only a result that a product or a reduction would scatter") {

@@ -586,3 +586,16 @@ def test_a_profile_counts_each_iteration():
     loop = node("Loop", "trips yes x", "y", body=loop_body([node("Neg", "v", "w")], ["v"], ["w"]))
     exe = compiled(make_model([loop], [tensor_info("trips", [], I64), tensor_info("x", [8])], ["y"], {"yes": True}))
     assert [it.flops for it in exe.profile({"trips": ints(5), "x": floats(8)}, 2)] == [40]
+
+
+@pytest.mark.parametrize("score", [np.nan, -np.nan])
+def test_suppression_takes_a_nan_of_either_sign_first(score, target):
+    exe = ingot.parse_text("""
+        boxes = @param "boxes" : float[1, 3, 4]
+        scores = @param "scores" : float[1, 1, 3]
+        most = @literal int64[] {9}
+        limit = @literal float[] {0.5}
+        y = nonmaxsuppression{use_dyn_output=1}(boxes, scores, most, limit)
+    """).compile(target)
+    boxes = np.float32([[[0, 0, 1, 1], [0, 0, 1, 1.01], [5, 5, 6, 6]]])
+    assert exe.run({"boxes": boxes, "scores": np.float32([[[0, score, -0.2]]])})[0][:, 2].tolist() == [1, 2]

@@ -71,7 +71,7 @@ def test_what_cannot_be_refitted_says_why():
         exe.refit(two_products(0, width=8)[0])
     with pytest.raises(ingot.Error, match=r"must be an ingot\.Program"):
         exe.refit({"w": np.ones(3)})
-    with pytest.raises(ingot.Error, match="a loaded executable cannot"):
+    with pytest.raises(ingot.Error, match="a loaded or calibrated executable cannot"):
         ingot.load(exe.to_bytes()).refit(two_products(0)[0])
 
 
@@ -95,3 +95,23 @@ def test_a_text_that_cannot_be_written_leaves_the_old_file(tmp_path):
     assert [it.read_text() for it in tmp_path.iterdir()] == ["old"]
     ingot.save(program, path)
     assert ingot.load(path).equals(program)
+
+
+@pytest.mark.parametrize("machine", ["cpu", "sim:sm_80"])
+def test_kernels_for_a_narrow_range_of_sizes_do_not_serve_a_wider_one(machine):
+    def sums(most):
+        program = ingot.Program()
+        m = program.get_main_module()
+        x = m.add_parameter("x", Shape(np.float32, [4, ingot.symbol("n", 1, most)]))
+        m.add_return([m.add_instruction(make_op("reduce_sum", axes=[1]), x)])
+        return program
+
+    [result] = sums(8).compile(machine).refit(sums(4096)).run({"x": np.ones((4, 3000), np.float32)})
+    assert result.ravel().tolist() == [3000] * 4
+
+
+def test_a_calibrated_executable_keeps_no_samples_to_refit_with():
+    program, _ = two_products(0)
+    exe = program.compile("cpu", "int8", calibration=[{"x": np.ones((3, 24), np.float32)}])
+    with pytest.raises(ingot.Error, match="calibrated executable cannot"):
+        exe.refit(program)

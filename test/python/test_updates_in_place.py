@@ -234,3 +234,24 @@ def test_a_loop_touches_no_other_page_of_a_tied_input():
     exe.run(inputs | {"data": data})
     assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < data.nbytes // mmap.PAGESIZE // 32
     assert data[:52, 0].tolist() == [0, 1] * 25 + [0, 0]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_later_stage_reads_the_old_value_through_another_input(target):
+    exe = ingot.parse_text("""
+        data = @param "data" : float[16]
+        same = @param "same" : float[16]
+        at = @param "at" : int64[1, 1]
+        value = @param "value" : float[1]
+        new = scatternd(data, at, value)
+        most = reduce_max{axes=[0]}(new)
+        count = convert{target_type=int64_type}(most)
+        known = read_sizes{defines=[n]}(count)
+        places = iota{length=n}()
+        old = gather{axis=0}(same, places)
+        @return(new as "new", old as "old")
+    """).compile(target, tie={"new": "data"})
+    data = np.zeros(16, np.float32)
+    results = exe.run({"data": data, "same": data, "at": np.int64([[1]]), "value": np.float32([3])})
+    assert results["old"].tolist() == [0, 0, 0]
+    assert data[1] == 3

@@ -20,6 +20,10 @@ void transposes_and_reshapes(const table& t) {
     t.add("channel_shuffle", common_floats, [](const graph& g) {
         return g.input({2, 12, 5, 5}).reshape({2, 3, 4, 25}).transpose({0, 2, 1, 3}).reshape({2, 12, 5, 5});
     });
+    t.add("stored_and_viewed", single, [](const graph& g) {
+        const tensor y = g.input({4, 9}).op("neg");
+        return tensors{y, y.op("pad", {{"pads", {1, 0, 1, 0}}})};
+    });
     t.add("transposes_cancel", single,
           [](const graph& g) { return g.input({3, 4, 5}).transpose({1, 2, 0}).op("neg").transpose({2, 0, 1}); });
     t.add("same_elements", single, [](const graph& g) {

@@ -33,10 +33,10 @@ term box_ends(builder& b, const term& boxes, bool centered) {
     return stacked(b, {min(part(0), part(2)), min(part(1), part(3)), max(part(0), part(2)), max(part(1), part(3))}, 0);
 }
 
-/// An int64 between -2^31 and 2^31 that orders as the float32 does, with both zeros equal.
+/// An int64 between -2^31 and 2^31 that orders as the float32 does, with both zeros equal. Any NaN is the largest.
 term ordinal_of(const term& x) {
     const term bits = x.then(bit_cast{int32_type}).to(int64_type);
-    return where(bits < 0, -0x1p31 - bits, bits);
+    return where(equal(x, x), where(bits < 0, -0x1p31 - bits, bits), 0x1p31 - 1);
 }
 
 /// The index along each of `dims` of row-major offsets.

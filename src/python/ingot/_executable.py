@@ -241,7 +241,7 @@ class Executable:
         The passes run again, so what they fold, join or pack comes from the new weights. This one stays as it is.
         """
         if self._build is None:
-            raise Error("a loaded executable cannot be refitted; compile its program once, and refit that")
+            raise Error("a loaded or calibrated executable cannot be refitted; compile the program")
         built = self._build(program)
         if built.inputs != self.inputs or built._results != self._results:
             raise Error(

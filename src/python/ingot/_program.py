@@ -93,7 +93,8 @@ class Program(MIGraphXCalls):
             return made
 
         executable = build(self)
-        executable._build = build
+        # It would keep all the samples alive.
+        executable._build = None if "calibration" in settings.changed() else build
         if isinstance(executable, MIGraphXExecutable):
             self._compiled = executable
         return executable

@@ -138,6 +138,12 @@ private:
         return call_.pool->take(bytes);
     }
 
+    /// True if another input may lie in this one's memory.
+    bool is_shared(std::size_t input) const {
+        const address_range extent = extent_of(*inputs_.at(input));
+        return std::ranges::count_if(inputs_, [&](const argument* it) { return extent.overlaps(extent_of(*it)); }) > 1;
+    }
+
     /// True if `data` is the caller's memory of a tied input, and its output is to lie there too.
     bool is_in_place(const tied_buffer& tie, const char* data) const {
         const argument& input = *inputs_.at(tie.input);
@@ -145,7 +151,7 @@ private:
             call_.profiled_iterations != 0)
             return false;
         if (call_.given.empty())
-            return program_.outputs[tie.output].type == program_.inputs[tie.input].type;
+            return program_.outputs[tie.output].type == program_.inputs[tie.input].type && !is_shared(tie.input);
         const argument& output = call_.given[tie.output];
         return output.data() == data && output.is_contiguous() && output.get_shape() == input.get_shape();
     }

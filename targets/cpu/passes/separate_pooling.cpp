@@ -21,6 +21,18 @@ bool gains_from_passes(instruction_ref pooling) {
     return cost < op::count_of(lengths);
 }
 
+/// True if padding alone may hold a window along an empty dimension, where the other passes would find none.
+bool may_pool_padding(instruction_ref pooling) {
+    for (std::size_t d = 2; d < pooling->dims().size(); ++d) {
+        const expr& length = pooling->input(0)->dims()[d];
+        const expr if_empty = pooling->dims()[d].transform(
+            [&](const expr& symbol) { return length.depends_on(symbol) ? expr{symbol.range().low} : symbol; });
+        if (length.range().low <= 0 && !proved(less_equal(if_empty, 0)))
+            return true;
+    }
+    return false;
+}
+
 /// The pooling along its dimension `k` alone.
 operation along(instruction_ref pooling, std::size_t k) {
     const std::size_t rank = pooling->dims().size() - 2;
@@ -40,7 +52,7 @@ operation along(instruction_ref pooling, std::size_t k) {
 void separate_pooling::apply(module& m) {
     m.ensure_return();
     for (instruction_ref ins : m.instructions()) {
-        if (ins->name() != "pooling" || !gains_from_passes(ins))
+        if (ins->name() != "pooling" || !gains_from_passes(ins) || may_pool_padding(ins))
             continue;
         builder b{m, ins};
         instruction_ref x = ins->input(0);

@@ -73,3 +73,10 @@ def test_an_exported_spectrogram_takes_and_gives_pairs(target):
     x, y = torch.randn(50), torch.polar(torch.ones(9, 1), torch.linspace(0, math.pi, 9)[:, None])
     [pairs] = exported(filtered, x, y).compile(target).run({"x": x.numpy(), "y": torch.view_as_real(y).numpy()})
     torch.testing.assert_close(torch.view_as_complex(torch.from_numpy(pairs)), filtered(x, y))
+
+
+@pytest.mark.filterwarnings("ignore:Ingot leaves")
+def test_a_complex_factor_that_is_given_by_position():
+    z = torch.randn(4, dtype=torch.complex64)
+    fast, _ = compiled(lambda z: torch.ops.aten.add.Scalar(z, 1, 2j), strict=False)
+    torch.testing.assert_close(fast(z), z + 2j)

@@ -114,3 +114,10 @@ def test_an_exported_program_keeps_its_control_flow(target):
         kept = boxes[torchvision.ops.nms(boxes, scores, 0.3)]
         [result] = exe.run({"x": boxes.numpy(), "y": scores.numpy()})
         assert result.tolist() == (kept + 1 if scores.sum() > 0 else -kept).tolist()
+
+
+def test_branches_of_different_sizes_on_an_input(device):  # noqa: F811
+    fast, _ = compiled(lambda flag, x: torch.cond(flag, lambda x: x[:2] * 2, lambda x: x[:5] + 1, (x,)))
+    x = torch.randn(8, 4, device=device)
+    torch.testing.assert_close(fast(torch.tensor(True, device=device), x), x[:2] * 2)
+    torch.testing.assert_close(fast(torch.tensor(False, device=device), x), x[:5] + 1)

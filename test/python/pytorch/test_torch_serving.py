@@ -102,3 +102,39 @@ def test_grouped_mm_is_one_product():
     inputs = torch.randn(40, 16).bfloat16(), torch.randn(4, 24, 16).bfloat16(), torch.tensor([3, 3, 31, 40]).int()
     torch.testing.assert_close(fast(*inputs), experts(*inputs))
     assert [it.family for it in built[0].kernels].count("contract") == 1
+
+
+def test_a_copy_that_is_traced_as_a_view_has_the_old_value(device):  # noqa: F811
+    def step(cache, at):
+        old = torch.native_dropout(cache, 0.5, False)[0]
+        cache[at] = 1
+        return old
+
+    cache = torch.zeros(16, device=device)
+    assert compiled(step)[0](cache, torch.tensor([1], device=device)).sum() == 0
+    assert cache.sum() == 1
+
+
+@pytest.mark.filterwarnings("ignore:Ingot leaves")
+def test_a_cache_in_the_gaps_of_another_input(device):  # noqa: F811
+    def step(cache, other, at):
+        cache[:, at] = 5
+        return other + 1
+
+    fast, _ = compiled(step, strict=False)
+    at, x = torch.tensor([1], device=device), torch.zeros(3, 8, device=device)
+    fast(x.clone()[1:2, :4], x.clone()[:, 4:], at)
+    assert fast(x[1:2, :4], x[:, 4:], at).sum() == 12
+    assert x.sum() == x[1, 1] == 5
+
+
+def test_a_tensor_of_static_address_may_change_its_sizes_and_strides(device):  # noqa: F811
+    weight, x = torch.randn(4, 4, device=device), torch.randn(3, 4, device=device)
+    torch._dynamo.mark_static_address(weight, guard=True)
+    fast, _ = compiled(lambda x: x @ weight)
+    fast(x)
+    weight.data = torch.randn(4, 4, device=device).t()
+    torch.testing.assert_close(fast(x), x @ weight)
+    weight.data = torch.randn(4, 2, device=device)
+    with pytest.raises(ingot.Error, match=r"\[4, 2\]"):
+        fast(x)

@@ -31,7 +31,8 @@ def _promoted(g: Graph, x: Number, dtype: Type | None = None) -> Complex:
 
 def _linear(name: str, data: Sequence[int], g: Graph, *arguments: Any, **keywords: Any) -> Any:
     """The op on each part. `data` has the places of the arguments that are numbers to work on."""
-    if g.dtype == BOOL or any(isinstance(it, complex) for it in keywords.values()):
+    options = [it for i, it in enumerate(arguments) if i not in data] + list(keywords.values())
+    if g.dtype == BOOL or any(isinstance(it, complex) for it in options):
         raise Error("it has no lowering for these complex numbers")
 
     def on(is_imag: bool) -> Any:

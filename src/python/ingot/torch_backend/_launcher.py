@@ -83,6 +83,8 @@ class Launcher:
             all(slot.device == device for slot in (*self._slots, *outputs.values()))
             and executable._gpu_type == (self._views.gpu_type if self._is_on_gpu else None)
             and executable._predicts
+            # A frame goes by the inputs' shapes, so it cannot serve a size that follows from their elements.
+            and all(sizes.knows(size) for node in outputs for size in node.meta["val"].shape)
         )
         # For each result that is written into an input, that one's number.
         names = [slot.name for slot in self._slots]

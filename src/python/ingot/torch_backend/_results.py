@@ -58,8 +58,11 @@ class Results:
         # An input's new value is only copied from, so its strides do not matter.
         seen = {root for place, root in roots.items() if root is not self._nodes[place] or place >= len(written)}
         self._restrided = [node for node in seen if not has_plain_strides(node)]
-        #: For each such value that is no other result too, the position of its input.
-        self.new_values = {node: i for node, i in updates.items() if node in self.computed and node not in seen}
+        read_later = {position for place, (_, position) in self._roots.items() if not is_of_input[place]}
+        #: The input's position for each such value, unless it is another result too or `assemble` needs the old one.
+        self.new_values = {
+            node: i for node, i in updates.items() if node in self.computed and node not in seen and i not in read_later
+        }
 
     def assemble(self, computed: dict[Any, Any], inputs: list[Any]) -> list[Any]:
         """`computed` has a tensor for each of `self.computed`, dense in the order of its `layout`."""

@@ -6,7 +6,7 @@ for each call. Any other call is left to PyTorch.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import torch
@@ -65,8 +65,8 @@ def is_update_of(node: Any, source: Any) -> bool:
     return base_of(node) is source and statically_known_true(sym_eq(new.shape, old.shape))
 
 
-def check_writes(inputs: list[Any], written: Sequence[int], tensors: Sequence[int]) -> None:
-    """`written` and `tensors` are positions among the inputs. The second include the first."""
+def check_writes(inputs: list[Any], written: Sequence[int], tensors: Sequence[int], tied: Container[int]) -> None:
+    """The last three have positions among the inputs. `tensors` include the `written`, and those the `tied`."""
     sharing: dict[Any, list[int]] = {}
     for i in tensors:
         sharing.setdefault(inputs[i].untyped_storage(), []).append(i)
@@ -75,11 +75,24 @@ def check_writes(inputs: list[Any], written: Sequence[int], tensors: Sequence[in
         if not x.is_contiguous() and _overlaps_itself(x):
             raise Overlap(f"the graph writes an input {_describe(x)} whose elements share memory")
         for other in sharing[x.untyped_storage()]:
-            if other != i and compute_overlapping_tensors([x, inputs[other]], symbolic=False):
+            if other != i and _overlap(x, inputs[other], i in tied):
                 raise Overlap(
                     f"the graph writes an input {_describe(x)} that shares memory with another, "
                     f"{_describe(inputs[other])}"
                 )
+
+
+def _overlap(written: Any, other: Any, is_tied: bool) -> bool:
+    """A tied input must not even lie in the other's gaps."""
+    if not is_tied or not (written.numel() and other.numel()):
+        return bool(compute_overlapping_tensors([written, other], symbolic=False))
+    first, second = _bytes_of(written), _bytes_of(other)
+    return first.start < second.stop and second.start < first.stop
+
+
+def _bytes_of(x: Any) -> range:
+    reach = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+    return range(x.storage_offset() * x.element_size(), (x.storage_offset() + reach + 1) * x.element_size())
 
 
 def _overlaps_itself(x: Any) -> bool:
