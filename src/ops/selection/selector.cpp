@@ -1,5 +1,6 @@
 #include "src/ops/selection/selector.hpp"
 #include "src/ops/ordering/ordering.hpp"
+#include "src/ops/ordering/ordinal.hpp"
 #include "src/ops/quantization.hpp"
 #include "src/ops/selection/choices.hpp"
 #include "src/ops/shape_rules.hpp"
@@ -31,12 +32,6 @@ term box_ends(builder& b, const term& boxes, bool centered) {
         return stacked(b, {part(0) - part(2) / 2, part(1) - part(3) / 2, part(0) + part(2) / 2, part(1) + part(3) / 2},
                        0);
     return stacked(b, {min(part(0), part(2)), min(part(1), part(3)), max(part(0), part(2)), max(part(1), part(3))}, 0);
-}
-
-/// An int64 between -2^31 and 2^31 that orders as the float32 does, with both zeros equal. Any NaN is the largest.
-term ordinal_of(const term& x) {
-    const term bits = x.then(bit_cast{int32_type}).to(int64_type);
-    return where(equal(x, x), where(bits < 0, -0x1p31 - bits, bits), 0x1p31 - 1);
 }
 
 /// The index along each of `dims` of row-major offsets.

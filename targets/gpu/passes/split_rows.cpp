@@ -7,6 +7,7 @@
 #include "src/ops/shape_rules.hpp"
 #include "src/ops/term.hpp"
 #include "targets/gpu/passes/sorted_scatter.hpp"
+#include "targets/gpu/passes/top_selection.hpp"
 
 namespace ingot::passes {
 namespace {
@@ -59,6 +60,19 @@ instruction_ref positions_by_search(builder& b, instruction_ref ins) {
     return b.add(op::search_sorted{0}, so_far, (op::positions(b, ins->dims()[0]) + 1).get());
 }
 
+/// True if it changed any, since the shorter ones may gain in their turn.
+bool select_tops(module& m) {
+    bool changed = false;
+    for (instruction_ref ins : m.instructions()) {
+        builder b{m, ins};
+        if (instruction_ref selected = ins->is<op::topk_indices>() ? select_by_groups(b, ins) : nullptr) {
+            m.replace_instruction(ins, selected);
+            changed = true;
+        }
+    }
+    return changed;
+}
+
 } // namespace
 
 void split_rows::apply(module& m) const {
@@ -70,6 +84,8 @@ void split_rows::apply(module& m) const {
         else if (ins->is<op::true_positions>())
             m.replace_instruction(ins, positions_by_search(b, ins));
     }
+    while (select_tops(m))
+        m.remove_dead_code();
     for (instruction_ref ins : m.instructions()) {
         if (!ins->is<op::topk_indices>() && !ins->is<op::scan>())
             continue;
