@@ -7,6 +7,7 @@ It needs transformers and PyTorch.
 
 import argparse
 import math
+import random
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,8 +20,10 @@ import transformers
 
 import ingot
 from generate_text import encode
+from sampling import Sampling, sample
 
 PAGE = 16
+TOP_K = 64
 
 
 def paged_attention(layer: Any, query: Any, key: Any, value: Any, _: None, *, step: Any, **settings: Any) -> Any:
@@ -46,11 +49,13 @@ class Step(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         self.model = model
 
-    def forward(self, ids: Any, positions: Any, first: Any, pages: Any, wanted: Any, pools: Any) -> Any:
+    def forward(
+        self, ids: Any, positions: Any, first: Any, pages: Any, wanted: Any, seen: Any, settings: Any, pools: Any
+    ) -> Any:
         """A token's request has its keys from `first` on in the list of `pages`. Gives what follows the `wanted`."""
         step = (pages, first, first + positions, pools)
         result = self.model(ids[None], position_ids=positions[None], logits_to_keep=wanted, use_cache=False, step=step)
-        return result.logits[0].argmax(-1)
+        return sample(result.logits[0], seen, settings, TOP_K)
 
 
 def compile_model(name: str, pages: int, target: str | None, dtype: Any = torch.float32) -> ingot.Executable:
@@ -64,8 +69,10 @@ def compile_model(name: str, pages: int, target: str | None, dtype: Any = torch.
         [torch.empty(pages, PAGE, heads, size, dtype=dtype) for _ in "kv"] for _ in range(config.num_hidden_layers)
     ]
     lists = [torch.zeros(length, dtype=torch.int64) for length in (5, 5, 5, 3, 2)]
+    lists += [torch.zeros(2, 7, dtype=torch.int64), torch.ones(2, 5)]
     tokens, listed, requests = ({0: torch.export.Dim(it, min=1)} for it in ("tokens", "listed", "requests"))
-    sizes = (tokens, tokens, tokens, listed, requests, [[None, None]] * len(pools))
+    seen = requests | {1: torch.export.Dim("longest", min=1)}
+    sizes = (tokens, tokens, tokens, listed, requests, seen, requests, [[None, None]] * len(pools))
     with torch.no_grad():
         exported = torch.export.export(Step(model), (*lists, pools), dynamic_shapes=sizes)
     return ingot.from_torch(exported).compile(target, tie={"*.new": "*"})
@@ -75,9 +82,19 @@ def compile_model(name: str, pages: int, target: str | None, dtype: Any = torch.
 class Request:
     prompt: list[int]
     most: int
+    sampling: Sampling = field(default_factory=Sampling)
+    seed: int = 0
     answer: list[int] = field(default_factory=list)
     pages: list[int] = field(default_factory=list)
     cached: int = 0
+
+    def __post_init__(self) -> None:
+        if self.sampling.top_k > TOP_K:
+            raise ValueError(f"top_k is {self.sampling.top_k}, but this example compiles for up to {TOP_K}")
+
+    def settings(self) -> list[float]:
+        """A token's random number does not depend on the other requests."""
+        return self.sampling.row(random.Random(f"{self.seed} {len(self.answer)}").random())
 
     def pages_needed(self) -> int:
         return math.ceil((len(self.prompt) + self.most) / PAGE)
@@ -108,7 +125,10 @@ def serve(exe: ingot.Executable, requests: Iterable[Request], ends: set[int], bu
                 lists["pages"] += request.pages[: math.ceil(request.cached / PAGE)]
                 lists["wanted"].append(len(lists["ids"]) - 1)
                 served.append(request)
-        tokens = exe.run({name: np.array(values, np.int64) for name, values in lists.items()} | pools)[0]
+        inputs = {name: np.array(values, np.int64) for name, values in lists.items()}
+        texts = [it.prompt + it.answer for it in served]
+        inputs["seen"] = np.array([np.resize(it, max(map(len, texts))) for it in texts], np.int64)
+        tokens = exe.run(inputs | {"settings": np.array([it.settings() for it in served], np.float32)} | pools)[0]
 
         for request, token in zip(served, tokens.numpy() if isinstance(tokens, ingot.Tensor) else tokens, strict=True):
             if request.cached >= len(request.prompt):
@@ -127,10 +147,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--pages", type=int, default=128, help=f"the cache's pages of {PAGE} tokens (128)")
     parser.add_argument("--target", help="a GPU if there is one, else cpu")
     parser.add_argument("--dtype", choices=["float32", "float16", "bfloat16"], default="float32")
+    for name, usual in vars(Sampling()).items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=type(usual), default=usual, help=f"({usual})")
+    parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args(arguments)
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(given.model)
-    requests = [Request(encode(tokenizer, text), given.tokens) for text in given.prompts]
+    how = Sampling(given.temperature, given.top_k, given.top_p, given.repetition_penalty)
+    requests = [Request(encode(tokenizer, it), given.tokens, how, given.seed + i) for i, it in enumerate(given.prompts)]
     if min(given.tokens, given.pages, *(len(it.prompt) for it in requests)) < 1:
         parser.error("the prompts must not be empty, and --tokens and --pages must be positive")
     exe = compile_model(given.model, given.pages, given.target, getattr(torch, given.dtype))
@@ -141,5 +165,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
 if __name__ == "__main__":
     try:
         main()
-    except (ingot.Error, OSError) as failure:
+    except (ingot.Error, OSError, ValueError) as failure:
         sys.exit(f"error: {failure}")

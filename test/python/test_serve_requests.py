@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+import torch
 import transformers
 
 import generate_text
 import ingot
 import serve_requests
+from sampling import Sampling, sample
 from serve_requests import Request
 from test_generate_text import PUBLISHED, folder, greedy, question  # noqa: F401 (fixtures)
 
@@ -25,6 +27,42 @@ def test_requests_come_and_go_on_one_compile(folder):  # noqa: F811
     assert [it.answer for it in requests] == [greedy(folder, it.prompt, it.most) for it in requests]
     with pytest.raises(ingot.Error, match="needs 6 pages"):
         next(serve_requests.serve(exe, [Request([1], 90)], set()))
+
+    def sampled():
+        return [Request(it.prompt, it.most, Sampling(2, 20, 0.9, 1.3), seed) for seed, it in enumerate(requests)]
+
+    together, alone = sampled(), sampled()
+    list(serve_requests.serve(exe, together, set(), budget=14))
+    for each in alone:
+        list(serve_requests.serve(exe, [each], set()))
+    assert [it.answer for it in together] == [it.answer for it in alone] != [it.answer for it in requests]
+
+
+@pytest.mark.parametrize("machine", ["cpu", "sim:sm_80"])
+def test_sampling_has_the_distribution_of_transformers(machine):
+    """Evenly spread numbers in place of random ones give each token its share."""
+
+    class Sample(torch.nn.Module):
+        def forward(self, logits, seen, settings):
+            return sample(logits.expand(len(settings), -1), seen.expand(len(settings), -1), settings, 16)
+
+    count = 200
+    logits = torch.randn(1, 100, generator=torch.Generator().manual_seed(0))
+    seen = logits.argsort()[:, [-1, -3, -3, 0]]
+    exe = ingot.from_torch(torch.export.export(Sample(), (logits, seen, torch.ones(count, 5)))).compile(machine)
+    assert not exe.synchronizes
+    for how in Sampling(0.7, 12, 0.8, 1.5), Sampling(3.0, 5, 1.0, 1.0), Sampling(0.0, 9, 0.5, 2.0):
+        settings = np.float32([how.row((i + 0.5) / count) for i in range(count)])
+        [tokens] = exe.run({"logits": logits.numpy(), "seen": seen.numpy(), "settings": settings})
+        scores = transformers.LogitsProcessorList(
+            [
+                transformers.RepetitionPenaltyLogitsProcessor(how.repetition_penalty),
+                transformers.TemperatureLogitsWarper(how.temperature or 1e-6),
+                transformers.TopKLogitsWarper(how.top_k),
+                transformers.TopPLogitsWarper(how.top_p),
+            ]
+        )(seen, logits)
+        np.testing.assert_allclose(np.bincount(tokens, minlength=100) / count, scores[0].softmax(0), atol=1 / count)
 
 
 @pytest.mark.slow

@@ -98,10 +98,12 @@ void images(const table& t) {
     });
     t.add("transposed_by_phases", {half_type}, [](const graph& g) {
         return g.input({1, 32, 3, 4})
-            .op("transposed_convolution", {{"stride", {2, 3}}, {"padding", {1, 0, 0, -1}}}, {g.weights({32, 32, 3, 5})});
+            .op("transposed_convolution", {{"stride", {2, 3}}, {"padding", {1, 0, 0, -1}}},
+                {g.weights({32, 32, 3, 5})});
     });
     t.add("reflected_borders", single, [](const graph& g) {
-        const tensor x = g.input({1, 2, 4, 19}).op("extend", {{"axis", 3}, {"before", 3}, {"after", 1}, {"reflects", true}});
+        const tensor x =
+            g.input({1, 2, 4, 19}).op("extend", {{"axis", 3}, {"before", 3}, {"after", 1}, {"reflects", true}});
         return x.op("extend", {{"axis", 2}, {"before", 0}, {"after", 2}});
     });
     t.add("image_quantized", {int8_type}, [](const graph& g) {

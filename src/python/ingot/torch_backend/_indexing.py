@@ -49,7 +49,9 @@ def _assert(g: Graph, condition: Instruction, message: str = "an assertion") -> 
 
 @lowers("_assert_scalar")
 def _assert_of_sizes(g: Graph, condition: Instruction | bool, message: str) -> None:
-    holds = g.sizes.convert(expression_of(g.node.args[0].meta["val"])) if isinstance(condition, Instruction) else condition
+    holds = (
+        g.sizes.convert(expression_of(g.node.args[0].meta["val"])) if isinstance(condition, Instruction) else condition
+    )
     if holds == 0:
         raise Error(f"it always fails: {message}")
     if holds != 1:
