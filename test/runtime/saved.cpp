@@ -42,6 +42,7 @@ host_program everything() {
             .inputs = {{"x", {int64_type, {n, m}}}},
             .outputs = {{"y", {int64_type, {n, m}}}},
             .metadata = {{"author", "nobody"}},
+            .slow_paths = {{{"node"}, "it is slow", "hurry"}},
             .weights = {literal(shape(half_type, {3}), {1, 2, 3}), literal(argument(shape(int4_type, {0})))},
             .scratch = {{2, n * 4}},
             .binaries = {{"kernel", "code", 128, 1024, 2, {{0, 1, 2, {64}}}, true}},
@@ -62,7 +63,7 @@ host_program everything() {
 
 TEST_CASE("the file format knows every field of a host program") {
     INFO("add the new field to src/runtime/saved, to docs/file-format.md's rules, and to everything() here");
-    CHECK(field_count<host_program>() == 21);
+    CHECK(field_count<host_program>() == 22);
     CHECK(field_count<tensor_info>() == 4);
     CHECK(field_count<kernel_info>() == 6);
     // One is the host function, which saving refuses.
@@ -83,6 +84,7 @@ TEST_CASE("the file format knows every field of a host program") {
     CHECK(field_count<append_step>() == 4);
     CHECK(field_count<release_step>() == 1);
     CHECK(field_count<tied_buffer>() == 5);
+    CHECK(field_count<slow_path>() == 3);
 }
 
 TEST_CASE("a saved program comes back as it was") {
@@ -98,6 +100,7 @@ TEST_CASE("a saved program comes back as it was") {
     CHECK(after.inputs.at(0).type == before.inputs[0].type);
     CHECK((after.weights == before.weights));
     CHECK(reinterpret_cast<std::uintptr_t>(after.weights[0].data()) % 64 == 0);
+    CHECK(after.slow_paths.at(0).advice == "hurry");
     CHECK(after.index_limits == before.index_limits);
     CHECK(after.binaries.at(0).overlaps);
     CHECK(after.binaries.at(0).tensor_maps.at(0).box == before.binaries[0].tensor_maps[0].box);
