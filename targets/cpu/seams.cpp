@@ -68,9 +68,9 @@ seams find_seams(const codegen::fused_kernel& source) {
     if (!source.domain().cores().empty() || !has_seams(source))
         return {};
     const std::vector<expr> dims = codegen::row_layout(source).row_dims();
-    for (std::size_t dim = dims.size(); dim-- > 0 && dims[dim].is_constant();)
-        if (std::vector<std::int64_t> places = seams_along(source, dim); !places.empty())
-            return {dim, std::move(places)};
+    for (std::size_t end = dims.size(); end > 0 && dims[end - 1].is_constant(); --end)
+        if (std::vector<std::int64_t> places = seams_along(source, end - 1); !places.empty())
+            return {end - 1, std::move(places)};
     return {};
 }
 

@@ -164,7 +164,7 @@ private:
             const value hits = row_.comes_before(item, {now[1], now[2]}) & indices.test(step.valid);
             const auto append = [&] {
                 places_.store(filled, codegen::true_lanes(hits) + indices.evaluate(step.number * lanes_));
-                const values next{filled + codegen::count_lanes(hits), now[1], now[2]};
+                values next{filled + codegen::count_lanes(hits), now[1], now[2]};
                 if (!proved(step.valid))
                     return next;
                 const auto tighten = [&] {

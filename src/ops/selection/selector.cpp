@@ -109,7 +109,7 @@ term selector::suppress(const scored_boxes& given) const {
     builder& b = *builder_;
     const std::vector<expr> dims{given.boxes.dims()[0], given.scores.dims()[1], given.boxes.dims()[1]};
     const term found = true_positions(flat(given.is_candidate.reshaped(dims)));
-    const term keys = found / dims[2] * 0x1p32 - ordinal_of(flat(given.scores).gather(0, found));
+    const term keys = found / dims[2] * 0x1p32 - ordinal_of(flat(given.scores).gather(0, found)).to(int64_type);
     const term sorted = found.gather(0, sorting_order(keys));
     const term starts{b, b.add(search_sorted{0}, found.get(), (positions(b, dims[0] * dims[1]) * dims[2]).get())};
 

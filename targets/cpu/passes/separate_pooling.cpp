@@ -36,7 +36,7 @@ bool may_pool_padding(instruction_ref pooling) {
 /// The pooling along its dimension `k` alone.
 operation along(instruction_ref pooling, std::size_t k) {
     const std::size_t rank = pooling->dims().size() - 2;
-    const auto only = [&]<class T>(std::string_view name, T neutral) {
+    const auto only = [&]<class T>(std::string_view name, const T& neutral) {
         auto values = attribute_of<std::vector<T>>(pooling, name);
         for (std::size_t i = 0; i < values.size(); ++i)
             values[i] = i % rank == k ? values[i] : neutral;

@@ -97,20 +97,25 @@ std::vector<row_sample> sample_rows(const chip& target, const wgmma_problem& pro
     return samples;
 }
 
-/// What a set of tilings loses in the mean, where each sample takes its best one. Large losses count more, and so do
-/// powers of two, which batches and padded lengths mostly are.
-double loss_of(const std::vector<row_sample>& samples, const std::vector<std::size_t>& chosen) {
-    double total = 0;
+/// What each tiling loses in the mean beside the `chosen`, where each sample takes its best one. Large losses count
+/// more, and so do powers of two, which batches and padded lengths mostly are.
+std::vector<double> losses_beside(const std::vector<row_sample>& samples, const std::vector<std::size_t>& chosen) {
+    std::vector<double> totals(samples.front().costs.size());
     double weights = 0;
     for (const row_sample& sample : samples) {
         const double weight = std::has_single_bit(static_cast<std::uint64_t>(sample.rows)) ? 3 : 1;
         weights += weight;
-        double best = HUGE_VAL;
+        double so_far = HUGE_VAL;
         for (const std::size_t tile : chosen)
-            best = std::min(best, sample.costs[tile]);
-        total += weight * (best - 1) * (1 + 10 * (best - 1));
+            so_far = std::min(so_far, sample.costs[tile]);
+        for (std::size_t tile = 0; tile < totals.size(); ++tile) {
+            const double best = std::min(so_far, sample.costs[tile]);
+            totals[tile] += weight * (best - 1) * (1 + 10 * (best - 1));
+        }
     }
-    return total / weights;
+    for (double& total : totals)
+        total /= weights;
+    return totals;
 }
 
 /// A few tilings among which every sample finds a good one. After each new one, the others may give way to better ones.
@@ -118,13 +123,15 @@ std::vector<std::size_t> cover(const std::vector<row_sample>& samples) {
     constexpr std::size_t most = 10;
     constexpr double small_loss = 0.015;
     std::vector<std::size_t> chosen;
-    while (chosen.empty() || (chosen.size() < most && loss_of(samples, chosen) > small_loss)) {
+    for (double loss = HUGE_VAL; chosen.size() < most && loss > small_loss;) {
         chosen.insert(chosen.begin(), 0);
-        for (std::size_t& place : chosen) {
-            std::vector<double> losses;
-            for (place = 0; place < samples.front().costs.size(); ++place)
-                losses.push_back(loss_of(samples, chosen));
-            place = static_cast<std::size_t>(std::ranges::min_element(losses) - losses.begin());
+        for (auto place = chosen.begin(); place != chosen.end(); ++place) {
+            std::vector<std::size_t> others(chosen.begin(), place);
+            others.insert(others.end(), place + 1, chosen.end());
+            const std::vector<double> losses = losses_beside(samples, others);
+            const auto least = std::ranges::min_element(losses);
+            *place = static_cast<std::size_t>(least - losses.begin());
+            loss = *least;
         }
     }
     return chosen;
