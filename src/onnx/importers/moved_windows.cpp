@@ -121,30 +121,7 @@ term import_deform_conv(node& n) {
     return with_bias(n, y.reshaped(join(std::vector{batch, filters}, places)), 3);
 }
 
-outputs import_causal_conv(node& n) {
-    const std::vector<expr> dims = n.input_of_rank(0, 3)->dims();
-    const std::int64_t dilation = n.integer_or("dilation", 1);
-    const expr taps = n.input_of_rank(1, 3)->dims()[2];
-    if (dilation < 1 || taps == 0)
-        fail("'dilation' must be at least 1, and the weights ", n.input(1)->get_shape(), " not empty");
-    const expr history = (taps - 1) * dilation;
-    const std::vector<expr> state{dims[0], dims[1], history};
-    instruction_ref past =
-        n.has_input(3) ? n.reshape(n.input_of_rank(3, 3), state) : n.broadcast(n.scalar(n.input(0)->type(), 0), state);
-    const term all{n, n.add(op::concat{2}, past, n.input(0))};
-
-    const term weights = real_input(n, 1).reshaped({dims[1], 1, taps});
-    const term index = positions(n, dims[2]).placed_at(0, 2) + positions(n, taps) * expr{dilation};
-    term y = (all.gather(2, index).to(weights.type()) * weights).sum({3}).reshaped(dims);
-    if (n.has_input(2))
-        y = y + real_input(n, 2).reshaped({dims[1], 1});
-    if (n.choice("activation", {"none", "silu", "swish"}) != "none")
-        y = y * y.then(make_op("sigmoid"));
-    return op::input_refs{y.to(all.type()).get(), all.slice(2, dims[2], dims[2] + history).reshaped(state).get()};
-}
-
 const importer_registration registered{
-    {"CausalConvWithState", import_causal_conv},
     {"Col2Im", import_col2im},
     {"DeformConv", import_deform_conv},
     {"MaxUnpool", import_max_unpool},

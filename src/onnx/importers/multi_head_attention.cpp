@@ -1,4 +1,4 @@
-// ONNX Runtime's MultiHeadAttention, its Attention and QAttention, which have the projection too, and RotaryEmbedding.
+// ONNX Runtime's MultiHeadAttention, and its Attention and QAttention, which have the projection too.
 
 #include "src/onnx/importers/attention.hpp"
 #include "src/onnx/importers/products.hpp"
@@ -194,36 +194,10 @@ outputs import_quantized_attention(node& n) {
     return self_attention(n, projected.to(n.input(2)->type()), 5, 8, std::nullopt);
 }
 
-instruction_ref import_rotary_embedding(node& n) {
-    if (n.flag("is_packed_batching") || n.real_or("scale", 1) != 1)
-        refuse("the attributes 'is_packed_batching' and 'scale' are not supported");
-    const std::int64_t rotated = n.integer_or("rotary_embedding_dim", 0);
-    const std::int64_t given_heads = n.integer_or("num_heads", 0);
-    const expr half = rotated > 0 ? expr{rotated / 2} : n.input_of_rank(2, 2)->dims()[1];
-    instruction_ref x = n.input(0);
-    const bool is_joined = x->dims().size() == 3;
-    if (is_joined && given_heads <= 0 && (rotated > 0 || half == 0))
-        fail("it needs 'num_heads' to tell the head size");
-    x = is_joined ? split_heads(n, x, given_heads > 0 ? given_heads : x->dims()[2] / (2 * half))
-                  : n.input_of_rank(0, 4);
-
-    // One position is the first token's.
-    term at = input_term(n, 1).to(int64_type);
-    if (at.dims().size() < 2)
-        at = at.reshaped({1, 1}) + positions(n, x->dims()[2]);
-    if (at.dims().size() != 2)
-        fail("the positions ", n.input(1)->get_shape(), " must be one number, or [batch, tokens]");
-    const auto table = [&](std::size_t i) { return term{n, n.input_of_rank(i, 2)}.slice(1, 0, half).gather(0, at); };
-    const term cos = table(2);
-    instruction_ref y = rotate_heads(n, x, cos, table(3), n.flag("interleaved"));
-    return is_joined ? join_heads(n, y) : y;
-}
-
 const importer_registration registered{
     {"com.microsoft.Attention", import_attention},
     {"com.microsoft.MultiHeadAttention", import_multi_head_attention},
     {"com.microsoft.QAttention", import_quantized_attention},
-    {"com.microsoft.RotaryEmbedding", import_rotary_embedding},
 };
 
 } // namespace

@@ -4,45 +4,13 @@
 #include "src/onnx/importers/attention.hpp"
 #include "src/onnx/importers/cache_coding.hpp"
 #include "src/onnx/importers/products.hpp"
+#include "src/onnx/importers/ragged_batch.hpp"
 #include "src/ops/ordering/ordering.hpp"
 
 #include <array>
 
 namespace ingot::onnx {
 namespace {
-
-/// For each of `count` positions, the part in which it lies, of those that end at `ends`. The last takes any beyond.
-term parts_of(builder& b, const term& ends, const expr& count) {
-    return min(term{b, b.add(op::search_sorted{0}, ends.get(), (positions(b, count) + 1).get())}, ends.dims()[0] - 1);
-}
-
-/// `x`, which must be from 0 to `most`. Looking it up in the list of those has it checked.
-term at_most(builder& b, const term& x, const term& most, const expr& bound) {
-    return positions(b, bound + 1).gather(0, where((x < 0) | (x > most), bound + 1, x));
-}
-
-/// Sequences by their offsets in the list of tokens.
-struct ragged_batch {
-    ragged_batch(node& n, std::size_t input, const expr& tokens) {
-        const term offsets = term{n, n.input_of_rank(input, 1)}.to(int64_type);
-        count = offsets.dims()[0] - 1;
-        const term ends = at_most(n, offsets.slice(0, 1, count + 1), tokens, tokens).reshaped({count});
-        starts = at_most(n, offsets.slice(0, 0, count).reshaped({count}), ends, tokens);
-        lengths = ends - starts;
-        sequence = parts_of(n, ends, tokens);
-        place = positions(n, tokens) - starts.gather(0, sequence);
-    }
-
-    term of_tokens(const term& each) const { return each.gather(0, sequence); }
-
-    expr count;
-    /// For each sequence.
-    term starts = 0;
-    term lengths = 0;
-    /// For each token: its sequence, and its place among that one's tokens.
-    term sequence = 0;
-    term place = 0;
-};
 
 /// From [tokens, heads * size] to [1, heads, tokens, size], and back.
 instruction_ref as_heads(node& n, const term& x, const expr& heads) {
