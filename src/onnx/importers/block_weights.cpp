@@ -39,39 +39,34 @@ term middle_code(node& n, element_type type) { return {n, n.scalar(type, 1 << (b
 namespace {
 
 /// [N, K], in the type of the scales.
-term nbits_weights(node& n, const expr& columns, const expr& depth) {
+term nbits_weights(node& n, const nbits_inputs& at, const expr& columns, const expr& depth) {
     const element_type type = code_type(n);
     const std::int64_t block = checked_block(n.required<std::int64_t>("block_size"));
     const std::vector<expr> grid{columns, ceil_div(depth, block)};
-    const term codes = unpacked(n, input_term(n, 1), type, {columns, grid[1] * block});
-    const term scales = real_input(n, 2).reshaped(grid);
+    const term codes = unpacked(n, input_term(n, at.codes), type, {columns, grid[1] * block});
+    const term scales = real_input(n, at.scales).reshaped(grid);
     term zeros = middle_code(n, type);
-    if (n.has_input(3))
-        zeros =
-            is_float(n.input(3)->type()) ? input_term(n, 3).reshaped(grid) : unpacked(n, input_term(n, 3), type, grid);
+    if (at.zero_points && n.has_input(*at.zero_points)) {
+        const term given = input_term(n, *at.zero_points);
+        zeros = is_float(given.type()) ? given.reshaped(grid) : unpacked(n, given, type, grid);
+    }
 
-    // `g_idx` names the block of each k.
     const auto spread = [&](const term& values) {
         if (values.dims().empty())
             return values;
-        if (n.has_input(4))
-            return values.gather(1, term{n, n.input_of_rank(4, 1)}.slice(0, 0, depth));
+        if (at.blocks && n.has_input(*at.blocks))
+            return values.gather(1, term{n, n.input_of_rank(*at.blocks, 1)}.slice(0, 0, depth));
         return term{n, op::spread_blocks(n, values.get(), {columns, depth}, {block})};
     };
     const term centered =
         term{n, op::crop_to(n, codes.get(), {columns, depth})}.to(scales.type()) - spread(zeros.to(scales.type()));
-    return (centered * spread(scales)).to(n.input(2)->type());
+    return (centered * spread(scales)).to(n.input(at.scales)->type());
 }
 
 term import_matmul_nbits(node& n) {
-    // It allows less precision, and does not ask for it.
-    n.ignore("accuracy_level");
     if (n.flag("weight_prepacked"))
         refuse("weights that are prepacked for one of ONNX Runtime's kernels are not supported");
-    const shape matrix{float_type, integer_list{n.required<std::int64_t>("N"), n.required<std::int64_t>("K")}};
-    const term weights = nbits_weights(n, matrix.dims()[0], matrix.dims()[1]);
-    const term y = matmul(n, n.input(0), transposed_matrices(n, weights.get()));
-    return n.has_input(5) ? y + term{n, n.input_of_rank(5, 1)}.broadcast(y.dims()) : y;
+    return nbits_product(n, n.input(0), "N", {.codes = 1, .scales = 2, .bias = 5, .zero_points = 3, .blocks = 4});
 }
 
 /// The values of the codes of bitsandbytes: its own FP4, and the quantiles of a normal distribution.
@@ -147,4 +142,14 @@ const importer_registration registered{
 };
 
 } // namespace
+
+term nbits_product(node& n, instruction_ref x, std::string_view columns, const nbits_inputs& at) {
+    // It allows less precision, and does not ask for it.
+    n.ignore("accuracy_level");
+    const shape matrix{float_type, integer_list{n.required<std::int64_t>(columns), n.required<std::int64_t>("K")}};
+    const term weights = nbits_weights(n, at, matrix.dims()[0], matrix.dims()[1]);
+    const term y = matmul(n, x, transposed_matrices(n, weights.get()));
+    return n.has_input(at.bias) ? y + term{n, n.input_of_rank(at.bias, 1)}.broadcast(y.dims()) : y;
+}
+
 } // namespace ingot::onnx

@@ -14,4 +14,17 @@ term unpacked(node& n, const term& bytes, element_type type, const std::vector<e
 /// The zero point where a node gives none.
 term middle_code(node& n, element_type type);
 
+/// Where a node has the inputs of one product with such weights.
+struct nbits_inputs {
+    std::size_t codes = 0;
+    std::size_t scales = 0;
+    std::size_t bias = 0;
+    std::optional<std::size_t> zero_points = std::nullopt;
+    /// `g_idx`, which names the block of each k.
+    std::optional<std::size_t> blocks = std::nullopt;
+};
+
+/// MatMulNBits of `x`. The attribute `columns` gives its N.
+term nbits_product(node& n, instruction_ref x, std::string_view columns, const nbits_inputs& at);
+
 } // namespace ingot::onnx

@@ -1,8 +1,7 @@
 // ONNX Runtime's mixtures of experts: MoE, and QMoE, whose weights are codes.
 
-#include "src/onnx/importers/block_weights.hpp"
+#include "src/onnx/importers/expert_weights.hpp"
 #include "src/ops/ordering/ordering.hpp"
-#include "src/ops/quantization.hpp"
 
 #include <array>
 #include <cmath>
@@ -118,40 +117,13 @@ term import_moe(node& n) {
     return mix(n, {layer(2), layer(4), n.has_input(6) ? layer(6) : projection{}}, std::nullopt, false);
 }
 
-/// Projection `number`, from 0. Without blocks, a row has one scale, and the zero points are packed along the rows.
-projection dequantized(node& n, std::size_t number) {
-    const std::size_t first = 2 + (3 * number);
-    const std::size_t zero_points = 11 + number;
-    const element_type type = code_type(n, to_text("fc", number + 1, "_expert_weight_bits"),
-                                        bit_width_of(code_type(n, "expert_weight_bits")));
-    std::vector<expr> dims = n.input_of_rank(first, 3)->dims();
-    dims[2] = dims[2] * (8 / bit_width_of(type));
-    const std::int64_t block = n.integer_or("block_size", 0);
-    const bool has_blocks = n.input(first + 1)->dims().size() == 3 && block != 0;
-    std::vector<expr> grid{dims[0], dims[1]};
-    if (has_blocks)
-        grid.push_back(ceil_div(dims[2], checked_block(block)));
-    const auto spread = [&](const term& values) {
-        if (values.dims().empty())
-            return values;
-        return has_blocks ? term{n, op::spread_blocks(n, values.get(), dims, {block})} : values.placed_at(0, 3);
-    };
-    const term scales = real_input(n, first + 1).reshaped(grid);
-    const term zeros =
-        n.has_input(zero_points) ? unpacked(n, input_term(n, zero_points), type, grid) : middle_code(n, type);
-    const term codes = unpacked(n, input_term(n, first), type, dims).to(scales.type());
-    return {((codes - spread(zeros.to(scales.type()))) * spread(scales)).to(n.input(0)->type()).get(), first + 2};
-}
-
 term import_quantized_moe(node& n) {
     expect_tokens(n);
-    n.choice("quant_type", {"int"});
     // It allows less precision, and does not ask for it.
     n.ignore("accuracy_level");
-    if (n.integer_or("weights_prepacked", -1) == 1)
-        refuse("weights that are prepacked for one of ONNX Runtime's kernels are not supported");
     n.ignore("fc3_expert_weight_bits");
-    return mix(n, {dequantized(n, 0), dequantized(n, 1), n.has_input(8) ? dequantized(n, 2) : projection{}},
+    const auto layer = [&](std::size_t number) { return projection{expert_weights(n, number), 4 + (3 * number)}; };
+    return mix(n, {layer(0), layer(1), n.has_input(8) ? layer(2) : projection{}},
                n.has_input(14) ? std::optional{real_input(n, 14)} : std::nullopt, true);
 }
 
