@@ -9,6 +9,7 @@
 #include "targets/cpu/passes/pack_weights.hpp"
 #include "targets/cpu/passes/pad_images.hpp"
 #include "targets/cpu/passes/pool_codes.hpp"
+#include "targets/cpu/passes/repeat_by_broadcast.hpp"
 #include "targets/cpu/passes/separate_pooling.hpp"
 #include "targets/cpu/passes/split_extremes.hpp"
 #include "targets/cpu/passes/store_tables.hpp"
@@ -26,7 +27,8 @@ public:
     const kernel::machine& machine() const override { return machine_; }
 
     std::vector<pass> early_passes() const override {
-        return {passes::direct_convolutions{}, passes::pad_images{}, passes::pool_codes{}, passes::separate_pooling{}};
+        return {passes::direct_convolutions{}, passes::pad_images{}, passes::pool_codes{},
+                passes::repeat_by_broadcast{}, passes::separate_pooling{}};
     }
 
     std::vector<pass> own_passes() const override {

@@ -2,6 +2,7 @@
 #include "passes/fusion/split_reductions.hpp"
 #include "targets/cpu/passes/direct_convolutions.hpp"
 #include "targets/cpu/passes/pad_images.hpp"
+#include "targets/cpu/passes/repeat_by_broadcast.hpp"
 #include "targets/cpu/passes/separate_pooling.hpp"
 #include "targets/cpu/passes/store_tables.hpp"
 #include "targets/cpu/passes/transpose_results.hpp"
@@ -73,6 +74,20 @@ TEST_CASE("separate_pooling: only large windows that overlap") {
     CHECK(with_padding("w", "[2, 2]"));
     CHECK_FALSE(with_padding("w", "[3, 3]"));
     CHECK_FALSE(with_padding("0", "[3, 3]"));
+}
+
+TEST_CASE("repeat_by_broadcast: only constant indices that repeat every element in turn") {
+    const auto gathered = [](const std::string& dims, const std::string& indices) {
+        return first(dims) + "i = " + indices + " y = gather{axis=-2}(x, i)";
+    };
+    check_exact_rewrite({passes::repeat_by_broadcast{}}, gathered("[n, 2, 5]", "@literal int64[4] {0, 0, 1, 1}"),
+                        first("[n, 2, 5]") + R"(r = reshape{dims=[n, 2, 1, 5]}(x)
+                            b = multibroadcast{out_lens=[n, 2, 2, 5]}(r)  y = reshape{dims=[n, 4, 5]}(b))");
+    for (const char* indices : {"@literal int64[4] {0, 1, 0, 1}", "@literal int64[5] {0, 0, 1, 1, 1}",
+                                "@literal int64[2, 2] {0, 0, 1, 1}", R"(@param "i" : int64[4])"})
+        CHECK_FALSE(changes(passes::repeat_by_broadcast{}, gathered("[2, 5]", indices)));
+    for (const char* dims : {"[3, 5]", "[n, 5]"})
+        CHECK_FALSE(changes(passes::repeat_by_broadcast{}, gathered(dims, "@literal int64[4] {0, 0, 1, 1}")));
 }
 
 TEST_CASE("transpose_results: only a result that a product or a reduction would scatter") {

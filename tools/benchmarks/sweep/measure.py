@@ -9,6 +9,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 from onnx import ModelProto
+from onnx.reference import ReferenceEvaluator
 
 import ingot
 
@@ -57,7 +58,12 @@ def race_onnx_runtime(result: Result, exe: ingot.Executable, model: ModelProto, 
         session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
         return partial(session.run, None, inputs)
 
-    check(result, list(exe.run(inputs)), peer()())
+    outputs, status = list(exe.run(inputs)), result.status
+    check(result, outputs, peer()())
+    if result.status == "WRONG":
+        # The error may be the peer's, as in its float32 DFT of a length that is no power of 2.
+        result.status, result.note = status, "against ONNX's reference:"
+        check(result, outputs, list(ReferenceEvaluator(model).run(None, inputs)))
     rounds = [(time_briefly(partial(exe.run, inputs)), time_briefly(peer())) for _ in range(ROUNDS)]
     result.milliseconds, result.peer_milliseconds = map(min, zip(*rounds, strict=True))
 
