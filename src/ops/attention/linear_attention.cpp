@@ -101,17 +101,16 @@ public:
         const term keys = finite_part(raw_keys);
         term updates = finite_part(raw_values);
         // What is not finite makes the results from its token on NaN. In a product it would reach earlier ones too.
-        term poison = (raw_values - raw_values) + (raw_keys - raw_keys).sum({3});
+        term poison = raw_values * 0 + (raw_keys * 0).sum({3});
         if (given_.decay != nullptr) {
             const term raw = in_chunks(given_.decay);
-            const term positive = max(raw, 0);
-            poison = poison + (positive - positive).sum({3});
+            poison = poison + (max(raw, 0) * 0).sum({3});
             decay_ = running_decay::of(b, where(raw < HUGE_VAL, raw, 0));
         }
         std::optional<term> erased;
         if (given_.beta != nullptr) {
             const term raw = in_chunks(given_.beta);
-            poison = poison + (raw - raw);
+            poison = poison + raw * 0;
             const term beta = finite_part(raw);
             const term solver = inverse(beta * affinities(keys, keys));
             updates = times(b, solver, beta * updates);
