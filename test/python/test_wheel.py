@@ -55,10 +55,12 @@ def check_installed(python, packages, folder):
     package = packages / "ingot"
     for program in package / "bin/ingot", package / "libexec/test_verify", next(package.glob("_native*.so")):
         foreign = [name for name, path in loaded_libraries(program).items() if not path.is_relative_to(package)]
-        assert {name.partition(".")[0] for name in foreign} <= {"libc", "libm", "libgcc_s", "libstdc++", "libz"}
+        assert {name.partition(".")[0] for name in foreign} <= {*GLIBC, "libgcc_s", "libstdc++", "libz"}
     shutil.rmtree(package)
 
 
+# Before 2.34, the last three were libraries of their own.
+GLIBC = ["libc", "libm", "libdl", "libpthread", "librt"]
 OFFLINE = ["--no-build-isolation", "--no-deps", "--no-index"]
 
 
