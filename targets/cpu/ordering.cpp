@@ -13,6 +13,8 @@ namespace {
 
 /// In vector instructions.
 constexpr std::int64_t search_cost = 60;
+constexpr std::int64_t most_unrolled = 64;
+constexpr int most_vectors = 8;
 
 expr generate_scan_or_search(codegen::emitter& e) {
     instruction_ref core = e.source().domain().cores().front();
@@ -20,9 +22,17 @@ expr generate_scan_or_search(codegen::emitter& e) {
     std::vector<expr> dims = core->dims();
     const expr steps = scans ? std::exchange(dims[codegen::ordering_axis(core)], 1) : search_cost;
     sweep walk = scalar_sweep(dims, 1);
-    if (codegen::lanes_axis(core))
-        walk.lanes = native_lanes(e.code().target());
-    return share_out(e, walk, steps * arithmetic_cost(e.source().body()) + steps + 1, [&](const codegen::position& at) {
+    const std::int64_t cost = arithmetic_cost(e.source().body());
+    int vectors = 1;
+    if (codegen::lanes_axis(core)) {
+        const int lanes = native_lanes(e.code().target());
+        // Each step of a scan leaps to another part of memory, so it should take several cache lines there.
+        while (scans && vectors < most_vectors && cost * vectors < most_unrolled &&
+               proved(less_equal(4 * vectors * lanes, dims.back())))
+            vectors *= 2;
+        walk.lanes = vectors * lanes;
+    }
+    return share_out(e, walk, steps * (cost + 1) * vectors + 1, [&](const codegen::position& at) {
         (scans ? codegen::scan_row : codegen::store_searched)(e, at);
     });
 }

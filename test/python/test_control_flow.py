@@ -599,3 +599,11 @@ def test_suppression_takes_a_nan_of_either_sign_first(score, target):
     """).compile(target)
     boxes = np.float32([[[0, 0, 1, 1], [0, 0, 1, 1.01], [5, 5, 6, 6]]])
     assert exe.run({"boxes": boxes, "scores": np.float32([[[0, score, -0.2]]])})[0][:, 2].tolist() == [1, 2]
+
+
+def test_a_recurrent_layer_converts_no_weights_in_its_steps():
+    weights = {name: floats(1, 128, 32).astype(np.float16) for name in "wr"}
+    inputs = [tensor_info("x", ["steps", 1, 32], np.float16)]
+    model = make_model([node("LSTM", "x w r", "y", hidden_size=32)], inputs, ["y"], weights)
+    exe = ingot.parse_onnx(model.SerializeToString()).compile("cpu")
+    assert sum("convert" in it.ops for it in exe.kernels) == 2

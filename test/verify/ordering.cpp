@@ -11,7 +11,7 @@ const expr count = expr::symbol("count");
 verify_case with_sizes(const std::vector<symbol_values>& sizes) { return {.sizes = sizes}; }
 
 void scans(const table& t) {
-    for (const dims& sizes : {dims{70, 5}, dims{3, 2500}, dims{2, 37, 21}, dims{1, 17000}})
+    for (const dims& sizes : {dims{70, 5}, dims{3, 2500}, dims{2, 37, 21}, dims{2, 9, 531}, dims{1, 17000}})
         t.add("sum_" + label(sizes), {float_type, int64_type},
               [=](const graph& g) { return g.input(sizes).op("prefix_scan_sum", {{"axis", 1}}); });
     t.add(

@@ -86,7 +86,9 @@ cell_type type_of(cell_kind kind) {
 term real_input(builder& b, const input_refs& inputs, std::size_t i) {
     if (!is_float(inputs[i]->type()))
         fail("input ", i, " is ", inputs[i]->get_shape(), " but must be of floats");
-    return {b, widen(b, inputs[i])};
+    instruction_ref wide = widen(b, inputs[i]);
+    // Folding leaves a constant narrow, and the loop would then convert it in each step.
+    return {b, wide != inputs[i] && inputs[i]->is_literal() ? b.constant(literal{wide->eval()}) : wide};
 }
 
 /// The outputs of all steps as [steps, 1, batch, hidden], then each last state as [1, batch, hidden].
