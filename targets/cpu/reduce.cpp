@@ -28,6 +28,8 @@ constexpr std::int64_t cost_worth_keeping = 16;
 constexpr std::int64_t most_kept_bytes = 256 << 10;
 /// Of combining the lanes of a vector, in vector instructions.
 constexpr std::int64_t fold_cost = 32;
+/// So few rows side by side can be read along, at a short stride.
+constexpr std::int64_t few_rows = 4;
 
 /// A value for each position that one pass computes and later ones load.
 struct kept_value {
@@ -117,18 +119,19 @@ reduce_plan across_rows(const codegen::fused_kernel& source, int lanes) {
     return {rows, scalar_sweep(layout.column_dims(), rows.step_cost)};
 }
 
-/// Contiguous rows have the lanes along them, unless they are so short, or so broken up, that gathers cost less.
+/// Contiguous rows have the lanes along them, and others across. The costs decide where that leaves most lanes idle.
 reduce_plan plan_sweeps(const codegen::fused_kernel& source, const kernel::machine& machine) {
     const codegen::row_layout layout(source);
     const int lanes = native_lanes(machine);
-    if (layout.row_dims().empty())
-        return along_rows(source, lanes);
-    if (!layout.rows_are_contiguous())
-        return across_rows(source, lanes);
     reduce_plan along = along_rows(source, lanes);
-    if (!proved(less(layout.column_dims().back(), lanes)))
+    if (layout.row_dims().empty())
         return along;
-    const reduce_plan across = across_rows(source, lanes);
+    const bool is_contiguous = layout.rows_are_contiguous();
+    if (is_contiguous && !proved(less(layout.column_dims().back(), lanes)))
+        return along;
+    reduce_plan across = across_rows(source, lanes);
+    if (!is_contiguous && (!proved(less_equal(layout.row_dims().back(), few_rows)) || along.columns.gathers))
+        return across;
     const std::int64_t length = typical_value(layout.columns());
     const double cost_along = cost_of_element(along.columns) * static_cast<double>(length) +
                               static_cast<double>(fold_cost * source.domain().cores().size());

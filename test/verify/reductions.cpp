@@ -17,6 +17,9 @@ void plain_reductions(const table& t) {
     }
     for (const dims& sizes : {dims{0, 5}, dims{4099, 3}, dims{130, 257}, dims{3, 4096}, dims{5, 0}})
         t.add("columns_" + label(sizes), single, [=](const graph& g) { return g.input(sizes).reduce("sum", {0}); });
+    for (const int channels : {2, 3, 4})
+        t.add(to_text("softmax_of_columns_", channels), common_floats,
+              [=](const graph& g) { return g.input({2, 331, channels}).op("softmax", {{"axis", 1}}); });
     t.add("many_short_rows", common_floats, [](const graph& g) { return g.input({10007, 3}).reduce("sum", {1}); });
     t.add("sum_of_one_sign", matrix_floats,
           [](const graph& g) { return g.input({2, 50021}).op("abs").reduce("sum", {1}); });
