@@ -1,4 +1,4 @@
-// A kernel walks its domain in the order in which its largest input lies in memory, and writes each result in the
+// A kernel walks its domain in the order in which its main input lies in memory, and writes each result in the
 // order in which it walks. A convolution is a product whose columns are the channels, so its result comes out
 // channels-last, and the kernels that follow keep that, with no rule about images. Only the program's own inputs and
 // outputs are bound to row-major order, and the parts of a concat that is written in place to the first one's.
@@ -46,8 +46,9 @@ permutation order_by_stride(const expr& offset, const tensor_index& index) {
     return order;
 }
 
-/// The offset, in terms of the domain's position, at which the kernel reads its largest input.
-expr offset_in_largest_input(instruction_ref kernel, const kernel_domain& domain) {
+/// The offset, in terms of the domain's position, at which the kernel reads its main input, which is mostly the
+/// largest.
+expr offset_in_main_input(instruction_ref kernel, const kernel_domain& domain) {
     const module& body = *kernel->module_inputs().at(0);
     std::unordered_map<instruction_ref, tensor_index> read_at;
     for (instruction_ref root : domain.cores().empty() ? body.get_returns() : domain.cores().front()->inputs())
@@ -72,13 +73,19 @@ expr offset_in_largest_input(instruction_ref kernel, const kernel_domain& domain
     }
 
     expr offset = 0;
-    std::int64_t largest = 0;
+    std::pair<bool, std::int64_t> largest{false, 0};
     for (std::size_t i = 0; i < kernel->inputs().size(); ++i) {
         instruction_ref parameter = body.get_parameters()[i];
         const std::int64_t size = typical_value(parameter->get_shape().element_count());
-        if (size > largest && read_at.contains(parameter)) {
-            offset = offset_in(parameter, layout_of(kernel->input(i)), read_at.at(parameter));
-            largest = size;
+        if (size == 0 || !read_at.contains(parameter))
+            continue;
+        const expr own = offset_in(parameter, layout_of(kernel->input(i)), read_at.at(parameter));
+        // A reduction that samples a small image loads more from that than from its tables, however large they are.
+        const auto moves = [&](const expr& axis) { return axis.is_constant() || own.depends_on(axis); };
+        const std::pair rank{!domain.cores().empty() && std::ranges::all_of(domain.position(), moves), size};
+        if (rank > largest) {
+            offset = own;
+            largest = rank;
         }
     }
     return offset;
@@ -100,7 +107,7 @@ permutation choose_order(instruction_ref kernel, const kernel_domain& domain,
         for (instruction_ref owner : owners)
             if (layouts.contains(owner))
                 return layouts.at(owner);
-    return order_by_stride(offset_in_largest_input(kernel, domain), domain.position());
+    return order_by_stride(offset_in_main_input(kernel, domain), domain.position());
 }
 
 void choose_for(module& m, instruction_ref kernel, const buffer_map& buffers, layout_map& layouts) {

@@ -90,6 +90,12 @@ TEST_CASE("repeat_by_broadcast: only constant indices that repeat every element 
         CHECK_FALSE(changes(passes::repeat_by_broadcast{}, gathered(dims, "@literal int64[4] {0, 0, 1, 1}")));
 }
 
+TEST_CASE("choose_layouts: a reduction follows the image that it samples, though its tables are larger") {
+    const program p = parse_text(first("[1, 8, 5, 5]") + R"(r = @param "r" : float[300, 4] i = @param "i" : int64[300]
+        y = roialign{output_height=7, output_width=7, sampling_ratio=2}(x, r, i))");
+    CHECK(to_text(p.optimize(make_target("cpu"))).find("order=[0, 2, 3, 4, 5, 1]") != std::string::npos);
+}
+
 TEST_CASE("transpose_results: only a result that a product or a reduction would scatter") {
     const std::string product = first("[64, 8]") + R"(w = @param "w" : float[8, 32] y = dot(x, w) )";
     CHECK(changes(passes::transpose_results{}, product + "z = transpose{permutation=[1, 0]}(y)"));
