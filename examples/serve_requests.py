@@ -127,7 +127,8 @@ def serve(exe: ingot.Executable, requests: Iterable[Request], ends: set[int], bu
                 served.append(request)
         inputs = {name: np.array(values, np.int64) for name, values in lists.items()}
         texts = [it.prompt + it.answer for it in served]
-        inputs["seen"] = np.array([np.resize(it, max(map(len, texts))) for it in texts], np.int64)
+        longest = max(map(len, texts))
+        inputs["seen"] = np.array([np.resize(it, longest) for it in texts], np.int64)
         tokens = exe.run(inputs | {"settings": np.array([it.settings() for it in served], np.float32)} | pools)[0]
 
         for request, token in zip(served, tokens.numpy() if isinstance(tokens, ingot.Tensor) else tokens, strict=True):

@@ -1,5 +1,6 @@
 #include "passes/memory/strided_writes.hpp"
 
+#include "passes/analysis/attribute_of.hpp"
 #include "passes/analysis/graph_element.hpp"
 #include "passes/analysis/graph_facts.hpp"
 #include "src/base/expr_node.hpp"
@@ -22,11 +23,6 @@ using placement = std::function<expr(const tensor_index&)>;
 using write_list = std::vector<strided_write>;
 
 constexpr int deepest = 16;
-
-value attribute_of(instruction_ref ins, std::string_view name) {
-    const attributes all = ins->get_operator().get_attributes();
-    return std::ranges::find(all, name, &attribute::name)->content;
-}
 
 struct assignment {
     instruction_ref data;
@@ -104,11 +100,11 @@ with_strides(strided_write write, const placement& place,
 std::optional<strided_write> write_of_elements(instruction_ref ins, const placement& place) {
     instruction_ref indices = ins->input(1);
     const std::size_t rank = ins->dims().size();
-    const std::size_t along = normalize_axis(attribute_of(ins, "axis").to<std::int64_t>(), rank);
+    const std::size_t along = normalize_axis(attribute_of<std::int64_t>(ins, "axis"), rank);
     strided_write write{.updates = ins->input(2),
                         .dims = indices->dims(),
                         .coordinates = {{.source = indices, .extent = ins->dims()[along]}},
-                        .reduction = attribute_of(ins, "reduction").to<std::string>()};
+                        .reduction = attribute_of<std::string>(ins, "reduction")};
     for (std::size_t d = 0; d < rank; ++d)
         write.is_listed.push_back(d == along || varies_along(indices, rank - 1 - d));
     return with_strides(write, place, [&](tensor_index own, const tensor_index& given) {
@@ -124,7 +120,7 @@ std::optional<strided_write> write_by_coordinates(instruction_ref ins, const pla
     strided_write write{.updates = ins->input(2),
                         .dims = join(sublist(indices->dims(), 0, listed), sublist(ins->dims(), used)),
                         .is_listed = std::vector(listed, true),
-                        .reduction = attribute_of(ins, "reduction").to<std::string>()};
+                        .reduction = attribute_of<std::string>(ins, "reduction")};
     write.is_listed.resize(write.dims.size());
     for (std::size_t d = 0; d < used; ++d)
         write.coordinates.push_back({.source = indices, .column = d, .extent = ins->dims()[d]});

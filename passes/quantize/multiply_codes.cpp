@@ -1,6 +1,7 @@
 // dot(dequantize(a), dequantize(b)) is quant_dot(a, b) times both scales, if those don't change along the sum.
 // FP8 whose scales change only from block to block of it makes a scaled_dot.
 
+#include "passes/analysis/attribute_of.hpp"
 #include "passes/analysis/graph_element.hpp"
 #include "passes/analysis/graph_facts.hpp"
 #include "passes/analysis/literal_views.hpp"
@@ -76,10 +77,7 @@ private:
         return source_->inputs().size() > 2 ? op::only_value(source_->input(2)) : 0;
     }
 
-    std::vector<std::int64_t> block() const {
-        const attributes all = source_->get_operator().get_attributes();
-        return std::ranges::find(all, "block", &attribute::name)->content.to<std::vector<std::int64_t>>();
-    }
+    std::vector<std::int64_t> block() const { return attribute_of<std::vector<std::int64_t>>(source_, "block"); }
 
     bool is_constant_along_sum() const {
         const tensor_index index = index_symbols("@at", dims_);

@@ -1,5 +1,6 @@
 #include "targets/codegen/masks.hpp"
 
+#include "targets/kernel/state.hpp"
 #include <ingot/index_map.hpp>
 
 namespace ingot::codegen {
@@ -17,7 +18,7 @@ value count_lanes(const value& mask) {
 
 value compress(const value& x, const value& mask) {
     kernel::function& f = x.owner();
-    if (f.target().features.find("+avx512vl") != std::string::npos) {
+    if (kernel::has_feature(f.target(), "avx512vl")) {
         const value wide = size_of(x.type()) < 4 ? cast(x, int32_type) : x;
         const kernel::values packed = f.intrinsic("llvm.experimental.vector.compress", {{wide.type(), x.lanes()}},
                                                   {wide, mask, f.zero(wide.type(), x.lanes())});

@@ -1,5 +1,6 @@
 #include "targets/codegen/ordering.hpp"
 
+#include "passes/analysis/attribute_of.hpp"
 #include "targets/codegen/arithmetic.hpp"
 #include <ingot/kernel_math.hpp>
 
@@ -109,9 +110,7 @@ bool is_descending(instruction_ref core) {
 } // namespace
 
 std::size_t ordering_axis(instruction_ref core) {
-    const attributes all = core->get_operator().get_attributes();
-    const auto axis = std::ranges::find(all, "axis", &attribute::name)->content.to<std::int64_t>();
-    return normalize_axis(axis, core->dims().size());
+    return normalize_axis(attribute_of<std::int64_t>(core, "axis"), core->dims().size());
 }
 
 position with_index(position at, std::size_t axis, const expr& index) {

@@ -1,6 +1,7 @@
 #include "targets/codegen/permuted_access.hpp"
 
 #include "targets/codegen/masks.hpp"
+#include "targets/kernel/state.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -72,7 +73,7 @@ value permuted(const value& low, const value& high, const value& picks) {
 bool can_permute(const kernel::buffer& memory) {
     const kernel::machine& machine = memory.owner().target();
     return is_host(memory) && memory.type() != bool_type && size_of(memory.type()) <= 4 && machine.vector_bytes >= 32 &&
-           machine.features.find("+avx2") != std::string::npos;
+           kernel::has_feature(machine, "avx2");
 }
 
 /// Tests whether the elements lie within two registers' worth from the first lane's on.

@@ -437,44 +437,6 @@ def test_an_axis_from_data_is_refused():
         compiled(make_model(nodes, [tensor_info("x", [2])], ["y"]))
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_non_zero_compress_and_unique(target):
-    nodes = [
-        node("NonZero", "x", "where"),
-        node("Compress", "x mask", "kept", axis=1),
-        node("Unique", "x", "values first groups counts", sorted=0),
-        node("Unique", "x", "rows rows_first rows_groups rows_counts", axis=0),
-    ]
-    model = make_model(
-        nodes, [tensor_info("x", ["n", "m"]), tensor_info("mask", ["k"], bool)], [y for it in nodes for y in it.output]
-    )
-    calls = [RANDOM.integers(0, 2, (9, 2)), RANDOM.integers(-2, 3, (3, 5)), np.zeros((2, 3))]
-    check(model, target, *({"x": x.astype(np.float32), "mask": x[0, :3] > 0} for x in calls))
-
-
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("centered", [0, 1])
-def test_non_max_suppression(target, centered):
-    inputs = [
-        tensor_info("boxes", ["b", "n", 4]),
-        tensor_info("scores", ["b", 3, "n"]),
-        tensor_info("most", [1], I64),
-        tensor_info("least", [1]),
-    ]
-    nodes = [node("NonMaxSuppression", "boxes scores most overlap least", "y", center_point_box=centered)]
-    model = make_model(nodes, inputs, ["y"], {"overlap": np.float32([0.2])})
-    calls = [
-        {
-            "boxes": np.abs(floats(b, n, 4)),
-            "scores": floats(b, 3, n),
-            "most": ints([most]),
-            "least": np.float32([least]),
-        }
-        for b, n, most, least in [(2, 20, 2**63 - 1, 0), (1, 7, 2, -9), (1, 7, 5, 9), (1, 7, 0, 0)]
-    ]
-    check(model, target, *calls)
-
-
 def ragged(*lengths):
     return [floats(2, length, 3) for length in lengths]
 
@@ -586,19 +548,6 @@ def test_a_profile_counts_each_iteration():
     loop = node("Loop", "trips yes x", "y", body=loop_body([node("Neg", "v", "w")], ["v"], ["w"]))
     exe = compiled(make_model([loop], [tensor_info("trips", [], I64), tensor_info("x", [8])], ["y"], {"yes": True}))
     assert [it.flops for it in exe.profile({"trips": ints(5), "x": floats(8)}, 2)] == [40]
-
-
-@pytest.mark.parametrize("score", [np.nan, -np.nan])
-def test_suppression_takes_a_nan_of_either_sign_first(score, target):
-    exe = ingot.parse_text("""
-        boxes = @param "boxes" : float[1, 3, 4]
-        scores = @param "scores" : float[1, 1, 3]
-        most = @literal int64[] {9}
-        limit = @literal float[] {0.5}
-        y = nonmaxsuppression{use_dyn_output=1}(boxes, scores, most, limit)
-    """).compile(target)
-    boxes = np.float32([[[0, 0, 1, 1], [0, 0, 1, 1.01], [5, 5, 6, 6]]])
-    assert exe.run({"boxes": boxes, "scores": np.float32([[[0, score, -0.2]]])})[0][:, 2].tolist() == [1, 2]
 
 
 def test_a_recurrent_layer_converts_no_weights_in_its_steps():

@@ -131,6 +131,11 @@ const importer_registration registered{{"Attention", import_attention},
 
 } // namespace
 
+std::optional<double> scale_of(node& n) {
+    const double scale = n.real_or("scale", 0);
+    return scale == 0 ? std::nullopt : std::optional{scale};
+}
+
 std::int64_t head_count(node& n, std::string_view attribute) {
     const auto heads = n.required<std::int64_t>(attribute);
     if (heads < 1 || heads > expr::largest_size)

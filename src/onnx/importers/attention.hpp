@@ -9,6 +9,8 @@ namespace ingot::onnx {
 
 /// The attribute, which must be positive.
 std::int64_t head_count(node& n, std::string_view attribute);
+/// The attribute `scale` of ONNX Runtime's ops, whose 0 stands for none.
+std::optional<double> scale_of(node& n);
 /// From and to [batch, tokens, heads * size].
 instruction_ref split_heads(builder& b, instruction_ref x, const expr& heads);
 instruction_ref join_heads(builder& b, instruction_ref x);

@@ -214,9 +214,7 @@ outputs import_group_query_attention(node& n) {
     keys = appended(n, of_keys.encoded(keys), past_key, rows);
     values = appended(n, of_values.encoded(values), past_value, rows);
 
-    const double scale = n.real_or("scale", 0);
-    attention_call call{n, query, of_keys.decoded(keys), of_values.decoded(values),
-                        scale == 0 ? std::nullopt : std::optional{scale}};
+    attention_call call{n, query, of_keys.decoded(keys), of_values.decoded(values), scale_of(n)};
     call.settings.softcap = n.real_or("softcap", 0);
     add_masks(n, call, rows);
     add_sink(n, call);

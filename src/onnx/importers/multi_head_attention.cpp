@@ -56,8 +56,7 @@ term padding_of(node& n, std::size_t i, const attention_call& call) {
 
 /// With the padding of input `mask` and the bias of input `bias`.
 attention_call masked_attention(node& n, const operands& x, std::size_t mask, std::optional<std::size_t> bias) {
-    const double scale = n.real_or("scale", 0);
-    attention_call call{n, x.query, x.keys, x.values, scale == 0 ? std::nullopt : std::optional{scale}};
+    attention_call call{n, x.query, x.keys, x.values, scale_of(n)};
     // Beside a cache of a fixed length, masks end with the rows that are in use.
     const auto for_all_keys = [&](const term& mask) { return x.filled ? filled_up(mask, call.keys(), 0) : mask; };
     if (bias && n.has_input(*bias))

@@ -20,11 +20,6 @@ instruction_ref as_tokens(node& n, instruction_ref x) {
     return n.reshape(join_heads(n, x), {x->dims()[2], x->dims()[1] * x->dims()[3]});
 }
 
-std::optional<double> scale_of(node& n) {
-    const double scale = n.real_or("scale", 0);
-    return scale == 0 ? std::nullopt : std::optional{scale};
-}
-
 /// Each token sees the keys from `first` to `last`.
 void show_only(attention_call& call, const term& first, const term& last) {
     call.add("hidden", call.key_positions() < first.placed_at(2, 4));

@@ -5,6 +5,7 @@
 //     results = (Q G) S + (Q K' D) U              next S = G[last] S + (K D[last, :])' U
 #include "src/ops/attention/linear_attention.hpp"
 
+#include "src/ops/ordering/ordering.hpp"
 #include "src/ops/term.hpp"
 
 #include <cmath>
@@ -63,6 +64,9 @@ input_refs one_token(builder& b, const recurrence& x, bool keeps_states) {
     return results;
 }
 
+/// Along the tokens of each chunk.
+term running_sum(const term& x) { return x.then(scan{scan_kind::sum, 2}); }
+
 /// The running sum of a chunk's decays in log space, as two parts. The difference of two sums is then as accurate as
 /// that of the terms between them, however large those before are.
 struct running_decay {
@@ -70,16 +74,13 @@ struct running_decay {
     term low;
 
     /// Below `floor`, a decay is 0 in float32 anyway, and -inf would make the differences NaN.
-    static running_decay of(builder& b, const term& decay) {
+    static running_decay of(const term& decay) {
         constexpr double floor = -128;
         constexpr double grid = 256;
         const term bounded = where(decay < floor, floor, decay);
         // Sums of these are exact.
         const term coarse = nearbyint(bounded * grid) * (1 / grid);
-        const auto summed = [&](const term& x) {
-            return term{b, b.add(make_op("prefix_scan_sum", {{"axis", 2}}), x.get())};
-        };
-        return {summed(coarse), summed(bounded - coarse)};
+        return {running_sum(coarse), running_sum(bounded - coarse)};
     }
 
     running_decay viewed(const std::function<term(const term&)>& view) const { return {view(high), view(low)}; }
@@ -105,7 +106,7 @@ public:
         if (given_.decay != nullptr) {
             const term raw = in_chunks(given_.decay);
             poison = poison + (max(raw, 0) * 0).sum({3});
-            decay_ = running_decay::of(b, where(raw < HUGE_VAL, raw, 0));
+            decay_ = running_decay::of(where(raw < HUGE_VAL, raw, 0));
         }
         std::optional<term> erased;
         if (given_.beta != nullptr) {
@@ -116,7 +117,7 @@ public:
             updates = times(b, solver, beta * updates);
             erased = times(b, solver, beta * decayed(keys));
         }
-        poison = {b, b.add(make_op("prefix_scan_sum", {{"axis", 2}}), poison.get())};
+        poison = running_sum(poison);
         const input_refs walked = walk(keys, updates, erased, poison, index, origin);
         return {read({b, walked[1]}, erased ? term{b, walked[2]} : updates, keys, poison),
                 b.reshape(walked[0], given_.state->dims())};

@@ -249,9 +249,7 @@ class Executable:
                 f"but the executable takes {self.inputs} and gives {self.outputs}"
             )
         built._build = self._build
-        refitted = built.to(self.device)
-        refitted.conversion_errors = built.conversion_errors
-        return refitted
+        return built.to(self.device)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load, (self.to_bytes(), self.device)

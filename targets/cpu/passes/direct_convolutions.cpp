@@ -1,12 +1,12 @@
 #include "targets/cpu/passes/direct_convolutions.hpp"
 
+#include "passes/analysis/attribute_of.hpp"
 #include "passes/analysis/memory_order.hpp"
 #include "src/ops/constants.hpp"
 #include "src/ops/shape_rules.hpp"
 #include "src/ops/term.hpp"
 #include "src/ops/views/stored_transpose.hpp"
 #include "src/ops/window.hpp"
-#include "targets/cpu/passes/attribute_of.hpp"
 #include "targets/cpu/window_reduce.hpp"
 
 #include <ingot/analysis/sizes.hpp>

@@ -1,9 +1,9 @@
 #include "targets/cpu/passes/pad_images.hpp"
 
+#include "passes/analysis/attribute_of.hpp"
 #include "passes/analysis/memory_order.hpp"
 #include "src/ops/building.hpp"
 #include "src/ops/views/stored_transpose.hpp"
-#include "targets/cpu/passes/attribute_of.hpp"
 
 #include <algorithm>
 

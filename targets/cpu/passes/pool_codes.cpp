@@ -1,5 +1,6 @@
 #include "targets/cpu/passes/pool_codes.hpp"
 
+#include "passes/analysis/attribute_of.hpp"
 #include "passes/analysis/graph_facts.hpp"
 #include "src/ops/quantization.hpp"
 
@@ -11,17 +12,15 @@ namespace {
 
 /// A window of nothing but padding would get the lowest code, where it had minus infinity.
 bool is_max_of_full_windows(instruction_ref pooling) {
-    const attributes all = pooling->get_operator().get_attributes();
-    const auto setting = [&](std::string_view name) { return std::ranges::find(all, name, &attribute::name)->content; };
-    const auto lengths = setting("lengths").to<std::vector<std::int64_t>>();
-    const auto padding = setting("padding").to<std::vector<expr>>();
+    const auto lengths = attribute_of<std::vector<std::int64_t>>(pooling, "lengths");
+    const auto padding = attribute_of<std::vector<expr>>(pooling, "padding");
     const std::span<const expr> image = std::span{pooling->input(0)->dims()}.subspan(2);
     for (std::size_t i = 0; i < padding.size(); ++i)
         if (!proved(both(less(padding[i], lengths[i % image.size()]), less(0, image[i % image.size()]))))
             return false;
-    return setting("mode").to<std::string>() == "max" &&
-           (!setting("ceil_mode").to<bool>() || setting("start_inside").to<bool>()) &&
-           std::ranges::all_of(setting("dilations").to<std::vector<std::int64_t>>(),
+    return attribute_of<std::string>(pooling, "mode") == "max" &&
+           (!attribute_of<bool>(pooling, "ceil_mode") || attribute_of<bool>(pooling, "start_inside")) &&
+           std::ranges::all_of(attribute_of<std::vector<std::int64_t>>(pooling, "dilations"),
                                [](std::int64_t step) { return step == 1; });
 }
 

@@ -1,8 +1,8 @@
 #include "targets/cpu/passes/separate_pooling.hpp"
 
+#include "passes/analysis/attribute_of.hpp"
 #include "src/ops/building.hpp"
 #include "src/ops/evaluation.hpp"
-#include "targets/cpu/passes/attribute_of.hpp"
 
 namespace ingot::passes {
 namespace {

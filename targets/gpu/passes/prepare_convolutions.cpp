@@ -1,5 +1,6 @@
 #include "targets/gpu/passes/prepare_convolutions.hpp"
 
+#include "passes/analysis/attribute_of.hpp"
 #include "passes/analysis/graph_facts.hpp"
 #include "src/base/expr_node.hpp"
 #include "src/ops/primitives.hpp"
@@ -70,15 +71,9 @@ instruction_ref padded(builder& b, instruction_ref x, std::int64_t channels, con
     return b.add(op::pad{pads}, x);
 }
 
-template <class T>
-std::vector<T> attribute_of(instruction_ref ins, std::string_view name) {
-    const attributes all = ins->get_operator().get_attributes();
-    return std::ranges::find(all, name, &attribute::name)->content.template to<std::vector<T>>();
-}
-
 op::unfold windows_of(instruction_ref convolution) {
-    op::unfold windows{.stride = attribute_of<std::int64_t>(convolution, "stride"),
-                       .dilation = attribute_of<std::int64_t>(convolution, "dilation")};
+    op::unfold windows{.stride = attribute_of<std::vector<std::int64_t>>(convolution, "stride"),
+                       .dilation = attribute_of<std::vector<std::int64_t>>(convolution, "dilation")};
     for (const expr& length : std::span{convolution->input(1)->dims()}.subspan(2))
         windows.lengths.push_back(length.constant());
     windows.stride.resize(windows.lengths.size(), 1);
@@ -95,7 +90,7 @@ bool takes_aligned_patches(instruction_ref convolution, std::int64_t pixel) {
     const auto piece = static_cast<std::int64_t>(piece_bytes / 2 / size_of(convolution->input(0)->type()));
     const expr& width = convolution->input(0)->dims().back();
     return windows.stride == windows.lengths && std::ranges::all_of(windows.dilation, is_one) &&
-           std::ranges::all_of(attribute_of<expr>(convolution, "padding"), is_zero) &&
+           std::ranges::all_of(attribute_of<std::vector<expr>>(convolution, "padding"), is_zero) &&
            windows.lengths.back() * pixel % piece == 0 && (!width.is_constant() || width * pixel % piece == 0);
 }
 
@@ -150,7 +145,7 @@ void prepare(const prepare_convolutions& target, module& m, instruction_ref ins)
     operation convolution = ins->get_operator();
     if (channels % (piece / 2) != 0) {
         const std::int64_t more = (channels < piece / 2 ? piece / 2 : (channels / piece + 1) * piece) - channels;
-        x = stored_channels_last(b, padded(b, x, more, attribute_of<expr>(ins, "padding")));
+        x = stored_channels_last(b, padded(b, x, more, attribute_of<std::vector<expr>>(ins, "padding")));
         convolution = convolution.with_attributes({{"padding", value{}}});
         instruction_ref source = row_major_source(weights);
         weights = padded(b, weights, more, {});

@@ -78,6 +78,13 @@ def _cond(g: Graph, condition: Any, first: Any, second: Any, operands: Sequence[
     return _grouped(iter(results), given[0])
 
 
+def _loop_body(g: Graph, initial: Sequence[Instruction]) -> tuple[Graph, list[Instruction]]:
+    """Also gives its parameters, which carry those values."""
+    body = g.body(g.module.create_module("body"))
+    body.iterations.append(g.new_size("iteration"))
+    return body, [body.module.add_parameter(f"x{i}", Shape(it.dtype, it.dims)) for i, it in enumerate(initial)]
+
+
 def _while_loop(g: Graph, goes_on: Any, step: Any, carried: Sequence[Any], others: Sequence[Any]) -> list[Value]:
     if not all(isinstance(it, Value) for it in carried):
         raise Error("it carries a number, and only tensors are supported")
@@ -87,9 +94,7 @@ def _while_loop(g: Graph, goes_on: Any, step: Any, carried: Sequence[Any], other
         return where.reshape(flag, [])
 
     initial = [condition(g, [*carried, *others]), *_parts(carried)]
-    body = g.body(g.module.create_module("body"))
-    body.iterations.append(g.new_size("iteration"))
-    taken = [body.module.add_parameter(f"x{i}", Shape(it.dtype, it.dims)) for i, it in enumerate(initial)]
+    body, taken = _loop_body(g, initial)
     others = _within(body, others)
     following = _call(body, step, [*_grouped(iter(taken[1:]), carried), *others])
     again = condition(body, [*following, *others])
@@ -108,9 +113,7 @@ def _scan(
     if any(options.values()):
         raise Error("its body writes an input")
     carried = _parts(initial)
-    body = g.body(g.module.create_module("body"))
-    body.iterations.append(g.new_size("iteration"))
-    taken = [body.module.add_parameter(f"x{i}", Shape(it.dtype, it.dims)) for i, it in enumerate(carried)]
+    body, taken = _loop_body(g, carried)
     place = body.tensor(body.iterations[-1], INT64)
     items = [body.add("gather", it, place, axis=0) for it in _within(body, _parts(xs))]
     given = _call(body, step, [*_grouped(iter([*taken, *items]), [*initial, *xs]), *_within(body, others)])

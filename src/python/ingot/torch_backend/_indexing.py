@@ -18,9 +18,9 @@ def from_start(g: Graph, indices: Instruction) -> Instruction:
 
 def true_positions(g: Graph, mask: Instruction) -> Instruction:
     """Where a list of bools is true. The call waits for their number."""
-    count, running = g.new_size("picked"), g.add("prefix_scan_sum", g.convert(mask, INT64))
+    count = g.new_size("picked")
     g.add("read_sizes", g.add("reduce_sum", g.convert(mask, INT64)), defines=[count])
-    return g.add("search_sorted", running, g.apply("add", g.add("iota", length=count), 1), axis=-1)
+    return g.add("true_positions", mask, count=count)
 
 
 @lowers("embedding")

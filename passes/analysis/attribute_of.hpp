@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace ingot::passes {
+namespace ingot {
 
 /// For the ops whose structs are private to their files. The op must have that attribute.
 template <class T>
@@ -13,4 +13,4 @@ T attribute_of(instruction_ref ins, std::string_view name) {
     return std::ranges::find(all, name, &attribute::name)->content.to<T>();
 }
 
-} // namespace ingot::passes
+} // namespace ingot
