@@ -12,7 +12,7 @@ from pathlib import Path
 
 import ingot
 
-from . import attention_cases, memory_cases, model_cases, product_cases
+from . import attention_cases, backend_cases, memory_cases, model_cases, product_cases
 from .case import Case, Settings, Worker
 from .catalog import HOST_CASES, share_processes, single_cases
 from .results import Result, print_profile, print_table
@@ -31,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
         nargs="*",
         metavar="NAME",
         help="a case, a group such as test or bert, or a glob such as '*/fp16'; "
-        "by default, all but 'sanitizer', 'sweep' and the CPU's: " + ", ".join(HOST_CASES),
+        "by default, all but 'sanitizer', 'sweep', 'backend' and the CPU's: " + ", ".join(HOST_CASES),
     )
     parser.add_argument("--list", action="store_true", help="print the cases' names")
     parser.add_argument("--target", default="gpu", help="with cpu, PyTorch runs on the CPU too (default: gpu)")
@@ -49,7 +49,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def choose(names: list[str], patterns: list[str]) -> set[str]:
-    on_request = (*HOST_CASES, SANITIZER, sweep.GROUP)
+    on_request = (*HOST_CASES, SANITIZER, sweep.GROUP, backend_cases.GROUP)
     chosen = set() if patterns else {name for name in names if not name.startswith(on_request)}
     for pattern in patterns:
         found = {name for name in names if fnmatch(name, pattern) or fnmatch(name, pattern + "/*")}
@@ -118,7 +118,7 @@ def main() -> int:
     cases += share_processes([name for name in memory_cases.NAMES if name in chosen])
     cases += share_processes([name for name in attention_cases.CASES if name in chosen], "attention")
     cases += share_processes([name for name in product_cases.CASES if name in chosen], "products")
-    cases += sweep.by_family([name for name in drawn if name in chosen], arguments.peer)
+    cases += share_processes([name for name in drawn if name in chosen], "sweep.measure", arguments.peer)
     results = run_all(commands, cases, arguments)
     failures = {result.note: result for result in reversed(results) if result.status != "ok" and result.log}
     for result in failures.values():
@@ -132,6 +132,7 @@ def main() -> int:
         print_table(others)
         attention_cases.print_means(others)
         product_cases.print_means(others)
+        backend_cases.print_means(others)
     if memory := [result for result in results if result.name in memory_cases.NAMES]:
         memory_cases.print_table(memory)
     if models:

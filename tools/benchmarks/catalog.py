@@ -4,7 +4,7 @@ import importlib
 import os
 from functools import partial
 
-from . import model_cases
+from . import backend_cases, model_cases
 from .case import Case, Measure
 
 # They need no GPU, and run only when they are named. Each is also its module's name.
@@ -23,10 +23,11 @@ def _race(name: str, builder: str, *arguments: object) -> Case:
     return Case([name], partial(prepare_module, "race", name, builder, arguments))
 
 
-def share_processes(names: list[str], module: str = "memory") -> list[Case]:
+def share_processes(names: list[str], module: str = "memory", *arguments: object) -> list[Case]:
     """Deals a module's cases out to one process for each core, as starting one takes longer than a case."""
     count = min(len(os.sched_getaffinity(0)), MOST_PROCESSES, len(names))
-    return [Case(names[first::count], partial(prepare_module, module, names[first::count])) for first in range(count)]
+    shares = [names[first::count] for first in range(count)]
+    return [Case(share, partial(prepare_module, module, share, *arguments)) for share in shares]
 
 
 def single_cases() -> list[Case]:
@@ -54,5 +55,10 @@ def single_cases() -> list[Case]:
         _race("chain/sigmoid/fp16", "kernels.sigmoid_chain", "fp16"),
         *(Case([name], partial(prepare_module, "whole_models", name)) for name in model_cases.CASES),
         Case([model_cases.SERVING], partial(prepare_module, "serving", model_cases.SERVING)),
+        *(Case([name], partial(prepare_module, "backend", name)) for name in backend_cases.CASES),
+        *(
+            Case([name], partial(prepare_module, "language_models", name))
+            for name in (*backend_cases.REQUESTS, backend_cases.TOKEN)
+        ),
         *(Case([name], partial(prepare_module, name, name)) for name in HOST_CASES),
     ]

@@ -63,6 +63,12 @@ def configure_torch() -> None:
     torch.backends.cudnn.enabled = False
 
 
+def use_cudnn(is_timed: bool) -> None:
+    """cuDNN keeps its choice of a kernel for each value of `deterministic`, so one made in a crowd is never timed."""
+    torch.backends.cudnn.enabled = True
+    torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic = is_timed, not is_timed
+
+
 def build(builder: str, arguments: tuple[object, ...], settings: Settings) -> Workload:
     """`builder` names a module and its function."""
     module, function = builder.split(".")

@@ -34,7 +34,7 @@ def _first(result: Any) -> Any:
     return result[0] if isinstance(result, tuple) else result
 
 
-def _profile_kernels(peer: Callable[[], Any]) -> list[ProfileLine]:
+def profile_kernels(peer: Callable[[], Any]) -> list[ProfileLine]:
     with torch.profiler.profile(activities=torch.profiler.supported_activities()) as profiler:
         _first(peer()).cpu()
     kernels = [it for it in profiler.key_averages() if it.device_type == torch.autograd.DeviceType.CUDA]
@@ -119,7 +119,7 @@ class Contest:
             result.peer_megabytes = self._eager_bytes() / 1e6
         if settings.profile:
             result.profile = summarise_profile(exe.profile(work.inputs, 3))
-            result.peer_profile = _profile_kernels(self._peers[-1])
+            result.peer_profile = profile_kernels(self._peers[-1])
         return ours
 
 

@@ -219,6 +219,12 @@ def test_each_run_of_rows_meets_its_own_matrix(device):
     torch.testing.assert_close(actual, expected.bfloat16())
 
 
+@pytest.mark.parametrize("mode", ["reduce-overhead", "max-autotune"])
+def test_the_modes_of_inductor_are_taken(device, mode):
+    x = torch.randn(8, 8, device=device)
+    torch.testing.assert_close(torch.compile(lambda x: x @ x, backend="ingot", mode=mode)(x), x @ x)
+
+
 def test_a_product_of_bytes_is_exact(device):
     a, b = (torch.randint(-128, 128, dims, dtype=torch.int8) for dims in ((24, 16), (16, 8)))
     actual = compiled(lambda a, b: torch._int_mm(a, b))[0](a.to(device), b.to(device))

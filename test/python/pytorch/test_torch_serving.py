@@ -104,6 +104,16 @@ def test_grouped_mm_is_one_product():
     assert [it.family for it in built[0].kernels].count("contract") == 1
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
+def test_the_experts_of_transformers_in_other_types(device, dtype):  # noqa: F811
+    pytest.importorskip("transformers.integrations.moe")
+    experts = torch.ops.transformers.grouped_mm_fallback
+    rows, weights = torch.randn(40, 16, device=device, dtype=dtype), torch.randn(4, 16, 24, device=device, dtype=dtype)
+    rows[37:] = torch.inf
+    inputs = rows, weights, torch.tensor([3, 3, 31, 37], device=device).int()
+    torch.testing.assert_close(compiled(lambda *it: experts(*it))[0](*inputs), experts(*inputs))
+
+
 def test_a_copy_that_is_traced_as_a_view_has_the_old_value(device):  # noqa: F811
     def step(cache, at):
         old = torch.native_dropout(cache, 0.5, False)[0]

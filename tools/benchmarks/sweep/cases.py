@@ -2,11 +2,7 @@
 
 import re
 import statistics
-from functools import partial
-from itertools import groupby
 
-from ..case import Case
-from ..catalog import prepare_module
 from ..results import Result, cell, print_rows
 from .kinds import KINDS
 
@@ -25,11 +21,6 @@ def names(seed: int, count: int, asked: list[str]) -> list[str]:
     drawn = [f"{GROUP}/{kinds[i % len(kinds)]}/{seed}.{i // len(kinds)}" for i in range(count)]
     named = [it for it in asked if re.fullmatch(rf"{GROUP}/\w+/\w+/\d+\.\d+", it) and kind_of(it) in KINDS]
     return sorted({*drawn, *named})
-
-
-def by_family(chosen: list[str], peer: str) -> list[Case]:
-    families = (list(members) for _, members in groupby(chosen, lambda name: name.split("/")[1]))
-    return [Case(it, partial(prepare_module, "sweep.measure", it, peer)) for it in families]
 
 
 def speed_of(result: Result) -> float:

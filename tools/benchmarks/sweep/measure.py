@@ -68,29 +68,46 @@ def race_onnx_runtime(result: Result, exe: ingot.Executable, model: ModelProto, 
     result.milliseconds, result.peer_milliseconds = map(min, zip(*rounds, strict=True))
 
 
-def measure_case(name: str, peer: str, settings: Settings) -> Result:
-    result = Result(name)
-    scale = TINY_SCALE if settings.tiny else GPU_SCALE if settings.device == "cuda" else 1
-    drawn = Draw(name, FLOATS[peer], scale)
-    outputs = KINDS[kind_of(name)](drawn)
-    model = drawn.model([outputs] if isinstance(outputs, str) else outputs)
-    try:
-        start = time.perf_counter()
-        exe = ingot.parse_onnx(model.SerializeToString()).compile(settings.target)
-        result.compile_seconds, result.kernels = time.perf_counter() - start, len(exe.kernels)
-        if peer == "torch":
-            from .torch_race import race_torch
+class Trial:
+    """One case. Making it compiles both sides for PyTorch's race, which other cases may do at the same time."""
 
-            race_torch(result, exe, model, drawn.inputs, settings)
-        else:
-            race_onnx_runtime(result, exe, model, drawn.inputs)
-        if settings.profile:
-            result.profile = summarise_profile(exe.profile(drawn.inputs, 3))
-    except Exception as reason:
-        result.fail(reason)
-    result.note = f"{result.note[:120]} {describe(model)}".strip()
-    return result
+    def __init__(self, name: str, peer: str, settings: Settings) -> None:
+        self._result, self._settings = Result(name), settings
+        scale = TINY_SCALE if settings.tiny else GPU_SCALE if settings.device == "cuda" else 1
+        drawn = Draw(name, FLOATS[peer], scale)
+        outputs = KINDS[kind_of(name)](drawn)
+        model = drawn.model([outputs] if isinstance(outputs, str) else outputs)
+        self._graph, self._inputs = describe(model), drawn.inputs
+        self._race: Callable[[], None] | None = None
+        try:
+            start = time.perf_counter()
+            self._exe = ingot.parse_onnx(model.SerializeToString()).compile(settings.target)
+            self._result.compile_seconds, self._result.kernels = time.perf_counter() - start, len(self._exe.kernels)
+            if peer == "torch":
+                from .torch_race import TorchRace
+
+                race = TorchRace(self._result, self._exe, model, drawn.inputs, settings)
+                self._race, self._inputs = race.time, race.inputs
+            else:
+                self._race = partial(race_onnx_runtime, self._result, self._exe, model, drawn.inputs)
+        except Exception as reason:
+            self._result.fail(reason)
+
+    def measure(self) -> Result:
+        result = self._result
+        try:
+            if self._race is not None:
+                self._race()
+                if self._settings.profile:
+                    result.profile = summarise_profile(self._exe.profile(self._inputs, 3))
+        except Exception as reason:
+            result.fail(reason)
+        result.note = f"{result.note[:120]} {self._graph}".strip()
+        return result
 
 
 def prepare(names: list[str], peer: str, settings: Settings) -> Measure:
-    return lambda: [measure_case(name, peer, settings) for name in names]
+    # ONNX Runtime has nothing to prepare, so its cases need not all be in memory at once.
+    trials = (Trial(name, peer, settings) for name in names)
+    ready = list(trials) if peer == "torch" else trials
+    return lambda: [it.measure() for it in ready]

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch._inductor.config
 from onnx import ModelProto, numpy_helper
 
 import ingot
 
 from ..case import Settings
 from ..host_timing import time_calls
-from ..race import configure_torch, time_in_turn
+from ..race import configure_torch, time_in_turn, use_cudnn
 from ..results import Result
 from .draw import attributes_of
 from .measure import check
@@ -50,27 +51,38 @@ def _function(model: ModelProto, device: str, widened: bool = False) -> Callable
     return run
 
 
-def race_torch(
-    result: Result, exe: ingot.Executable, model: ModelProto, arrays: dict[str, Any], settings: Settings
-) -> None:
-    configure_torch()
-    torch.backends.cudnn.enabled = torch.backends.cudnn.benchmark = True
-    device = settings.device
-    expected = _function(model, device, True)({name: _tensor(it, device, True) for name, it in arrays.items()})
-    # PyTorch gives equal elements in any order, so the positions of a top-k are left out.
-    check(result, [exe.run(arrays)[0]], [expected[0].cpu().numpy()])
+class TorchRace:
+    """Making it checks Ingot's result, and compiles the peer."""
 
-    inputs = {name: _tensor(it, device) for name, it in arrays.items()}
-    peers = [_function(model, device)]
-    if settings.torch_compile:
-        torch.compiler.reset()
-        peers.append(torch.compile(peers[0], dynamic=False))
-    calls = [partial(peer, inputs) for peer in peers]
-    if exe.synchronizes:
-        # A call that waits for a size cannot be captured.
-        wait = getattr(torch, device).synchronize
-        times = time_calls([partial(lambda it: (it(), wait()), it) for it in (partial(exe.run, inputs), *calls)], 3, 5)
-    else:
-        outputs = {info.name: it for info, it in zip(exe.outputs, calls[0](), strict=True)}
-        times = time_in_turn([partial(exe.run, inputs, outputs), *calls], CALLS_PER_GRAPH, settings)
-    result.milliseconds, result.peer_milliseconds = times[0], min(times[1:])
+    def __init__(
+        self, result: Result, exe: ingot.Executable, model: ModelProto, arrays: dict[str, Any], settings: Settings
+    ) -> None:
+        self._result, self._exe, self._settings = result, exe, settings
+        configure_torch()
+        use_cudnn(is_timed=False)
+        device = settings.device
+        expected = _function(model, device, True)({name: _tensor(it, device, True) for name, it in arrays.items()})
+        # PyTorch gives equal elements in any order, so the positions of a top-k are left out.
+        check(result, [exe.run(arrays)[0]], [expected[0].cpu().numpy()])
+
+        self.inputs = {name: _tensor(it, device) for name, it in arrays.items()}
+        self._peers = [partial(_function(model, device), self.inputs)]
+        if settings.torch_compile:
+            # All cases' functions have the same code.
+            torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 1 << 20
+            torch._inductor.config.compile_threads = 1
+            self._peers.append(partial(torch.compile(_function(model, device), dynamic=False), self.inputs))
+            self._peers[-1]()
+
+    def time(self) -> None:
+        exe, settings = self._exe, self._settings
+        use_cudnn(is_timed=True)
+        if exe.synchronizes:
+            # A call that waits for a size cannot be captured.
+            wait = getattr(torch, settings.device).synchronize
+            calls = (partial(exe.run, self.inputs), *self._peers)
+            times = time_calls([partial(lambda it: (it(), wait()), it) for it in calls], 2, 3)
+        else:
+            outputs = {info.name: it.clone() for info, it in zip(exe.outputs, self._peers[0](), strict=True)}
+            times = time_in_turn([partial(exe.run, self.inputs, outputs), *self._peers], CALLS_PER_GRAPH, settings)
+        self._result.milliseconds, self._result.peer_milliseconds = times[0], min(times[1:])

@@ -16,6 +16,14 @@ from ._writes import Overlap, SharedMemory, has_storage
 
 __all__ = ["compile_graph", "synchronize"]
 
+# Inductor's modes, as options. Libraries pass one to any back end, and PyTorch refuses a mode beside options.
+_MODES: dict[str, dict[str, Any]] = {
+    "default": {},
+    "reduce-overhead": {},
+    "max-autotune": {"exhaustive_tune": True},
+    "max-autotune-no-cudagraphs": {"exhaustive_tune": True},
+}
+
 
 def compile_graph(
     graph: Any, example_inputs: Sequence[Any], *, options: Mapping[str, Any] | None = None, mode: str | None = None
@@ -24,9 +32,9 @@ def compile_graph(
 
     `options` has `target`, `freeze`, `strict`, `fallback_random`, `on_compile`, and any argument of `Program.compile`.
     """
-    if mode is not None:
-        raise Error(f"the mode '{mode}' is Inductor's; Ingot's back end takes only options")
-    settings = Options.parse(options)
+    if mode is not None and mode not in _MODES:
+        raise Error(f"there is no mode '{mode}'; the modes are {', '.join(_MODES)}")
+    settings = Options.parse(_MODES[mode] if mode else options)
 
     shared: SharedMemory | None = None
     has_warned = False

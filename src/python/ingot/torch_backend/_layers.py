@@ -169,6 +169,14 @@ def _grouped_product(
     return g.add("grouped_dot", rows, weights, chosen, rounded=g.dtype == rows.dtype)
 
 
+@lowers("transformers.grouped_mm_fallback")
+def _grouped_product_with_zeros(g: Graph, rows: Instruction, weights: Instruction, ends: Instruction) -> Instruction:
+    """What `transformers` calls in all types but bf16. Rows past the last run are zeros."""
+    end = g.convert(g.add("reduce_max", ends, axes=[0]), INT64)
+    is_taken = g.reshape(g.apply("less", g.add("iota", length=rows.dims[0]), end), [rows.dims[0], 1])
+    return g.where(is_taken, g.reshape(_grouped_product(g, rows, weights, ends), g.dims), 0, g.dtype)
+
+
 @lowers("convolution")
 def _convolution(
     g: Graph,
