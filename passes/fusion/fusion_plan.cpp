@@ -15,7 +15,6 @@
 #include "src/ops/attention/caches.hpp"
 #include "src/ops/attention/fused_attention.hpp"
 #include "src/ops/entropy.hpp"
-#include "src/ops/ordering/scatter_along.hpp"
 #include "src/ops/ordering/updates.hpp"
 #include "src/ops/quantization.hpp"
 #include "src/ops/views/stored_transpose.hpp"
@@ -96,7 +95,7 @@ std::size_t whole_dims_of(instruction_ref ins) {
     if (ins->name() == "gathernd")
         return ins->dims().size() + 1 - ins->input(1)->dims().size();
     if (!ins->is<op::gather>())
-        return 0;
+        return ins->name() == "gather_matrices" ? 2 : 0;
     const std::size_t rank = ins->input(0)->dims().size();
     return rank - 1 - normalize_axis(ins->as<op::gather>().axis, rank);
 }
@@ -179,11 +178,10 @@ private:
         own.for_decoding = own.for_decoding || costs_.at(ins).is_decoding();
         own.by_product = (own.by_product || is_product(ins)) && !ins->is<op::staged_transpose>();
         // A sort reads each key as often as a product does an operand.
-        own.by_product = own.by_product || ordering_family(ins) == kernel_family::sort;
+        own.by_product = own.by_product || (ordering_family(ins) == kernel_family::sort && !reads_once(ins));
         const bool moves = !is_elementwise(ins) && !ins->is<op::reduce>();
         own.repeated = own.repeated || (moves && !own.selected && !is_rearrangement(ins) && !ins->is<op::slice>() &&
-                                        !ins->is<op::concat>() && !ins->is<op::pad>() &&
-                                        ordering_family(ins) != kernel_family::scan && !ins->is<op::scatter_along>());
+                                        !ins->is<op::concat>() && !ins->is<op::pad>() && !reads_once(ins));
         for (std::size_t slot = 0; slot < ins->inputs().size(); ++slot) {
             use next = own;
             next.selected = slot == 1 && selects_one_position(ins);
@@ -261,6 +259,14 @@ private:
             std::ranges::all_of(uses, &use::repeated) && std::ranges::any_of(uses, &use::for_scores))
             return false;
         const recompute_cost& cost = costs_.at(ins);
+        // An epilogue has no time for what depends only on the channel, such as a batch norm's scale.
+        const auto is_in_epilogue = [&](const use& each) {
+            const auto& domain = plan_.kernels[each.kernel].domain;
+            return each.repeated && domain && domain->family() == kernel_family::contract;
+        };
+        if (cost.from_sources && cost.loads > 1 && cost.ops > cheap_ops / 2 &&
+            std::ranges::all_of(uses, is_in_epilogue))
+            return false;
         const bool is_tiny = ins->get_shape().element_count().range().high <= tiny_elements;
         return cost.ops <= cheap_ops && (one_kernel || cost.loads <= 1 || (is_tiny && cost.loads <= 2));
     }

@@ -1,5 +1,6 @@
 #include "passes/fusion/ordering_cores.hpp"
 
+#include "src/ops/ordering/digits.hpp"
 #include "src/ops/ordering/scatter_along.hpp"
 #include "src/ops/selection/choices.hpp"
 
@@ -8,16 +9,22 @@ namespace ingot {
 std::optional<kernel_family> ordering_family(instruction_ref ins) {
     if (ins->is<op::scan>() || ins->is<op::true_positions>())
         return kernel_family::scan;
-    if (ins->is<op::search_sorted>() || ins->is<op::reduce_segments>() || ins->is<op::scatter_along>())
+    if (ins->is<op::search_sorted>() || ins->is<op::reduce_segments>() || ins->is<op::scatter_along>() ||
+        ins->is<op::scatter_atomic>())
         return kernel_family::scatter;
-    if (works_in_result(ins) || ins->is<op::merge_runs>())
+    if (works_in_result(ins) || ins->is<op::count_digits>() || ins->is<op::sort_by_digit>())
         return kernel_family::sort;
     return std::nullopt;
 }
 
 bool works_in_result(instruction_ref ins) {
-    return ins->is<op::topk_indices>() || ins->is<op::sort_runs>() || ins->is<op::scatter_along>() ||
+    return ins->is<op::topk_indices>() || ins->is<op::scatter_atomic>() || ins->is<op::scatter_along>() ||
            ins->is<op::true_positions>() || ins->is<op::suppress_boxes>();
+}
+
+bool reads_once(instruction_ref ins) {
+    return ordering_family(ins) == kernel_family::scan || ins->is<op::scatter_along>() ||
+           ins->is<op::scatter_atomic>() || ins->is<op::count_digits>() || ins->is<op::sort_by_digit>();
 }
 
 } // namespace ingot

@@ -11,4 +11,7 @@ std::optional<kernel_family> ordering_family(instruction_ref ins);
 /// True for the cores that work in their result's buffer, so that nothing can be placed after them.
 bool works_in_result(instruction_ref ins);
 
+/// True for such a core that needs each element of its inputs once.
+bool reads_once(instruction_ref ins);
+
 } // namespace ingot

@@ -292,8 +292,11 @@ instruction_ref add_write(builder& b, instruction_ref data, const strided_write&
     // Sums of narrow floats round once, so they must meet in a register.
     const bool rounds = write.reduction != "none" && compute_type(data->type()) != data->type();
     scatter.sorted = (prefers_sorted || rounds) && dims[0].range().high > 1;
+    // The limits tell the sort how few bits there are. No target beyond them is written.
     if (scatter.sorted)
-        inputs.push_back(b.add(make_op("argsort"), targets));
+        inputs.push_back(
+            b.add(make_op("argsort"),
+                  clamp(op::term{b, targets}, -1, data->get_shape().element_count() / scatter.unit + 1).get()));
     return b.add(scatter, join(inputs, after));
 }
 

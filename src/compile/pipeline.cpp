@@ -7,6 +7,7 @@
 #include "passes/passes.hpp"
 #include "passes/quantize/quantization.hpp"
 #include "passes/simplify/expose_products.hpp"
+#include "passes/simplify/route_experts.hpp"
 #include "src/compile/recompile.hpp"
 #include "src/compile/targets.hpp"
 #include "src/quantize/quantize.hpp"
@@ -80,6 +81,7 @@ std::vector<pass> default_passes(const target& t, const compile_options& options
         return out.list;
 
     out.for_this_target(backend->early_passes());
+    out.for_this_target({passes::route_experts{backend->blocks().has_value()}});
     if (is_tied)
         out.for_any_target({passes::keep_tied_updates{options.tie}});
     out.for_this_target({passes::update_in_place{options.tie, backend->blocks().has_value()}});

@@ -57,6 +57,8 @@ public:
 
     /// As that of `fused_kernel`, and emits the lookups on the way.
     std::optional<direct_read> find_direct_read(instruction_ref ins, const position& at);
+    /// The position along `extent` that is at `at` of a view's input of indices. One out of range is reported.
+    expr emit_lookup(instruction_ref view, std::size_t input, const position& at, const expr& extent);
     kernel::buffer input_buffer(std::size_t input);
     kernel::buffer output_buffer(std::size_t output);
     /// Adds the parameters of a tensor map.
@@ -85,7 +87,6 @@ private:
     kernel::value emit_source(instruction_ref ins, const position& at);
     kernel::value remembered(const request& wanted, const std::function<kernel::value()>& make);
     kernel::value emit_view(instruction_ref ins, const position& at);
-    expr emit_lookup(instruction_ref view, std::size_t input, const position& at, const expr& extent);
     kernel::value load(std::size_t input, const position& at);
     kernel::buffer buffer_for(kernel_parameter::kind what, std::size_t index, element_type type);
     void report_fault(instruction_ref view, const kernel::value& condition);

@@ -28,12 +28,13 @@ std::vector<storage> transformed(std::vector<storage> all, const std::function<e
 
 } // namespace
 
-fused_kernel::fused_kernel(instruction_ref fused, const buffer_map& buffers)
+fused_kernel::fused_kernel(instruction_ref fused, const buffer_map& buffers,
+                           const std::function<bool(instruction_ref)>& is_settled, bool may_overlap)
     // The instruction's module owns the body.
     : fused_kernel({std::shared_ptr<const module>{}, fused->module_inputs().at(0)}, fused->as<op::fused>().order,
                    storage_of(fused->inputs(), buffers), storage_of(results_of(fused), buffers)) {
-    for (instruction_ref input : fused->inputs())
-        is_constant_.push_back(input->is_literal());
+    std::ranges::transform(fused->inputs(), std::back_inserter(is_constant_), is_settled);
+    may_overlap_ = may_overlap;
 }
 
 fused_kernel::fused_kernel(std::shared_ptr<const module> body, std::vector<std::int64_t> order,
@@ -58,6 +59,7 @@ fused_kernel fused_kernel::transform(const std::function<expr(const expr&)>& rep
     fused_kernel result{std::move(body), order_, transformed(input_storage_, replacement),
                         transformed(output_storage_, replacement)};
     result.is_constant_ = is_constant_;
+    result.may_overlap_ = may_overlap_;
     return result;
 }
 
@@ -145,7 +147,7 @@ std::pair<int, int> fused_kernel::element_sizes(const expr& count) const {
 
 std::string fused_kernel::key() const {
     std::ostringstream out;
-    out << to_text(order_);
+    out << to_text(order_) << may_overlap_;
     for (const bool each : is_constant_)
         out << each;
     // Code relies on the symbols' ranges, and two programs may give one name different ones.

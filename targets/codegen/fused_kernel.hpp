@@ -25,7 +25,10 @@ struct direct_read {
 /// One fused instruction, as the generators see it.
 class fused_kernel {
 public:
-    fused_kernel(instruction_ref fused, const buffer_map& buffers);
+    /// See `overlap_plan` for the last two.
+    fused_kernel(instruction_ref fused, const buffer_map& buffers,
+                 const std::function<bool(instruction_ref)>& is_settled = &instruction::is_literal,
+                 bool may_overlap = true);
 
     /// The same kernel with every symbol replaced.
     fused_kernel transform(const std::function<expr(const expr&)>& replacement) const;
@@ -54,6 +57,7 @@ public:
     bool is_constant(std::size_t input) const { return is_constant_.at(input); }
     /// True if an instruction of the body is computed from such inputs and literals alone.
     bool is_constant(instruction_ref ins) const;
+    bool may_overlap() const { return may_overlap_; }
 
     std::size_t input_number(instruction_ref parameter) const;
     expr input_offset(std::size_t input, const tensor_index& index) const;
@@ -84,6 +88,7 @@ private:
     std::vector<storage> input_storage_;
     std::vector<storage> output_storage_;
     std::vector<bool> is_constant_;
+    bool may_overlap_ = true;
 };
 
 } // namespace ingot::codegen

@@ -39,17 +39,6 @@ value is_less(const value& a, const value& b) {
     return is_float(a.type()) ? (a < b) | ((b != b) & (a == a)) : a < b;
 }
 
-/// The first number from `low` up to `high` for which `holds` is false, given that it is true before that one.
-value first_false(const value& low, const value& high, const std::function<value(const value&)>& holds) {
-    return low.owner().loop_while(
-        {low, high}, [](const values& range) { return range[0] < range[1]; },
-        [&](const values& range) {
-            const value middle = range[0] + ((range[1] - range[0]) >> 1);
-            const value is_early = holds(middle);
-            return values{select(is_early, middle + 1, range[0]), select(is_early, range[1], middle)};
-        })[0];
-}
-
 value searched(emitter& e, instruction_ref core, std::size_t axis, const position& at) {
     index_values& indices = e.indices();
     const expr length = core->input(0)->dims()[axis];
@@ -59,32 +48,8 @@ value searched(emitter& e, instruction_ref core, std::size_t axis, const positio
     });
 }
 
-/// Searches for how many of the elements ahead of this one come from the first of the two runs.
-value merged(emitter& e, instruction_ref core, std::size_t axis, const position& at) {
-    index_values& indices = e.indices();
-    const sorted_row row{e, at};
-    const expr run = max(min(core->as<op::merge_runs>().run, row.length()), 1);
-    const auto item = [&](const value& slot) {
-        const expr index = indices.bind(kernel::min(slot, indices.evaluate(row.length() - 1)), row.length());
-        return row.item(clamped(e, core->input(1), with_index(at, axis, index), row.length() - 1));
-    };
-    const value slot = indices.evaluate(at.index[axis]);
-    const value first = indices.evaluate(at.index[axis] / run / 2 * 2 * run);
-    const value left = indices.evaluate(row.length()) - first;
-    const value first_count = kernel::min(indices.evaluate(run), left);
-    const value second_count = kernel::min(indices.evaluate(run), left - first_count);
-    const value second = first + first_count;
-    const value ahead = slot - first;
-    const value taken =
-        first_false(kernel::max(ahead - second_count, 0), kernel::min(ahead, first_count), [&](const value& i) {
-            const sort_item from_first = item(first + i);
-            return row.comes_before(from_first, item(second + (ahead - 1 - i)));
-        });
-    const sort_item a = item(first + taken);
-    const sort_item b = item(second + (ahead - taken));
-    const value takes_first = (taken < first_count) & ((ahead - taken >= second_count) | row.comes_before(a, b));
-    return select(takes_first, a.place, b.place);
-}
+/// A GPU's thread would wait for each load of a loop in turn, so it starts this many together.
+int loads_together(const emitter& e) { return e.code().target().arch == kernel::architecture::host ? 1 : 8; }
 
 value reduced_segment(emitter& e, instruction_ref core, std::size_t axis, const position& at) {
     instruction_ref starts = core->input(2);
@@ -95,16 +60,20 @@ value reduced_segment(emitter& e, instruction_ref core, std::size_t axis, const 
     const value begin = clamped(e, starts, place, count);
     const value end = clamped(e, starts, with_index(place, axis, at.index[axis] + 1), count);
     const value first = splat(e.compute(core->input(0), at), lanes_at(e, at));
-    return e.code().loop(begin, end, 1, {first}, [&](const value& i, const values& total) {
-        const value update = e.compute(core->input(1), with_index(at, axis, e.indices().bind(i, count)));
-        return values{scan_combine(core->as<op::reduce_segments>().kind(), total[0], update)};
+    const int together = loads_together(e);
+    return e.code().loop(begin, end, together, {first}, [&](const value& i, const values& before) {
+        values updates;
+        for (int j = 0; j < together; ++j) {
+            const expr own = e.indices().bind(j == 0 ? i : kernel::min(i + j, end - 1), count);
+            updates.push_back(e.compute(core->input(1), with_index(at, axis, own)));
+        }
+        value total = before[0];
+        for (int j = 0; j < together; ++j) {
+            const value next = scan_combine(core->as<op::reduce_segments>().kind(), total, updates[j]);
+            total = j == 0 ? next : select(i + j < end, next, total);
+        }
+        return values{total};
     })[0];
-}
-
-bool is_descending(instruction_ref core) {
-    if (core->is<op::topk_indices>())
-        return core->as<op::topk_indices>().largest;
-    return core->is<op::sort_runs>() ? core->as<op::sort_runs>().descending : core->as<op::merge_runs>().descending;
 }
 
 } // namespace
@@ -121,6 +90,16 @@ position with_index(position at, std::size_t axis, const expr& index) {
 value clamped(emitter& e, instruction_ref ins, const position& at, const expr& most) {
     return cast(kernel::min(kernel::max(cast(e.compute(ins, at), int64_type), 0), e.indices().size(most)),
                 e.indices().type());
+}
+
+value first_false(const value& low, const value& high, const std::function<value(const value&)>& holds) {
+    return low.owner().loop_while(
+        {low, high}, [](const values& range) { return range[0] < range[1]; },
+        [&](const values& range) {
+            const value middle = range[0] + ((range[1] - range[0]) >> 1);
+            const value is_early = holds(middle);
+            return values{select(is_early, middle + 1, range[0]), select(is_early, range[1], middle)};
+        })[0];
 }
 
 value scan_identity(kernel::function& f, instruction_ref scan) {
@@ -152,18 +131,27 @@ void scan_row(emitter& e, const position& at) {
     instruction_ref core = core_of(e);
     const auto& how = core->as<op::scan>();
     const value first = splat(scan_identity(e.code(), core), lanes_at(e, at));
-    e.indices().loop(core->dims()[ordering_axis(core)], {first}, [&](const expr& step, const values& before) {
-        const position here = scan_position(core, at, step);
-        const value total = scan_combine(how.kind, before[0], e.compute(core->input(0), here));
-        e.define(core, here, how.exclusive ? before[0] : total);
-        e.store_positions(here);
-        return values{total};
+    const expr length = core->dims()[ordering_axis(core)];
+    const int together = loads_together(e);
+    e.indices().loop(ceil_div(length, together), {first}, [&](const expr& turn, const values& before) {
+        std::vector<position> places;
+        values totals = before;
+        for (int i = 0; i < together; ++i) {
+            position& here = places.emplace_back(scan_position(core, at, turn * together + i));
+            here.valid = both(here.valid, less(turn * together + i, length));
+            totals.push_back(scan_combine(how.kind, totals.back(), e.compute(core->input(0), here)));
+        }
+        for (std::size_t i = 0; i < places.size(); ++i) {
+            e.define(core, places[i], totals[how.exclusive ? i : i + 1]);
+            e.store_positions(places[i]);
+        }
+        return values{totals.back()};
     });
 }
 
 sorted_row::sorted_row(emitter& e, position at)
     : emitter_(&e), core_(core_of(e)), axis_(ordering_axis(core_)), at_(std::move(at)),
-      descending_(is_descending(core_)) {}
+      descending_(core_->as<op::topk_indices>().largest) {}
 
 element_type sorted_row::key_type() const {
     const element_type type = core_->input(0)->type();
@@ -196,9 +184,9 @@ void sorted_row::write(const value& slot, const value& place) const {
     emitter_->output_buffer(0).store(offset_of(slot), cast(place, int64_type));
 }
 
-sort_memory sorted_row::in_result(const value& first) const {
-    return {[this, first](const value& slot) { return item(read(first + slot)); },
-            [this, first](const value& slot, const sort_item& each) { write(first + slot, each.place); }};
+sort_memory sorted_row::in_result() const {
+    return {[this](const value& slot) { return item(read(slot)); },
+            [this](const value& slot, const sort_item& each) { write(slot, each.place); }};
 }
 
 sort_memory in_buffers(const kernel::buffer& keys, const kernel::buffer& places, int lanes) {
@@ -216,7 +204,7 @@ void store_searched(emitter& e, const position& at) {
     if (core->is<op::reduce_segments>())
         e.define(core, at, reduced_segment(e, core, axis, at));
     else
-        e.define(core, at, cast((core->is<op::merge_runs>() ? merged : searched)(e, core, axis, at), int64_type));
+        e.define(core, at, cast(searched(e, core, axis, at), int64_type));
     e.store_positions(at);
 }
 

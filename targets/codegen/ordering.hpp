@@ -15,6 +15,10 @@ position with_index(position at, std::size_t axis, const expr& index);
 /// The integer of `ins` at `at`, as an index from 0 to `most`.
 kernel::value clamped(emitter& e, instruction_ref ins, const position& at, const expr& most);
 
+/// The first number from `low` up to `high` for which `holds` is false, given that it is true before that one.
+kernel::value first_false(const kernel::value& low, const kernel::value& high,
+                          const std::function<kernel::value(const kernel::value&)>& holds);
+
 kernel::value scan_identity(kernel::function& f, instruction_ref scan);
 kernel::value scan_combine(op::scan_kind kind, const kernel::value& earlier, const kernel::value& later);
 /// The position in the row of `at` that a scan reaches as its element number `step`.
@@ -36,7 +40,7 @@ struct sort_memory {
 /// A slot has an item for each of `lanes`.
 sort_memory in_buffers(const kernel::buffer& keys, const kernel::buffer& places, int lanes = 1);
 
-/// One row of the input of a `topk_indices`, `sort_runs` or `merge_runs`, and of the kernel's result.
+/// One row of the input of a `topk_indices`, and of the kernel's result.
 class sorted_row {
 public:
     /// The index of `at` along the axis is ignored.
@@ -51,8 +55,8 @@ public:
     // The result's buffer, for the cores that sort in it.
     kernel::value read(const kernel::value& slot) const;
     void write(const kernel::value& slot, const kernel::value& place) const;
-    /// Its slots from `first` on, which hold only the places. This row must outlive them.
-    sort_memory in_result(const kernel::value& first) const;
+    /// Its slots, which hold only the places. This row must outlive them.
+    sort_memory in_result() const;
 
 private:
     kernel::value offset_of(const kernel::value& slot) const;
@@ -64,7 +68,7 @@ private:
     bool descending_;
 };
 
-/// For a `merge_runs`, `search_sorted` or `reduce_segments`, whose elements each take a loop of their own: computes
+/// For a `search_sorted` or `reduce_segments`, whose elements each take a loop of their own: computes
 /// the one `at`, and stores the kernel's results for it. It may have lanes only along `lanes_axis`.
 void store_searched(emitter& e, const position& at);
 

@@ -43,7 +43,9 @@ std::vector<codegen::kernel_plan> plan_ordering(const codegen::fused_kernel& sou
     instruction_ref core = source.domain().cores().front();
     if (core->get_shape().element_count() == 0)
         return {{1, [](codegen::emitter&) { return expr{0}; }}};
-    if (core->is<op::topk_indices>() || core->is<op::sort_runs>())
+    if (core->get_operator().can_decompose())
+        fail("no kernel can be generated for ", core->describe(), "; it needs the pass decompose first");
+    if (core->is<op::topk_indices>())
         return plan_sort(source);
     if (core->is<op::scatter_along>())
         return {{1, generate_scatter}};

@@ -7,7 +7,7 @@ namespace ingot::cpu {
 
 std::vector<codegen::kernel_plan> plan_ordering(const codegen::fused_kernel& source);
 
-/// For `topk_indices` and `sort_runs`.
+/// For `topk_indices`.
 std::vector<codegen::kernel_plan> plan_sort(const codegen::fused_kernel& source);
 expr generate_scatter(codegen::emitter& e);
 expr generate_true_positions(codegen::emitter& e);

@@ -219,24 +219,20 @@ void sink(const sorted_row& row, const sort_memory& heap, const sort_item& item,
 expr generate_in_result(codegen::emitter& e) {
     kernel::function& f = e.code();
     const sort_problem problem{e.source()};
-    const bool in_runs = problem.core->is<op::sort_runs>();
-    const expr run = in_runs ? problem.core->as<op::sort_runs>().run : problem.length;
-    std::vector<expr> runs = problem.rows;
-    runs[problem.axis] = in_runs ? ceil_div(problem.length, run) : min(problem.k, 1);
-    return share_out(e, scalar_sweep(runs, 1), run * sort_cost + 1, [&](const position& at) {
-        const expr start = in_runs ? at.index[problem.axis] * run : 0;
-        const value first = e.indices().evaluate(start);
-        const value count = e.indices().evaluate(min(run, problem.length - start));
-        const value kept = in_runs ? count : e.indices().evaluate(problem.k);
+    std::vector<expr> rows = problem.rows;
+    rows[problem.axis] = min(problem.k, 1);
+    return share_out(e, scalar_sweep(rows, 1), problem.length * sort_cost + 1, [&](const position& at) {
+        const value count = e.indices().evaluate(problem.length);
+        const value kept = e.indices().evaluate(problem.k);
         const value root = f.zero(int64_type);
         const sorted_row row{e, at};
-        const sort_memory slots = row.in_result(first);
-        f.loop(root, kept, 1, [&](const value& i) { row.write(first + i, first + i); });
+        const sort_memory slots = row.in_result();
+        f.loop(root, kept, 1, [&](const value& i) { row.write(i, i); });
         f.when(kept < count, [&] {
             f.loop(root, kept, 1,
                    [&](const value& i) { sink(row, slots, slots.read(kept - 1 - i), kept - 1 - i, kept); });
             f.loop(kept, count, 1, [&](const value& i) {
-                const sort_item item = row.item(first + i);
+                const sort_item item = row.item(i);
                 f.when(row.comes_before(item, slots.read(root)), [&] { sink(row, slots, item, root, kept); });
             });
         });
@@ -248,8 +244,6 @@ expr generate_in_result(codegen::emitter& e) {
 
 std::vector<codegen::kernel_plan> plan_sort(const codegen::fused_kernel& source) {
     const sort_problem problem{source};
-    if (problem.core->is<op::sort_runs>())
-        return {{1, generate_in_result}};
     const std::int64_t longest =
         problem.across() > problem.axis ? std::numeric_limits<std::int32_t>::max() : longest_gathered;
     const expr side_by_side = both(both(less(0, problem.k), less_equal(problem.k, most_inserted)),

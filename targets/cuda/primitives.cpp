@@ -50,6 +50,13 @@ public:
             .front();
     }
 
+    value ballot(const value& x) const override {
+        function& f = x.owner();
+        return vendor_op(f, "nvvm.vote.sync", {f.integer(int32_type, -1), x}, "kind = #nvvm<vote_sync_kind ballot>",
+                         {{uint32_type}})
+            .front();
+    }
+
     void copy_async(const buffer& to, const buffer& from, int bytes, const value& valid) const override {
         if (bytes != 4 && bytes != 8 && bytes != 16)
             fail("an asynchronous copy moves 4, 8 or 16 bytes, not ", bytes);

@@ -4,6 +4,7 @@
 #include "passes/fusion/split_reductions.hpp"
 #include "src/runtime/device/cpu/parallel.hpp"
 #include "targets/codegen/host/tuning.hpp"
+#include "targets/gpu/gemm/problem.hpp"
 #include "targets/gpu/generators.hpp"
 #include "targets/gpu/passes/align_weights.hpp"
 #include "targets/gpu/passes/prepare_convolutions.hpp"
@@ -19,7 +20,9 @@ std::vector<codegen::kernel_plan> plan_product(const chip& target, const codegen
     if (std::optional<codegen::kernel_plan> for_image = plan_stem(target, source))
         return {std::move(*for_image)};
     std::vector<codegen::kernel_plan> plans;
-    if (!general)
+    // The GEMV would read a matrix for each spare tile of a mixture too.
+    if (const gemm_problem product{target, source};
+        !general && (product.used_matrices == nullptr || !product.right().tma))
         plans = plan_gemv(target, source);
     if (plans.empty() || !proved(plans.back().guard))
         std::ranges::move(plan_gemm(target, source, general), std::back_inserter(plans));
@@ -39,7 +42,10 @@ public:
     gpu_backend(chip description, const compile_options& options, int device)
         : chip_(std::move(description)), device_(device),
           tuning_{.emit = options.emit, .exhaustive_tune = options.exhaustive_tune, .use_cache = options.use_cache} {
-        has_tf32_ = std::ranges::any_of(chip_.matrix_instructions, &matrix_instruction::is_tf32);
+        const auto tf32 = std::ranges::find_if(chip_.matrix_instructions, &matrix_instruction::is_tf32);
+        has_tf32_ = tf32 != chip_.matrix_instructions.end();
+        if (has_tf32_ && !options.tf32 && chip_.wgmma)
+            chip_.split_instruction = *tf32;
         if (!options.tf32)
             std::erase_if(chip_.matrix_instructions, std::mem_fn(&matrix_instruction::is_tf32));
     }
@@ -51,7 +57,7 @@ public:
     std::vector<pass> own_passes() const override {
         const passes::find_attention attention{std::bind_front(has_attention_kernel, chip_),
                                                2 * chip_.nominal_multiprocessors};
-        return {attention, passes::align_weights{matrix_types(), runtime::parallel_ranges},
+        return {attention, passes::align_weights{matrix_types(), runtime::parallel_ranges, chip_.wgmma != nullptr},
                 passes::split_rows{chip_.nominal_multiprocessors},
                 passes::split_reductions{chip_.nominal_multiprocessors, chip_.cluster_blocks}};
     }
@@ -115,6 +121,8 @@ private:
         std::vector<element_type> types;
         for (const matrix_instruction& each : chip_.matrix_instructions)
             types.push_back(each.operand);
+        if (chip_.split_instruction)
+            types.push_back(float_type);
         return types;
     }
 

@@ -92,9 +92,10 @@ public:
         return vendor_op(x.owner(), "rocdl.readfirstlane", {x}, "", {{int32_type}}).front();
     }
 
-    value any_lane(const value& x) const override {
-        return vendor_op(x.owner(), "rocdl.ballot", {x}, "", {{wave_size_ == 64 ? int64_type : int32_type}}).front() !=
-               0;
+    value any_lane(const value& x) const override { return ballot(x) != 0; }
+
+    value ballot(const value& x) const override {
+        return vendor_op(x.owner(), "rocdl.ballot", {x}, "", {{wave_size_ == 64 ? uint64_type : uint32_type}}).front();
     }
 
     value shuffle_xor(const value& x, int mask) const override {

@@ -80,6 +80,14 @@ void vote_any(block&, lanes warp) {
         t.set_result(0, any);
 }
 
+void vote_ballot(block&, lanes warp) {
+    std::uint32_t bits = 0;
+    for (std::size_t lane = 0; lane < warp.size(); ++lane)
+        bits |= (warp[lane].operand<std::uint8_t>(word) & 1U) << lane;
+    for (const thread& t : warp)
+        t.set_result(0, bits);
+}
+
 void wait_for_groups(block&, thread& t) { t.complete_copies(t.committed_groups - t.operand<std::int32_t>(0)); }
 
 /// `ldmatrix`: each eight lanes address the rows of one 8x8 matrix, and each four lanes receive a row or a column.
@@ -123,6 +131,7 @@ std::map<std::string, intrinsic> all_intrinsics() {
         {"llvm.nvvm.shfl.sync.bfly.i32", {"shuffle", scope::warp, butterfly_shuffle}},
         {"llvm.nvvm.shfl.sync.idx.i32", {"shuffle", scope::warp, indexed_shuffle}},
         {"llvm.nvvm.vote.any.sync", {"vote", scope::warp, vote_any}},
+        {"llvm.nvvm.vote.ballot.sync", {"vote", scope::warp, vote_ballot}},
         {"llvm.nvvm.bar.warp.sync", warp_barrier},
         {"cp.async.ca.shared.global", for_one_thread("copy", begin_copy_or_fill)},
         {"cp.async.cg.shared.global", for_one_thread("copy", begin_copy_or_fill)},

@@ -40,9 +40,8 @@ axis_split split_at(const argument& tensor, std::int64_t axis) {
     return {tensor.get_shape(), normalize_axis(axis, tensor.get_shape().ndim())};
 }
 
-/// Sorts each run of `run` elements, and keeps as many positions of each row as `output` has room for.
-argument sorted_positions(const shape& output, const argument& input, std::int64_t axis, std::int64_t run,
-                          bool descending) {
+/// Sorts each row, and keeps as many positions of each row as `output` has room for.
+argument sorted_positions(const shape& output, const argument& input, std::int64_t axis, bool descending) {
     return with_exact_type(input.get_shape().type(), [&]<class T>(T) {
         argument result{output};
         const elements<T> x{input};
@@ -57,20 +56,12 @@ argument sorted_positions(const shape& output, const argument& input, std::int64
         for (std::int64_t row = 0; row < from.rows(); ++row) {
             for (std::int64_t i = 0; i < from.length; ++i)
                 items[static_cast<std::size_t>(i)] = {x[from.at(row, i)], i};
-            for (std::int64_t first = 0; first < from.length; first += run)
-                std::sort(items.begin() + first, items.begin() + std::min(first + run, from.length), comes_before);
+            std::ranges::sort(items, comes_before);
             for (std::int64_t i = 0; i < to.length; ++i)
                 out.set(to.at(row, i), items[static_cast<std::size_t>(i)].second);
         }
         return result;
     });
-}
-
-shape positions_in_runs(const input_shapes& inputs, std::int64_t axis, const expr& run) {
-    const shape& x = input_of(inputs, 0);
-    normalize_axis(axis, x.ndim());
-    inputs.require(less(0, run), "'run' must be at least 1");
-    return x.with_type(int64_type);
 }
 
 void require_same_rows(const input_shapes& inputs, std::size_t along) {
@@ -104,8 +95,6 @@ const op_registration registered{scan{scan_kind::sum},
                                  scan{scan_kind::log_sum_exp},
                                  topk_indices{},
                                  argsort{},
-                                 sort_runs{},
-                                 merge_runs{},
                                  search_sorted{},
                                  reduce_segments{}};
 
@@ -159,27 +148,7 @@ shape topk_indices::compute_shape(const input_shapes& inputs) const {
 }
 
 argument topk_indices::evaluate(const shape& output, const input_values& inputs) const {
-    return sorted_positions(output, inputs[0], axis, split_at(inputs[0], axis).length, largest);
-}
-
-shape sort_runs::compute_shape(const input_shapes& inputs) const {
-    inputs.expect_count(1);
-    return positions_in_runs(inputs, axis, run);
-}
-
-argument sort_runs::evaluate(const shape& output, const input_values& inputs) const {
-    return sorted_positions(output, inputs[0], axis, run.constant(), descending);
-}
-
-shape merge_runs::compute_shape(const input_shapes& inputs) const {
-    inputs.expect_count(2);
-    input_of(inputs, 1, type_class::integers);
-    inputs.require_same_dims(0, 1);
-    return positions_in_runs(inputs, axis, run);
-}
-
-argument merge_runs::evaluate(const shape& output, const input_values& inputs) const {
-    return sorted_positions(output, inputs[0], axis, (2 * run).constant(), descending);
+    return sorted_positions(output, inputs[0], axis, largest);
 }
 
 shape search_sorted::compute_shape(const input_shapes& inputs) const {

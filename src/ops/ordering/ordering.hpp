@@ -42,33 +42,6 @@ struct topk_indices {
     argument evaluate(const shape& output, const input_values& inputs) const;
 };
 
-/// What the two steps of a merge sort share.
-struct run_attributes {
-    std::int64_t axis = 0;
-    expr run = 1;
-    bool descending = false;
-
-    static auto reflect(auto& self) {
-        return fields(field("axis", self.axis), field("run", self.run), field("descending", self.descending));
-    }
-};
-
-/// Cuts the axis into runs of `run` elements, and gives for each the int64 positions on the axis that sort it.
-struct sort_runs : run_attributes {
-    static constexpr std::string_view name = "sort_runs";
-
-    shape compute_shape(const input_shapes& inputs) const;
-    argument evaluate(const shape& output, const input_values& inputs) const;
-};
-
-/// (x, the positions that sort its runs of `run` elements) gives those that sort its runs of twice as many.
-struct merge_runs : run_attributes {
-    static constexpr std::string_view name = "merge_runs";
-
-    shape compute_shape(const input_shapes& inputs) const;
-    argument evaluate(const shape& output, const input_values& inputs) const;
-};
-
 /// (ascending rows, values) gives for each value how many elements of its row are less, as int64. The inputs have one
 /// type, and the same dimensions apart from `axis`.
 struct search_sorted {

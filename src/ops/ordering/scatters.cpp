@@ -194,7 +194,7 @@ struct scatternd {
     }
 };
 
-const op_registration registered{scatter_elements{}, scatternd{}, scatter_along{}};
+const op_registration registered{scatter_elements{}, scatternd{}, scatter_along{}, scatter_atomic{}};
 
 } // namespace
 
@@ -216,6 +216,25 @@ shape scatter_along::compute_shape(const input_shapes& inputs) const {
                        " do not fit the updates ", inputs[2]);
     }
     return data;
+}
+
+shape scatter_atomic::compute_shape(const input_shapes& inputs) const {
+    inputs.expect_count(2);
+    inputs.require_same_dims(0, 1);
+    if (reduction != "add" && reduction != "max")
+        fail("the reduction '", reduction, "' is not add or max");
+    if (inputs[0].type() != int64_type || (inputs[1].type() != uint32_type && inputs[1].type() != uint64_type))
+        fail("the targets must be int64, and the updates uint32 or uint64");
+    require_not_negative(inputs, {length});
+    std::vector<expr> dims = inputs[1].dims();
+    dims[normalize_axis(axis, dims.size())] = length;
+    return inputs[1].with_dims(dims);
+}
+
+instruction_ref scatter_atomic::decompose(builder& b, const input_refs& inputs) const {
+    const shape result = compute_shape(input_shapes{{inputs[0]->get_shape(), inputs[1]->get_shape()}});
+    return b.add(scatter_along{axis, reduction}, b.broadcast(b.scalar(result.type(), 0), result.dims()), inputs[0],
+                 inputs[1]);
 }
 
 argument scatter_along::evaluate(const shape& output, const input_values& inputs) const {

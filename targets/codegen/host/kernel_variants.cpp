@@ -112,7 +112,7 @@ bool should_overlap(const fused_kernel& source) {
     for (instruction_ref input : source.body().get_parameters())
         if (!source.is_constant(input))
             bytes = bytes + input->get_shape().element_count() * size_of(input->type());
-    return bytes.range().low < very_much;
+    return source.may_overlap() && bytes.range().low < very_much;
 }
 
 std::vector<bool> constant_parameters(const emitter& body) {

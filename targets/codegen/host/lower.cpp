@@ -3,14 +3,18 @@
 #include "passes/memory/plan_memory.hpp"
 #include "src/base/expr_node.hpp"
 #include "src/ops/control_flow.hpp"
+#include "src/ops/ordering/scatter_along.hpp"
 #include "src/ops/ordering/updates.hpp"
 #include "src/ops/primitives.hpp"
+#include "targets/codegen/host/clear_buffer.hpp"
 #include "targets/codegen/host/describe_kernel.hpp"
 #include "targets/codegen/host/generic_sizes.hpp"
 #include "targets/codegen/host/kernel_cache.hpp"
 #include "targets/codegen/host/kernel_variants.hpp"
+#include "targets/codegen/host/overlap_plan.hpp"
 #include "targets/codegen/host/slow_paths.hpp"
 #include "targets/codegen/own/choose_kernel.hpp"
+#include "targets/kernel/overlap.hpp"
 
 #include <algorithm>
 
@@ -38,9 +42,10 @@ struct own_key_hash {
 
 class lowering {
 public:
-    lowering(program_writer& out, const module& m)
+    /// `steady` is as for `overlap_plan`.
+    lowering(program_writer& out, const module& m, std::unordered_set<instruction_ref> steady = {})
         : out_(&out), module_(&m), target_(out.target), options_(out.options), owners_(m), slots_(plan_memory(m)),
-          program_(out.program) {}
+          overlaps_(m, std::move(steady)), program_(out.program) {}
 
     std::vector<runtime::check_step> run(const std::vector<buffer_ref>& inputs,
                                          const std::vector<buffer_ref>& outputs) && {
@@ -113,7 +118,8 @@ private:
         return entry->second;
     }
 
-    void add_own_launch(instruction_ref kernel) {
+    /// The launch takes the tensors of `owner`.
+    void add_own_launch(instruction_ref kernel, instruction_ref owner) {
         const auto& [launch, binary] = own_kernel_for(kernel);
         for (const size_check& check : launch.checks)
             checks_.push_back({check.condition, kernel->describe() + ": " + check.message});
@@ -123,10 +129,21 @@ private:
         info.flops = launch.flops;
         const runtime::launch_variant only{.binary = binary,
                                            .grid = launch.grid,
-                                           .arguments = arguments_for(kernel, launch.parameters, std::identity{})};
+                                           .arguments = arguments_for(owner, launch.parameters, std::identity{})};
         program_.steps.emplace_back(runtime::launch_step{std::move(info), {only}});
         for (const std::string& fault : launch.faults)
             program_.faults.push_back(kernel->describe() + ": " + fault);
+    }
+
+    void clear_for_atomics(instruction_ref kernel) {
+        if (!kernel->module_inputs().at(0)->get_returns().front()->is<op::scatter_atomic>())
+            return;
+        instruction_ref result = results_of(kernel).front();
+        if (owners_.owner_of(result) != result)
+            fail("the result of a scatter_atomic cannot be a part of a concat; it needs the pass decompose first");
+        module apart{"clear"};
+        add_own_launch(apart.add_instruction(clear_buffer{result->type(), result->get_shape().element_count()}),
+                       kernel);
     }
 
     runtime::launch_variant bind(instruction_ref kernel, const generic_sizes& sizes, const built_variant& built,
@@ -158,7 +175,8 @@ private:
         for (instruction_ref ins : module_->instructions()) {
             if (!has_work(ins) || is_own_kernel(ins))
                 continue;
-            fused_kernel source{ins, owners_};
+            fused_kernel source{ins, owners_, std::bind_front(&overlap_plan::is_settled, &overlaps_, ins),
+                                !overlaps_.is_gate(ins)};
             generic_sizes sizes{ins, owners_};
             if (sizes.changes_anything())
                 source = source.transform([&](const expr& symbol) { return sizes.in_generic_sizes(symbol); });
@@ -183,9 +201,10 @@ private:
         auto next = launches.begin();
         for (instruction_ref ins : module_->instructions()) {
             if (has_work(ins) && is_own_kernel(ins))
-                add_own_launch(ins);
+                add_own_launch(ins, ins);
             if (next == launches.end() || next->kernel != ins)
                 continue;
+            clear_for_atomics(ins);
             launch& each = *next++;
             runtime::launch_step step{.info = std::move(each.info)};
             for (const built_variant& variant : built[each.source])
@@ -204,6 +223,7 @@ private:
     std::unordered_map<instruction_ref, buffer_ref> buffers_;
     std::unordered_map<own_key, std::pair<own_launch, std::size_t>, own_key_hash> own_kernels_;
     std::vector<runtime::check_step> checks_;
+    overlap_plan overlaps_;
     runtime::host_program& program_;
 };
 
@@ -215,6 +235,15 @@ void add_strided_copy(const backend& target, const compile_options& options, run
     const auto threads = static_cast<std::uint32_t>(f.threads());
     const std::string code = kernel::compile(f, false, kernel_cache(options)).code;
     program.binaries.push_back({.entry = f.name(), .code = code, .threads = threads});
+}
+
+std::unordered_set<instruction_ref> steady_inputs(const module& m, const std::vector<runtime::tied_buffer>& ties) {
+    const buffer_map buffers{m};
+    std::unordered_set<instruction_ref> steady(m.get_parameters().begin(), m.get_parameters().end());
+    std::erase_if(steady, [&](instruction_ref input) { return buffers.owner_of(input) != input; });
+    for (const runtime::tied_buffer& tie : ties)
+        steady.erase(m.get_parameters()[tie.input]);
+    return steady;
 }
 
 std::vector<buffer_ref> first_buffers(buffer_ref::space where, std::size_t count) {
@@ -270,7 +299,9 @@ runtime::host_program lower(const module& m, const backend& target, const compil
         for (const runtime::tied_buffer& tie : program.ties)
             if (tie.how == runtime::tied_buffer::method::updated)
                 inputs[tie.input] = outputs[tie.output];
-        const auto checks = lower_kernels(out, m, inputs, outputs);
+        const auto checks = kernel::can_overlap(target.machine())
+                                ? lowering{out, m, steady_inputs(m, program.ties)}.run(inputs, outputs)
+                                : lower_kernels(out, m, inputs, outputs);
         program.steps.insert(program.steps.end(), checks.begin(), checks.end());
     }
     program.slow_paths = find_slow_paths(m, target, program);

@@ -1,5 +1,6 @@
 #include "targets/codegen/host/kernel_cache.hpp"
 #include "targets/codegen/own/own_launch.hpp"
+#include "targets/kernel/overlap.hpp"
 
 #include <algorithm>
 
@@ -237,7 +238,10 @@ codegen::own_launch codegen::generate_own_kernel(instruction_ref ins, const std:
     launch.flops = k.flops;
     launch.binary = {.entry = entry,
                      .threads = static_cast<std::uint32_t>(state.threads),
-                     .shared_bytes = static_cast<std::uint32_t>(f.shared_bytes())};
+                     .shared_bytes = static_cast<std::uint32_t>(f.shared_bytes()),
+                     .overlaps = kernel::can_overlap(f.target())};
+    if (launch.binary.overlaps)
+        kernel::overlap_launches(f, std::vector<bool>(launch.parameters.size()));
     const kernel::compiled_kernel forms = kernel::compile(f, static_cast<bool>(options.emit), kernel_cache(options));
     emit_forms(options, entry, forms);
     launch.binary.code = forms.code;

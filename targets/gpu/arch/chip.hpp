@@ -41,6 +41,8 @@ public:
     virtual kernel::value uniform(const kernel::value& x) const = 0;
     /// True if the scalar bool is so in any lane. The whole warp must call it.
     virtual kernel::value any_lane(const kernel::value& x) const = 0;
+    /// That bool of each lane as one bit, in an unsigned integer with as many bits as a warp has lanes.
+    virtual kernel::value ballot(const kernel::value& x) const = 0;
     /// The int32 scalar `x` of the lane whose number is this lane's xor `mask`. The whole warp must call it.
     virtual kernel::value shuffle_xor(const kernel::value& x, int mask) const = 0;
 
@@ -147,6 +149,8 @@ struct chip {
     bool transposing_reads = false;
     /// The first for a type of operand is the best.
     std::vector<matrix_instruction> matrix_instructions;
+    /// Where TF32 is not asked for: that instruction, if wgmma takes float32 in two parts each. See `split_float`.
+    std::optional<matrix_instruction> split_instruction;
     std::vector<element_type> dot_types;
     std::shared_ptr<const primitives> hardware;
     /// Each is null on a chip that lacks it.

@@ -1,8 +1,19 @@
 #include "targets/gpu/gemm/problem.hpp"
 
+#include "src/ops/products/grouped_dot.hpp"
 #include "targets/gpu/tile/mma.hpp"
 
+#include <algorithm>
+
 namespace ingot::gpu {
+namespace {
+
+instruction_ref used_matrices_of(instruction_ref product) {
+    instruction_ref matrices = is_matrix_transpose(product->input(1)) ? product->input(1)->input(0) : product->input(1);
+    return matrices->is<op::gather_matrices>() ? matrices->input(2) : nullptr;
+}
+
+} // namespace
 
 gemm_problem::gemm_problem(const chip& target, const codegen::fused_kernel& source)
     : cores(source.domain().cores()), batch(cores.at(0)->dims().begin(), cores[0]->dims().end() - 2),
@@ -10,6 +21,10 @@ gemm_problem::gemm_problem(const chip& target, const codegen::fused_kernel& sour
       type(cores[0]->input(0)->type()), accumulator_type(compute_type(cores[0]->type())), work(source) {
     if (accumulator_type == (is_float(type) ? compute_type(type) : int32_type))
         instruction = find_matrix_instruction(target, type);
+    // A constant operand would be on its way before the count is known.
+    if (used_matrices_of(cores[0]) == used_matrices_of(cores.back()) &&
+        std::ranges::none_of(cores[0]->inputs(), [&](instruction_ref each) { return source.is_constant(each); }))
+        used_matrices = used_matrices_of(cores[0]);
     for (std::size_t i = 0; i <= cores.size(); ++i) {
         const auto index = [is_left = i == 0](tensor_index at, const expr& row, const expr& along) {
             at.insert(at.end(), {is_left ? row : along, is_left ? along : row});
@@ -26,7 +41,10 @@ gemm_problem::gemm_problem(const chip& target, const codegen::fused_kernel& sour
 tile_grid gemm_problem::grid(const cell& size, int band_rows) const {
     const expr columns = ceil_div(n, size.column);
     // With few columns, the tiles under way span whole rows anyway.
-    return {batch, ceil_div(m, size.row), columns, columns.range().high <= 4 ? 1 : band_rows / size.row};
+    tile_grid tiles{batch, ceil_div(m, size.row), columns, columns.range().high <= 4 ? 1 : band_rows / size.row};
+    if (used_matrices != nullptr)
+        tiles.used_matrices = [count = used_matrices](codegen::emitter& body) { return body.compute(count, {{0}}); };
+    return tiles;
 }
 
 std::vector<expr> gemm_problem::first_rows(const output_window& tile) const {

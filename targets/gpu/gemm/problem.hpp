@@ -24,6 +24,8 @@ struct gemm_problem {
     /// Null if the product takes multiply-adds.
     const matrix_instruction* instruction = nullptr;
     epilogue_work work;
+    /// For the experts of a mixture: the scalar that counts the matrices whose results are needed. Otherwise null.
+    instruction_ref used_matrices = nullptr;
 
     const tile_source& left() const { return operands[0]; }
     const tile_source& right() const { return operands[1]; }

@@ -1,6 +1,7 @@
 // The GEMM of warpgroups. The first of a block is the producer, which fills the ring; the others are consumers, which
 // multiply. Blocks stay, and take tile after tile, so the producer is already at the next one during an epilogue.
 #include "targets/gpu/gemm/block_scales.hpp"
+#include "targets/gpu/gemm/split_float.hpp"
 #include "targets/gpu/gemm/wgmma_tiling.hpp"
 #include "targets/gpu/tile/mma.hpp"
 #include "targets/gpu/tile/pipeline.hpp"
@@ -51,7 +52,10 @@ public:
     }
 
 private:
-    int ring_bytes() const { return tiling_.stages * (tiling_.m + tiling_.n) * stage_k_bytes; }
+    int stages_bytes() const { return tiling_.stages * (tiling_.m + tiling_.n) * stage_k_bytes; }
+    int ring_bytes() const {
+        return stages_bytes() + (problem_.splits_floats ? split_float::shared_bytes(tiling_) : 0);
+    }
 
     std::vector<tile_loader> loaders() const {
         std::vector<tile_loader> all;
@@ -135,6 +139,18 @@ private:
         return tile::stacked(totals);
     }
 
+    tile multiply_split_floats(const output_window& window, const coordinates& corner, const expr& warp) {
+        const split_float parts{here_, problem_, tiling_, memory_.at(stages_bytes()), warp, corner};
+        tile sums = nothing_;
+        tile totals = nothing_;
+        ring_.for_each_stage(steps_, {totals, sums}, [&](const pipeline::stage& now) {
+            sums = parts.multiply(now, sums);
+            ring_.release(now);
+            totals = totals + sums;
+        });
+        return parts.repair(totals, window, first_step_, steps_);
+    }
+
     void consume(const expr& warp) {
         const int sides = tiling_.ping_pong;
         const expr side = warp / warpgroup_warps / tiling_.warpgroups;
@@ -157,8 +173,9 @@ private:
 
             tile accumulators = nothing_;
             const auto all_steps = [&] {
-                accumulators = problem_.promotes() ? multiply_and_promote(window, corner, first_row, pass_turn)
-                                                   : multiply(first_row, pass_turn);
+                accumulators = problem_.splits_floats ? multiply_split_floats(window, corner, warp)
+                               : problem_.promotes()  ? multiply_and_promote(window, corner, first_row, pass_turn)
+                                                      : multiply(first_row, pass_turn);
             };
             // NVIDIA's compiler serialises all products if zeros can reach their wait without passing one.
             if (steps_.is_constant())

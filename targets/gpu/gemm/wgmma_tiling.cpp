@@ -1,6 +1,7 @@
 #include "targets/gpu/gemm/wgmma_tiling.hpp"
 
 #include "targets/gpu/gemm/block_scales.hpp"
+#include "targets/gpu/gemm/split_float.hpp"
 
 #include <algorithm>
 #include <array>
@@ -38,6 +39,9 @@ constexpr double gathered_piece = 55;
 constexpr double decoding_start = 200;
 constexpr double decoded_piece = 70;
 constexpr double least_step = 157;
+/// Of a warpgroup's stage of split floats.
+constexpr double split_start = 450;
+constexpr double split_column = 9;
 /// Of an epilogue: what each result costs beside its arithmetic, and the rate of one and two warpgroups.
 constexpr double result_ops = 9;
 constexpr double ops_of_one = 72;
@@ -71,6 +75,8 @@ std::optional<wgmma_tiling> fit(const chip& target, const wgmma_problem& problem
     if (columns % 16 != 0 || (problem.output && columns * size % 32 != 0) || problem.spare_registers(tiling) < 0 ||
         problem.gathered_pieces(tiling) > 24 || (tiling.cluster() > 1 && problem.fills_padding))
         return std::nullopt;
+    if (problem.splits_floats && (tiling.units() > 1 || tiling.ping_pong > 1))
+        return std::nullopt;
     // Along the columns, such a tile would arrive in many narrow boxes.
     if (!problem.right().k_major && columns > 64 && columns % 32 != 0)
         return std::nullopt;
@@ -90,7 +96,8 @@ std::optional<wgmma_tiling> fit(const chip& target, const wgmma_problem& problem
     const int stage_bytes = (tiling.m + tiling.n) * stage_k_bytes;
     const auto room = [&](int buffers) {
         tiling.buffers = buffers;
-        return target.shared_bytes - mbarrier_bytes - problem.epilogue_for(tiling).shared_bytes();
+        return target.shared_bytes - mbarrier_bytes - problem.epilogue_for(tiling).shared_bytes() -
+               (problem.splits_floats ? split_float::shared_bytes(tiling) : 0);
     };
     const int chunks = tiling.units() * columns / problem.epilogue_for(tiling).chunk.column;
     const int most_buffers = problem.output ? chunks : 1;
@@ -111,6 +118,8 @@ std::optional<wgmma_tiling> fit(const chip& target, const wgmma_problem& problem
 double step_cycles(const chip& target, const wgmma_problem& problem, const wgmma_tiling& tiling, double busy) {
     // A lone warpgroup leaves the tensor cores idle while it adds.
     const double slowdown = problem.promotes() && tiling.warpgroups == 1 ? 1.5 : 1;
+    // Three products, and a warpgroup's own work between them, which only another's products hide.
+    const double split_cycles = rates::split_start + tiling.n * rates::split_column;
     double fetched = 0;
     for (std::size_t i = 0; i < problem.operands.size(); ++i) {
         const std::optional<tma_matrix>& tma = problem.operands[i].tma;
@@ -126,6 +135,8 @@ double step_cycles(const chip& target, const wgmma_problem& problem, const wgmma
         problem.gathered_pieces(tiling) * rates::gathered_piece,
         problem.computes() ? rates::decoding_start + problem.gathered_pieces(tiling) * rates::decoded_piece : 0,
         rates::least_step,
+        problem.splits_floats ? std::max(3.0 * tiling.m * tiling.n * stage_k_bytes / rates::product_bytes, split_cycles)
+                              : 0,
     };
     // They overlap, but not perfectly: this norm is a little above the largest.
     constexpr double power = 6;
@@ -155,7 +166,8 @@ std::string wgmma_tiling::name() const {
 
 wgmma_problem::wgmma_problem(const chip& target, const codegen::fused_kernel& source)
     : gemm_problem(target, source), output_type(source.outputs().front()->type()),
-      fills_padding(!source.paddings().empty()) {
+      fills_padding(!source.paddings().empty()),
+      splits_floats(type == float_type && target.split_instruction && proved(less_equal(least_split_depth, k))) {
     // Beside a tensor that streams in, whole vectors of a row are worth the way through shared memory.
     if (work.streamed_bytes == 0)
         output = tma_matrix::of_output(source, batch, m, n);
@@ -177,7 +189,9 @@ int wgmma_problem::held_registers(const wgmma_tiling& tiling) const {
     // The next step's scales of its rows and columns, and this step's products of them.
     const int across = run == 0 ? 0 : std::min(tiling.n / run, tiling.n / 4);
     const int scales = run == 0 ? 0 : 2 * tiling.units() + across + 2 * tiling.units() * across;
-    return tiling.accumulators() + (promotes() ? tiling.n / 2 : 0) + scales;
+    // Both parts of a warp's 16 rows.
+    const int left_parts = splits_floats ? stage_depth() : 0;
+    return tiling.accumulators() + (promotes() || splits_floats ? tiling.n / 2 : 0) + scales + left_parts;
 }
 
 register_split wgmma_problem::registers(const wgmma_tiling& tiling) const {
@@ -218,7 +232,8 @@ epilogue_plan wgmma_problem::epilogue_for(const wgmma_tiling& tiling) const {
 
 std::vector<wgmma_tiling> wgmma_tilings(const chip& target, const wgmma_problem& problem) {
     const auto all_operands = [&](const auto& holds) { return std::ranges::all_of(problem.operands, holds); };
-    if (!target.wgmma || !target.tma || !has_wgmma(problem.type) || problem.instruction == nullptr || problem.k == 0 ||
+    if (!target.wgmma || !target.tma || !has_wgmma(problem.type) ||
+        (problem.instruction == nullptr && !problem.splits_floats) || problem.k == 0 ||
         problem.operands.back().k_major != problem.right().k_major ||
         !all_operands(std::bind_front(can_load, std::cref(problem))))
         return {};

@@ -2,6 +2,7 @@
 
 #include "passes/analysis/graph_facts.hpp"
 #include "passes/analysis/literal_views.hpp"
+#include "passes/analysis/memory_order.hpp"
 #include "src/base/pages.hpp"
 #include "src/ops/evaluation.hpp"
 #include "src/ops/primitives.hpp"
@@ -70,6 +71,29 @@ instruction_ref aligned_copy(builder& b, instruction_ref product, instruction_re
     return b.transpose(b.slice(b.constant(literal{values}), -1, 0, depth), order);
 }
 
+/// False for what a product decodes or looks up as it loads it.
+bool is_stored_plainly(instruction_ref matrices) {
+    while (is_rearrangement(matrices) || matrices->is<op::slice>())
+        matrices = matrices->input(0);
+    return matrices->is_parameter() || is_product(matrices);
+}
+
+/// A copy of float32 matrices with their depth contiguous, if they lack that and are read often enough to pay for it.
+instruction_ref turned_copy(builder& b, instruction_ref product, instruction_ref matrices) {
+    constexpr std::int64_t many_rows = 512;
+    constexpr std::int64_t least_depth = 64;
+    const std::size_t rank = matrices->dims().size();
+    const std::optional<innermost_axis> along = estimate_innermost_axis(matrices);
+    const expr depth = matrices->dims()[rank - 2];
+    if (matrices->type() != float_type || !along || along->axis != rank - 1 ||
+        !proved(less_equal(least_depth, depth)) || content(depth) % 4 != 0 ||
+        typical_value(product->dims().end()[-2]) < many_rows || !is_stored_plainly(matrices))
+        return matrices;
+    std::vector<std::int64_t> order = identity_permutation(rank);
+    std::swap(order[rank - 2], order[rank - 1]);
+    return b.transpose(b.add(op::stored_transpose{order}, matrices), order);
+}
+
 instruction_ref before_converts(instruction_ref ins) {
     while (ins->is<op::convert>())
         ins = ins->input(0);
@@ -122,6 +146,8 @@ void align_weights::apply(module& m) const {
         const auto [copy, is_new] = copies.try_emplace(matrices);
         if (is_new)
             copy->second = aligned_copy(b, ins, matrices, run_ranges);
+        if (copy->second == matrices && turns_floats)
+            copy->second = turned_copy(b, ins, matrices);
         if (copy->second == matrices)
             continue;
         std::vector<instruction_ref> inputs = ins->inputs();

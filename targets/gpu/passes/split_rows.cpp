@@ -6,33 +6,19 @@
 #include "src/ops/selection/choices.hpp"
 #include "src/ops/shape_rules.hpp"
 #include "src/ops/term.hpp"
+#include "targets/gpu/passes/atomic_scatter.hpp"
+#include "targets/gpu/passes/radix_passes.hpp"
 #include "targets/gpu/passes/sorted_scatter.hpp"
 #include "targets/gpu/passes/top_selection.hpp"
+
+#include <ranges>
 
 namespace ingot::passes {
 namespace {
 
-/// Each round is a launch, even where a symbolic length turns out not to need it. Longer rows get longer runs.
-constexpr int most_rounds_for_symbols = 6;
 /// A block scans a part of this length in two steps, and a row of a few parts faster than three launches do.
 constexpr std::int64_t scan_part = 4096;
 constexpr std::int64_t fewest_scan_parts = 4;
-
-instruction_ref sort_by_merging(builder& b, instruction_ref ins) {
-    const auto& top = ins->as<op::topk_indices>();
-    instruction_ref x = ins->input(0);
-    const expr length = x->dims()[normalize_axis(top.axis, x->dims().size())];
-    int rounds = 0;
-    while ((length.range().high - 1) >> rounds >= split_rows::sorted_in_block &&
-           (length.is_constant() || rounds < most_rounds_for_symbols))
-        ++rounds;
-    const expr run =
-        rounds == 0 ? max(length, 1) : max(ceil_div(length, std::int64_t{1} << rounds), split_rows::sorted_in_block);
-    instruction_ref order = b.add(op::sort_runs{top.axis, run, top.largest}, x);
-    for (int round = 0; round < rounds; ++round)
-        order = b.add(op::merge_runs{top.axis, run * (std::int64_t{1} << round), top.largest}, x, order);
-    return op::crop_to(b, order, ins->dims());
-}
 
 instruction_ref scan_by_parts(builder& b, instruction_ref ins, std::int64_t multiprocessors) {
     op::scan how = ins->as<op::scan>();
@@ -40,14 +26,18 @@ instruction_ref scan_by_parts(builder& b, instruction_ref ins, std::int64_t mult
     const std::size_t axis = normalize_axis(how.axis, dims.size());
     const expr outer = product(op::sublist(dims, 0, axis));
     const expr inner = product(op::sublist(dims, axis + 1));
-    if (how.kind != op::scan_kind::sum || typical_value(dims[axis]) < fewest_scan_parts * scan_part ||
+    // A symbolic length may be long. Where it has one part, the first two kernels have nothing to do.
+    if (how.kind != op::scan_kind::sum || dims[axis].range().high < fewest_scan_parts * scan_part ||
         typical_value(outer * inner) >= multiprocessors)
         return ins;
     const expr parts = ceil_div(dims[axis], scan_part);
     instruction_ref rows = b.reshape(op::widen(b, ins->input(0)), {outer, dims[axis], inner});
     rows = b.reshape(op::pad_to(b, rows, {outer, parts * scan_part, inner}), {outer, parts, scan_part, inner});
+    const expr summed = parts * less(1, parts);
+    instruction_ref totals =
+        b.add(op::reduce{op::reduce_kind::sum, {2}}, op::crop_to(b, rows, {outer, summed, scan_part, inner}));
     instruction_ref before =
-        b.add(op::scan{how.kind, 1, true, how.reverse}, b.add(op::reduce{op::reduce_kind::sum, {2}}, rows));
+        op::pad_to(b, b.add(op::scan{how.kind, 1, true, how.reverse}, totals), {outer, parts, 1, inner});
     how.axis = 2;
     instruction_ref all =
         b.reshape(b.elementwise("add", {b.add(how, rows), before}), {outer, parts * scan_part, inner});
@@ -79,18 +69,23 @@ void split_rows::apply(module& m) const {
     m.ensure_return();
     for (instruction_ref ins : m.instructions()) {
         builder b{m, ins};
-        if (ins->is<op::scatter_along>())
-            m.replace_instruction(ins, b.reshape(scatter_by_sorting(b, ins), ins->dims()));
-        else if (ins->is<op::true_positions>())
+        if (ins->is<op::scatter_along>()) {
+            instruction_ref by_atomics = scatter_by_atomics(b, ins);
+            m.replace_instruction(
+                ins, b.reshape(by_atomics != nullptr ? by_atomics : scatter_by_sorting(b, ins), ins->dims()));
+        } else if (ins->is<op::true_positions>()) {
             m.replace_instruction(ins, positions_by_search(b, ins));
+        }
     }
     while (select_tops(m))
         m.remove_dead_code();
-    for (instruction_ref ins : m.instructions()) {
+    // Backwards, so that a sort of positions still finds the sort that gave them.
+    const std::vector<instruction_ref> all = m.instructions();
+    for (instruction_ref ins : std::views::reverse(all)) {
         if (!ins->is<op::topk_indices>() && !ins->is<op::scan>())
             continue;
         builder b{m, ins};
-        instruction_ref split = ins->is<op::scan>() ? scan_by_parts(b, ins, multiprocessors) : sort_by_merging(b, ins);
+        instruction_ref split = ins->is<op::scan>() ? scan_by_parts(b, ins, multiprocessors) : sort_in_steps(b, ins);
         if (split != ins)
             m.replace_instruction(ins, split);
     }

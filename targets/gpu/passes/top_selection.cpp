@@ -17,8 +17,6 @@ namespace {
 
 using op::term;
 
-/// Up to here, a sort takes as few launches.
-constexpr std::int64_t longest_sorted = 4 * split_rows::sorted_in_block;
 constexpr std::int64_t smallest_group = 4;
 
 term keys_of(const term& x) { return is_float(x.type()) ? op::ordinal_of(x) : x; }
@@ -34,7 +32,7 @@ instruction_ref select_by_groups(builder& b, instruction_ref top) {
     const std::int64_t length = dims[axis].constant();
     const std::int64_t k = how.k.constant();
     const auto size = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::sqrt(length / k))));
-    if (length <= longest_sorted || size < smallest_group)
+    if (length <= split_rows::sorted_in_block || size < smallest_group)
         return nullptr;
 
     const expr outer = product(op::sublist(dims, 0, axis));

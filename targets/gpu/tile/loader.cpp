@@ -153,7 +153,7 @@ tile_loader::piece tile_loader::piece_of(const expr& turn) const {
 }
 
 void tile_loader::aim(const tensor_index& batch, const expr& first_row, const expr& thread) {
-    batch_ = batch;
+    batch_ = means() == load_means::tma ? source_->tma->find_matrix(*here_->body, batch) : batch;
     first_row_ = first_row;
     thread_ = thread;
     if (index_values& indices = here_->indices(); means() == load_means::lds_load)

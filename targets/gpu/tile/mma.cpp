@@ -224,9 +224,10 @@ tile wgmma(const block& here, const mma_operand& a, const shared_tile& b, const 
     wgmma_operand right = operand_at(here, b);
     wgmma_operand left = held != nullptr ? wgmma_operand{} : operand_at(here, std::get<shared_tile>(a));
 
-    values fenced = held != nullptr
-                        ? held->in_parts_of(2).map([](const value& x) { return bitcast(x, int32_type); }).parts()
-                        : values{};
+    values fenced =
+        held != nullptr
+            ? held->in_parts_of(4 / bytes_of(type)).map([](const value& x) { return bitcast(x, int32_type); }).parts()
+            : values{};
     const auto word_count = std::ssize(fenced);
     std::ranges::copy(c.in_parts_of(1).parts(), std::back_inserter(fenced));
     fenced = hardware.fence(here.code(), fenced);

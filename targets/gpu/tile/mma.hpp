@@ -58,7 +58,7 @@ tile mma(const block& here, const matrix_unit& unit, const mma_operand& a, const
 /// In scalars. A warp's rows begin at `wgmma_corner`.
 tile wgmma_zeros(const block& here, const cell& size, element_type operand);
 coordinates wgmma_corner(const expr& warp);
-/// Starts `c + a * b`, or without `adds` only overwrites `c`. A left operand in registers has 16 bits and 64 rows.
+/// Starts `c + a * b`, or without `adds` only overwrites `c`. A left operand in registers has 64 rows.
 tile wgmma(const block& here, const mma_operand& a, const shared_tile& b, const tile& c, bool adds = true);
 /// Waits until at most the `pending` newest products are in flight, and gives `result` for use.
 tile wgmma_wait(const block& here, int pending, const tile& result);

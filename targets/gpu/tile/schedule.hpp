@@ -24,6 +24,10 @@ struct tile_grid {
     /// Neighbouring tiles go to one chiplet, whose cache they share. Only for tiles that all take as long.
     bool keeps_to_chiplets = false;
 
+    /// If set, it emits the number of matrices that need tiles, of a batch with one dimension. The bands then run on
+    /// from matrix to matrix, since neighbours mostly share their right operand.
+    std::function<kernel::value(codegen::emitter&)> used_matrices;
+
     expr count() const { return product(batch) * rows * columns * parts; }
 };
 
@@ -51,6 +55,9 @@ public:
 
 private:
     expr number(const block& here, const expr& turn) const;
+    /// With `used_matrices`: the rows of tiles in all of those.
+    kernel::value used_rows(const block& here) const;
+    tile_place place_among_used(const block& here, const expr& turn) const;
 
     tile_grid grid_;
     expr teams_;

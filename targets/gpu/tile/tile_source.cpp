@@ -91,10 +91,13 @@ void tile_source::examine(const codegen::fused_kernel& source, std::optional<boo
     if (ins->get_shape().element_count() == 0)
         return;
     find_pieces(source, *this, given_k_major);
-    tma = tma_matrix::of_input(source, ins, batch, k_major ? rows : depth, k_major ? depth : rows,
-                               [&](const tensor_index& matrix, const expr& line, const expr& along) {
-                                   return index(matrix, k_major ? line : along, k_major ? along : line);
-                               });
+    tma.reset();
+    const auto locate = [&](const tensor_index& matrix, const expr& line, const expr& along) {
+        return index(matrix, k_major ? line : along, k_major ? along : line);
+    };
+    for (const auto find : {tma_matrix::of_input, tma_matrix::of_chosen_input})
+        if (!tma)
+            tma = find(source, ins, batch, k_major ? rows : depth, k_major ? depth : rows, locate);
 }
 
 void start_loads(codegen::emitter& body, instruction_ref ins, const codegen::position& at) {

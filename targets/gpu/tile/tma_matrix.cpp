@@ -1,5 +1,7 @@
 #include "targets/gpu/tile/tma_matrix.hpp"
 
+#include "src/ops/products/grouped_dot.hpp"
+
 #include <algorithm>
 
 namespace ingot::gpu {
@@ -56,6 +58,36 @@ std::optional<tma_matrix> tma_matrix::of_input(const codegen::fused_kernel& sour
         return std::nullopt;
     return find({.what = codegen::kernel_parameter::kind::input, .index = read->input}, ins->type(), at, read->offset,
                 source.buffer_sizes().at(read->input));
+}
+
+std::optional<tma_matrix> tma_matrix::of_chosen_input(const codegen::fused_kernel& source, instruction_ref ins,
+                                                      const std::vector<expr>& batch, const expr& lines,
+                                                      const expr& length, const locator& locate) {
+    element at{batch, lines, length};
+    std::vector<instruction_ref> views;
+    bool follows_batch = true;
+    expr chosen;
+    const auto read = source.find_direct_read(
+        ins, {locate(at.batch, at.line, at.along)},
+        [&](instruction_ref view, std::size_t, const codegen::position& where, const expr& extent) {
+            views.push_back(view);
+            follows_batch = where.index == at.batch;
+            return chosen = expr::index("#chosen", extent);
+        });
+    if (!read || !proved(read->valid) || views.size() != 1 || !views[0]->is<op::gather_matrices>() || !follows_batch)
+        return std::nullopt;
+    at.batch = {chosen};
+    std::optional<tma_matrix> found = find({.what = codegen::kernel_parameter::kind::input, .index = read->input},
+                                           ins->type(), at, read->offset, source.buffer_sizes().at(read->input));
+    if (found)
+        found->chooser_ = views[0];
+    return found;
+}
+
+tensor_index tma_matrix::find_matrix(codegen::emitter& body, const tensor_index& batch) const {
+    if (chooser_ == nullptr)
+        return batch;
+    return {body.emit_lookup(chooser_, 1, {batch}, chooser_->input(0)->dims()[0])};
 }
 
 std::optional<tma_matrix> tma_matrix::of_output(const codegen::fused_kernel& source, const std::vector<expr>& batch,

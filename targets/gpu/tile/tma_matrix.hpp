@@ -13,6 +13,10 @@ public:
     static std::optional<tma_matrix> of_input(const codegen::fused_kernel& source, instruction_ref ins,
                                               const std::vector<expr>& batch, const expr& lines, const expr& length,
                                               const locator& locate);
+    /// The same where a `gather_matrices` chooses each matrix of the batch.
+    static std::optional<tma_matrix> of_chosen_input(const codegen::fused_kernel& source, instruction_ref ins,
+                                                     const std::vector<expr>& batch, const expr& lines,
+                                                     const expr& length, const locator& locate);
     /// The same for a kernel's only output, if it has all of the product's elements.
     static std::optional<tma_matrix> of_output(const codegen::fused_kernel& source, const std::vector<expr>& batch,
                                                const expr& rows, const expr& columns);
@@ -21,6 +25,8 @@ public:
     bool straddles_lines() const { return straddles_lines_; }
 
     kernel::buffer add_descriptor(codegen::emitter& body, int line_elements, int lines) const;
+    /// What `corner` takes for a matrix of the batch. It emits the lookup, if there is one.
+    tensor_index find_matrix(codegen::emitter& body, const tensor_index& batch) const;
     kernel::values corner(codegen::index_values& indices, const tensor_index& batch, const expr& line,
                           const expr& along) const;
 
@@ -34,6 +40,8 @@ private:
     tensor_index batch_;
     /// The third coordinate, in terms of `batch_`.
     expr matrix_;
+    /// If set, `batch_` is only the number of the matrix that this view chooses.
+    instruction_ref chooser_ = nullptr;
     bool straddles_lines_ = false;
 };
 

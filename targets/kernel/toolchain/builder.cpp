@@ -423,6 +423,13 @@ void builder::scatter(const buffer& to, const value& offsets, const value& x, co
                                 bytes_of(to.type()));
 }
 
+void builder::atomic(const buffer& to, const value& x, bool takes_larger) {
+    impl& s = *impl_;
+    const bool is_amd = to.owner().target().arch == architecture::amdgpu;
+    low::AtomicRMWOp::create(s.b, s.where, takes_larger ? low::AtomicBinOp::umax : low::AtomicBinOp::add, s.use(to),
+                             s.use(x), low::AtomicOrdering::monotonic, is_amd ? "agent" : "device");
+}
+
 void builder::fence(ordering order, fence_scope among) {
     const auto kind = order == ordering::acquire ? low::AtomicOrdering::acquire : low::AtomicOrdering::release;
     low::FenceOp::create(impl_->b, impl_->where, kind, among == fence_scope::warp ? "wavefront" : "workgroup");

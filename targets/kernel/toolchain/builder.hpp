@@ -64,6 +64,8 @@ public:
     void store(const buffer& to, const value& x, int alignment, const value& mask);
     value gather(const buffer& from, const value& offsets, const value& mask);
     void scatter(const buffer& to, const value& offsets, const value& x, const value& mask);
+    /// Takes the larger of the unsigned `x` and what is there, or else their sum.
+    void atomic(const buffer& to, const value& x, bool takes_larger);
     void fence(ordering order, fence_scope among);
 
     values loop(const value& begin, const value& end, const value& step, const values& carried,

@@ -69,6 +69,10 @@ private:
         } else if (auto* store = llvm::dyn_cast<llvm::StoreInst>(&instruction)) {
             check_access(store->getOperandUse(llvm::StoreInst::getPointerOperandIndex()),
                          store->getValueOperand()->getType(), store->getAlign(), true);
+        } else if (auto* atomic = llvm::dyn_cast<llvm::AtomicRMWInst>(&instruction)) {
+            check_access(atomic->getOperandUse(llvm::AtomicRMWInst::getPointerOperandIndex()), atomic->getType(),
+                         atomic->getAlign(), true);
+            atomic->setSyncScopeID(llvm::SyncScope::System);
         } else if (auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction)) {
             if (call->getType() == b_.getPtrTy(buffer_resource_address_space)) {
                 call->replaceAllUsesWith(b_.CreateAddrSpaceCast(call->getArgOperand(0), call->getType()));

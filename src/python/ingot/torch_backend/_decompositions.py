@@ -23,6 +23,7 @@ _ALSO_DECOMPOSED = (
     *(f"upsample_{kind}" for kind in ("linear1d", "bilinear2d", "bicubic2d", "trilinear3d")),
     *("tril_indices", "triu_indices", "_batch_norm_with_update_functional", "_batch_norm_no_update"),
     *(f"upsample_nearest{rank}d" for rank in (1, 2, 3)),
+    "hann_window",
 )
 
 
@@ -36,8 +37,23 @@ def decompositions() -> dict[Any, Any]:
     known[torch.ops.aten.grid_sampler_3d.default] = sample_volume
     known[torch.ops.aten.addbmm.default] = _summed_products
     known[torch.ops.aten.put.default] = _put
+    aten = torch.ops.aten
+    for norm in (aten._native_batch_norm_legit_no_training, aten._batch_norm_no_update, aten.native_batch_norm):
+        known[norm.default] = functools.partial(_batch_norm, known[norm.default])
     known |= ANTIALIASED | SPECIAL_FUNCTIONS | _list_ops()
     return {op: how for op, how in known.items() if lowering_for(op) is None}
+
+
+def _batch_norm(general: Any, x: Any, weight: Any, bias: Any, mean: Any, variance: Any, *rest: Any) -> Any:
+    """In 16 bits it is one multiply-add in float32, whose cancellation lies far below the rounding of `x`."""
+    results = general(x, weight, bias, mean, variance, *rest)
+    is_training = rest[0] is True
+    if is_training or x.dtype not in (torch.half, torch.bfloat16):
+        return results
+    scale = torch.rsqrt(variance.float() + rest[-1]) * (1 if weight is None else weight.float())
+    shift = (0 if bias is None else bias.float()) - mean.float() * scale
+    by_channel = [-1, *[1] * (x.dim() - 2)]
+    return (x.float() * scale.view(by_channel) + shift.view(by_channel)).to(x.dtype), *results[1:]
 
 
 def _list_ops() -> dict[Any, Any]:

@@ -164,9 +164,11 @@ def _grouped_product(
     """Runs of rows, each with its own matrix, as in a mixture of experts. Rows past the last run are unspecified."""
     if ends is None or bias is not None or (len(rows.dims), len(weights.dims)) != (2, 3):
         raise Error("only rows with a stack of matrices, with offsets and no bias, are supported")
+    if g.dtype == rows.dtype:
+        return g.add("ragged_dot", rows, weights, ends)
     groups = count_up_to(g, g.convert(ends, INT64), g.add("iota", length=rows.dims[0]))
     chosen = g.reshape(g.apply("min", groups, weights.dims[0] - 1), [rows.dims[0], 1])
-    return g.add("grouped_dot", rows, weights, chosen, rounded=g.dtype == rows.dtype)
+    return g.add("grouped_dot", rows, weights, chosen)
 
 
 @lowers("transformers.grouped_mm_fallback")
@@ -174,7 +176,7 @@ def _grouped_product_with_zeros(g: Graph, rows: Instruction, weights: Instructio
     """What `transformers` calls in all types but bf16. Rows past the last run are zeros."""
     end = g.convert(g.add("reduce_max", ends, axes=[0]), INT64)
     is_taken = g.reshape(g.apply("less", g.add("iota", length=rows.dims[0]), end), [rows.dims[0], 1])
-    return g.where(is_taken, g.reshape(_grouped_product(g, rows, weights, ends), g.dims), 0, g.dtype)
+    return g.where(is_taken, _grouped_product(g, rows, weights, ends), 0, g.dtype)
 
 
 @lowers("convolution")
