@@ -2,6 +2,7 @@
 
 #include "src/onnx/importers/block_weights.hpp"
 
+#include "src/onnx/importers/prepacked_codes.hpp"
 #include "src/onnx/importers/products.hpp"
 #include "src/ops/quantization.hpp"
 
@@ -43,7 +44,10 @@ term nbits_weights(node& n, const nbits_inputs& at, const expr& columns, const e
     const element_type type = code_type(n);
     const std::int64_t block = checked_block(n.required<std::int64_t>("block_size"));
     const std::vector<expr> grid{columns, ceil_div(depth, block)};
-    const term codes = unpacked(n, input_term(n, at.codes), type, {columns, grid[1] * block});
+    const prepacked_codes layout{static_cast<int>(bit_width_of(type)), columns.constant(), depth.constant(),
+                                 at.prepacked == 1};
+    const term bytes = at.prepacked != 0 ? layout.as_rows(n, n.input(at.codes)) : input_term(n, at.codes);
+    const term codes = unpacked(n, bytes, type, {columns, grid[1] * block});
     const term scales = real_input(n, at.scales).reshaped(grid);
     term zeros = middle_code(n, type);
     if (at.zero_points && n.has_input(*at.zero_points)) {
@@ -64,9 +68,11 @@ term nbits_weights(node& n, const nbits_inputs& at, const expr& columns, const e
 }
 
 term import_matmul_nbits(node& n) {
-    if (n.flag("weight_prepacked"))
-        refuse("weights that are prepacked for one of ONNX Runtime's kernels are not supported");
-    return nbits_product(n, n.input(0), "N", {.codes = 1, .scales = 2, .bias = 5, .zero_points = 3, .blocks = 4});
+    const std::int64_t prepacked = n.integer_or("weight_prepacked", 0);
+    if (prepacked < 0 || prepacked > 2)
+        refuse("'weight_prepacked' is ", prepacked, ", and only 0, 1 and 2 are supported");
+    return nbits_product(n, n.input(0), "N",
+                         {.codes = 1, .scales = 2, .bias = 5, .zero_points = 3, .blocks = 4, .prepacked = prepacked});
 }
 
 /// The values of the codes of bitsandbytes: its own FP4, and the quantiles of a normal distribution.

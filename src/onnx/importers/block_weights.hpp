@@ -22,6 +22,8 @@ struct nbits_inputs {
     std::optional<std::size_t> zero_points = std::nullopt;
     /// `g_idx`, which names the block of each k.
     std::optional<std::size_t> blocks = std::nullopt;
+    /// The codes' layout: 0 for rows, 1 for SM80's kernel, or 2 for SM90's.
+    std::int64_t prepacked = 0;
 };
 
 /// MatMulNBits of `x`. The attribute `columns` gives its N.

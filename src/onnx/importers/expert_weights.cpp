@@ -4,8 +4,11 @@
 
 #include "src/onnx/importers/block_weights.hpp"
 #include "src/onnx/importers/float_weights.hpp"
+#include "src/onnx/importers/prepacked_codes.hpp"
 #include "src/onnx/importers/products.hpp"
 #include "src/ops/quantization.hpp"
+
+#include <algorithm>
 
 namespace ingot::onnx {
 namespace {
@@ -15,20 +18,71 @@ std::size_t scales_input(std::size_t number) { return 3 + (3 * number); }
 
 std::string bits_attribute(std::size_t number) { return to_text("fc", number + 1, "_expert_weight_bits"); }
 
+/// One projection of integers, as the node gives it.
+struct integer_matrices {
+    integer_matrices(node& n, std::size_t number)
+        : type(code_type(n, bits_attribute(number), bit_width_of(code_type(n, "expert_weight_bits")))),
+          bytes(n.input_of_rank(codes_input(number), 3)), dims(bytes->dims()) {
+        const std::vector<expr>& scales = n.input(scales_input(number))->dims();
+        dims[2] = dims[2] * (8 / bit_width_of(type));
+        // Prepacked weights may be stored as [experts, inputs, outputs]. Their scales never are.
+        is_flipped = scales.size() > 1 && refuted(equal(scales[1], dims[1]));
+        if (is_flipped)
+            std::swap(dims[1], dims[2]);
+        if (scales.size() == 3)
+            block = n.integer_or("block_size", 0);
+    }
+
+    prepacked_codes prepacked() const {
+        const auto fixed = [](const expr& size) { return size.is_constant() ? size.constant() : 0; };
+        return {static_cast<int>(bit_width_of(type)), fixed(dims[1]), fixed(dims[2])};
+    }
+    bool may_be_prepacked() const { return prepacked().is_possible(); }
+    bool is_square() const { return dims[1] == dims[2]; }
+    bool looks_prepacked() const { return prepacked().is_likely(bytes, block > 0 ? block : prepacked().depth); }
+
+    element_type type;
+    instruction_ref bytes;
+    /// [experts, outputs, inputs].
+    std::vector<expr> dims;
+    bool is_flipped = false;
+    /// 0 if a row has one scale.
+    std::int64_t block = 0;
+};
+
+/// The default of `weights_prepacked` means the layout of whichever provider the file was made for: rows for the CPU,
+/// and prepacked for CUDA. A node's projections all have the same.
+bool is_prepacked(node& n) {
+    const std::int64_t said = n.integer_or("weights_prepacked", -1);
+    if (said < -1 || said > 1)
+        fail("'weights_prepacked' is ", said, " but must be -1, 0 or 1");
+    std::vector<integer_matrices> all;
+    for (std::size_t number = 0; number < 3 && n.has_input(codes_input(number)); ++number)
+        all.emplace_back(n, number);
+    const bool is_flipped = std::ranges::any_of(all, &integer_matrices::is_flipped);
+    if (said == 0 && is_flipped)
+        fail("'weights_prepacked' is 0, but the weights do not have a row for each row of their scales");
+    if (said != -1 || is_flipped || !std::ranges::all_of(all, &integer_matrices::may_be_prepacked))
+        return said == 1 || is_flipped;
+    const bool is_square = std::ranges::all_of(all, &integer_matrices::is_square);
+    if (is_square || std::ranges::any_of(all, &integer_matrices::looks_prepacked))
+        refuse("the weights' layout cannot be told, as ",
+               is_square ? "all are square" : "they have the shape of rows but codes that look prepacked",
+               ". Set the attribute 'weights_prepacked' to 1 if the model was made for ONNX Runtime's CUDA provider, "
+               "and else to 0");
+    return false;
+}
+
 /// Without blocks, a row has one scale, and the zero points are packed along the rows.
 term integer_weights(node& n, std::size_t number) {
     const std::size_t zero_points = 11 + number;
-    const element_type type = code_type(n, bits_attribute(number), bit_width_of(code_type(n, "expert_weight_bits")));
-    std::vector<expr> dims = n.input_of_rank(codes_input(number), 3)->dims();
-    dims[2] = dims[2] * (8 / bit_width_of(type));
+    const integer_matrices stored{n, number};
+    const element_type type = stored.type;
+    const std::vector<expr>& dims = stored.dims;
+    const term bytes = is_prepacked(n) ? stored.prepacked().as_rows(n, stored.bytes) : term{n, stored.bytes};
     const term given = real_input(n, scales_input(number));
-    // Prepacked weights need not say so, but they are stored as [experts, inputs, outputs] and their scales are not.
-    if (n.integer_or("weights_prepacked", -1) == 1 ||
-        (given.dims().size() > 1 && refuted(equal(given.dims()[1], dims[1]))))
-        refuse("weights that are prepacked for one of ONNX Runtime's kernels are not supported: each output needs a "
-               "row of codes. onnxruntime-genai's builder writes those with qmoe_weights_prepacked=0");
     const std::int64_t block = n.integer_or("block_size", 0);
-    const bool has_blocks = given.dims().size() == 3 && block != 0;
+    const bool has_blocks = stored.block != 0;
     std::vector<expr> grid{dims[0], dims[1]};
     if (has_blocks)
         grid.push_back(ceil_div(dims[2], checked_block(block)));
@@ -40,7 +94,7 @@ term integer_weights(node& n, std::size_t number) {
     const term scales = given.reshaped(grid);
     const term zeros =
         n.has_input(zero_points) ? unpacked(n, input_term(n, zero_points), type, grid) : middle_code(n, type);
-    const term codes = unpacked(n, input_term(n, codes_input(number)), type, dims).to(scales.type());
+    const term codes = unpacked(n, bytes, type, dims).to(scales.type());
     return (codes - spread(zeros.to(scales.type()))) * spread(scales);
 }
 

@@ -205,12 +205,70 @@ def test_what_experts_refuse(kind, constants, attributes, message):
         compiled(contrib_model("QMoE", QMOE, data, coded | constants, **ROUTING | EXPERT_FORMATS[kind] | attributes))
 
 
-def test_prepacked_experts_are_told_by_their_shape():
-    data = {"x": real(9, 32), "router": real(9, 4)}
-    constants = {"w1": np.zeros((4, 32, 64), np.uint8), "s1": real(4, 128, 1)}
-    constants |= {"w2": np.zeros((4, 64, 16), np.uint8), "s2": real(4, 32, 2)}
-    with pytest.raises(ingot.Error, match="qmoe_weights_prepacked=0"):
-        compiled(contrib_model("QMoE", QMOE, data, constants, block_size=32, **ROUTING))
+def prepacked(rows, bits, chip=80):
+    """By ONNX Runtime's own packer, in the shape of the rows."""
+    pytest.importorskip("torch")
+    pack = pytest.importorskip("onnxruntime.quantization.cuda_quantizer")._pack_weights_for_cuda_mixed_gemm
+    outputs, inputs = rows.shape[1], rows[0, 0].size * 8 // bits
+    return np.stack([pack(it, outputs, inputs, bits, chip) for it in rows]).view(np.uint8).reshape(rows.shape)
+
+
+def integer_experts(bits, inner, block=0):
+    """The weights are rounded to nearest. Also gives a function that makes the model from other codes."""
+    data, rows, scales = {"x": real(9, 128), "router": real(9, 4)}, {}, {}
+    for n, outputs, inputs in [(1, inner, 128), (2, 128, inner)]:
+        blocks = real(4, outputs, inputs // (block or inputs), block or inputs) / 12
+        scale = abs(blocks).max(-1, keepdims=True) / (2 ** (bits - 1) - 1)
+        codes = (np.rint(blocks / scale) + 2 ** (bits - 1)).astype(np.uint8).reshape(4, outputs, inputs)
+        rows[f"w{n}"] = packed(codes) if bits == 4 else codes
+        scales[f"s{n}"] = scale[..., 0] if block else scale[..., 0, 0]
+
+    def model(codes, **more):
+        more |= {"block_size": block} if block else {}
+        return contrib_model("QMoE", QMOE, data, codes | scales, k=2, expert_weight_bits=bits, **more)
+
+    return data, rows, model
+
+
+@pytest.mark.filterwarnings("ignore:CUDA is not available")
+@pytest.mark.parametrize(("bits", "block"), [(4, 0), (4, 32), (8, 64)])
+@pytest.mark.parametrize("inner", [128, 192])
+def test_prepacked_experts_give_what_their_rows_do(bits, block, inner):
+    data, rows, model = integer_experts(bits, inner, block)
+    [expected] = compiled(model(rows, weights_prepacked=0)).run(data)
+    same_shape = {name: prepacked(it, bits) for name, it in rows.items()}
+    flipped = {name: it.reshape(4, it.shape[2] * 8 // bits, -1) for name, it in same_shape.items()}
+    told = [model(same_shape, weights_prepacked=1), model(flipped, weights_prepacked=1)]
+    for it in told + ([model(flipped), model(rows)] if inner != 128 else []):
+        np.testing.assert_array_equal(compiled(it).run(data)[0], expected)
+
+
+@pytest.mark.filterwarnings("ignore:CUDA is not available")
+@pytest.mark.parametrize(("inner", "reason"), [(128, "all are square"), (192, "look prepacked")])
+def test_experts_whose_layout_cannot_be_told_are_refused(inner, reason):
+    _, rows, model = integer_experts(4, inner)
+    with pytest.raises(ingot.Error, match=f"{reason}.*'weights_prepacked' to 1"):
+        compiled(model({name: prepacked(it, 4) for name, it in rows.items()}))
+
+
+def test_experts_that_cannot_be_prepacked_are_refused_as_such():
+    _, rows, model = integer_experts(4, 96)
+    with pytest.raises(ingot.Error, match="cannot be prepacked"):
+        compiled(model(rows, weights_prepacked=1))
+
+
+@pytest.mark.filterwarnings("ignore:CUDA is not available")
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize(("layout", "chip"), [(1, 80), (2, 90)])
+def test_a_prepacked_product(bits, layout, chip):
+    data, codes, scales = {"x": real(5, 192)}, rng.integers(0, 256, (48, 3, 8 * bits), np.uint8), real(48, 3)
+
+    def result(weights, **more):
+        sizes = {"K": 192, "N": 48, "bits": bits, "block_size": 64}
+        model = contrib_model("MatMulNBits", "x w s", data, {"w": weights, "s": scales}, **sizes, **more)
+        return compiled(model).run(data)[0]
+
+    np.testing.assert_array_equal(result(prepacked(codes[None], bits, chip)[0], weight_prepacked=layout), result(codes))
 
 
 NBITS = {"K": 64, "bits": 4, "block_size": 32}
