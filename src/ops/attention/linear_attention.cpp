@@ -5,10 +5,9 @@
 //     results = (Q G) S + (Q K' D) U              next S = G[last] S + (K D[last, :])' U
 #include "src/ops/attention/linear_attention.hpp"
 
+#include "src/ops/attention/mend_recurrence.hpp"
 #include "src/ops/ordering/ordering.hpp"
 #include "src/ops/term.hpp"
-
-#include <cmath>
 
 namespace ingot::op {
 namespace {
@@ -97,34 +96,48 @@ public:
 
     input_refs build(const expr& index, const std::string& origin) {
         builder& b = *builder_;
-        const term raw_keys = in_chunks(given_.keys);
-        const term raw_values = in_chunks(given_.values);
-        const term keys = finite_part(raw_keys);
-        term updates = finite_part(raw_values);
-        // What is not finite makes the results from its token on NaN. In a product it would reach earlier ones too.
-        term poison = raw_values * 0 + (raw_keys * 0).sum({3});
-        if (given_.decay != nullptr) {
-            const term raw = in_chunks(given_.decay);
-            poison = poison + (max(raw, 0) * 0).sum({3});
-            decay_ = running_decay::of(where(raw < HUGE_VAL, raw, 0));
-        }
+        const term keys = in_chunks(given_.keys);
+        term updates = in_chunks(given_.values);
+        if (given_.decay != nullptr)
+            decay_ = running_decay::of(in_chunks(given_.decay));
         std::optional<term> erased;
         if (given_.beta != nullptr) {
-            const term raw = in_chunks(given_.beta);
-            poison = poison + raw * 0;
-            const term beta = finite_part(raw);
+            const term beta = in_chunks(given_.beta);
             const term solver = inverse(beta * affinities(keys, keys));
             updates = times(b, solver, beta * updates);
             erased = times(b, solver, beta * decayed(keys));
         }
-        poison = running_sum(poison);
-        const input_refs walked = walk(keys, updates, erased, poison, index, origin);
-        return {read({b, walked[1]}, erased ? term{b, walked[2]} : updates, keys, poison),
-                b.reshape(walked[0], given_.state->dims())};
+        const input_refs walked = walk(keys, updates, erased, index, origin);
+        return mended(read({b, walked[1]}, erased ? term{b, walked[2]} : updates, keys),
+                      b.reshape(walked[0], given_.state->dims()));
     }
 
 private:
-    static term finite_part(const term& x) { return where(abs(x) < HUGE_VAL, x, 0); }
+    /// A product within a chunk would turn an infinity into NaN, and pass it to earlier tokens.
+    input_refs mended(instruction_ref results, instruction_ref state) const {
+        builder& b = *builder_;
+        const auto for_heads = [&](instruction_ref x) {
+            return term{b, x}.broadcast({dims_[0], dims_[1], dims_[2], x->dims()[3]});
+        };
+        const auto nan_unless_finite = [&](const term& x, const std::vector<std::int64_t>& axes) {
+            return (x * 0).sum(axes).reshaped({dims_[0], dims_[2]});
+        };
+        input_refs inputs{nullptr, given_.queries, given_.keys, given_.values, given_.state};
+        term probe = nan_unless_finite({b, given_.queries}, {1, 3, 4}) + nan_unless_finite({b, given_.keys}, {1, 3}) +
+                     nan_unless_finite({b, given_.values}, {1, 3}) + nan_unless_finite({b, given_.state}, {2, 3});
+        // A decay of -inf only empties the state.
+        if (given_.decay != nullptr)
+            probe =
+                probe + nan_unless_finite(max(term{b, inputs.emplace_back(for_heads(given_.decay).get())}, 0), {1, 3});
+        if (given_.beta != nullptr)
+            probe = probe + nan_unless_finite({b, inputs.emplace_back(for_heads(given_.beta).get())}, {1, 3});
+        const term is_spoilt = term::call("isnan", {probe});
+        inputs[0] = is_spoilt.get();
+        const input_refs exact =
+            add_with_results(b, mend_recurrence{given_.decay != nullptr, given_.beta != nullptr}, inputs);
+        return {where(is_spoilt.reshaped({dims_[0], 1, dims_[2], 1, 1}), term{b, exact[0]}, term{b, results}).get(),
+                where(is_spoilt.placed_at(0, 4), term{b, exact[1]}, term{b, state}).get()};
+    }
 
     /// From [batch, tokens, 1 or heads, elements]. Tokens of zeros change no state.
     term in_chunks(instruction_ref x) const {
@@ -170,15 +183,14 @@ private:
     }
 
     /// Gives the last state and those before each chunk, and with `erased` the updates, corrected for the states.
-    input_refs walk(const term& keys, const term& updates, const std::optional<term>& erased, const term& poison,
-                    const expr& index, const std::string& origin) const {
+    input_refs walk(const term& keys, const term& updates, const std::optional<term>& erased, const expr& index,
+                    const std::string& origin) const {
         builder& b = *builder_;
         const auto flipped = [](const term& x) { return permuted(x, {0, 1, 3, 2}); };
         const std::optional<running_decay> whole =
             decay_ ? std::optional(decay_->viewed([&](const term& x) { return last(x); })) : std::nullopt;
         const term written = flipped(whole ? keys * whole->since(*decay_) : keys);
         instruction_ref kept = whole ? flipped(whole->factor()).get() : nullptr;
-        const term spoilt = last(poison);
         instruction_ref start = b.reshape(given_.state, {keys.dims()[1], keys.dims()[3], updates.dims()[3]});
 
         loop_builder loop{b, index, chunks_, origin};
@@ -186,18 +198,17 @@ private:
         const auto item = [&](const term& all) { return term{loop, loop.item(all.get())}; };
         const term own = erased ? item(updates) - times(loop, item(*erased), state) : item(updates);
         const term next = (kept != nullptr ? state * item({b, kept}) : state) + times(loop, item(written), own);
-        return loop.finish({(next + item(spoilt)).get()},
-                           erased ? input_refs{state.get(), own.get()} : input_refs{state.get()});
+        return loop.finish({next.get()}, erased ? input_refs{state.get(), own.get()} : input_refs{state.get()});
     }
 
-    instruction_ref read(const term& states, const term& updates, const term& keys, const term& poison) const {
+    instruction_ref read(const term& states, const term& updates, const term& keys) const {
         builder& b = *builder_;
         const expr width = updates.dims()[3];
         input_refs results;
         for (std::int64_t reader = 0; reader < dims_[3].constant(); ++reader) {
             const term queries = in_chunks(
                 b.reshape(b.slice(given_.queries, 3, reader, reader + 1), {dims_[0], dims_[1], dims_[2], dims_[4]}));
-            const term y = times(b, decayed(queries), states) + times(b, affinities(queries, keys), updates) + poison;
+            const term y = times(b, decayed(queries), states) + times(b, affinities(queries, keys), updates);
             const term by_token = permuted(y.reshaped({chunks_, dims_[0], dims_[2], size_, width}), {1, 0, 3, 2, 4})
                                       .reshaped({dims_[0], chunks_ * size_, dims_[2], 1, width});
             results.push_back(crop_to(b, by_token.get(), {dims_[0], dims_[1], dims_[2], 1, width}));

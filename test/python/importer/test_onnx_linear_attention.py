@@ -92,3 +92,18 @@ def test_hard_inputs(per_key):
         spoilt = draw(exe, 100)
         spoilt[name][1, 45, 0] = np.nan
         check(exe, spoilt)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("machine", ["ref", "cpu", "sim:sm_80"])
+@pytest.mark.parametrize("rule", ["linear", "gated_delta"])
+def test_infinities_are_those_of_the_token_loop(rule, machine):
+    """With positive queries and keys, no sum has infinities of both signs."""
+    exe = model(rule, 40, readers=2).compile(machine)
+    assert not any("waits" in it.reason for it in exe.slow_paths)
+    for name in ["k", "v", "q", "state"] + (["beta"] if "delta" in rule else []):
+        x = draw(exe, 40)
+        x["q"], x["k"] = abs(x["q"]), abs(x["k"])
+        x[name][1, 1 if name == "state" else 21, 0] = -np.inf
+        assert np.isinf(recurrence(x)[0]).any() or (name, rule) in [("k", "gated_delta"), ("state", "gated_delta")]
+        check(exe, x)
