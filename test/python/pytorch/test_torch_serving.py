@@ -138,3 +138,27 @@ def test_a_tensor_of_static_address_may_change_its_sizes_and_strides(device):  #
     weight.data = torch.randn(4, 2, device=device)
     with pytest.raises(ingot.Error, match=r"\[4, 2\]"):
         fast(x)
+
+
+def eager_attention(q, k, v, mask):
+    return (q @ k.mT / q.shape[-1] ** 0.5).masked_fill(~mask, -torch.inf).softmax(-1) @ v
+
+
+@pytest.mark.parametrize("attend", [eager_attention, torch.nn.functional.scaled_dot_product_attention])
+def test_attention_is_fused_when_all_sizes_are_dynamic(attend, device):  # noqa: F811
+    fast, built = compiled(lambda *it: attend(*it), dynamic=True)
+    for queries, keys, head in (5, 9, 16), (7, 12, 16), (7, 12, 24):
+        x = [torch.randn(2, 3, tokens, head, device=device) for tokens in (queries, keys, keys)]
+        x.append(torch.ones(queries, keys, dtype=torch.bool, device=device).tril(2))
+        torch.testing.assert_close(fast(*x), attend(*x))
+        assert len(built) == (1 if head == 16 else 2)
+        assert [it.family for it in built[-1].kernels].count("attention") == 1
+
+
+def test_a_head_that_is_marked_as_dynamic_stays_so():
+    x = [*(torch.randn(2, 3, 5, 16) for _ in "qkv"), torch.ones(5, 5, dtype=torch.bool)]
+    for it in x[:3]:
+        torch._dynamo.mark_dynamic(it, 3)
+    fast, built = compiled(eager_attention)
+    torch.testing.assert_close(fast(*x), eager_attention(*x))
+    assert "symbolic" in built[0].slow_paths[0].reason

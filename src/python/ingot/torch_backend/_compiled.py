@@ -9,6 +9,7 @@ import torch
 
 from .._native import Error
 from ._handover import Handover, unknown_nodes
+from ._heads import fix_heads
 from ._nodes import Refusal, computes_tensors, needed_nodes
 from ._part import Options, Part, device_of
 from ._restating import restate
@@ -25,6 +26,7 @@ class CompiledGraph:
 
     def __init__(self, source: Any, options: Options) -> None:
         restate(source)
+        fix_heads(source.graph)
         self._source = source
         placeholders = source.graph.find_nodes(op="placeholder")
         tracing = torch._guards.TracingContext.get()
