@@ -3,6 +3,7 @@
 // - A *hard* mask gives -inf. If it compares positions, it becomes a range of keys and leaves the scores.
 // - A mask that heads share stays, and is measured when the program runs: which keys it hides, and which it leaves as
 //   they are.
+// - A hard mask with a table of blocks in it stays too, and the table tells the same for each block.
 // - A *soft* mask gives a very low number. What it hides weighs nothing only if the row has a key that it leaves alone,
 //   so in any other row no key is skipped.
 //
@@ -63,13 +64,18 @@ class mask_remover {
 public:
     mask_remover(builder& b, instruction_ref scores, const std::unordered_set<instruction_ref>& inner,
                  element_type operands)
-        : builder_(&b), dims_(scores->dims()), inner_(&inner), ranges_(b, dims_.back()),
+        : builder_(&b), dims_(scores->dims()), inner_(&inner), ranges_(b, dims_.back()), lists_(b, dims_),
           hiding_level_(operands == half_type ? -6e4 : -9e8) {}
 
     unmasked_scores run(instruction_ref scores) {
         const both_scores x = rebuild(scores, true);
         unmasked_scores result{x.masked, proved_, x.plain, {}, hard_masks_, find_hidden()};
-        if (!measured_.empty())
+        if (std::ranges::any_of(measured_, [&](const measured_mask& mask) { return has_table(mask); }))
+            result.shown_blocks = find_blocks();
+        // Tables spare the pass over all scores, unless the keys that no row sees need that anyway.
+        if (result.shown_blocks && !may_be_cache() && std::ranges::all_of(measured_, &measured_mask::is_hard))
+            result.plain = ranges_.none();
+        else if (!measured_.empty())
             measure(result);
         return result;
     }
@@ -89,6 +95,7 @@ private:
         bool keeps_infinity;
 
         bool may_give_infinity() const { return keeps_infinity && fill.value_or(-HUGE_VAL) == -HUGE_VAL; }
+        bool is_hard() const { return keeps_infinity && fill == -HUGE_VAL; }
     };
 
     bool may_be_cache() const { return dims_.back() != dims_.end()[-2]; }
@@ -155,10 +162,12 @@ private:
         return !mask->dims().empty() && mask->dims().back() == dims_.back();
     }
 
+    bool has_table(const measured_mask& mask) const { return mask.is_hard() && lists_.has_table(mask.value); }
+
     bool is_worth_measuring(const measured_mask& mask) const {
         if (!follows_keys(mask.value))
             return false;
-        return (may_be_cache() && mask.may_give_infinity()) ||
+        return (may_be_cache() && mask.may_give_infinity()) || has_table(mask) ||
                (dims_.back().range().high > few_keys &&
                 2 * typical_value(mask.value->get_shape().element_count()) <= typical_value(product(dims_)));
     }
@@ -220,6 +229,16 @@ private:
                          });
     }
 
+    block_flags find_blocks() const {
+        const auto shown_by = [&](const measured_mask& mask) {
+            return mask.is_hard() ? lists_.negated(lists_.of_condition(mask.value)) : lists_.unknown();
+        };
+        block_flags all = shown_by(measured_.front());
+        for (const measured_mask& mask : std::span{measured_}.subspan(1))
+            all = lists_.both(all, shown_by(mask));
+        return all;
+    }
+
     /// See `unmasked_scores::hidden`.
     instruction_ref find_hidden() const {
         builder& b = *builder_;
@@ -263,12 +282,16 @@ private:
                 include(hidden, compare("less", hiding_level_));
             else if (!mask.fill && mask.keeps_infinity)
                 include(hidden, is_infinite(x));
-            else if (mask.fill && (skips_soft || (is_hard(mask) && mask.keeps_infinity)))
+            else if (mask.fill && (skips_soft || mask.is_hard()))
                 include(hidden, x);
         }
         const key_ranges::hull found = ranges_.measure(hidden, touched);
         const key_range narrowed = ranges_.intersect(proved_, found.range);
-        result.plain = ranges_.choose(found.is_clear, found.range, ranges_.none());
+        // A ragged batch has holes between its sequences, where they do not matter.
+        if (touched->get_shape().element_count() == dims_.back() && may_leave_gaps(proved_, dims_))
+            result.plain = ranges_.choose(ranges_.is_clear(proved_, touched), proved_, ranges_.none());
+        else
+            result.plain = ranges_.choose(found.is_clear, found.range, ranges_.none());
         result.visible =
             skips_soft ? ranges_.choose(b.elementwise("logical_and", {found.is_clear, ranges_.has_keys(narrowed)}),
                                         narrowed, proved_)
@@ -279,6 +302,7 @@ private:
     std::vector<expr> dims_;
     const std::unordered_set<instruction_ref>* inner_;
     key_ranges ranges_;
+    block_lists lists_;
     /// A score this low is taken to weigh nothing beside one that no mask touches.
     double hiding_level_;
     key_range proved_;

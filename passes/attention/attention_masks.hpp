@@ -1,6 +1,6 @@
 #pragma once
 
-#include "passes/attention/key_ranges.hpp"
+#include "passes/attention/block_lists.hpp"
 
 #include <unordered_set>
 
@@ -23,6 +23,8 @@ struct unmasked_scores {
     /// True where a mask that is data, or the range beside it, gives -inf. It broadcasts against the scores, and is
     /// null if the ranges alone tell which keys no row sees, or if the queries attend to themselves.
     instruction_ref hidden = nullptr;
+    /// If the masks have a table of blocks: where those that `plain_scores` leave out show a key.
+    std::optional<block_flags> shown_blocks;
 };
 
 /// `inner` has the instructions that follow from the first product, `scores` among them. `operands` is the type

@@ -4,6 +4,7 @@
 #include "passes/analysis/graph_facts.hpp"
 #include "passes/attention/attention_masks.hpp"
 #include "passes/attention/attention_match.hpp"
+#include "passes/attention/short_runs.hpp"
 #include "passes/attention/unseen_keys.hpp"
 #include "passes/passes.hpp"
 #include "src/ops/attention/fused_attention.hpp"
@@ -143,28 +144,8 @@ expr count_parts(const std::vector<expr>& scores, std::int64_t group, std::int64
     return max(min(blocks / max(whole, 1), std::min(most_parts, keys.range().high / least_keys)), 1);
 }
 
-/// What `op::attention` gives.
-struct sums {
-    instruction_ref values;
-    instruction_ref maximum;
-    instruction_ref total;
-
-    /// Three reductions of one shape, and so one kernel.
-    void merge_parts(builder& b) {
-        const auto over_parts = [&](op::reduce_kind kind, instruction_ref x) {
-            return b.add(op::reduce{kind, {0}}, x);
-        };
-        instruction_ref each = b.broadcast(maximum, values->dims());
-        maximum = over_parts(op::reduce_kind::max, each);
-        instruction_ref finite = b.elementwise("max", {maximum, b.scalar(float_type, -format_of(float_type).largest)});
-        instruction_ref share = b.elementwise("exp", {b.elementwise("sub", {each, finite})});
-        total = over_parts(op::reduce_kind::sum, b.elementwise("mul", {total, share}));
-        values = over_parts(op::reduce_kind::sum, b.elementwise("mul", {values, share}));
-    }
-};
-
 /// The product of the weights and the values, in float32.
-instruction_ref normalized(builder& b, const sums& x, const attention_match& found) {
+instruction_ref normalized(builder& b, const attention_sums& x, const attention_match& found) {
     const auto apply = [&](std::string_view name, auto... inputs) { return b.elementwise(name, {inputs...}); };
     const auto number = [&](double value) { return b.scalar(float_type, value); };
     const expr& keys = found.scores->dims().back();
@@ -253,7 +234,7 @@ void rewrite(module& m, instruction_ref root, const attention_match& found, cons
     const expr width = root->dims().back();
     if (!depth.is_constant() || !width.is_constant() || product(dims) * depth * width == 0 ||
         dims.back().range().low >= op::attention::most_keys ||
-        !options.has_kernel(root->type(), depth.constant(), width.constant()))
+        !options.has_kernel(root->type(), depth.constant(), width.constant(), dims.end()[-2].range().high))
         return;
     builder b{m, root};
     instruction_ref given_keys = right_operand(b, found.first_product, own_dims(found));
@@ -273,23 +254,28 @@ void rewrite(module& m, instruction_ref root, const attention_match& found, cons
     instruction_ref values = bare_operand{b, without_zeroing(b, given_values, x), false}.value;
     const std::int64_t group = find_group(keys.value, values);
     const key_ranges ranges{b, dims.back()};
-    const key_range visible = ranges.spelled_out(x.visible);
+    const block_lists lists{b, dims};
+    std::optional<short_runs> runs;
+    if (options.blocks > 1 && short_runs::suits(x, products))
+        runs.emplace(b, x, group, options.blocks);
+    const key_range visible = runs ? runs->rest() : ranges.spelled_out(x.visible);
     const key_range plain = ranges.spelled_out(x.plain);
     const auto for_rows = [&](instruction_ref bound) { return b.broadcast(bound, with_last(1)); };
-    const std::vector<instruction_ref> inputs{x.scores,
-                                              values,
-                                              for_rows(visible.begin),
-                                              for_rows(visible.end),
-                                              x.plain_scores,
-                                              for_rows(plain.begin),
-                                              for_rows(plain.end),
-                                              unseen_keys(b, x, group)};
+    std::vector<instruction_ref> inputs{x.scores,
+                                        values,
+                                        for_rows(visible.begin),
+                                        for_rows(visible.end),
+                                        x.plain_scores,
+                                        for_rows(plain.begin),
+                                        for_rows(plain.end),
+                                        unseen_keys(b, x, group)};
+    // The keys of short runs may lie between those of two prompts.
+    if (const std::optional<block_flags> shown = runs ? lists.of_range(visible) : x.shown_blocks)
+        inputs = join(inputs, lists.inputs(*shown, group));
 
     const expr parts = count_parts(dims, group, options.blocks);
-    const auto result = [&](std::string name) { return b.add(op::attention{std::move(name), parts, group}, inputs); };
-    sums all{result("values"), result("maximum"), result("total")};
-    if (parts != 1)
-        all.merge_parts(b);
+    const attention_sums all =
+        runs ? runs->attend_to_all(products, inputs, parts) : attention_sums::of(b, inputs, parts, group);
     m.replace_instruction(root, b.reshape(b.convert(normalized(b, all, found), root->type()), root->dims()));
 }
 

@@ -1,7 +1,8 @@
 #include "passes/attention/key_ranges.hpp"
 
 #include "passes/analysis/graph_facts.hpp"
-#include "src/ops/building.hpp"
+#include "src/ops/ordering/ordering.hpp"
+#include "src/ops/term.hpp"
 
 #include <algorithm>
 
@@ -130,6 +131,14 @@ key_ranges::hull key_ranges::measure(instruction_ref hidden, instruction_ref tou
     instruction_ref inside = apply("logical_and", apply("not", apply("less", key, begin)), apply("less", key, end));
     instruction_ref has_holes = extreme(op::reduce_kind::max, apply("logical_and", inside, touched));
     return {{b.convert(begin, int64_type), b.convert(end, int64_type)}, apply("not", has_holes)};
+}
+
+instruction_ref key_ranges::is_clear(const key_range& range, instruction_ref touched) const {
+    builder& b = *builder_;
+    const op::term before =
+        op::term{b, touched}.reshaped({keys_}).to(int32_type).then(op::scan{}).then(op::pad{{1, 0}});
+    const key_range full = spelled_out(range);
+    return equal(before.gather(0, {b, full.begin}), before.gather(0, {b, full.end})).get();
 }
 
 key_range key_ranges::intersect(const key_range& a, const key_range& b) const {

@@ -30,6 +30,9 @@ public:
     /// Reads the conditions when the program runs, in one kernel of reductions.
     hull measure(instruction_ref hidden, instruction_ref touched) const;
 
+    /// For each row, whether none of its range is `touched`, which has one element for each key.
+    instruction_ref is_clear(const key_range& range, instruction_ref touched) const;
+
     key_range intersect(const key_range& a, const key_range& b) const;
     /// `a` in the rows where `condition` holds, else `b`.
     key_range choose(instruction_ref condition, const key_range& a, const key_range& b) const;

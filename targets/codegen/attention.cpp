@@ -20,10 +20,12 @@ instruction_ref find_products(const module& body) {
 std::optional<double> scale_of(instruction_ref scores, instruction_ref products) {
     double scale = 1;
     for (scores = before_widening(scores); scores != products; scores = before_widening(scores->input(0))) {
-        const std::optional<double> factor = scores->name() == "mul" ? uniform_value(scores->input(1)) : std::nullopt;
+        const bool divides = scores->name() == "div";
+        const std::optional<double> factor =
+            divides || scores->name() == "mul" ? uniform_value(scores->input(1)) : std::nullopt;
         if (!factor)
             return std::nullopt;
-        scale *= *factor;
+        scale = divides ? scale / *factor : scale * *factor;
     }
     return scale >= 0x1p-24 && scale <= 0x1p24 ? std::optional{scale} : std::nullopt;
 }
@@ -71,7 +73,8 @@ tensor_index attention::value_index(const tensor_index& entry, const expr& key, 
 }
 
 bool attention::sees_all_keys() const {
-    return size_in(input(op::attention::begin)) == 0 && size_in(input(op::attention::end)) == key_count;
+    return !has_block_list() && size_in(input(op::attention::begin)) == 0 &&
+           size_in(input(op::attention::end)) == key_count;
 }
 
 kernel::value attention::is_unseen(emitter& body, const tensor_index& entry, const expr& key,

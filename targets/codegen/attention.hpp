@@ -31,6 +31,7 @@ struct attention {
     bool has_unseen_keys() const { return uniform_value(input(op::attention::unseen)) != 0; }
     /// That input, as a bool. It is not read, and false, unless `wanted`.
     kernel::value is_unseen(emitter& body, const tensor_index& entry, const expr& key, const expr& wanted = 1) const;
+    bool has_block_list() const { return core->inputs().size() > op::attention::block_list; }
     /// True if an input that is a bound has one value for all packed rows of a matrix.
     bool is_uniform(op::attention::input bound) const;
 

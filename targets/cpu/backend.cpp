@@ -2,6 +2,7 @@
 
 #include "passes/attention/find_attention.hpp"
 #include "passes/fusion/split_reductions.hpp"
+#include "src/ops/attention/fused_attention.hpp"
 #include "targets/cpu/generators.hpp"
 #include "targets/cpu/ordering.hpp"
 #include "targets/cpu/passes/direct_convolutions.hpp"
@@ -37,8 +38,8 @@ public:
                                choose_instruction(machine, product).depth};
         };
         // A kernel keeps a few hundred rows on the stack.
-        const auto has_kernel = [](element_type, std::int64_t depth, std::int64_t width) {
-            return depth <= 576 && width <= 576;
+        const auto has_kernel = [](element_type, std::int64_t depth, std::int64_t width, std::int64_t) {
+            return std::max(depth, width) <= op::attention::largest_head;
         };
         std::vector<pass> own{passes::find_attention{has_kernel}, passes::split_extremes{}, passes::fold_requantize{}};
         if (has_vnni(machine_))

@@ -23,7 +23,8 @@ std::optional<codegen::kernel_plan> plan_stem(const chip& target, const codegen:
 bool has_stem_kernel(const chip& target, element_type type, std::int64_t channels, const op::unfold& windows);
 std::vector<codegen::kernel_plan> plan_attention(const chip& target, const codegen::fused_kernel& source);
 /// False where a query of `depth` elements and a value of `width` are too large for the chip.
-bool has_attention_kernel(const chip& target, element_type type, std::int64_t depth, std::int64_t width);
+bool has_attention_kernel(const chip& target, element_type type, std::int64_t depth, std::int64_t width,
+                          std::int64_t queries);
 
 /// Adds blocks after those of `generate`, which fill the holes of the kernel's pads.
 expr generate_with_holes(const chip& target, codegen::emitter& body,

@@ -112,7 +112,7 @@ TEST_CASE("near misses of attention stay as they are") {
     REQUIRE(attention_in(rewritten(attention_with(plain))) != nullptr);
     for (const char* results : {"y, s", "y, x", "y, p"})
         CHECK(attention_in(rewritten(attention_with(plain, results))) == nullptr);
-    const auto has_none = [](element_type, std::int64_t, std::int64_t) { return false; };
+    const auto has_none = [](element_type, std::int64_t, std::int64_t, std::int64_t) { return false; };
     CHECK(attention_in(rewritten(attention_with(plain), {has_none})) == nullptr);
 
     for (const std::string middle : {

@@ -81,6 +81,14 @@ void shapes(const table& t) {
     for (const std::int64_t size : {3, 40, 80, 96, 128, 256})
         t.add(to_text("head_", size), only_half,
               [=](const graph& g) { return attend(g, {70, 70, size, 1}, causal(g)); });
+    t.add("long_head", only_bf16, [](const graph& g) { return attend(g, {70, 70, 512, 1}, causal(g)); });
+    t.add("long_uneven_head", only_half, [](const graph& g) { return attend(g, {20, 40, 328, 1}); });
+    for (const std::int64_t heads : {4, 24})
+        t.add(to_text("latent_", heads), only_half, [=](const graph& g) {
+            const tensor cache = g.input({1, 1, 520, 576}).broadcast({1, heads, 520, 576});
+            const tensor scores = g.input({1, heads, 1, 576}).dot(cache.transpose({0, 1, 3, 2}));
+            return (scores * 0.125).softmax().dot(cache.slice(3, 0, 512));
+        });
     t.add("one_op", only_half, [](const graph& g) {
         return g.input({1, 4, 20, 16})
             .op("dot_product_attention", {{"extras", {"bias", "visible"}}},
@@ -140,6 +148,28 @@ void masks(const table& t) {
                   });
         }
     }
+    for (const std::int64_t block : {32, 128})
+        t.add(to_text("table_of_blocks_", block), only_half, [=](const graph& g) {
+            const auto table = [&](std::int64_t heads) {
+                const std::int64_t count = 384 / block;
+                // Whole blocks of 128 are hidden, or shown, often enough.
+                const tensor coarse = g.input({heads, 3, 1, 3, 1}, bool_type);
+                return coarse.broadcast({heads, 3, count / 3, 3, count / 3})
+                    .reshape({heads, count, count})
+                    .with("logical_or",
+                          {g.input({heads, count, count}).with("greater", {g.input({1}).op("abs") + 0.9})})
+                    .reshape({heads, count, 1, count, 1})
+                    .broadcast({heads, count, block, count, block})
+                    .reshape({heads, 384, 384})
+                    .slice(1, 0, 300)
+                    .slice(2, 0, 300);
+            };
+            const auto sparse = [&](const tensor& x) {
+                const tensor partial = key_of(g, x).with("less", {query_of(g, x)});
+                return hide(x, table(2).with("logical_and", {table(1).with("logical_or", {partial})}).op("not"));
+            };
+            return attend(g, {300, 300, 32, 2, block == 32 ? 2 : 1}, sparse, zero_for_nan);
+        });
     t.add("soft_mask_over_hard", single, [](const graph& g) {
         return attend(g, {5, 300}, [&](const tensor& x) {
             return hide(causal(g)(x), padding(g, x, numbers(g, {0}), numbers(g, {300}), 1000), -1e30);

@@ -36,6 +36,16 @@ void lookups(const table& t) {
             };
             return g.input({2, 4, tokens, 64}).op("dot_product_attention", {}, {cache(), cache()});
         });
+    for (const std::int64_t page : {1, 5})
+        t.add(to_text("pages_of_", page), {half_type}, [=](const graph& g) {
+            // No page comes twice: equal keys would round alike, and their errors add up.
+            const tensor spread = g.source("iota", {{"length", 300 / page}}) * 7 + places(g, {1}, 8);
+            const tensor pages = spread.with("mod", {spread.number(307)});
+            const auto cache = [&](std::int64_t size) {
+                return g.input({307, page, size}).op("gather", {}, {pages}).reshape({1, 1, 300, size});
+            };
+            return g.input({1, 2, 70, 72}).op("dot_product_attention", {}, {cache(72), cache(40)});
+        });
     t.add("experts", {bf16_type}, [](const graph& g) {
         return g.input({50, 64}).op("grouped_dot", {{"transposed", true}, {"rounded", true}},
                                     {g.input({3, 48, 64}), places(g, {50, 2}, 3)});

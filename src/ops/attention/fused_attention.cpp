@@ -30,7 +30,7 @@ shape attention_scores::compute_shape(const input_shapes& inputs) { return dot{}
 instruction_ref attention_scores::decompose(builder& b, const input_refs& inputs) { return b.add(dot{}, inputs); }
 
 shape attention::compute_shape(const input_shapes& inputs) const {
-    inputs.expect_count(input_count);
+    inputs.expect_count(inputs.size() > block_list ? input_count : block_list);
     if (result != "values" && result != "maximum" && result != "total")
         fail("'result' is '", result, "' but must be 'values', 'maximum' or 'total'");
     if (group < 1 || parts.range().low < 1)
@@ -51,6 +51,11 @@ shape attention::compute_shape(const input_shapes& inputs) const {
     of_keys.end()[-2] = all.dims().back();
     if (const shape flags{bool_type, of_keys}; inputs[unseen] != flags)
         fail("input ", int{unseen}, " is ", inputs[unseen], " but must be ", flags);
+    std::vector<expr> blocks = with_last(all.dims(), ceil_div(all.dims().back(), block_size));
+    blocks.end()[-2] = ceil_div(blocks.end()[-2], block_size);
+    for (std::size_t list = block_list; list < inputs.size(); ++list)
+        if (const shape wanted{int32_type, blocks}; inputs[list] != wanted)
+            fail("input ", list, " is ", inputs[list], " but must be ", wanted);
     return {float_type, join(std::vector<expr>{parts}, result == "values" ? dims : with_last(dims, 1))};
 }
 

@@ -43,9 +43,19 @@ struct attention {
         /// bool [..., T, 1], the same within a group. It may be true only for a key that a mask hides from every row of
         /// the group. The value of such a key may be anything, and so may that of one before or after all rows' ranges.
         unseen,
+        /// These two may be left out, and a kernel may ignore them. They are int32 [..., ceil(S / B), ceil(T / B)] with
+        /// B the `block_size`, and the same within a group. A row has, in order, the blocks of keys that are not all
+        /// -inf for a block of queries: twice the block's number, plus 1 if `plain_scores` serve throughout it.
+        block_list,
+        /// How many blocks are listed up to each, with itself.
+        blocks_so_far,
         input_count,
     };
 
+    static constexpr std::int64_t block_size = 128;
+
+    /// No kernel takes longer queries or values.
+    static constexpr std::int64_t largest_head = 576;
     /// A kernel counts keys in 32 bits.
     static constexpr std::int64_t most_keys = std::int64_t{1} << 30;
 

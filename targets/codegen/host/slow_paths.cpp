@@ -1,6 +1,7 @@
 #include "targets/codegen/host/slow_paths.hpp"
 
 #include "passes/attention/attention_match.hpp"
+#include "src/ops/attention/fused_attention.hpp"
 #include "src/ops/control_flow.hpp"
 #include "src/ops/primitives.hpp"
 #include "src/ops/quantization.hpp"
@@ -54,7 +55,7 @@ public:
     bool is_found() const { return has("exp") && has("reduce_sum"); }
 
     slow_path explain() const {
-        constexpr std::int64_t largest_head = 256;
+        constexpr std::int64_t largest_head = op::attention::largest_head;
         const auto because = [](const std::string& reason, std::string advice) {
             return slow_path{{}, "attention writes its scores to memory, as " + reason, std::move(advice)};
         };

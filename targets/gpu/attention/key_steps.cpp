@@ -17,6 +17,11 @@ key_steps::key_steps(const block& here, const attention_problem& problem, const 
     const key_span hull = problem.sees_all_keys() ? key_span{indices.word(0), indices.word(end_)} : find_hull();
     value first = hull.begin / keys;
     value count = max((hull.end + (keys - 1)) / keys - first, 0);
+    if (follows_list()) {
+        const value end = listed_before(first + count);
+        first = listed_before(first);
+        count = end - first;
+    }
     if (problem.parts != 1) {
         const value each = indices.word(ceil_div(indices.bind(count, stages_ + 1), problem.parts));
         const value skipped = min(each * indices.word(work.part), count);
@@ -27,10 +32,42 @@ key_steps::key_steps(const block& here, const attention_problem& problem, const 
     count_ = indices.bind(count, stages_ + 1);
     if (problem.has_begin())
         begin_ = as_key(hull.begin);
-    end_ = as_key(min(hull.end, (first + count) * keys));
+    end_ = as_key(follows_list() ? hull.end : min(hull.end, (first + count) * keys));
     const key_span seen = surely_seen(hull);
     seen_begin_ = as_key(seen.begin);
     seen_end_ = as_key(seen.end);
+}
+
+bool key_steps::follows_list() const {
+    constexpr std::int64_t listed = op::attention::block_size;
+    return problem_->has_block_list() && listed * problem_->group % size_.row == 0 && listed % size_.column == 0;
+}
+
+value key_steps::read_list(op::attention::input list, const value& number) const {
+    codegen::index_values& indices = here_->indices();
+    const expr blocks = problem_->input(list)->dims().back();
+    const expr within = indices.bind(max(min(number, indices.word(blocks) - 1), 0), blocks);
+    tensor_index index = problem_->row_index(work_.entry, 0, within);
+    index.end()[-2] = work_.first_row / (op::attention::block_size * problem_->group);
+    return here_->body->compute(problem_->input(list), {index, less(0, blocks)});
+}
+
+value key_steps::listed_before(const value& stage) const {
+    const int each = stages_in_block();
+    const value number = stage / each;
+    const value before = select(number == 0, 0, read_list(op::attention::blocks_so_far, number - 1));
+    return here_->hardware().uniform(
+        min(before * each + stage % each, read_list(op::attention::blocks_so_far, number) * each));
+}
+
+std::pair<value, value> key_steps::locate(const expr& step) const {
+    const value number = here_->indices().evaluate(step) + first_stage_;
+    if (!follows_list())
+        return {number, {}};
+    const int each = stages_in_block();
+    const value listed = cast(number, int32_type);
+    const value entry = read_list(op::attention::block_list, listed / each);
+    return {cast((entry >> 1) * each + listed % each, number.type()), (entry & 1) == 1};
 }
 
 key_span key_steps::find_hull() const {
@@ -64,12 +101,15 @@ key_span key_steps::surely_seen(const key_span& hull) const {
             select(later.begin <= hull.end, max(later.end, hull.end), hull.end)};
 }
 
-expr key_steps::first_key(const expr& step) const {
-    return here_->indices().bind(here_->indices().evaluate(step) + first_stage_, stages_) * size_.column;
+key_stage key_steps::stage(const expr& step) const {
+    const auto [number, is_plain] = locate(step);
+    return {here_->indices().bind(number, stages_) * size_.column, is_plain};
 }
 
 tile_step key_steps::to_load(const expr& step, int beyond) const {
-    const value number = here_->indices().evaluate(step) + first_stage_;
+    value number = locate(step).first;
+    if (follows_list() && beyond > 0)
+        number = select(here_->indices().test(less(step, count_)), number, here_->indices().evaluate(stages_));
     const expr within = here_->indices().bind(number, stages_);
     const expr first = here_->indices().bind(number, stages_ + beyond + 1) * size_.column;
     const auto exists = [this, within, first](const expr& k) {

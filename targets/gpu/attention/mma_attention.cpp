@@ -49,7 +49,7 @@ public:
         const kernel::buffer memory = here_.code().shared(
             uint8_type, std::max(pipeline::bytes_for(loaders, tiling_.stages), tiling_.epilogue().shared_bytes()));
         pipeline ring{here_, loaders, {tiling_.stages}, memory};
-        ring.aim(work_.entry, {0, 0});
+        ring.aim(work_.entry, {0, work_.first_column});
         const mma_operand queries = start(ring, steps);
 
         const query_rows rows{here_, problem_, scores_, work_.entry, work_.first_row + first_row_};
@@ -61,8 +61,9 @@ public:
         ring.for_each_stage(steps.count(), {softmax, output}, [&](const pipeline::stage& now) {
             const shared_tile keys = now[0].slice({0, first_key}, {tiling_.depth, tiling_.keys}).transposed();
             const shared_tile values = now[1].slice({0, first_key}, {tiling_.width, tiling_.keys});
+            const key_stage place = steps.stage(now.step);
             const tile products = mma(here_, with_keys_, queries, keys, zeros(here_, scores_, float_type));
-            const tile weights = softmax.update(rows.scores(products, steps.first_key(now.step) + first_key));
+            const tile weights = softmax.update(rows.scores(products, place, first_key));
             output = mma(here_, with_values_, as_operand(weights), values, softmax.rescale(output));
         });
         write_results(output, softmax, memory);

@@ -5,15 +5,26 @@
 
 namespace ingot::gpu {
 
-bool has_attention_kernel(const chip& target, element_type type, std::int64_t depth, std::int64_t width) {
-    constexpr int largest_head = 256;
-    return depth <= largest_head && width <= largest_head &&
-           choose_attention_tiling(target, type, static_cast<int>(depth), static_cast<int>(width), 1, 1);
+bool has_attention_kernel(const chip& target, element_type type, std::int64_t depth, std::int64_t width,
+                          std::int64_t queries) {
+    if (std::max(depth, width) > op::attention::largest_head)
+        return false;
+    const auto tiling_for = [&](std::int64_t rows) {
+        return choose_attention_tiling(target, type, static_cast<int>(depth), slice_width(width), rows, 1);
+    };
+    if (!tiling_for(1))
+        return false;
+    const matrix_unit unit = attention_unit(target, type, true);
+    if (std::max(depth, width) <= widest_slice || queries <= unit.m)
+        return true;
+    // Beside so long a head the scores are small, so a prompt gains nothing from a kernel that cannot fill the units.
+    const std::optional<attention_tiling> prefill = tiling_for(4 * unit.m);
+    return unit.instruction != nullptr && prefill && prefill->warps() >= multiprocessor::simds;
 }
 
 std::vector<codegen::kernel_plan> plan_attention(const chip& target, const codegen::fused_kernel& source) {
     const attention_problem problem{source};
-    const expr matrices = product(problem.batch) * problem.parts;
+    const expr matrices = product(problem.batch) * problem.parts * problem.slices();
     const int unit_rows = attention_unit(target, problem.type, true).m;
     std::vector<codegen::kernel_plan> plans;
     const auto add = [&](const expr& guard, const std::function<expr(codegen::emitter&)>& generate) {
@@ -22,7 +33,7 @@ std::vector<codegen::kernel_plan> plan_attention(const chip& target, const codeg
     };
     const auto add_for_rows = [&](const expr& guard, std::int64_t rows) {
         const std::optional<attention_tiling> tiling =
-            choose_attention_tiling(target, problem.type, problem.depth, problem.width,
+            choose_attention_tiling(target, problem.type, problem.depth, slice_width(problem.width),
                                     std::min(rows, problem.rows.range().high), typical_value(matrices));
         add(guard,
             [&target, tiling](codegen::emitter& body) { return generate_mma_attention(target, body, tiling.value()); });

@@ -32,6 +32,13 @@ std::int64_t matrices_together(const codegen::attention& problem) {
 
 } // namespace
 
+int slice_width(std::int64_t width) {
+    // A multiple of what any tiling pads to, so that slices do not overlap.
+    constexpr int unit = 64;
+    const int slices = rounded_up(width, widest_slice) / widest_slice;
+    return slices == 1 ? static_cast<int>(width) : rounded_up(width, slices * unit) / slices;
+}
+
 attention_problem::attention_problem(const codegen::fused_kernel& source)
     : attention(source), late_scale(type == float_type ? std::nullopt : scale) {
     const attention core_alone = *this;
@@ -55,10 +62,12 @@ attention_problem::attention_problem(const codegen::fused_kernel& source)
     query_source.examine(source, true);
     key_source.examine(source, false);
     value_source.examine(source, false);
+    for (tile_source* each : {&key_source, &value_source})
+        each->gathered_input = each->find_gathered_input(source);
 }
 
 tile_grid attention_problem::grid(int block_rows) const {
-    return {{}, product(batch), ceil_div(rows, block_rows), matrices_together(*this), parts};
+    return {{}, product(batch), ceil_div(rows, block_rows), matrices_together(*this), parts * slices()};
 }
 
 attention_work attention_problem::work_at(const block& here, const tile_place& place, int block_rows) const {
@@ -66,7 +75,8 @@ attention_work attention_problem::work_at(const block& here, const tile_place& p
     for (std::size_t i = 0; i < entry.size(); ++i)
         entry[i] = here.indices().bind(entry[i], batch[i]);
     const expr tiles = ceil_div(rows, block_rows);
-    return {entry, here.indices().bind(tiles - 1 - place.column, tiles) * block_rows, place.part};
+    return {entry, here.indices().bind(tiles - 1 - place.column, tiles) * block_rows, place.part / slices(),
+            place.part % slices() * slice_width(width)};
 }
 
 output_window attention_problem::window(const block& here, const attention_work& work) const {
@@ -76,7 +86,7 @@ output_window attention_problem::window(const block& here, const attention_work&
         index.insert(index.begin(), work.part);
         return output_row{index, less(row, rows)};
     };
-    return {{}, {work.first_row}, rows, width, locate};
+    return {{}, {work.first_row, work.first_column}, rows, width, locate};
 }
 
 key_span attention_problem::visible_keys(const block& here, const tensor_index& entry, const expr& row) const {

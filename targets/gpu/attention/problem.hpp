@@ -8,11 +8,13 @@
 
 namespace ingot::gpu {
 
-/// The part of an attention that a block takes: some packed rows of one matrix, against one part of the keys.
+/// The part of an attention that a block takes: some packed rows of one matrix, against one part of the keys, for one
+/// slice of the values' columns.
 struct attention_work {
     tensor_index entry;
     expr first_row;
     expr part;
+    expr first_column;
 };
 
 /// The int32 keys from `begin` up to `end`.
@@ -20,6 +22,10 @@ struct key_span {
     kernel::value begin;
     kernel::value end;
 };
+
+/// The most columns of the values that a block sums. Each slice of wider values computes the scores again.
+inline constexpr int widest_slice = 256;
+int slice_width(std::int64_t width);
 
 /// An attention, as the tile layer sees it.
 struct attention_problem : codegen::attention {
@@ -32,6 +38,7 @@ struct attention_problem : codegen::attention {
     /// If set, the scores leave this factor out, and it joins the exponential's own.
     std::optional<double> late_scale;
 
+    int slices() const { return rounded_up(width, widest_slice) / widest_slice; }
     tile_grid grid(int block_rows) const;
     attention_work work_at(const block& here, const tile_place& place, int block_rows) const;
     output_window window(const block& here, const attention_work& work) const;
@@ -42,7 +49,8 @@ struct attention_problem : codegen::attention {
     key_span plain_keys(const block& here, const tensor_index& entry, const expr& row) const;
 };
 
-/// The kernels for prefill on a chip with wgmma. None if it has none, or TMA cannot bring the keys and values.
+/// The kernels for prefill on a chip with wgmma. None if it has none, or the keys and values are neither matrices
+/// for TMA nor gathered lines.
 std::vector<codegen::kernel_plan> plan_wgmma_attention(const chip& target, const attention_problem& problem,
                                                        const codegen::fused_kernel& source);
 

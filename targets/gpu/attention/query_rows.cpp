@@ -56,7 +56,8 @@ tile query_rows::hide_outside(const tile& scores, const value& first_key) const 
     return scores.with_parts(rows);
 }
 
-tile query_rows::scores(const tile& products, const expr& first_key) const {
+tile query_rows::scores(const tile& products, const key_stage& stage, const expr& offset) const {
+    const expr first_key = stage.first_key + offset;
     instruction_ref plain = problem_->input(op::attention::plain_scores);
     instruction_ref masked = problem_->input(op::attention::scores);
     const int count = products.layout().count().column * products.layout().step().column;
@@ -67,16 +68,24 @@ tile query_rows::scores(const tile& products, const expr& first_key) const {
 
     const value first = here_->indices().word(first_key);
     const auto at_edge = [&](instruction_ref result) { x = apply_body(result, x, first_key, may_pass_end); };
-    branch((first >= plain_.begin) & (first + count <= plain_.end), {x},
-           [&] { x = apply_body(plain, x, first_key, false); },
-           [&] {
-               // A mask that only pads, or is causal, is told in full by its bounds, and need not be read.
-               if (plain == masked)
-                   at_edge(plain);
-               else
-                   branch(sees_only_plain_, {x}, [&] { at_edge(plain); }, [&] { at_edge(masked); });
-               x = hide_outside(x, first);
-           });
+    const auto lies_in = [&](const key_span& keys) { return (first >= keys.begin) & (first + count <= keys.end); };
+    value is_plain = lies_in(plain_);
+    if (stage.is_plain.defined() && plain != masked) {
+        value is_whole = stage.is_plain;
+        for (const key_span& keys : visible_)
+            is_whole = is_whole & lies_in(keys);
+        is_plain = is_plain | is_whole;
+    }
+    branch(
+        is_plain, {x}, [&] { x = apply_body(plain, x, first_key, false); },
+        [&] {
+            // A mask that only pads, or is causal, is told in full by its bounds, and need not be read.
+            if (plain == masked)
+                at_edge(plain);
+            else
+                branch(sees_only_plain_, {x}, [&] { at_edge(plain); }, [&] { at_edge(masked); });
+            x = hide_outside(x, first);
+        });
     return x;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "targets/gpu/attention/problem.hpp"
+#include "targets/gpu/attention/key_steps.hpp"
 #include "targets/gpu/tile/tile.hpp"
 
 namespace ingot::gpu {
@@ -12,8 +12,8 @@ public:
     query_rows(const block& here, const attention_problem& problem, const tile_layout& scores, tensor_index entry,
                const expr& first_row);
 
-    /// From the products with the keys from `first_key` on. Hidden ones are -inf.
-    tile scores(const tile& products, const expr& first_key) const;
+    /// From the products with a stage's keys from number `offset` on. Hidden ones are -inf.
+    tile scores(const tile& products, const key_stage& stage, const expr& offset = 0) const;
 
 private:
     tile apply_body(instruction_ref result, const tile& products, const expr& first_key, bool may_pass_end) const;

@@ -1,5 +1,6 @@
 // Prefill by warpgroups. A block stays, and takes tile after tile of rows. One warp of its first warpgroup fills a ring
-// of keys and one of values by TMA; each other warpgroup takes 64 rows.
+// of keys and one of values by TMA; each other warpgroup takes 64 rows. Keys that lie in pages are gathered by
+// all of the first warpgroup, with `cp.async`.
 //
 // The exponentials take about half as long as the products. So a warpgroup starts the next scores together with the
 // last weights' product, and the warpgroups take turns at that: one's softmax falls into another's products.
@@ -37,6 +38,10 @@ struct wgmma_attention_tiling {
     int shared_bytes() const { return query_bytes() + ring_bytes(depth + width); }
 };
 
+bool gathers(const attention_problem& problem) {
+    return problem.key_source.gathered_input && problem.value_source.gathered_input;
+}
+
 tile_grid grid_of(const attention_problem& problem, int rows) {
     tile_grid grid = problem.grid(rows);
     grid.resident = std::identity{};
@@ -64,7 +69,7 @@ public:
                 keys_.initialize();
                 values_.initialize();
             },
-            here_.target->warp_size, [&] { produce(); },
+            gathers(problem_) ? warpgroup_threads : here_.target->warp_size, [&] { produce(); },
             [&](const expr& warp) {
                 warp_ = warp;
                 consume();
@@ -75,10 +80,13 @@ public:
 private:
     pipeline ring_of(const tile_source& source, int size, int offset, bool fills_holes) const {
         return {here_,
-                {{here_, source, {size, tiling_.keys}, {1, true}}},
+                {{here_,
+                  source,
+                  {size, tiling_.keys},
+                  gathers(problem_) ? loader_options{warpgroup_threads} : loader_options{1, true}}},
                 {.stages = tiling_.stages,
                  .consumer_warps = tiling_.consumers * warpgroup_warps,
-                 .fills_holes = fills_holes},
+                 .fills_holes = fills_holes && !gathers(problem_)},
                 memory_.at(offset)};
     }
 
@@ -96,13 +104,14 @@ private:
             const attention_work work = work_of(turn);
             const key_steps steps = steps_of(work);
             keys_.aim(work.entry, {0});
-            values_.aim(work.entry, {0});
+            values_.aim(work.entry, {work.first_column});
             loop(here_, steps.count(), {keys_, values_}, [&](const expr& step) {
                 const tile_step next = steps.to_load(step);
                 keys_.fill(next);
                 values_.fill(next);
             });
         });
+        values_.finish_producing();
     }
 
     shared_tile queries_of(const expr& turn) const {
@@ -157,13 +166,15 @@ private:
             return wgmma(here_, queries, keys[0].transposed().slice({}, size), zeros(tiling_.keys), false);
         };
 
+        const key_stage first_place = steps.stage(0);
         const pipeline::stage first = keys_.acquire();
         const tile first_products = wgmma_wait(here_, 0, start_scores(first));
         keys_.release(first);
-        tile weights = softmax.narrowed(softmax.update(rows.scores(first_products, steps.first_key(0))));
+        tile weights = softmax.narrowed(softmax.update(rows.scores(first_products, first_place)));
         tile output = zeros(tiling_.width);
 
         loop(here_, steps.count() - 1, {keys_, values_, softmax, weights, output}, [&](const expr& step) {
+            const key_stage place = steps.stage(step + 1);
             const pipeline::stage keys = keys_.acquire();
             await_turn();
             const tile products = start_scores(keys);
@@ -173,7 +184,7 @@ private:
 
             const tile finished = wgmma_wait(here_, 1, products);
             keys_.release(keys);
-            const tile scores = rows.scores(finished, steps.first_key(step + 1));
+            const tile scores = rows.scores(finished, place);
             output = wgmma_wait(here_, 0, output);
             values_.release(values);
             // For one step, a second form of the softmax costs more than it saves.
@@ -232,7 +243,7 @@ private:
 };
 
 int count_consumers(const chip& target, const attention_problem& problem) {
-    const expr matrices = product(problem.batch) * problem.parts;
+    const expr matrices = product(problem.batch) * problem.parts * problem.slices();
     if (!problem.rows.is_constant() || !matrices.is_constant())
         return proved(less_equal(problem.rows, wgmma_rows)) ? 1 : 2;
     const std::int64_t rows = problem.rows.constant();
@@ -244,18 +255,29 @@ int count_consumers(const chip& target, const attention_problem& problem) {
     // Small heads leave the softmax the longest part, and have the registers for a third warpgroup to hide it.
     const auto rounds = [&](int consumers) { return rounded_up(tiles(consumers), target.nominal_multiprocessors); };
     const bool is_light = std::max(problem.depth, problem.width) <= 64 && problem.scale;
-    return is_light && 27 * rounds(3) <= 20 * rounds(2) ? 3 : 2;
+    // That leaves a producer too few registers to gather, and its rows straddle those of a list of blocks.
+    return is_light && !gathers(problem) && !problem.has_block_list() && 27 * rounds(3) <= 20 * rounds(2) ? 3 : 2;
 }
 
 wgmma_attention_tiling choose_tiling(const chip& target, const attention_problem& problem, int consumers) {
-    wgmma_attention_tiling tiling{
-        .consumers = consumers, .depth = rounded_up(problem.depth, 32), .width = rounded_up(problem.width, 32)};
+    wgmma_attention_tiling tiling{.consumers = consumers,
+                                  .depth = rounded_up(problem.depth, 32),
+                                  .width = rounded_up(slice_width(problem.width), 32)};
     tiling.keys = tiling.width > 128 || tiling.depth > 192 ? 64 : 128;
+    const int room = target.shared_bytes - 1024;
+    const auto is_too_large = [&] {
+        wgmma_attention_tiling least = tiling;
+        least.query_buffers = 1;
+        return least.shared_bytes() > room;
+    };
+    if (is_too_large())
+        tiling.keys /= 2;
+    if (is_too_large())
+        tiling.consumers = 1;
     // Equal stages waste the least of a short sequence.
     if (problem.key_count.is_constant() && problem.sees_all_keys())
         tiling.keys =
             rounded_up(ceil_div(problem.key_count, ceil_div(problem.key_count, tiling.keys)).constant(), wgmma_keys);
-    const int room = target.shared_bytes - 1024;
     if (tiling.shared_bytes() > room)
         tiling.query_buffers = 1;
     wgmma_attention_tiling deeper = tiling;
@@ -268,12 +290,12 @@ wgmma_attention_tiling choose_tiling(const chip& target, const attention_problem
 std::vector<codegen::kernel_plan> plan_wgmma_attention(const chip& target, const attention_problem& problem,
                                                        const codegen::fused_kernel& source) {
     if (!target.wgmma || !target.tma || problem.type == float_type || problem.depth % 8 != 0 ||
-        problem.width % 8 != 0 || !problem.key_source.tma || !problem.value_source.tma)
+        problem.width % 8 != 0 || !(gathers(problem) || (problem.key_source.tma && problem.value_source.tma)))
         return {};
     // A TMA descriptor cannot be empty, and its coordinates have 32 bits.
     expr guard = less(0, problem.key_count);
     for (const expr& size : source.buffer_sizes())
-        guard = both(guard, less(size, std::int64_t{1} << 33));
+        guard = both(guard, gathers(problem) ? 1 : less(size, std::int64_t{1} << 33));
     const auto plan_for = [&](const expr& sizes, int consumers) {
         return codegen::kernel_plan{
             both(guard, sizes), [&target, tiling = choose_tiling(target, problem, consumers)](codegen::emitter& body) {

@@ -52,6 +52,30 @@ std::pair<expr, expr> split_offset(const codegen::direct_read& read, const tile_
     return {read.offset, 0};
 }
 
+/// `shuffle_xor`, also of an int64.
+value shuffled(const block& here, const value& x, int mask) {
+    const auto word = [&](const value& part) { return here.hardware().shuffle_xor(cast(part, int32_type), mask); };
+    if (x.type() == int32_type)
+        return word(x);
+    const value low = cast(bitcast(word(x), uint32_type), int64_type);
+    return (cast(word(x >> 32), int64_type) << 32) | low;
+}
+
+/// Gives each of `count` neighbouring lanes the `x` of them all, in their order.
+values all_gather(const block& here, const value& x, int count) {
+    values all{x};
+    for (int bit = count / 2; bit > 0; bit /= 2) {
+        const value is_upper = here.indices().test(equal(here.lane() / bit % 2, 1));
+        values twice;
+        for (const value& own : all) {
+            const value other = shuffled(here, own, bit);
+            twice.insert(twice.end(), {select(is_upper, other, own), select(is_upper, own, other)});
+        }
+        all = twice;
+    }
+    return all;
+}
+
 } // namespace
 
 load_plan::load_plan(const chip& target, const tile_source& source, const cell& size, const loader_options& options) {
@@ -77,6 +101,11 @@ load_plan::load_plan(const chip& target, const tile_source& source, const cell& 
         means = load_means::lds_load;
     const bool decodes = source.codes && lanes >= source.codes->least_depth();
     words = pieces * (means == load_means::registers && !decodes ? std::max(bytes / 4, 1) : 1);
+    if (means == load_means::async_copy && source.gathered_input && bytes == widest_access) {
+        // So many copy a line of the cache together.
+        line_threads = std::gcd(length / lanes, 8);
+        words = line_threads;
+    }
     if (can_wait_in_registers())
         stack = stack_for(target, source, size, options);
 }
@@ -159,7 +188,7 @@ void tile_loader::aim(const tensor_index& batch, const expr& first_row, const ex
     if (index_values& indices = here_->indices(); means() == load_means::lds_load)
         first_of_wave_ = indices.bind(here_->hardware().uniform(indices.word(thread)), options_.threads);
     pieces_.clear();
-    for (int turn = 0; turn < plan_.pieces && !is_long(); ++turn)
+    for (int turn = 0; turn < plan_.pieces && !is_long() && plan_.line_threads == 0; ++turn)
         pieces_.push_back(piece_of(turn));
 }
 
@@ -235,9 +264,51 @@ void tile_loader::start_copy(const piece& each, const tile_step& step, const sha
     });
 }
 
-void tile_loader::start_copies(const tile_step& step, const shared_tile& to) const {
+std::pair<int, int> tile_loader::count_lines() const {
+    const int at_once = options_.threads / plan_.line_threads;
+    const int turns = rounded_up(size_.column, at_once) / at_once;
+    return {turns, std::gcd(turns, plan_.line_threads)};
+}
+
+expr tile_loader::line_of(const expr& turn) const {
+    return turn * (options_.threads / plan_.line_threads) + thread_ / plan_.line_threads;
+}
+
+/// The offset of a line that does not exist is -1.
+values tile_loader::find_lines(const tile_step& step) const {
+    if (plan_.line_threads == 0)
+        return {};
+    const auto [turns, together] = count_lines();
+    values offsets;
+    for (int first = 0; first < turns; first += together) {
+        const expr line = line_of(first + thread_ % together);
+        const codegen::direct_read read =
+            read_of({{0, line}, index_values::lane(plan_.lanes), less(line, size_.column)}, step);
+        const value offset = here_->indices().evaluate(read.offset);
+        offsets.push_back(select(here_->indices().test(read.valid), offset, -1));
+    }
+    return offsets;
+}
+
+void tile_loader::copy_line(const expr& line, const value& offset, const shared_tile& to) const {
+    index_values& indices = here_->indices();
+    const kernel::buffer input = here_->body->input_buffer(*source_->gathered_input);
+    const expr own = thread_ % plan_.line_threads * plan_.lanes;
+    const kernel::buffer start = input.at(max(offset, 0) + indices.evaluate(first_row_ + own));
+    here_->when(less(line, size_.column), [&] {
+        for (int along = 0; along < size_.row; along += plan_.line_threads * plan_.lanes)
+            here_->hardware().copy_async(to.at(*here_, {own + along, line}), start.at(along), widest_access,
+                                         (offset >= 0) & indices.test(less(first_row_ + own + along, source_->rows)));
+    });
+}
+
+void tile_loader::start_copies(const tile_step& step, const shared_tile& to, const values& lines) const {
     for (const piece& each : pieces_)
         start_copy(each, step, to);
+    int turn = 0;
+    for (const value& own : lines)
+        for (const value& offset : all_gather(*here_, own, count_lines().second))
+            copy_line(line_of(turn++), offset, to);
 }
 
 values tile_loader::load_codes(const tile_step& step) const {

@@ -44,6 +44,8 @@ struct load_plan {
     int stack = 1;
     /// The registers that unrolled pieces take, for their elements or else their addresses.
     int words = 0;
+    /// If above 0, this many neighbouring threads copy each gathered line, and take turns at looking lines up.
+    int line_threads = 0;
 
     /// True if unrolled pieces would take too many.
     bool is_long() const { return words > 64; }
@@ -85,8 +87,11 @@ public:
     /// By a warp, once such a tile has arrived, for a source that is not K-major: zeros what does not exist.
     void fill_holes(const tile_step& step, const shared_tile& to) const;
 
-    /// With asynchronous copies, by all threads.
-    void start_copies(const tile_step& step, const shared_tile& to) const;
+    // With asynchronous copies, by all threads.
+    /// Nothing, unless lines are gathered. Their lookups need not wait for the tile's memory.
+    kernel::values find_lines(const tile_step& step) const;
+    void start_copies(const tile_step& step, const shared_tile& to, const kernel::values& lines) const;
+    void start_copies(const tile_step& step, const shared_tile& to) const { start_copies(step, to, find_lines(step)); }
 
     // Through registers, in three parts. Only the last needs the tile's memory to be free.
     /// Nothing, unless the source has codes, whose loads can go far ahead of their decoding.
@@ -120,6 +125,10 @@ private:
     codegen::position position_of(const piece& each, const tile_step& step, bool with_lanes = true) const;
     codegen::direct_read read_of(const piece& each, const tile_step& step) const;
     void start_copy(const piece& each, const tile_step& step, const shared_tile& to) const;
+    /// How many gathered lines a thread has a part of, and for how many of them one round of lookups serves.
+    std::pair<int, int> count_lines() const;
+    expr line_of(const expr& turn) const;
+    void copy_line(const expr& line, const kernel::value& offset, const shared_tile& to) const;
     kernel::value compute_piece(const piece& each, const tile_step& step) const;
 
     const block* here_;

@@ -39,6 +39,9 @@ void pipeline::fill(const tile_step& step, const expr& has_no_weights, const std
     const stage into = stage_at(stage_);
     const kernel::buffer full = full_.at(stage_);
     const value has_holes = here_->indices().test(options_.fills_holes ? step.has_holes : 0);
+    std::vector<values> lines;
+    for (const tile_loader& each : loaders_)
+        lines.push_back(each.find_lines(step));
     // A thread that does not arrive at a stage must not wait for one: it could fall two phases behind.
     here_->when(threads_load ? 1 : elected(), [&] { hardware.wait_mbarrier(empty_.at(stage_), parity_ ^ 1); });
     here_->when(uses(load_means::tma) ? elected() : 0, [&] {
@@ -58,7 +61,7 @@ void pipeline::fill(const tile_step& step, const expr& has_no_weights, const std
     }
     for (std::size_t i = 0; i < loaders_.size(); ++i) {
         if (loaders_[i].means() == load_means::async_copy)
-            loaders_[i].start_copies(step, into[i]);
+            loaders_[i].start_copies(step, into[i], lines[i]);
         else if (loaders_[i].means() == load_means::registers)
             loaders_[i].store(computed.at(i), into[i]);
     }

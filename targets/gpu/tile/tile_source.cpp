@@ -97,6 +97,25 @@ void tile_source::examine(const codegen::fused_kernel& source, std::optional<boo
                                });
 }
 
+std::optional<std::size_t> tile_source::find_gathered_input(const codegen::fused_kernel& source) const {
+    if (k_major || bytes_of(type(), direct_lanes) != widest_access)
+        return std::nullopt;
+    const expr row = expr::index("#along", rows);
+    const auto varies = [&](const expr& e) { return e.depends_on(row); };
+    bool is_scattered = false;
+    int lookups = 0;
+    const auto read =
+        source.find_direct_read(ins, {index(index_symbols("#batch", batch), row, expr::index("#line", depth))},
+                                [&](instruction_ref, std::size_t, const codegen::position& at, const expr& extent) {
+                                    is_scattered =
+                                        is_scattered || std::ranges::any_of(at.index, varies) || varies(at.valid);
+                                    return expr::index(to_text("#found", lookups++), extent);
+                                });
+    if (!read || lookups == 0 || is_scattered || varies(read->valid) || varies(recombine(read->offset) - row))
+        return std::nullopt;
+    return read->input;
+}
+
 void start_loads(codegen::emitter& body, instruction_ref ins, const codegen::position& at) {
     std::vector<std::pair<instruction_ref, codegen::position>> found{{ins, at}};
     const auto add = [&](instruction_ref input, const codegen::position& where) {

@@ -27,10 +27,15 @@ struct tile_source {
     std::optional<tma_matrix> tma;
     /// Set by the caller, for weights that it can decode.
     std::optional<dequantizer> codes;
+    /// Set by the caller, from `find_gathered_input`. The threads that copy a line then share one lookup.
+    std::optional<std::size_t> gathered_input;
 
     element_type type() const { return ins->type(); }
     /// Takes the direction with the longest pieces, unless one is given.
     void examine(const codegen::fused_kernel& source, std::optional<bool> given_k_major = {});
+    /// The input in which the rows of each k are one line, in pieces of 16 bytes, if an index finds that: a key in a
+    /// page.
+    std::optional<std::size_t> find_gathered_input(const codegen::fused_kernel& source) const;
 };
 
 /// Emits only the loads that the element `at` of `ins` needs, so that nothing waits for them before the element is

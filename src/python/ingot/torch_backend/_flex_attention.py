@@ -37,7 +37,7 @@ def flex_attention(
     visible = _for_all(lambda *it: block_mask[-1](*it, *mask_buffers), 0)(*positions)
     rows, columns = block_mask[-3:-1]
     if (rows, columns) != (_NO_BLOCKS, _NO_BLOCKS):
-        visible = _within_blocks(_unexpanded(visible), block_mask[2:6], positions[2] // rows, positions[3], columns)
+        visible = _within_blocks(_unexpanded(visible), block_mask[2:6], *positions[2:], (rows, columns))
     scores = torch.where(visible, scores, -math.inf)
     result = torch.ops.aten._safe_softmax(scores, -1).to(value.dtype) @ value
     return [result, scores.logsumexp(-1) / math.log(2), scores.amax(-1) / math.log(2)]
@@ -55,23 +55,34 @@ def _unexpanded(x: Any) -> Any:
     return x[tuple(slice(0, 1) if isinstance(step, int) and step == 0 else slice(None) for step in x.stride())]
 
 
-def _within_blocks(shown: Any, tables: tuple[Any, ...], row_blocks: Any, keys: Any, width: int) -> Any:
+def _repeated(table: Any, axis: int, times: int, length: int) -> Any:
+    """The first `length` of each element so many times. These are views, in which the compiler finds the blocks."""
+    spread = table.unsqueeze(axis)
+    sizes = list(spread.shape)
+    sizes[axis] = times
+    return spread.expand(sizes).flatten(axis - 1, axis).narrow(axis, 0, length)
+
+
+def _within_blocks(shown: Any, tables: tuple[Any, ...], queries: Any, keys: Any, block: tuple[int, int]) -> Any:
     """As in PyTorch's kernels, a full block is visible, a partial one where `shown` says, and no other."""
+    height, width = block
     blocks = torch.arange((keys.shape[0] + width - 1) // width, dtype=torch.int32, device=keys.device)
 
     def listed(counts: Any, indices: Any) -> Any:
         in_use = torch.arange(indices.shape[-1], device=keys.device) < counts[..., None]
         return (in_use[..., None] & (indices[..., None] == blocks)).any(-2)
 
+    def for_rows(table: Any) -> Any:
+        return _repeated(table, -2, height, queries.shape[0])
+
     def for_scores(table: Any) -> Any:
-        return table.index_select(-2, row_blocks).index_select(-1, keys // width)
+        return _repeated(for_rows(table), -1, width, keys.shape[0])
 
     either = listed(*tables[:2])
-    visible = shown & for_scores(either)
     if tables[2] is not None:
         full = listed(*tables[2:])
-        visible, either = visible | for_scores(full), either | full
+        shown, either = shown | for_scores(full), either | full
     # These follow from the rest, and become each row's range of keys.
-    first = torch.where(either, blocks, blocks.shape[0]).amin(-1, keepdim=True).index_select(-2, row_blocks)
-    end = torch.where(either, blocks + 1, 0).amax(-1, keepdim=True).index_select(-2, row_blocks)
-    return (keys >= first * width) & (keys < end * width) & visible
+    first = for_rows(torch.where(either, blocks, blocks.shape[0]).amin(-1, keepdim=True))
+    end = for_rows(torch.where(either, blocks + 1, 0).amax(-1, keepdim=True))
+    return (keys >= first * width) & (keys < end * width) & (for_scores(either) & shown)
