@@ -12,7 +12,7 @@ from pathlib import Path
 
 import ingot
 
-from . import attention_cases, memory_cases, model_cases, product_cases
+from . import attention_cases, low_precision_cases, memory_cases, model_cases, product_cases
 from .case import Case, Settings, Worker
 from .catalog import HOST_CASES, share_processes, single_cases
 from .results import Result, print_profile, print_table
@@ -100,6 +100,7 @@ def main() -> int:
     commands, cases = suite_commands(BUILD, arguments.target), single_cases()
     names = [*commands, *(name for case in cases for name in case.names), *attention_cases.CASES, *memory_cases.NAMES]
     names += product_cases.CASES
+    names += low_precision_cases.CASES
     drawn = sweep.names(arguments.seed, arguments.count, arguments.names)
     names += drawn
     if arguments.list:
@@ -118,6 +119,7 @@ def main() -> int:
     cases += share_processes([name for name in memory_cases.NAMES if name in chosen])
     cases += share_processes([name for name in attention_cases.CASES if name in chosen], "attention")
     cases += share_processes([name for name in product_cases.CASES if name in chosen], "products")
+    cases += share_processes([name for name in low_precision_cases.CASES if name in chosen], "low_precision")
     cases += sweep.by_family([name for name in drawn if name in chosen], arguments.peer)
     results = run_all(commands, cases, arguments)
     failures = {result.note: result for result in reversed(results) if result.status != "ok" and result.log}
