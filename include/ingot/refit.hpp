@@ -14,8 +14,10 @@ public:
     /// What the options refer to must live as long as this does.
     refitter(target t, compile_options options);
 
-    /// The executable that `program::compile` would give. `progress` is told of the kernels that are new.
-    [[nodiscard]] executable compile(const program& p, const progress_report& progress = {}) const;
+    /// The executable that `program::compile` would give. `progress` is told of the kernels that are new, and
+    /// `calibration_progress` of the samples that have run.
+    [[nodiscard]] executable compile(const program& p, const progress_report& progress = {},
+                                     const progress_report& calibration_progress = {}) const;
 
 private:
     struct state;

@@ -36,7 +36,7 @@ private:
 };
 
 executable compile_program(const program& p, const target& t, const compile_options& options,
-                           codegen::kernel_store& kernels) {
+                           codegen::kernel_store& kernels, const refitter::progress_report& calibration_progress) {
     if (std::optional<executable> deferred = compile_at_call(p, t, options))
         return *deferred;
     const module& m = *p.get_main_module();
@@ -54,7 +54,7 @@ executable compile_program(const program& p, const target& t, const compile_opti
     // A pass may remove an op whose check still decides which calls are valid.
     check_list checks;
     checks.add_from(*work.get_main_module());
-    run_pipeline(*work.get_main_module(), t, options);
+    run_pipeline(*work.get_main_module(), t, options, calibration_progress);
     if (t.family() == "ref")
         return ref::make_executable(*work.get_main_module(), p.metadata, ties);
     checks.add_from(*work.get_main_module());
@@ -94,11 +94,13 @@ struct refitter::state {
 refitter::refitter(target t, compile_options options)
     : state_(std::make_shared<state>(std::move(t), std::move(options))) {}
 
-executable refitter::compile(const program& p, const progress_report& progress) const {
+executable refitter::compile(const program& p, const progress_report& progress,
+                             const progress_report& calibration_progress) const {
     const target& t = state_->machine;
     compile_options options = state_->options;
     options.progress = progress;
-    const executable made = with_large_stack([&] { return compile_program(p, t, options, state_->kernels); });
+    const executable made =
+        with_large_stack([&] { return compile_program(p, t, options, state_->kernels, calibration_progress); });
     attach_recompiler(made, p, t, options);
     return executable(made.impl().shared_from_this(), p.source_files).on_device(t.device_index());
 }

@@ -22,6 +22,8 @@
 namespace ingot {
 namespace {
 
+using progress_report = decltype(compile_options::progress);
+
 /// One of Ingot's own passes, which keep all that they need.
 struct built_in {
     pass inner;
@@ -61,7 +63,8 @@ std::vector<element_type> fp8_types_of(const kernel::machine& machine) {
     return types;
 }
 
-std::vector<pass> default_passes(const target& t, const compile_options& options) {
+std::vector<pass> default_passes(const target& t, const compile_options& options,
+                                 const progress_report& calibration_progress) {
     const std::unique_ptr<codegen::backend> backend = t.family() == "ref" ? nullptr : backend_for(t, options);
     const std::vector<element_type> fp8_types =
         backend ? fp8_types_of(backend->machine()) : std::vector<element_type>{};
@@ -69,7 +72,7 @@ std::vector<pass> default_passes(const target& t, const compile_options& options
     pipeline_writer out{t};
 
     if (options.quantize != quantization::none)
-        out.for_any_target({quantize_pass{options_for_later(options)}});
+        out.for_any_target({quantize_pass{options_for_later(options), t, calibration_progress}});
     std::ranges::transform(options.extra_passes, std::back_inserter(out.list), passes::in_stages);
     out.for_any_target({passes::expose_products{}});
     if (backend)
@@ -150,21 +153,25 @@ struct observed_pass {
     }
 };
 
-} // namespace
-
-std::vector<pass> get_passes(const target& t, const compile_options& options) {
+std::vector<pass> passes_for(const target& t, const compile_options& options,
+                             const progress_report& calibration_progress) {
     if (options.precision != float_type && options.precision != half_type && options.precision != bf16_type)
         fail("the precision must be float, half or bf16, not ", options.precision);
     if (!options.passes)
-        return default_passes(t, options);
+        return default_passes(t, options, calibration_progress);
     check_given_passes(*options.passes, t, options);
     std::vector<pass> list;
     std::ranges::transform(*options.passes, std::back_inserter(list), passes::in_stages);
     return list;
 }
 
-void run_pipeline(module& m, const target& t, const compile_options& options) {
-    run_passes(m, get_passes(t, options));
+} // namespace
+
+std::vector<pass> get_passes(const target& t, const compile_options& options) { return passes_for(t, options, {}); }
+
+void run_pipeline(module& m, const target& t, const compile_options& options,
+                  const progress_report& calibration_progress) {
+    run_passes(m, passes_for(t, options, calibration_progress));
     if (t.family() != "ref")
         for (module_ref stage : passes::straight_modules(m))
             passes::complete_kernels(*stage);

@@ -5,6 +5,7 @@
 namespace ingot {
 
 /// Runs the passes that `options` ask for. Except for `ref`, each instruction is then one kernel.
-void run_pipeline(module& m, const target& t, const compile_options& options);
+void run_pipeline(module& m, const target& t, const compile_options& options,
+                  const decltype(compile_options::progress)& calibration_progress = {});
 
 } // namespace ingot

@@ -48,13 +48,18 @@ void make_refitter(refitter* self, std::string_view target, compile_options opti
     new (self) refitter{make_target(target), std::move(options)};
 }
 
-/// `progress` is called on the threads that build the kernels.
-executable refit(const refitter& compiler, const program& source, nb::handle progress) {
-    const auto report = [progress](std::size_t done, std::size_t total) {
+/// It may be called on the threads that build the kernels.
+refitter::progress_report as_report(nb::handle progress) {
+    if (progress.is_none())
+        return {};
+    return [progress](std::size_t done, std::size_t total) {
         const nb::gil_scoped_acquire locked;
         progress(done, total);
     };
-    return progress.is_none() ? compiler.compile(source) : compiler.compile(source, report);
+}
+
+executable refit(const refitter& compiler, const program& source, nb::handle kernels, nb::handle samples) {
+    return compiler.compile(source, as_report(kernels), as_report(samples));
 }
 
 std::vector<pass> passes_for(std::string_view target, const compile_options& options) {
@@ -76,7 +81,7 @@ void bind_pipeline(nb::module_& m, nb::class_<program>& programs) {
     programs.def("compile", compile, unlocked);
     nb::class_<refitter>(m, "Refitter")
         .def("__init__", make_refitter, nb::arg(), nb::arg(), nb::arg().none(), unlocked)
-        .def("compile", refit, nb::arg(), nb::arg().none(), unlocked);
+        .def("compile", refit, nb::arg(), nb::arg().none(), nb::arg().none(), unlocked);
 }
 
 } // namespace ingot::python

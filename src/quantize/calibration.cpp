@@ -34,20 +34,13 @@ program observer_of(const module& observed, const std::vector<readers>& groups, 
     return observer;
 }
 
-void observe(const module& m, const std::vector<readers>& groups, const compile_options& options,
-             const probe& add_probe, const collector& collect) {
-    if (groups.empty())
+void observe(const module& m, const std::vector<readers>& groups, sample_runner& samples, const probe& add_probe,
+             const collector& collect) {
+    if (groups.empty()) {
+        samples.skip();
         return;
-    const executable observer =
-        observer_of(m, groups, add_probe)
-            .compile(make_target("cpu"), {.progress = options.progress, .use_cache = options.use_cache});
-    for (std::size_t number = 0; number < options.calibration.size(); ++number) {
-        std::vector<argument> results;
-        try {
-            results = observer.eval(options.calibration[number]);
-        } catch (const error& failure) {
-            fail("calibration sample ", number, ": ", failure.what());
-        }
+    }
+    samples.run(observer_of(m, groups, add_probe), [&](std::size_t number, const std::vector<argument>& results) {
         const std::size_t each = results.size() / groups.size();
         for (std::size_t i = 0; i < groups.size(); ++i) {
             std::vector<std::vector<double>> own;
@@ -60,7 +53,7 @@ void observe(const module& m, const std::vector<readers>& groups, const compile_
             }
             collect(i, own);
         }
-    }
+    });
 }
 
 void add_to(std::vector<double>& totals, const std::vector<double>& more) {
@@ -73,7 +66,7 @@ void add_to(std::vector<double>& totals, const std::vector<double>& more) {
 bool activation_range::has_uneven_rows() const { return std::ranges::max(largest) * rows > 3 * row_total; }
 
 std::vector<activation_range> measure_ranges(const module& m, const std::vector<readers>& groups,
-                                             const compile_options& options) {
+                                             sample_runner& samples) {
     const auto maxima = [&](builder& b, std::size_t i, instruction_ref x) {
         const bool is_dot = groups[i].first().is_dot();
         x = b.elementwise("abs", {x});
@@ -82,7 +75,7 @@ std::vector<activation_range> measure_ranges(const module& m, const std::vector<
         return std::vector{largest, is_dot ? b.add(op::reduce{op::reduce_kind::max, {-1}}, x) : largest};
     };
     std::vector<activation_range> ranges(groups.size());
-    observe(m, groups, options, maxima, [&](std::size_t i, const std::vector<std::vector<double>>& results) {
+    observe(m, groups, samples, maxima, [&](std::size_t i, const std::vector<std::vector<double>>& results) {
         activation_range& range = ranges[i];
         range.largest.resize(results[0].size());
         std::ranges::transform(range.largest, results[0], range.largest.begin(), std::ranges::max);
@@ -95,7 +88,7 @@ std::vector<activation_range> measure_ranges(const module& m, const std::vector<
 }
 
 std::vector<double> best_clipping(const module& m, const std::vector<readers>& groups,
-                                  const std::vector<std::vector<double>>& steps, const compile_options& options) {
+                                  const std::vector<std::vector<double>>& steps, sample_runner& samples) {
     // Rounding errors cancel in a product's sum, but clipping always takes from the largest terms.
     constexpr double clipping_weight = 4;
     std::vector<double> shares(16);
@@ -119,7 +112,7 @@ std::vector<double> best_clipping(const module& m, const std::vector<readers>& g
         return std::vector{b.add(over_x, apply("mul", error, error))};
     };
     std::vector<std::vector<double>> errors(groups.size());
-    observe(m, groups, options, squared_errors,
+    observe(m, groups, samples, squared_errors,
             [&](std::size_t i, const std::vector<std::vector<double>>& results) { add_to(errors[i], results[0]); });
 
     std::vector<double> best;
@@ -129,7 +122,7 @@ std::vector<double> best_clipping(const module& m, const std::vector<readers>& g
 }
 
 std::vector<second_moments> measure_moments(const module& m, const std::vector<readers>& groups,
-                                            const compile_options& options) {
+                                            sample_runner& samples) {
     std::vector<second_moments> moments;
     for (const readers& group : groups)
         moments.emplace_back(static_cast<std::size_t>(group.first().weights->dims()[0].constant()));
@@ -143,7 +136,7 @@ std::vector<second_moments> measure_moments(const module& m, const std::vector<r
         return std::vector{b.add(op::dot{}, b.transpose(x, {1, 2, 0}), b.transpose(x, {1, 0, 2})),
                            op::sizes_as_tensor(b, shape{int64_type, {1}}, {rows})};
     };
-    observe(m, groups, options, products, [&](std::size_t i, const std::vector<std::vector<double>>& results) {
+    observe(m, groups, samples, products, [&](std::size_t i, const std::vector<std::vector<double>>& results) {
         std::ranges::transform(moments[i].sums, results[0], moments[i].sums.begin(),
                                [](float sum, double more) { return static_cast<float>(sum + more); });
         moments[i].rows += results[1][0];

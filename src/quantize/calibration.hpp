@@ -2,10 +2,9 @@
 
 #include "src/quantize/gptq.hpp"
 #include "src/quantize/layers.hpp"
+#include "src/quantize/sample_runner.hpp"
 
-#include <ingot/target.hpp>
-
-// Each function here runs `options.calibration` through `m` once, and gives one result for each group of its layers.
+// Each function here is one round of `samples` through `m`, and gives one result for each group of its layers.
 namespace ingot::quantizing {
 
 struct activation_range {
@@ -20,14 +19,14 @@ struct activation_range {
 };
 
 std::vector<activation_range> measure_ranges(const module& m, const std::vector<readers>& groups,
-                                             const compile_options& options);
+                                             sample_runner& samples);
 
 /// `steps` has each activation's step between int8 codes at which nothing is clipped: one, or one for each k. This
 /// gives the share of them at which rounding and clipping together err least.
 std::vector<double> best_clipping(const module& m, const std::vector<readers>& groups,
-                                  const std::vector<std::vector<double>>& steps, const compile_options& options);
+                                  const std::vector<std::vector<double>>& steps, sample_runner& samples);
 
 std::vector<second_moments> measure_moments(const module& m, const std::vector<readers>& groups,
-                                            const compile_options& options);
+                                            sample_runner& samples);
 
 } // namespace ingot::quantizing

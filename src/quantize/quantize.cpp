@@ -37,13 +37,14 @@ void pack_in_four_bits(const layer& it, const rounding_plan& plan, const compile
     m.replace_instruction(it.ins, op::dot{}, it.ins->input(0), as_operand(b, it, weights));
 }
 
-void quantize_weights(const module& m, const std::vector<layer>& layers, const compile_options& options) {
+void quantize_weights(const module& m, const std::vector<layer>& layers, const compile_options& options,
+                      sample_runner& samples) {
     std::vector<layer> watched;
     std::vector<layer> others;
     for (const layer& it : layers)
         (it.owner == &m && !options.calibration.empty() ? watched : others).push_back(it);
     const std::vector<readers> groups = group_by_activation(watched);
-    const std::vector<second_moments> moments = measure_moments(m, groups, options);
+    const std::vector<second_moments> moments = measure_moments(m, groups, samples);
     for (std::size_t i = 0; i < groups.size(); ++i) {
         const rounding_plan plan{moments[i]};
         for (const layer& it : groups[i].layers)
@@ -106,7 +107,7 @@ activation_scales scales_for(const readers& group, const activation_range& range
 }
 
 void clip_by_error(const module& m, const std::vector<readers>& groups, std::vector<activation_scales>& scales,
-                   const compile_options& options) {
+                   sample_runner& samples) {
     std::vector<readers> fixed;
     std::vector<std::vector<double>> steps;
     for (std::size_t i = 0; i < groups.size(); ++i) {
@@ -115,7 +116,7 @@ void clip_by_error(const module& m, const std::vector<readers>& groups, std::vec
             steps.push_back(scales[i].steps());
         }
     }
-    const std::vector<double> shares = best_clipping(m, fixed, steps, options);
+    const std::vector<double> shares = best_clipping(m, fixed, steps, samples);
     auto share = shares.begin();
     for (activation_scales& each : scales)
         if (each.scale)
@@ -161,16 +162,17 @@ void quantize_both_operands(module& m, const readers& group, const activation_sc
     }
 }
 
-void quantize_to_eight_bits(module& m, const std::vector<layer>& layers, const compile_options& options) {
+void quantize_to_eight_bits(module& m, const std::vector<layer>& layers, const compile_options& options,
+                            sample_runner& samples) {
     const element_type code_type = options.quantize == quantization::int8 ? int8_type : fp8e4m3fn_type;
     const std::vector<readers> groups = group_by_activation(layers);
-    const std::vector<activation_range> ranges = measure_ranges(m, groups, options);
+    const std::vector<activation_range> ranges = measure_ranges(m, groups, samples);
     std::vector<activation_scales> scales;
     for (std::size_t i = 0; i < groups.size(); ++i)
         scales.push_back(scales_for(groups[i], ranges[i], code_type));
     // FP8's errors are relative, so a narrower range would gain nothing.
     if (is_integer(code_type))
-        clip_by_error(m, groups, scales, options);
+        clip_by_error(m, groups, scales, samples);
     for (std::size_t i = 0; i < groups.size(); ++i)
         quantize_both_operands(m, groups[i], scales[i], code_type);
 }
@@ -218,10 +220,12 @@ void quantize_pass::apply(module& m) const {
              only_weights ? "" : " or convolution outside its branches and loops", " with constant float weights");
     std::erase_if(layers, [&](const layer& it) { return passes::is_named(it.ins, options.keep_fp32); });
 
+    const target device = options.calibration.empty() ? machine : calibration_target(machine);
+    sample_runner samples{options, device, options.quantize == quantization::int8 ? 2U : 1U, progress};
     if (only_weights)
-        quantize_weights(m, layers, options);
+        quantize_weights(m, layers, options, samples);
     else
-        quantize_to_eight_bits(m, layers, options);
+        quantize_to_eight_bits(m, layers, options, samples);
     remove_all_dead_code(m);
 }
 
@@ -229,7 +233,7 @@ program quantize(const program& p, const compile_options& options) {
     check_conversion_options(*p.get_main_module(), options);
     program result = p;
     if (options.quantize != quantization::none)
-        quantize_pass{options}.apply(*result.get_main_module());
+        quantize_pass{options, make_target("cpu")}.apply(*result.get_main_module());
     return result;
 }
 

@@ -45,7 +45,7 @@ executable compile_model(const options& given, report& r, table& files) {
         };
     }
     const auto start = std::chrono::steady_clock::now();
-    const executable exe = p.compile(t, settings);
+    const executable exe = compile_with_progress(p, t, settings);
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     r.facts.push_back({{"compile_seconds", "Compile time (s)"}, taken.count()});
     settings.emit = {};

@@ -10,6 +10,7 @@
 #include "saved.hpp"
 
 #include <ingot/onnx.hpp>
+#include <ingot/refit.hpp>
 #include <ingot/text.hpp>
 #include <ingot/verify.hpp>
 
@@ -118,6 +119,13 @@ void show_progress(std::size_t done, std::size_t total) {
     std::cerr << "\r\033[K" << (done < total ? to_text("Building kernels: ", done, " of ", total) : "") << std::flush;
 }
 
+void show_calibration(std::size_t done, std::size_t total) {
+    constexpr std::size_t width = 20;
+    const std::string bar = std::string(width * done / total, '#') + std::string(width - width * done / total, ' ');
+    std::cerr << "\r\033[K" << (done < total ? to_text("Calibrating: [", bar, "] ", 100 * done / total, '%') : "")
+              << std::flush;
+}
+
 input_options read_inputs(const std::vector<tensor_info>& known, const options& given) {
     input_options settings{.preferred_sizes = batch_sizes(known, given)};
     const auto check_new = [&](const std::string& name) {
@@ -221,6 +229,10 @@ compile_options compile_options_of(const program& p, const options& given) {
     return settings;
 }
 
+executable compile_with_progress(const program& p, const target& t, const compile_options& settings) {
+    return refitter{t, settings}.compile(p, settings.progress, settings.progress ? show_calibration : nullptr);
+}
+
 argument read_tensor(const std::string& path, element_type wanted) {
     if (path.ends_with(".pb"))
         return read_onnx_tensor(path, files_read());
@@ -243,7 +255,7 @@ prepared_call prepare_call(const options& given, report& r) {
         const program p = load_model(given);
         parameter_map inputs = make_inputs(p, given, r);
         const compile_options settings = compile_options_of(p, given);
-        const executable exe = p.compile(t, settings);
+        const executable exe = compile_with_progress(p, t, settings);
         report_conversion(p, exe, settings, given, r);
         return {exe, std::move(inputs)};
     }

@@ -19,6 +19,9 @@ target choose_target(const options& given, report& r);
 /// Reads the samples for `p`, and shows progress if standard error is a terminal.
 compile_options compile_options_of(const program& p, const options& given);
 
+/// Also shows the progress of calibration, if `settings` show any.
+executable compile_with_progress(const program& p, const target& t, const compile_options& settings);
+
 /// Reads a `.pb` or `.npy` file. The latter may need `wanted` to tell its type.
 argument read_tensor(const std::string& path, element_type wanted);
 

@@ -232,7 +232,7 @@ class Executable:
     def to(self, device: int) -> "Executable":
         """The same executable, whose calls with host tensors alone run on the GPU of that index."""
         moved = type(self)(self._native.on_device(_device_index(device)))
-        moved._build = self._build
+        moved._build, moved.conversion_errors = self._build, list(self.conversion_errors)
         return moved
 
     def refit(self, program: "Program") -> "Executable":

@@ -12,7 +12,7 @@ from ._migraphx_program import OFFLOAD_COPY, MIGraphXCalls, MIGraphXExecutable, 
 from ._native import CompileOptions, Error, OnnxOptions
 from ._options import Options, takes_options
 from ._passes import AnyPass, BuiltInPass, after_passes, native_passes
-from ._progress import kernel_progress
+from ._progress import compile_progress
 
 DimParams = Mapping[str, int | tuple[int, int]]
 
@@ -86,8 +86,8 @@ class Program(MIGraphXCalls):
             source = after_passes(given._native, first_passes)
             if offload_copy is not None:
                 source.metadata |= {OFFLOAD_COPY: "true" if offload_copy else "false"}
-            with kernel_progress() as progress:
-                native = refitter.compile(source, progress)
+            with compile_progress() as (kernels, samples):
+                native = refitter.compile(source, kernels, samples)
             made = Executable(native) if offload_copy is None else MIGraphXExecutable(native)
             report_conversion(made, source, settings, precision)
             return made
