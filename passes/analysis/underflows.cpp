@@ -99,6 +99,8 @@ magnitude measure(const float* elements, const shape& s) {
     return result;
 }
 
+double largest_code(element_type type) { return round_to(type, std::numeric_limits<double>::max()); }
+
 magnitude measure(instruction_ref ins) {
     const literal& values = ins->get_literal();
     const element_type type = ins->type();
@@ -107,10 +109,8 @@ magnitude measure(instruction_ref ins) {
     if (type == float_type)
         return measure(reinterpret_cast<const float*>(values.data()), values.get_shape());
     // Codes fill their type.
-    if (size_of(type) == 1 && type != fp8e8m0_type) {
-        const double largest = round_to(type, std::numeric_limits<double>::max());
-        return of_size(ins, largest, largest);
-    }
+    if (size_of(type) == 1 && type != fp8e8m0_type)
+        return of_size(ins, largest_code(type), largest_code(type));
     return measure(values.to_vector<float>().data(), values.get_shape());
 }
 
@@ -189,6 +189,13 @@ magnitude underflows::estimate(instruction_ref ins) const {
     const magnitude& first = magnitude_of(ins->input(0));
     if (is_float_product(ins))
         return estimate_product(ins);
+    // Codes fill their type, and a sum of their products is no smaller than one of those.
+    if (ins->name() == "quantizelinear")
+        return of_size(ins, largest_code(ins->type()), largest_code(ins->type()));
+    if (is_one_of(ins, {"quant_dot", "quant_convolution"})) {
+        const double term = largest_code(ins->input(0)->type()) * largest_code(ins->input(1)->type());
+        return of_size(ins, term, term);
+    }
     if (is_one_of(ins, {"mul", "dequantizelinear"}))
         return times(first, magnitude_of(ins->input(1)));
     if (ins->name() == "div")

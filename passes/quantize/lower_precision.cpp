@@ -34,6 +34,22 @@ bool is_within_one(instruction_ref ins) {
     return is_one_of(ins, {"sigmoid", "tanh", "erf", "softmax"});
 }
 
+bool multiplies_codes(instruction_ref ins) { return is_one_of(ins, {"quant_dot", "quant_convolution", "scaled_dot"}); }
+
+/// True for the sums of such a product, less what zero points add to them, as floats that still lack their scales.
+bool is_unscaled(instruction_ref ins) {
+    while (ins->is<op::convert>() || (ins->name() == "sub" && is_integer(ins->type())))
+        ins = ins->input(0);
+    return multiplies_codes(ins) && ins->name() != "scaled_dot";
+}
+
+/// It joins the kernel that makes its input. If it read the rounded value, that kernel would store it widened.
+bool quantizes(instruction_ref ins) {
+    const auto is_quantizer = [](instruction_ref x) { return is_one_of(x, {"quantizelinear", "quantization_scale"}); };
+    return is_quantizer(ins) || (ins->name() == "mul" && before_broadcast(ins->input(1))->is_literal() &&
+                                 std::ranges::all_of(ins->outputs(), is_quantizer));
+}
+
 struct facts {
     bool constant = false;
     /// About as large as the products' operands and results, which are assumed to fit. A mask of -3.4e38 is not.
@@ -56,7 +72,7 @@ public:
         }
         // What a kept node or an output reads through views must not be rounded in those either.
         for (instruction_ref ins : std::views::reverse(order))
-            if (ins->is_return() || is_kept(ins) || (is_plain_view(ins) && has_exact_user(ins)))
+            if (ins->is_return() || is_kept(ins) || quantizes(ins) || (is_plain_view(ins) && has_exact_user(ins)))
                 exact_.insert(ins);
         for (instruction_ref ins : order)
             rewrite(ins);
@@ -103,6 +119,11 @@ private:
                is_one_of(ins, {"add", "sub", "neg", "min", "max", "clip", "relu", "leaky_relu", "gelu", "concat"});
     }
 
+    bool has_modest_codes(instruction_ref ins) const {
+        return ins->name() == "dequantizelinear" && ins->input(0)->name() == "quantizelinear" &&
+               facts_.at(ins->input(1)).constant && underflows_.magnitude_of(ins).largest <= limit_;
+    }
+
     facts facts_of(instruction_ref ins) {
         if (ins->is_literal())
             return {.constant = true, .modest = fits(ins)};
@@ -113,10 +134,13 @@ private:
         }
         if (should_lower(ins)) {
             lowered_.insert(ins);
-            return {.modest = true, .newest = lowered_.size()};
+            return {.modest = true, .newest = ++products_};
         }
+        if (multiplies_codes(ins))
+            return {.modest = ins->name() == "scaled_dot" && !is_kept(ins), .newest = ++products_};
         if (!all.constant) {
-            const bool is_bounded = is_within_one(ins) || is_one_of(ins, {"layer_norm", "rms_norm", "group_norm"});
+            const bool is_bounded = is_within_one(ins) || is_one_of(ins, {"layer_norm", "rms_norm", "group_norm"}) ||
+                                    (ins->name() == "mul" && is_unscaled(ins->input(0))) || has_modest_codes(ins);
             all.modest = !is_kept(ins) && (is_bounded || (all.modest && keeps_range(ins)));
         }
         return all;
@@ -138,8 +162,9 @@ private:
             if (value->type() != float_type || known.constant || is_kept(value) || is_kept(ins) ||
                 underflows_.loses(value))
                 continue;
-            // A kernel has one product, so the results of earlier ones reach it through memory.
-            const bool is_stored = starts_kernel || (is_elementwise(ins) && known.newest < facts_.at(ins).newest);
+            // A kernel has one product, so the results of earlier ones reach it through memory, unless codes do.
+            const bool is_stored = (starts_kernel || (is_elementwise(ins) && known.newest < facts_.at(ins).newest)) &&
+                                   value->name() != "dequantizelinear";
             if (is_lowered ? known.modest || known.newest > 0 : known.modest && known.newest > 0 && is_stored)
                 narrow_.insert(value);
         }
@@ -187,6 +212,7 @@ private:
     underflows underflows_;
     std::unordered_map<instruction_ref, facts> facts_;
     std::unordered_set<instruction_ref> lowered_;
+    std::size_t products_ = 0;
     /// The values that are rounded for all their users, apart from those in `exact_`.
     std::unordered_set<instruction_ref> narrow_;
     std::unordered_set<instruction_ref> exact_;

@@ -118,7 +118,7 @@ private:
         return x;
     }
 
-    /// An input of the `dequantizelinear`: a scalar, or with the operand's dimensions but 1 for those that are summed.
+    /// An input of the `dequantizelinear`: a scalar, or with the operand's rank and 1 where it is summed or repeated.
     instruction_ref for_sums(builder& b, std::size_t input) const {
         instruction_ref values = source_->input(input);
         if (const std::optional<double> only = op::only_value(values))
@@ -126,8 +126,11 @@ private:
         if (values->get_shape().element_count() == 1)
             return b.reshape(values, {});
         values = through_views(b, op::spread_blocks(b, values, source_->dims(), block()));
-        for (const std::int64_t axis : summed_)
-            values = b.slice(values, axis, 0, 1);
+        const tensor_index anywhere = index_symbols("@at", dims_);
+        for (std::int64_t axis = 0; axis < std::ssize(dims_); ++axis)
+            if (std::ranges::count(summed_, axis) != 0 ||
+                (proved(less(1, dims_[axis])) && !depends_on(anywhere, {anywhere[axis]})))
+                values = b.slice(values, axis, 0, 1);
         // Without the broadcasts and slices in between, what is computed from a literal can be folded.
         const tensor_index index = index_symbols("@at", values->dims());
         const graph_element origin = graph_element{values, index}.before_views();

@@ -18,6 +18,25 @@ struct multiply_codes {
     void apply(module& m) const;
 };
 
+/// True for a max pooling with no window of nothing but padding. Among codes, such a window would get the lowest one,
+/// where it had minus infinity.
+bool is_max_of_full_windows(instruction_ref pooling);
+
+/// Moves a `quantizelinear` to 8 bits ahead of the max poolings and concats that only it uses.
+struct hoist_quantize {
+    static std::string name() { return "hoist_quantize"; }
+    static void apply(module& m);
+    /// Does so for one, and gives those that stand in its place.
+    static std::vector<instruction_ref> hoist(module& m, instruction_ref quantize);
+};
+
+/// Shortens the way from int32 sums or codes to the next codes, where all scales on it are constants. The new scale
+/// moves into the constants before it. Codes that are only dequantised again stay floats, and are clamped.
+struct fold_requantize {
+    static std::string name() { return "fold_requantize"; }
+    static void apply(module& m);
+};
+
 /// Makes a `scaled_dot` a float product of dequantised operands.
 struct expand_block_scales {
     /// The types of operand for which it stays.

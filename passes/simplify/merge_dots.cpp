@@ -73,7 +73,7 @@ std::string recipe_of(instruction_ref weights) {
 }
 
 std::optional<branch> as_branch(instruction_ref ins) {
-    if (!ins->is<op::dot>() || !is_used_once(ins->input(1)))
+    if ((!ins->is<op::dot>() && ins->name() != "quant_dot") || !is_used_once(ins->input(1)))
         return std::nullopt;
     instruction_ref matrix = before_broadcast(ins->input(1));
     branch found{.dot = ins, .weights = matrix};
@@ -152,7 +152,7 @@ void merge(module& m, std::vector<branch> branches) {
         return;
     std::vector<expr> dims = first.dot->input(1)->dims();
     dims.back() = matrix->dims().back();
-    instruction_ref all = b.add(op::dot{}, first.dot->input(0), b.broadcast(matrix, dims));
+    instruction_ref all = b.add(first.dot->get_operator(), first.dot->input(0), b.broadcast(matrix, dims));
 
     for (const operation& op : *ops) {
         if (op.name() == "convert") {

@@ -76,7 +76,7 @@ std::vector<pass> default_passes(const target& t, const compile_options& options
     std::ranges::transform(options.extra_passes, std::back_inserter(out.list), passes::in_stages);
     out.for_any_target({passes::expose_products{}});
     if (backend)
-        out.for_this_target({passes::multiply_codes{fp8_types}});
+        out.for_this_target({passes::hoist_quantize{}, passes::multiply_codes{fp8_types}});
     if (options.precision != float_type)
         out.for_any_target({passes::lower_precision{options.precision, options.keep_fp32}});
     if (!backend)

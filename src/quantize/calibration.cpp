@@ -49,7 +49,7 @@ void observe(const module& m, const std::vector<readers>& groups, sample_runner&
                 // The maximum of no rows is -infinity.
                 if (!std::ranges::all_of(own.back(), [](double x) { return x < HUGE_VAL; }))
                     fail("calibration sample ", number, " gives NaN or an infinity to ",
-                         groups[i].first().ins->describe(), "; mend the sample, or leave that out with keep_fp32");
+                         groups[i].first_reader()->describe(), "; mend the sample, or leave that out with keep_fp32");
             }
             collect(i, own);
         }
@@ -68,7 +68,7 @@ bool activation_range::has_uneven_rows() const { return std::ranges::max(largest
 std::vector<activation_range> measure_ranges(const module& m, const std::vector<readers>& groups,
                                              sample_runner& samples) {
     const auto maxima = [&](builder& b, std::size_t i, instruction_ref x) {
-        const bool is_dot = groups[i].first().is_dot();
+        const bool is_dot = groups[i].is_by_channel();
         x = b.elementwise("abs", {x});
         const std::size_t reduced = x->dims().size() - (is_dot ? 1 : 0);
         instruction_ref largest = b.add(op::reduce{op::reduce_kind::max, op::axes_between(0, reduced)}, x);

@@ -6,6 +6,7 @@
 #include "src/ops/quantization.hpp"
 #include "src/quantize/calibration.hpp"
 #include "src/quantize/four_bit_codes.hpp"
+#include "src/quantize/shortcuts.hpp"
 
 #include <ingot/precision.hpp>
 
@@ -89,10 +90,10 @@ struct activation_scales {
 /// Scales that clip nothing in the samples.
 activation_scales scales_for(const readers& group, const activation_range& range, element_type code_type) {
     if (std::ranges::max(range.largest) == 0)
-        fail("the calibration samples give only zeros to ", group.first().ins->describe(),
+        fail("the calibration samples give only zeros to ", group.first_reader()->describe(),
              "; use real inputs, or leave that out with keep_fp32");
     activation_scales made;
-    if (group.first().is_dot() && is_integer(code_type)) {
+    if (group.is_by_channel() && is_integer(code_type)) {
         made.factors = balancing_factors(group, range.largest);
         if (range.has_uneven_rows())
             return made;
@@ -127,11 +128,12 @@ instruction_ref as_literal(builder& b, const std::vector<double>& values) {
     return b.constant(literal{shape{float_type, {values.size()}}, values});
 }
 
-/// The activation over its factors, rounded to codes and back.
+/// The activation over its factors, rounded to codes and back. Its quantiser is added to `quantizers`.
 instruction_ref with_fixed_scale(builder& b, instruction_ref activation, const std::vector<double>& steps, double scale,
-                                 element_type code_type) {
+                                 element_type code_type, std::vector<instruction_ref>& quantizers) {
     instruction_ref codes =
         b.add(make_op("quantizelinear", {{"out_type", code_type}}), activation, as_literal(b, steps));
+    quantizers.push_back(codes);
     return b.add(make_op("dequantizelinear"), codes, b.scalar(float_type, scale));
 }
 
@@ -146,10 +148,22 @@ instruction_ref with_row_scales(builder& b, instruction_ref activation, std::vec
     return b.add(make_op("dequantizelinear", {{"block", row}}), codes, scales);
 }
 
-void quantize_both_operands(module& m, const readers& group, const activation_scales& scales, element_type code_type) {
-    builder b{m, group.first().ins};
-    instruction_ref x = scales.scale ? with_fixed_scale(b, group.activation(), scales.steps(), *scales.scale, code_type)
-                                     : with_row_scales(b, group.activation(), scales.factors);
+/// A division by the scale would take several times as long as the rest of an epilogue.
+void multiply_by_reciprocal(module& m, instruction_ref quantizer) {
+    builder b{m, quantizer};
+    instruction_ref one = b.scalar(float_type, 1);
+    instruction_ref factor = b.constant(literal{b.elementwise("div", {one, quantizer->input(1)})->eval()});
+    m.replace_instruction(quantizer, operation{quantizer->get_operator()},
+                          b.elementwise("mul", {b.convert(quantizer->input(0), float_type), factor}), one);
+}
+
+void quantize_both_operands(module& m, const readers& group, const activation_scales& scales, element_type code_type,
+                            std::vector<instruction_ref>& quantizers) {
+    builder b{m, group.first_reader()};
+    instruction_ref activation = group.activation();
+    instruction_ref x = scales.scale
+                            ? with_fixed_scale(b, activation, scales.steps(), *scales.scale, code_type, quantizers)
+                            : with_row_scales(b, activation, scales.factors);
     for (const layer& it : group.layers) {
         const weight_codes made = codes_by_row(it.stored(), scales.factors, code_type);
         builder own{m, it.ins};
@@ -158,14 +172,25 @@ void quantize_both_operands(module& m, const readers& group, const activation_sc
         const element_type type = it.ins->type();
         instruction_ref weights =
             own.add(make_op("dequantizelinear"), own.constant(literal{made.codes}), own.constant(literal{made.scales}));
-        m.replace_instruction(it.ins, op::convert{type}, own.add(product, x, as_operand(own, it, weights)));
+        if (type == float_type)
+            m.replace_instruction(it.ins, product, x, as_operand(own, it, weights));
+        else
+            m.replace_instruction(it.ins, op::convert{type}, own.add(product, x, as_operand(own, it, weights)));
+    }
+    for (instruction_ref sum : group.sums) {
+        std::vector<instruction_ref> terms = sum->inputs();
+        std::ranges::replace(terms, activation, builder{m, sum}.convert(x, sum->type()));
+        m.replace_instruction(sum, operation{sum->get_operator()}, terms);
     }
 }
 
 void quantize_to_eight_bits(module& m, const std::vector<layer>& layers, const compile_options& options,
                             sample_runner& samples) {
     const element_type code_type = options.quantize == quantization::int8 ? int8_type : fp8e4m3fn_type;
-    const std::vector<readers> groups = group_by_activation(layers);
+    std::vector<readers> groups = group_by_activation(layers);
+    // In FP8, each block would add an error of 3% to all that came before.
+    if (is_integer(code_type))
+        add_shortcuts(m, groups, options.keep_fp32);
     const std::vector<activation_range> ranges = measure_ranges(m, groups, samples);
     std::vector<activation_scales> scales;
     for (std::size_t i = 0; i < groups.size(); ++i)
@@ -173,8 +198,13 @@ void quantize_to_eight_bits(module& m, const std::vector<layer>& layers, const c
     // FP8's errors are relative, so a narrower range would gain nothing.
     if (is_integer(code_type))
         clip_by_error(m, groups, scales, samples);
+    std::vector<instruction_ref> quantizers;
     for (std::size_t i = 0; i < groups.size(); ++i)
-        quantize_both_operands(m, groups[i], scales[i], code_type);
+        quantize_both_operands(m, groups[i], scales[i], code_type, quantizers);
+    m.remove_dead_code();
+    for (instruction_ref each : quantizers)
+        for (instruction_ref hoisted : passes::hoist_quantize::hoist(m, each))
+            multiply_by_reciprocal(m, hoisted);
 }
 
 void remove_all_dead_code(module& m) {

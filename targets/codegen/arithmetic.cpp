@@ -178,6 +178,21 @@ bool subtracts_small_integer(instruction_ref ins) {
     return x->is<op::convert>() && is_integer(x->input(0)->type()) && size_of(x->input(0)->type()) == 1;
 }
 
+instruction_ref scaled_term_of(instruction_ref ins) {
+    if (!ins->is<op::pointwise>() || ins->as<op::pointwise>().kind != kind::add || ins->type() != float_type)
+        return nullptr;
+    for (instruction_ref term : ins->inputs()) {
+        if (term->name() != "mul" || !is_used_once(term))
+            continue;
+        instruction_ref codes = term->input(0)->is<op::convert>() ? term->input(0)->input(0) : term->input(0);
+        while (is_rearrangement(codes))
+            codes = codes->input(0);
+        if (codes->is<op::quant_dot>() || codes->type() == int8_type || codes->type() == int32_type)
+            return term;
+    }
+    return nullptr;
+}
+
 value scalar_constant(kernel::function& f, const argument& scalar) {
     const element_type type = scalar.get_shape().type();
     return is_float(type) ? f.real(compute_type(type), read_real(type, scalar.data()))

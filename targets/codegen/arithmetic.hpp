@@ -28,5 +28,7 @@ kernel::value convert_field(instruction_ref ins, const kernel::value& bytes, con
                             const kernel::value& less = {});
 /// True for a `sub` of such a number, as of a zero point.
 bool subtracts_small_integer(instruction_ref ins);
+/// For a float32 `add`, the term that is codes or their sums times a scale, and has no other use. Otherwise null.
+instruction_ref scaled_term_of(instruction_ref ins);
 
 } // namespace ingot::codegen

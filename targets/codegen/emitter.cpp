@@ -265,9 +265,17 @@ value emitter::emit_in(const kernel_domain& domain, instruction_ref ins, const p
         instruction_ref gate = quick_ ? gate_in(ins, code_->target()) : nullptr;
         if (gate != nullptr && domain.is_placed(gate->input(0)))
             return apply_gate(gate, emit_in(domain, gate->input(0), at));
+        const auto value_of = [&](instruction_ref input) {
+            return domain.is_placed(input) ? emit_in(domain, input, at) : emit(input, wanted.at);
+        };
+        if (instruction_ref scaled =
+                code_->target().arch != kernel::architecture::host ? scaled_term_of(ins) : nullptr) {
+            const value term = widen(value_of(ins->input(ins->input(0) == scaled ? 1 : 0)));
+            const value codes = widen(value_of(scaled->input(0)));
+            return fma(codes, widen(value_of(scaled->input(1))), term);
+        }
         kernel::values inputs;
-        for (instruction_ref input : ins->inputs())
-            inputs.push_back(domain.is_placed(input) ? emit_in(domain, input, at) : emit(input, wanted.at));
+        std::ranges::transform(ins->inputs(), std::back_inserter(inputs), value_of);
         return apply_elementwise(ins, inputs, quick_);
     });
 }

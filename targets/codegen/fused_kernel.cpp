@@ -1,5 +1,6 @@
 #include "targets/codegen/fused_kernel.hpp"
 
+#include "passes/analysis/graph_facts.hpp"
 #include "passes/control/copy_module.hpp"
 #include "src/ir/symbols.hpp"
 #include "src/ops/primitives.hpp"
@@ -11,6 +12,18 @@
 
 namespace ingot::codegen {
 namespace {
+
+/// True for what `quantizelinear` makes: a rounded float, with any zero point added, in a type of one byte.
+bool is_rounded_to_byte(instruction_ref ins) {
+    if (ins->type() != int8_type && ins->type() != uint8_type)
+        return false;
+    while (is_rearrangement(ins))
+        ins = ins->input(0);
+    if (!ins->is<op::convert>())
+        return false;
+    ins = ins->input(0);
+    return (ins->name() == "add" ? ins->input(0) : ins)->name() == "nearbyint";
+}
 
 std::vector<storage> storage_of(const std::vector<instruction_ref>& values, const buffer_map& buffers) {
     std::vector<storage> all;
@@ -74,8 +87,9 @@ bool fused_kernel::is_per_row(std::size_t output) const {
 }
 
 bool fused_kernel::has_narrow_results() const {
-    return std::ranges::all_of(
-        outputs_, [](instruction_ref output) { return is_float(output->type()) && size_of(output->type()) <= 2; });
+    return std::ranges::all_of(outputs_, [](instruction_ref output) {
+        return is_float(output->type()) ? size_of(output->type()) <= 2 : is_rounded_to_byte(output);
+    });
 }
 
 bool fused_kernel::is_constant(instruction_ref ins) const {

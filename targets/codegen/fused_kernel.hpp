@@ -47,7 +47,8 @@ public:
     /// True if the output has one element for each row of a reduction, rather than for each position.
     bool is_per_row(std::size_t output) const;
 
-    /// True if all results are floats of 16 bits or fewer, whose rounding hides the error of the quick functions.
+    /// True if all results are floats of 16 bits or fewer, or are rounded to 8-bit codes. That hides the error of the
+    /// quick functions.
     bool has_narrow_results() const;
 
     /// True for a weight: an input that no kernel writes.

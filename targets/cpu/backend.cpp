@@ -2,10 +2,10 @@
 
 #include "passes/attention/find_attention.hpp"
 #include "passes/fusion/split_reductions.hpp"
+#include "passes/quantize/quantization.hpp"
 #include "targets/cpu/generators.hpp"
 #include "targets/cpu/ordering.hpp"
 #include "targets/cpu/passes/direct_convolutions.hpp"
-#include "targets/cpu/passes/fold_requantize.hpp"
 #include "targets/cpu/passes/pack_weights.hpp"
 #include "targets/cpu/passes/pad_images.hpp"
 #include "targets/cpu/passes/pool_codes.hpp"

@@ -2,6 +2,7 @@
 
 #include "passes/attention/find_attention.hpp"
 #include "passes/fusion/split_reductions.hpp"
+#include "passes/quantize/quantization.hpp"
 #include "src/runtime/device/cpu/parallel.hpp"
 #include "targets/codegen/host/tuning.hpp"
 #include "targets/gpu/generators.hpp"
@@ -51,7 +52,7 @@ public:
     std::vector<pass> own_passes() const override {
         const passes::find_attention attention{std::bind_front(has_attention_kernel, chip_),
                                                2 * chip_.nominal_multiprocessors};
-        return {attention, passes::align_weights{matrix_types(), runtime::parallel_ranges},
+        return {attention, passes::fold_requantize{}, passes::align_weights{matrix_types(), runtime::parallel_ranges},
                 passes::split_rows{chip_.nominal_multiprocessors},
                 passes::split_reductions{chip_.nominal_multiprocessors, chip_.cluster_blocks}};
     }

@@ -1,4 +1,4 @@
-ingot_part(kernel IN ingot OPTIMIZE 1 USES base UNOPTIMIZED convert.cpp fp8*.cpp math*.cpp overlap.cpp pairs.cpp)
+ingot_part(kernel IN ingot OPTIMIZE 1 USES base UNOPTIMIZED byte*.cpp convert.cpp fp8*.cpp math*.cpp overlap.cpp pairs.cpp)
 
 find_package(LLVM 22.1 REQUIRED CONFIG HINTS ${CMAKE_PREFIX_PATH} /usr/lib/llvm-22)
 # From conda-forge, tools/setup puts MLIR in a prefix of its own.

@@ -1,3 +1,4 @@
+#include "targets/kernel/byte_instructions.hpp"
 #include "targets/kernel/fp8_instructions.hpp"
 #include "targets/kernel/math_support.hpp"
 
@@ -172,7 +173,7 @@ value saturate_to_integer(const value& x, element_type type) {
     const std::uint64_t highest = ~std::uint64_t{0} >> (64 - digits);
     const double too_high = std::ldexp(1.0, static_cast<int>(digits));
     const double lowest = is_signed(type) ? -too_high : 0;
-    if (x.owner().target().arch == architecture::host && digits <= 16) {
+    if (digits <= 16) {
         // Each bound is one instruction in this form, and takes NaN to itself.
         const value number = is_signed(type) ? select(is_nan(x), 0, x) : x;
         const value above = select(number > lowest, number, lowest);
@@ -198,6 +199,10 @@ value convert(const value& x, element_type type, bool saturate) {
         return narrow(to_odd_float(x), type, saturate);
     if (is_storage_only(type))
         return keep_low_bits(is_float(x.type()) ? saturate_to_integer(x, type) : x, type);
+    if (x.type() == float_type && has_byte_instructions(x, type))
+        return encode_bytes(x, type);
+    if (type == float_type && has_byte_instructions(x, x.type()))
+        return decode_bytes(x);
     if (is_float(x.type()) && is_integer(type))
         return saturate_to_integer(x, type);
     return cast(x, type);

@@ -1,6 +1,6 @@
 // The CPU's passes over 8-bit codes.
 #include "passes/passes.hpp"
-#include "targets/cpu/passes/fold_requantize.hpp"
+#include "passes/quantize/quantization.hpp"
 #include "targets/cpu/passes/pool_codes.hpp"
 #include "targets/cpu/passes/split_extremes.hpp"
 #include "targets/cpu/passes/use_vnni.hpp"

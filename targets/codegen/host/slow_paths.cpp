@@ -178,6 +178,8 @@ private:
         for (instruction_ref ins : m.instructions()) {
             if (ins->is<op::fused>() && ins->as<op::fused>().family == name_of(kernel_family::contract))
                 look_at_product(ins, links, buffers);
+            if (ins->is<op::fused>() && ins->as<op::fused>().family == name_of(kernel_family::reduce))
+                look_at_windows(ins, links);
             if (!op::is_control(ins))
                 continue;
             if (is_gpu_)
@@ -202,6 +204,24 @@ private:
                           "Use int8 with one scale for each tensor, row or column, or FP8 on a chip that has it"});
         for (slow_path& path : target_->slow_paths(fused_kernel{kernel, buffers}))
             add(product, std::move(path));
+    }
+
+    void look_at_windows(instruction_ref kernel, const kernel_links& links) {
+        const std::vector<instruction_ref> body = kernel->module_inputs().at(0)->instructions();
+        const auto sum = std::ranges::find(body, "reduce_sum", &instruction::name);
+        const auto windows = std::ranges::find_if(body, &instruction::is<op::unfold>);
+        if (sum == body.end() || windows == body.end() || (*sum)->input(0)->name() != "mul")
+            return;
+        instruction_ref image = *windows;
+        while (!image->inputs().empty())
+            image = image->input(0);
+        if (size_of(image->type()) == 1 || links.source_of(image) == image)
+            return;
+        const std::vector<instruction_ref> before = links.source_of(image)->get_module().instructions();
+        if (std::ranges::any_of(before, &instruction::is<op::quant_dot>))
+            add(*sum, {{},
+                       "a depthwise convolution among 8-bit layers reads and multiplies wider floats",
+                       "Combine 8 bits with fp16, so that its image takes two bytes for each element"});
     }
 
     void look_at_control(instruction_ref ins, bool is_main) {

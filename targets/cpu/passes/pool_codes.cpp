@@ -1,7 +1,7 @@
 #include "targets/cpu/passes/pool_codes.hpp"
 
-#include "passes/analysis/attribute_of.hpp"
 #include "passes/analysis/graph_facts.hpp"
+#include "passes/quantize/quantization.hpp"
 #include "src/ops/quantization.hpp"
 
 #include <algorithm>
@@ -9,20 +9,6 @@
 
 namespace ingot::passes {
 namespace {
-
-/// A window of nothing but padding would get the lowest code, where it had minus infinity.
-bool is_max_of_full_windows(instruction_ref pooling) {
-    const auto lengths = attribute_of<std::vector<std::int64_t>>(pooling, "lengths");
-    const auto padding = attribute_of<std::vector<expr>>(pooling, "padding");
-    const std::span<const expr> image = std::span{pooling->input(0)->dims()}.subspan(2);
-    for (std::size_t i = 0; i < padding.size(); ++i)
-        if (!proved(both(less(padding[i], lengths[i % image.size()]), less(0, image[i % image.size()]))))
-            return false;
-    return attribute_of<std::string>(pooling, "mode") == "max" &&
-           (!attribute_of<bool>(pooling, "ceil_mode") || attribute_of<bool>(pooling, "start_inside")) &&
-           std::ranges::all_of(attribute_of<std::vector<std::int64_t>>(pooling, "dilations"),
-                               [](std::int64_t step) { return step == 1; });
-}
 
 bool keeps_order_of_codes(instruction_ref ins) {
     if (ins->name() != "dequantizelinear" ||

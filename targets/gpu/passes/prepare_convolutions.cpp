@@ -15,6 +15,10 @@ namespace {
 
 constexpr std::int64_t piece_bytes = 16;
 
+bool keeps_positions(instruction_ref ins) {
+    return is_elementwise(ins) || ins->name() == "quantizelinear" || ins->name() == "dequantizelinear";
+}
+
 instruction_ref largest_input(instruction_ref ins) {
     return std::ranges::max(ins->inputs(), {}, [](instruction_ref input) {
         return typical_value(before_broadcast(input)->get_shape().element_count());
@@ -24,7 +28,7 @@ instruction_ref largest_input(instruction_ref ins) {
 /// The parameter or literal from which a value comes with no change of order, or null.
 instruction_ref row_major_source(instruction_ref ins) {
     while (!ins->is_parameter() && !ins->is_literal()) {
-        const bool keeps_order = is_elementwise(ins) || ins->is<op::reshape>() || ins->is<op::slice>() ||
+        const bool keeps_order = keeps_positions(ins) || ins->is<op::reshape>() || ins->is<op::slice>() ||
                                  ins->is<op::pad>() || ins->is<op::concat>();
         if (!keeps_order)
             return nullptr;
@@ -48,7 +52,7 @@ std::vector<std::int64_t> channels_last(instruction_ref x) { return channels_las
 
 /// True for a parameter with its channels last, and for what is computed from one element for element.
 bool has_channels_last(instruction_ref ins) {
-    while (is_elementwise(ins))
+    while (keeps_positions(ins))
         ins = largest_input(ins);
     return ins->is<op::transpose>() &&
            ins->as<op::transpose>().permutation == inverse_permutation(channels_last(ins)) &&

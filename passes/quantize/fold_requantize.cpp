@@ -1,6 +1,5 @@
-#include "targets/cpu/passes/fold_requantize.hpp"
-
 #include "passes/analysis/graph_facts.hpp"
+#include "passes/quantize/quantization.hpp"
 #include "src/ops/building.hpp"
 
 #include <algorithm>
@@ -72,10 +71,13 @@ bool gives_codes(instruction_ref x) {
     });
 }
 
-/// Rewrites `nearbyint(x / scale)`, if `x` takes the scale.
+/// Rewrites `nearbyint(x / scale)`, or the same with the reciprocal as a factor, if `x` takes the scale.
 bool move_scale(module& m, instruction_ref rounded) {
     instruction_ref quotient = rounded->input(0);
-    const double scale = is_kind(quotient, div) ? uniform_value(quotient->input(1)).value_or(0) : 0;
+    if (!is_kind(quotient, div) && !is_kind(quotient, mul))
+        return false;
+    const double constant = uniform_value(quotient->input(1)).value_or(0);
+    const double scale = is_kind(quotient, div) ? constant : 1 / constant;
     if (scale <= 0 || !is_moderate(scale) || !is_used_once(quotient) || !takes_scale(quotient->input(0)))
         return false;
     builder b{m, rounded};

@@ -1,0 +1,88 @@
+"""What lies between the kernels of a model that is converted to 8 bits for a GPU."""
+
+import numpy as np
+import pytest
+
+import ingot
+from onnx_graphs import make_model, node, tensor_info
+
+RANDOM = np.random.default_rng(0)
+
+
+def weights(*dims, depth):
+    return (RANDOM.standard_normal(dims) / np.sqrt(depth)).astype(np.float32)
+
+
+def filters(count, channels, window):
+    return weights(count, channels, window, window, depth=channels * window**2)
+
+
+def converted(nodes, dims, constants, precision, **options):
+    """Its kernels' types of results, and its slow paths, after a check of its numbers."""
+    model = make_model(nodes, [tensor_info("x", dims)], ["y"], constants).SerializeToString()
+    sample, program = {"x": weights(*dims, depth=1)}, ingot.parse_onnx(model)
+    expected = program.compile("ref").run(sample)[0]
+    options["calibration"] = [sample]
+    exe = program.compile("sim:sm_90a", precision, **options)
+    error = np.linalg.norm(exe.run(sample)[0] - expected) / np.linalg.norm(expected)
+    assert error < (0.04 if "int8" in precision else 0.12)
+    ingot.run_passes(program, ingot.get_passes("sim:sm_90a", precision, **options))
+    bodies = [body for ins in program.get_main_module() for body in ins.module_inputs]
+    return [" ".join(sorted(it.dtype.name for it in body.get_returns())) for body in bodies], exe.slow_paths
+
+
+RESIDUAL = [
+    node("Conv", "x stem", "a", pads=[1] * 4),
+    node("Relu", "a", "b"),
+    node("MaxPool", "b", "c", kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4),
+    node("Conv", "c w1", "d"),
+    node("Conv", "c w2", "e"),
+    node("Add", "d e", "f"),
+    node("Relu", "f", "g"),
+    node("Conv", "g w3", "h", pads=[1] * 4),
+    node("Add", "h g", "i", name="shortcut"),
+    node("Conv", "i w4", "j"),
+    node("Concat", "i2 j", "k", axis=1),
+    node("Conv", "k w5", "y"),
+]
+RESIDUAL.insert(-2, node("Conv", "i w6", "i2"))
+FILTERS = {
+    "stem": filters(16, 3, 3),
+    **{f"w{i}": filters(16, 32 if i == 5 else 16, 3 if i == 3 else 1) for i in range(1, 7)},
+}
+
+
+def test_int8_stays_in_codes_through_pools_sums_and_concats():
+    types, _ = converted(RESIDUAL, [2, 3, 12, 12], FILTERS, "int8")
+    assert types == ["int8"] * 7 + ["float32"]
+
+
+@pytest.mark.parametrize(
+    ("precision", "kept", "code"), [("fp8+fp16", [], "float8_e4m3fn"), ("int8+fp16", ["shortcut"], "int8")]
+)
+def test_other_shortcuts_stay_floats(precision, kept, code):
+    types, _ = converted(RESIDUAL, [2, 3, 12, 12], FILTERS, precision, keep_fp32=kept)
+    assert sorted(types[3].split()) == sorted([code, "float32" if kept else "float16"])
+
+
+def test_a_transformer_has_the_kernels_of_fp16():
+    nodes = [
+        node("MatMul", "x w0", "e"),
+        node("LayerNormalization", "e ones", "n"),
+        *(node("MatMul", f"n w{i}", name) for i, name in enumerate("qkv", 1)),
+        node("Attention", "q k v", "a", q_num_heads=1, kv_num_heads=1),
+        node("MatMul", "a w4", "o"),
+        node("Add", "o n", "s"),
+        node("LayerNormalization", "s ones", "y"),
+    ]
+    constants = {"ones": np.ones(64, np.float32), **{f"w{i}": weights(64, 64, depth=64) for i in range(5)}}
+    types, _ = converted(nodes, [2, 32, 64], constants, "int8+fp16")
+    assert types == ["int8", "float16", "float16 int8", "float16", "int8", "float16", "float32"]
+
+
+def test_a_depthwise_convolution_says_that_it_stays_in_floats():
+    nodes = [node("Conv", "x a", "p"), node("Conv", "p b", "q", group=16, name="depthwise"), node("Conv", "q c", "y")]
+    constants = {"a": filters(16, 16, 1), "b": filters(16, 1, 3), "c": filters(16, 16, 1)}
+    types, [path] = converted(nodes, [2, 16, 8, 8], constants, "int8+fp16")
+    assert types[-3:] == ["float16", "int8", "float32"]
+    assert path.nodes == ["depthwise"]
