@@ -64,6 +64,8 @@ private:
     void rewrite(llvm::Instruction& instruction) {
         b_.SetInsertPoint(&instruction);
         if (auto* load = llvm::dyn_cast<llvm::LoadInst>(&instruction)) {
+            // LLVM 22's x86 backend may repeat part of a load behind later calls, such as a barrier.
+            load->setVolatile(load->getPointerAddressSpace() == shared_address_space);
             check_access(load->getOperandUse(llvm::LoadInst::getPointerOperandIndex()), load->getType(),
                          load->getAlign(), false);
         } else if (auto* store = llvm::dyn_cast<llvm::StoreInst>(&instruction)) {
