@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kibibyte = 1024;
 
-/// A 16x16 product. The low four bits of a lane's number give the row of `a` and `b`, and the column of `c`. The
+/// A square product. The low bits of a lane's number give the row of `a` and `b`, and the column of `c`. The
 /// other bits of the lane's number, and the bits of the element's, step along k in the operands and m in the sums.
 struct matrix_core {
     int k;
@@ -19,15 +19,18 @@ struct matrix_core {
     std::vector<int> operand_elements;
     std::vector<int> sum_lanes;
     std::vector<int> sum_elements;
+    int side = 16;
 
     gpu::matrix_instruction operator()(element_type type, double rate) const {
         const gpu::layout operand = layout(operand_lanes, operand_elements);
-        return {type, 16, 16, k, operand, operand, layout(sum_lanes, sum_elements).transposed(), rate};
+        return {type, side, side, k, operand, operand, layout(sum_lanes, sum_elements).transposed(), rate};
     }
 
 private:
-    static gpu::layout layout(const std::vector<int>& lanes, const std::vector<int>& elements) {
-        gpu::layout result = {.lane = {{1, 0}, {2, 0}, {4, 0}, {8, 0}}};
+    gpu::layout layout(const std::vector<int>& lanes, const std::vector<int>& elements) const {
+        gpu::layout result;
+        for (int step = 1; step < side; step *= 2)
+            result.lane.push_back({step, 0});
         for (const int step : lanes)
             result.lane.push_back({0, step});
         for (const int step : elements)
@@ -44,6 +47,19 @@ gpu::matrix_instruction mfma(element_type type, int k, double rate) {
     if (type == double_type)
         std::swap(core.sum_lanes, core.sum_elements);
     return core(type, rate);
+}
+
+/// Each MFMA for 8 or 16 bits has a 32x32 form. A lane gives it as many operands, so half a wave has half the depth.
+std::vector<gpu::matrix_instruction> with_32x32(std::vector<gpu::matrix_instruction> all) {
+    for (const gpu::matrix_instruction& small : std::vector{all}) {
+        if (size_of(small.operand) > 2)
+            continue;
+        matrix_core core{small.k / 2, {small.k / 4}, {}, {4}, {1, 2, 8, 16}, 32};
+        for (const gpu::cell& step : small.a.element)
+            core.operand_elements.push_back(step.column);
+        all.push_back(core(small.operand, small.rate));
+    }
+    return all;
 }
 
 // The rates are AMD's peak figures, divided by the multiprocessors and the clock.
@@ -74,8 +90,9 @@ gpu::chip cdna1() {
     gpu::chip chip = vega20();
     chip.each.has_accumulator_file = true;
     chip.each.cached_bytes = 32;
-    chip.matrix_instructions = {mfma(half_type, 16, 512), mfma(bf16_type, 8, 256), mfma(int8_type, 16, 512),
-                                mfma(float_type, 4, 128)};
+    chip.each.matrix_issue_cycles = 8;
+    chip.matrix_instructions = with_32x32(
+        {mfma(half_type, 16, 512), mfma(bf16_type, 8, 256), mfma(int8_type, 16, 512), mfma(float_type, 4, 128)});
     return chip;
 }
 
@@ -86,9 +103,11 @@ gpu::chip cdna2() {
     chip.each.most_warps = 8;
     chip.each.multiply_adds = 128;
     chip.each.cached_bytes = 40;
+    chip.each.matrix_issue_cycles = 4;
     chip.lds_load_bytes = 4;
-    chip.matrix_instructions = {mfma(half_type, 16, 512), mfma(bf16_type, 16, 512), mfma(int8_type, 16, 512),
-                                mfma(float_type, 4, 128), mfma(double_type, 4, 128)};
+    chip.bare_barriers = true;
+    chip.matrix_instructions = with_32x32({mfma(half_type, 16, 512), mfma(bf16_type, 16, 512), mfma(int8_type, 16, 512),
+                                           mfma(float_type, 4, 128), mfma(double_type, 4, 128)});
     return chip;
 }
 
@@ -98,10 +117,10 @@ gpu::chip cdna3() {
     chip.chiplets = 8;
     gpu::matrix_instruction tf32 = mfma(float_type, 8, 512);
     tf32.is_tf32 = true;
-    chip.matrix_instructions = {mfma(half_type, 16, 1024),        mfma(bf16_type, 16, 1024),
-                                mfma(int8_type, 32, 2048),        mfma(fp8e4m3fnuz_type, 32, 2048),
-                                mfma(fp8e5m2fnuz_type, 32, 2048), tf32,
-                                mfma(float_type, 4, 128),         mfma(double_type, 4, 128)};
+    chip.matrix_instructions =
+        with_32x32({mfma(half_type, 16, 1024), mfma(bf16_type, 16, 1024), mfma(int8_type, 32, 2048),
+                    mfma(fp8e4m3fnuz_type, 32, 2048), mfma(fp8e5m2fnuz_type, 32, 2048), tf32, mfma(float_type, 4, 128),
+                    mfma(double_type, 4, 128)});
     return chip;
 }
 
@@ -111,11 +130,13 @@ gpu::chip cdna4() {
     chip.each.banks = {256, {1, 2, 12, 20}};
     chip.each.cached_bytes = 64;
     chip.each.shared_bytes_per_cycle = 256;
+    chip.each.matrix_issue_cycles = 8;
     chip.lds_load_bytes = 16;
     chip.transposing_reads = true;
-    chip.matrix_instructions = {mfma(half_type, 32, 2048),      mfma(bf16_type, 32, 2048),    mfma(int8_type, 64, 4096),
-                                mfma(fp8e4m3fn_type, 32, 2048), mfma(fp8e5m2_type, 32, 2048), mfma(float_type, 4, 128),
-                                mfma(double_type, 4, 64)};
+    chip.matrix_instructions =
+        with_32x32({mfma(half_type, 32, 2048), mfma(bf16_type, 32, 2048), mfma(int8_type, 64, 4096),
+                    mfma(fp8e4m3fn_type, 32, 2048), mfma(fp8e5m2_type, 32, 2048), mfma(float_type, 4, 128),
+                    mfma(double_type, 4, 64)});
     return chip;
 }
 
@@ -249,7 +270,7 @@ gpu::chip describe_chip(std::string_view name) {
     chip.name = found->name;
     chip.machine = {kernel::architecture::amdgpu, chip.name, to_text("+wavefrontsize", chip.warp_size)};
     chip.nominal_multiprocessors = found->multiprocessors;
-    chip.hardware = make_primitives(chip.warp_size, chip.lds_load_bytes);
+    chip.hardware = make_primitives(chip);
     return chip;
 }
 

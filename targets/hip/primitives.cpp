@@ -4,6 +4,8 @@
 
 #include <ingot/error.hpp>
 
+#include <array>
+
 namespace ingot::hip {
 namespace {
 
@@ -12,17 +14,20 @@ using kernel::buffer;
 using kernel::function;
 using kernel::value;
 
+/// Of the instruction that has operands as long, and 16 rows.
+int depth_at_16(const gpu::matrix_instruction& instruction) { return instruction.k * instruction.m / 16; }
+
 /// The type as which the op takes its operands.
 element_type passed_type(const gpu::matrix_instruction& instruction, bool is_mfma) {
     if (size_of(instruction.operand) == 1)
-        return is_mfma && instruction.k == 32 ? int64_type : int32_type;
-    return instruction.operand == bf16_type && instruction.k <= 16 ? int16_type : instruction.operand;
+        return is_mfma && depth_at_16(instruction) == 32 ? int64_type : int32_type;
+    return instruction.operand == bf16_type && depth_at_16(instruction) <= 16 ? int16_type : instruction.operand;
 }
 
 std::string type_suffix(const gpu::matrix_instruction& instruction, bool is_mfma) {
     const element_type type = instruction.operand;
     // The names of the oldest instructions have no dot.
-    const char* dot = is_mfma && instruction.k <= 16 ? "" : ".";
+    const char* dot = is_mfma && depth_at_16(instruction) <= 16 ? "" : ".";
     if (is_integer(type))
         return is_mfma ? to_text(dot, "i8") : ".iu8";
     if (size_of(type) == 1) {
@@ -30,7 +35,7 @@ std::string type_suffix(const gpu::matrix_instruction& instruction, bool is_mfma
         return to_text(".", name, is_mfma ? "." : "_", name);
     }
     if (type == bf16_type)
-        return to_text(dot, "bf16", is_mfma && instruction.k == 16 ? ".1k" : "");
+        return to_text(dot, "bf16", is_mfma && depth_at_16(instruction) == 16 ? ".1k" : "");
     return instruction.is_tf32 ? ".xf32" : to_text(dot, "f", 8 * size_of(type));
 }
 
@@ -58,6 +63,11 @@ value xor_by_parts(value x, int mask) {
     return mask % 4 == 0 ? x : dpp(x, same_quad ^ (mask % 4 * 0b01'01'01'01));
 }
 
+void schedule_group(function& f, int kinds, int count) {
+    vendor_op(f, "rocdl.sched.group.barrier", {},
+              to_text("mask = ", kinds, " : i32, size = ", count, " : i32, groupId = 0 : i32"));
+}
+
 /// In bytes. What lies outside a resource reads as zeros.
 value offset_in_resource(const buffer& from, const value& own, const value& valid) {
     const value inside = own * size_of(from.type());
@@ -66,7 +76,9 @@ value offset_in_resource(const buffer& from, const value& own, const value& vali
 
 class amdgpu_primitives final : public gpu::primitives {
 public:
-    amdgpu_primitives(int wave_size, int lds_load_bytes) : wave_size_(wave_size), lds_load_bytes_(lds_load_bytes) {}
+    explicit amdgpu_primitives(const gpu::chip& described)
+        : wave_size_(described.warp_size), lds_load_bytes_(described.lds_load_bytes),
+          has_bare_barriers_(described.bare_barriers) {}
 
     value thread_index(function& f) const override {
         return vendor_op(f, "rocdl.workitem.id.x", {}, "", {{int32_type}}).front();
@@ -119,6 +131,12 @@ public:
 
     void keep_order(function& f) const override { vendor_op(f, "rocdl.sched.barrier", {}, "mask = 0 : i32"); }
 
+    void schedule_next(function& f, gpu::instruction_kind kind, int count) const override {
+        // LLVM's masks for MFMA, vector memory and reads from LDS.
+        constexpr std::array masks{0x8, 0x10, 0x100};
+        schedule_group(f, masks.at(static_cast<std::size_t>(kind)), count);
+    }
+
     value load_from_buffer(const buffer& from, const value& own, const value& common, int lanes,
                            const value& valid) const override {
         function& f = from.owner();
@@ -152,14 +170,47 @@ public:
                    f.zero(int32_type)});
     }
 
-    // The hardware counts a wave's loads, not groups, and LLVM adds loads of its own. So the only count that is known
-    // is 0, and a wait is for all groups.
+    // The hardware counts a wave's loads, not groups, so this waits for all. `wait_for_lds` takes a count of loads.
     void commit_copies(function& f) const override { require_copies(f); }
     void wait_copies(function& f, int) const override {
         require_copies(f);
         // The count for LDS is 14. At 15, which means no wait, LLVM would still take all older accesses for complete.
         constexpr int no_loads_from_memory = 0x0E70;
         vendor_op(f, "rocdl.s.waitcnt", {}, to_text("bitfield = ", no_loads_from_memory, " : i32"));
+    }
+
+    // Loads end in their order. So any others among them, such as LLVM's reloads, only make this wait for more.
+    void wait_for_lds(function& f, std::optional<int> pending_loads) const override {
+        require_bare_barriers(f);
+        if (pending_loads && (*pending_loads < 0 || *pending_loads > most_pending_loads))
+            fail("a wait leaves from 0 to ", most_pending_loads, " loads in flight, not ", *pending_loads);
+        // `vmcnt` is in bits 0 to 3, 14 and 15, and its largest value means no wait. `lgkmcnt` is 0.
+        const int loads = pending_loads.value_or(most_pending_loads + 1);
+        constexpr int any_exports = 0x70;
+        f.fence(kernel::ordering::release, kernel::fence_scope::warp);
+        vendor_op(f, "rocdl.s.waitcnt", {},
+                  to_text("bitfield = ", (loads / 16 << 14) | any_exports | (loads % 16), " : i32"));
+    }
+
+    // At a fence for the block, LLVM waits for every load to LDS. These only keep it from moving accesses across.
+    void bare_barrier(function& f) const override {
+        require_bare_barriers(f);
+        f.fence(kernel::ordering::release, kernel::fence_scope::warp);
+        vendor_op(f, "rocdl.s.barrier");
+        f.fence(kernel::ordering::acquire, kernel::fence_scope::warp);
+    }
+
+    void set_priority(function& f, int priority) const override {
+        require_bare_barriers(f);
+        vendor_op(f, "rocdl.s.setprio", {}, to_text("priority = ", priority, " : i16"));
+    }
+
+    // A group that takes no kind of instruction does nothing, but LLVM prints it as a comment.
+    void declare_ring(function& f, int barriers) const override {
+        require_bare_barriers(f);
+        keep_order(f);
+        schedule_group(f, 0, barriers);
+        keep_order(f);
     }
 
     value load_matrices(const buffer& row, int, bool) const override { lacks(row.owner(), "matrix loads"); }
@@ -193,8 +244,8 @@ public:
         if (is_mfma)
             operands.insert(operands.end(), 3, f.integer(int32_type, 0));
         const std::string name =
-            to_text("rocdl.", is_mfma ? "mfma." : "wmma.", is_integer(type) ? 'i' : 'f', 8 * size_of(c.type()),
-                    ".16x16x", instruction.k, type_suffix(instruction, is_mfma));
+            to_text("rocdl.", is_mfma ? "mfma." : "wmma.", is_integer(type) ? 'i' : 'f', 8 * size_of(c.type()), ".",
+                    instruction.m, "x", instruction.n, "x", instruction.k, type_suffix(instruction, is_mfma));
         const char* signs = !is_mfma && type == int8_type ? "signA = true, signB = true" : "";
         return vendor_op(f, name, operands, signs, {{c.type(), c.lanes()}}).front();
     }
@@ -207,14 +258,20 @@ private:
             lacks(f, "asynchronous copies");
     }
 
+    void require_bare_barriers(const function& f) const {
+        if (!has_bare_barriers_)
+            lacks(f, "bare barriers");
+    }
+
     int wave_size_;
     int lds_load_bytes_;
+    bool has_bare_barriers_;
 };
 
 } // namespace
 
-std::shared_ptr<const gpu::primitives> make_primitives(int wave_size, int lds_load_bytes) {
-    return std::make_shared<amdgpu_primitives>(wave_size, lds_load_bytes);
+std::shared_ptr<const gpu::primitives> make_primitives(const gpu::chip& described) {
+    return std::make_shared<amdgpu_primitives>(described);
 }
 
 } // namespace ingot::hip

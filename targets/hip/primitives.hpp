@@ -5,6 +5,6 @@
 namespace ingot::hip {
 
 /// The hardware's operations as AMDGPU intrinsics. Waves of 64 multiply matrices with MFMA, waves of 32 with WMMA.
-std::shared_ptr<const gpu::primitives> make_primitives(int wave_size, int lds_load_bytes);
+std::shared_ptr<const gpu::primitives> make_primitives(const gpu::chip& described);
 
 } // namespace ingot::hip

@@ -101,14 +101,15 @@ void load_to_lds(block& b, thread& t) {
         report_shared(to, ", a race: they were touched with no barrier between");
     b.shared().begin_copy(to);
     const char* from = find_in_buffer(b, t, (2 * address) + word, bytes, bytes);
-    t.copies.push_back({to, from, from != nullptr ? bytes : 0, t.committed_groups});
+    // Each is a group of its own, since the hardware counts loads.
+    t.copies.push_back({to, from, from != nullptr ? bytes : 0, t.committed_groups++});
 }
 
-/// `s_waitcnt` on gfx9 has the number of loads that may stay in flight in bits 0 to 3, 14 and 15.
+/// `s_waitcnt` on gfx9 has the number of loads that may stay in flight in bits 0 to 3, 14 and 15. Only loads to LDS
+/// count here, since LLVM may move or drop the others.
 void wait_for_loads(block&, thread& t) {
-    if ((t.operand<std::uint32_t>(0) & 0xC00FU) != 0)
-        fail("thread ", t.index, " waits for only some of its loads, which the simulator does not model");
-    t.complete_copies(t.committed_groups + 1);
+    const auto bits = t.operand<std::uint32_t>(0);
+    t.complete_copies(t.committed_groups - ((bits & 15U) | (bits >> 14U << 4U)));
 }
 
 /// `ds_read_b64_tr_b16`: each 16 lanes address a matrix of 4 rows by 16 columns, and each receives a column.
@@ -128,6 +129,9 @@ void load_transposed(block& b, lanes warp) {
 } // namespace
 
 std::map<std::string, intrinsic> amd_intrinsics() {
+    const intrinsic hint = for_one_thread("hint", [](block&, thread&) {});
+    intrinsic priority = hint;
+    priority.staggers_warps = true;
     std::map<std::string, intrinsic> all = {
         {"llvm.amdgcn.ballot.i32", {"vote", scope::warp, ballot<std::uint32_t>}},
         {"llvm.amdgcn.ballot.i64", {"vote", scope::warp, ballot<std::uint64_t>}},
@@ -140,7 +144,9 @@ std::map<std::string, intrinsic> amd_intrinsics() {
         {"llvm.amdgcn.raw.ptr.buffer.load.lds", for_one_thread("copy", load_to_lds)},
         {"llvm.amdgcn.ds.read.tr16.b64.v4i16", {"transposing read", scope::warp, load_transposed}},
         {"llvm.amdgcn.s.waitcnt", for_one_thread("wait", wait_for_loads)},
-        {"llvm.amdgcn.sched.barrier", for_one_thread("hint", [](block&, thread&) {})},
+        {"llvm.amdgcn.sched.barrier", hint},
+        {"llvm.amdgcn.sched.group.barrier", hint},
+        {"llvm.amdgcn.s.setprio", priority},
     };
     // LLVM shortens a load whose last words are not used.
     for (const std::uint32_t words : {2, 3, 4})

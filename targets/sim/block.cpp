@@ -172,7 +172,7 @@ bool block::advance() {
             groups_->close();
         if (is_finished_ || std::ranges::any_of(all, [&](const thread& t) { return is_stalled(t); }))
             return moved;
-        require_together(all, *waiting);
+        require_at_barrier(*waiting);
         code_.sites[waiting->site]->run(*this, all);
         home_.order().meet_in_block(rank_, shared_.epoch());
         release(all);
@@ -217,6 +217,17 @@ bool block::run_warp(std::span<thread> warp) {
         called.run(*this, warp);
         home_.order().sync_warp(home_.member_of(warp.front()).number);
         release(warp);
+    }
+}
+
+void block::require_at_barrier(const thread& waiting) const {
+    const std::span<const thread> all = threads_;
+    const bool is_staggered = std::ranges::any_of(code_.sites, &intrinsic::staggers_warps);
+    const std::size_t together = is_staggered ? code_.warp_size : all.size();
+    for (std::size_t first = 0; first < all.size(); first += together) {
+        const thread& leader = all[first];
+        const bool is_at_one = leader.site != thread::finished && code_.sites[leader.site] == code_.sites[waiting.site];
+        require_together(all.subspan(first, std::min(together, all.size() - first)), is_at_one ? leader : waiting);
     }
 }
 

@@ -77,6 +77,8 @@ struct intrinsic {
     std::function<void(block&, const thread&)> on_entry;
     /// Only kernels whose warps have different roles use it.
     bool is_for_roles = false;
+    /// In a kernel that uses it, whole warps may meet at different barriers.
+    bool staggers_warps = false;
 };
 
 template <class Body>
@@ -127,6 +129,7 @@ private:
     bool is_stalled(const thread& t) const;
     bool run_warp(std::span<thread> warp);
     void require_together(std::span<const thread> group, const thread& waiting) const;
+    void require_at_barrier(const thread& waiting) const;
 
     const kernel_code& code_;
     const runtime::launch& work_;

@@ -61,6 +61,17 @@ position amd_b_or_c(int lane, int e) {
     return {(Run * (lane / 16)) + e, lane % 16};
 }
 
+// In a 32x32 MFMA it is each 32 lanes, and C has four such blocks of 8 rows.
+template <int Run>
+position mfma32_a(int lane, int e) {
+    return {lane % 32, (Run * (lane / 32)) + e};
+}
+template <int Run>
+position mfma32_b(int lane, int e) {
+    return {(Run * (lane / 32)) + e, lane % 32};
+}
+position mfma32_c(int lane, int e) { return {(8 * (e / 4)) + (4 * (lane / 32)) + (e % 4), lane % 32}; }
+
 position mfma_c64(int lane, int e) { return {(lane / 16) + (4 * e), lane % 16}; }
 
 position rdna3_a(int lane, int e) { return {lane % 16, e}; }
@@ -85,6 +96,9 @@ constexpr instruction_shape mfma_k64 = {64, 64, {16, amd_a<16>}, {16, amd_b_or_c
 constexpr instruction_shape mfma_k4 = {64, 4, {1, amd_a<1>}, {1, amd_b_or_c<1>}, {4, amd_b_or_c<4>}};
 constexpr instruction_shape mfma_f64 = {64, 4, {1, amd_a<1>}, {1, amd_b_or_c<1>}, {4, mfma_c64}};
 constexpr instruction_shape rdna4_bytes = {32, 16, {8, amd_a<8>}, {8, amd_b_or_c<8>}, {8, amd_b_or_c<8>}};
+template <int K>
+constexpr instruction_shape mfma32 = {64,    K, {K / 2, mfma32_a<K / 2>}, {K / 2, mfma32_b<K / 2>}, {16, mfma32_c},
+                                      false, 32};
 
 /// `Flag` is the bytes of the bool that WMMA for integers has before each operand.
 template <const instruction_shape& Shape, class Sum, std::size_t Flag, class Values>
@@ -229,6 +243,14 @@ std::map<std::string, intrinsic> matrix_instructions() {
         {"llvm.amdgcn.mfma.i32.16x16x16i8", for_integers<mfma_k16>(int8_type)},
         {"llvm.amdgcn.mfma.i32.16x16x32.i8", for_integers<mfma_k32>(int8_type)},
         {"llvm.amdgcn.mfma.i32.16x16x64.i8", for_integers<mfma_k64>(int8_type)},
+        {"llvm.amdgcn.mfma.f32.32x32x4bf16", for_floats<mfma32<4>>(bf16_type)},
+        {"llvm.amdgcn.mfma.f32.32x32x8f16", for_floats<mfma32<8>>(half_type)},
+        {"llvm.amdgcn.mfma.f32.32x32x8bf16.1k", for_floats<mfma32<8>>(bf16_type)},
+        {"llvm.amdgcn.mfma.f32.32x32x16.f16", for_floats<mfma32<16>>(half_type)},
+        {"llvm.amdgcn.mfma.f32.32x32x16.bf16", for_floats<mfma32<16>>(bf16_type)},
+        {"llvm.amdgcn.mfma.i32.32x32x8i8", for_integers<mfma32<8>>(int8_type)},
+        {"llvm.amdgcn.mfma.i32.32x32x16.i8", for_integers<mfma32<16>>(int8_type)},
+        {"llvm.amdgcn.mfma.i32.32x32x32.i8", for_integers<mfma32<32>>(int8_type)},
         {"llvm.amdgcn.wmma.f32.16x16x16.f16.v8f32.v16f16", for_floats<rdna3_wmma>(half_type)},
         {"llvm.amdgcn.wmma.f32.16x16x16.bf16.v8f32.v16i16", for_floats<rdna3_wmma>(bf16_type)},
         {"llvm.amdgcn.wmma.f32.16x16x16.f16.v8f32.v8f16", for_floats<rdna4_wmma>(half_type)},
@@ -244,6 +266,8 @@ std::map<std::string, intrinsic> fp8_matrix_instructions(element_type e4m3, elem
         {"mma.sync.aligned.m16n8k32.row.col.f32.e5m2.e5m2.f32", for_floats<mma_fp8>(e5m2)},
         {"llvm.amdgcn.mfma.f32.16x16x32.fp8.fp8", for_floats<mfma_k32>(e4m3)},
         {"llvm.amdgcn.mfma.f32.16x16x32.bf8.bf8", for_floats<mfma_k32>(e5m2)},
+        {"llvm.amdgcn.mfma.f32.32x32x16.fp8.fp8", for_floats<mfma32<16>>(e4m3)},
+        {"llvm.amdgcn.mfma.f32.32x32x16.bf8.bf8", for_floats<mfma32<16>>(e5m2)},
         {"llvm.amdgcn.wmma.f32.16x16x16.fp8.fp8.v8f32.v2i32", for_floats<rdna4_bytes>(e4m3)},
         {"llvm.amdgcn.wmma.f32.16x16x16.bf8.bf8.v8f32.v2i32", for_floats<rdna4_bytes>(e5m2)},
     };

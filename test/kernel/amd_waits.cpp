@@ -46,6 +46,19 @@ TEST_CASE("AMD waits: a load to LDS has no offset, and is complete before the ba
     check_count("gfx1100", "ds_store_b32 v0, v1 / s_waitcnt lgkmcnt(#) / s_barrier", 0, "lets other waves go on");
 }
 
+TEST_CASE("AMD waits: in a declared ring, a load to LDS crosses only that many barriers") {
+    const std::string load = "buffer_load_dwordx4 v1, s[4:7], 0 offen lds /";
+    const auto ring = [](int barriers, const std::string& loads) {
+        return to_text(".LBB0_1: /", loads, "ds_read_b32 v0, v2 / s_waitcnt vmcnt(#) lgkmcnt(0) / s_barrier /",
+                       "s_cbranch_scc1 .LBB0_1 / ; sched_group_barrier mask(0x00000000) size(", barriers,
+                       ") SyncID(0)");
+    };
+    check_count("gfx950", ring(1, load + load), 2, "hands over a stage");
+    check_count("gfx950", ring(2, load + load), 4, "hands over a stage");
+    // A wave that leaves a load out has fewer behind the one that it needs.
+    check_count("gfx950", ring(1, load + "s_cbranch_execz .LBB0_2 /" + load + ".LBB0_2: /"), 1, "hands over a stage");
+}
+
 TEST_CASE("AMD waits: stores count with loads only on CDNA, and scalar loads keep no order") {
     const std::string code = "global_load_b32 v0, v[2:3], off / global_store_b32 v[2:3], v4, off / s_waitcnt vmcnt(#) /"
                              "v_add_f32 v5, v0, v0";

@@ -30,6 +30,54 @@ TEST_CASE("a load to LDS lands in the order of its lanes, from the wave's place 
     }
 }
 
+TEST_CASE("a partial wait leaves the newest loads to LDS in flight") {
+    // The count has two fields, of which the second begins at 16.
+    constexpr int loads = 20;
+    const auto read_after = [](std::optional<int> pending, int load) {
+        test_kernel k(simulated("gfx950"), 64);
+        const buffer staged = k.shared(float_type, 64 * loads);
+        const buffer in = k.input(float_type, tabulate(64 * loads, element));
+        for (int i = 0; i < loads; ++i)
+            k.hardware().load_to_lds(staged.at(64 * i), in, k.thread(), k.integer(int32_type, 64 * i), 4, {});
+        k.hardware().wait_for_lds(k, pending);
+        k.hardware().bare_barrier(k);
+        k.output(float_type, 64).store(k.thread(), staged.load((64 * load) + 63 - k.thread()));
+        return k.run();
+    };
+    for (const int pending : {1, 17}) {
+        const int last = loads - 1 - pending;
+        CHECK(read_after(pending, last) == tabulate(64, [&](int i) { return element((64 * last) + 63 - i); }));
+        CHECK_FAILS(read_after(pending, last + 1), "not waited for");
+    }
+    CHECK_FAILS(read_after(std::nullopt, 0), "not waited for");
+    CHECK_FAILS(read_after(63, 0), "from 0 to 62");
+    test_kernel k(simulated("gfx908"), 64);
+    CHECK_FAILS(k.hardware().bare_barrier(k), "which gfx908 does not have");
+}
+
+TEST_CASE("waves that take turns meet at different barriers, but each as a whole and as often") {
+    const auto hand_over = [](int first_reader, bool sets_priority, bool catches_up) {
+        test_kernel k(simulated("gfx942"), 128);
+        const buffer slots = k.shared(int32_type, 64);
+        const buffer out = k.output(int32_type, 64);
+        const value t = k.thread();
+        if (sets_priority)
+            k.hardware().set_priority(k, 1);
+        k.when(t >= first_reader, [&] { k.hardware().bare_barrier(k); });
+        k.when(t < 64, [&] { slots.store(t, t * 3); });
+        k.when(t >= 64, [&] { out.store(t - 64, slots.load(t - 64)); });
+        k.hardware().wait_for_lds(k, std::nullopt);
+        k.hardware().bare_barrier(k);
+        if (catches_up)
+            k.when(t < first_reader, [&] { k.hardware().bare_barrier(k); });
+        return k.run();
+    };
+    CHECK(hand_over(64, true, true) == tabulate(64, [](int i) { return 3 * i; }));
+    CHECK_FAILS(hand_over(64, false, true), "waits at another place");
+    CHECK_FAILS(hand_over(32, true, true), "waits at another place");
+    CHECK_FAILS(hand_over(64, true, false), "has finished");
+}
+
 TEST_CASE("a buffer load adds both offsets, and reads nothing where it is not valid") {
     for (const char* chip : {"gfx906", "gfx1030"}) {
         for (const int lanes : {1, 2, 4}) {

@@ -113,10 +113,10 @@ TEST_CASE("each AMD chip gets its matrix instruction") {
         for (const gpu::matrix_instruction& instruction : chip.matrix_instructions) {
             const std::string assembly = pipelined_product(chip, instruction).assembly;
             INFO(assembly);
-            CHECK(occurrences(assembly,
-                              to_text(chip.warp_size == 64 ? "v_mfma_" : "v_wmma_",
-                                      is_float(instruction.operand) ? 'f' : 'i',
-                                      instruction.operand == double_type ? 64 : 32, "_16x16x", instruction.k)) == 1);
+            CHECK(occurrences(assembly, to_text(chip.warp_size == 64 ? "v_mfma_" : "v_wmma_",
+                                                is_float(instruction.operand) ? 'f' : 'i',
+                                                instruction.operand == double_type ? 64 : 32, "_", instruction.m, "x",
+                                                instruction.n, "x", instruction.k)) == 1);
             CHECK(occurrences(assembly, "v_perm_b32") == 0);
         }
     }

@@ -8,6 +8,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <utility>
 
 namespace ingot::test {
 namespace {
@@ -20,8 +21,8 @@ using queue = gpu::amd_queue;
 struct operation {
     std::size_t instruction;
     queue in;
-    /// For a load to LDS.
-    bool has_crossed_barrier = false;
+    /// For a load to LDS: the barriers that it has crossed, up to one too many.
+    int barriers = 0;
 
     friend auto operator<=>(const operation&, const operation&) = default;
 };
@@ -158,7 +159,10 @@ private:
             else if (earlier.in == queue::lds && is_barrier(i) &&
                      !has(kernel_.instructions[earlier.instruction].mnemonic, "permute"))
                 report(i, "lets other waves go on", earlier.instruction);
-            else if (earlier.has_crossed_barrier && reads_lds)
+            else if (effects_[earlier.instruction].loads_to_lds && is_barrier(i) &&
+                     earlier.barriers == kernel_.ring_barriers)
+                report(i, "hands over a stage", earlier.instruction);
+            else if (earlier.barriers > kernel_.ring_barriers.value_or(0) && reads_lds)
                 report(i, "reads LDS", earlier.instruction);
         }
     }
@@ -179,9 +183,13 @@ private:
         }
         if (!is_barrier(i))
             return;
-        for (const auto& [earlier, followers] : in_flight{now})
-            if (effects_[earlier.instruction].loads_to_lds && !earlier.has_crossed_barrier)
-                now[{earlier.instruction, earlier.in, true}] = followers;
+        for (const auto& [earlier, followers] : std::exchange(now, {})) {
+            operation later = earlier;
+            if (effects_[earlier.instruction].loads_to_lds && later.barriers <= kernel_.ring_barriers.value_or(0))
+                ++later.barriers;
+            int& fewest = now.try_emplace(later, followers).first->second;
+            fewest = std::min(fewest, followers);
+        }
     }
 
     amd_kernel kernel_;

@@ -20,6 +20,11 @@ void primitives::load_to_lds(const buffer& to, const buffer&, const value&, cons
     lacks(to.owner(), "loads to LDS");
 }
 
+void primitives::wait_for_lds(function& f, std::optional<int>) const { lacks(f, "bare barriers"); }
+void primitives::bare_barrier(function& f) const { lacks(f, "bare barriers"); }
+void primitives::set_priority(function& f, int) const { lacks(f, "bare barriers"); }
+void primitives::declare_ring(function& f, int) const { lacks(f, "bare barriers"); }
+
 value primitives::load_transposed(const buffer& piece) const { lacks(piece.owner(), "transposing reads"); }
 
 void primitives::init_mbarrier(const buffer& mbarrier, int) const { lacks(mbarrier.owner(), "mbarriers"); }

@@ -4,6 +4,8 @@
 #include "targets/gpu/tile/layout.hpp"
 #include <ingot/kernel.hpp>
 
+#include <optional>
+
 namespace ingot::gpu {
 
 /// A warp's `c[m, n] += sum over k of a[m, k] * b[n, k]`, with accumulators of the operands' compute type.
@@ -23,6 +25,9 @@ struct matrix_instruction {
     /// It drops the lowest 13 bits of its float32 operands.
     bool is_tf32 = false;
 };
+
+/// As a scheduling hint tells them apart.
+enum class instruction_kind : std::uint8_t { matrix, load, shared_read };
 
 /// The hardware's own operations. Each vendor lowers them in its own way.
 class primitives {
@@ -46,6 +51,8 @@ public:
 
     /// A hint: the compiler is to move no instruction across this place.
     virtual void keep_order(kernel::function& /*f*/) const {}
+    /// A hint for the code since the last `keep_order`: each call names the `count` instructions that are to go next.
+    virtual void schedule_next(kernel::function& /*f*/, instruction_kind /*kind*/, int /*count*/) const {}
 
     /// Only where `chip::buffer_loads`. Loads 4, 8 or 16 aligned bytes at `own + common`, within 2 GiB of `from`. Both
     /// are int32 and not negative; `from` and `common` are the same in all lanes. Where the scalar bool `valid` is
@@ -67,6 +74,18 @@ public:
     virtual void commit_copies(kernel::function& f) const = 0;
     /// Waits until at most `pending` of this thread's newest groups are in flight.
     virtual void wait_copies(kernel::function& f, int pending) const = 0;
+
+    // Only where `chip::bare_barriers`.
+    /// Waits for this wave's accesses to shared memory, and with a count, for all of its loads to LDS but that many of
+    /// the newest. The count is at most `most_pending_loads`.
+    virtual void wait_for_lds(kernel::function& f, std::optional<int> pending_loads) const;
+    /// All waves meet, and wait for nothing else. In a kernel that sets priorities, they may be at different barriers.
+    virtual void bare_barrier(kernel::function& f) const;
+    /// Of two waves of a SIMD that are ready, the one with the higher priority, from 0 to 3, issues first.
+    virtual void set_priority(kernel::function& f, int priority) const;
+    /// Tells the check of the machine code at how many barriers a load to LDS may still be in flight.
+    virtual void declare_ring(kernel::function& f, int barriers) const;
+    static constexpr int most_pending_loads = 62;
 
     /// Only where `chip::matrix_loads`. Loads `count` (1, 2 or 4) 8x8 matrices of 16-bit elements from shared memory;
     /// lane 8i + r gives the address of row r of matrix i. Lane 4g + t gets elements (g, 2t) and (g, 2t + 1) of each,
@@ -142,10 +161,12 @@ struct chip {
     bool async_copy = false;
     /// The most bytes that a lane moves in `load_to_lds`: 0, 4 or 16.
     int lds_load_bytes = 0;
+    /// A wave's loads can stay in flight at a barrier, and the waves of a block go to the SIMDs in turn.
+    bool bare_barriers = false;
     bool buffer_loads = false;
     bool matrix_loads = false;
     bool transposing_reads = false;
-    /// The first for a type of operand is the best.
+    /// The first for a type of operand is the usual one. Any other has a larger tile, and the same rate.
     std::vector<matrix_instruction> matrix_instructions;
     std::vector<element_type> dot_types;
     std::shared_ptr<const primitives> hardware;

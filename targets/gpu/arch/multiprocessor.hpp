@@ -35,6 +35,9 @@ struct multiprocessor {
     double multiply_adds = 110;
     double cached_bytes = 40;
     double shared_bytes_per_cycle = 128;
+    /// The cycles for which a matrix instruction keeps its SIMD from vector instructions. It is 0 if that is all of
+    /// them.
+    int matrix_issue_cycles = 0;
 
     /// How many such blocks fit at once. `thread_registers` is 0 if it is not known.
     int resident_blocks(int warps, int thread_registers, int block_shared_bytes) const;

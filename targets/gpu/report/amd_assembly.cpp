@@ -161,6 +161,9 @@ amd_kernel parse_amd_assembly(std::string_view assembly) {
     int number = 0;
     for (std::string line; std::getline(lines, line) && line.find(".amdhsa_kernel") == std::string::npos;) {
         ++number;
+        constexpr std::string_view ring = "; sched_group_barrier mask(0x00000000) size(";
+        if (line.find(ring) != std::string::npos)
+            kernel.ring_barriers = std::stoi(line.substr(line.find(ring) + ring.size()));
         line.erase(std::min(line.find(';'), line.size()));
         line.erase(line.find_last_not_of(" \t") + 1);
         line.erase(0, line.find_first_not_of(" \t"));

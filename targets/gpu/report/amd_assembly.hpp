@@ -5,6 +5,7 @@
 #include <ingot/machine_code.hpp>
 
 #include <map>
+#include <optional>
 
 namespace ingot::gpu {
 
@@ -12,6 +13,8 @@ struct amd_kernel {
     /// 9 for Vega and CDNA, 10 for RDNA1 and RDNA2, 11 for RDNA3 and 12 for RDNA4.
     int generation = 0;
     listing instructions;
+    /// What `primitives::declare_ring` says, if the kernel has that.
+    std::optional<int> ring_barriers;
 };
 
 /// Reads one kernel of LLVM's assembly.

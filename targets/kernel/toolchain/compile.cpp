@@ -239,8 +239,11 @@ public:
         const llvm::Target* found = llvm::TargetRegistry::lookupTarget(triple, complaint);
         if (found == nullptr)
             fail("LLVM reports: ", complaint);
-        machine_.reset(
-            found->createTargetMachine(triple, target.processor, target.features, {}, llvm::Reloc::PIC_, {}, effort));
+        llvm::TargetOptions options;
+        // The check of AMD's waits reads a comment.
+        options.MCOptions.AsmVerbose = target.arch == architecture::amdgpu;
+        machine_.reset(found->createTargetMachine(triple, target.processor, target.features, options, llvm::Reloc::PIC_,
+                                                  {}, effort));
     }
 
     void adopt(llvm::Module& module) const {
