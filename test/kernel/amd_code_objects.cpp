@@ -151,7 +151,7 @@ TEST_CASE("AMD code objects: matrix products") {
 }
 
 TEST_CASE("AMD code objects: products that are thin, ragged or shallow") {
-    for (const auto& [m, k, n] : {std::array{3, 4096, 512}, {250, 1002, 1030}, {2048, 24, 2048}})
+    for (const auto& [m, k, n] : {std::array{5, 4096, 512}, {250, 1002, 1030}, {2048, 24, 2048}})
         check_program(half_type, [&](builder& b, module& into) {
             return b.add(make_op("dot"), parameter(into, "x", half_type, {m, k}),
                          parameter(into, "w", half_type, {k, n}));
@@ -183,8 +183,13 @@ void check_loads_to_lds(const std::string& assembly, const gpu::chip& chip) {
     for (const std::string& load : loads)
         CHECK(load.find("dwordx4") != std::string::npos);
 
-    // Products run while loads are in flight: the only waits are before the loop, at its barrier, and after it.
-    CHECK(instructions_with(assembly, "s_waitcnt", "vmcnt").size() <= 3);
+    // Products run while loads are in flight: LLVM has added no wait for them to those at the barriers.
+    bool has_waited = false;
+    for (const std::string& line : instructions_with(assembly, "", "")) {
+        has_waited =
+            (has_waited || line.find("vmcnt") != std::string::npos) && line.find("s_barrier") == std::string::npos;
+        CHECK_MESSAGE(!(has_waited && (line.starts_with("\tv_mfma") || line.starts_with("\tds_read"))), line);
+    }
 }
 
 TEST_CASE("AMD code objects: operands go straight to LDS where that takes 16 bytes") {

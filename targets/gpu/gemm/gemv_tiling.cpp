@@ -40,13 +40,20 @@ public:
 
     std::optional<gemv_tiling> run() {
         const tile_source& right = problem_->right();
+        // RDNA3's instruction has each lane load 16 lines of such weights, and both halves of a wave the same.
+        const bool has_deep_lanes = !right.k_major && tiling_.instruction != nullptr &&
+                                    tiling_.instruction->b.elements() * size_ > widest_access;
+        if (has_deep_lanes && tiling_.rows <= 4)
+            tiling_.instruction = nullptr;
         choose_least_tile();
         if (depth_ % tiling_.depth != 0 || (!right.k_major && right.rows.constant() % tiling_.columns != 0))
             return std::nullopt;
         if (tiling_.instruction != nullptr && right.k_major)
             spread_along_depth(tiling_.instruction->n /
                                static_cast<int>(std::bit_ceil(static_cast<unsigned>(tiling_.rows))));
-        if (tiling_.instruction != nullptr && tiling_.parts >= 4)
+        if (!right.k_major && right.direct_lanes > 0 && target_->wanted_warps > 0)
+            trade_lanes_for_vectors();
+        if (tiling_.instruction != nullptr && tiling_.parts >= 4 && right.k_major)
             load_all_at_once();
         else
             stay_and_loop();
@@ -95,6 +102,30 @@ private:
                 step = {0, 1};
     }
 
+    /// A vector's, as far as the registers for two turns of each core's weights allow where no assembler finds room.
+    int most_columns_along_n() const {
+        const int vectors =
+            target_->wanted_warps > 0 ? problem_->core_count() * tiling_.depth * size_ / widest_access : 1;
+        return lanes_dividing(problem_->n, std::min(widest_access / size_, 8 / vectors));
+    }
+
+    /// Where weights lie along N and whole vectors would leave too few blocks, four lanes share a line of them and the
+    /// others take parts of the depth. That needs few rows, and lanes that hold no more of K than a vector.
+    void trade_lanes_for_vectors() {
+        const int columns = most_columns_along_n();
+        const int more_parts = count_along(tiling_.lanes, &cell::row) / 4;
+        if (tiling_.rows > 4 || tiling_.depth > 8 || depth_ < more_parts * tiling_.warp_depth() ||
+            blocks() >= std::int64_t{columns} * target_->nominal_multiprocessors)
+            return;
+        tiling_.columns = columns;
+        if (tiling_.instruction != nullptr) {
+            spread_along_depth(more_parts);
+        } else {
+            tiling_.lanes[2] = {0, 1};
+            tiling_.parts *= more_parts;
+        }
+    }
+
     /// More columns make wider loads where memory runs along them, and otherwise share the loads of the rows.
     void widen_to(int most_columns) {
         while (tiling_.columns < most_columns && blocks() * 4 >= 7 * std::int64_t{target_->nominal_multiprocessors})
@@ -125,12 +156,15 @@ private:
     void stay_and_loop() {
         constexpr int warps_for_each_multiprocessor = 14;
         const tile_source& right = problem_->right();
-        widen_to(right.k_major ? tiling_.columns * (tiling_.rows > 2 ? 2 : 1)
-                               : lanes_dividing(right.rows, std::min(widest_access / size_, 8)));
+        widen_to(right.k_major ? tiling_.columns * (tiling_.rows > 2 ? 2 : 1) : most_columns_along_n());
         const std::int64_t wanted =
             warps_for_each_multiprocessor * std::int64_t{target_->nominal_multiprocessors} / blocks();
         tiling_.warps_k =
             power_of_two_up_to(std::min(std::max<std::int64_t>(wanted, 4), tiles()), most_threads / target_->warp_size);
+        const int sums = problem_->core_count() * tiling_.rows * tiling_.block_columns() * tiling_.parts;
+        while (tiling_.warps_k > 1 &&
+               bytes_of(problem_->accumulator_type, tiling_.warps_k * sums) > target_->shared_bytes)
+            tiling_.warps_k /= 2;
         if (is_computed() || !right.k_major || tiles() < 2 * tiling_.warps_k)
             return;
         // With twice the depth, the lanes of one column read a whole cache line.
