@@ -230,28 +230,59 @@ TEST_CASE("warpgroups give the right product on a card" * doctest::skip(runtime:
     check_tilings("cuda");
 }
 
+/// Builds the product with the first tiling whose name has all of those parts, and runs it in the simulator.
+void check_mma_tiling(const std::string& name, const std::string& text, const std::vector<std::string>& parts) {
+    INFO(name, ", ", to_text(parts), "\n", text);
+    const program p = parse_text(text);
+    const program fused = p.optimize(make_target("sim:" + name));
+    const parameter_map inputs = generate_inputs(p).values;
+    const auto generate = [&](const gpu::chip& target, codegen::emitter& body) {
+        for (const gpu::mma_tiling& tiling : mma_tilings(target, {target, body.source()}))
+            if (std::ranges::all_of(
+                    parts, [&](const std::string& part) { return tiling.name().find(part) != std::string::npos; }))
+                return generate_mma_gemm(target, body, tiling);
+        fail("no such tiling suits the product");
+    };
+    runtime::host_program host = codegen::lower(
+        *fused.get_main_module(), forced_backend{sim::describe_chip(name), generate}, {.guard_memory = true});
+    host.family = "sim";
+    host.chip = name;
+    const verify_report report =
+        compare_with_ref(p, inputs, runtime::make_executable(std::move(host)).create_session().run(inputs));
+    CHECK_MESSAGE(report.passed(), to_text(report));
+}
+
 TEST_CASE("AMD's largest tiles give the right product, whichever way the operands lie") {
-    for (const char* name : {"gfx942", "gfx950", "gfx1100", "gfx1201"}) {
-        const gpu::chip chip = sim::describe_chip(name);
-        for (const bool is_k_major : {true, false}) {
-            const program p = parse_text(product("half", "264", 136, "200", !is_k_major, is_k_major));
-            const program fused = p.optimize(make_target(to_text("sim:", name)));
-            const parameter_map inputs = generate_inputs(p).values;
-            for (std::size_t number = 0; number < 3; ++number) {
-                INFO(name, ", tiling ", number, is_k_major ? " along K" : " across K");
-                const auto generate = [number](const gpu::chip& target, codegen::emitter& body) {
-                    return generate_mma_gemm(target, body, mma_tilings(target, {target, body.source()}).at(number));
-                };
-                runtime::host_program host =
-                    codegen::lower(*fused.get_main_module(), forced_backend{chip, generate}, {.guard_memory = true});
-                host.family = "sim";
-                host.chip = name;
-                const verify_report report =
-                    compare_with_ref(p, inputs, runtime::make_executable(std::move(host)).create_session().run(inputs));
-                CHECK_MESSAGE(report.passed(), to_text(report));
-            }
-        }
+    for (const bool is_k_major : {true, false}) {
+        const std::string text = product("half", "264", 136, "200", !is_k_major, is_k_major);
+        for (const char* name : {"gfx942", "gfx950"})
+            for (const char* tile : {"256x256x", "256x128x"})
+                check_mma_tiling(name, text, {tile, "pingpong"});
+        for (const char* name : {"gfx942", "gfx950", "gfx1100", "gfx1201"})
+            for (const char* tile : {"128x256x", "128x128x"})
+                check_mma_tiling(name, text, {tile});
     }
+    for (const char* name : {"gfx942", "gfx950"}) {
+        check_mma_tiling(name, product("bf16", "200", 136, "200", false, false), {"192x256x"});
+        check_mma_tiling(name, product("half", "136", 200, "200"), {"256x192x"});
+    }
+    check_mma_tiling("gfx950", product("half", "136", 200, "200", true, false), {"192x192x"});
+}
+
+TEST_CASE("a deep ring of loads to LDS gives the right product, wherever in the ring K ends") {
+    for (const char* k : {"264", "384", "440", "512"}) {
+        check_mma_tiling("gfx950", product("half", "40", 72, k), {"64x64x64", "stages4"});
+        check_mma_tiling("gfx950", product("half", "136", 72, k, false, false), {"256x128x64", "stages3", "pingpong"});
+    }
+}
+
+TEST_CASE("32x32 MFMA gives the right product") {
+    for (const char* name : {"gfx908", "gfx90a", "gfx942", "gfx950"}) {
+        check_mma_tiling(name, product("half", "72", 40, "200") + with_bias("half", "72", 40), {"64x64x", "mfma32"});
+        check_mma_tiling(name, product("bf16", "40", 40, "136", true, false), {"32x32x", "mfma32"});
+    }
+    for (const char* name : {"gfx942", "gfx950"})
+        check_mma_tiling(name, product("half", "136", 136, "200", false, false), {"256x128x", "mfma32", "pingpong"});
 }
 
 TEST_CASE("tuning times the candidates, and builds one that gives the right product") {

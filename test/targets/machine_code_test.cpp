@@ -3,7 +3,9 @@
 #include "targets/gpu/report/ptx.hpp"
 #include "targets/hip/chips.hpp"
 
+#include <ingot/builder.hpp>
 #include <ingot/error.hpp>
+#include <ingot/generate.hpp>
 #include <ingot/machine_code.hpp>
 #include <ingot/text.hpp>
 
@@ -113,6 +115,78 @@ TEST_CASE("AMD's main loop of a large product is lean, whichever way the weights
                        t = transpose{permutation=[1, 0]}(w)  y = dot(x, t))",
                     true);
     check_main_loop(R"(x = @param "x" : bf16[8192, 2048]  w = @param "w" : bf16[2048, 8192]  y = dot(x, w))", true);
+    // Tiles of 256 by 256 would leave the last wave of blocks half empty.
+    check_main_loop(R"(x = @param "x" : bf16[8192, 768]  w = @param "w" : bf16[768, 3072]  y = dot(x, w))", true);
+    // K ends within a step.
+    check_main_loop(R"(x = @param "x" : bf16[5000, 1000]  w = @param "w" : bf16[1000, 5000]  y = dot(x, w))", true);
+}
+
+/// The assembly of a program's kernels.
+std::string assembly_of(const program& p, const std::string& chip) {
+    std::string all;
+    compile_options options;
+    options.emit = [&](const std::string&, std::string_view form, std::string_view text) {
+        all += form == "asm" ? text : "";
+    };
+    static_cast<void>(p.compile(make_target("hip:" + chip), options));
+    return all;
+}
+
+TEST_CASE("CDNA's waves take turns in a large tile, and gfx950 leaves a stage in flight where three fit") {
+    const program p =
+        parse_text(R"(x = @param "x" : half[65536, 1024]  w = @param "w" : half[1024, 128]  y = dot(x, w))");
+    const std::string assembly = assembly_of(p, "gfx950");
+    CHECK(assembly.find("s_waitcnt vmcnt(6) lgkmcnt(0)") != std::string::npos);
+    CHECK(assembly.find("s_setprio") != std::string::npos);
+    CHECK(assembly_of(p, "gfx942").find("s_setprio") != std::string::npos);
+    CHECK(assembly_of(p, "gfx908").find("s_setprio") == std::string::npos);
+}
+
+TEST_CASE("32x32 MFMA is chosen where decoding the weights takes longer than the products") {
+    const auto product_by = [](element_type stored) {
+        program p;
+        module& m = *p.get_main_module();
+        builder b{m};
+        instruction_ref weights = b.constant(generate_literal(shape{stored, {1024, 512}}, 1));
+        if (stored != half_type)
+            weights = b.add(make_op("dequantizelinear", {{"block", {128}}}), weights,
+                            b.constant(generate_literal(shape{half_type, {1024, 4}}, 2)));
+        b.add(make_op("dot"), m.add_parameter("x", shape{half_type, {512, 512}}), b.transpose(weights, {1, 0}));
+        return p;
+    };
+    for (const char* chip : {"gfx942", "gfx950"}) {
+        CHECK(assembly_of(product_by(int8_type), chip).find("v_mfma_f32_32x32x") != std::string::npos);
+        CHECK(assembly_of(product_by(half_type), chip).find("v_mfma_f32_32x32x") == std::string::npos);
+    }
+}
+
+/// Holds each kernel to what docs/amd.md says of those that are bound by memory.
+void check_streaming(const std::string& text, bool has_whole_vectors = true) {
+    for (const std::string chip : {"gfx906", "gfx942", "gfx1100", "gfx1201"}) {
+        INFO(chip, "\n", text);
+        for (const kernel_report& kernel : report_machine_code(parse_text(text), make_target("hip:" + chip))) {
+            CHECK(kernel.spilled_bytes == 0);
+            CHECK(kernel.shared_bytes <= hip::describe_chip(chip).shared_bytes);
+            CHECK((kernel.main_loop.narrow_loads == 0 || !has_whole_vectors));
+            CHECK((kernel.warps_per_simd >= 2 || !has_whole_vectors));
+        }
+    }
+}
+
+TEST_CASE("AMD's GEMV, maps and reductions load whole vectors, and fit the chip") {
+    for (const char* type : {"half", "float"})
+        for (const int columns : {4096, 32000})
+            check_streaming(to_text(R"(x = @param "x" : )", type, R"([1, 4096]  w = @param "w" : )", type, "[4096, ",
+                                    columns, "]  y = dot(x, w)"));
+    check_streaming(R"(x = @param "x" : half[1, 4096]  w = @param "w" : half[4096, 4096]
+                       t = transpose{permutation=[1, 0]}(w)  y = dot(x, t))");
+    check_streaming(R"(a = @param "a" : bf16[8192, 4096]  b = @param "b" : bf16[8192, 4096]  y = add(a, b))");
+    check_streaming(R"(a = @param "a" : half[1024, 32768]  y = softmax{axis=1}(a))");
+    for (const int rows : {4, 16})
+        check_streaming(to_text(R"(x = @param "x" : half[)", rows, R"(, 4096]  a = @param "a" : half[4096, 4096]
+                                   b = @param "b" : half[4096, 4096]  g = dot(x, a)  u = dot(x, b)  s = sigmoid(g)
+                                   y = mul(s, u))"),
+                        false);
 }
 
 TEST_CASE("AMD's main loop of a convolution is lean") {

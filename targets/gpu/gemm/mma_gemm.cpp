@@ -4,6 +4,8 @@
 #include "targets/gpu/gemm/mma_tiling.hpp"
 #include "targets/gpu/tile/pipeline.hpp"
 
+#include <algorithm>
+
 namespace ingot::gpu {
 namespace {
 
@@ -18,7 +20,7 @@ tile_grid grid_of(const gemm_problem& problem, const mma_tiling& tiling) {
 class mma_gemm {
 public:
     mma_gemm(const chip& target, codegen::emitter& body, const mma_tiling& tiling)
-        : problem_(target, body.source()), tiling_(tiling), unit_(unit_for(target, problem_)),
+        : problem_(target, body.source()), tiling_(tiling), unit_(unit_for(target, problem_, tiling)),
           schedule_(target, grid_of(problem_, tiling)),
           here_(target, body, tiling.warps() * target.warp_size, schedule_.blocks()),
           steps_(tiling.k / tiling.warps_k / unit_.k), split_(here_.warp() / (tiling.warps_m * tiling.warps_n)),
@@ -41,14 +43,15 @@ public:
         const epilogue_plan plan = epilogue_for(*here_.target, problem_, tiling_);
         const kernel::buffer memory = here_.code().shared(
             uint8_type, std::max(pipeline::bytes_for(loaders, tiling_.stages), plan.shared_bytes()), 1024);
-        pipeline ring{here_, loaders, {tiling_.stages}, memory};
+        pipeline ring{here_, loaders, options_for(loaders), memory};
 
         tile accumulators = zeros(
             here_, unit_.accumulators({tiling_.warp_size().row, tiling_.warp_size().column * problem_.core_count()}),
             problem_.accumulator_type);
         if (problem_.k != 0) {
             ring.aim(window_.batch, problem_.first_rows(window_));
-            accumulators = multiply(ring, accumulators);
+            accumulators =
+                tiling_.ping_pong_steps > 0 ? multiply_in_turns(ring, accumulators) : multiply(ring, accumulators);
         }
         epilogue results{here_, plan, accumulators.layout(), memory};
         results.begin(window_, corner_, here_.warp(), split_);
@@ -57,6 +60,33 @@ public:
     }
 
 private:
+    pipeline_options options_for(const std::vector<tile_loader>& loaders) const {
+        const auto is_counted = [](const tile_loader& each) { return each.plan().counted_loads > 0; };
+        const auto is_plain = [](const tile_loader& each) {
+            return each.source().direct_lanes > 1 && each.can_wait_in_registers();
+        };
+        const bool ping_pong = tiling_.ping_pong_steps > 0;
+        const bool is_mfma = unit_.instruction != nullptr && here_.target->each.matrix_issue_cycles > 0;
+        const bool counts_loads = std::ranges::all_of(loaders, is_counted);
+        const bool has_plain_loads = counts_loads || (!ping_pong && std::ranges::all_of(loaders, is_plain));
+        // With 64-bit indices nothing goes straight to LDS, and registers hold only one step.
+        return {.stages = counts_loads || here_.target->async_copy ? tiling_.stages : std::min(tiling_.stages, 2),
+                .ping_pong = ping_pong,
+                .unrolls = is_mfma && counts_loads,
+                .interleaves = is_mfma && has_plain_loads && columns_per_scale(problem_, tiling_.n) == 0};
+    }
+
+    /// A wave that starts all its loads at once stalls on the memory's queue. So each goes with its share of these.
+    void interleave(int loads, int reads, int products) const {
+        for (int i = 0; i < loads; ++i) {
+            for (const auto& [kind, all] : {std::pair{instruction_kind::shared_read, reads},
+                                            {instruction_kind::load, loads},
+                                            {instruction_kind::matrix, products}})
+                if (const int share = (all * (i + 1) / loads) - (all * i / loads); share > 0)
+                    here_.hardware().schedule_next(here_.code(), kind, share);
+        }
+    }
+
     /// The warp's left and right operands for one instruction's K of a stage.
     std::vector<tile> load_operands(const pipeline::stage& from, int step) const {
         const expr k = (split_ * steps_ + step) * unit_.k;
@@ -67,6 +97,35 @@ private:
             rights.push_back(load(here_, from[core + 1].slice({corner_.column, k}, {columns, unit_.k}),
                                   unit_.right(columns, unit_.k)));
         return {left, tile::stacked(rights)};
+    }
+
+    tile multiply_in_turns(pipeline& ring, tile accumulators) const {
+        const cell half{accumulators.layout().count().row / 2, accumulators.layout().count().column};
+        ring.start(ring.along_k());
+        ring.for_each_stage(ceil_div(problem_.k, tiling_.k), {accumulators}, [&](const pipeline::stage& now) {
+            std::vector<tile> halves{accumulators.slice({}, half), accumulators.slice({half.row, 0}, half)};
+            for (int step = 0; step < steps_;) {
+                std::vector<std::vector<tile>> held;
+                while (std::ssize(held) < tiling_.ping_pong_steps)
+                    held.push_back(load_operands(now, step++));
+                if (step == tiling_.ping_pong_steps)
+                    interleave(ring.loads_to_interleave(), step * count_reads(*here_.target, problem_, tiling_), 0);
+                const auto multiply_half = [&](int i) {
+                    for (const std::vector<tile>& each : held)
+                        halves[i] =
+                            mma(here_, unit_, each[0].slice({i * half.row, 0}, {half.row, 1}), each[1], halves[i]);
+                };
+                if (step == steps_)
+                    ring.take_last_turn(multiply_half);
+                else
+                    ring.take_turn([&] {
+                        multiply_half(0);
+                        multiply_half(1);
+                    });
+            }
+            accumulators = tile::stacked(halves);
+        });
+        return accumulators;
     }
 
     tile multiply(pipeline& ring, tile accumulators) const {
@@ -100,6 +159,13 @@ private:
                 sums = mma(here_, unit_, held[0], held[1], sums);
                 if (!loads_first)
                     operands = load_operands(ring.advance(), 0);
+            }
+            if (const int loads = ring.loads_to_interleave(); loads > 0) {
+                // The first operands come first, and the loads have the second half of the products to arrive in.
+                const int reads = count_reads(*here_.target, problem_, tiling_);
+                const auto products = static_cast<int>(sums.parts().size()) * steps_ * unit_.k / unit_.instruction->k;
+                here_.hardware().schedule_next(here_.code(), instruction_kind::shared_read, reads);
+                interleave(loads, steps_ > 1 ? reads : 0, products / 2);
             }
             accumulators = scales ? fma(sums, scales->factors(loaded), accumulators) : sums;
         });

@@ -5,7 +5,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
+#include <bit>
+#include <numeric>
 
 namespace ingot::gpu {
 namespace {
@@ -26,9 +27,13 @@ constexpr std::array<mma_tiling, 12> matrix_shapes{{
     {16, 32, 128, 1, 1, 4, 8},
 }};
 /// Where warps hide each other's waits, there are also these.
-constexpr std::array<mma_tiling, 2> large_shapes{{
+constexpr std::array<mma_tiling, 6> large_shapes{{
     {256, 256, 64, 2, 4},
+    {192, 256, 64, 2, 4},
+    {256, 192, 64, 4, 2},
     {256, 128, 64, 4, 2},
+    {192, 192, 64, 2, 4},
+    {192, 128, 64, 2, 2},
 }};
 constexpr std::array<mma_tiling, 5> plain_shapes{{
     {128, 128, 16, 4, 2, 1, 3},
@@ -38,57 +43,23 @@ constexpr std::array<mma_tiling, 5> plain_shapes{{
     {16, 32, 64, 1, 1, 4, 4},
 }};
 
-/// Estimates of what one multiprocessor does in a cycle, beside those in the chip's description. They are Hopper's.
-namespace rates {
-constexpr double outputs = 12;
-/// Threads' loads, where each brings only a few bytes.
-constexpr double narrow_loads = 8;
-/// The cycles of a block's first loads and last stores that no other block hides.
-constexpr double matrix_latency = 250;
-constexpr double plain_latency = 2000;
-/// A large block that is alone takes this much longer: it leaves the multiprocessor idle at each barrier.
-constexpr double alone = 1.15;
-} // namespace rates
-
-std::vector<load_plan> plan_loads(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
-    std::vector<load_plan> plans;
-    for (const tile_source& each : problem.operands)
-        plans.emplace_back(target, each, cell{&each == &problem.left() ? tiling.m : tiling.n, tiling.k},
-                           loader_options{tiling.warps() * target.warp_size});
-    return plans;
-}
-
-/// For each thread and stage.
-int count_loads(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
-    int loads = 0;
-    for (const load_plan& each : plan_loads(target, problem, tiling))
-        loads += each.pieces;
-    return loads;
-}
-
 /// What a thread holds of the next stage, and its addresses.
 int staging_registers(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
     int registers = 0;
     const std::vector<load_plan> plans = plan_loads(target, problem, tiling);
     for (std::size_t i = 0; i < plans.size(); ++i) {
         const int words = std::max(bytes_of(problem.type, plans[i].lanes) / 4, 1);
-        const int for_address = problem.operands[i].direct_lanes > 0 ? 2 : 6;
+        // What TMA could load is a plain matrix, in which a piece keeps one offset.
+        const tile_source& source = problem.operands[i];
+        const int for_address = source.direct_lanes == 0 ? 6 : source.tma && problem.instruction != nullptr ? 1 : 2;
         registers += plans[i].pieces * (for_address + (plans[i].means == load_means::registers ? words : 0));
     }
     return registers;
 }
 
-int shared_bytes_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
-    constexpr int alignment = 1024;
-    const auto bytes = [&](int rows) { return rounded_up(bytes_of(problem.type, rows * tiling.k), alignment); };
-    return std::max(tiling.stages * (bytes(tiling.m) + (problem.core_count() * bytes(tiling.n))),
-                    epilogue_for(target, problem, tiling).shared_bytes()) +
-           (target.tma ? alignment : 0);
-}
-
 /// A thread holds its accumulators, one or two sets of operands and its addresses.
 int registers_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
-    const matrix_unit unit = unit_for(target, problem);
+    const matrix_unit unit = unit_for(target, problem, tiling);
     const int rows = tiling.warp_size().row;
     const int columns = tiling.warp_size().column * problem.core_count();
     const int words = std::max(bytes_of(problem.type) / 4, 1);
@@ -103,16 +74,11 @@ int registers_for(const chip& target, const gemm_problem& problem, const mma_til
     const int for_scales = run == 0 ? 0 : accumulators + (accumulators / (run < unit.n ? 2 : 4));
     if (target.wanted_warps > 0)
         return (target.each.has_accumulator_file && problem.instruction != nullptr ? 0 : accumulators) + for_scales +
-               (problem.instruction != nullptr ? operands / 2 : operands) + 24 +
+               (problem.instruction != nullptr ? operands / 2 * std::max(tiling.ping_pong_steps, 1) : operands) + 24 +
                staging_registers(target, problem, tiling);
     // Without asynchronous copies, the next stage passes through registers too.
     const int staged = problem.instruction != nullptr ? 64 : 32;
     return accumulators + for_scales + operands + 48 + (target.async_copy ? 0 : staged);
-}
-
-int resident_blocks(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
-    return target.each.resident_blocks(tiling.warps(), registers_for(target, problem, tiling),
-                                       shared_bytes_for(target, problem, tiling));
 }
 
 /// The next stage waits in registers, unless the chip loads it straight to shared memory.
@@ -121,12 +87,51 @@ int stages_without_async_copy(const chip& target, const gemm_problem& problem, c
     return target.wanted_warps > 0 && std::ranges::all_of(plan_loads(target, problem, tiling), can_wait) ? 1 : 2;
 }
 
+/// The deepest ring that fits, if a wait can count its loads to LDS and so leave some in flight.
+mma_tiling with_deep_ring(const chip& target, const gemm_problem& problem, mma_tiling tiling) {
+    constexpr int most_stages = 4;
+    const auto is_counted = [](const load_plan& it) { return it.counted_loads > 0; };
+    if (!target.bare_barriers || !std::ranges::all_of(plan_loads(target, problem, tiling), is_counted))
+        return tiling;
+    for (mma_tiling deeper = tiling; ++deeper.stages <= most_stages; tiling = deeper)
+        if (std::int64_t{tiling.stages} * tiling.k >= problem.k.range().high ||
+            tiling.stages * count_loads(target, problem, tiling) > primitives::most_pending_loads ||
+            shared_bytes_for(target, problem, deeper) > target.shared_bytes)
+            break;
+    return tiling;
+}
+
+/// For a block of two waves a SIMD that is alone on its multiprocessor. Several blocks are out of step anyway.
+mma_tiling with_ping_pong(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+    const matrix_unit unit = unit_for(target, problem, tiling);
+    // Elements that are computed as they are loaded would keep the other wave waiting for memory too.
+    const auto loads_ahead = [](const tile_source& it) { return it.direct_lanes > 0 || it.codes; };
+    if (!target.bare_barriers || unit.instruction == nullptr || tiling.warps() != 2 * multiprocessor::simds ||
+        tiling.warps_k > 1 || tiling.warp_size().row % (2 * unit.m) != 0 || columns_per_scale(problem, tiling.n) > 0 ||
+        !std::ranges::all_of(problem.operands, loads_ahead) || resident_blocks(target, problem, tiling) > 1)
+        return tiling;
+    // With two stages, the loads of a step's first turn are waited for in its last.
+    mma_tiling in_turns = tiling;
+    in_turns.ping_pong_steps = std::max(tiling.k / unit.k / (tiling.stages == 2 ? 2 : 1), 1);
+    while (in_turns.ping_pong_steps > 1 && registers_for(target, problem, in_turns) > target.registers)
+        in_turns.ping_pong_steps /= 2;
+    return in_turns;
+}
+
+/// The bytes that a lane reads from shared memory at once, where a warp takes a fragment of this operand.
+int read_bytes(const chip& target, const gemm_problem& problem, const mma_tiling& tiling, std::size_t operand) {
+    const matrix_unit unit = unit_for(target, problem, tiling);
+    const bool is_transposed =
+        !problem.operands[operand].k_major && plan_loads(target, problem, tiling)[operand].stack == 1;
+    return access_of(target, operand == 0 ? unit.a : unit.b, problem.type, is_transposed).bytes;
+}
+
 /// Shrinks a shape until it suits the product and the chip, if it can.
 std::optional<mma_tiling> fit(const chip& target, const gemm_problem& problem, mma_tiling tiling) {
-    const matrix_unit unit = unit_for(target, problem);
+    const matrix_unit unit = unit_for(target, problem, tiling);
     if (problem.core_count() > 1 && tiling.warp_size().column > 32)
         tiling.n /= problem.core_count();
-    if (tiling.warp_size().row < unit.m || tiling.warp_size().column < unit.n)
+    if (tiling.warp_size().row % unit.m != 0 || tiling.warp_size().column % unit.n != 0)
         return std::nullopt;
     if (problem.instruction != nullptr)
         tiling.k = tiling.k * 2 / bytes_of(problem.type);
@@ -153,18 +158,28 @@ std::optional<mma_tiling> fit(const chip& target, const gemm_problem& problem, m
         --tiling.stages;
     if (tiling.k < least_k || is_too_large(tiling.stages) || count_loads(target, problem, tiling) > 2 * most_loads)
         return std::nullopt;
+    // Threads cannot share out an odd number of pieces in stacks, and such an operand would be read element by element.
+    for (const auto& [operand, rows] : {std::pair{0, tiling.m}, {1, tiling.n}})
+        if (!std::has_single_bit(static_cast<unsigned>(rows)) && read_bytes(target, problem, tiling, operand) < 4)
+            return std::nullopt;
     return tiling;
 }
 
 } // namespace
 
 std::string mma_tiling::name() const {
-    return to_text(m, "x", n, "x", k, "_warps", warps_m, "x", warps_n, "x", warps_k, "_stages", stages);
+    return to_text(m, "x", n, "x", k, "_warps", warps_m, "x", warps_n, "x", warps_k, "_stages", stages,
+                   instruction_rows > 0 ? to_text("_mfma", instruction_rows) : "",
+                   ping_pong_steps > 0 ? "_pingpong" : "");
 }
 
-matrix_unit unit_for(const chip& target, const gemm_problem& problem) {
-    if (problem.instruction != nullptr)
-        return matrix_unit::of(*problem.instruction).along_rows().deepened(target);
+matrix_unit unit_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+    const matrix_instruction* instruction = problem.instruction;
+    for (const matrix_instruction& each : target.matrix_instructions)
+        if (each.operand == problem.type && each.m == tiling.instruction_rows)
+            instruction = &each;
+    if (instruction != nullptr)
+        return matrix_unit::of(*instruction).along_rows().deepened(target);
     matrix_unit unit = matrix_unit::of_fmas(target, problem.type, problem.left().k_major, problem.right().k_major);
     unit.has_dots = unit.has_dots && size_of(problem.accumulator_type) == 4;
     return unit;
@@ -173,15 +188,54 @@ matrix_unit unit_for(const chip& target, const gemm_problem& problem) {
 epilogue_plan epilogue_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
     constexpr int widest_chunk = 64;
     constexpr int loaded_ahead = 64;
+    const matrix_unit unit = unit_for(target, problem, tiling);
+    // A larger instruction's chunks are no larger than they must be.
+    const int most_columns = tiling.instruction_rows > 0 ? unit.n : widest_chunk / problem.core_count();
     return {.means = tiling.warps_k > 1 ? store_means::split_k : store_means::shared,
             .size = {tiling.m, tiling.n},
             .cores = problem.core_count(),
             .type = problem.accumulator_type,
             .warps = tiling.warps(),
-            .chunk = {unit_for(target, problem).m,
-                      std::min(tiling.warp_size().column, widest_chunk / problem.core_count())},
+            .chunk = {unit.m, std::gcd(tiling.warp_size().column, most_columns)},
             .spare_registers = problem.work.streamed_bytes > 0 ? std::optional{loaded_ahead} : std::nullopt,
             .splits = tiling.warps_k};
+}
+
+std::vector<load_plan> plan_loads(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+    std::vector<load_plan> plans;
+    for (const tile_source& each : problem.operands)
+        plans.emplace_back(target, each, cell{&each == &problem.left() ? tiling.m : tiling.n, tiling.k},
+                           loader_options{.threads = tiling.warps() * target.warp_size,
+                                          .wants_k_major = problem.instruction != nullptr});
+    return plans;
+}
+
+int count_loads(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+    int loads = 0;
+    for (const load_plan& each : plan_loads(target, problem, tiling))
+        loads += each.pieces;
+    return loads;
+}
+
+int shared_bytes_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+    constexpr int alignment = 1024;
+    const auto bytes = [&](int rows) { return rounded_up(bytes_of(problem.type, rows * tiling.k), alignment); };
+    return std::max(tiling.stages * (bytes(tiling.m) + (problem.core_count() * bytes(tiling.n))),
+                    epilogue_for(target, problem, tiling).shared_bytes()) +
+           (target.tma ? alignment : 0);
+}
+
+int resident_blocks(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+    return target.each.resident_blocks(tiling.warps(), registers_for(target, problem, tiling),
+                                       shared_bytes_for(target, problem, tiling));
+}
+
+int count_reads(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+    const matrix_unit unit = unit_for(target, problem, tiling);
+    const auto [rows, columns] = tiling.warp_size();
+    return (bytes_of(problem.type, rows / unit.m * unit.a.elements()) / read_bytes(target, problem, tiling, 0)) +
+           (bytes_of(problem.type, columns / unit.n * unit.b.elements()) / read_bytes(target, problem, tiling, 1) *
+            problem.core_count());
 }
 
 std::vector<mma_tiling> mma_tilings(const chip& target, const gemm_problem& problem) {
@@ -192,53 +246,27 @@ std::vector<mma_tiling> mma_tilings(const chip& target, const gemm_problem& prob
         if (target.wanted_warps > 0 && problem.k.range().high > 128)
             shapes.insert(shapes.begin(), large_shapes.begin(), large_shapes.end());
     }
+    // The larger instructions come last, so that they lose between equals: they take more power for the same work.
+    const std::vector<mma_tiling> usual = shapes;
+    for (const matrix_instruction& each : target.matrix_instructions) {
+        if (problem.instruction == nullptr || each.operand != problem.type || each.m <= problem.instruction->m)
+            continue;
+        for (mma_tiling shape : usual) {
+            shape.instruction_rows = each.m;
+            if (columns_per_scale(problem, shape.n) == 0)
+                shapes.push_back(shape);
+        }
+    }
     std::vector<mma_tiling> fitting;
     for (const mma_tiling& shape : shapes)
-        if (const auto tiling = fit(target, problem, shape); tiling && std::ranges::count(fitting, *tiling) == 0)
-            fitting.push_back(*tiling);
+        if (const std::optional<mma_tiling> fitted = fit(target, problem, shape))
+            for (const mma_tiling& ring : {*fitted, with_deep_ring(target, problem, *fitted)})
+                if (const mma_tiling tiling = with_ping_pong(target, problem, ring);
+                    std::ranges::count(fitting, tiling) == 0)
+                    fitting.push_back(tiling);
     if (fitting.empty())
         fail("no tile of ", problem.cores[0]->describe(), " fits the chip ", target.name);
     return fitting;
-}
-
-double expected_cycles(const chip& target, const gemm_problem& problem, const mma_tiling& tiling,
-                       const symbol_values& sizes) {
-    const auto tiles = [&](const expr& extent, int step) {
-        return std::ceil(static_cast<double>(extent.evaluate(sizes)) / step);
-    };
-    const double blocks = tiles(product(problem.batch), 1) * tiles(problem.m, tiling.m) * tiles(problem.n, tiling.n);
-    const double depth = tiles(problem.k, tiling.k) * tiling.k;
-    const double size = bytes_of(problem.type);
-    const double n = tiling.n * problem.core_count();
-    const double outputs = tiling.m * n;
-
-    const double arithmetic = outputs / unit_for(target, problem).rate;
-    const double pieces = 1.0 * count_loads(target, problem, tiling) * tiling.warps() * target.warp_size / tiling.k;
-    const double fetching = std::max((tiling.m + n) * size / target.each.cached_bytes, pieces / rates::narrow_loads);
-    // RDNA3 reads each operand into both halves of a wave.
-    const matrix_instruction* unit = problem.instruction;
-    const int copies = unit != nullptr ? unit->a.elements() * target.warp_size / (unit->m * unit->k) : 1;
-    const double sharing = (tiling.m * (tiling.warps_n * copies + 1) + n * (tiling.warps_m * copies + 1)) * size /
-                           target.each.shared_bytes_per_cycle;
-    // The three overlap, but not perfectly.
-    const double step = 0.8 * std::max({arithmetic, fetching, sharing}) + 0.2 * (arithmetic + fetching + sharing);
-    const double work = depth * step + outputs * (3 + tiling.warps_k) / 4 / rates::outputs;
-
-    const double turns = std::ceil(blocks / target.nominal_multiprocessors);
-    const double latency = problem.instruction != nullptr ? rates::matrix_latency : rates::plain_latency;
-    if (target.wanted_warps > 0) {
-        const int resident = resident_blocks(target, problem, tiling);
-        const double warps = std::min<double>(resident, turns) * tiling.warps() / multiprocessor::simds;
-        // Each warp that a SIMD lacks leaves a part of the waits in the open.
-        const double exposed = std::max(1 - (warps / target.wanted_warps), 0.0);
-        return turns * work * (1 + (exposed / 2)) + std::ceil(turns / std::max(resident, 1)) * latency;
-    }
-    const int by_registers = outputs * tiling.warps_k > 128 * 128 ? 1 : 4;
-    const int resident = std::min(target.shared_bytes / shared_bytes_for(target, problem, tiling), by_registers);
-    // Between equals: a single wave gains by a deep ring, and several by room for more blocks.
-    const int preference = turns == 1 ? -tiling.stages : tiling.stages;
-    return turns * work * (resident == 1 && tiling.warps() > 4 ? rates::alone : 1) +
-           std::ceil(turns / resident) * latency + preference;
 }
 
 } // namespace ingot::gpu

@@ -19,6 +19,10 @@ struct mma_tiling {
     /// Warps that share outputs and split each stage's K.
     int warps_k = 1;
     int stages = 2;
+    /// The rows of the matrix instruction, if it is not the chip's usual one.
+    int instruction_rows = 0;
+    /// If above 0, two waves of a SIMD take turns, and each reads this many instructions' K at once.
+    int ping_pong_steps = 0;
 
     int warps() const { return warps_m * warps_n * warps_k; }
     cell warp_size() const { return {m / warps_m, n / warps_n}; }
@@ -26,8 +30,17 @@ struct mma_tiling {
     friend bool operator==(const mma_tiling&, const mma_tiling&) = default;
 };
 
-matrix_unit unit_for(const chip& target, const gemm_problem& problem);
+matrix_unit unit_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling);
 epilogue_plan epilogue_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling);
+/// For the left operand, and each right one.
+std::vector<load_plan> plan_loads(const chip& target, const gemm_problem& problem, const mma_tiling& tiling);
+/// For each thread and stage.
+int count_loads(const chip& target, const gemm_problem& problem, const mma_tiling& tiling);
+int shared_bytes_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling);
+/// On one multiprocessor, by an estimate of the registers.
+int resident_blocks(const chip& target, const gemm_problem& problem, const mma_tiling& tiling);
+/// A warp's reads from shared memory for one unit's K, on a chip that has no `load_matrices`.
+int count_reads(const chip& target, const gemm_problem& problem, const mma_tiling& tiling);
 
 /// Those that suit the product and the chip; an error if there is none.
 std::vector<mma_tiling> mma_tilings(const chip& target, const gemm_problem& problem);

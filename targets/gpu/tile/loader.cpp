@@ -77,6 +77,8 @@ load_plan::load_plan(const chip& target, const tile_source& source, const cell& 
         means = load_means::lds_load;
     const bool decodes = source.codes && lanes >= source.codes->least_depth();
     words = pieces * (means == load_means::registers && !decodes ? std::max(bytes / 4, 1) : 1);
+    if (means == load_means::lds_load && !is_long() && pieces * options.threads * lanes == elements)
+        counted_loads = pieces;
     if (can_wait_in_registers())
         stack = stack_for(target, source, size, options);
 }

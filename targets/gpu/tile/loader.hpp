@@ -44,6 +44,8 @@ struct load_plan {
     int stack = 1;
     /// The registers that unrolled pieces take, for their elements or else their addresses.
     int words = 0;
+    /// The loads to LDS that each wave starts for a tile, so that a wait can count them. It is 0 if they differ.
+    int counted_loads = 0;
 
     /// True if unrolled pieces would take too many.
     bool is_long() const { return words > 64; }
@@ -68,10 +70,12 @@ public:
                 const std::optional<layout>& reader = {});
 
     load_means means() const { return plan_.means; }
+    const load_plan& plan() const { return plan_; }
     const tile_source& source() const { return *source_; }
     int bytes() const { return layout_.bytes(); }
     int alignment() const { return layout_.alignment(); }
     expr steps() const { return ceil_div(source_->depth, size_.column); }
+    expr whole_steps() const { return source_->depth / size_.column; }
     /// As rows by K.
     shared_tile tile_at(const kernel::buffer& memory) const;
 

@@ -1,4 +1,5 @@
-// The ring, and the pipeline in which every thread loads. producer.cpp has the other.
+// The ring, and the pipeline in which every thread loads. producer.cpp has the other, and ping_pong.cpp the turns of
+// two waves.
 #include "targets/gpu/tile/pipeline.hpp"
 
 #include "targets/gpu/arch/tma.hpp"
@@ -40,6 +41,12 @@ pipeline::pipeline(const block& here, std::vector<tile_loader> loaders, const pi
     const bool may_have_one = here.target->wanted_warps > 0;
     if (const int least = may_have_one ? 1 : 2; options.stages < least)
         fail("this pipeline needs at least ", least, " stages, not ", options.stages);
+    if ((options.unrolls || options.ping_pong) && (options.consumer_warps > 0 || uses(load_means::tma)))
+        fail("a ring with mbarriers is not unrolled, and has no ping-pong");
+    if (reloads_at_once() && !std::ranges::all_of(loaders_, &tile_loader::can_wait_in_registers))
+        fail("ping-pong with one stage needs the next to wait in registers");
+    if (may_have_one && options.stages > 2 && counted_loads() == 0)
+        fail("a ring of ", options.stages, " stages needs loads to LDS that a wait can count");
     if (options.consumer_warps == 0 && !uses(load_means::tma))
         return;
     full_ = here.code().shared(int64_type, (2 * options.stages) + 1);
@@ -51,6 +58,23 @@ bool pipeline::uses(load_means means) const { return std::ranges::count(loaders_
 
 /// Its own, or those that began before it.
 bool pipeline::has_copies() const { return here_->target->async_copy || here_->target->lds_load_bytes != 0; }
+
+int pipeline::counted_loads() const {
+    int loads = 0;
+    for (const tile_loader& each : loaders_) {
+        if (each.plan().counted_loads == 0)
+            return 0;
+        loads += each.plan().counted_loads;
+    }
+    return loads;
+}
+
+int pipeline::loads_to_interleave() const {
+    int loads = 0;
+    for (const tile_loader& each : loaders_)
+        loads += options_.interleaves ? each.plan().pieces : 0;
+    return loads;
+}
 
 int pipeline::tma_bytes() const {
     int bytes = 0;
@@ -134,7 +158,13 @@ void pipeline::fetch(const tile_step& step, const stage& into) {
     }
     if (has_copies())
         here_->hardware().commit_copies(here_->code());
-    here_->hardware().keep_order(here_->code());
+    if (!options_.interleaves || !is_in_turn_)
+        here_->hardware().keep_order(here_->code());
+}
+
+void pipeline::finish_stores() {
+    for (const auto& store : std::exchange(stores_, {}))
+        store();
 }
 
 void pipeline::start_tma(const tile_step& step, const stage& into, const kernel::buffer& mbarrier,
@@ -148,6 +178,12 @@ void pipeline::start_tma(const tile_step& step, const stage& into, const kernel:
 
 /// Afterwards every thread sees all steps but the newest `in_flight`, and has stopped reading earlier stages.
 void pipeline::await(int in_flight) {
+    ++barriers_;
+    if (in_flight > 0 && counted_loads() > 0) {
+        here_->hardware().wait_for_lds(here_->code(), in_flight * counted_loads());
+        here_->hardware().bare_barrier(here_->code());
+        return;
+    }
     if (has_copies())
         here_->hardware().wait_copies(here_->code(), in_flight);
     if (uses(load_means::tma))
@@ -167,8 +203,7 @@ pipeline::stage pipeline::start(walk steps, const std::function<void()>& meanwhi
     }
     here_->indices().loop(ahead(), [&](const expr& step) {
         fetch(walk_(step), stage_at(here_->indices().word(step)));
-        for (const auto& store : std::exchange(stores_, {}))
-            store();
+        finish_stores();
     });
     meanwhile();
     await(ahead() - 1);
@@ -181,11 +216,54 @@ pipeline::stage pipeline::advance() {
     here_->hardware().keep_order(here_->code());
     if (options_.stages == 1)
         here_->barrier();
-    for (const auto& store : std::exchange(stores_, {}))
-        store();
+    finish_stores();
     move_on();
     await(ahead() - 1);
     return stage_at(stage_);
+}
+
+void pipeline::load_registers(const expr& step) {
+    const tile_step next = walk_(step);
+    held_.clear();
+    for (const tile_loader& each : loaders_)
+        held_.push_back(each.decodes() ? each.load_codes(next) : each.compute(next, {}));
+}
+
+void pipeline::run_turn(const expr& step, const std::function<void(const stage&)>& body) {
+    is_in_turn_ = true;
+    barriers_ = 0;
+    if (reloads_at_once()) {
+        stores_.emplace_back([this, step] {
+            for (std::size_t i = 0; i < loaders_.size(); ++i) {
+                const tile_loader& loader = loaders_[i];
+                loader.store(loader.decodes() ? loader.compute(walk_(step + 1), held_[i]) : held_[i],
+                             stage_at(stage_)[i]);
+            }
+            here_->hardware().keep_order(here_->code());
+            load_registers(step + 2);
+        });
+    } else {
+        fetch(walk_(step + ahead()), stage_at(before(stage_)));
+    }
+    body(stage_at(stage_, step));
+    if (is_in_turn_ && options_.ping_pong)
+        fail("with ping-pong, each step ends with take_last_turn");
+    if (is_in_turn_)
+        advance();
+}
+
+expr pipeline::run_unrolled(const loop_state& carried, const std::function<void(const stage&)>& body) {
+    const expr all = loaders_.front().steps();
+    const expr whole = loaders_.front().whole_steps();
+    const expr steps = whole == all || !whole.is_constant() ? all : max(whole - ahead(), 0);
+    // A round ends at the stage at which it began, so the loop need not carry that.
+    const values place = state().save();
+    loop(*here_, steps / options_.stages, {carried, held_}, [&](const expr& round) {
+        for (int i = 0; i < options_.stages; ++i)
+            run_turn(here_->indices().bind(round * options_.stages + i, steps), body);
+    });
+    state().restore(place);
+    return steps / options_.stages * options_.stages;
 }
 
 void pipeline::for_each_stage(const expr& steps, const loop_state& carried,
@@ -194,13 +272,21 @@ void pipeline::for_each_stage(const expr& steps, const loop_state& carried,
         loop(*here_, steps, {carried, *this}, [&](const expr& step) { body(acquire(step)); });
         return;
     }
-    loop(*here_, steps, {carried, *this}, [&](const expr& step) {
-        fetch(walk_(step + ahead()), stage_at(before(stage_)));
-        is_in_turn_ = true;
-        body(stage_at(stage_, step));
-        if (is_in_turn_)
-            advance();
-    });
+    if (reloads_at_once())
+        load_registers(1);
+    if (options_.ping_pong)
+        stagger(1);
+    const expr done = options_.unrolls ? run_unrolled(carried, body) : 0;
+    loop(*here_, steps - done, {carried, *this, held_},
+         [&](const expr& step) { run_turn(done == 0 ? step : here_->indices().bind(done + step, steps), body); });
+    // A load must end before the barrier that ends the step before its own, and with ping-pong one earlier.
+    if (const int crossed = (ahead() * barriers_) - (options_.ping_pong ? 2 : 1);
+        crossed > 0 && uses(load_means::lds_load))
+        here_->hardware().declare_ring(here_->code(), crossed);
+    if (options_.ping_pong) {
+        here_->hardware().wait_for_lds(here_->code(), 0);
+        stagger(0);
+    }
     for (int i = 2; i < options_.stages && uses(load_means::tma); ++i) {
         move_on();
         here_->hardware().wait_mbarrier(full_.at(stage_), parity_);

@@ -6,7 +6,8 @@
 namespace ingot::gpu {
 
 struct pipeline_options {
-    /// With 1, the next step waits in registers, and a turn has a second barrier. Only on AMD.
+    /// With 1, the next step waits in registers, and a turn has a second barrier. Only on AMD. There, more than 2 need
+    /// `load_plan::counted_loads` of every loader.
     int stages = 2;
     /// With a producer: the warps of each block that read a stage. With 0, all threads both load and read.
     int consumer_warps = 0;
@@ -14,6 +15,14 @@ struct pipeline_options {
     int multicast = 1;
     /// A `tile_step` may have holes.
     bool fills_holes = false;
+    /// The two waves of each SIMD take turns at memory and at matrix instructions. Only with `chip::bare_barriers`, and
+    /// with one stage only if every loader `can_wait_in_registers`.
+    bool ping_pong = false;
+    /// For a walk `along_k`. The main loop has a copy of its body for each stage, in which the stage's addresses are
+    /// constants. Behind it come the steps that are left, and those whose loads need a mask for a constant end of K.
+    bool unrolls = false;
+    /// The body places the turn's loads among its own instructions, by `primitives::schedule_next`.
+    bool interleaves = false;
 };
 
 /// A ring of stages in shared memory, each with a tile from every loader. While one is read, the others are filled.
@@ -55,6 +64,14 @@ public:
     stage advance();
     /// True if `advance` has to wait for the loads that this turn began, so that all other work had better come first.
     bool waits_on_this_turn() const { return !stores_.empty() || uses(load_means::lds_load); }
+    /// A thread's loads in each turn, or 0 without `interleaves`.
+    int loads_to_interleave() const;
+
+    // With `ping_pong`, the body reads its stage between these, and ends with `take_last_turn` in place of `advance`.
+    /// Runs `multiply` while the SIMD's other wave is at memory.
+    void take_turn(const std::function<void()>& multiply);
+    /// The same in two halves, once the whole stage has been read. What is left of the loading goes between them.
+    void take_last_turn(const std::function<void(int half)>& multiply);
 
     // With a producer.
     /// By one thread, before the others begin.
@@ -95,6 +112,18 @@ private:
     void start_tma(const tile_step& step, const stage& into, const kernel::buffer& mbarrier,
                    const expr& has_no_weights) const;
     void await(int in_flight);
+    /// Those of a wave for one stage, or 0 if they cannot be counted.
+    int counted_loads() const;
+    /// Gives the number of steps that it has run.
+    expr run_unrolled(const loop_state& carried, const std::function<void(const stage&)>& body);
+    void run_turn(const expr& step, const std::function<void(const stage&)>& body);
+    void finish_stores();
+    /// With ping-pong and one stage, registers are loaded again as soon as they have been stored.
+    bool reloads_at_once() const { return options_.ping_pong && options_.stages == 1; }
+    void load_registers(const expr& step);
+    /// A barrier for the waves of one half of the block alone, which puts them a turn behind the others.
+    void stagger(int half) const;
+    void take_turn(std::optional<int> pending_loads, const std::function<void()>& multiply);
 
     expr elected() const { return equal(here_->thread, 0); }
     bool is_weight(const tile_loader& loader) const;
@@ -118,6 +147,10 @@ private:
     /// From the start of a turn until `advance`, and the stores from registers that remain to be done then.
     bool is_in_turn_ = false;
     std::vector<std::function<void()>> stores_;
+    /// Where it `reloads_at_once`, what each loader holds of the next step.
+    std::vector<kernel::values> held_;
+    /// Those that the latest step has had so far.
+    int barriers_ = 0;
 };
 
 /// The registers of each thread, by role; 0 leaves them as they are.

@@ -61,6 +61,10 @@ void mark_amdgpu_kernel(llvm::Function& kernel, const machine& target, int threa
     const auto multiplies = [](const llvm::Instruction& instruction) { return calls(instruction, ".mfma."); };
     if (target.processor != "gfx908" && llvm::any_of(llvm::instructions(kernel), multiplies))
         kernel.addFnAttr("amdgpu-agpr-alloc", "0");
+    // With registers of 16 bits, LLVM transposes a pair of operands in three or four moves, and not in two
+    // `v_perm_b32`.
+    if (llvm::any_of(llvm::instructions(kernel), [](const llvm::Instruction& each) { return calls(each, ".wmma."); }))
+        kernel.addFnAttr("target-features", target.features + ",-real-true16");
     if (llvm::none_of(llvm::instructions(kernel), reads_own_results))
         fence_only_lds(kernel);
 }
