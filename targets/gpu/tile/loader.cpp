@@ -106,6 +106,8 @@ load_plan::load_plan(const chip& target, const tile_source& source, const cell& 
         line_threads = std::gcd(length / lanes, 8);
         words = line_threads;
     }
+    if (means == load_means::lds_load && !is_long() && pieces * options.threads * lanes == elements)
+        counted_loads = pieces;
     if (can_wait_in_registers())
         stack = stack_for(target, source, size, options);
 }
