@@ -38,6 +38,7 @@ constexpr int most_depth = 200;
 constexpr std::size_t most_copies = 16;
 /// Reading twice as much of such a value costs less than a launch that stores it.
 constexpr std::int64_t tiny_elements = 1024;
+constexpr std::int64_t many_repeats = 4096;
 
 /// What recomputing a free instruction costs, if none of the free instructions before it is stored.
 struct recompute_cost {
@@ -139,6 +140,11 @@ private:
         for (const instruction_ref& input : ins->inputs())
             if (&input == ins->inputs().data() || input != ins->input(0) || !is_elementwise(ins))
                 cost.add(costs_.at(input));
+        // What is repeated so often, as a norm's mean is, comes from the cache.
+        if (ins->is<op::multibroadcast>() && ins->input(0)->get_shape().element_count() != 1 &&
+            typical_value(ins->get_shape().element_count()) / many_repeats >=
+                typical_value(ins->input(0)->get_shape().element_count()))
+            cost.loads = 0;
     }
 
     void add_use(instruction_ref ins, const use& next) {
@@ -265,7 +271,7 @@ private:
             return each.repeated && domain && domain->family() == kernel_family::contract;
         };
         if (cost.from_sources && cost.loads > 1 && cost.ops > cheap_ops / 2 &&
-            std::ranges::all_of(uses, is_in_epilogue))
+            std::ranges::any_of(uses, is_in_epilogue))
             return false;
         const bool is_tiny = ins->get_shape().element_count().range().high <= tiny_elements;
         return cost.ops <= cheap_ops && (one_kernel || cost.loads <= 1 || (is_tiny && cost.loads <= 2));

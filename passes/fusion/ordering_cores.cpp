@@ -3,11 +3,12 @@
 #include "src/ops/ordering/digits.hpp"
 #include "src/ops/ordering/scatter_along.hpp"
 #include "src/ops/selection/choices.hpp"
+#include "src/ops/signals/dft.hpp"
 
 namespace ingot {
 
 std::optional<kernel_family> ordering_family(instruction_ref ins) {
-    if (ins->is<op::scan>() || ins->is<op::true_positions>())
+    if (ins->is<op::scan>() || ins->is<op::true_positions>() || ins->is<op::fft>())
         return kernel_family::scan;
     if (ins->is<op::search_sorted>() || ins->is<op::reduce_segments>() || ins->is<op::scatter_along>() ||
         ins->is<op::scatter_atomic>())

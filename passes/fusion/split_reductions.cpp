@@ -3,7 +3,7 @@
 #include "passes/analysis/graph_facts.hpp"
 #include "passes/analysis/memory_order.hpp"
 #include "passes/analysis/paired_reductions.hpp"
-#include "src/ops/primitives.hpp"
+#include "src/ops/term.hpp"
 
 #include <ingot/builder.hpp>
 
@@ -115,6 +115,21 @@ instruction_ref cut_rows(builder& b, instruction_ref reduction, const rows_of& r
     return b.reshape(x, rows.with({parts, part}));
 }
 
+/// A row's squared deviations from its mean, from those of each part from its own, as in Chan's algorithm; and its sum.
+std::pair<instruction_ref, instruction_ref> merged_deviations(builder& b, const op::term& pieces, const op::term& sums,
+                                                              const expr& length) {
+    using op::term;
+    const expr part = pieces.dims().back();
+    const term left = term{length} - op::positions(b, pieces.dims().end()[-2]).placed_at(0, 2) * part;
+    const term counts = clamp(left, 0, part).to(sums.type());
+    const term means = sums / max(counts, 1);
+    const term own = where(op::positions(b, part) < left, pieces - means, 0);
+    const term of_parts = (own * own).sum({-1});
+    const term total = sums.sum({-2});
+    const term shift = means - total / length;
+    return {(of_parts + where(counts > 0, counts * shift * shift, 0)).sum({-2}).get(), total.get()};
+}
+
 void split(module& m, instruction_ref reduction, const rows_of& rows, std::int64_t parts) {
     builder b{m, reduction};
     const auto replace = [&](instruction_ref old, instruction_ref result) {
@@ -124,6 +139,12 @@ void split(module& m, instruction_ref reduction, const rows_of& rows, std::int64
     instruction_ref pieces = cut_rows(b, reduction, rows, parts);
     instruction_ref of_parts = b.add(op::reduce{kind, {-1}}, pieces);
 
+    if (instruction_ref deviations = find_squared_deviations(reduction)) {
+        const auto [merged, total] = merged_deviations(b, {b, pieces}, {b, of_parts}, rows.length);
+        replace(deviations, merged);
+        replace(reduction, total);
+        return;
+    }
     instruction_ref exp_sum = find_exp_sum(reduction);
     if (exp_sum == nullptr || rows.length.range().low == 0) {
         replace(reduction, b.add(op::reduce{kind, {-2}}, of_parts));

@@ -12,6 +12,13 @@ namespace {
 
 using op::term;
 
+/// Activations have not been decomposed yet.
+bool is_pointwise(instruction_ref ins) {
+    const auto has_own_dims = [&](instruction_ref input) { return input->dims() == ins->dims(); };
+    return (is_elementwise(ins) || ins->get_operator().attributes().get("pointwise", false)) &&
+           ins->module_inputs().empty() && std::ranges::all_of(ins->inputs(), has_own_dims);
+}
+
 bool is_ragged(instruction_ref ins) { return ins->is<op::ragged_dot>(); }
 bool is_transposed(instruction_ref ins) { return !is_ragged(ins) && ins->as<op::grouped_dot>().transposed; }
 expr choices_of(instruction_ref ins) { return is_ragged(ins) ? ins->dims()[0] : ins->dims()[0] * ins->dims()[1]; }
@@ -101,7 +108,7 @@ private:
             return ins->inputs().size() == 1 && std::ranges::all_of(cut->axes, [&](std::int64_t axis) {
                        return normalize_axis(axis, ins->dims().size()) >= *lead;
                    });
-        return ins->is<op::reshape>() || is_elementwise(ins);
+        return ins->is<op::reshape>() || is_pointwise(ins);
     }
 
     /// True if `ins` is an earlier product, or follows from one row by row.
@@ -153,7 +160,7 @@ private:
         if (!is_between(ins))
             return cut(term{b, ins}.reshaped(op::join(std::vector{choices_}, op::sublist(ins->dims(), lead))))
                 .gather(0, route_.choice_in_slot);
-        if (is_elementwise(ins)) {
+        if (is_pointwise(ins)) {
             std::vector<instruction_ref> inputs;
             for (instruction_ref input : ins->inputs())
                 inputs.push_back(in_slots(b, input, wanted).get());

@@ -88,7 +88,10 @@ std::vector<pass> default_passes(const target& t, const compile_options& options
     if (is_tied)
         out.for_any_target({passes::keep_tied_updates{options.tie}});
     out.for_this_target({passes::update_in_place{options.tie, backend->blocks().has_value()}});
-    out.for_this_target({passes::decompose{std::bind_front(codegen::prefers_own_kernel, backend->machine())}});
+    out.for_this_target(
+        {passes::decompose{[machine = backend->machine(), is_whole = backend->whole_ops()](instruction_ref ins) {
+            return is_whole(ins) || codegen::prefers_own_kernel(machine, ins);
+        }}});
     out.for_any_target(passes::simplification());
     out.for_this_target({passes::expand_block_scales{fp8_types}});
     if (std::ranges::count(fp8_types, fp8e4m3fnuz_type) != 0)

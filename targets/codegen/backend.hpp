@@ -45,6 +45,11 @@ public:
 
     /// Passes that need to see ops before they are decomposed.
     virtual std::vector<pass> early_passes() const { return {}; }
+    /// Tells the ops that have a decomposition, and that this target's generators take as they are. The function may
+    /// outlive the back end.
+    virtual std::function<bool(instruction_ref)> whole_ops() const {
+        return [](instruction_ref) { return false; };
+    }
     /// Passes that fit a program to this target's kernels. They run last before fusion.
     virtual std::vector<pass> own_passes() const { return {}; }
 

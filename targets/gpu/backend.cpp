@@ -3,6 +3,8 @@
 #include "passes/attention/find_attention.hpp"
 #include "passes/fusion/split_reductions.hpp"
 #include "passes/quantize/quantization.hpp"
+#include "passes/simplify/repeat_by_broadcast.hpp"
+#include "passes/simplify/store_tables.hpp"
 #include "src/runtime/device/cpu/parallel.hpp"
 #include "targets/codegen/host/tuning.hpp"
 #include "targets/gpu/gemm/problem.hpp"
@@ -53,15 +55,19 @@ public:
 
     const kernel::machine& machine() const override { return chip_.machine; }
     std::vector<pass> early_passes() const override {
-        return {passes::prepare_convolutions{matrix_types(), std::bind_front(has_stem_kernel, chip_)}};
+        return {passes::prepare_convolutions{matrix_types(), std::bind_front(has_stem_kernel, chip_)},
+                passes::repeat_by_broadcast{}};
     }
+    std::function<bool(instruction_ref)> whole_ops() const override { return std::bind_front(has_fft_kernel, chip_); }
     std::vector<pass> own_passes() const override {
         const passes::find_attention attention{std::bind_front(has_attention_kernel, chip_),
                                                2 * chip_.nominal_multiprocessors};
-        return {attention, passes::fold_requantize{},
+        return {attention,
+                passes::fold_requantize{},
                 passes::align_weights{matrix_types(), runtime::parallel_ranges, chip_.wgmma != nullptr},
                 passes::split_rows{chip_.nominal_multiprocessors},
-                passes::split_reductions{chip_.nominal_multiprocessors, chip_.cluster_blocks}};
+                passes::split_reductions{chip_.nominal_multiprocessors, chip_.cluster_blocks},
+                passes::store_tables{.turns_weights = false}};
     }
     std::optional<codegen::block_model> blocks() const override {
         const primitives* hardware = &*chip_.hardware;

@@ -26,6 +26,10 @@ std::vector<codegen::kernel_plan> plan_attention(const chip& target, const codeg
 bool has_attention_kernel(const chip& target, element_type type, std::int64_t depth, std::int64_t width,
                           std::int64_t queries);
 
+/// True for an `fft` whose rows fit a block's shared memory.
+bool has_fft_kernel(const chip& target, instruction_ref ins);
+expr generate_fft(const chip& target, codegen::emitter& body);
+
 /// Adds blocks after those of `generate`, which fill the holes of the kernel's pads.
 expr generate_with_holes(const chip& target, codegen::emitter& body,
                          const std::function<expr(codegen::emitter&)>& generate);

@@ -1,10 +1,10 @@
 #include "passes/analysis/memory_order.hpp"
 #include "passes/fusion/split_reductions.hpp"
+#include "passes/simplify/repeat_by_broadcast.hpp"
+#include "passes/simplify/store_tables.hpp"
 #include "targets/cpu/passes/direct_convolutions.hpp"
 #include "targets/cpu/passes/pad_images.hpp"
-#include "targets/cpu/passes/repeat_by_broadcast.hpp"
 #include "targets/cpu/passes/separate_pooling.hpp"
-#include "targets/cpu/passes/store_tables.hpp"
 #include "targets/cpu/passes/transpose_results.hpp"
 
 #include "rewrite.hpp"

@@ -24,6 +24,21 @@ void operand_types(const table& t) {
         [](const graph& g) { return g.input({37, 24}).transpose({1, 0}).dot(g.input({37, 20})); }, tf32);
 }
 
+void split_floats(const table& t) {
+    t.add("split_floats", single, [](const graph& g) { return g.input({150, 200}).dot(g.weights({200, 136})); });
+    t.add("split_floats_long", single,
+          [](const graph& g) { return g.input({40, 1100}).dot(g.input({24, 1100}).transpose({1, 0})); });
+    t.add("split_floats_turned", single, [](const graph& g) { return g.input({520, 64}).dot(g.input({64, 20})); });
+    t.add("split_floats_dual", single, [](const graph& g) {
+        const tensor x = g.input({70, 96});
+        return x.dot(g.weights({96, 40})).op("sigmoid") * x.dot(g.weights({96, 40}));
+    });
+    t.add("split_floats_of_infinities", single, [](const graph& g) {
+        const tensor divisors = (g.input({70, 96}) * g.input({70, 96}).number(100)).op("nearbyint");
+        return (g.input({70, 96}) / divisors).dot(g.input({40, 96}).op("nearbyint").transpose({1, 0}));
+    });
+}
+
 void unaligned_operands(const table& t) {
     t.add("one_result_and_residual", {half_type},
           [](const graph& g) { return g.input({3, 1, 64}).dot(g.input({3, 64, 1})) + g.input({3, 1, 1}); });
@@ -74,7 +89,7 @@ void dual_products(const table& t) {
         });
 }
 
-const table programs{"matrix_units", {operand_types, unaligned_operands, dual_products}};
+const table programs{"matrix_units", {operand_types, split_floats, unaligned_operands, dual_products}};
 
 } // namespace
 } // namespace ingot::test

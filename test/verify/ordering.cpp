@@ -47,11 +47,28 @@ void sorts(const table& t) {
         [](const graph& g) {
             return g.input({batch, length}).op("topk_indices", {{"axis", 1}, {"k", min(length, 7)}});
         },
-        with_sizes({{{"batch", 2}, {"length", 0}}, {{"batch", 2}, {"length", 9}}, {{"batch", 1}, {"length", 2100}}}));
+        with_sizes({{{"batch", 2}, {"length", 0}},
+                    {{"batch", 2}, {"length", 9}},
+                    {{"batch", 1}, {"length", 2100}},
+                    {{"batch", 2}, {"length", 4200}}}));
     t.add("unbounded_length", single,
           [](const graph& g) { return g.input({batch, length}).reshape({batch * length}).op("argsort"); });
-    t.add("runs_in_global_memory", single,
-          [](const graph& g) { return g.input({2300}).op("sort_runs", {{"run", 2100}}); });
+    t.add("runs", single, [](const graph& g) {
+        const tensor x = g.input({2, 230});
+        const tensor order = x.op("sort_runs", {{"axis", 1}, {"run", 50}});
+        return tensors{order, x.op("merge_runs", {{"axis", 1}, {"run", 50}}, {order})};
+    });
+    t.add("full_block", {double_type}, [](const graph& g) { return g.input({4096}).op("argsort"); });
+    t.add("radix", {float_type, bf16_type, double_type, int64_type, uint16_type, bool_type},
+          [](const graph& g) { return g.input({4100, 2}).op("argsort", {{"descending", true}}); });
+    t.add("radix_of_many_tiles", {int8_type}, [](const graph& g) { return g.input({131100}).op("argsort"); });
+    t.add("radix_of_positions", single, [](const graph& g) {
+        return g.input({1050, 9}).op("topk_indices", {{"axis", 1}, {"k", 4}}).reshape({4200}).op("argsort");
+    });
+    t.add("radix_of_special_values", {float_type, half_type}, [](const graph& g) {
+        const tensor x = g.input({4200}).op("nearbyint");
+        return (x / g.input({4200}).op("nearbyint")).op("argsort");
+    });
     constexpr double infinity = std::numeric_limits<double>::infinity();
     t.add_combinations(
         "special_values", float_type, {1, std::numeric_limits<double>::quiet_NaN(), 0.0, -infinity, -0.0, infinity}, 2,
@@ -70,6 +87,19 @@ tensor indices(const graph& g, const dims& sizes, std::int64_t extent) {
 }
 
 void scatters(const table& t) {
+    for (const std::string reduction : {"max", "min"})
+        t.add("atomic_" + reduction, {half_type, double_type, int8_type, uint64_type}, [=](const graph& g) {
+            return g.input({40, 3}).op("scatter_elements", {{"reduction", reduction}},
+                                       {indices(g, {70, 3}, 40), g.input({70, 3})});
+        });
+    for (const std::string reduction : {"max", "min"})
+        t.add("atomic_special_values_" + reduction, single, [=](const graph& g) {
+            const tensor special = g.input({90}).op("nearbyint") / g.input({90}).op("nearbyint");
+            return g.input({60}).op("scatter_elements", {{"reduction", reduction}}, {indices(g, {90}, 60), special});
+        });
+    t.add("sum_of_many_updates", {float_type, int16_type}, [](const graph& g) {
+        return g.input({90}).op("scatter_elements", {{"reduction", "add"}}, {indices(g, {4300}, 90), g.input({4300})});
+    });
     for (const std::string reduction : {"none", "add", "mul", "max", "min"})
         t.add("elements_" + reduction, single, [=](const graph& g) {
             return g.input({4, 6, 3}).op("scatter_elements", {{"axis", 1}, {"reduction", reduction}},

@@ -50,6 +50,24 @@ void lookups(const table& t) {
         return g.input({50, 64}).op("grouped_dot", {{"transposed", true}, {"rounded", true}},
                                     {g.input({3, 48, 64}), places(g, {50, 2}, 3)});
     });
+    const auto gated = [](const tensor& both) { return both.slice(1, 0, 64).op("sigmoid") * both.slice(1, 64, 128); };
+    for (const std::int64_t rows : {13, 300})
+        t.add(to_text("ragged_mixture_", rows), {bf16_type, float_type}, [=](const graph& g) {
+            const tensor ends = places(g, {5}, rows / 3).op("abs").op("prefix_scan_sum");
+            const tensor both =
+                g.input({rows, 64}).op("ragged_dot", {}, {g.input({5, 128, 64}).transpose({0, 2, 1}), ends});
+            return gated(both).op("ragged_dot", {}, {g.input({5, 64, 40}), ends});
+        });
+    for (const bool keeps_inner : {false, true})
+        t.add(keeps_inner ? "mixture_that_keeps_its_inner_rows" : "mixture", {half_type}, [=](const graph& g) {
+            const tensor chosen = places(g, {40, 2}, 4);
+            const tensor both =
+                g.input({40, 32}).op("grouped_dot", {{"rounded", true}}, {g.input({4, 32, 128}), chosen});
+            const tensor inner = gated((both + g.input({4, 128}).op("gather", {}, {chosen})).reshape({80, 128}));
+            const tensor y =
+                inner.op("grouped_dot", {{"rounded", true}}, {g.input({4, 64, 32}), chosen.reshape({80, 1})});
+            return keeps_inner ? tensors{y, inner} : tensors{y};
+        });
 }
 
 const table programs{"serving", {updates, lookups}};

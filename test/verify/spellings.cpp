@@ -113,6 +113,12 @@ void selections(const table& t) {
         return tensors{g.input({3, 120, 1}).op("dft", {{"onesided", true}}),
                        g.input({74, 2}).op("dft", {{"inverse", true}})};
     });
+    for (const std::int64_t length : {64, 105, 400, 4096})
+        t.add(to_text("fft_", length), {float_type}, [=](const graph& g) {
+            return tensors{
+                g.input({3, length, 1}).op("dft"), g.input({2, length, 2}).op("dft", {{"inverse", true}}),
+                g.input({1, length, 2}).op("dft", {{"inverse", true}, {"onesided", true}, {"length", length}})};
+        });
     t.add("suppression", single, [](const graph& g) {
         const tensor boxes = g.input({2, 9, 4});
         return boxes.op("nonmaxsuppression", {}, {g.input({2, 3, 9}), numbers(g, {1}, {4}), boxes.number(0.2)});

@@ -50,13 +50,13 @@ term import_stft(node& n) {
     const term signal = given.size() == 2 ? real_input(n, 0).placed_at(0, 3) : signal_of(n, onesided);
     if (!is_float(signal.type()))
         fail("the signal must be of floats, not ", signal.type());
-    const term x = signal.to(op::transform_type(signal.type()));
-    if (x.dims().size() != 3)
+    if (signal.dims().size() != 3)
         fail("the signal is ", n.input(0)->get_shape(), " but must be [batch, length, 1 or 2]");
     const expr step = n.length(1);
-    expr length = n.has_input(2) ? n.input_of_rank(2, 1)->dims()[0] : x.dims()[1];
+    expr length = n.has_input(2) ? n.input_of_rank(2, 1)->dims()[0] : signal.dims()[1];
     if (n.has_input(3))
         length = n.length(3);
+    const term x = signal.to(op::transform_type(signal.type(), length));
     if (refuted(both(less(0, step), both(less(0, length), less_equal(length, x.dims()[1])))))
         fail("frames of ", length, " in steps of ", step, " do not fit the signal ", n.input(0)->get_shape());
 

@@ -133,17 +133,16 @@ struct pooling {
     instruction_ref added(builder& b, instruction_ref x, const integer_list& window_axes) const {
         const sliding_window windows = window();
         const reduce sum{reduce_kind::sum, window_axes};
-        instruction_ref total = b.add(sum, windows.unfolded(b, x, 0, 0));
+        const auto total = [&] { return term{b, b.add(sum, windows.unfolded(b, x, 0, 0))}; };
         if (!averages())
-            return total;
-        const bool full = windows.stays_inside(x->get_shape()) || (count_include_pad && !ceil_mode);
-        if (full)
-            return apply(b, pointwise_kind::div, total, size_like(b, total, count_of(lengths)));
-        // All channels have the same counts.
+            return total().get();
+        if (windows.stays_inside(x->get_shape()) || (count_include_pad && !ceil_mode))
+            return (total() / expr{count_of(lengths)}).get();
+        // All channels have the same counts. They come first, so that the division can join the kernel of the sums.
         instruction_ref ones =
             b.broadcast(b.scalar(x->type(), 1), join(std::vector<expr>{1, 1}, sublist(x->dims(), 2)));
-        const term count{b, b.add(sum, windows.unfolded(b, ones, count_include_pad ? 1 : 0, 0))};
-        return (term{b, total} / max(count, 1)).get();
+        const term count = max(term{b, b.add(sum, windows.unfolded(b, ones, count_include_pad ? 1 : 0, 0))}, 1);
+        return (total() / count).get();
     }
 };
 

@@ -1,11 +1,12 @@
-// Fast Fourier transforms of mixed radix, in a wider type than the signal's. The butterflies of a stage are one matrix
-// product, so every target runs them with the kernels that it has.
+// Fast Fourier transforms of mixed radix, in which the butterflies of a stage are one matrix product. So every target
+// can run them with the kernels that it has.
 
 #include "src/ops/signals/dft.hpp"
 #include "src/ops/expansion.hpp"
 #include "src/ops/views/stored_transpose.hpp"
 
 #include <cmath>
+#include <complex>
 #include <numbers>
 
 namespace ingot::op {
@@ -15,6 +16,18 @@ namespace {
 constexpr std::int64_t largest_radix = 32;
 /// The matrix of a longer butterfly, for a prime or a symbolic length, is never stored.
 constexpr std::int64_t longest_product = 2048;
+
+/// Lengths that a GPU's block may take whole: those with small factors only.
+bool suits_fft(const expr& length) {
+    constexpr std::int64_t longest = 32768;
+    std::int64_t rest = length.is_constant() ? length.constant() : 0;
+    if (rest <= largest_radix || rest > longest)
+        return false;
+    for (const std::int64_t prime : {2, 3, 5, 7})
+        while (rest % prime == 0)
+            rest /= prime;
+    return rest == 1;
+}
 
 /// A factor of `length` that leaves as few stages as may be, of about equal radix.
 expr radix_of(const expr& length) {
@@ -111,7 +124,7 @@ term from_one_side(builder& b, const term& x, const expr& length) {
     const term frequency = positions(b, length).placed_at(0, 2);
     const term is_own_mirror = equal(frequency * 2 % length, 0);
     const term whole = resized(resized(x, length / 2 + 1), length);
-    return transform{&b, true}(where(is_own_mirror, whole, whole * 2), length).slice(2, 0, 1);
+    return fourier_transform(b, where(is_own_mirror, whole, whole * 2), length, true).slice(2, 0, 1);
 }
 
 /// ONNX's DFT. The last dimension is 1 for real numbers, and 2 for complex ones.
@@ -143,25 +156,63 @@ struct dft {
         const std::size_t rank = inputs[0]->dims().size();
         std::vector<std::int64_t> order = identity_permutation(rank);
         std::swap(order[normalize_axis(axis, rank)], order[rank - 2]);
-        const term moved = term{b, b.transpose(inputs[0], order)}.to(transform_type(inputs[0]->type()));
+        const term moved = term{b, b.transpose(inputs[0], order)};
         const std::vector<expr> lead = sublist(moved.dims(), 0, rank - 2);
-        const term x = moved.reshaped({product(lead), moved.dims()[rank - 2], moved.dims().back()});
-
-        const expr points = length.value_or(onesided && inverse ? max(2 * (x.dims()[1] - 1), 0) : x.dims()[1]);
+        const expr given = moved.dims()[rank - 2];
+        const expr points = length.value_or(onesided && inverse ? max(2 * (given - 1), 0) : given);
+        const term x =
+            moved.to(transform_type(moved.type(), points)).reshaped({product(lead), given, moved.dims().back()});
         if (refuted(less(0, points)))
             fail("the length of the transform must be at least 1");
-        term y = onesided && inverse ? from_one_side(b, x, points)
-                                     : transform{&b, inverse}(resized(x, points), onesided ? points / 2 + 1 : points);
+        term y = onesided && inverse
+                     ? from_one_side(b, x, points)
+                     : fourier_transform(b, resized(x, points), onesided ? points / 2 + 1 : points, inverse);
         if (inverse)
             y = y / points;
         return b.convert(b.transpose(y.reshaped(join(lead, sublist(y.dims(), 1))).get(), order), inputs[0]->type());
     }
 };
 
-const op_registration registered{expanding<dft>{}};
+const op_registration registered{expanding<dft>{}, fft{}};
 
 } // namespace
 
-term fourier_transform(builder& b, const term& rows, const expr& kept) { return transform{&b, false}(rows, kept); }
+shape fft::compute_shape(const input_shapes& inputs) const {
+    inputs.expect_count(2);
+    expect_rank(inputs, 0, 3);
+    const std::vector<expr>& dims = input_of(inputs, 0, type_class::floats).dims();
+    if (!dims[1].is_constant() || (dims[2] != 1 && dims[2] != 2) || inputs[1] != inputs[0].with_dims({dims[1], 2}))
+        fail("the rows ", inputs[0], " must be [count, a fixed length, 1 or 2], and the roots ", inputs[1],
+             " [length, 2]");
+    inputs.require(both(less_equal(0, kept), less_equal(kept, dims[1])), "'kept' must be from 0 to the length");
+    return inputs[0].with_dims({dims[0], kept, 2});
+}
+
+instruction_ref fft::decompose(builder& b, const input_refs& inputs) const {
+    return transform{&b, inverse}(term{b, widen(b, inputs[0])}, kept).to(inputs[0]->type()).get();
+}
+
+element_type transform_type(element_type signal, const expr& length) {
+    return size_of(signal) < 4 || (signal == float_type && suits_fft(length)) ? float_type : double_type;
+}
+
+term fourier_transform(builder& b, const term& rows, const expr& kept, bool inverse) {
+    const expr length = rows.dims()[1];
+    if (rows.type() != float_type || !suits_fft(length))
+        return transform{&b, inverse}(rows, kept);
+    std::vector<float> roots;
+    for (std::int64_t k = 0; k < length.constant(); ++k) {
+        // Whole quarter turns are exact.
+        const std::int64_t quarters = 4 * k / length.constant();
+        std::complex<double> root =
+            std::polar(1.0, std::numbers::pi / 2 * static_cast<double>(4 * k % length.constant()) /
+                                static_cast<double>(length.constant()));
+        for (std::int64_t i = 0; i < quarters; ++i)
+            root = {-root.imag(), root.real()};
+        roots.insert(roots.end(),
+                     {static_cast<float>(root.real()), static_cast<float>(inverse ? root.imag() : -root.imag())});
+    }
+    return {b, b.add(fft{kept, inverse}, rows.get(), b.constant(literal{shape{float_type, {length, 2}}, roots}))};
+}
 
 } // namespace ingot::op

@@ -31,6 +31,12 @@ public:
     }
 
     expr run() {
+        here_.when(less(0, schedule_.turns(here_)), [&] { take_tile(); });
+        return schedule_.blocks();
+    }
+
+private:
+    void take_tile() {
         const loader_options options{.threads = here_.threads,
                                      .may_use_tma = unit_.instruction != nullptr &&
                                                     here_.indices().type() == int32_type && proved(less(0, problem_.k)),
@@ -56,10 +62,8 @@ public:
         epilogue results{here_, plan, accumulators.layout(), memory};
         results.begin(window_, corner_, here_.warp(), split_);
         results.finish(accumulators);
-        return schedule_.blocks();
     }
 
-private:
     pipeline_options options_for(const std::vector<tile_loader>& loaders) const {
         const auto is_counted = [](const tile_loader& each) { return each.plan().counted_loads > 0; };
         const auto is_plain = [](const tile_loader& each) {

@@ -12,13 +12,16 @@ using kernel::value;
 using kernel::values;
 
 constexpr int dropped_bits = 13;
-constexpr double low_scale = 1 << dropped_bits;
+constexpr double scale = 1 << dropped_bits;
 
-/// What the tensor cores take of `x`.
-value truncated(const value& x) { return bitcast(bitcast(x, int32_type) & -(1 << dropped_bits), float_type); }
-/// A number of which they take the TF32 that is nearest to `x`.
-value for_rounding(const value& x) { return bitcast(bitcast(x, int32_type) + (1 << (dropped_bits - 1)), float_type); }
-value low_part(const value& x, const value& high) { return for_rounding((x - high) * low_scale); }
+/// The nearest TF32 to the scaled `x`, and the rest. That has 12 bits, of which the tensor cores drop the last, and it
+/// is NaN unless the scaled `x` is finite.
+std::array<value, 2> parts_of(const value& x) {
+    const value scaled = x * scale;
+    const value high =
+        bitcast((bitcast(scaled, int32_type) + (1 << (dropped_bits - 1))) & -(1 << dropped_bits), float_type);
+    return {high, scaled - high};
+}
 
 // NOLINTNEXTLINE(misc-redundant-expression)
 value is_nan(const value& x) { return x != x; }
@@ -28,45 +31,45 @@ value is_nan(const value& x) { return x != x; }
 split_float::split_float(const block& here, const wgmma_problem& problem, const wgmma_tiling& tiling,
                          const kernel::buffer& memory, const expr& warp, coordinates corner)
     : here_(&here), problem_(&problem), tiling_(tiling), warp_(warp), corner_(std::move(corner)),
-      low_parts_(memory.at(here.indices().word(warp / warpgroup_warps * (tiling.n * stage_k_bytes))).as(float_type)) {}
+      parts_(memory.at(here.indices().word(warp / warpgroup_warps * (2 * tiling.n * stage_k_bytes))).as(float_type)) {}
 
-/// Both tiles have the same swizzle, so an element keeps its offset.
-shared_tile split_float::store_low_parts(const shared_tile& right) const {
+/// All three tiles have the same swizzle, so an element keeps its offset.
+std::array<shared_tile, 2> split_float::store_parts(const shared_tile& right) const {
     constexpr int lanes = widest_access / 4;
     codegen::index_values& indices = here_->indices();
     const auto meet = [&] {
         here_->target->wgmma->sync_named_barrier(indices.word(1 + warp_ / warpgroup_warps), warpgroup_threads);
     };
-    values offsets;
-    values parts;
-    for (int first = 0; first < tiling_.n * problem_->stage_depth(); first += lanes * warpgroup_threads) {
-        offsets.push_back(indices.word(first + here_->thread % warpgroup_threads * lanes));
-        const value x = right.data().as(float_type).load(offsets.back(), lanes, {widest_access});
-        parts.push_back(low_part(x, truncated(x)));
+    const shared_layout layout = shared_layout::for_tma(float_type, tiling_.n, problem_->stage_depth());
+    const std::array<shared_tile, 2> tiles{{{parts_, layout}, {parts_.at(layout.elements()), layout}}};
+    std::vector<std::pair<value, value>> loaded;
+    for (int first = 0; first < layout.elements(); first += lanes * warpgroup_threads) {
+        const value offset = indices.word(first + here_->thread % warpgroup_threads * lanes);
+        loaded.emplace_back(offset, right.data().as(float_type).load(offset, lanes, {widest_access}));
     }
     // Another warp's products of the last stage may still read the old ones.
     meet();
-    for (std::size_t i = 0; i < parts.size(); ++i)
-        low_parts_.store(offsets[i], parts[i], {widest_access});
+    for (const auto& [offset, x] : loaded) {
+        const auto [high, low] = parts_of(x);
+        tiles[0].data().store(offset, high, {widest_access});
+        tiles[1].data().store(offset, low, {widest_access});
+    }
     here_->target->tma->fence_async_proxy(here_->code());
     meet();
-    return {low_parts_, shared_layout::for_tma(float_type, tiling_.n, problem_->stage_depth())};
+    return tiles;
 }
 
 tile split_float::multiply(const pipeline::stage& from, const tile& sums) const {
     const matrix_instruction& unit = *here_->target->split_instruction;
     const int depth = problem_->stage_depth();
-    const shared_tile right_low = store_low_parts(from[1]);
+    const auto [right_high, right_low] = store_parts(from[1]);
     const tile left =
         load(*here_, from[0].slice({corner_.row}, {unit.m, depth}), matrix_unit::of(unit).left(unit.m, depth));
-    // The left parts are rounded, so that the product which is left out has no bias.
-    const auto high_part = [](const value& x) { return truncated(for_rounding(x)); };
-    const tile high = left.map(high_part);
-    const tile low = left.map([&](const value& x) { return low_part(x, high_part(x)); });
-
-    const tile crossed = wgmma(*here_, high, right_low, wgmma(*here_, low, from[1], sums, false));
-    const tile scaled = wgmma_wait(*here_, 0, crossed).map([](const value& x) { return x * (1 / low_scale); });
-    return wgmma_wait(*here_, 0, wgmma(*here_, high, from[1], scaled));
+    const tile high = wgmma_fence(*here_, left.in_parts_of(1).map([](const value& x) { return parts_of(x)[0]; }));
+    const tile low = left.map([](const value& x) { return parts_of(x)[1]; });
+    // The small terms come first, while the sums are small too.
+    const tile crossed = wgmma(*here_, high, right_low, wgmma(*here_, low, right_high, sums, false));
+    return wgmma_wait(*here_, 0, wgmma(*here_, high, right_high, crossed));
 }
 
 value split_float::multiply_add(const output_window& window, const coordinates& at, const expr& first_k,
@@ -92,10 +95,10 @@ value split_float::multiply_add(const output_window& window, const coordinates& 
         })[1];
 }
 
-tile split_float::repair(const tile& totals, const output_window& window, const expr& first_step,
+tile split_float::finish(const tile& totals, const output_window& window, const expr& first_step,
                          const expr& steps) const {
     kernel::function& f = here_->code();
-    const values sums = totals.in_parts_of(1).parts();
+    const values sums = totals.in_parts_of(1).map([](const value& x) { return x * (1 / scale / scale); }).parts();
     value probe = f.zero(float_type);
     for (const value& each : sums)
         probe = fma(each, 0, probe);

@@ -7,14 +7,15 @@ namespace ingot::gpu {
 /// Multiplies float32 on the tensor cores, as 3xTF32: each operand is a high part, which TF32 holds, plus a low part,
 /// and all products but that of the two low parts are taken.
 ///
-/// - Low parts are scaled up by 2^13, so that those of tiny numbers do not fall below TF32's subnormals.
+/// - Operands are scaled up by 2^13 first, so that the parts hold every bit of a subnormal.
 /// - The tensor cores truncate their sums. So they sum one stage at a time, and the stages are added in float32.
-/// - An infinity would meet a low part of 0, and a scaled part may overflow. So a result that is not finite is computed
+/// - An infinity would meet a low part of 0, and what is scaled may overflow. So a result that is not finite is
+/// computed
 ///   again by multiply-adds.
 class split_float {
 public:
-    /// The shared memory for the low parts of the right operand, which each consumer has to itself.
-    static int shared_bytes(const wgmma_tiling& tiling) { return tiling.consumers() * tiling.n * stage_k_bytes; }
+    /// The shared memory for the parts of the right operand, which each consumer has to itself.
+    static int shared_bytes(const wgmma_tiling& tiling) { return 2 * tiling.consumers() * tiling.n * stage_k_bytes; }
 
     /// `warp` counts among the consumers', and `corner` is that of its accumulators within the tile.
     split_float(const block& here, const wgmma_problem& problem, const wgmma_tiling& tiling,
@@ -22,11 +23,12 @@ public:
 
     /// The sums of one stage, which may be released afterwards. They take the registers of `sums`.
     tile multiply(const pipeline::stage& from, const tile& sums) const;
-    /// `totals` of the steps from `first_step` on, with those that are not finite computed again.
-    tile repair(const tile& totals, const output_window& window, const expr& first_step, const expr& steps) const;
+    /// The results, from the `totals` of those sums for the steps from `first_step` on.
+    tile finish(const tile& totals, const output_window& window, const expr& first_step, const expr& steps) const;
 
 private:
-    shared_tile store_low_parts(const shared_tile& right) const;
+    /// The high and the low part.
+    std::array<shared_tile, 2> store_parts(const shared_tile& right) const;
     kernel::value multiply_add(const output_window& window, const coordinates& at, const expr& first_k,
                                const expr& count) const;
 
@@ -35,7 +37,7 @@ private:
     wgmma_tiling tiling_;
     expr warp_;
     coordinates corner_;
-    kernel::buffer low_parts_;
+    kernel::buffer parts_;
 };
 
 } // namespace ingot::gpu

@@ -148,7 +148,7 @@ private:
             ring_.release(now);
             totals = totals + sums;
         });
-        return parts.repair(totals, window, first_step_, steps_);
+        return parts.finish(totals, window, first_step_, steps_);
     }
 
     void consume(const expr& warp) {

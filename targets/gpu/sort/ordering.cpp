@@ -5,9 +5,11 @@
 #include "src/ops/ordering/digits.hpp"
 #include "src/ops/ordering/scatter_along.hpp"
 #include "src/ops/selection/choices.hpp"
+#include "src/ops/signals/dft.hpp"
 #include "targets/codegen/ordering.hpp"
 #include "targets/gpu/arch/card.hpp"
 #include "targets/gpu/block.hpp"
+#include "targets/gpu/generators.hpp"
 #include "targets/kernel/atomics.hpp"
 
 namespace ingot::gpu {
@@ -86,6 +88,10 @@ std::vector<codegen::kernel_plan> plan_ordering(const chip& target, const codege
         fail("no GPU kernel can be generated for ", core->describe(), "; run the pass split_rows first");
     if (core->is<op::topk_indices>())
         return plan_merge_sort(target, source);
+    if (has_fft_kernel(target, core))
+        return {plan(generate_fft)};
+    if (core->is<op::fft>())
+        fail("no GPU kernel can be generated for ", core->describe(), "; it needs the pass decompose first");
     if (core->is<op::suppress_boxes>())
         return {plan(generate_suppression)};
     if (core->is<op::count_digits>())

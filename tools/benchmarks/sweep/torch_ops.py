@@ -27,7 +27,9 @@ def _average_pool(x: Any, kernel_shape: Any, strides: Any, pads: Any, count_incl
 
 
 def _slice(x: Any, starts: Any, ends: Any, axes: Any, steps: Any) -> Any:
-    return x[(*[slice(None)] * axes[0], slice(starts[0], ends[0], steps[0]))]
+    """A result has memory of its own, as Ingot's has."""
+    part = x[(*[slice(None)] * axes[0], slice(starts[0], ends[0], steps[0]))]
+    return part.clone(memory_format=torch.contiguous_format)
 
 
 def _scatter(x: Any, where: Any, updates: Any, axis: int = 0, reduction: str = "none") -> Any:

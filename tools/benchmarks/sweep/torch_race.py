@@ -67,7 +67,8 @@ class TorchRace:
 
         self.inputs = {name: _tensor(it, device) for name, it in arrays.items()}
         self._peers = [partial(_function(model, device), self.inputs)]
-        if settings.torch_compile:
+        # torch.compile leaves recurrent modules to cuDNN.
+        if settings.torch_compile and not any(it.op_type in ("LSTM", "GRU") for it in model.graph.node):
             # All cases' functions have the same code.
             torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 1 << 20
             torch._inductor.config.compile_threads = 1

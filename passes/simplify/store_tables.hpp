@@ -8,8 +8,11 @@ namespace ingot::passes {
 /// indices of a gather, such as those of a resize, and the weights of a depthwise convolution in the order of its
 /// image.
 struct store_tables {
+    /// A GPU has its own pass for the weights.
+    bool turns_weights = true;
+
     static std::string name() { return "store_tables"; }
-    static void apply(module& m);
+    void apply(module& m) const;
 };
 
 } // namespace ingot::passes

@@ -1,4 +1,4 @@
-#include "targets/cpu/passes/repeat_by_broadcast.hpp"
+#include "passes/simplify/repeat_by_broadcast.hpp"
 
 #include "src/ops/primitives.hpp"
 

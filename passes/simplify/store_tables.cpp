@@ -1,4 +1,4 @@
-#include "targets/cpu/passes/store_tables.hpp"
+#include "passes/simplify/store_tables.hpp"
 
 #include "passes/analysis/graph_facts.hpp"
 #include "passes/analysis/memory_order.hpp"
@@ -66,12 +66,12 @@ void turn_weights(module& m, instruction_ref product) {
 
 } // namespace
 
-void store_tables::apply(module& m) {
+void store_tables::apply(module& m) const {
     m.ensure_return();
     for (instruction_ref ins : m.instructions()) {
         if (ins->is<op::gather>())
             store_indices(m, ins);
-        else if (ins->name() == "reduce_sum" && ins->input(0)->name() == "mul")
+        else if (turns_weights && ins->name() == "reduce_sum" && ins->input(0)->name() == "mul")
             turn_weights(m, ins->input(0));
     }
 }
