@@ -71,10 +71,19 @@ term activated(node& n, term gate, std::optional<term> linear) {
     return linear ? gate * *linear : gate;
 }
 
+/// Phi-3.5-MoE's weights. Each choice has a softmax of its own, over the experts that are left and nearly as good.
+term sparse_mixer(node& n, const term& logits, const term& chosen, const term& of_chosen) {
+    constexpr double nearly = 0.02;
+    const term all = logits.reshaped({logits.dims()[0], 1, logits.dims()[1]});
+    const term best = of_chosen.placed_at(0, 3);
+    const term is_first = equal(positions(n, all.dims()[2]), chosen.slice(1, 0, 1).placed_at(0, 3));
+    const term is_taken = term::call("logical_and", {is_first, positions(n, 2).placed_at(1, 3) > 0});
+    const term is_far = (best - all) / max(abs(all), best) > nearly;
+    return 1 / where(is_taken | is_far, 0, exp(all - best)).sum({2}).reshaped(chosen.dims());
+}
+
 /// `shares`, if given, weigh the experts in place of the softmax of the router's logits.
 term mix(node& n, const std::array<projection, 3>& layers, const std::optional<term>& shares, bool always_normalizes) {
-    if (n.flag("use_sparse_mixer"))
-        refuse("the attribute 'use_sparse_mixer' is not supported");
     const term given = input_term(n, 0);
     const expr width = given.dims().back();
     const expr tokens = product(std::span{given.dims()}.first(given.dims().size() - 1));
@@ -90,7 +99,12 @@ term mix(node& n, const std::array<projection, 3>& layers, const std::optional<t
     const operation softmax = make_op("softmax", {{"axis", 1}});
     const bool normalizes = n.flag("normalize_routing_weights");
     term weights = 0;
-    if (shares) {
+    if (n.flag("use_sparse_mixer")) {
+        if (k != 2 || normalizes || shares)
+            refuse(
+                "'use_sparse_mixer' is supported only with a 'k' of 2, and the router's own weights, not normalized");
+        weights = sparse_mixer(n, logits, chosen, of_chosen(logits));
+    } else if (shares) {
         weights = of_chosen(shares->reshaped(logits.dims()));
         const term total = weights.sum({1});
         weights = normalizes ? where(equal(total, 0), 0, weights / total) : weights;
