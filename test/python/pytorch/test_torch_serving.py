@@ -104,6 +104,26 @@ def test_grouped_mm_is_one_product():
     assert [it.family for it in built[0].kernels].count("contract") == 1
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_a_mixture_of_transformers_in_a_type_that_grouped_mm_lacks(dtype):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 64, "intermediate_size": 32, "num_attention_heads": 8, "num_hidden_layers": 1}
+    config = transformers.MixtralConfig(**sizes, vocab_size=10, num_local_experts=4, initializer_range=0.1)
+    mixture = transformers.AutoModel.from_config(config, dtype=dtype).eval().layers[0].mlp
+    fast, built = compiled(mixture)
+    x = torch.randn(1, 9, 64, dtype=dtype)
+    torch.testing.assert_close(fast(x), mixture(x), atol=8 * torch.finfo(dtype).eps, rtol=0)
+    assert not built[0].slow_paths
+
+    past_the_runs = (
+        torch.randn(9, 8, dtype=dtype),
+        torch.eye(8, dtype=dtype).repeat(2, 1, 1),
+        torch.tensor([2, 5]).int(),
+    )
+    product = torch.ops.transformers.grouped_mm_fallback
+    torch.testing.assert_close(compiled(lambda *it: product(*it))[0](*past_the_runs), product(*past_the_runs))
+
+
 def test_a_copy_that_is_traced_as_a_view_has_the_old_value(device):  # noqa: F811
     def step(cache, at):
         old = torch.native_dropout(cache, 0.5, False)[0]

@@ -169,6 +169,14 @@ def _grouped_product(
     return g.add("grouped_dot", rows, weights, chosen, rounded=g.dtype == rows.dtype)
 
 
+@lowers("transformers.grouped_mm_fallback")
+def _grouped_product_of_any_type(g: Graph, rows: Instruction, weights: Instruction, ends: Instruction) -> Instruction:
+    """transformers calls it where PyTorch has no kernel. Its rows past the last run are zeros."""
+    product = g.reshape(_grouped_product(g, rows, weights, ends), [rows.dims[0], weights.dims[2]])
+    groups = count_up_to(g, g.convert(ends, INT64), g.add("iota", length=rows.dims[0]))
+    return g.where(g.reshape(g.apply("less", groups, weights.dims[0]), [rows.dims[0], 1]), product, 0, product.dtype)
+
+
 @lowers("convolution")
 def _convolution(
     g: Graph,
