@@ -25,6 +25,8 @@ namespace {
 
 /// With no more keys than this, measuring a mask costs more than it saves.
 constexpr std::int64_t few_keys = 256;
+/// With no more queries than this, comparing each with each key costs less than ranking them.
+constexpr std::int64_t few_queries = 128;
 constexpr int deepest = 8;
 
 /// Looks through what only repeats a value, widens it, or puts dimensions of 1 in front. It keeps the keys' name for
@@ -253,6 +255,11 @@ private:
         const bool differs_by_row = all != nullptr && all->dims().size() >= 2 && all->dims().end()[-2] != 1;
         if (!differs_by_row && !(may_be_cache() && may_leave_gaps(proved_, dims_)))
             return all;
+        if (const expr& queries = dims_.end()[-2];
+            !differs_by_row && proved_.follows_only(queries) && queries.range().high > few_queries) {
+            include(ranges_.outside_all(proved_));
+            return all;
+        }
         instruction_ref key = b.add(op::iota{dims_.back()});
         if (proved_.begin != nullptr)
             include(b.elementwise("less", {key, proved_.begin}));

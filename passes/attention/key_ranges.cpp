@@ -5,6 +5,7 @@
 #include "src/ops/term.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace ingot {
 namespace {
@@ -33,6 +34,13 @@ bool is_small(instruction_ref ins, int depth) {
 }
 
 } // namespace
+
+bool key_range::follows_only(const expr& queries) const {
+    return std::ranges::all_of(std::array{begin, end}, [&](instruction_ref bound) {
+        const std::vector<expr> dims = bound == nullptr ? std::vector<expr>{} : before_broadcast(bound)->dims();
+        return dims.size() >= 2 && dims.end()[-2] == queries && product(dims) == queries;
+    });
+}
 
 /// `slope * key + rest`, where `rest` is an int64 that is the same for all keys, or null for 0.
 struct key_ranges::linear {
@@ -139,6 +147,27 @@ instruction_ref key_ranges::is_clear(const key_range& range, instruction_ref tou
         op::term{b, touched}.reshaped({keys_}).to(int32_type).then(op::scan{}).then(op::pad{{1, 0}});
     const key_range full = spelled_out(range);
     return equal(before.gather(0, {b, full.begin}), before.gather(0, {b, full.end})).get();
+}
+
+/// A key is compared only with the farthest end of the rows that have begun by then. Those are ranked by comparing
+/// all pairs, which takes fewer launches than a sort.
+instruction_ref key_ranges::outside_all(const key_range& range) const {
+    builder& b = *builder_;
+    const auto flat = [&](instruction_ref bound) {
+        bound = before_broadcast(bound);
+        return op::term{b, bound}.reshaped({product(bound->dims())}).to(int32_type);
+    };
+    const op::term begin = flat(range.begin);
+    const op::term rank = (begin < begin.placed_at(0, 2)).to(int32_type).sum({1}).reshaped(begin.dims());
+    const op::term is_among_first = rank < op::positions(b, begin.dims()[0] + 1).to(int32_type).placed_at(0, 2);
+    const auto farthest_of_first = [&](const op::term& bound) {
+        const op::term most = where(is_among_first, bound, 0).then(op::reduce{op::reduce_kind::max, {1}});
+        return most.reshaped({most.dims()[0]});
+    };
+    const op::term sorted = farthest_of_first(begin).slice(0, 1, begin.dims()[0] + 1);
+    const op::term next = op::positions(b, keys_).to(int32_type) + 1;
+    const op::term begun{b, b.add(op::search_sorted{0}, sorted.get(), next.get())};
+    return (farthest_of_first(flat(range.end)).gather(0, begun) < next).get();
 }
 
 key_range key_ranges::intersect(const key_range& a, const key_range& b) const {

@@ -11,6 +11,9 @@ namespace ingot {
 struct key_range {
     instruction_ref begin = nullptr;
     instruction_ref end = nullptr;
+
+    /// True if both bounds have one element for each of so many queries, and are the same for all heads and entries.
+    bool follows_only(const expr& queries) const;
 };
 
 /// Adds the arithmetic on ranges of keys to a module.
@@ -32,6 +35,8 @@ public:
 
     /// For each row, whether none of its range is `touched`, which has one element for each key.
     instruction_ref is_clear(const key_range& range, instruction_ref touched) const;
+    /// For each key, whether no row has it. The range `follows_only` the queries.
+    instruction_ref outside_all(const key_range& range) const;
 
     key_range intersect(const key_range& a, const key_range& b) const;
     /// `a` in the rows where `condition` holds, else `b`.

@@ -29,11 +29,6 @@ constexpr std::int64_t rows_of_block = 16;
 term both(const term& a, const term& b) { return term::call("logical_and", {a, b}); }
 term negated(const term& x) { return term::call("not", {x}); }
 
-bool follows_tokens(instruction_ref bound, const expr& tokens) {
-    const std::vector<expr>& dims = before_broadcast(bound)->dims();
-    return dims.size() >= 2 && dims.end()[-2] == tokens && product(dims) == tokens;
-}
-
 /// True for a constant, or a mask of the keys alone.
 bool is_same_for_all_tokens(instruction_ref x) {
     const std::vector<expr>& dims = before_broadcast(x)->dims();
@@ -79,8 +74,7 @@ bool short_runs::suits(const unmasked_scores& x, instruction_ref products) {
     const expr& tokens = dims.end()[-2];
     std::unordered_set<instruction_ref> seen{products};
     return tokens != dims.back() && tokens != 1 && dims.back().range().high >= 4 * least_keys &&
-           may_leave_gaps(x.visible, dims) && follows_tokens(x.visible.begin, tokens) &&
-           follows_tokens(x.visible.end, tokens) && needs_no_token(x.scores, seen) &&
+           may_leave_gaps(x.visible, dims) && x.visible.follows_only(tokens) && needs_no_token(x.scores, seen) &&
            needs_no_token(x.plain_scores, seen);
 }
 

@@ -83,6 +83,15 @@ kernel::value attention::is_unseen(emitter& body, const tensor_index& entry, con
     return cast(flag, bool_type) & body.indices().test(wanted);
 }
 
+kernel::value attention::listed(emitter& body, op::attention::input list, const tensor_index& entry, const expr& row,
+                                const expr& number) const {
+    tensor_index index = row_index(entry, 0, number);
+    index.end()[-2] = row / (op::attention::block_size * group);
+    const expr exists = less(0, key_count);
+    const kernel::value found = body.compute(input(list), {index, exists});
+    return proved(exists) ? found : select(body.indices().test(exists), found, 0);
+}
+
 bool attention::is_uniform(op::attention::input bound) const {
     const std::span dims{before_broadcast(input(bound))->dims()};
     return product(dims.last(std::min<std::size_t>(dims.size(), group == 1 ? 2 : 3))) == 1;

@@ -32,6 +32,9 @@ struct attention {
     /// That input, as a bool. It is not read, and false, unless `wanted`.
     kernel::value is_unseen(emitter& body, const tensor_index& entry, const expr& key, const expr& wanted = 1) const;
     bool has_block_list() const { return core->inputs().size() > op::attention::block_list; }
+    /// Element `number` of `block_list` or `blocks_so_far`, for the block of a packed row. It is 0 with no keys.
+    kernel::value listed(emitter& body, op::attention::input list, const tensor_index& entry, const expr& row,
+                         const expr& number) const;
     /// True if an input that is a bound has one value for all packed rows of a matrix.
     bool is_uniform(op::attention::input bound) const;
 

@@ -53,12 +53,27 @@ public:
         return cast(e.compute(problem.input(which), {problem.row_index(entry, row, 0)}), int32_type);
     }
 
-    /// Walks the keys from `begin` up to `end` in chunks: the first key of each, and how many it has.
-    values for_chunks(const value& begin, const value& end, int most, const values& carried,
-                      const std::function<values(const expr&, const expr&, const values&)>& body) const {
-        return f.loop(begin, end, most, carried, [&](const value& first, const values& now) {
-            return body(e.indices().bind(first, problem.key_count), e.indices().bind(min(end - first, most), most + 1),
-                        now);
+    /// Is given a chunk's first key, how many it has, and whether a list of blocks says that its plain scores serve.
+    using chunk_body = std::function<values(const expr&, const expr&, const value&, const values&)>;
+
+    /// Walks the keys from `begin` up to `end` in chunks, but for the blocks that a packed row's list leaves out.
+    values for_chunks(const tensor_index& entry, const expr& row, const value& begin, const value& end, int most,
+                      const values& carried, const chunk_body& body) const {
+        const auto walk = [&](const value& from, const value& to, const value& is_plain, const values& start) {
+            return f.loop(from, to, most, start, [&](const value& first, const values& now) {
+                return body(e.indices().bind(first, problem.key_count),
+                            e.indices().bind(min(to - first, most), most + 1), is_plain, now);
+            });
+        };
+        if (!problem.has_block_list())
+            return walk(begin, end, f.zero(bool_type), carried);
+        constexpr std::int64_t size = op::attention::block_size;
+        const expr blocks = problem.input(input::block_list)->dims().back();
+        const value count = problem.listed(e, input::blocks_so_far, entry, row, max(blocks - 1, 0));
+        return f.loop(0, count, 1, carried, [&](const value& i, const values& now) {
+            const value found = problem.listed(e, input::block_list, entry, row, e.indices().bind(i, blocks));
+            const value first = (found >> 1) * size;
+            return walk(max(first, begin), min(first + size, end), (found & 1) == 1, now);
         });
     }
 
@@ -172,26 +187,31 @@ private:
         });
     }
 
-    /// Gives the keys that any row sees, then those at which all have their plain scores.
+    /// Gives the keys that any row sees, those at which all have their plain scores, and those that all see.
     values begin_rows(const task& work) const {
         const value none = f.zero(int32_type);
         const value all = cast(evaluate(problem.key_count), int32_type);
         const expr rows = strips(work) * strip();
-        const values ends = e.indices().loop(rows, {all, none, none, all}, [&](const expr& i, const values& now) {
-            const expr row = row_or_last(work, i);
-            copy_row(
-                problem.queries(), problem.depth, [&](const expr& d) { return problem.row_index(work.entry, row, d); },
-                by_rows_.at(evaluate(i * pitch_)));
-            const value begin = bound(input::begin, work.entry, row);
-            const value end = bound(input::end, work.entry, row);
-            begins_.store(evaluate(i), begin);
-            ends_.store(evaluate(i), end);
-            maxima_.store(evaluate(i), f.real(float_type, -HUGE_VAL));
-            totals_.store(evaluate(i), f.zero(float_type));
-            return values{min(now[0], begin), max(now[1], end),
-                          max(now[2], max(begin, bound(input::plain_begin, work.entry, row))),
-                          min(now[3], min(end, bound(input::plain_end, work.entry, row)))};
-        });
+        const values ends =
+            e.indices().loop(rows, {all, none, none, all, none, all}, [&](const expr& i, const values& now) {
+                const expr row = row_or_last(work, i);
+                copy_row(
+                    problem.queries(), problem.depth,
+                    [&](const expr& d) { return problem.row_index(work.entry, row, d); },
+                    by_rows_.at(evaluate(i * pitch_)));
+                const value begin = bound(input::begin, work.entry, row);
+                const value end = bound(input::end, work.entry, row);
+                begins_.store(evaluate(i), begin);
+                ends_.store(evaluate(i), end);
+                maxima_.store(evaluate(i), f.real(float_type, -HUGE_VAL));
+                totals_.store(evaluate(i), f.zero(float_type));
+                return values{min(now[0], begin),
+                              max(now[1], end),
+                              max(now[2], max(begin, bound(input::plain_begin, work.entry, row))),
+                              min(now[3], min(end, bound(input::plain_end, work.entry, row))),
+                              max(now[4], begin),
+                              min(now[5], end)};
+            });
         transpose(by_rows_, pitch_, rows, problem.depth, queries_, band_);
         repeat(strips(work), [&](const expr& number) {
             repeat(pitch_, [&](const expr& line) {
@@ -346,10 +366,12 @@ private:
 
     void attend(const task& work) const {
         const values ends = begin_rows(work);
-        for_chunks(ends[0], ends[1], chunk_, {}, [&](const expr& first_key, const expr& keys, const values&) {
+        const auto take = [&](const expr& first_key, const expr& keys, const value& is_plain_block, const values&) {
             copy_chunk(work, first_key, keys);
-            const value is_plain = (cast(evaluate(first_key), int32_type) >= ends[2]) &
-                                   (cast(evaluate(first_key + keys), int32_type) <= ends[3]);
+            const auto lies_in = [&](const value& begin, const value& end) {
+                return (e.indices().word(first_key) >= begin) & (e.indices().word(first_key + keys) <= end);
+            };
+            const value is_plain = lies_in(ends[2], ends[3]) | (is_plain_block & lies_in(ends[4], ends[5]));
             repeat(strips(work), [&](const expr& number) {
                 const expr first = number * strip();
                 find_products(first, keys);
@@ -357,7 +379,8 @@ private:
                 add_values(first, keys);
             });
             return values{};
-        });
+        };
+        for_chunks(work.entry, work.first_row, ends[0], ends[1], chunk_, {}, take);
         transpose(sums_, band_, problem.width, work.rows, by_rows_, pitch_);
         repeat(work.rows, [&](const expr& i) {
             write_row(work.entry, row_or_last(work, i), by_rows_.at(evaluate(i * pitch_)), maxima_.load(evaluate(i)),
@@ -456,8 +479,8 @@ private:
         const value begin = bound(input::begin, entry, row);
         const values start{f.real(float_type, -HUGE_VAL), f.zero(float_type)};
         const values state = for_chunks(
-            begin, bound(input::end, entry, row), chunk, start,
-            [&](const expr& first_key, const expr& keys, const values& now) {
+            entry, row, begin, bound(input::end, entry, row), chunk, start,
+            [&](const expr& first_key, const expr& keys, const value&, const values& now) {
                 const value top = max(now[0], find_scores(entry, row, first_key, keys));
                 const values added = e.indices().loop(
                     ceil_div(keys, lanes), {f.zero(float_type, lanes)}, [&](const expr& v, const values& total) {

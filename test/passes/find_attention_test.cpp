@@ -132,3 +132,37 @@ TEST_CASE("near misses of attention stay as they are") {
         CHECK(attention_in(rewritten(attention_with(middle))) == nullptr);
     }
 }
+
+TEST_CASE("short runs get an attention of their own, unless the scores need more of a token than its range") {
+    const auto count = [](const std::string& scores, std::int64_t blocks) {
+        const std::string ragged = R"(
+            n = @literal int64[] {150} span = multibroadcast{out_lens=[1, 4, 3, 600]}(n)
+            by_token = @literal int64[3, 1] {0, 420, 200} first = multibroadcast{out_lens=[1, 4, 3, 600]}(by_token)
+            early = less(key, first) reach = add(first, span) late = greater(key, reach)
+            x0 = where(early, lowest, t) x = where(late, lowest, x0) p = softmax{axis=3}(x))";
+        const program p = rewritten(attention_with(scores + ragged), {.blocks = blocks});
+        return std::ranges::count_if(p.get_main_module()->instructions(), &instruction::is<op::attention_scores>);
+    };
+    CHECK(count("t = tanh(s)", 64) == 2);
+    CHECK(count("t = where(mask, s, lowest)", 64) == 2);
+    CHECK(count("t = tanh(s)", 1) == 1);
+    CHECK(count("t = add(s, bias)", 64) == 1);
+}
+
+TEST_CASE("blocks are listed only for a mask that repeats a table over them") {
+    const auto lists = [](int block, const std::string& fill) {
+        const int count = 640 / block;
+        const program p = rewritten(attention_with(to_text(
+            "table = @param \"table\" : bool[1, ", count, ", 1] spread = multibroadcast{out_lens=[1, ", count, ", ",
+            block,
+            "]}(table) flat = reshape{dims=[1, 640]}(spread) cut = slice{axes=[1], starts=[0], ends=[600]}(flat)"
+            " shown = multibroadcast{out_lens=[1, 4, 3, 600]}(cut) low = @literal float[] {",
+            fill,
+            "} lows = multibroadcast{out_lens=[1, 4, 3, 600]}(low) x = where(shown, s, lows) p = softmax{axis=3}(x)")));
+        return attention_in(p)->inputs().size() == op::attention::input_count;
+    };
+    CHECK(lists(128, "-inf"));
+    CHECK(lists(32, "-inf"));
+    CHECK_FALSE(lists(10, "-inf"));
+    CHECK_FALSE(lists(128, "-1e30"));
+}

@@ -49,6 +49,17 @@ def test_unfused_attention_is_reported_with_its_reason(model, reason):
     assert reason in path.reason
 
 
+@pytest.mark.parametrize("target", ["cpu", "cuda:sm_90a"])
+def test_the_advice_on_heads_names_the_size_that_is_fused(target):
+    assert "at most 576" in only_path(compiled(attention(584, np.float16), target)).advice
+    assert compiled(attention(576, np.float16), target).slow_paths == []
+
+
+@pytest.mark.parametrize(("target", "dtype"), [("cuda:sm_90a", np.float32), ("hip:gfx1100", np.float16)])
+def test_a_long_head_that_would_gain_nothing_is_not_fused(target, dtype):
+    assert any("heads on this chip" in it.reason for it in compiled(attention(512, dtype), target).slow_paths)
+
+
 def test_attention_is_reported_only_if_its_kernel_is_missing():
     assert compiled(attention()).slow_paths == []
     passes = [it for it in ingot.get_passes("cpu") if it.name != "find_attention"]

@@ -1,7 +1,7 @@
 """Checks paged, ragged and block-sparse attention and long heads against float32, then times each beside its peer.
 
-A call has several layers with operands of their own, 256 MB or more if eight layers reach that. As in a model, the
-layers share the work on tables and masks. Times are for one layer.
+A call has eight layers with operands of their own, so that none is still in the cache when its turn comes again. As in
+a model, the layers share the work on tables and masks. Times are for one layer.
 """
 
 import dataclasses
@@ -23,8 +23,7 @@ from .paged_cases import CASES, BlockSparse, LongHead, Paged, Sequences
 from .race import PEER_ERROR_FACTOR, relative_error, time_in_turn
 from .results import Result, summarise_profile
 
-ROTATED_BYTES = 256 << 20
-MOST_LAYERS = 8
+LAYERS = 8
 # The float32 reference takes this many queries at a time.
 CHECKED_ROWS = 512
 Layers = list[list[Any]]
@@ -70,7 +69,7 @@ class Compiled:
 
 
 def _draw(shapes: list[tuple[int, ...]], settings: Settings) -> Layers:
-    count = 1 if settings.tiny else min(math.ceil(ROTATED_BYTES / (2 * sum(map(math.prod, shapes)))), MOST_LAYERS)
+    count = 1 if settings.tiny else LAYERS
     return [[torch.randn(it, device=settings.device, dtype=torch.bfloat16) for it in shapes] for _ in range(count)]
 
 
@@ -216,7 +215,7 @@ def _measure(result: Result, work: Work, settings: Settings) -> None:
         result.status = "WRONG"
     times = time_in_turn([work.ours, work.peer], 1, settings)
     result.milliseconds, result.peer_milliseconds = (it / len(ours) for it in times)
-    result.note = f"against {work.peer_name}; {len(ours)} layers"
+    result.note = f"against {work.peer_name}"
     if settings.profile:
         result.profile = summarise_profile(work.ours.exe.profile(work.ours.inputs, 3))
 

@@ -47,9 +47,7 @@ value key_steps::read_list(op::attention::input list, const value& number) const
     codegen::index_values& indices = here_->indices();
     const expr blocks = problem_->input(list)->dims().back();
     const expr within = indices.bind(max(min(number, indices.word(blocks) - 1), 0), blocks);
-    tensor_index index = problem_->row_index(work_.entry, 0, within);
-    index.end()[-2] = work_.first_row / (op::attention::block_size * problem_->group);
-    return here_->body->compute(problem_->input(list), {index, less(0, blocks)});
+    return problem_->listed(*here_->body, list, work_.entry, work_.first_row, within);
 }
 
 value key_steps::listed_before(const value& stage) const {

@@ -176,9 +176,11 @@ private:
         loop(here_, steps.count() - 1, {keys_, values_, softmax, weights, output}, [&](const expr& step) {
             const key_stage place = steps.stage(step + 1);
             const pipeline::stage keys = keys_.acquire();
+            // A gathered stage is acquired with a fence, which must not hold up the other warpgroup's turn.
+            const std::optional early = gathers(problem_) ? std::optional{values_.acquire()} : std::nullopt;
             await_turn();
             const tile products = start_scores(keys);
-            const pipeline::stage values = values_.acquire();
+            const pipeline::stage values = early ? *early : values_.acquire();
             output = wgmma(here_, weights, values[0], output);
             pass_turn();
 

@@ -58,6 +58,17 @@ def test_each_layout_of_a_gate_gives_the_same():
         assert_matches(run(model, data, "ref"), expected, TOLERANCE)
 
 
+def test_the_sparse_mixer_weighs_as_in_phi(target):
+    torch = pytest.importorskip("torch")
+    sparsemixer = pytest.importorskip("transformers.models.phimoe.modeling_phimoe").sparsemixer
+    data, layers = {"x": real(40, 32), "router": real(40, 4) / 40 + np.sign(real(40, 1))}, experts(64)
+    weights, chosen = (it.numpy() for it in sparsemixer(torch.from_numpy(data["router"]), 0.01, False))
+    inner = np.maximum(np.einsum("ti,tkoi->tko", data["x"], layers["w1"][chosen]) + layers["b1"][chosen], 0)
+    each = np.einsum("tki,tkoi->tko", inner, layers["w2"][chosen]) + layers["b2"][chosen]
+    model = one_node("MoE", MOE, data, 1, layers, k=2, use_sparse_mixer=1)
+    assert_matches(run(model, data, target), [(each * weights[..., None]).sum(1)], TOLERANCE)
+
+
 QMOE = ["x", "router", "w1", "s1", "b1", "w2", "s2", "b2", "w3", "s3", "b3", "z1", "z2", "z3", "shares"]
 
 
@@ -237,6 +248,26 @@ def test_paged_attention(target, attributes):
     if target != "ref":
         assert sum(it.ops == ["scatter_in_place"] for it in exe.kernels) == 2
         assert [it.ops.count("gather") >= 2 for it in exe.kernels if it.family == "attention"] == [True]
+
+
+@pytest.mark.parametrize(("machine", "attributes"), [("sim:sm_90a", {}), ("sim:sm_80", {"local_window_size": 300})])
+def test_long_sequences_in_pages_of_half(machine, attributes):
+    """The single tokens go in pieces, and the prompt has their keys beside its own."""
+    past, lengths = np.int32([601, 0, 290, 150]), [1, 140, 2, 1]
+    data = {"query": real(144, 64), "key": real(144, 32), "value": real(144, 32), "sink": real(4)}
+    data |= {"cos": real(640, 8) / 2, "sin": real(640, 8) / 2}
+    table = rng.permutation(160).astype(np.int32).reshape(4, 40)
+    for name in ("keys", "values"):
+        data[name] = np.full((160, 16, 2, 16), np.nan, np.float32)
+        for pages, length in zip(table, past, strict=True):
+            data[name][pages[np.arange(length) // 16], np.arange(length) % 16] = real(length, 2, 16)
+    table[np.arange(40) * 16 >= (past + lengths)[:, None]] = -1
+    data = {name: it.astype(np.float16) for name, it in data.items()}
+    data |= {"offsets": np.cumsum([0, *lengths], dtype=np.int32), "past": past, "table": table}
+    model = paged_model(data, **attributes)
+    exe = compiled(model, machine)
+    assert sum(it.family == "attention" for it in exe.kernels) == 2
+    np.testing.assert_allclose(np.asarray(exe.run(data)[0]), run(model, data, "ref")[0], atol=4e-3)
 
 
 def test_pages_of_codes():

@@ -97,3 +97,22 @@ def test_an_exported_one_in_half(target):
     [result] = exe.run({"x": q.numpy(), "y": k.numpy()})
     np.testing.assert_allclose(np.asarray(result), attend(q.float(), k.float()), atol=4e-3)
     assert target == "ref" or is_fused(exe)
+
+
+@pytest.mark.parametrize("machine", ["cpu", "sim:sm_90a", "sim:sm_80", "sim:gfx1100"])
+def test_hidden_blocks_between_visible_ones_are_not_read(machine):
+    """A weight of 0 would not get rid of their NaN."""
+
+    def shows(b, h, i, j):
+        return (j <= i) & ((j < 100) | (j >= 256))
+
+    mask = create_block_mask(shows, None, None, 520, 520, device="cpu")
+
+    def attend(q, k):
+        return flex_attention(q, k, k, block_mask=mask, enable_gqa=True)
+
+    q, k = torch.randn(1, 2, 520, 32).half(), torch.randn(1, 1, 520, 32).half()
+    exe, expected = exported(attend, q, k).compile(machine), attend(q.float(), k.float())
+    k[:, :, 128:256] = math.nan
+    [result] = exe.run({"x": q.numpy(), "y": k.numpy()})
+    np.testing.assert_allclose(np.asarray(result), expected, atol=4e-3)
