@@ -20,8 +20,12 @@ std::vector<codegen::kernel_plan> plan_product(const chip& target, const codegen
     if (std::optional<codegen::kernel_plan> for_image = plan_stem(target, source))
         return {std::move(*for_image)};
     std::vector<codegen::kernel_plan> plans;
-    if (!general)
-        plans = plan_gemv(target, source);
+    if (!general) {
+        std::vector<codegen::kernel_plan> mixed = plan_mixed_gemm(target, source);
+        plans = plan_gemv(target, source, !mixed.empty());
+        if (plans.empty() || !proved(plans.back().guard))
+            std::ranges::move(mixed, std::back_inserter(plans));
+    }
     if (plans.empty() || !proved(plans.back().guard))
         std::ranges::move(plan_gemm(target, source, general), std::back_inserter(plans));
     return plans;

@@ -46,4 +46,15 @@ value mask_and_flip(const value& x, std::uint32_t mask, std::uint32_t flips) {
         .front();
 }
 
+value permute_bytes(const value& low, const value& high, const value& picks) {
+    function& f = low.owner();
+    if (f.target().arch == architecture::nvptx && !f.target().simulated)
+        return f.assembly("prmt.b32 $0, $1, $2, $3;", "=r,r,r,r", {{uint32_type}}, {low, high, picks}).front();
+    const value both = bitcast(concat({low, high}), uint64_type);
+    values bytes;
+    for (int i = 0; i < 4; ++i)
+        bytes.push_back(cast(both >> cast((picks >> 4 * i & 7) * 8, uint64_type), uint8_type));
+    return bitcast(concat(bytes), uint32_type);
+}
+
 } // namespace ingot::kernel

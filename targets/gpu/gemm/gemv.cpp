@@ -239,10 +239,11 @@ private:
 
 } // namespace
 
-std::vector<codegen::kernel_plan> plan_gemv(const chip& target, const codegen::fused_kernel& source) {
+std::vector<codegen::kernel_plan> plan_gemv(const chip& target, const codegen::fused_kernel& source,
+                                            bool has_mixed_gemm) {
     const gemm_problem problem{target, source};
     std::vector<codegen::kernel_plan> plans;
-    for (const gemv_tiling& tiling : gemv_tilings(target, problem))
+    for (const gemv_tiling& tiling : gemv_tilings(target, problem, has_mixed_gemm))
         plans.push_back({less_equal(problem.m, tiling.rows),
                          [&target, tiling](codegen::emitter& body) { return gemv{target, body, tiling}.run(); }});
     return plans;

@@ -151,14 +151,17 @@ private:
 
 } // namespace
 
-std::vector<gemv_tiling> gemv_tilings(const chip& target, const gemm_problem& problem) {
+std::vector<gemv_tiling> gemv_tilings(const chip& target, const gemm_problem& problem, bool has_mixed_gemm) {
     // With fewer weights than this, the launch takes longer than they do.
     constexpr std::int64_t least_weights = 1 << 16;
     if (!problem.k.is_constant() || !problem.n.is_constant() ||
         problem.k.constant() * problem.n.constant() < least_weights)
         return {};
     const bool has_unit = instruction_for(problem) != nullptr;
-    const auto rows = static_cast<int>(std::clamp<std::int64_t>(problem.m.range().high, 1, has_unit ? 16 : 4));
+    // Each warp here reads the rows anew, which for more than a few is more than its 4-bit weights.
+    const bool gives_way = has_mixed_gemm && problem.k.constant() * problem.n.constant() >= 64 * least_weights;
+    const auto rows =
+        static_cast<int>(std::clamp<std::int64_t>(problem.m.range().high, 1, has_unit && !gives_way ? 16 : 4));
     // A single row, as in decoding, is worth a kernel of its own.
     std::vector<int> limits{rows};
     if (has_unit && rows > 2)

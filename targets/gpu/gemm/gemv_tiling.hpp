@@ -30,6 +30,6 @@ struct gemv_tiling {
 };
 
 /// From the fewest rows on; none if the product is not one for this kind of kernel.
-std::vector<gemv_tiling> gemv_tilings(const chip& target, const gemm_problem& problem);
+std::vector<gemv_tiling> gemv_tilings(const chip& target, const gemm_problem& problem, bool has_mixed_gemm);
 
 } // namespace ingot::gpu

@@ -51,24 +51,6 @@ std::vector<candidate> ranked(const chip& target, const Problem& problem, const 
     return best;
 }
 
-/// Sizes at which a product has as many rows as it can, up to `rows`.
-symbol_values sizes_for_rows(const expr& count, std::int64_t rows) {
-    symbol_values sizes;
-    for (const expr& symbol : count.symbols())
-        sizes[symbol.name()] = std::clamp<std::int64_t>(1, symbol.range().low, symbol.range().high);
-    for (const expr& symbol : count.symbols()) {
-        std::int64_t& size = sizes[symbol.name()];
-        const std::int64_t most = std::min(symbol.range().high, rows);
-        for (auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(rows))); step > 0;
-             step /= 2) {
-            size += step;
-            if (size > most || count.evaluate(sizes) > rows)
-                size -= step;
-        }
-    }
-    return sizes;
-}
-
 /// A number of rows, which stands for all from the last sample's on, and what each tiling costs there.
 struct row_sample {
     std::int64_t rows = 0;

@@ -2,6 +2,8 @@
 
 #include "targets/gpu/tile/mma.hpp"
 
+#include <bit>
+
 namespace ingot::gpu {
 
 gemm_problem::gemm_problem(const chip& target, const codegen::fused_kernel& source)
@@ -33,6 +35,23 @@ std::vector<expr> gemm_problem::first_rows(const output_window& tile) const {
     std::vector<expr> rows(operands.size(), tile.first.column);
     rows[0] = tile.first.row;
     return rows;
+}
+
+symbol_values sizes_for_rows(const expr& count, std::int64_t rows) {
+    symbol_values sizes;
+    for (const expr& symbol : count.symbols())
+        sizes[symbol.name()] = std::clamp<std::int64_t>(1, symbol.range().low, symbol.range().high);
+    for (const expr& symbol : count.symbols()) {
+        std::int64_t& size = sizes[symbol.name()];
+        const std::int64_t most = std::min(symbol.range().high, rows);
+        for (auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(rows))); step > 0;
+             step /= 2) {
+            size += step;
+            if (size > most || count.evaluate(sizes) > rows)
+                size -= step;
+        }
+    }
+    return sizes;
 }
 
 } // namespace ingot::gpu

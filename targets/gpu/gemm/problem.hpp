@@ -36,4 +36,7 @@ struct gemm_problem {
     std::vector<expr> first_rows(const output_window& tile) const;
 };
 
+/// Sizes at which a product has as many rows as it can, up to `rows`.
+symbol_values sizes_for_rows(const expr& count, std::int64_t rows);
+
 } // namespace ingot::gpu

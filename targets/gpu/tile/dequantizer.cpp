@@ -17,6 +17,8 @@ namespace {
 using kernel::value;
 using kernel::values;
 
+constexpr std::uint32_t negative = 0x8000;
+
 bool converts_small_integer(instruction_ref ins) {
     return ins->is<op::convert>() && is_integer(ins->input(0)->type()) && size_of(ins->input(0)->type()) == 1;
 }
@@ -37,9 +39,7 @@ std::optional<dequantizer> dequantizer::find(const kernel::machine& target, inst
     found.depth_ = weights->dims().end()[-2];
     if (!found.match(graph_element{weights, found.symbols_}.before_views()))
         return std::nullopt;
-    found.run_ = lanes_dividing(found.depth_, found.vector_depth());
-    while (!found.is_shared_by(found.scale_, found.run_) || !found.is_shared_by(found.zero_, found.run_))
-        found.run_ /= 2;
+    found.run_ = found.shared_run(found.vector_depth());
     return found.run_ >= found.least_depth() ? std::optional{found} : std::nullopt;
 }
 
@@ -126,6 +126,15 @@ bool dequantizer::is_shared_by(const graph_element& part, int count) const {
                                               [&](const expr& each) { return each.depends_on(lane); });
 }
 
+int dequantizer::run_of(const graph_element& part, int most) const {
+    int run = lanes_dividing(depth_, most);
+    while (!is_shared_by(part, run))
+        run /= 2;
+    return run;
+}
+
+int dequantizer::shared_run(int most) const { return run_of(zero_, run_of(scale_, most)); }
+
 bool dequantizer::has_packed_zeros() const {
     if (zero_.ins == nullptr || !zero_.ins->is<op::convert>())
         return false;
@@ -133,22 +142,34 @@ bool dequantizer::has_packed_zeros() const {
     return field != nullptr && field->bits == bits_;
 }
 
+std::uint32_t dequantizer::raising(int low) const {
+    const float_format& format = format_of(type_);
+    const auto power = static_cast<std::uint32_t>(format.bias + format.mantissa_bits - low) << format.mantissa_bits;
+    return power | static_cast<std::uint32_t>(bias()) << low;
+}
+
+value dequantizer::every(codegen::emitter& body, const graph_element& part, const codegen::position& first, int depth,
+                         int step) const {
+    const int lanes = std::max(depth / step, 1);
+    tensor_index at = first.index;
+    at.end()[-2] = at.end()[-2] + codegen::index_values::lane(lanes) * step;
+    return splat(body.compute_stored(part.ins, {index_at(part, at), first.valid}), lanes);
+}
+
+value dequantizer::unpack_zeros(const value& bytes, const value& places) const {
+    return ((bytes >> (places * bits_ & 7) & ((1 << bits_) - 1)) ^ bias()) - bias();
+}
+
 values dequantizer::load(codegen::emitter& body, const codegen::position& first, int depth) const {
     kernel::function& f = body.code();
-    const auto every = [&](const graph_element& part, int step) {
-        const int lanes = std::max(depth / step, 1);
-        tensor_index at = first.index;
-        at.end()[-2] = at.end()[-2] + codegen::index_values::lane(lanes) * step;
-        return splat(body.compute_stored(part.ins, {index_at(part, at), first.valid}), lanes);
-    };
-    const value words = bitcast(every(bytes_, 8 / bits_), uint32_type);
-    value scales = every(scale_, run_);
+    const value words = bitcast(every(body, bytes_, first, depth, 8 / bits_), uint32_type);
+    value scales = every(body, scale_, first, depth, run_);
     if (scales.type() != type_)
         scales = kernel::convert(scales, type_);
     if (!proved(first.valid))
         scales = select(body.indices().test(first.valid), scales, f.zero(type_, scales.lanes()));
     const auto integers = [&](const graph_element& part) {
-        return cast(codegen::widen(every(part, run_)), int32_type);
+        return cast(codegen::widen(every(body, part, first, depth, run_)), int32_type);
     };
     // Packed zero points stay so until they are decoded: to unpack them here would be to wait for their load.
     if (has_packed_zeros())
@@ -163,32 +184,66 @@ value dequantizer::decode(std::span<const value> loaded) const {
     const value& words = loaded[0];
     const value& scales = loaded[1];
     value zeros = loaded[2];
-    if (has_packed_zeros()) {
-        const value fields =
-            slice(zeros, 0, scales.lanes()) >> (slice(zeros, scales.lanes(), scales.lanes()) * bits_ & 7);
-        zeros = ((fields & ((1 << bits_) - 1)) ^ bias()) - bias();
-    }
-    const float_format& format = format_of(type_);
-    // Codes within this many of the lowest bits are in the fraction as they lie.
-    const int window = format.mantissa_bits >= 8 ? 8 : 4;
-    const auto sign = static_cast<std::uint32_t>(bias());
-    constexpr std::uint32_t negative = 0x8000;
+    if (has_packed_zeros())
+        zeros = unpack_zeros(slice(zeros, 0, scales.lanes()), slice(zeros, scales.lanes(), scales.lanes()));
     values pairs;
     for (int word = 0; word < words.lanes(); ++word) {
         const int run = word * scales.lanes() / words.lanes();
         for (int bit = 0; bit < 16; bit += bits_) {
-            const int low = bit % window;
-            const int exponent = format.mantissa_bits - low;
-            const auto power = static_cast<std::uint32_t>(format.bias + exponent) << format.mantissa_bits;
+            const int low = bit % window();
             const value raised =
                 kernel::mask_and_flip(extract(words, word) >> (bit - low), in_both_halves(((1U << bits_) - 1) << low),
-                                      in_both_halves(power | sign << low));
-            const value offset = extract(zeros, run) * (1 << low) + (negative | power | sign << low);
+                                      in_both_halves(raising(low)));
+            const value offset = extract(zeros, run) * (1 << low) + (negative | raising(low));
             const value centered = kernel::add_pairs(type_, raised, doubled(cast(offset, uint16_type), 0));
             pairs.push_back(kernel::multiply_pairs(type_, centered, doubled(scales, run)));
         }
     }
     return bitcast(concat(pairs), type_);
+}
+
+values dequantizer::load_groups(codegen::emitter& body, const tensor_index& first, int depth) const {
+    values loaded{every(body, scale_, {first}, depth, run_of(scale_, depth))};
+    if (zero_.ins != nullptr)
+        loaded.push_back(every(body, stored_zeros(), {first}, depth, run_of(stored_zeros(), depth)));
+    return loaded;
+}
+
+value dequantizer::factors(codegen::emitter& body, const codegen::position& first, int depth,
+                           const values& loaded) const {
+    kernel::function& f = body.code();
+    const int run = shared_run(depth);
+    const int count = depth / run;
+    const auto by_run = [&](const value& x) {
+        std::vector<int> picks;
+        for (int i = 0; i < count; ++i)
+            picks.push_back(i * x.lanes() / count);
+        return kernel::shuffle(x, x, picks);
+    };
+    const auto integers = [](const value& x) { return cast(codegen::widen(x), int32_type); };
+    value zeros = zero_.ins == nullptr ? splat(f.integer(int32_type, static_cast<int>(only_zero_)), count)
+                                       : by_run(integers(loaded[1]));
+    if (has_packed_zeros())
+        zeros = unpack_zeros(zeros, integers(every(body, zero_.input(0).input(1), {first.index}, depth, run)));
+    const int low = bits_ % window();
+    const value offsets = bitcast(zeros, uint32_type) * (1U | 1U << (16 + low)) +
+                          (in_both_halves(negative) | raising(0) | raising(low) << 16U);
+    const value scales = by_run(kernel::convert(loaded[0], type_));
+    values words;
+    for (int i = 0; i < count; ++i)
+        words.insert(words.end(), {select(body.indices().test(first.valid), doubled(scales, i), f.zero(uint32_type)),
+                                   extract(offsets, i)});
+    return bitcast(concat(words), type_);
+}
+
+// The byte goes to both halves of a word. One keeps its first code, and the other its second.
+value dequantizer::decode_byte(const value& word, const value& byte, const value& factors) const {
+    const int low = bits_ % window();
+    const std::uint32_t field = (1U << bits_) - 1;
+    const value twice = kernel::permute_bytes(word, word >> (bits_ - low), byte * 0x101 + 0x400);
+    const value raised = kernel::mask_and_flip(twice, field | field << (16 + low), raising(0) | raising(low) << 16U);
+    const value centered = kernel::add_pairs(type_, raised, extract(factors, 1));
+    return bitcast(kernel::multiply_pairs(type_, centered, extract(factors, 0)), type_);
 }
 
 value dequantizer::reorder(const value& row) const {

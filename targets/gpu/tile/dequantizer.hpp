@@ -32,6 +32,24 @@ public:
     /// Decoded weights, in the order of k.
     kernel::value in_order(const kernel::value& weights) const;
 
+    // Codes of 4 bits can also be decoded a byte at a time. That takes a quarter more instructions,
+    // but gives neighbours along k, as a matrix instruction wants them whose other operand is in shared memory.
+    int bits() const { return bits_; }
+    instruction_ref bytes() const { return bytes_.ins; }
+    /// The index in `bytes` of the code for the operand's element `at`.
+    tensor_index byte_index(const tensor_index& at) const { return index_at(bytes_, at); }
+    /// How many neighbours along k have one scale and one zero point: a power of two, up to `most`.
+    int shared_run(int most) const;
+    /// Loads the scales and zero points of `depth` weights of one column, and computes nothing from them.
+    kernel::values load_groups(codegen::emitter& body, const tensor_index& first, int depth) const;
+    static constexpr int factor_lanes = 4;
+    /// For each `shared_run(depth)` of them, a pair of scales and a pair of offsets. Where `first` is not valid, its
+    /// index must still be in range, and the weights decode to zeros.
+    kernel::value factors(codegen::emitter& body, const codegen::position& first, int depth,
+                          const kernel::values& loaded) const;
+    /// The two weights in the int32 number `byte` of a word. `factors` are their run's, as two words.
+    kernel::value decode_byte(const kernel::value& word, const kernel::value& byte, const kernel::value& factors) const;
+
 private:
     bool match(const graph_element& operand);
     bool match_codes(const graph_element& codes);
@@ -39,6 +57,16 @@ private:
     bool match_scale(const graph_element& scale);
 
     bool has_packed_zeros() const;
+    /// What is loaded of the zero points.
+    graph_element stored_zeros() const { return has_packed_zeros() ? zero_.input(0).input(0) : zero_; }
+    /// The codes within this many of the lowest bits are in the fraction as they lie.
+    int window() const { return format_of(type_).mantissa_bits >= 8 ? 8 : 4; }
+    /// The bits of the number in which a code `low` bits up is worth itself, with its sign flipped if it has one.
+    std::uint32_t raising(int low) const;
+    /// `part` for every `step`th of `depth` weights.
+    kernel::value every(codegen::emitter& body, const graph_element& part, const codegen::position& first, int depth,
+                        int step) const;
+    kernel::value unpack_zeros(const kernel::value& bytes, const kernel::value& places) const;
     /// What makes a signed code an unsigned one.
     int bias() const { return is_signed_ ? 1 << (bits_ - 1) : 0; }
     /// The index of `part` for the operand's element `at`.
@@ -47,6 +75,8 @@ private:
     tensor_index index_for(const graph_element& part, const expr& k) const;
     /// True if each `count` neighbours along k have the same element of `part`.
     bool is_shared_by(const graph_element& part, int count) const;
+    /// The largest such count, up to `most`.
+    int run_of(const graph_element& part, int most) const;
 
     element_type type_ = half_type;
     /// The symbols of the operand's index, in terms of which the elements below have theirs.

@@ -220,9 +220,10 @@ void epilogue::add_splits(const tile& accumulators, const definer& define) const
             store(*here_, part(split_, core).slice(corner_, {}), own);
             continue;
         }
-        const tile pairs = own.in_parts_of(2);
+        const int lanes = std::min(layout_.fragment().run(), 2);
+        const tile pairs = own.in_parts_of(lanes);
         for (std::size_t i = 0; i < pairs.parts().size(); ++i) {
-            const auto [row, column] = corner_ + layout_.corner(*here_) + own.layout().cells()[2 * i];
+            const auto [row, column] = corner_ + layout_.corner(*here_) + own.layout().cells()[lanes * i];
             here_->hardware().store_to_peer(part(split_, core).at(*here_, {row % rows, column}), pairs.parts()[i],
                                             mbarrier_, here_->indices().word(row / rows));
         }

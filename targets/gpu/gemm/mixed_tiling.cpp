@@ -1,0 +1,181 @@
+#include "targets/gpu/gemm/mixed_tiling.hpp"
+
+#include "targets/gpu/generators.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+
+namespace ingot::gpu {
+namespace {
+
+/// What one multiprocessor does in a cycle, and the cycles that things take. They follow from counts of instructions,
+/// and from the wgmma GEMM's rates.
+namespace rates {
+constexpr double products = 2048;
+/// By one warpgroup, and by two.
+constexpr double weights_of_one = 28;
+constexpr double weights_of_two = 44;
+constexpr double cached_bytes = 68;
+/// If all load at once.
+constexpr double memory_bytes = 18;
+constexpr double results = 8;
+constexpr double cluster_start = 620;
+constexpr double exchange_for_each_block = 230;
+constexpr double exchanged_bytes = 12.5;
+} // namespace rates
+
+constexpr int least_run = 16;
+
+/// Gives a shape its stages: the deepest of which four fit.
+std::optional<mixed_tiling> fit(const chip& target, const mixed_problem& problem, mixed_tiling tiling) {
+    constexpr int reserved_bytes = 1536;
+    constexpr int least_stages = 4;
+    constexpr int most_stages = 8;
+    if (tiling.units % problem.core_count() != 0 || tiling.accumulators() > (tiling.warpgroups == 1 ? 32 : 128) ||
+        (tiling.splits > 1 && tiling.accumulators() > 64))
+        return std::nullopt;
+    const int room =
+        (target.shared_bytes / tiling.resident_blocks()) - reserved_bytes - problem.epilogue_for(tiling).shared_bytes();
+    for (tiling.depth = 256; tiling.depth >= 64; tiling.depth /= 2) {
+        tiling.stages = std::min(room / problem.stage_bytes(tiling), most_stages);
+        if (tiling.stages >= least_stages && (problem.steps(tiling) >= 2 || (tiling.depth == 64 && tiling.splits == 1)))
+            return tiling;
+    }
+    return std::nullopt;
+}
+
+std::vector<mixed_tiling> mixed_tilings(const chip& target, const mixed_problem& problem) {
+    std::vector<mixed_tiling> all;
+    for (const int rows : {16, 32, 64, 96, 128, 192, 256})
+        for (const int warpgroups : {1, 2})
+            for (const int units : {1, 2})
+                for (const int splits : {1, 2, 4, 8})
+                    if (const auto tiling = fit(target, problem, {rows, warpgroups, units, splits}))
+                        all.push_back(*tiling);
+    return all;
+}
+
+double expected_cycles(const chip& target, const mixed_problem& problem, const mixed_tiling& tiling, double rows) {
+    const auto count = [](const expr& x) { return static_cast<double>(x.constant()); };
+    const double tiles = count(product(problem.batch) * ceil_div(problem.n, problem.columns(tiling)));
+    const double blocks = tiles * std::ceil(rows / tiling.rows) * tiling.splits;
+    // A cluster lies within one part of the chip, so large ones leave multiprocessors over.
+    const int usable = target.nominal_multiprocessors * (tiling.splits > 4 ? 10 : 11) / 11;
+    const double turns = std::ceil(blocks / usable);
+
+    const double depth = static_cast<double>(problem.steps(tiling)) * tiling.depth;
+    const double weights = turns * tiling.all_columns() * depth;
+    const std::array limits = {
+        weights * tiling.rows / rates::products,
+        weights / (tiling.warpgroups * turns > 1 ? rates::weights_of_two : rates::weights_of_one),
+        turns * depth / tiling.depth * problem.stage_bytes(tiling) / rates::cached_bytes,
+        tiles * tiling.all_columns() * count(problem.k) / 2 / rates::memory_bytes / target.nominal_multiprocessors,
+    };
+    // They overlap, but not perfectly: this norm is a little above the largest.
+    constexpr double power = 4;
+    double sum = 0;
+    for (const double cycles : limits)
+        sum += std::pow(cycles, power);
+
+    const double results = tiling.rows * tiling.all_columns();
+    const double exchange = tiling.splits == 1 ? 0
+                                               : rates::cluster_start + tiling.splits * rates::exchange_for_each_block +
+                                                     results * 4 / rates::exchanged_bytes;
+    return std::pow(sum, 1 / power) +
+           std::ceil(turns / tiling.resident_blocks()) * (exchange + results / tiling.splits / rates::results);
+}
+
+/// From the fastest on.
+std::vector<codegen::kernel_plan::candidate> ranked(const chip& target, const mixed_problem& problem,
+                                                    const std::vector<mixed_tiling>& tilings, std::int64_t rows) {
+    constexpr std::size_t most = 12;
+    std::multimap<double, mixed_tiling> by_cycles;
+    for (const mixed_tiling& each : tilings)
+        by_cycles.emplace(expected_cycles(target, problem, each, static_cast<double>(rows)), each);
+    std::vector<codegen::kernel_plan::candidate> best;
+    for (const auto& [cycles, tiling] : by_cycles)
+        if (best.size() < most)
+            best.push_back({tiling.name(), [&target, tiling](codegen::emitter& body) {
+                                return generate_mixed_gemm(target, body, tiling);
+                            }});
+    return best;
+}
+
+} // namespace
+
+std::string mixed_tiling::name() const {
+    return to_text("mixed_", rows, "x", all_columns(), "x", depth, "_warpgroups", warpgroups, "_splits", splits,
+                   "_stages", stages);
+}
+
+mixed_problem::mixed_problem(const chip& target, const codegen::fused_kernel& source) : gemm_problem(target, source) {
+    if (!target.wgmma || !target.tma || instruction == nullptr || !left().tma || !left().k_major || !k.is_constant() ||
+        !n.is_constant() || !product(batch).is_constant() || !source.paddings().empty())
+        return;
+    for (const tile_source& weights : std::span{operands}.subspan(1)) {
+        if (!weights.codes || weights.codes->bits() != 4 || weights.codes->shared_run(least_run) != least_run)
+            break;
+        const auto index = [weights](const tensor_index& matrix, const expr& column, const expr& byte) {
+            return weights.codes->byte_index(weights.index(matrix, column, 2 * byte));
+        };
+        tile_source bytes{weights.codes->bytes(), batch, n, k / 2, index};
+        bytes.examine(source);
+        if (bytes.tma && bytes.k_major)
+            codes.push_back(std::move(bytes));
+    }
+    if (codes.size() != cores.size())
+        codes.clear();
+}
+
+int mixed_problem::factor_length(int core, const mixed_tiling& tiling) const {
+    // The shortest line of a tile in shared memory.
+    constexpr int least = 16;
+    return std::max(tiling.depth / decoder(core).shared_run(tiling.depth) * dequantizer::factor_lanes, least);
+}
+
+int mixed_problem::stage_bytes(const mixed_tiling& tiling) const {
+    int bytes = bytes_of(type, tiling.rows * tiling.depth);
+    for (int core = 0; core < core_count(); ++core)
+        bytes += columns(tiling) * ((tiling.depth / 2) + bytes_of(type, factor_length(core, tiling)));
+    return bytes;
+}
+
+epilogue_plan mixed_problem::epilogue_for(const mixed_tiling& tiling) const {
+    return {.means = tiling.splits > 1 ? store_means::split_k : store_means::shared,
+            .size = {tiling.rows, columns(tiling)},
+            .cores = core_count(),
+            .type = accumulator_type,
+            .warps = tiling.warpgroups * warpgroup_warps,
+            .chunk = {warp_columns, warp_columns * tiling.units / core_count()},
+            .spare_registers = 16,
+            .splits = tiling.splits,
+            .splits_in_cluster = tiling.splits > 1};
+}
+
+std::vector<codegen::kernel_plan> plan_mixed_gemm(const chip& target, const codegen::fused_kernel& source) {
+    const mixed_problem problem{target, source};
+    const std::vector<mixed_tiling> tilings =
+        problem.codes.empty() ? std::vector<mixed_tiling>{} : mixed_tilings(target, problem);
+    std::vector<codegen::kernel_plan> plans;
+    if (tilings.empty())
+        return plans;
+    constexpr std::array<std::int64_t, 8> limits{16, 32, 64, 128, 256, 512, 1024, 8192};
+    for (const std::int64_t most : limits) {
+        const expr guard = most == limits.back() ? 1 : less_equal(problem.m, most);
+        if (refuted(guard))
+            continue;
+        const symbol_values sizes = sizes_for_rows(problem.m, most);
+        const auto candidates = ranked(target, problem, tilings, std::max<std::int64_t>(problem.m.evaluate(sizes), 1));
+        if (plans.empty() || plans.back().candidates.front().name != candidates.front().name)
+            plans.push_back(
+                {.generate = candidates.front().generate, .candidates = candidates, .typical_sizes = sizes});
+        plans.back().guard = guard;
+        if (proved(guard))
+            break;
+    }
+    return plans;
+}
+
+} // namespace ingot::gpu

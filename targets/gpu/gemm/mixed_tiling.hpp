@@ -1,0 +1,54 @@
+#pragma once
+
+#include "targets/gpu/arch/wgmma.hpp"
+#include "targets/gpu/gemm/problem.hpp"
+#include "targets/gpu/tile/epilogue.hpp"
+
+namespace ingot::gpu {
+
+/// The columns of weights that a warp holds of one wgmma.
+inline constexpr int warp_columns = wgmma_rows / warpgroup_warps;
+
+/// How warpgroups share a mixed-input GEMM.
+struct mixed_tiling {
+    /// Of the result, which are wgmma's N.
+    int rows = 0;
+    /// The consumers, and the sets of 64 columns that each takes, of all cores together.
+    int warpgroups = 1;
+    int units = 1;
+    /// Blocks of a cluster that share a tile and split its K.
+    int splits = 1;
+    /// Of a stage.
+    int depth = 0;
+    int stages = 0;
+
+    int all_columns() const { return warpgroups * units * wgmma_rows; }
+    int accumulators() const { return units * rows / 2; }
+    /// A lone consumer leaves half of a multiprocessor to another block.
+    int resident_blocks() const { return warpgroups == 1 ? 2 : 1; }
+    std::string name() const;
+};
+
+/// A product of 16-bit activations and 4-bit weights.
+struct mixed_problem : gemm_problem {
+    mixed_problem(const chip& target, const codegen::fused_kernel& source);
+
+    /// Each core's packed codes, as columns by bytes. Empty if the product is not one for this kind of kernel.
+    std::vector<tile_source> codes;
+
+    const dequantizer& decoder(int core) const { return *operands[1 + core].codes; }
+    int columns(const mixed_tiling& tiling) const { return tiling.all_columns() / core_count(); }
+    /// Of each split. The last may reach past the end of K.
+    std::int64_t steps(const mixed_tiling& tiling) const {
+        return ceil_div(k, tiling.depth * tiling.splits).constant();
+    }
+    /// The elements that a column's `dequantizer::factors` take in a stage.
+    int factor_length(int core, const mixed_tiling& tiling) const;
+    int stage_bytes(const mixed_tiling& tiling) const;
+    epilogue_plan epilogue_for(const mixed_tiling& tiling) const;
+};
+
+/// Emits the kernel, and gives its number of blocks.
+expr generate_mixed_gemm(const chip& target, codegen::emitter& body, const mixed_tiling& tiling);
+
+} // namespace ingot::gpu
