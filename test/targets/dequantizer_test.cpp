@@ -12,7 +12,6 @@ using namespace ingot;
 
 constexpr std::size_t depth = 256;
 constexpr std::size_t columns = 256;
-constexpr std::size_t rows = 8;
 
 literal noise(element_type type, std::size_t length) {
     const shape s{type, {columns, length}};
@@ -23,7 +22,7 @@ literal noise(element_type type, std::size_t length) {
 }
 
 /// The scales reach from subnormal halves to a hundred.
-program product_of(element_type type, element_type scale_type, element_type code_type) {
+program product_of(element_type type, element_type scale_type, element_type code_type, std::size_t rows = 8) {
     constexpr std::int64_t group = 32;
     std::vector<double> scales = noise(float_type, depth / group).to_vector<double>();
     for (std::size_t i = 0; i < scales.size(); ++i)
@@ -42,9 +41,10 @@ program product_of(element_type type, element_type scale_type, element_type code
 
 /// Each row picks one k, so each result is one weight.
 void check_weights(const program& p, bool in_pairs) {
+    const std::size_t rows = p.get_parameter_shapes().at("x").lens()[0];
     std::vector<double> picks(rows * depth);
     for (std::size_t row = 0; row < rows; ++row)
-        picks[row * depth + row * 33] = 1;
+        picks[row * depth + row * 33 % depth] = 1;
     const parameter_map inputs{{"x", argument::from_reals(p.get_parameter_shapes().at("x"), picks)}};
     const std::vector<double> expected = p.compile(make_target("ref")).eval(inputs).at(0).reals();
     CHECK((p.compile(make_target("sim:sm_90a")).eval(inputs).at(0).reals() == expected));
@@ -67,6 +67,12 @@ TEST_CASE("integer codes are decoded in pairs, to the bit") {
         check_weights(product_of(half_type, half_type, codes), true);
     }
     check_weights(product_of(bf16_type, bf16_type, int4_type), true);
+}
+
+TEST_CASE("the mixed-input GEMM decodes bytes to the bit") {
+    for (const element_type type : {half_type, bf16_type})
+        for (const element_type codes : {uint4_type, int4_type})
+            check_weights(product_of(type, type, codes, 40), true);
 }
 
 TEST_CASE("codes are decoded one by one where pairs would round in another way") {

@@ -3,6 +3,7 @@
 #include "src/runtime/runtime.hpp"
 #include "targets/cuda/chips.hpp"
 #include "targets/gpu/backend.hpp"
+#include "targets/gpu/gemm/mixed_tiling.hpp"
 #include "targets/gpu/gemm/mma_tiling.hpp"
 #include "targets/gpu/gemm/wgmma_tiling.hpp"
 #include "targets/gpu/generators.hpp"
@@ -36,6 +37,16 @@ forced_generator with_tiling(const wgmma_tiling& wanted) {
     };
 }
 
+forced_generator with_tiling(const gpu::mixed_tiling& wanted) {
+    return [wanted](const gpu::chip& chip, codegen::emitter& body) {
+        for (const gpu::mixed_tiling& tile : gpu::mixed_tilings(chip, gpu::mixed_problem{chip, body.source()}))
+            if (tile.rows == wanted.rows && tile.warpgroups == wanted.warpgroups && tile.units == wanted.units &&
+                tile.splits == wanted.splits)
+                return generate_mixed_gemm(chip, body, tile);
+        fail("the tiling ", wanted.name(), " does not suit the product");
+    };
+}
+
 /// Builds each product with one generator.
 class forced_backend final : public codegen::backend {
 public:
@@ -65,6 +76,8 @@ struct tiled_case {
     std::string lines;
     wgmma_tiling tile;
     symbol_values sizes;
+    /// In the place of `tile`.
+    std::optional<gpu::mixed_tiling> mixed;
 
     program parsed() const { return parse_text("ingot 1\nsymbol m 0 1000\nsymbol k 0 1000\n" + lines); }
 
@@ -73,7 +86,7 @@ struct tiled_case {
         chip.nominal_multiprocessors = 2;
         const program fused = parsed().optimize(make_target(family + ":sm_90a"), {.tf32 = true});
         runtime::host_program host =
-            codegen::lower(*fused.get_main_module(), forced_backend{chip, with_tiling(tile)}, {.guard_memory = true});
+            codegen::lower(*fused.get_main_module(), forced_backend{chip, mixed ? with_tiling(*mixed) : with_tiling(tile)}, {.guard_memory = true});
         host.family = family;
         host.chip = chip.name;
         return host;
@@ -165,6 +178,10 @@ std::string gated(bool right_turned) {
 
 std::vector<tiled_case> tiled_cases() {
     const std::string plain = "@return(p)";
+    const std::string decoded_dual = decoded("half", "40", 136, 544) + input("more", "uint8[136, 272]") +
+                                     input("each", "half[136, 1]") +
+                                     "c2 = unpack{target_type=uint4_type}(more)\nd2 = dequantizelinear(c2, each)\n"
+                                     "u = transpose{permutation=[1, 0]}(d2)\nq = dot(a, u)\ny = sub(p, q)\n";
     return {
         {product("bf16", "300", 264, "136") + with_bias("bf16", "300", 264), {128, 256, 2, 1, 2, 1}},
         {product("half", "264", 200, "72", true, false) + with_residual("half", "264", 200), {256, 128, 2, 1, 1, 2}},
@@ -203,6 +220,14 @@ std::vector<tiled_case> tiled_cases() {
         {decoded("half", "70", 40, 120) + "d2 = neg(d)\nu = transpose{permutation=[1, 0]}(d2)\nq = dot(a, u)\n" +
              "y = mul(p, q)\n@return(y)",
          {64, 64, 1, 1}},
+        {decoded("half", "m", 200, 2336) + with_bias("half", "m", 200), {}, {{"m", 19}}, {{16, 1, 1, 1}}},
+        {decoded("bf16", "20", 72, 4128) + plain, {}, {}, {{16, 1, 2, 8}}},
+        {decoded("half", "70", 130, 1056) + with_residual("half", "70", 130), {}, {}, {{64, 2, 1, 4}}},
+        {decoded("half", "270", 136, 160) + with_residual("half", "270", 136), {}, {}, {{256, 2, 1, 1}}},
+        {decoded("bf16", "130", 264, 96) + "y = transpose{permutation=[1, 0]}(p)\n@return(y, p)", {}, {}, {{128, 2, 2, 1}}},
+        {decoded("half", "97", 40, 544) + plain, {}, {}, {{96, 2, 1, 2}}},
+        {decoded_dual + "@return(y)", {}, {}, {{32, 2, 2, 2}}},
+        {decoded_dual + "@return(y)", {}, {}, {{128, 2, 2, 1}}},
         {product("float", "70", 40, "100") + plain, {128, 64, 2, 1}},
         {gated(true) + "@return(y)", {128, 256, 2, 1, 2, 1}},
         {gated(false) + "@return(y, q)", {128, 96, 2, 1}},
@@ -214,7 +239,7 @@ std::vector<tiled_case> tiled_cases() {
 
 void check_tilings(const std::string& family) {
     for (const tiled_case& each : tiled_cases()) {
-        INFO(each.tile.name(), "\n", each.lines);
+        INFO(each.mixed ? each.mixed->name() : each.tile.name(), "\n", each.lines);
         const bool is_tf32 = each.lines.find(": float[") != std::string::npos;
         const program p = each.parsed();
         const parameter_map inputs = generate_inputs(p, {.preferred_sizes = each.sizes}).values;
@@ -230,28 +255,59 @@ TEST_CASE("warpgroups give the right product on a card" * doctest::skip(runtime:
     check_tilings("cuda");
 }
 
+/// Builds the product with the first tiling whose name has all of those parts, and runs it in the simulator.
+void check_mma_tiling(const std::string& name, const std::string& text, const std::vector<std::string>& parts) {
+    INFO(name, ", ", to_text(parts), "\n", text);
+    const program p = parse_text(text);
+    const program fused = p.optimize(make_target("sim:" + name));
+    const parameter_map inputs = generate_inputs(p).values;
+    const auto generate = [&](const gpu::chip& target, codegen::emitter& body) {
+        for (const gpu::mma_tiling& tiling : mma_tilings(target, {target, body.source()}))
+            if (std::ranges::all_of(
+                    parts, [&](const std::string& part) { return tiling.name().find(part) != std::string::npos; }))
+                return generate_mma_gemm(target, body, tiling);
+        fail("no such tiling suits the product");
+    };
+    runtime::host_program host = codegen::lower(
+        *fused.get_main_module(), forced_backend{sim::describe_chip(name), generate}, {.guard_memory = true});
+    host.family = "sim";
+    host.chip = name;
+    const verify_report report =
+        compare_with_ref(p, inputs, runtime::make_executable(std::move(host)).create_session().run(inputs));
+    CHECK_MESSAGE(report.passed(), to_text(report));
+}
+
 TEST_CASE("AMD's largest tiles give the right product, whichever way the operands lie") {
-    for (const char* name : {"gfx942", "gfx950", "gfx1100", "gfx1201"}) {
-        const gpu::chip chip = sim::describe_chip(name);
-        for (const bool is_k_major : {true, false}) {
-            const program p = parse_text(product("half", "264", 136, "200", !is_k_major, is_k_major));
-            const program fused = p.optimize(make_target(to_text("sim:", name)));
-            const parameter_map inputs = generate_inputs(p).values;
-            for (std::size_t number = 0; number < 3; ++number) {
-                INFO(name, ", tiling ", number, is_k_major ? " along K" : " across K");
-                const auto generate = [number](const gpu::chip& target, codegen::emitter& body) {
-                    return generate_mma_gemm(target, body, mma_tilings(target, {target, body.source()}).at(number));
-                };
-                runtime::host_program host =
-                    codegen::lower(*fused.get_main_module(), forced_backend{chip, generate}, {.guard_memory = true});
-                host.family = "sim";
-                host.chip = name;
-                const verify_report report =
-                    compare_with_ref(p, inputs, runtime::make_executable(std::move(host)).create_session().run(inputs));
-                CHECK_MESSAGE(report.passed(), to_text(report));
-            }
-        }
+    for (const bool is_k_major : {true, false}) {
+        const std::string text = product("half", "264", 136, "200", !is_k_major, is_k_major);
+        for (const char* name : {"gfx942", "gfx950"})
+            for (const char* tile : {"256x256x", "256x128x"})
+                check_mma_tiling(name, text, {tile, "pingpong"});
+        for (const char* name : {"gfx942", "gfx950", "gfx1100", "gfx1201"})
+            for (const char* tile : {"128x256x", "128x128x"})
+                check_mma_tiling(name, text, {tile});
     }
+    for (const char* name : {"gfx942", "gfx950"}) {
+        check_mma_tiling(name, product("bf16", "200", 136, "200", false, false), {"192x256x"});
+        check_mma_tiling(name, product("half", "136", 200, "200"), {"256x192x"});
+    }
+    check_mma_tiling("gfx950", product("half", "136", 200, "200", true, false), {"192x192x"});
+}
+
+TEST_CASE("a deep ring of loads to LDS gives the right product, wherever in the ring K ends") {
+    for (const char* k : {"264", "384", "440", "512"}) {
+        check_mma_tiling("gfx950", product("half", "40", 72, k), {"64x64x64", "stages4"});
+        check_mma_tiling("gfx950", product("half", "136", 72, k, false, false), {"256x128x64", "stages3", "pingpong"});
+    }
+}
+
+TEST_CASE("32x32 MFMA gives the right product") {
+    for (const char* name : {"gfx908", "gfx90a", "gfx942", "gfx950"}) {
+        check_mma_tiling(name, product("half", "72", 40, "200") + with_bias("half", "72", 40), {"64x64x", "mfma32"});
+        check_mma_tiling(name, product("bf16", "40", 40, "136", true, false), {"32x32x", "mfma32"});
+    }
+    for (const char* name : {"gfx942", "gfx950"})
+        check_mma_tiling(name, product("half", "136", 136, "200", false, false), {"256x128x", "mfma32", "pingpong"});
 }
 
 TEST_CASE("tuning times the candidates, and builds one that gives the right product") {

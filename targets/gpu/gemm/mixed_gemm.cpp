@@ -53,7 +53,7 @@ public:
           here_(target, body, (1 + tiling.warpgroups) * warpgroup_threads, schedule_.blocks()),
           factors_(factor_sources(problem_, tiling)),
           memory_(body.code().shared(uint8_type, ring_bytes() + problem_.epilogue_for(tiling).shared_bytes(), 1024)),
-          ring_(here_, loaders(), {tiling.stages, tiling.warpgroups * warpgroup_warps}, memory_),
+          ring_(here_, loaders(), {.stages = tiling.stages, .consumer_warps = tiling.warpgroups * warpgroup_warps, .feeds_wgmma_by_threads = false}, memory_),
           results_(here_, problem_.epilogue_for(tiling), result_layout(problem_, tiling), memory_.at(ring_bytes())),
           steps_(problem_.steps(tiling)), first_step_(schedule_.rank(here_) * steps_),
           batch_depth_(std::min(tiling.accumulators() > 16 ? 32 : 64, tiling.depth / 2)) {

@@ -46,17 +46,6 @@ std::optional<mixed_tiling> fit(const chip& target, const mixed_problem& problem
     return std::nullopt;
 }
 
-std::vector<mixed_tiling> mixed_tilings(const chip& target, const mixed_problem& problem) {
-    std::vector<mixed_tiling> all;
-    for (const int rows : {16, 32, 64, 96, 128, 192, 256})
-        for (const int warpgroups : {1, 2})
-            for (const int units : {1, 2})
-                for (const int splits : {1, 2, 4, 8})
-                    if (const auto tiling = fit(target, problem, {rows, warpgroups, units, splits}))
-                        all.push_back(*tiling);
-    return all;
-}
-
 double expected_cycles(const chip& target, const mixed_problem& problem, const mixed_tiling& tiling, double rows) {
     const auto count = [](const expr& x) { return static_cast<double>(x.constant()); };
     const double tiles = count(product(problem.batch) * ceil_div(problem.n, problem.columns(tiling)));
@@ -112,7 +101,7 @@ std::string mixed_tiling::name() const {
 
 mixed_problem::mixed_problem(const chip& target, const codegen::fused_kernel& source) : gemm_problem(target, source) {
     if (!target.wgmma || !target.tma || instruction == nullptr || !left().tma || !left().k_major || !k.is_constant() ||
-        !n.is_constant() || !product(batch).is_constant() || !source.paddings().empty())
+        !n.is_constant() || !product(batch).is_constant() || !source.paddings().empty() || used_matrices != nullptr)
         return;
     for (const tile_source& weights : std::span{operands}.subspan(1)) {
         if (!weights.codes || weights.codes->bits() != 4 || weights.codes->shared_run(least_run) != least_run)
@@ -152,6 +141,17 @@ epilogue_plan mixed_problem::epilogue_for(const mixed_tiling& tiling) const {
             .spare_registers = 16,
             .splits = tiling.splits,
             .splits_in_cluster = tiling.splits > 1};
+}
+
+std::vector<mixed_tiling> mixed_tilings(const chip& target, const mixed_problem& problem) {
+    std::vector<mixed_tiling> all;
+    for (const int rows : {16, 32, 64, 96, 128, 192, 256})
+        for (const int warpgroups : {1, 2})
+            for (const int units : {1, 2})
+                for (const int splits : {1, 2, 4, 8})
+                    if (const auto tiling = fit(target, problem, {rows, warpgroups, units, splits}))
+                        all.push_back(*tiling);
+    return all;
 }
 
 std::vector<codegen::kernel_plan> plan_mixed_gemm(const chip& target, const codegen::fused_kernel& source) {

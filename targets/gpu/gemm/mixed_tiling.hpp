@@ -48,6 +48,9 @@ struct mixed_problem : gemm_problem {
     epilogue_plan epilogue_for(const mixed_tiling& tiling) const;
 };
 
+/// Those that fit the chip, for a product that has `codes`.
+std::vector<mixed_tiling> mixed_tilings(const chip& target, const mixed_problem& problem);
+
 /// Emits the kernel, and gives its number of blocks.
 expr generate_mixed_gemm(const chip& target, codegen::emitter& body, const mixed_tiling& tiling);
 

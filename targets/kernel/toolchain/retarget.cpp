@@ -64,11 +64,17 @@ private:
     void rewrite(llvm::Instruction& instruction) {
         b_.SetInsertPoint(&instruction);
         if (auto* load = llvm::dyn_cast<llvm::LoadInst>(&instruction)) {
+            // LLVM 22's x86 backend may repeat part of a load behind later calls, such as a barrier.
+            load->setVolatile(load->getPointerAddressSpace() == shared_address_space);
             check_access(load->getOperandUse(llvm::LoadInst::getPointerOperandIndex()), load->getType(),
                          load->getAlign(), false);
         } else if (auto* store = llvm::dyn_cast<llvm::StoreInst>(&instruction)) {
             check_access(store->getOperandUse(llvm::StoreInst::getPointerOperandIndex()),
                          store->getValueOperand()->getType(), store->getAlign(), true);
+        } else if (auto* atomic = llvm::dyn_cast<llvm::AtomicRMWInst>(&instruction)) {
+            check_access(atomic->getOperandUse(llvm::AtomicRMWInst::getPointerOperandIndex()), atomic->getType(),
+                         atomic->getAlign(), true);
+            atomic->setSyncScopeID(llvm::SyncScope::System);
         } else if (auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction)) {
             if (call->getType() == b_.getPtrTy(buffer_resource_address_space)) {
                 call->replaceAllUsesWith(b_.CreateAddrSpaceCast(call->getArgOperand(0), call->getType()));
