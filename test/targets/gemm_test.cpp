@@ -85,8 +85,9 @@ struct tiled_case {
         gpu::chip chip = family == "sim" ? sim::describe_chip("sm_90a") : cuda::describe_chip("sm_90a");
         chip.nominal_multiprocessors = 2;
         const program fused = parsed().optimize(make_target(family + ":sm_90a"), {.tf32 = true});
-        runtime::host_program host =
-            codegen::lower(*fused.get_main_module(), forced_backend{chip, mixed ? with_tiling(*mixed) : with_tiling(tile)}, {.guard_memory = true});
+        runtime::host_program host = codegen::lower(
+            *fused.get_main_module(), forced_backend{chip, mixed ? with_tiling(*mixed) : with_tiling(tile)},
+            {.guard_memory = true});
         host.family = family;
         host.chip = chip.name;
         return host;
@@ -224,7 +225,10 @@ std::vector<tiled_case> tiled_cases() {
         {decoded("bf16", "20", 72, 4128) + plain, {}, {}, {{16, 1, 2, 8}}},
         {decoded("half", "70", 130, 1056) + with_residual("half", "70", 130), {}, {}, {{64, 2, 1, 4}}},
         {decoded("half", "270", 136, 160) + with_residual("half", "270", 136), {}, {}, {{256, 2, 1, 1}}},
-        {decoded("bf16", "130", 264, 96) + "y = transpose{permutation=[1, 0]}(p)\n@return(y, p)", {}, {}, {{128, 2, 2, 1}}},
+        {decoded("bf16", "130", 264, 96) + "y = transpose{permutation=[1, 0]}(p)\n@return(y, p)",
+         {},
+         {},
+         {{128, 2, 2, 1}}},
         {decoded("half", "97", 40, 544) + plain, {}, {}, {{96, 2, 1, 2}}},
         {decoded_dual + "@return(y)", {}, {}, {{32, 2, 2, 2}}},
         {decoded_dual + "@return(y)", {}, {}, {{128, 2, 2, 1}}},
@@ -239,7 +243,7 @@ std::vector<tiled_case> tiled_cases() {
 
 void check_tilings(const std::string& family) {
     for (const tiled_case& each : tiled_cases()) {
-        INFO(each.mixed ? each.mixed->name() : each.tile.name(), "\n", each.lines);
+        INFO((each.mixed ? each.mixed->name() : each.tile.name()), "\n", each.lines);
         const bool is_tf32 = each.lines.find(": float[") != std::string::npos;
         const program p = each.parsed();
         const parameter_map inputs = generate_inputs(p, {.preferred_sizes = each.sizes}).values;
