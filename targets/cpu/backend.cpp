@@ -64,11 +64,10 @@ public:
         if (is_thin_contract(source))
             return {{1, generate_thin_contract}};
         std::vector<codegen::kernel_plan> plans;
-        for (codegen::kernel_plan& plan : plan_decoding_contract(source, machine_))
-            if (!refuted(plan.guard) && (plans.empty() || !proved(plans.back().guard)))
-                plans.push_back(std::move(plan));
-        if (plans.empty() || !proved(plans.back().guard))
-            plans.push_back({1, generate_contract});
+        for (const auto planner : {plan_decoding_contract, plan_contract})
+            for (codegen::kernel_plan& plan : planner(source, machine_))
+                if (!refuted(plan.guard) && (plans.empty() || !proved(plans.back().guard)))
+                    plans.push_back(std::move(plan));
         return plans;
     }
 

@@ -1,8 +1,8 @@
 // The loops of a product, from the outside in: batch, band, group, layer, strip, panel, word. tiling.hpp explains them.
 // The unit that is shared out is one panel of one band. A call joins the panels that it is given into groups, so few
 // threads get large groups and many threads all get work.
+#include "targets/cpu/amx.hpp"
 #include "targets/cpu/generators.hpp"
-#include "targets/cpu/tile.hpp"
 
 namespace ingot::cpu {
 namespace {
@@ -19,9 +19,13 @@ index_range even_part(codegen::emitter& e, const index_range& whole, const expr&
 
 class contract_generator {
 public:
-    explicit contract_generator(codegen::emitter& e)
-        : e_(&e), t_(tile_product(e)), operands_{{e, t_}, {e, t_}}, kept_strips_(t_.layers() == 1 ? 1 : t_.band_strips),
-          sums_(e.code().local(t_.sum_type, kept_strips_ * t_.tile.rows * t_.group_columns())) {}
+    contract_generator(codegen::emitter& e, int amx_words)
+        : e_(&e), t_(tile_product(e, amx_words)), operands_{{e, t_}, {e, t_}},
+          kept_strips_(t_.layers() == 1 ? 1 : t_.band_strips),
+          sums_(e.code().local(t_.sum_type, kept_strips_ * t_.tile.rows * t_.group_columns())) {
+        if (t_.amx_words != 0)
+            tiny_tiles_ = e.code().local(bool_type, t_.band_strips * t_.group_panels);
+    }
 
     expr generate() {
         const expr bands = ceil_div(t_.strips(), t_.band_strips);
@@ -32,7 +36,9 @@ public:
         constexpr std::int64_t epilogue_cost = 16;
         const expr cost =
             min(t_.strips(), t_.band_strips) * t_.tile.rows * t_.tile.vectors * (t_.words(t_.depth) + epilogue_cost);
-        return share_out(*e_, dims, cost, [&](const tensor_index& outer, const index_range& panels) {
+        if (t_.amx_words != 0)
+            configure_amx(e_->code(), t_);
+        expr blocks = share_out(*e_, dims, cost, [&](const tensor_index& outer, const index_range& panels) {
             const tensor_index batch(outer.begin(), outer.end() - 1);
             const index_range strips = even_part(*e_, {0, t_.strips()}, t_.strips(), bands, outer.back());
             const bool one_group = proved(less_equal(t_.panels(), t_.group_panels));
@@ -41,6 +47,9 @@ public:
                 do_group(batch, strips, even_part(*e_, panels, t_.panels(), groups, group));
             });
         });
+        if (t_.amx_words != 0)
+            release_amx(e_->code());
+        return blocks;
     }
 
 private:
@@ -55,7 +64,8 @@ private:
             fill_group(*e_, t_, operands_.right, layer, panels);
             loop(*e_, strips, t_.strips(), [&](const expr& strip) {
                 const expr kept = kept_strips_ == 1 ? 0 : strip - strips.begin;
-                do_strip({layer, panels, strips, strip, sums_.at(evaluate(kept * t_.tile.rows * t_.group_columns()))});
+                do_strip({layer, panels, strips, strip, sums_.at(evaluate(kept * t_.tile.rows * t_.group_columns())),
+                          tiny_tiles_});
             });
         });
     }
@@ -63,12 +73,13 @@ private:
     void do_strip(const strip_work& strip) const {
         const expr first_row = strip.number * t_.tile.rows;
         const expr rows = min(t_.rows - first_row, t_.tile.rows);
-        const int unit = t_.tile.row_unit();
+        const int unit = t_.row_unit();
         const expr height = ceil_div(rows, unit) * unit;
         const std::vector<kernel::buffer> left = operands_.left.fill(strip.layer, first_row, height);
+        const auto multiply = t_.amx_words != 0 ? multiply_strip_by_amx : multiply_strip;
         for (int tile_rows = t_.tile.rows; tile_rows > 0; tile_rows -= unit) {
             when(*e_, may_have_height(tile_rows) ? equal(height, tile_rows) : 0,
-                 [&] { multiply_strip(*e_, t_, operands_, strip, std::span{left}.first(tile_rows)); });
+                 [&] { multiply(*e_, t_, operands_, strip, std::span{left}.first(tile_rows)); });
         }
         when(*e_, t_.is_last_layer(strip.layer.number), [&] {
             loop(*e_, {first_row, first_row + rows}, t_.rows, [&](const expr& row) {
@@ -78,7 +89,7 @@ private:
     }
 
     bool may_have_height(int height) const {
-        const int unit = t_.tile.row_unit();
+        const int unit = t_.row_unit();
         if (height == t_.tile.rows && !refuted(less_equal(height, t_.rows)))
             return true;
         return !refuted(equal(ceil_div(t_.rows % t_.tile.rows, unit) * unit, height));
@@ -103,10 +114,21 @@ private:
     /// With several layers, the sums of a whole band wait for the next one.
     std::int64_t kept_strips_;
     kernel::buffer sums_;
+    kernel::buffer tiny_tiles_;
 };
 
 } // namespace
 
-expr generate_contract(codegen::emitter& e) { return contract_generator(e).generate(); }
+std::vector<codegen::kernel_plan> plan_contract(const codegen::fused_kernel& source, const kernel::machine& machine) {
+    const auto generator = [](int amx_words) {
+        return [amx_words](codegen::emitter& e) { return contract_generator(e, amx_words).generate(); };
+    };
+    instruction_ref core = source.domain().cores().front();
+    const int amx_words = amx_words_for(machine, core);
+    // One strip of vectors keeps up with the weights' way from memory.
+    const int few_rows = choose_tile(machine, core->type(), core->dims().back()).rows;
+    return {{amx_words == 0 ? 1 : less_equal(core->dims().end()[-2], few_rows), generator(0)},
+            {1, generator(amx_words)}};
+}
 
 } // namespace ingot::cpu

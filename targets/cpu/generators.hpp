@@ -8,7 +8,8 @@ namespace ingot::cpu {
 expr generate_map(codegen::emitter& e);
 std::vector<codegen::kernel_plan> plan_reduce(const codegen::fused_kernel& source, const kernel::machine& machine);
 
-expr generate_contract(codegen::emitter& e);
+/// With AMX, few rows get a plan of their own.
+std::vector<codegen::kernel_plan> plan_contract(const codegen::fused_kernel& source, const kernel::machine& machine);
 /// True for a product whose tiles would be nearly empty: a batch of very narrow matrices, or one with no K.
 bool is_thin_contract(const codegen::fused_kernel& source);
 /// Walks the result as a map does, with a loop over K for each vector.

@@ -1,5 +1,7 @@
 #include "targets/cpu/levels.hpp"
 
+#include "src/runtime/device/cpu/features.hpp"
+
 #include <ingot/error.hpp>
 
 namespace ingot::cpu {
@@ -18,6 +20,13 @@ std::vector<kernel::machine> levels() {
 #endif
 }
 
+kernel::machine usable_host() {
+    kernel::machine host = kernel::host_machine();
+    for (std::size_t at = 0; (at = host.features.find("+amx-")) != std::string::npos && !runtime::may_use_amx();)
+        host.features[at] = '-';
+    return host;
+}
+
 } // namespace
 
 std::vector<std::string> level_names() {
@@ -29,7 +38,7 @@ std::vector<std::string> level_names() {
 
 kernel::machine describe_level(std::string_view name) {
     if (name.empty())
-        return kernel::host_machine();
+        return usable_host();
     for (const kernel::machine& level : levels())
         if (level.processor == name)
             return level;

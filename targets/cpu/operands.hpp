@@ -26,6 +26,8 @@ public:
     std::vector<kernel::buffer> fill(const product_layer& layer, const expr& first_row, const expr& height) const;
     /// The elements from one word of a row to the next.
     std::int64_t word_stride() const { return word_stride_; }
+    /// And from one row to the next, on the stack.
+    std::int64_t row_stride() const { return row_stride_; }
     /// See `cpu::has_tiny_values`. `rows` is what `fill` gave, cut to the tile's height.
     kernel::value has_tiny_values(const product_layer& layer, std::span<const kernel::buffer> rows) const;
 

@@ -26,7 +26,9 @@ bool is_one_instruction(const dot_instruction& instruction) {
 bool may_flush(const product_tiling& tiling) { return tiling.instruction.what == dot_instruction::kind::vdpbf16ps; }
 
 /// A single strip waits for memory, and would only lose by a search of the weights for tiny values.
-expr is_worth_searching(const product_tiling& tiling) { return less(tiling.tile.rows, tiling.rows); }
+expr is_worth_searching(const product_tiling& tiling) {
+    return tiling.amx_words != 0 ? 1 : less(tiling.tile.rows, tiling.rows);
+}
 
 class tile_generator {
 public:

@@ -14,6 +14,8 @@ struct strip_work {
     expr number;
     /// The strip's sums for the group, row by row.
     kernel::buffer sums;
+    /// For AMX: whether each tile of the band has met tiny values in an earlier layer.
+    kernel::buffer tiny_tiles;
 };
 
 /// Readies one layer of a group for its strips.

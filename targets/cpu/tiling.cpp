@@ -1,5 +1,6 @@
 #include "targets/cpu/tiling.hpp"
 
+#include "targets/cpu/amx.hpp"
 #include "targets/cpu/cost.hpp"
 #include "targets/cpu/sweep.hpp"
 
@@ -11,7 +12,7 @@ namespace {
 
 /// In words. Each layer is summed on its own, so shallow ones round less.
 constexpr std::int64_t deepest_layer = 96;
-/// Sums of int32 do not round, so only the caches limit their layers.
+/// Sums of int32 do not round, and AMX carries its sums on from layer to layer, so only the caches limit theirs.
 constexpr std::int64_t deepest_exact_layer = 256;
 /// A run may be a deeper layer by itself, since channels often come in powers of two and 64 is too shallow.
 constexpr std::int64_t longest_run = 128;
@@ -64,8 +65,14 @@ public:
         k_ = expr::index("@k", t_.depth);
     }
 
-    product_tiling plan() {
+    product_tiling plan(int amx_words) {
         route_left();
+        if (amx_words != 0 && t_.left_route != operand_route::across_depth) {
+            t_.amx_words = amx_words;
+            t_.tile.rows = 2 * amx_rows;
+            // AMX loads whole squares, so rows past the last must exist too.
+            t_.left_route = operand_route::along_depth;
+        }
         const bool decodes = decodes_by_panels(e_->source(), t_.tile);
         size_blocks(decodes);
         if (decodes)
@@ -131,7 +138,7 @@ private:
         const std::int64_t run = find_run();
         if (is_contiguous_in(run == 0 ? t_.deep_lanes() : run))
             t_.run = run;
-        else if (!proved(less(t_.rows, t_.tile.row_unit())))
+        else if (!proved(less(t_.rows, t_.row_unit())))
             t_.left_route = operand_route::across_depth;
     }
 
@@ -140,9 +147,10 @@ private:
         std::int64_t unit = t_.run != 0 ? std::lcm<std::int64_t>(t_.run, word) : t_.deep_lanes();
         if (constexpr std::int64_t usual_group = 32; decodes && t_.run == 0)
             unit = std::lcm(unit, usual_group);
+        unit = std::lcm<std::int64_t>(unit, std::max(t_.amx_words * word, 1));
         const expr units = ceil_div(t_.depth, unit);
         const bool is_exact = word > 1 && is_integer(t_.instruction.sum);
-        const std::int64_t deepest = word * (is_exact ? deepest_exact_layer : deepest_layer);
+        const std::int64_t deepest = word * (is_exact || t_.amx_words != 0 ? deepest_exact_layer : deepest_layer);
         const std::int64_t most = std::max<std::int64_t>(deepest / unit, 1);
         t_.layer_depth = unit * (units.is_constant() ? even_part(units.constant(), most) : room_for(units, most));
 
@@ -215,7 +223,7 @@ tile_shape choose_tile(const kernel::machine& machine, element_type type, const 
     return {lanes, std::min(12, sums / vectors), vectors};
 }
 
-product_tiling tile_product(const codegen::emitter& e) { return product_planner(e).plan(); }
+product_tiling tile_product(const codegen::emitter& e, int amx_words) { return product_planner(e).plan(amx_words); }
 
 bool decodes_by_panels(const codegen::fused_kernel& source, const tile_shape& tile) {
     instruction_ref weights = source.domain().cores().front()->input(1);

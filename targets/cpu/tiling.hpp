@@ -19,8 +19,6 @@ struct tile_shape {
     int vectors = 1;
 
     int columns() const { return lanes * vectors; }
-    /// The last strip has a tile of one, two or three times this many rows.
-    int row_unit() const { return rows / 3; }
 };
 
 /// For a product in `type` whose result has this many columns.
@@ -50,6 +48,8 @@ struct product_tiling {
     expr depth;
 
     tile_shape tile;
+    /// If not 0, a tile's sums are in AMX's registers, and each of its products takes this many words.
+    int amx_words = 0;
     /// A whole number of words.
     std::int64_t layer_depth = 1;
     std::int64_t group_panels = 1;
@@ -64,6 +64,8 @@ struct product_tiling {
     weight_groups groups;
     int epilogue_lanes = 1;
 
+    /// The last strip's tile has a multiple of this many rows.
+    int row_unit() const { return tile.rows / (amx_words != 0 ? 2 : 3); }
     expr strips() const { return ceil_div(rows, tile.rows); }
     expr panels() const { return ceil_div(columns, tile.columns()); }
     /// An empty K has one layer, so that its zeros are written.
@@ -77,7 +79,8 @@ struct product_tiling {
     std::int64_t group_columns() const { return group_panels * tile.columns(); }
 };
 
-product_tiling tile_product(const codegen::emitter& e);
+/// AMX is left out for a left operand that lies across K.
+product_tiling tile_product(const codegen::emitter& e, int amx_words);
 
 /// True if the product's right operand is computed from constants, and a panel's row of those is contiguous.
 bool decodes_by_panels(const codegen::fused_kernel& source, const tile_shape& tile);

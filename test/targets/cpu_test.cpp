@@ -1,5 +1,7 @@
+#include "amx_emulator.hpp"
 #include "passes/passes.hpp"
 #include "passes/quantize/quantization.hpp"
+#include "src/runtime/device/cpu/features.hpp"
 #include "src/runtime/runtime.hpp"
 #include "targets/cpu/backend.hpp"
 #include "targets/cpu/levels.hpp"
@@ -21,7 +23,7 @@ const expr k = expr::symbol("k");
 
 /// This processor, and the same one with the registers of AVX2 (and only its instructions, if it can) and of NEON.
 std::vector<kernel::machine> machines() {
-    std::vector<kernel::machine> all(3, kernel::host_machine());
+    std::vector<kernel::machine> all(3, cpu::describe_level(""));
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         all[1] = {.processor = "x86-64-v3", .features = "+sse2,+avx,+avx2,+fma,+f16c"};
@@ -118,9 +120,6 @@ public:
         return text.find("masked.gather") != std::string::npos || text.find("masked.scatter") != std::string::npos;
     }
 
-private:
-    module& main() { return *program_.get_main_module(); }
-
     executable compile_for(const kernel::machine& machine) const {
         const std::unique_ptr<codegen::backend> backend = cpu::make_backend(machine);
         program work = program_;
@@ -135,6 +134,9 @@ private:
         host.family = "cpu";
         return runtime::make_executable(std::move(host));
     }
+
+private:
+    module& main() { return *program_.get_main_module(); }
 
     program program_;
 };
@@ -412,3 +414,72 @@ TEST_SUITE("cpu low precision") {
                       with_one(at, at, a * b).reals());
     }
 }
+
+#ifdef __x86_64__
+
+bool can_run_amx() { return __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bf16"); }
+
+/// On the processor's own AMX if it has that, and otherwise on the emulator.
+struct with_amx {
+    test::amx_emulator emulator;
+    graph g = graph_of_bytes();
+
+    with_amx() {
+        g.targets = {cpu::describe_level("x86-64-v4")};
+        g.targets[0].features += ",+avx512vnni,+avx512bf16,+amx-tile,+amx-int8,+amx-bf16";
+    }
+
+    static bool has_run() { return runtime::may_use_amx() || test::amx_emulator::products() > 0; }
+};
+
+TEST_SUITE("cpu amx" * doctest::skip(!can_run_amx())) {
+    TEST_CASE_FIXTURE(with_amx, "AMX multiplies bytes exactly, over layers and edges") {
+        g.check({g.add("quant_dot", {g.input(int8_type, {m, 1119}), g.weight(int8_type, {1119, 70})}),
+                 g.add("quant_dot", {g.input(uint8_type, {2, 49, 64}), g.input(int8_type, {2, 64, n})}),
+                 g.add("quant_dot", {g.input(uint8_type, {260, 48}), g.weight(int8_type, {48, 13})})},
+                sizes_of({{1, 1, 0}, {16, 37, 0}, {45, 400, 0}}));
+        CHECK(has_run());
+    }
+
+    TEST_CASE_FIXTURE(with_amx, "AMX takes a convolution's windows") {
+        instruction_ref image = g.build().transpose(g.input(int8_type, {2, 7, 6, 32}), {0, 3, 1, 2});
+        g.check({g.add("quant_convolution", {image, g.weight(int8_type, {40, 32, 3, 3})}, {{"padding", {1, 1}}})});
+        CHECK(has_run());
+    }
+
+    TEST_CASE_FIXTURE(with_amx, "AMX multiplies bf16") {
+        const auto turned = [&](const dims& sizes) { return g.build().transpose(g.input(bf16_type, sizes), {1, 0}); };
+        g.check({g.add("dot", {g.input(bf16_type, {m, 1040}), g.weight(bf16_type, {1040, 90})}),
+                 g.add("dot", {g.input(bf16_type, {33, 64}), turned({n, 64})})},
+                sizes_of({{2, 1, 0}, {20, 37, 0}}));
+        CHECK(has_run());
+    }
+
+    TEST_CASE_FIXTURE(with_amx, "AMX leaves few rows, other depths and a transposed left operand to vectors") {
+        instruction_ref turned = g.build().transpose(g.input(bf16_type, {64, 40}), {1, 0});
+        g.check({g.add("dot", {g.input(bf16_type, {3, 64}), g.weight(bf16_type, {64, 64})}),
+                 g.add("dot", {g.input(bf16_type, {40, 74}), g.weight(bf16_type, {74, 64})}),
+                 g.add("dot", {g.input(bf16_type, {40, k}), g.input(bf16_type, {k, 64})}),
+                 g.add("dot", {turned, g.weight(bf16_type, {64, 64})})},
+                sizes_of({{0, 0, 64}}));
+        CHECK(test::amx_emulator::products() == 0);
+    }
+
+    TEST_CASE_FIXTURE(with_amx, "AMX flushes no subnormal operand or sum") {
+        const shape left{bf16_type, {40, 640}};
+        const shape right{bf16_type, {640, 70}};
+        g.add("dot", {g.input(bf16_type, left.dims()), g.input(bf16_type, right.dims())});
+        const executable exe = g.compile_for(g.targets[0]);
+        const auto with_one = [](const shape& s, std::size_t row, std::size_t column, double x) {
+            std::vector<double> all(s.elements());
+            all[(row * s.lens()[1]) + column] = x;
+            return argument::from_reals(s, all);
+        };
+        for (const auto& [a, b] : {std::pair{0x1p-130, 0x1p100}, {0x1p100, -0x1p-130}, {0x1p-65, 0x1p-65}, {3, 5}})
+            for (const std::size_t at : {0U, 639U})
+                CHECK(exe.eval({{"x0", with_one(left, 39, at, a)}, {"x1", with_one(right, at, 69, b)}})[0].reals() ==
+                      with_one({bf16_type, {40, 70}}, 39, 69, a * b).reals());
+    }
+}
+
+#endif

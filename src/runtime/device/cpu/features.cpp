@@ -6,6 +6,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #else
 #include <sys/auxv.h>
 #endif
@@ -21,7 +23,15 @@ enum cpuid_register : std::uint8_t { eax, ebx, ecx, edx };
 /// The registers that the operating system has to preserve, as bits of XCR0.
 constexpr unsigned avx_state = 0x6;
 constexpr unsigned avx512_state = 0xe6;
+constexpr unsigned amx_state = 0x60000;
 constexpr unsigned apx_state = 0x80000;
+
+/// AMX's registers make a signal's frame larger, so a process must ask for them.
+bool is_amx_granted() {
+    constexpr int request_permission = 0x1023;
+    constexpr int tile_data = 18;
+    return ::syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+}
 
 struct feature {
     std::string_view name;
@@ -40,7 +50,7 @@ struct feature {
         unsigned preserved = 0;
         if (feature{"osxsave", 1, 0, ecx, 27}.is_listed())
             asm volatile("xgetbv" : "=a"(preserved) : "c"(0) : "edx");
-        return is_listed() && (preserved & state) == state;
+        return is_listed() && (preserved & state) == state && (state != amx_state || is_amx_granted());
     }
 };
 
@@ -70,7 +80,10 @@ constexpr auto features = std::to_array<feature>({
     {"avx512vnni", 7, 0, ecx, 11, avx512_state},
     {"avx512bitalg", 7, 0, ecx, 12, avx512_state},
     {"avx512vpopcntdq", 7, 0, ecx, 14, avx512_state},
+    {"amx-bf16", 7, 0, edx, 22, amx_state},
     {"avx512fp16", 7, 0, edx, 23, avx512_state},
+    {"amx-tile", 7, 0, edx, 24, amx_state},
+    {"amx-int8", 7, 0, edx, 25, amx_state},
     {"avxvnni", 7, 1, eax, 4, avx_state},
     {"avx512bf16", 7, 1, eax, 5, avx512_state},
     {"avxifma", 7, 1, eax, 23, avx_state},
@@ -132,6 +145,8 @@ std::vector<std::string> host_features_for(std::string_view llvm_features) {
             needed.emplace_back(each.name);
     return needed;
 }
+
+bool may_use_amx() { return std::ranges::count(present_features(), "amx-tile") != 0; }
 
 void expect_host_features(const host_program& program) {
     std::vector<std::string> missing = program.host_features;

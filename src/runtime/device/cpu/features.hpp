@@ -8,6 +8,9 @@ namespace ingot::runtime {
 /// architecture, then those features whose instructions a kernel may hold.
 std::vector<std::string> host_features_for(std::string_view llvm_features);
 
+/// True if the processor has AMX, and Linux lets this process use it.
+bool may_use_amx();
+
 /// Throws a `device_error` that names what this processor lacks.
 void expect_host_features(const host_program& program);
 
