@@ -23,10 +23,13 @@ std::vector<codegen::kernel_plan> plan_product(const chip& target, const codegen
     if (std::optional<codegen::kernel_plan> for_image = plan_stem(target, source))
         return {std::move(*for_image)};
     std::vector<codegen::kernel_plan> plans;
+    const auto mixed = general ? std::vector<codegen::kernel_plan>{} : plan_mixed_gemm(target, source);
     // The GEMV would read a matrix for each spare tile of a mixture too.
     if (const gemm_problem product{target, source};
         !general && (product.used_matrices == nullptr || !product.right().tma))
-        plans = plan_gemv(target, source);
+        plans = plan_gemv(target, source, !mixed.empty());
+    if (plans.empty() || !proved(plans.back().guard))
+        std::ranges::copy(mixed, std::back_inserter(plans));
     if (plans.empty() || !proved(plans.back().guard))
         std::ranges::move(plan_gemm(target, source, general), std::back_inserter(plans));
     return plans;

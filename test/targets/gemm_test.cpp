@@ -3,6 +3,7 @@
 #include "src/runtime/runtime.hpp"
 #include "targets/cuda/chips.hpp"
 #include "targets/gpu/backend.hpp"
+#include "targets/gpu/gemm/mixed_tiling.hpp"
 #include "targets/gpu/gemm/mma_tiling.hpp"
 #include "targets/gpu/gemm/wgmma_tiling.hpp"
 #include "targets/gpu/generators.hpp"
@@ -36,6 +37,16 @@ forced_generator with_tiling(const wgmma_tiling& wanted) {
     };
 }
 
+forced_generator with_tiling(const gpu::mixed_tiling& wanted) {
+    return [wanted](const gpu::chip& chip, codegen::emitter& body) {
+        for (const gpu::mixed_tiling& tile : gpu::mixed_tilings(chip, gpu::mixed_problem{chip, body.source()}))
+            if (tile.rows == wanted.rows && tile.warpgroups == wanted.warpgroups && tile.units == wanted.units &&
+                tile.splits == wanted.splits)
+                return generate_mixed_gemm(chip, body, tile);
+        fail("the tiling ", wanted.name(), " does not suit the product");
+    };
+}
+
 /// Builds each product with one generator.
 class forced_backend final : public codegen::backend {
 public:
@@ -65,6 +76,8 @@ struct tiled_case {
     std::string lines;
     wgmma_tiling tile;
     symbol_values sizes;
+    /// In the place of `tile`.
+    std::optional<gpu::mixed_tiling> mixed;
 
     program parsed() const { return parse_text("ingot 1\nsymbol m 0 1000\nsymbol k 0 1000\n" + lines); }
 
@@ -72,8 +85,9 @@ struct tiled_case {
         gpu::chip chip = family == "sim" ? sim::describe_chip("sm_90a") : cuda::describe_chip("sm_90a");
         chip.nominal_multiprocessors = 2;
         const program fused = parsed().optimize(make_target(family + ":sm_90a"), {.tf32 = true});
-        runtime::host_program host =
-            codegen::lower(*fused.get_main_module(), forced_backend{chip, with_tiling(tile)}, {.guard_memory = true});
+        runtime::host_program host = codegen::lower(
+            *fused.get_main_module(), forced_backend{chip, mixed ? with_tiling(*mixed) : with_tiling(tile)},
+            {.guard_memory = true});
         host.family = family;
         host.chip = chip.name;
         return host;
@@ -165,6 +179,10 @@ std::string gated(bool right_turned) {
 
 std::vector<tiled_case> tiled_cases() {
     const std::string plain = "@return(p)";
+    const std::string decoded_dual = decoded("half", "40", 136, 544) + input("more", "uint8[136, 272]") +
+                                     input("each", "half[136, 1]") +
+                                     "c2 = unpack{target_type=uint4_type}(more)\nd2 = dequantizelinear(c2, each)\n"
+                                     "u = transpose{permutation=[1, 0]}(d2)\nq = dot(a, u)\ny = sub(p, q)\n";
     return {
         {product("bf16", "300", 264, "136") + with_bias("bf16", "300", 264), {128, 256, 2, 1, 2, 1}},
         {product("half", "264", 200, "72", true, false) + with_residual("half", "264", 200), {256, 128, 2, 1, 1, 2}},
@@ -203,6 +221,17 @@ std::vector<tiled_case> tiled_cases() {
         {decoded("half", "70", 40, 120) + "d2 = neg(d)\nu = transpose{permutation=[1, 0]}(d2)\nq = dot(a, u)\n" +
              "y = mul(p, q)\n@return(y)",
          {64, 64, 1, 1}},
+        {decoded("half", "m", 200, 2336) + with_bias("half", "m", 200), {}, {{"m", 19}}, {{16, 1, 1, 1}}},
+        {decoded("bf16", "20", 72, 4128) + plain, {}, {}, {{16, 1, 2, 8}}},
+        {decoded("half", "70", 130, 1056) + with_residual("half", "70", 130), {}, {}, {{64, 2, 1, 4}}},
+        {decoded("half", "270", 136, 160) + with_residual("half", "270", 136), {}, {}, {{256, 2, 1, 1}}},
+        {decoded("bf16", "130", 264, 96) + "y = transpose{permutation=[1, 0]}(p)\n@return(y, p)",
+         {},
+         {},
+         {{128, 2, 2, 1}}},
+        {decoded("half", "97", 40, 544) + plain, {}, {}, {{96, 2, 1, 2}}},
+        {decoded_dual + "@return(y)", {}, {}, {{32, 2, 2, 2}}},
+        {decoded_dual + "@return(y)", {}, {}, {{128, 2, 2, 1}}},
         {product("float", "70", 40, "100") + plain, {128, 64, 2, 1}},
         {gated(true) + "@return(y)", {128, 256, 2, 1, 2, 1}},
         {gated(false) + "@return(y, q)", {128, 96, 2, 1}},
@@ -214,7 +243,7 @@ std::vector<tiled_case> tiled_cases() {
 
 void check_tilings(const std::string& family) {
     for (const tiled_case& each : tiled_cases()) {
-        INFO(each.tile.name(), "\n", each.lines);
+        INFO((each.mixed ? each.mixed->name() : each.tile.name()), "\n", each.lines);
         const bool is_tf32 = each.lines.find(": float[") != std::string::npos;
         const program p = each.parsed();
         const parameter_map inputs = generate_inputs(p, {.preferred_sizes = each.sizes}).values;

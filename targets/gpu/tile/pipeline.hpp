@@ -15,6 +15,8 @@ struct pipeline_options {
     int multicast = 1;
     /// A `tile_step` may have holes.
     bool fills_holes = false;
+    /// False if only the consumers' own loads read what the producer's threads write, which then needs no proxy fence.
+    bool feeds_wgmma_by_threads = true;
     /// The two waves of each SIMD take turns at memory and at matrix instructions. Only with `chip::bare_barriers`, and
     /// with one stage only if every loader `can_wait_in_registers`.
     bool ping_pong = false;

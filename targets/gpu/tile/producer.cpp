@@ -121,7 +121,7 @@ void pipeline::seek(const expr& count) {
 
 pipeline::stage pipeline::acquire(const expr& step) {
     here_->hardware().wait_mbarrier(full_.at(stage_), parity_);
-    if (producer_threads() == warpgroup_threads)
+    if (producer_threads() == warpgroup_threads && options_.feeds_wgmma_by_threads)
         here_->target->tma->fence_async_proxy(here_->code());
     stage acquired = stage_at(stage_, step);
     move_on();
