@@ -89,6 +89,11 @@ void shapes(const table& t) {
             const tensor scores = g.input({1, heads, 1, 576}).dot(cache.transpose({0, 1, 3, 2}));
             return (scores * 0.125).softmax().dot(cache.slice(3, 0, 512));
         });
+    for (const std::int64_t first : {0, 8})
+        t.add(to_text("values_in_keys_from_", first), only_half, [=](const graph& g) {
+            const tensor cache = g.input({2, 90, 56});
+            return g.input({2, 9, 56}).dot(cache.transpose({0, 2, 1})).softmax().dot(cache.slice(2, first, first + 40));
+        });
     t.add("one_op", only_half, [](const graph& g) {
         return g.input({1, 4, 20, 16})
             .op("dot_product_attention", {{"extras", {"bias", "visible"}}},

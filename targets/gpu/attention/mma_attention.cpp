@@ -34,17 +34,18 @@ public:
 
     expr run() {
         const key_steps steps{here_, problem_, work_, {tiling_.block_rows(), tiling_.block_keys()}};
-        const std::vector<tile_loader> loaders{
-            {here_,
-             problem_.key_source,
-             {tiling_.depth, tiling_.block_keys()},
-             {here_.threads},
-             with_keys_.b.transposed()},
-            {here_,
-             problem_.value_source,
-             {tiling_.width, tiling_.block_keys()},
-             {.threads = here_.threads, .wants_k_major = with_values_.instruction != nullptr},
-             with_values_.b}};
+        std::vector<tile_loader> loaders{{here_,
+                                          problem_.key_source,
+                                          {tiling_.depth, tiling_.block_keys()},
+                                          {here_.threads},
+                                          with_keys_.b.transposed()}};
+        if (!tiling_.has_values_in_keys)
+            loaders.push_back({here_,
+                               problem_.value_source,
+                               {tiling_.width, tiling_.block_keys()},
+                               {.threads = here_.threads, .wants_k_major = with_values_.instruction != nullptr},
+                               with_values_.b});
+        const expr first_column = tiling_.has_values_in_keys ? work_.first_column : 0;
         // The epilogue takes the ring's memory.
         const kernel::buffer memory = here_.code().shared(
             uint8_type, std::max(pipeline::bytes_for(loaders, tiling_.stages), tiling_.epilogue().shared_bytes()));
@@ -60,7 +61,7 @@ public:
         const expr first_key = split_ * tiling_.keys;
         ring.for_each_stage(steps.count(), {softmax, output}, [&](const pipeline::stage& now) {
             const shared_tile keys = now[0].slice({0, first_key}, {tiling_.depth, tiling_.keys}).transposed();
-            const shared_tile values = now[1].slice({0, first_key}, {tiling_.width, tiling_.keys});
+            const shared_tile values = now.tiles.back().slice({first_column, first_key}, {tiling_.width, tiling_.keys});
             const key_stage place = steps.stage(now.step);
             const tile products = mma(here_, with_keys_, queries, keys, zeros(here_, scores_, float_type));
             const tile weights = softmax.update(rows.scores(products, place, first_key));

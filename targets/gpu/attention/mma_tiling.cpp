@@ -10,8 +10,8 @@ int shared_bytes_for(const attention_tiling& tiling, const matrix_unit& unit) {
     const auto bytes = [&](int rows, int columns) {
         return rounded_up(bytes_of(unit.operand, rows * columns), alignment);
     };
-    const int ring =
-        tiling.stages * (bytes(tiling.block_keys(), tiling.depth) + bytes(tiling.block_keys(), tiling.width));
+    const int ring = tiling.stages * (bytes(tiling.block_keys(), tiling.depth) +
+                                      (tiling.has_values_in_keys ? 0 : bytes(tiling.block_keys(), tiling.width)));
     const int weights = unit.feeds_itself() ? 0 : bytes(tiling.warps() * tiling.rows, tiling.keys);
     const int statistics = tiling.warps_across > 1 ? alignment : 0;
     return std::max(ring, tiling.epilogue().shared_bytes()) + bytes(tiling.block_rows(), tiling.depth) + weights +
@@ -64,7 +64,8 @@ epilogue_plan attention_tiling::epilogue() const {
 }
 
 std::optional<attention_tiling> choose_attention_tiling(const chip& target, element_type type, int depth, int width,
-                                                        std::int64_t rows, std::int64_t matrices) {
+                                                        std::int64_t rows, std::int64_t matrices,
+                                                        bool has_values_in_keys) {
     const matrix_unit unit = attention_unit(target, type, true);
     const int least_line = 2 * widest_access / bytes_of(type);
     std::optional<attention_tiling> best;
@@ -72,6 +73,7 @@ std::optional<attention_tiling> choose_attention_tiling(const chip& target, elem
     for (attention_tiling tiling : candidates(target, unit, width, rows, matrices)) {
         tiling.depth = rounded_up(depth, std::max(unit.k, least_line));
         tiling.width = rounded_up(width, std::max(unit.n, least_line));
+        tiling.has_values_in_keys = has_values_in_keys;
         if (target.wanted_warps > 0 && target.lds_load_bytes < widest_access)
             tiling.stages = 1;
         const int bytes = shared_bytes_for(tiling, unit);

@@ -20,6 +20,8 @@ struct attention_tiling {
     /// The sizes of a query and of a value, padded.
     int depth = 0;
     int width = 0;
+    /// The values are read from the keys' tile, and have none of their own.
+    bool has_values_in_keys = false;
 
     int block_rows() const { return rows * warps_down; }
     int block_keys() const { return keys * warps_across; }
@@ -30,7 +32,8 @@ struct attention_tiling {
 /// A tiling for about this many packed rows in each of this many matrices. Nothing if the heads are too large for the
 /// chip's shared memory.
 std::optional<attention_tiling> choose_attention_tiling(const chip& target, element_type type, int depth, int width,
-                                                        std::int64_t rows, std::int64_t matrices);
+                                                        std::int64_t rows, std::int64_t matrices,
+                                                        bool has_values_in_keys = false);
 
 /// Emits the kernel, and gives its number of blocks.
 expr generate_mma_attention(const chip& target, codegen::emitter& body, const attention_tiling& tiling);

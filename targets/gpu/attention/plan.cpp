@@ -26,6 +26,9 @@ std::vector<codegen::kernel_plan> plan_attention(const chip& target, const codeg
     const attention_problem problem{source};
     const expr matrices = product(problem.batch) * problem.parts * problem.slices();
     const int unit_rows = attention_unit(target, problem.type, true).m;
+    // `ldmatrix` reads one tile in both directions. Each slice must lie within it.
+    const bool shares_tile = target.matrix_loads && problem.type != float_type && problem.has_values_in_keys() &&
+                             problem.slices() * slice_width(problem.width) <= problem.depth;
     std::vector<codegen::kernel_plan> plans;
     const auto add = [&](const expr& guard, const std::function<expr(codegen::emitter&)>& generate) {
         if (!refuted(guard) && (plans.empty() || !proved(plans.back().guard)))
@@ -34,7 +37,7 @@ std::vector<codegen::kernel_plan> plan_attention(const chip& target, const codeg
     const auto add_for_rows = [&](const expr& guard, std::int64_t rows) {
         const std::optional<attention_tiling> tiling =
             choose_attention_tiling(target, problem.type, problem.depth, slice_width(problem.width),
-                                    std::min(rows, problem.rows.range().high), typical_value(matrices));
+                                    std::min(rows, problem.rows.range().high), typical_value(matrices), shares_tile);
         add(guard,
             [&target, tiling](codegen::emitter& body) { return generate_mma_attention(target, body, tiling.value()); });
     };

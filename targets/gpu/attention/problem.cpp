@@ -1,5 +1,7 @@
 #include "targets/gpu/attention/problem.hpp"
 
+#include "passes/analysis/graph_element.hpp"
+
 #include <algorithm>
 
 namespace ingot::gpu {
@@ -64,6 +66,14 @@ attention_problem::attention_problem(const codegen::fused_kernel& source)
     value_source.examine(source, false);
     for (tile_source* each : {&key_source, &value_source})
         each->gathered_input = each->find_gathered_input(source);
+}
+
+bool attention_problem::has_values_in_keys() const {
+    const tensor_index entry = index_symbols("#batch", batch);
+    const expr key = expr::index("#key", key_count);
+    const expr column = expr::index("#column", width);
+    return width <= depth && graph_element{keys(), key_index(entry, key, column)}.before_views() ==
+                                 graph_element{values(), value_index(entry, key, column)}.before_views();
 }
 
 tile_grid attention_problem::grid(int block_rows) const {

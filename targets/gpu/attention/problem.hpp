@@ -38,6 +38,8 @@ struct attention_problem : codegen::attention {
     /// If set, the scores leave this factor out, and it joins the exponential's own.
     std::optional<double> late_scale;
 
+    /// True if each value is the first elements of its key, as in MLA's latent cache.
+    bool has_values_in_keys() const;
     int slices() const { return rounded_up(width, widest_slice) / widest_slice; }
     tile_grid grid(int block_rows) const;
     attention_work work_at(const block& here, const tile_place& place, int block_rows) const;
