@@ -24,6 +24,10 @@ constexpr std::int64_t longest_run = 4;
 /// enough to share out, and none is taken.
 constexpr std::int64_t most_tokens = 256;
 constexpr std::int64_t least_keys = 128;
+/// Pieces are cut for one wave of blocks. While they keep this many keys, they are cut for up to `most_waves`, so that
+/// a long one that starts late does not hold up the end.
+constexpr std::int64_t ample_keys = 1024;
+constexpr std::int64_t most_waves = 4;
 constexpr std::int64_t rows_of_block = 16;
 
 term both(const term& a, const term& b) { return term::call("logical_and", {a, b}); }
@@ -64,7 +68,7 @@ term moved(const term& x, std::size_t from, std::size_t to) {
 
 std::int64_t count_spare(const std::vector<expr>& scores, std::int64_t group, std::int64_t blocks) {
     const expr for_each_piece = product(sublist(scores, 0, scores.size() - 2)) / group * ceil_div(group, rows_of_block);
-    return std::max<std::int64_t>(blocks / std::max<std::int64_t>(typical_value(for_each_piece), 1), 1);
+    return most_waves * std::max<std::int64_t>(blocks / std::max<std::int64_t>(typical_value(for_each_piece), 1), 1);
 }
 
 } // namespace
@@ -108,7 +112,10 @@ void short_runs::find_tokens() {
 void short_runs::count_pieces() {
     const term length = where(is_taken_, end_ - begin_, 0);
     const term share = length * expr{spare_} / max(length.sum({0}), 1);
-    pieces_ = where(is_taken_, clamp(min(share, length / least_keys), 1, expr{most_pieces_}), 0);
+    pieces_ = where(is_taken_,
+                    clamp(min(share, max(length / ample_keys, min(share / most_waves, length / least_keys))), 1,
+                          expr{most_pieces_}),
+                    0);
     pieces_end_ = pieces_.then(op::scan{});
 }
 

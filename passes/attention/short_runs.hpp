@@ -15,7 +15,7 @@ public:
     /// True if data gives each token its range of a long cache, and the scores need nothing else of the token.
     static bool suits(const unmasked_scores& x, instruction_ref products);
 
-    /// There are pieces for about `blocks` blocks.
+    /// About `blocks` blocks fill the GPU.
     short_runs(builder& b, const unmasked_scores& x, std::int64_t group, std::int64_t blocks);
 
     /// The ranges of the other tokens. A row with no keys has one that widens no block's.

@@ -19,12 +19,11 @@ def families(exe):
     return [kernel.family for kernel in exe.kernels]
 
 
-def assert_looks_up_in(exe, family):
+def assert_looks_up_in(exe, family, count=1):
     """No other kernel stores what is gathered."""
-    assert families(exe).count(family) == 1
+    assert families(exe).count(family) == count
     assert "contract" not in set(families(exe)) - {family}
-    [core] = [kernel for kernel in exe.kernels if kernel.family == family]
-    assert "gather" in core.ops
+    assert all("gather" in kernel.ops for kernel in exe.kernels if kernel.family == family)
 
 
 def attend(q, k, v):
@@ -104,7 +103,7 @@ def test_prompts_and_single_tokens_in_one_call(target):
     # The new tokens of each sequence, its length, and its pages.
     sequences = [(1, 35, [7, 1, 4]), (70, 70, [2, 11, 3, 9, 5]), (1, 1, [0]), (3, 17, [8, 6])]
     exe = ingot.parse_text(RAGGED.format(tokens="tokens" if target == "cpu" else 75)).compile(target)
-    assert_looks_up_in(exe, "attention")
+    assert_looks_up_in(exe, "attention", 1 if target == "cpu" else 2)
     data, pages, first, last, expected = pools(16, np.float16), [], [], [], []
     q = real(75, 4, 32, dtype=np.float16)
     for new, length, own in sequences:

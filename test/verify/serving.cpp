@@ -52,7 +52,31 @@ void lookups(const table& t) {
     });
 }
 
-const table programs{"serving", {updates, lookups}};
+/// The first 20 tokens are a prompt, and so are those from 26 on. Each one between has keys of its own.
+void ragged(const table& t) {
+    static const expr tokens = expr::symbol("tokens");
+    static const expr listed = expr::symbol("listed");
+    const auto at = [](int s, int pages) { return symbol_values{{"tokens", s}, {"listed", pages}}; };
+    t.add("ragged", {half_type},
+          [](const graph& g) {
+              const tensor shift = places(g, {listed}, 8).reduce("sum", {0});
+              const tensor queries = g.input({1, 2, tokens, 32});
+              const tensor spread = g.source("iota", {{"length", listed}}) * 7 + shift;
+              const tensor pages = spread.with("mod", {spread.number(151)});
+              const auto cache = [&] {
+                  return g.input({151, 16, 32}).op("gather", {}, {pages}).reshape({1, 1, 16 * listed, 32});
+              };
+              const tensor token = g.source("iota", {{"length", tokens}}).reshape({tokens, 1});
+              const tensor sequence = (token + -19).with("max", {token.number(0)}).with("min", {token.number(7)});
+              const tensor first = sequence * 300 + places(g, {tokens, 1}, 8).op("abs");
+              const tensor key = g.source("iota", {{"length", 16 * listed}});
+              return queries.op("dot_product_attention", {{"extras", {"hidden", "hidden"}}},
+                                {cache(), cache(), key.with("less", {first}), key.with("greater", {first + 270})});
+          },
+          {.sizes = {at(70, 150), at(24, 96), at(3, 0), at(0, 8)}});
+}
+
+const table programs{"serving", {updates, lookups, ragged}};
 
 } // namespace
 } // namespace ingot::test
