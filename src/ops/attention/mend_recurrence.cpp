@@ -74,8 +74,8 @@ class head_kernel {
     using value = kernel::value;
 
 public:
-    head_kernel(const mend_recurrence& op, kernel_builder& k, value head)
-        : op_(&op), k_(&k), f_(&k.code()), head_(std::move(head)), tokens_(size(input::queries, 1)),
+    head_kernel(const mend_recurrence& op, kernel_builder& k, const value& head)
+        : op_(&op), k_(&k), f_(&k.code()), head_(head), tokens_(size(input::queries, 1)),
           heads_(size(input::queries, 2)), readers_(size(input::queries, 3)), depth_(size(input::queries, 4)),
           width_(size(input::values, 3)) {}
 

@@ -37,7 +37,7 @@ def flex_attention(
     visible = _for_all(lambda *it: block_mask[-1](*it, *mask_buffers), 0)(*positions)
     rows, columns = block_mask[-3:-1]
     if (rows, columns) != (_NO_BLOCKS, _NO_BLOCKS):
-        visible = _within_blocks(_unexpanded(visible), block_mask[2:6], *positions[2:], (rows, columns))
+        visible = _within_blocks(_unexpanded(visible), block_mask[2:6], positions[2], positions[3], (rows, columns))
     scores = torch.where(visible, scores, -math.inf)
     result = torch.ops.aten._safe_softmax(scores, -1).to(value.dtype) @ value
     return [result, scores.logsumexp(-1) / math.log(2), scores.amax(-1) / math.log(2)]
