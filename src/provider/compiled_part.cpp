@@ -64,7 +64,17 @@ std::optional<argument> compiled_part::output(Ort::KernelContext context, std::s
     void* data = tensor.GetTensorMutableRawData();
     if (data == nullptr && s.elements() != 0)
         fail("there is no memory for output '", exe_.outputs()[number].name, "', which is ", s);
-    return argument{s, data, nullptr, {}, settings_->device->device->id()};
+    return argument{s, data, nullptr, {}, place_of(tensor)};
+}
+
+device_id compiled_part::place_of(const OrtValue* tensor) const {
+    const offered_device& own = *settings_->device;
+    const OrtMemoryDevice* place = Ort::GetEpApi().Value_GetMemoryDevice(tensor);
+    if (own.holds(place))
+        return own.device->id();
+    if (Ort::GetEpApi().MemoryDevice_GetDeviceType(place) != OrtMemoryInfoDeviceType_CPU)
+        fail("a tensor lies on another device than ", own.name);
+    return {};
 }
 
 void compiled_part::run(session& s, Ort::KernelContext context) const {
@@ -77,7 +87,7 @@ void compiled_part::run(session& s, Ort::KernelContext context) const {
                                                        const_cast<void*>(tensor.GetTensorRawData()),
                                                        nullptr,
                                                        {},
-                                                       device.id()});
+                                                       place_of(tensor)});
     }
 
     const bool shares_memory = s.device() == device.id();

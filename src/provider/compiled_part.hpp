@@ -13,6 +13,8 @@ public:
 
 private:
     void compute(Ort::KernelContext context);
+    /// ONNX Runtime may pass a GPU's part a tensor of the host, which the session then copies.
+    device_id place_of(const OrtValue* tensor) const;
     void run(session& s, Ort::KernelContext context) const;
     /// ONNX Runtime's memory for that output, if it has any.
     std::optional<argument> output(Ort::KernelContext context, std::size_t number, const shape& s) const;

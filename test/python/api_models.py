@@ -19,7 +19,7 @@ def serialize(nodes, inputs, outputs, constants=(), **metadata):
         [helper.make_empty_tensor_value_info(name) for name in outputs],
         [numpy_helper.from_array(array, name) for name, array in constants],
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)])
+    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)])
     helper.set_model_props(model, metadata)
     return model.SerializeToString()
 

@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
+
 from .._builder import Dim, Instruction
 from .._native import Error
 from ._lowering import BOOL, FLOAT, INT64, LOWERINGS, Graph, Operand, lowers, widened
@@ -205,6 +207,27 @@ def _convolution(
     return result if bias is None else g.apply("add", result, g.reshape(bias, [*bias.dims, *[1] * rank]))
 
 
+def _boolean_mask_of(attention: Any) -> Any:
+    """The node of the caller's mask, if PyTorch has made a bias of it.
+
+    For cuDNN that bias has -65504 in place of -inf, which would hide no key for certain.
+    """
+    named = dict(zip([it.name for it in attention.target._schema.arguments], attention.args, strict=False))
+    node = (named | attention.kwargs).get("attn_bias") or (named | attention.kwargs).get("attn_mask")
+    source = attention.meta.get("torch_fn") or attention.meta.get("source_fn_stack")
+    while node is not None and source and "scaled_dot_product_attention" in str(source[-1]):
+        if (node.meta.get("torch_fn") or node.meta.get("source_fn_stack")) != source:
+            break
+        if node.target is torch.ops.aten.where.self:
+            return node.args[0] if _fills_with_zero(node.args[1]) else None
+        node = next(iter(node.all_input_nodes), None)
+    return None
+
+
+def _fills_with_zero(node: Any) -> bool:
+    return bool(node.target is torch.ops.aten.scalar_tensor.default and node.args[0] == 0)
+
+
 @lowers(
     *(f"_scaled_dot_product_{kind}_attention" for kind in ("flash", "efficient", "cudnn")),
     "_scaled_dot_product_flash_attention_for_cpu",
@@ -215,6 +238,8 @@ def _attention(g: Graph, query: Instruction, key: Instruction, value: Instructio
     if named.get("dropout_p"):
         raise Error("attention with dropout is for training; call eval() on the model")
     mask, scale = named.get("attn_mask") or named.get("attn_bias"), named.get("scale")
+    if (visible := _boolean_mask_of(g.node)) is not None:
+        mask = g.value_of(visible)
     extras = {}
     if named.get("is_causal"):
         scores = [query.dims[2], key.dims[2]]
