@@ -55,6 +55,20 @@ struct merge_reshapes {
     }
 };
 
+/// A broadcast that repeats nothing need not keep two reshapes apart.
+struct reshape_of_plain_broadcast {
+    static bool repeats_nothing(instruction_ref ins) {
+        return ins->get_shape().element_count() == ins->input(0)->get_shape().element_count() &&
+               ins->dims().size() >= ins->input(0)->dims().size() &&
+               std::equal(ins->input(0)->dims().rbegin(), ins->input(0)->dims().rend(), ins->dims().rbegin());
+    }
+
+    static auto matcher() {
+        return name("reshape")(arg(0)(name("multibroadcast")(match::where(repeats_nothing)).bind("inner")));
+    }
+    static void apply(module& m, const match::result& found) { merge_reshapes::apply(m, found); }
+};
+
 struct merge_broadcasts {
     static auto matcher() { return name("multibroadcast")(arg(0)(name("multibroadcast").bind("inner"))); }
     static void apply(module& m, const match::result& found) {
@@ -150,8 +164,9 @@ struct tidy_concat {
 } // namespace
 
 void simplify_views::apply(module& m) {
-    match::find_matches(m, drop_identity{}, view_of_one_value{}, merge_reshapes{}, merge_broadcasts{},
-                        merge_transposes{}, transpose_of_ones{}, gather_at_literal{}, part_of_concat{}, tidy_concat{});
+    match::find_matches(m, drop_identity{}, view_of_one_value{}, merge_reshapes{}, reshape_of_plain_broadcast{},
+                        merge_broadcasts{}, merge_transposes{}, transpose_of_ones{}, gather_at_literal{},
+                        part_of_concat{}, tidy_concat{});
 }
 
 } // namespace ingot::passes

@@ -1,5 +1,6 @@
 #include "targets/codegen/host/kernel_variants.hpp"
 
+#include "src/ops/products/grouped_dot.hpp"
 #include "src/runtime/device/cpu/parallel.hpp"
 #include "targets/codegen/body_order.hpp"
 #include "targets/codegen/host/kernel_cache.hpp"
@@ -41,11 +42,17 @@ struct job {
     kernel_plan plan;
 };
 
+/// No index runs over all of those at once.
+bool are_chosen_matrices(instruction_ref ins) {
+    return (ins->is<op::transpose>() ? ins->input(0) : ins)->is<op::gather_matrices>();
+}
+
 /// Leaves room for the indices of a tile that overhangs its tensor.
 expr fits_32_bits(const fused_kernel& source) {
     std::vector<expr> counts = source.buffer_sizes();
     for (instruction_ref ins : source.body().instructions())
-        counts.push_back(ins->get_shape().element_count());
+        if (!are_chosen_matrices(ins))
+            counts.push_back(ins->get_shape().element_count());
     expr fits = 1;
     for (const expr& count : counts)
         fits = both(fits, less_equal(count, std::int64_t{1} << 30));

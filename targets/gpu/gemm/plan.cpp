@@ -158,14 +158,24 @@ std::vector<codegen::kernel_plan> plans_by_rows(const chip& target, const wgmma_
     return plans;
 }
 
+/// TMA's coordinates have 32 bits. The variant that is not general promises that, and so may a large tensor's own
+/// sizes.
+bool has_short_coordinates(const wgmma_problem& problem) {
+    const auto is_short = [](const std::optional<tma_matrix>& each) { return !each || each->has_short_coordinates(); };
+    return problem.cores[0]->get_shape().element_count().is_constant() && problem.k.is_constant() &&
+           is_short(problem.output) && std::ranges::all_of(problem.operands, [&](const tile_source& each) {
+               return each.tma && is_short(each.tma);
+           });
+}
+
 } // namespace
 
 std::vector<codegen::kernel_plan> plan_gemm(const chip& target, const codegen::fused_kernel& source, bool general) {
     const wgmma_problem problem{target, source};
     const gemm_problem& product = problem;
     const expr outputs = product.cores[0]->get_shape().element_count();
-    // TMA's coordinates have 32 bits, which only the variant that is not general can promise.
-    const std::vector<wgmma_tiling> for_wgmma = general ? std::vector<wgmma_tiling>{} : wgmma_tilings(target, problem);
+    const std::vector<wgmma_tiling> for_wgmma =
+        general && !has_short_coordinates(problem) ? std::vector<wgmma_tiling>{} : wgmma_tilings(target, problem);
     if (!for_wgmma.empty() && !product.m.is_constant() && ingot::product(product.batch).is_constant() &&
         product.n.is_constant() && product.k.is_constant())
         return plans_by_rows(target, problem, for_wgmma);

@@ -24,6 +24,9 @@ public:
     /// True if its lines are known not to begin with those of the cache.
     bool straddles_lines() const { return straddles_lines_; }
 
+    /// True if its coordinates fit TMA's 32 bits, however large its buffer is.
+    bool has_short_coordinates() const;
+
     kernel::buffer add_descriptor(codegen::emitter& body, int line_elements, int lines) const;
     /// What `corner` takes for a matrix of the batch. It emits the lookup, if there is one.
     tensor_index find_matrix(codegen::emitter& body, const tensor_index& batch) const;

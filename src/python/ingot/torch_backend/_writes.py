@@ -52,12 +52,17 @@ def _place_of(x: Any) -> object:
 
 
 def is_update_of(node: Any, source: Any) -> bool:
-    """True if `node` is the input `source` after some scatters and slice assignments, and can lie in its memory."""
+    """True if `node` is the input `source` after some scatters and slice assignments, and can lie in its memory.
+
+    So can any new value of a single number, such as a cache's length, which spares a tensor and a copy in PyTorch.
+    """
     new, old = node.meta["val"], source.meta["val"]
     if order_in_memory(source) is None or old.is_complex() or old.is_neg() or base_of(node) is source:
         return False
     if (layout(node), new.dtype) != (layout(source), old.dtype):
         return False
+    if statically_known_true(old.numel() == 1) and statically_known_true(sym_eq(new.shape, old.shape)):
+        return True
     while any(word in str(base_of(node).target) for word in ("scatter", "index_put")) and base_of(node).args:
         node = base_of(node).args[0]
         if not isinstance(node, torch.fx.Node):
