@@ -34,6 +34,7 @@ std::vector<pass> all_passes() {
             multiply_codes{},
             open_groups{},
             pack_codes{},
+            quantize_activations{},
             refine_log_sums{},
             shrink_literals{},
             simplify_algebra{},

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ingot/module.hpp>
+#include <ingot/builder.hpp>
 #include <ingot/target.hpp>
 
 /// The passes of quantised programs. Each is in the file of its name.
@@ -28,6 +28,16 @@ struct hoist_quantize {
     static void apply(module& m);
     /// Does so for one, and gives those that stand in its place.
     static std::vector<instruction_ref> hoist(module& m, instruction_ref quantize);
+};
+
+/// `x` rounded to int8 and back, with a scale for each row that is found at the call.
+instruction_ref with_row_scales(builder& b, instruction_ref x);
+
+/// Has the products of 4-bit integer weights multiply int8 (W4A8). It changes results, so it runs only where it is
+/// asked for.
+struct quantize_activations {
+    static std::string name() { return "quantize_activations"; }
+    static void apply(module& m);
 };
 
 /// Shortens the way from int32 sums or codes to the next codes, where all scales on it are constants. The new scale

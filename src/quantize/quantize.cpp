@@ -141,11 +141,8 @@ instruction_ref with_fixed_scale(builder& b, instruction_ref activation, const s
 instruction_ref with_row_scales(builder& b, instruction_ref activation, std::vector<double> factors) {
     for (double& factor : factors)
         factor = 1 / factor;
-    instruction_ref x = b.elementwise("mul", {b.convert(activation, float_type), as_literal(b, factors)});
-    const std::vector<std::int64_t> row{0};
-    instruction_ref scales = b.add(make_op("quantization_scale", {{"out_type", int8_type}, {"block", row}}), x);
-    instruction_ref codes = b.add(make_op("quantizelinear", {{"out_type", int8_type}, {"block", row}}), x, scales);
-    return b.add(make_op("dequantizelinear", {{"block", row}}), codes, scales);
+    return passes::with_row_scales(b,
+                                   b.elementwise("mul", {b.convert(activation, float_type), as_literal(b, factors)}));
 }
 
 /// A division by the scale would take several times as long as the rest of an epilogue.

@@ -14,7 +14,7 @@ value multiply_pairs(element_type type, const value& a, const value& b);
 /// `(x & mask) ^ flips`, as one instruction where there is one.
 value mask_and_flip(const value& x, std::uint32_t mask, std::uint32_t flips);
 
-/// Each nibble of the int32 `picks`, from 0 to 7, names one of the bytes of `low` and then `high`.
+/// Each of the four lowest nibbles of `picks`, from 0 to 7, names one of the bytes of `low` and then `high`.
 value permute_bytes(const value& low, const value& high, const value& picks);
 
 } // namespace ingot::kernel

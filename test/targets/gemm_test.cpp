@@ -170,6 +170,16 @@ std::string decoded(const std::string& type, const std::string& m, int n, int k)
            "b = transpose{permutation=[1, 0]}(d)\np = dot(a, b)\n";
 }
 
+/// The same with weights that are rounded to int8.
+std::string rounded(int m, int n, int k) {
+    return input("a", to_text("int8[", m, ", ", k, "]")) + input("bytes", to_text("uint8[", n, ", ", k / 2, "]")) +
+           input("scales", to_text("half[", n, ", ", ceil_div(k, 32), "]")) +
+           "codes = unpack{target_type=int4_type}(bytes)\nwide = convert{target_type=float_type}(scales)\n"
+           "d = dequantizelinear{block=[32]}(codes, wide)\none = @literal float[] {1}\n"
+           "q = quantizelinear{out_type=int8_type}(d, one)\nb = transpose{permutation=[1, 0]}(q)\np = quant_dot(a, "
+           "b)\n";
+}
+
 std::string gated(bool right_turned) {
     return product("bf16", "140", 72, "136", false, right_turned) +
            (right_turned ? input("ut", "bf16[72, 136]") + "u = transpose{permutation=[1, 0]}(ut)\n"
@@ -230,6 +240,8 @@ std::vector<tiled_case> tiled_cases() {
          {},
          {{128, 2, 2, 1}}},
         {decoded("half", "97", 40, 544) + plain, {}, {}, {{96, 2, 1, 2}}},
+        {rounded(260, 136, 416) + plain, {}, {}, {{256, 2, 1, 1}}},
+        {rounded(20, 70, 1056) + plain, {}, {}, {{32, 1, 1, 2}}},
         {decoded_dual + "@return(y)", {}, {}, {{32, 2, 2, 2}}},
         {decoded_dual + "@return(y)", {}, {}, {{128, 2, 2, 1}}},
         {product("float", "70", 40, "100") + plain, {128, 64, 2, 1}},

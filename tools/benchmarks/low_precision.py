@@ -69,12 +69,12 @@ class Contest:
         self._compile(program, f"{precision}+fp16", calibration=[_sample(graph, 1)])
         self._peer = program.compile(self._settings.target, "fp16")
 
-    def _pack(self, rows: int, group: int) -> None:
+    def _pack(self, rows: int, group: int, rounds_activations: bool) -> None:
         def program(is_packed: bool) -> ingot.Program:
             return self._parse(*seeded_graphs.projections_8b(rows, group, is_packed, self._settings.tiny))
 
-        self._tolerance = TOLERANCES["int4"]
-        self._compile(program(True), None)
+        self._tolerance = TOLERANCES["int8" if rounds_activations else "int4"]
+        self._compile(program(True), None, extra_passes=["quantize_activations"] if rounds_activations else [])
         self._peer = program(False).compile(self._settings.target)
 
     def _bind(self, exe: ingot.Executable) -> Callable[[], Any]:

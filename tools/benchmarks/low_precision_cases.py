@@ -1,7 +1,7 @@
 """The models that are timed in 8 bits or with 4-bit weights, each against Ingot's own fp16."""
 
 GROUP = "low"
-ROWS = [1, 16, 32, 64, 128, 512, 4096]
+ROWS = [1, 4, 8, 16, 32, 64, 128, 512, 4096]
 
 # The function of `seeded_graphs` that builds each model, its arguments, and the precisions in which it is timed.
 MODELS: dict[str, tuple[str, tuple[int, ...], list[str]]] = {
@@ -17,6 +17,7 @@ CONVERTED = {
     for model, (builder, sizes, precisions) in MODELS.items()
     for precision in precisions
 }
-# The rows, and the weights that share a scale.
-FOUR_BITS = {f"{GROUP}/int4/g{group}/{rows}": (rows, group) for group in (128, 32) for rows in ROWS}
+# The rows, the weights that share a scale, and whether the activations are rounded to int8.
+FOUR_BITS = {f"{GROUP}/int4/g{group}/{rows}": (rows, group, False) for group in (128, 32) for rows in ROWS}
+FOUR_BITS |= {f"{GROUP}/w4a8/g128/{rows}": (rows, 128, True) for rows in (64, 512, 4096)}
 CASES = [*CONVERTED, *FOUR_BITS]

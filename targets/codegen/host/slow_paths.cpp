@@ -222,7 +222,8 @@ private:
         if (std::ranges::any_of(before, &instruction::is<op::quant_dot>))
             add(*sum, {{},
                        "a depthwise convolution among 8-bit layers reads and multiplies wider floats",
-                       "Combine 8 bits with fp16, so that its image takes two bytes for each element"});
+                       image->type() == float_type ? "Add fp16, which halves its image"
+                                                   : "Compare with fp16 alone, if most layers are such"});
     }
 
     void look_at_control(instruction_ref ins, bool is_main) {

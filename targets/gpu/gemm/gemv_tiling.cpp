@@ -191,6 +191,9 @@ std::vector<gemv_tiling> gemv_tilings(const chip& target, const gemm_problem& pr
     if (!problem.k.is_constant() || !problem.n.is_constant() ||
         problem.k.constant() * problem.n.constant() < least_weights)
         return {};
+    // These would be decoded one by one here.
+    if (has_mixed_gemm && !problem.right().codes)
+        return {};
     const bool has_unit = instruction_for(problem) != nullptr;
     // Each warp here reads the rows anew, which for more than a few is more than its 4-bit weights.
     const bool gives_way = has_mixed_gemm && problem.k.constant() * problem.n.constant() >= 64 * least_weights;

@@ -1,5 +1,5 @@
-// The mixed-input GEMM: activations of 16 bits by weights of 4. wgmma takes only its left operand from registers, so
-// the product is transposed: consumers decode the weights into that operand, and the activations' rows are its N.
+// The mixed-input GEMM: activations of 16 or 8 bits by weights of 4. wgmma takes only its left operand from registers,
+// so the product is transposed: consumers decode the weights into that operand, and the activations' rows are its N.
 //
 // TMA brings the activations and the packed codes. Each of the producer's threads turns the scales and zero points of
 // a column into the form in which the consumers apply them.
@@ -17,8 +17,7 @@ using kernel::value;
 using kernel::values;
 
 constexpr int band_rows = 2048;
-/// Of one wgmma, and of one word of codes.
-constexpr int instruction_depth = 16;
+/// Of one word of codes.
 constexpr int word_depth = 8;
 
 tile_grid grid_of(const mixed_problem& problem, const mixed_tiling& tiling) {
@@ -53,10 +52,14 @@ public:
           here_(target, body, (1 + tiling.warpgroups) * warpgroup_threads, schedule_.blocks()),
           factors_(factor_sources(problem_, tiling)),
           memory_(body.code().shared(uint8_type, ring_bytes() + problem_.epilogue_for(tiling).shared_bytes(), 1024)),
-          ring_(here_, loaders(), {.stages = tiling.stages, .consumer_warps = tiling.warpgroups * warpgroup_warps, .feeds_wgmma_by_threads = false}, memory_),
+          ring_(here_, loaders(),
+                {.stages = tiling.stages,
+                 .consumer_warps = tiling.warpgroups * warpgroup_warps,
+                 .feeds_wgmma_by_threads = false},
+                memory_),
           results_(here_, problem_.epilogue_for(tiling), result_layout(problem_, tiling), memory_.at(ring_bytes())),
           steps_(problem_.steps(tiling)), first_step_(schedule_.rank(here_) * steps_),
-          batch_depth_(std::min(tiling.accumulators() > 16 ? 32 : 64, tiling.depth / 2)) {
+          batch_depth_(std::min(tiling.accumulators() > 16 && is_float(problem_.type) ? 32 : 64, tiling.depth / 2)) {
         body.code().set_cluster(tiling.splits);
     }
 
@@ -123,7 +126,7 @@ private:
     std::vector<values> load_groups(const output_window& window, const expr& step) const {
         std::vector<values> loaded;
         for_each_piece(window, step, [&](int core, const codegen::position& first, int depth) {
-            loaded.push_back(problem_.decoder(core).load_groups(*here_.body, first.index, depth));
+            loaded.push_back(problem_.decoders[core].load_groups(*here_.body, first.index, depth));
         });
         return loaded;
     }
@@ -135,7 +138,7 @@ private:
         values line;
         auto next = loaded.begin();
         for_each_piece(window, step, [&](int core, const codegen::position& first, int depth) {
-            line.push_back(problem_.decoder(core).factors(*here_.body, first, depth, *next++));
+            line.push_back(bitcast(problem_.decoders[core].factors(*here_.body, first, depth, *next++), problem_.type));
             if (std::ssize(line) * depth < tiling_.depth)
                 return;
             if (const int spare = factors_[core].computed_lanes - concat(line).lanes(); spare > 0)
@@ -190,7 +193,7 @@ private:
         const int unit = batch % tiling_.units;
         const int k = batch / tiling_.units * batch_depth_;
         const int core = unit / units_per_core();
-        const int run = problem_.decoder(core).shared_run(tiling_.depth);
+        const int run = problem_.decoders[core].shared_run(tiling_.depth);
         const auto line = [&](const shared_tile& from, const expr& column, int first, int count) {
             const int lanes = std::min(count, widest_access / bytes_of(from.layout().type));
             values parts;
@@ -202,26 +205,28 @@ private:
         for (const int half : {0, warp_columns / 2}) {
             const expr column = first_column(warp) + unit % units_per_core() * warp_columns + half + here_.lane() / 4;
             columns.push_back({line(now[1 + (2 * core)], column, k / 2, batch_depth_ / 2),
-                               line(now[2 + (2 * core)], column, k / run * dequantizer::factor_lanes,
-                                    std::max(batch_depth_ / run, 1) * dequantizer::factor_lanes)});
+                               line(now[2 + (2 * core)], column, k / run * problem_.factor_lanes(core),
+                                    std::max(batch_depth_ / run, 1) * problem_.factor_lanes(core))});
         }
         return columns;
     }
 
-    /// In wgmma's left operand, lane t of a column's four has the pair at 2t of each 8 values of K: a byte of each
-    /// word.
+    /// In wgmma's left operand, each of a column's four lanes has a quarter of each 16 bytes.
     tile decode(const coded_batch& columns, int unit) const {
-        const value byte = here_.indices().word(here_.lane() % 4);
-        values pairs;
-        for (int word = 0; word < batch_depth_ / word_depth; ++word) {
+        const dequantizer& decoder = problem_.decoders[unit / units_per_core()];
+        const value quarter = here_.indices().word(here_.lane() % 4);
+        const int together = widest_access / bytes_of(problem_.type) / word_depth;
+        const int each = decoder.factor_words();
+        values registers;
+        for (int word = 0; word < batch_depth_ / word_depth; word += together) {
             for (const auto& [words, factors] : columns) {
-                const int group = word * (factors.lanes() / 2) / words.lanes();
-                pairs.push_back(problem_.decoder(unit / units_per_core())
-                                    .decode_byte(extract(words, word), byte, slice(factors, 2 * group, 2)));
+                const int run = word * (factors.lanes() / each) / words.lanes();
+                registers.push_back(
+                    decoder.decode_quarter(slice(words, word, together), quarter, slice(factors, run * each, each)));
             }
         }
-        return {{problem_.instruction->a, {warp_columns, instruction_depth}, {1, batch_depth_ / instruction_depth}},
-                pairs};
+        const int depth = problem_.instruction->k;
+        return {{problem_.instruction->a, {warp_columns, depth}, {1, batch_depth_ / depth}}, registers};
     }
 
     /// One batch is in flight while the next is decoded, and the one after that is read.

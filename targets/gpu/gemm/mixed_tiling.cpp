@@ -13,10 +13,13 @@ namespace {
 /// What one multiprocessor does in a cycle, and the cycles that things take. They follow from counts of instructions,
 /// and from the wgmma GEMM's rates.
 namespace rates {
-constexpr double products = 2048;
+/// Products, times the bytes of an activation.
+constexpr double product_bytes = 4096;
 /// By one warpgroup, and by two.
 constexpr double weights_of_one = 28;
 constexpr double weights_of_two = 44;
+/// How much longer int8 weights take.
+constexpr double lookups = 1.4;
 constexpr double cached_bytes = 68;
 /// If all load at once.
 constexpr double memory_bytes = 18;
@@ -57,8 +60,9 @@ double expected_cycles(const chip& target, const mixed_problem& problem, const m
     const double depth = static_cast<double>(problem.steps(tiling)) * tiling.depth;
     const double weights = turns * tiling.all_columns() * depth;
     const std::array limits = {
-        weights * tiling.rows / rates::products,
-        weights / (tiling.warpgroups * turns > 1 ? rates::weights_of_two : rates::weights_of_one),
+        weights * bytes_of(problem.type, tiling.rows) / rates::product_bytes,
+        weights * (is_float(problem.type) ? 1 : rates::lookups) /
+            (tiling.warpgroups * turns > 1 ? rates::weights_of_two : rates::weights_of_one),
         turns * depth / tiling.depth * problem.stage_bytes(tiling) / rates::cached_bytes,
         tiles * tiling.all_columns() * count(problem.k) / 2 / rates::memory_bytes / target.nominal_multiprocessors,
     };
@@ -101,15 +105,19 @@ std::string mixed_tiling::name() const {
 
 mixed_problem::mixed_problem(const chip& target, const codegen::fused_kernel& source) : gemm_problem(target, source) {
     if (!target.wgmma || !target.tma || instruction == nullptr || !left().tma || !left().k_major || !k.is_constant() ||
-        !n.is_constant() || !product(batch).is_constant() || !source.paddings().empty() || used_matrices != nullptr)
+        k == 0 || n == 0 || !n.is_constant() || !product(batch).is_constant() || !source.paddings().empty() ||
+        used_matrices != nullptr)
         return;
     for (const tile_source& weights : std::span{operands}.subspan(1)) {
-        if (!weights.codes || weights.codes->bits() != 4 || weights.codes->shared_run(least_run) != least_run)
+        const std::optional<dequantizer> found = weights.codes ? weights.codes : dequantizer::find_rounded(weights.ins);
+        if (!found || found->bits() != 4 || found->shared_run(least_run) != least_run)
             break;
-        const auto index = [weights](const tensor_index& matrix, const expr& column, const expr& byte) {
-            return weights.codes->byte_index(weights.index(matrix, column, 2 * byte));
+        decoders.push_back(*found);
+        const auto index = [weights, decoder = *found](const tensor_index& matrix, const expr& column,
+                                                       const expr& byte) {
+            return decoder.byte_index(weights.index(matrix, column, 2 * byte));
         };
-        tile_source bytes{weights.codes->bytes(), batch, n, k / 2, index};
+        tile_source bytes{found->bytes(), batch, n, k / 2, index};
         bytes.examine(source);
         if (bytes.tma && bytes.k_major)
             codes.push_back(std::move(bytes));
@@ -120,8 +128,9 @@ mixed_problem::mixed_problem(const chip& target, const codegen::fused_kernel& so
 
 int mixed_problem::factor_length(int core, const mixed_tiling& tiling) const {
     // The shortest line of a tile in shared memory.
-    constexpr int least = 16;
-    return std::max(tiling.depth / decoder(core).shared_run(tiling.depth) * dequantizer::factor_lanes, least);
+    constexpr int least_bytes = 32;
+    return std::max(tiling.depth / decoders[core].shared_run(tiling.depth) * factor_lanes(core),
+                    least_bytes / bytes_of(type));
 }
 
 int mixed_problem::stage_bytes(const mixed_tiling& tiling) const {

@@ -29,14 +29,16 @@ struct mixed_tiling {
     std::string name() const;
 };
 
-/// A product of 16-bit activations and 4-bit weights.
+/// A product of 4-bit weights, and activations of 16 bits or int8.
 struct mixed_problem : gemm_problem {
     mixed_problem(const chip& target, const codegen::fused_kernel& source);
 
     /// Each core's packed codes, as columns by bytes. Empty if the product is not one for this kind of kernel.
     std::vector<tile_source> codes;
+    std::vector<dequantizer> decoders;
 
-    const dequantizer& decoder(int core) const { return *operands[1 + core].codes; }
+    /// The elements of a run's factors.
+    int factor_lanes(int core) const { return decoders[core].factor_words() * 4 / bytes_of(type); }
     int columns(const mixed_tiling& tiling) const { return tiling.all_columns() / core_count(); }
     /// Of each split. The last may reach past the end of K.
     std::int64_t steps(const mixed_tiling& tiling) const {

@@ -33,20 +33,25 @@ std::uint32_t in_both_halves(std::uint32_t bits) { return bits | bits << 16U; }
 std::optional<dequantizer> dequantizer::find(const kernel::machine& target, instruction_ref weights) {
     dequantizer found;
     found.type_ = weights->type();
-    if (!kernel::has_pair_arithmetic(target, found.type_))
-        return std::nullopt;
-    found.symbols_ = index_symbols("#weight", weights->dims());
-    found.depth_ = weights->dims().end()[-2];
-    if (!found.match(graph_element{weights, found.symbols_}.before_views()))
+    if (!kernel::has_pair_arithmetic(target, found.type_) || !found.match(weights))
         return std::nullopt;
     found.run_ = found.shared_run(found.vector_depth());
     return found.run_ >= found.least_depth() ? std::optional{found} : std::nullopt;
 }
 
-bool dequantizer::match(const graph_element& operand) {
-    if (!operand.ins->is<op::convert>())
+std::optional<dequantizer> dequantizer::find_rounded(instruction_ref weights) {
+    dequantizer found;
+    found.is_rounded_ = true;
+    return weights->type() == int8_type && found.match(weights) ? std::optional{found} : std::nullopt;
+}
+
+bool dequantizer::match(instruction_ref weights) {
+    symbols_ = index_symbols("#weight", weights->dims());
+    depth_ = weights->dims().end()[-2];
+    const graph_element operand = graph_element{weights, symbols_}.before_views();
+    if (!operand.ins->is<op::convert>() || (is_rounded_ && operand.input(0).ins->name() != "nearbyint"))
         return false;
-    const graph_element scaled = operand.input(0);
+    const graph_element scaled = is_rounded_ ? operand.input(0).input(0) : operand.input(0);
     if (scaled.ins->name() != "mul" || scaled.ins->type() != float_type)
         return false;
     const std::size_t side = match_scale(scaled.input(1)) ? 0 : 1;
@@ -225,22 +230,42 @@ value dequantizer::factors(codegen::emitter& body, const codegen::position& firs
                                        : by_run(integers(loaded[1]));
     if (has_packed_zeros())
         zeros = unpack_zeros(zeros, integers(every(body, zero_.input(0).input(1), {first.index}, depth, run)));
+    const value scales =
+        select(body.indices().test(first.valid), by_run(kernel::convert(loaded[0], type_)), f.zero(type_, count));
     const int low = bits_ % window();
     const value offsets = bitcast(zeros, uint32_type) * (1U | 1U << (16 + low)) +
                           (in_both_halves(negative) | raising(0) | raising(low) << 16U);
-    const value scales = by_run(kernel::convert(loaded[0], type_));
     values words;
     for (int i = 0; i < count; ++i)
-        words.insert(words.end(), {select(body.indices().test(first.valid), doubled(scales, i), f.zero(uint32_type)),
-                                   extract(offsets, i)});
-    return bitcast(concat(words), type_);
+        words.push_back(is_rounded_ ? table_of(extract(scales, i), extract(zeros, i))
+                                    : kernel::concat({doubled(scales, i), extract(offsets, i)}));
+    return concat(words);
 }
 
-// The byte goes to both halves of a word. One keeps its first code, and the other its second.
-value dequantizer::decode_byte(const value& word, const value& byte, const value& factors) const {
+value dequantizer::table_of(const value& scale, const value& zero) const {
+    std::vector<std::int64_t> codes;
+    for (int field = 0; field < 1 << bits_; ++field)
+        codes.push_back((field ^ bias()) - bias());
+    const value centered = cast(zero.owner().integers(int32_type, codes), float_type) - cast(zero, float_type);
+    return bitcast(kernel::convert(nearbyint(centered * codegen::widen(scale)), int8_type), uint32_type);
+}
+
+value dequantizer::decode_quarter(const value& words, const value& quarter, const value& factors) const {
+    using kernel::permute_bytes;
+    if (is_rounded_) {
+        // Three bits of each code look it up in both halves of the table, and the fourth chooses between those.
+        const value codes = permute_bytes(extract(words, 0), extract(words, 1), quarter * 0x22 + 0x10);
+        const auto look_up = [&](int half) {
+            return permute_bytes(extract(factors, 2 * half), extract(factors, (2 * half) + 1), codes & 0x7777);
+        };
+        const value lower = look_up(0);
+        const value upper = look_up(1);
+        return bitcast(permute_bytes(lower, upper, kernel::mask_and_flip(codes >> 1, 0x4444, 0x3210)), int8_type);
+    }
+    // The byte goes to both halves of a word. One keeps its first code, and the other its second.
     const int low = bits_ % window();
     const std::uint32_t field = (1U << bits_) - 1;
-    const value twice = kernel::permute_bytes(word, word >> (bits_ - low), byte * 0x101 + 0x400);
+    const value twice = permute_bytes(words, words >> (bits_ - low), quarter * 0x101 + 0x400);
     const value raised = kernel::mask_and_flip(twice, field | field << (16 + low), raising(0) | raising(low) << 16U);
     const value centered = kernel::add_pairs(type_, raised, extract(factors, 1));
     return bitcast(kernel::multiply_pairs(type_, centered, extract(factors, 0)), type_);

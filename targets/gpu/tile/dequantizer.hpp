@@ -16,6 +16,8 @@ class dequantizer {
 public:
     /// Nothing if the operand is made in any other way, or the chip cannot compute with pairs of its type.
     static std::optional<dequantizer> find(const kernel::machine& target, instruction_ref weights);
+    /// For int8 weights that are such a product with a scale of half, rounded. Only `decode_quarter` decodes those.
+    static std::optional<dequantizer> find_rounded(instruction_ref weights);
 
     /// How many codes 16 bytes hold.
     int vector_depth() const { return 128 / bits_; }
@@ -42,16 +44,18 @@ public:
     int shared_run(int most) const;
     /// Loads the scales and zero points of `depth` weights of one column, and computes nothing from them.
     kernel::values load_groups(codegen::emitter& body, const tensor_index& first, int depth) const;
-    static constexpr int factor_lanes = 4;
-    /// For each `shared_run(depth)` of them, a pair of scales and a pair of offsets. Where `first` is not valid, its
-    /// index must still be in range, and the weights decode to zeros.
+    /// Those of each run: a pair of scales and a pair of offsets, or for int8 the weight of each code.
+    int factor_words() const { return is_rounded_ ? 4 : 2; }
+    /// The words for each `shared_run(depth)` of them. Where `first` is not valid, its index must still be in range,
+    /// and the weights decode to zeros.
     kernel::value factors(codegen::emitter& body, const codegen::position& first, int depth,
                           const kernel::values& loaded) const;
-    /// The two weights in the int32 number `byte` of a word. `factors` are their run's, as two words.
-    kernel::value decode_byte(const kernel::value& word, const kernel::value& byte, const kernel::value& factors) const;
+    /// One word of weights, from the int32 number `quarter` of a word of codes, or of two for int8.
+    kernel::value decode_quarter(const kernel::value& words, const kernel::value& quarter,
+                                 const kernel::value& factors) const;
 
 private:
-    bool match(const graph_element& operand);
+    bool match(instruction_ref weights);
     bool match_codes(const graph_element& codes);
     bool match_zero(const graph_element& zero);
     bool match_scale(const graph_element& scale);
@@ -66,6 +70,7 @@ private:
     /// `part` for every `step`th of `depth` weights.
     kernel::value every(codegen::emitter& body, const graph_element& part, const codegen::position& first, int depth,
                         int step) const;
+    kernel::value table_of(const kernel::value& scale, const kernel::value& zero) const;
     kernel::value unpack_zeros(const kernel::value& bytes, const kernel::value& places) const;
     /// What makes a signed code an unsigned one.
     int bias() const { return is_signed_ ? 1 << (bits_ - 1) : 0; }
@@ -79,6 +84,7 @@ private:
     int run_of(const graph_element& part, int most) const;
 
     element_type type_ = half_type;
+    bool is_rounded_ = false;
     /// The symbols of the operand's index, in terms of which the elements below have theirs.
     tensor_index symbols_;
     expr depth_;
