@@ -26,8 +26,8 @@ std::vector<codegen::kernel_plan> plan_product(const chip& target, const codegen
     if (const gemm_problem product{target, source};
         !general && (product.used_matrices == nullptr || !product.right().tma))
         plans = plan_gemv(target, source, !mixed.empty());
-    if (plans.empty() || !proved(plans.back().guard))
-        std::ranges::copy(mixed, std::back_inserter(plans));
+    if (!general && (plans.empty() || !proved(plans.back().guard)))
+        std::ranges::copy(target.wgmma ? mixed : plan_mixed_mma_gemm(target, source), std::back_inserter(plans));
     if (plans.empty() || !proved(plans.back().guard))
         std::ranges::move(plan_gemm(target, source, general), std::back_inserter(plans));
     return plans;

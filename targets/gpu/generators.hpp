@@ -18,6 +18,8 @@ std::vector<codegen::kernel_plan> plan_gemv(const chip& target, const codegen::f
                                             bool has_mixed_gemm);
 /// For 4-bit weights, in the place of the GEMM's. None unless the chip has wgmma, and TMA can bring both operands.
 std::vector<codegen::kernel_plan> plan_mixed_gemm(const chip& target, const codegen::fused_kernel& source);
+/// The same by `mma.sync`, for some rows more than GEMV takes; these go ahead of the GEMM's.
+std::vector<codegen::kernel_plan> plan_mixed_mma_gemm(const chip& target, const codegen::fused_kernel& source);
 /// `has_tf32` if the chip could take float32 operands, with that option.
 std::vector<slow_path> slow_paths_of_product(const chip& target, const codegen::fused_kernel& source, bool has_tf32);
 /// For a convolution of which `has_stem_kernel` is true.

@@ -47,7 +47,8 @@ void check_weights(const program& p, bool in_pairs) {
         picks[row * depth + row * 33 % depth] = 1;
     const parameter_map inputs{{"x", argument::from_reals(p.get_parameter_shapes().at("x"), picks)}};
     const std::vector<double> expected = p.compile(make_target("ref")).eval(inputs).at(0).reals();
-    CHECK((p.compile(make_target("sim:sm_90a")).eval(inputs).at(0).reals() == expected));
+    for (const char* chip : {"sim:sm_80", "sim:sm_90a"})
+        CHECK((p.compile(make_target(chip)).eval(inputs).at(0).reals() == expected));
 
     std::string code;
     compile_options options;

@@ -199,12 +199,13 @@ void streamed_weights(const table& t) {
     add("in_short_groups", {uint4_type}, {.rows = 3, .columns = 61, .depth = 1104, .group = 16});
     add("in_long_groups", {int4_type}, {.columns = 7, .depth = 9408, .group = 128, .has_zeros = false});
     add("for_any_rows", {uint4_type}, {.rows = rows, .columns = 264, .depth = 256});
-    // On sm_90a, those of 4 bits take the mixed-input GEMM, and the wgmma GEMM's producer decodes the others.
+    // From sm_80 on, those of 4 bits take a mixed-input GEMM. The other GEMMs' loaders decode the rest.
     add("for_many_rows", {uint4_type, int4_type, int2_type, int8_type}, {.rows = 33, .columns = 21, .depth = 256});
     add("for_many_rows_in_bf16", {uint4_type}, {.type = bf16_type, .rows = 17, .columns = 3, .depth = 80, .group = 16});
     add("mixed_in_bf16", {uint4_type, int4_type}, {.type = bf16_type, .rows = 17, .columns = 72, .depth = 288});
     add("mixed_in_short_groups", {uint4_type}, {.rows = 20, .columns = 130, .depth = 480, .group = 48});
     add("mixed_and_split", {int4_type}, {.rows = 30, .columns = 40, .depth = 4224, .group = 128, .has_zeros = false});
+    add("mixed_for_two_tiles", {uint4_type}, {.rows = 70, .columns = 2100, .depth = 64, .group = 64});
     add("mixed_for_many_rows", {uint4_type}, {.rows = 300, .columns = 136, .depth = 384, .group = 128});
     t.add("streamed_mixed_and_gated", {uint4_type}, [=](const graph& g) {
         const tensor x = g.input({24, 1024}, half_type);

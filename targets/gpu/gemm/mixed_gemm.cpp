@@ -1,5 +1,4 @@
-// The mixed-input GEMM: activations of 16 or 8 bits by weights of 4. wgmma takes only its left operand from registers,
-// so the product is transposed: consumers decode the weights into that operand, and the activations' rows are its N.
+// The mixed-input GEMM of warpgroups. wgmma takes its left operand from registers, so all consumers decode.
 //
 // TMA brings the activations and the packed codes. Each of the producer's threads turns the scales and zero points of
 // a column into the form in which the consumers apply them.
@@ -17,8 +16,6 @@ using kernel::value;
 using kernel::values;
 
 constexpr int band_rows = 2048;
-/// Of one word of codes.
-constexpr int word_depth = 8;
 
 tile_grid grid_of(const mixed_problem& problem, const mixed_tiling& tiling) {
     tile_grid grid = problem.grid({tiling.rows, problem.columns(tiling)}, band_rows);
@@ -26,13 +23,6 @@ tile_grid grid_of(const mixed_problem& problem, const mixed_tiling& tiling) {
     if (tiling.splits == 1)
         grid.resident = [=](const expr& multiprocessors) { return multiprocessors * tiling.resident_blocks(); };
     return grid;
-}
-
-/// A warp's accumulators as a part of the result. Its units are neighbours there.
-tile_layout result_layout(const mixed_problem& problem, const mixed_tiling& tiling) {
-    layout square = problem.instruction->c.transposed();
-    square.element.push_back({problem.instruction->n, 0});
-    return {square, {warp_columns, warp_columns}, {tiling.rows / warp_columns, tiling.units}};
 }
 
 std::vector<tile_source> factor_sources(const mixed_problem& problem, const mixed_tiling& tiling) {
@@ -57,7 +47,8 @@ public:
                  .consumer_warps = tiling.warpgroups * warpgroup_warps,
                  .feeds_wgmma_by_threads = false},
                 memory_),
-          results_(here_, problem_.epilogue_for(tiling), result_layout(problem_, tiling), memory_.at(ring_bytes())),
+          results_(here_, problem_.epilogue_for(tiling), problem_.result_layout(tiling.rows, tiling.units),
+                   memory_.at(ring_bytes())),
           steps_(problem_.steps(tiling)), first_step_(schedule_.rank(here_) * steps_),
           batch_depth_(std::min(tiling.accumulators() > 16 && is_float(problem_.type) ? 32 : 64, tiling.depth / 2)) {
         body.code().set_cluster(tiling.splits);
@@ -76,11 +67,7 @@ public:
     }
 
 private:
-    /// For each of a lane's two columns in a unit, what a batch of wgmmas needs from shared memory.
-    struct coded_column {
-        value words;
-        value factors;
-    };
+    /// What a batch of wgmmas needs from shared memory.
     using coded_batch = std::vector<coded_column>;
 
     int ring_bytes() const { return tiling_.stages * problem_.stage_bytes(tiling_); }
@@ -186,47 +173,25 @@ private:
     }
 
     int units_per_core() const { return tiling_.units / problem_.core_count(); }
-    expr first_column(const expr& warp) const { return warp * units_per_core() * warp_columns; }
+    expr first_column(const expr& warp) const { return warp * units_per_core() * unit_columns; }
 
-    /// Batches go by K, and then by unit. The four lanes of a column all read the whole of its codes.
+    /// Batches go by K, and then by unit.
     coded_batch read(const pipeline::stage& now, const expr& warp, int batch) const {
         const int unit = batch % tiling_.units;
         const int k = batch / tiling_.units * batch_depth_;
         const int core = unit / units_per_core();
         const int run = problem_.decoders[core].shared_run(tiling_.depth);
-        const auto line = [&](const shared_tile& from, const expr& column, int first, int count) {
-            const int lanes = std::min(count, widest_access / bytes_of(from.layout().type));
-            values parts;
-            for (int done = 0; done < count; done += lanes)
-                parts.push_back(bitcast(from.load(here_, {column, first + done}, lanes), uint32_type));
-            return concat(parts);
-        };
+        const int lanes = problem_.factor_lanes(core);
         coded_batch columns;
-        for (const int half : {0, warp_columns / 2}) {
-            const expr column = first_column(warp) + unit % units_per_core() * warp_columns + half + here_.lane() / 4;
-            columns.push_back({line(now[1 + (2 * core)], column, k / 2, batch_depth_ / 2),
-                               line(now[2 + (2 * core)], column, k / run * problem_.factor_lanes(core),
-                                    std::max(batch_depth_ / run, 1) * problem_.factor_lanes(core))});
+        for (const int number : {0, 1}) {
+            const expr column =
+                first_column(warp) + unit % units_per_core() * unit_columns + mixed_operands::own_column(here_, number);
+            columns.push_back(
+                {mixed_operands::read_words(here_, now[1 + (2 * core)], {column, k / 2}, batch_depth_ / 2),
+                 mixed_operands::read_words(here_, now[2 + (2 * core)], {column, k / run * lanes},
+                                            std::max(batch_depth_ / run, 1) * lanes)});
         }
         return columns;
-    }
-
-    /// In wgmma's left operand, each of a column's four lanes has a quarter of each 16 bytes.
-    tile decode(const coded_batch& columns, int unit) const {
-        const dequantizer& decoder = problem_.decoders[unit / units_per_core()];
-        const value quarter = here_.indices().word(here_.lane() % 4);
-        const int together = widest_access / bytes_of(problem_.type) / word_depth;
-        const int each = decoder.factor_words();
-        values registers;
-        for (int word = 0; word < batch_depth_ / word_depth; word += together) {
-            for (const auto& [words, factors] : columns) {
-                const int run = word * (factors.lanes() / each) / words.lanes();
-                registers.push_back(
-                    decoder.decode_quarter(slice(words, word, together), quarter, slice(factors, run * each, each)));
-            }
-        }
-        const int depth = problem_.instruction->k;
-        return {{problem_.instruction->a, {warp_columns, depth}, {1, batch_depth_ / depth}}, registers};
     }
 
     /// One batch is in flight while the next is decoded, and the one after that is read.
@@ -240,7 +205,7 @@ private:
                 const int unit = batch % tiling_.units;
                 const shared_tile rows =
                     now[0].slice({0, batch / tiling_.units * batch_depth_}, {tiling_.rows, batch_depth_});
-                sums[unit] = wgmma(here_, decode(own, unit), rows, sums[unit]);
+                sums[unit] = wgmma(here_, problem_.decode(here_, unit / units_per_core(), own), rows, sums[unit]);
                 here_.target->wgmma->wait(here_.code(), 1, {});
                 if (batch == 0)
                     ring_.release_before(now, less(0, now.step));
@@ -252,22 +217,12 @@ private:
         return sums;
     }
 
-    tile as_result(const std::vector<tile>& sums) const {
-        const tile_layout layout = result_layout(problem_, tiling_);
-        const int each = layout.fragment().elements();
-        values scalars;
-        for (int square = 0; square < layout.count().row; ++square)
-            for (const tile& unit : sums)
-                std::copy_n(unit.parts().begin() + (square * each), each, std::back_inserter(scalars));
-        return {layout, scalars};
-    }
-
     void consume(const expr& warp) {
         here_.indices().loop(schedule_.turns(here_), [&](const expr& turn) {
             results_.begin(window_of(turn), {0, first_column(warp)}, warp, schedule_.rank(here_));
             // Only the remainder matters, and it cannot overflow.
             ring_.seek(turn % (2 * tiling_.stages) * (steps_ % (2 * tiling_.stages)));
-            results_.finish(as_result(multiply(warp)), turn);
+            results_.finish(problem_.as_result(multiply(warp)), turn);
         });
     }
 

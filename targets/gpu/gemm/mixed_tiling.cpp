@@ -29,8 +29,6 @@ constexpr double exchange_for_each_block = 230;
 constexpr double exchanged_bytes = 12.5;
 } // namespace rates
 
-constexpr int least_run = 16;
-
 /// Gives a shape its stages: the deepest of which four fit.
 std::optional<mixed_tiling> fit(const chip& target, const mixed_problem& problem, mixed_tiling tiling) {
     constexpr int reserved_bytes = 1536;
@@ -54,7 +52,7 @@ double expected_cycles(const chip& target, const mixed_problem& problem, const m
     const double tiles = count(product(problem.batch) * ceil_div(problem.n, problem.columns(tiling)));
     const double blocks = tiles * std::ceil(rows / tiling.rows) * tiling.splits;
     // A cluster lies within one part of the chip, so large ones leave multiprocessors over.
-    const int usable = target.nominal_multiprocessors * (tiling.splits > 4 ? 10 : 11) / 11;
+    const int usable = target.nominal_multiprocessors * (tiling.splits > 2 * tiling.resident_blocks() ? 10 : 11) / 11;
     const double turns = std::ceil(blocks / usable);
 
     const double depth = static_cast<double>(problem.steps(tiling)) * tiling.depth;
@@ -103,29 +101,6 @@ std::string mixed_tiling::name() const {
                    "_stages", stages);
 }
 
-mixed_problem::mixed_problem(const chip& target, const codegen::fused_kernel& source) : gemm_problem(target, source) {
-    if (!target.wgmma || !target.tma || instruction == nullptr || !left().tma || !left().k_major || !k.is_constant() ||
-        k == 0 || n == 0 || !n.is_constant() || !product(batch).is_constant() || !source.paddings().empty() ||
-        used_matrices != nullptr)
-        return;
-    for (const tile_source& weights : std::span{operands}.subspan(1)) {
-        const std::optional<dequantizer> found = weights.codes ? weights.codes : dequantizer::find_rounded(weights.ins);
-        if (!found || found->bits() != 4 || found->shared_run(least_run) != least_run)
-            break;
-        decoders.push_back(*found);
-        const auto index = [weights, decoder = *found](const tensor_index& matrix, const expr& column,
-                                                       const expr& byte) {
-            return decoder.byte_index(weights.index(matrix, column, 2 * byte));
-        };
-        tile_source bytes{found->bytes(), batch, n, k / 2, index};
-        bytes.examine(source);
-        if (bytes.tma && bytes.k_major)
-            codes.push_back(std::move(bytes));
-    }
-    if (codes.size() != cores.size())
-        codes.clear();
-}
-
 int mixed_problem::factor_length(int core, const mixed_tiling& tiling) const {
     // The shortest line of a tile in shared memory.
     constexpr int least_bytes = 32;
@@ -146,7 +121,7 @@ epilogue_plan mixed_problem::epilogue_for(const mixed_tiling& tiling) const {
             .cores = core_count(),
             .type = accumulator_type,
             .warps = tiling.warpgroups * warpgroup_warps,
-            .chunk = {warp_columns, warp_columns * tiling.units / core_count()},
+            .chunk = {unit_columns, unit_columns * tiling.units / core_count()},
             .spare_registers = 16,
             .splits = tiling.splits,
             .splits_in_cluster = tiling.splits > 1};
@@ -164,6 +139,8 @@ std::vector<mixed_tiling> mixed_tilings(const chip& target, const mixed_problem&
 }
 
 std::vector<codegen::kernel_plan> plan_mixed_gemm(const chip& target, const codegen::fused_kernel& source) {
+    if (!target.wgmma || !target.tma)
+        return {};
     const mixed_problem problem{target, source};
     const std::vector<mixed_tiling> tilings =
         problem.codes.empty() ? std::vector<mixed_tiling>{} : mixed_tilings(target, problem);

@@ -1,13 +1,10 @@
 #pragma once
 
 #include "targets/gpu/arch/wgmma.hpp"
-#include "targets/gpu/gemm/problem.hpp"
+#include "targets/gpu/gemm/mixed_operands.hpp"
 #include "targets/gpu/tile/epilogue.hpp"
 
 namespace ingot::gpu {
-
-/// The columns of weights that a warp holds of one wgmma.
-inline constexpr int warp_columns = wgmma_rows / warpgroup_warps;
 
 /// How warpgroups share a mixed-input GEMM.
 struct mixed_tiling {
@@ -29,13 +26,9 @@ struct mixed_tiling {
     std::string name() const;
 };
 
-/// A product of 4-bit weights, and activations of 16 bits or int8.
-struct mixed_problem : gemm_problem {
-    mixed_problem(const chip& target, const codegen::fused_kernel& source);
-
-    /// Each core's packed codes, as columns by bytes. Empty if the product is not one for this kind of kernel.
-    std::vector<tile_source> codes;
-    std::vector<dequantizer> decoders;
+/// What follows for warpgroups from a kernel and a tiling.
+struct mixed_problem : mixed_operands {
+    using mixed_operands::mixed_operands;
 
     /// The elements of a run's factors.
     int factor_lanes(int core) const { return decoders[core].factor_words() * 4 / bytes_of(type); }
