@@ -38,12 +38,13 @@ value insert_byte(const value& word, int byte, std::uint32_t base) {
 
 } // namespace
 
-bool has_byte_instructions(const value& x, element_type type) {
-    return (type == int8_type || type == uint8_type) && x.lanes() % 2 == 0 &&
-           compute_capability(x.owner().target()) >= 75;
+bool has_byte_instructions(const machine& target, element_type type) {
+    return (type == int8_type || type == uint8_type) && compute_capability(target) >= 75;
 }
 
 value encode_bytes(const value& x, element_type type) {
+    if (x.lanes() % 2 != 0)
+        return slice(encode_bytes(concat({x, x.owner().zero(float_type)}), type), 0, x.lanes());
     const int group = x.lanes() % in_word == 0 ? in_word : 2;
     values parts;
     for (int first = 0; first < x.lanes(); first += group) {

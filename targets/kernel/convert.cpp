@@ -199,9 +199,9 @@ value convert(const value& x, element_type type, bool saturate) {
         return narrow(to_odd_float(x), type, saturate);
     if (is_storage_only(type))
         return keep_low_bits(is_float(x.type()) ? saturate_to_integer(x, type) : x, type);
-    if (x.type() == float_type && has_byte_instructions(x, type))
+    if (x.type() == float_type && has_byte_instructions(x.owner().target(), type))
         return encode_bytes(x, type);
-    if (type == float_type && has_byte_instructions(x, x.type()))
+    if (type == float_type && x.lanes() % 2 == 0 && has_byte_instructions(x.owner().target(), x.type()))
         return decode_bytes(x);
     if (is_float(x.type()) && is_integer(type))
         return saturate_to_integer(x, type);
