@@ -50,9 +50,51 @@ void lookups(const table& t) {
         return g.input({50, 64}).op("grouped_dot", {{"transposed", true}, {"rounded", true}},
                                     {g.input({3, 48, 64}), places(g, {50, 2}, 3)});
     });
+    const auto gated = [](const tensor& both) { return both.slice(1, 0, 64).op("sigmoid") * both.slice(1, 64, 128); };
+    for (const std::int64_t rows : {13, 300})
+        t.add(to_text("ragged_mixture_", rows), {bf16_type, float_type}, [=](const graph& g) {
+            const tensor ends = places(g, {5}, rows / 3).op("abs").op("prefix_scan_sum");
+            const tensor both =
+                g.input({rows, 64}).op("ragged_dot", {}, {g.input({5, 128, 64}).transpose({0, 2, 1}), ends});
+            return gated(both).op("ragged_dot", {}, {g.input({5, 64, 40}), ends});
+        });
+    for (const bool keeps_inner : {false, true})
+        t.add(keeps_inner ? "mixture_that_keeps_its_inner_rows" : "mixture", {half_type}, [=](const graph& g) {
+            const tensor chosen = places(g, {40, 2}, 4);
+            const tensor both =
+                g.input({40, 32}).op("grouped_dot", {{"rounded", true}}, {g.input({4, 32, 128}), chosen});
+            const tensor inner = gated((both + g.input({4, 128}).op("gather", {}, {chosen})).reshape({80, 128}));
+            const tensor y =
+                inner.op("grouped_dot", {{"rounded", true}}, {g.input({4, 64, 32}), chosen.reshape({80, 1})});
+            return keeps_inner ? tensors{y, inner} : tensors{y};
+        });
 }
 
-const table programs{"serving", {updates, lookups}};
+/// The first 20 tokens are a prompt, and so are those from 26 on. Each one between has keys of its own.
+void ragged(const table& t) {
+    static const expr tokens = expr::symbol("tokens");
+    static const expr listed = expr::symbol("listed");
+    const auto at = [](int s, int pages) { return symbol_values{{"tokens", s}, {"listed", pages}}; };
+    t.add("ragged", {half_type},
+          [](const graph& g) {
+              const tensor shift = places(g, {listed}, 8).reduce("sum", {0});
+              const tensor queries = g.input({1, 2, tokens, 32});
+              const tensor spread = g.source("iota", {{"length", listed}}) * 7 + shift;
+              const tensor pages = spread.with("mod", {spread.number(151)});
+              const auto cache = [&] {
+                  return g.input({151, 16, 32}).op("gather", {}, {pages}).reshape({1, 1, 16 * listed, 32});
+              };
+              const tensor token = g.source("iota", {{"length", tokens}}).reshape({tokens, 1});
+              const tensor sequence = (token + -19).with("max", {token.number(0)}).with("min", {token.number(7)});
+              const tensor first = sequence * 300 + places(g, {tokens, 1}, 8).op("abs");
+              const tensor key = g.source("iota", {{"length", 16 * listed}});
+              return queries.op("dot_product_attention", {{"extras", {"hidden", "hidden"}}},
+                                {cache(), cache(), key.with("less", {first}), key.with("greater", {first + 270})});
+          },
+          {.sizes = {at(70, 150), at(24, 96), at(3, 0), at(0, 8)}});
+}
+
+const table programs{"serving", {updates, lookups, ragged}};
 
 } // namespace
 } // namespace ingot::test
