@@ -101,6 +101,8 @@ void buffer::scatter(const value& offsets, const value& x, const value& mask) co
 void buffer::prefetch(const operand& offset) const {
     const buffer address = at(offset);
     function& f = owner();
+    if (f.target().arch == architecture::nvptx && !f.target().simulated)
+        f.assembly("prefetch.global.L2 [$0];", "l", {}, {address});
     if (f.target().arch != architecture::host)
         return;
     // For reading, into every level of the data cache.

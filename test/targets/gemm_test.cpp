@@ -41,7 +41,7 @@ forced_generator with_tiling(const gpu::mixed_tiling& wanted) {
     return [wanted](const gpu::chip& chip, codegen::emitter& body) {
         for (const gpu::mixed_tiling& tile : gpu::mixed_tilings(chip, gpu::mixed_problem{chip, body.source()}))
             if (tile.rows == wanted.rows && tile.warpgroups == wanted.warpgroups && tile.units == wanted.units &&
-                tile.splits == wanted.splits)
+                tile.splits == wanted.splits && tile.ways == wanted.ways)
                 return generate_mixed_gemm(chip, body, tile);
         fail("the tiling ", wanted.name(), " does not suit the product");
     };
@@ -240,6 +240,11 @@ std::vector<tiled_case> tiled_cases() {
          {},
          {{128, 2, 2, 1}}},
         {decoded("half", "97", 40, 544) + plain, {}, {}, {{96, 2, 1, 2}}},
+        {decoded("half", "19", 70, 1312) + with_bias("half", "19", 70), {}, {}, {{16, 1, 1, 2, 4}}},
+        {decoded("bf16", "60", 72, 1056) + plain, {}, {}, {{64, 1, 1, 2, 2}}},
+        {quantized("int8", 300, 264, 48) + input("r", "int8[300, 264]") +
+             "w = convert{target_type=int32_type}(r)\ny = add(p, w)\n@return(y)",
+         {128, 256, 2, 1}},
         {rounded(260, 136, 416) + plain, {}, {}, {{256, 2, 1, 1}}},
         {rounded(20, 70, 1056) + plain, {}, {}, {{32, 1, 1, 2}}},
         {decoded_dual + "@return(y)", {}, {}, {{32, 2, 2, 2}}},

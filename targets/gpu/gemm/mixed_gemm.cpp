@@ -39,18 +39,19 @@ class mixed_gemm {
 public:
     mixed_gemm(const chip& target, codegen::emitter& body, const mixed_tiling& tiling)
         : problem_(target, body.source()), tiling_(tiling), schedule_(target, grid_of(problem_, tiling)),
-          here_(target, body, (1 + tiling.warpgroups) * warpgroup_threads, schedule_.blocks()),
+          here_(target, body, (1 + tiling.consumers()) * warpgroup_threads, schedule_.blocks()),
           factors_(factor_sources(problem_, tiling)),
           memory_(body.code().shared(uint8_type, ring_bytes() + problem_.epilogue_for(tiling).shared_bytes(), 1024)),
           ring_(here_, loaders(),
                 {.stages = tiling.stages,
-                 .consumer_warps = tiling.warpgroups * warpgroup_warps,
+                 .consumer_warps = tiling.consumers() * warpgroup_warps,
                  .feeds_wgmma_by_threads = false},
                 memory_),
           results_(here_, problem_.epilogue_for(tiling), problem_.result_layout(tiling.rows, tiling.units),
                    memory_.at(ring_bytes())),
           steps_(problem_.steps(tiling)), first_step_(schedule_.rank(here_) * steps_),
-          batch_depth_(std::min(tiling.accumulators() > 16 && is_float(problem_.type) ? 32 : 64, tiling.depth / 2)) {
+          batch_depth_(std::min(tiling.accumulators() > 16 && is_float(problem_.type) ? 32 : 64,
+                                tiling.depth / tiling.ways / 2)) {
         body.code().set_cluster(tiling.splits);
     }
 
@@ -173,12 +174,19 @@ private:
     }
 
     int units_per_core() const { return tiling_.units / problem_.core_count(); }
-    expr first_column(const expr& warp) const { return warp * units_per_core() * unit_columns; }
+    expr way_of(const expr& warp) const { return warp / (tiling_.warpgroups * warpgroup_warps); }
+    expr first_column(const expr& warp) const {
+        return warp % (tiling_.warpgroups * warpgroup_warps) * units_per_core() * unit_columns;
+    }
+    /// Where a batch begins in its stage.
+    expr first_k(const expr& warp, int batch) const {
+        return way_of(warp) * (tiling_.depth / tiling_.ways) + batch / tiling_.units * batch_depth_;
+    }
 
     /// Batches go by K, and then by unit.
     coded_batch read(const pipeline::stage& now, const expr& warp, int batch) const {
         const int unit = batch % tiling_.units;
-        const int k = batch / tiling_.units * batch_depth_;
+        const expr k = first_k(warp, batch);
         const int core = unit / units_per_core();
         const int run = problem_.decoders[core].shared_run(tiling_.depth);
         const int lanes = problem_.factor_lanes(core);
@@ -197,14 +205,13 @@ private:
     /// One batch is in flight while the next is decoded, and the one after that is read.
     std::vector<tile> multiply(const expr& warp) {
         std::vector<tile> sums(tiling_.units, wgmma_zeros(here_, {wgmma_rows, tiling_.rows}, problem_.type));
-        const int batches = tiling_.depth / batch_depth_ * tiling_.units;
+        const int batches = tiling_.depth / tiling_.ways / batch_depth_ * tiling_.units;
         ring_.for_each_stage(steps_, {sums}, [&](const pipeline::stage& now) {
             coded_batch next = read(now, warp, 0);
             for (int batch = 0; batch < batches; ++batch) {
                 const coded_batch own = std::exchange(next, batch + 1 < batches ? read(now, warp, batch + 1) : next);
                 const int unit = batch % tiling_.units;
-                const shared_tile rows =
-                    now[0].slice({0, batch / tiling_.units * batch_depth_}, {tiling_.rows, batch_depth_});
+                const shared_tile rows = now[0].slice({0, first_k(warp, batch)}, {tiling_.rows, batch_depth_});
                 sums[unit] = wgmma(here_, problem_.decode(here_, unit / units_per_core(), own), rows, sums[unit]);
                 here_.target->wgmma->wait(here_.code(), 1, {});
                 if (batch == 0)
@@ -219,7 +226,8 @@ private:
 
     void consume(const expr& warp) {
         here_.indices().loop(schedule_.turns(here_), [&](const expr& turn) {
-            results_.begin(window_of(turn), {0, first_column(warp)}, warp, schedule_.rank(here_));
+            results_.begin(window_of(turn), {0, first_column(warp)}, warp,
+                           schedule_.rank(here_) * tiling_.ways + way_of(warp));
             // Only the remainder matters, and it cannot overflow.
             ring_.seek(turn % (2 * tiling_.stages) * (steps_ % (2 * tiling_.stages)));
             results_.finish(problem_.as_result(multiply(warp)), turn);

@@ -10,19 +10,22 @@ namespace ingot::gpu {
 struct mixed_tiling {
     /// Of the result, which are wgmma's N.
     int rows = 0;
-    /// The consumers, and the sets of 64 columns that each takes, of all cores together.
+    /// The consumers that share out the columns, and the sets of 64 that each takes, of all cores together.
     int warpgroups = 1;
     int units = 1;
     /// Blocks of a cluster that share a tile and split its K.
     int splits = 1;
+    /// With such blocks: the consumers that take the same columns, and split each stage's K.
+    int ways = 1;
     /// Of a stage.
     int depth = 0;
     int stages = 0;
 
+    int consumers() const { return warpgroups * ways; }
     int all_columns() const { return warpgroups * units * wgmma_rows; }
     int accumulators() const { return units * rows / 2; }
     /// A lone consumer leaves half of a multiprocessor to another block.
-    int resident_blocks() const { return warpgroups == 1 ? 2 : 1; }
+    int resident_blocks() const { return consumers() == 1 ? 2 : 1; }
     std::string name() const;
 };
 

@@ -95,8 +95,12 @@ private:
     /// A dual GEMM's right operands follow each other in a stage, and are multiplied as one.
     tile multiply(const expr& first_row, const std::function<void()>& pass_turn) {
         tile accumulators = nothing_;
+        // A K of few channels leaves zeros in a stage.
+        const int depth = rounded_up(std::min<std::int64_t>(problem_.k.range().high, problem_.stage_depth()),
+                                     wgmma_k_bytes / bytes_of(problem_.type));
         ring_.for_each_stage(steps_, {accumulators}, [&](const pipeline::stage& now) {
-            accumulators = wgmma(here_, now[0].slice({first_row}, {}), now[1], accumulators);
+            accumulators =
+                wgmma(here_, now[0].slice({first_row}, {}), now[1].slice({}, {tiling_.n, depth}), accumulators);
             // One stage's products stay in flight while the next one's begin.
             here_.target->wgmma->wait(here_.code(), 1, {});
             ring_.release_before(now, less(0, now.step));
@@ -151,6 +155,19 @@ private:
         return parts.finish(totals, window, first_step_, steps_);
     }
 
+    /// A product of bytes is often over too soon to hide the way of its residual from memory.
+    void prefetch(const expr& turn, const expr& warp) const {
+        if (size_of(problem_.type) != 1 || problem_.work.streamed_bytes == 0 || !schedule_.is_persistent())
+            return;
+        const int warps = tiling_.warpgroups * warpgroup_warps;
+        here_.when(less(turn, schedule_.turns(here_)), [&] {
+            prefetch_streamed(here_, {window_of(turn),
+                                      {tiling_.m, problem_.columns(tiling_)},
+                                      warp % warps * here_.target->warp_size + here_.lane(),
+                                      tiling_.warpgroups * warpgroup_threads});
+        });
+    }
+
     void consume(const expr& warp) {
         const int sides = tiling_.ping_pong;
         const expr side = warp / warpgroup_warps / tiling_.warpgroups;
@@ -164,6 +181,7 @@ private:
             const expr turn = round * sides + side;
             const output_window window = window_of(turn);
             results_.begin(window, corner, warp, split_);
+            prefetch(turn + sides, warp);
             // A side that began too early would take an earlier phase of a stage's mbarrier for its own.
             if (sides > 1)
                 here_.hardware().wait_mbarrier(turns_.at(here_.indices().word(side)),

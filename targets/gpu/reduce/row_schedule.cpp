@@ -129,7 +129,12 @@ row_vectors::row_vectors(const codegen::fused_kernel& source) : layout(source) {
     int longest_group = 1;
     for (instruction_ref group : source.domain().groups())
         longest_group = std::max(longest_group, source.domain().group_length(group));
-    const int preferred = std::max(preferred_lanes(source), longest_group / narrowest_warp);
+    // With 16 lanes for codes, a warp's loads of a norm's float32 weights would each touch 16 lines of the cache.
+    const bool has_float_weights = std::ranges::any_of(source.body().get_parameters(), [&](instruction_ref input) {
+        return input->type() == float_type && input->get_shape().element_count() == dims.back();
+    });
+    const int most = std::min(preferred_lanes(source), along() && has_float_weights ? 8 : widest_access);
+    const int preferred = std::max(most, longest_group / narrowest_warp);
     lanes = lanes_dividing(dims.back(), preferred);
     in_group = std::max(longest_group / lanes, 1);
     ragged = along() && dims.size() == 1 && lanes < preferred && dims.back().range().high >= shortest_ragged;

@@ -13,7 +13,7 @@ using kernel::values;
 
 int epilogue_plan::shared_bytes() const {
     if (means == store_means::split_k)
-        return bytes_of(type, size.row * size.column * cores * (splits_in_cluster ? 1 : splits));
+        return bytes_of(type, size.row * size.column * cores * (splits_in_cluster ? splits_in_block : splits));
     const int each = bytes_of(type, chunk.row * chunk.column * (means == store_means::tma ? buffers : cores));
     return means == store_means::registers ? 0 : warps * each;
 }
@@ -207,7 +207,7 @@ void epilogue::through_shared(const chunk& it, const buffer& place, const tile& 
 }
 
 void epilogue::add_splits(const tile& accumulators, const definer& define) const {
-    const int rows = plan_.splits_in_cluster ? plan_.size.row / plan_.splits : plan_.size.row;
+    const int rows = plan_.splits_in_cluster ? plan_.size.row * plan_.splits_in_block / plan_.splits : plan_.size.row;
     const shared_tile partial{memory_.as(plan_.type),
                               layout_of({plan_.splits * plan_.cores * rows, plan_.size.column})};
     const auto part = [&](const expr& split, int core) {
@@ -235,7 +235,7 @@ void epilogue::add_splits(const tile& accumulators, const definer& define) const
 
     const int warp_size = here_->target->warp_size;
     const output_region region{
-        window_.from({plan_.splits_in_cluster ? split_ * rows : 0}),
+        window_.from({plan_.splits_in_cluster ? split_ / plan_.splits_in_block * rows : 0}),
         {static_cast<int>(std::clamp<std::int64_t>(window_.rows.range().high, 1, rows)), plan_.size.column},
         warp_ * warp_size + here_->lane(),
         plan_.warps * warp_size};

@@ -39,6 +39,8 @@ struct epilogue_plan {
     int splits = 1;
     /// If true, it is the blocks of a cluster that split K, and each finishes some of the rows.
     bool splits_in_cluster = false;
+    /// Then this many neighbouring splits lie in each block.
+    int splits_in_block = 1;
 
     int shared_bytes() const;
 };

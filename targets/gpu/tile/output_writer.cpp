@@ -1,6 +1,7 @@
 #include "targets/gpu/tile/output_writer.hpp"
 
 #include "passes/fusion/fusion_state.hpp"
+#include "targets/codegen/accesses.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -91,6 +92,22 @@ void start_loads(const block& here, const std::vector<output_vector>& vectors) {
         for (const output_vector& each : vectors)
             here.body->compute(read, {domain.index_of(user, each.at.index), domain.condition_of(user, each.at.index)});
     });
+}
+
+void prefetch_streamed(const block& here, const output_region& region) {
+    constexpr int line_bytes = 128;
+    const codegen::fused_kernel& source = here.body->source();
+    const int length = line_bytes / std::max(epilogue_work{source}.streamed_bytes, 1);
+    const int across = rounded_up(region.size.column, length) / length;
+    for (int first = 0; first < region.size.row * across; first += region.threads) {
+        const expr line = here.clamp(first + region.thread, region.size.row * across);
+        const output_vector where = vector_at(here, region.window, {line / across, line % across * length}, 1);
+        for (const codegen::element_access& each : codegen::accesses_of(source, where.at.index))
+            if (!each.output && each.tensor->is_parameter() && !each.depends_on_data() &&
+                each.tensor->get_shape().element_count() == product(source.domain().dims()))
+                here.body->input_buffer(source.input_number(each.tensor))
+                    .prefetch(here.indices().evaluate(each.offset));
+    }
 }
 
 void define_cores(const std::vector<output_vector>& vectors, const core_definer& define) {

@@ -53,6 +53,8 @@ std::vector<output_vector> vectors_of(const block& here, const output_region& re
 
 /// Emits only the loads that the vectors need beside the cores, so that they can begin long before.
 void start_loads(const block& here, const std::vector<output_vector>& vectors);
+/// Asks the L2 cache for what a region reads of tensors that are as large as the product, such as a residual.
+void prefetch_streamed(const block& here, const output_region& region);
 void define_cores(const std::vector<output_vector>& vectors, const core_definer& define);
 /// Stores the outputs that have one element for each row, if the vector is its row's first.
 void write_rows(const block& here, const output_vector& where);
