@@ -1,5 +1,4 @@
-// The mixed-input GEMM: activations of 16 bits by weights of 4. wgmma takes only its left operand from registers, so
-// the product is transposed: consumers decode the weights into that operand, and the activations' rows are its N.
+// The mixed-input GEMM of warpgroups. wgmma takes its left operand from registers, so all consumers decode.
 //
 // TMA brings the activations and the packed codes. Each of the producer's threads turns the scales and zero points of
 // a column into the form in which the consumers apply them.
@@ -17,9 +16,6 @@ using kernel::value;
 using kernel::values;
 
 constexpr int band_rows = 2048;
-/// Of one wgmma, and of one word of codes.
-constexpr int instruction_depth = 16;
-constexpr int word_depth = 8;
 
 tile_grid grid_of(const mixed_problem& problem, const mixed_tiling& tiling) {
     tile_grid grid = problem.grid({tiling.rows, problem.columns(tiling)}, band_rows);
@@ -27,13 +23,6 @@ tile_grid grid_of(const mixed_problem& problem, const mixed_tiling& tiling) {
     if (tiling.splits == 1)
         grid.resident = [=](const expr& multiprocessors) { return multiprocessors * tiling.resident_blocks(); };
     return grid;
-}
-
-/// A warp's accumulators as a part of the result. Its units are neighbours there.
-tile_layout result_layout(const mixed_problem& problem, const mixed_tiling& tiling) {
-    layout square = problem.instruction->c.transposed();
-    square.element.push_back({problem.instruction->n, 0});
-    return {square, {warp_columns, warp_columns}, {tiling.rows / warp_columns, tiling.units}};
 }
 
 std::vector<tile_source> factor_sources(const mixed_problem& problem, const mixed_tiling& tiling) {
@@ -50,13 +39,19 @@ class mixed_gemm {
 public:
     mixed_gemm(const chip& target, codegen::emitter& body, const mixed_tiling& tiling)
         : problem_(target, body.source()), tiling_(tiling), schedule_(target, grid_of(problem_, tiling)),
-          here_(target, body, (1 + tiling.warpgroups) * warpgroup_threads, schedule_.blocks()),
+          here_(target, body, (1 + tiling.consumers()) * warpgroup_threads, schedule_.blocks()),
           factors_(factor_sources(problem_, tiling)),
           memory_(body.code().shared(uint8_type, ring_bytes() + problem_.epilogue_for(tiling).shared_bytes(), 1024)),
-          ring_(here_, loaders(), {.stages = tiling.stages, .consumer_warps = tiling.warpgroups * warpgroup_warps, .feeds_wgmma_by_threads = false}, memory_),
-          results_(here_, problem_.epilogue_for(tiling), result_layout(problem_, tiling), memory_.at(ring_bytes())),
+          ring_(here_, loaders(),
+                {.stages = tiling.stages,
+                 .consumer_warps = tiling.consumers() * warpgroup_warps,
+                 .feeds_wgmma_by_threads = false},
+                memory_),
+          results_(here_, problem_.epilogue_for(tiling), problem_.result_layout(tiling.rows, tiling.units),
+                   memory_.at(ring_bytes())),
           steps_(problem_.steps(tiling)), first_step_(schedule_.rank(here_) * steps_),
-          batch_depth_(std::min(tiling.accumulators() > 16 ? 32 : 64, tiling.depth / 2)) {
+          batch_depth_(std::min(tiling.accumulators() > 16 && is_float(problem_.type) ? 32 : 64,
+                                tiling.depth / tiling.ways / 2)) {
         body.code().set_cluster(tiling.splits);
     }
 
@@ -73,11 +68,7 @@ public:
     }
 
 private:
-    /// For each of a lane's two columns in a unit, what a batch of wgmmas needs from shared memory.
-    struct coded_column {
-        value words;
-        value factors;
-    };
+    /// What a batch of wgmmas needs from shared memory.
     using coded_batch = std::vector<coded_column>;
 
     int ring_bytes() const { return tiling_.stages * problem_.stage_bytes(tiling_); }
@@ -123,7 +114,7 @@ private:
     std::vector<values> load_groups(const output_window& window, const expr& step) const {
         std::vector<values> loaded;
         for_each_piece(window, step, [&](int core, const codegen::position& first, int depth) {
-            loaded.push_back(problem_.decoder(core).load_groups(*here_.body, first.index, depth));
+            loaded.push_back(problem_.decoders[core].load_groups(*here_.body, first.index, depth));
         });
         return loaded;
     }
@@ -135,7 +126,7 @@ private:
         values line;
         auto next = loaded.begin();
         for_each_piece(window, step, [&](int core, const codegen::position& first, int depth) {
-            line.push_back(problem_.decoder(core).factors(*here_.body, first, depth, *next++));
+            line.push_back(bitcast(problem_.decoders[core].factors(*here_.body, first, depth, *next++), problem_.type));
             if (std::ssize(line) * depth < tiling_.depth)
                 return;
             if (const int spare = factors_[core].computed_lanes - concat(line).lanes(); spare > 0)
@@ -183,59 +174,45 @@ private:
     }
 
     int units_per_core() const { return tiling_.units / problem_.core_count(); }
-    expr first_column(const expr& warp) const { return warp * units_per_core() * warp_columns; }
-
-    /// Batches go by K, and then by unit. The four lanes of a column all read the whole of its codes.
-    coded_batch read(const pipeline::stage& now, const expr& warp, int batch) const {
-        const int unit = batch % tiling_.units;
-        const int k = batch / tiling_.units * batch_depth_;
-        const int core = unit / units_per_core();
-        const int run = problem_.decoder(core).shared_run(tiling_.depth);
-        const auto line = [&](const shared_tile& from, const expr& column, int first, int count) {
-            const int lanes = std::min(count, widest_access / bytes_of(from.layout().type));
-            values parts;
-            for (int done = 0; done < count; done += lanes)
-                parts.push_back(bitcast(from.load(here_, {column, first + done}, lanes), uint32_type));
-            return concat(parts);
-        };
-        coded_batch columns;
-        for (const int half : {0, warp_columns / 2}) {
-            const expr column = first_column(warp) + unit % units_per_core() * warp_columns + half + here_.lane() / 4;
-            columns.push_back({line(now[1 + (2 * core)], column, k / 2, batch_depth_ / 2),
-                               line(now[2 + (2 * core)], column, k / run * dequantizer::factor_lanes,
-                                    std::max(batch_depth_ / run, 1) * dequantizer::factor_lanes)});
-        }
-        return columns;
+    expr way_of(const expr& warp) const { return warp / (tiling_.warpgroups * warpgroup_warps); }
+    expr first_column(const expr& warp) const {
+        return warp % (tiling_.warpgroups * warpgroup_warps) * units_per_core() * unit_columns;
+    }
+    /// Where a batch begins in its stage.
+    expr first_k(const expr& warp, int batch) const {
+        return way_of(warp) * (tiling_.depth / tiling_.ways) + batch / tiling_.units * batch_depth_;
     }
 
-    /// In wgmma's left operand, lane t of a column's four has the pair at 2t of each 8 values of K: a byte of each
-    /// word.
-    tile decode(const coded_batch& columns, int unit) const {
-        const value byte = here_.indices().word(here_.lane() % 4);
-        values pairs;
-        for (int word = 0; word < batch_depth_ / word_depth; ++word) {
-            for (const auto& [words, factors] : columns) {
-                const int group = word * (factors.lanes() / 2) / words.lanes();
-                pairs.push_back(problem_.decoder(unit / units_per_core())
-                                    .decode_byte(extract(words, word), byte, slice(factors, 2 * group, 2)));
-            }
+    /// Batches go by K, and then by unit.
+    coded_batch read(const pipeline::stage& now, const expr& warp, int batch) const {
+        const int unit = batch % tiling_.units;
+        const expr k = first_k(warp, batch);
+        const int core = unit / units_per_core();
+        const int run = problem_.decoders[core].shared_run(tiling_.depth);
+        const int lanes = problem_.factor_lanes(core);
+        coded_batch columns;
+        for (const int number : {0, 1}) {
+            const expr column =
+                first_column(warp) + unit % units_per_core() * unit_columns + mixed_operands::own_column(here_, number);
+            columns.push_back(
+                {mixed_operands::read_words(here_, now[1 + (2 * core)], {column, k / 2}, batch_depth_ / 2),
+                 mixed_operands::read_words(here_, now[2 + (2 * core)], {column, k / run * lanes},
+                                            std::max(batch_depth_ / run, 1) * lanes)});
         }
-        return {{problem_.instruction->a, {warp_columns, instruction_depth}, {1, batch_depth_ / instruction_depth}},
-                pairs};
+        return columns;
     }
 
     /// One batch is in flight while the next is decoded, and the one after that is read.
     std::vector<tile> multiply(const expr& warp) {
         std::vector<tile> sums(tiling_.units, wgmma_zeros(here_, {wgmma_rows, tiling_.rows}, problem_.type));
-        const int batches = tiling_.depth / batch_depth_ * tiling_.units;
+        const int batches = tiling_.depth / tiling_.ways / batch_depth_ * tiling_.units;
         ring_.for_each_stage(steps_, {sums}, [&](const pipeline::stage& now) {
             coded_batch next = read(now, warp, 0);
             for (int batch = 0; batch < batches; ++batch) {
                 const coded_batch own = std::exchange(next, batch + 1 < batches ? read(now, warp, batch + 1) : next);
                 const int unit = batch % tiling_.units;
-                const shared_tile rows =
-                    now[0].slice({0, batch / tiling_.units * batch_depth_}, {tiling_.rows, batch_depth_});
-                sums[unit] = wgmma(here_, decode(own, unit), rows, sums[unit]);
+                const shared_tile rows = now[0].slice({0, first_k(warp, batch)}, {tiling_.rows, batch_depth_});
+                sums[unit] = wgmma(here_, problem_.decode(here_, unit / units_per_core(), own), rows, sums[unit]);
                 here_.target->wgmma->wait(here_.code(), 1, {});
                 if (batch == 0)
                     ring_.release_before(now, less(0, now.step));
@@ -247,22 +224,13 @@ private:
         return sums;
     }
 
-    tile as_result(const std::vector<tile>& sums) const {
-        const tile_layout layout = result_layout(problem_, tiling_);
-        const int each = layout.fragment().elements();
-        values scalars;
-        for (int square = 0; square < layout.count().row; ++square)
-            for (const tile& unit : sums)
-                std::copy_n(unit.parts().begin() + (square * each), each, std::back_inserter(scalars));
-        return {layout, scalars};
-    }
-
     void consume(const expr& warp) {
         here_.indices().loop(schedule_.turns(here_), [&](const expr& turn) {
-            results_.begin(window_of(turn), {0, first_column(warp)}, warp, schedule_.rank(here_));
+            results_.begin(window_of(turn), {0, first_column(warp)}, warp,
+                           schedule_.rank(here_) * tiling_.ways + way_of(warp));
             // Only the remainder matters, and it cannot overflow.
             ring_.seek(turn % (2 * tiling_.stages) * (steps_ % (2 * tiling_.stages)));
-            results_.finish(as_result(multiply(warp)), turn);
+            results_.finish(problem_.as_result(multiply(warp)), turn);
         });
     }
 

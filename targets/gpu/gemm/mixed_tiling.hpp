@@ -1,42 +1,40 @@
 #pragma once
 
 #include "targets/gpu/arch/wgmma.hpp"
-#include "targets/gpu/gemm/problem.hpp"
+#include "targets/gpu/gemm/mixed_operands.hpp"
 #include "targets/gpu/tile/epilogue.hpp"
 
 namespace ingot::gpu {
-
-/// The columns of weights that a warp holds of one wgmma.
-inline constexpr int warp_columns = wgmma_rows / warpgroup_warps;
 
 /// How warpgroups share a mixed-input GEMM.
 struct mixed_tiling {
     /// Of the result, which are wgmma's N.
     int rows = 0;
-    /// The consumers, and the sets of 64 columns that each takes, of all cores together.
+    /// The consumers that share out the columns, and the sets of 64 that each takes, of all cores together.
     int warpgroups = 1;
     int units = 1;
     /// Blocks of a cluster that share a tile and split its K.
     int splits = 1;
+    /// With such blocks: the consumers that take the same columns, and split each stage's K.
+    int ways = 1;
     /// Of a stage.
     int depth = 0;
     int stages = 0;
 
+    int consumers() const { return warpgroups * ways; }
     int all_columns() const { return warpgroups * units * wgmma_rows; }
     int accumulators() const { return units * rows / 2; }
     /// A lone consumer leaves half of a multiprocessor to another block.
-    int resident_blocks() const { return warpgroups == 1 ? 2 : 1; }
+    int resident_blocks() const { return consumers() == 1 ? 2 : 1; }
     std::string name() const;
 };
 
-/// A product of 16-bit activations and 4-bit weights.
-struct mixed_problem : gemm_problem {
-    mixed_problem(const chip& target, const codegen::fused_kernel& source);
+/// What follows for warpgroups from a kernel and a tiling.
+struct mixed_problem : mixed_operands {
+    using mixed_operands::mixed_operands;
 
-    /// Each core's packed codes, as columns by bytes. Empty if the product is not one for this kind of kernel.
-    std::vector<tile_source> codes;
-
-    const dequantizer& decoder(int core) const { return *operands[1 + core].codes; }
+    /// The elements of a run's factors.
+    int factor_lanes(int core) const { return decoders[core].factor_words() * 4 / bytes_of(type); }
     int columns(const mixed_tiling& tiling) const { return tiling.all_columns() / core_count(); }
     /// Of each split. The last may reach past the end of K.
     std::int64_t steps(const mixed_tiling& tiling) const {
