@@ -110,6 +110,15 @@ TEST_CASE("AMD's matrix instructions get operands of 16 bits without conflicts i
     }
 }
 
+TEST_CASE("short lines that change places can be written eight apart without conflicts") {
+    const std::array accesses{gpu::shared_access{{{8, 0}, {16, 0}, {0, 4}, {0, 8}}, 8}};
+    shared_layout x = shared_layout::for_accesses(half_type, 64, 32, accesses);
+    CHECK(x.refined(accesses).bank_conflicts(accesses[0]) == 2);
+    x.swaps_lines = true;
+    CHECK(x.refined(accesses).bank_conflicts(accesses[0]) == 1);
+    CHECK(is_one_to_one(x.refined(accesses)));
+}
+
 TEST_CASE("every chip's fragments cover their instruction") {
     std::vector<gpu::chip> chips;
     std::ranges::transform(cuda::chip_names(), std::back_inserter(chips), cuda::describe_chip);

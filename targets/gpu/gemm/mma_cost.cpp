@@ -32,12 +32,13 @@ constexpr double load_latency = 800;
 double staging_instructions(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
     constexpr double for_element = 3;
     constexpr double for_address = 4;
+    const double for_mask = problem.k % tiling.k == 0 ? 0 : 2;
     double count = 0;
     const std::vector<load_plan> plans = plan_loads(target, problem, tiling);
     for (std::size_t i = 0; i < plans.size(); ++i) {
         const tile_source& source = problem.operands[i];
         // What TMA could load is a plain matrix, whose addresses change only by a scalar.
-        const double addressing = source.direct_lanes > 0 && source.tma ? 0 : for_address;
+        const double addressing = source.direct_lanes > 0 && source.tma ? for_mask : for_address;
         const double computing = source.direct_lanes == 0 ? plans[i].lanes * for_element : 0;
         const double transposing = plans[i].stack > 1 ? plans[i].lanes / 2.0 : 0;
         count += plans[i].pieces * (addressing + computing + transposing);
@@ -105,7 +106,7 @@ double expected_cycles(const chip& target, const gemm_problem& problem, const mm
         parts.push_back(rates::load_latency / (tiling.k * std::max(tiling.stages - 1, 1) * together));
     }
     // They overlap, but not perfectly.
-    const auto [of_longest, of_all] = tiling.ping_pong_steps > 0 ? std::pair{0.9, 0.1} : std::pair{0.8, 0.2};
+    const auto [of_longest, of_all] = tiling.ping_pong_steps > 0 ? std::pair{0.85, 0.15} : std::pair{0.8, 0.2};
     const double step =
         of_longest * std::ranges::max(parts) + of_all * std::accumulate(parts.begin(), parts.end(), 0.0);
     const double work = depth * step + outputs * (3 + tiling.warps_k) / 4 / rates::outputs;

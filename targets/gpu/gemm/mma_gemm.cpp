@@ -138,6 +138,8 @@ private:
         // Operands are loaded one step ahead of their use, also across the barrier between two stages. Where other
         // warps hide that wait, the registers are better spent on those.
         const bool loads_ahead = here_.target->wanted_warps == 0;
+        // Beside so many accumulators, a second set of operands would be spilled.
+        const bool is_crowded = std::ssize(nothing.layout().cells()) >= 128 && ring.loads_to_interleave() == 0;
         const pipeline::stage first = ring.start(ring.along_k());
         std::vector<tile> operands = loads_ahead ? load_operands(first, 0) : std::vector<tile>{};
         ring.for_each_stage(ceil_div(problem_.k, tiling_.k), {accumulators, operands}, [&](const pipeline::stage& now) {
@@ -148,7 +150,7 @@ private:
                 const std::vector<tile> held = load_operands(now, step);
                 sums = mma(here_, unit_, held[0], held[1], sums);
                 // LLVM would load and widen the operands of all steps first.
-                if (unit_.instruction == nullptr)
+                if (unit_.instruction == nullptr || is_crowded)
                     here_.hardware().keep_order(here_.code());
             }
             for (int step = 1; step <= steps_ && loads_ahead; ++step) {

@@ -45,13 +45,15 @@ constexpr std::array<mma_tiling, 5> plain_shapes{{
 
 /// What a thread holds of the next stage, and its addresses.
 int staging_registers(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+    // Masks for the end of K take more, and so do stacks of both operands.
+    const bool is_regular = problem.instruction != nullptr && problem.k % tiling.k == 0 && problem.left().k_major;
     int registers = 0;
     const std::vector<load_plan> plans = plan_loads(target, problem, tiling);
     for (std::size_t i = 0; i < plans.size(); ++i) {
         const int words = std::max(bytes_of(problem.type, plans[i].lanes) / 4, 1);
         // What TMA could load is a plain matrix, in which a piece keeps one offset.
         const tile_source& source = problem.operands[i];
-        const int for_address = source.direct_lanes == 0 ? 6 : source.tma && problem.instruction != nullptr ? 1 : 2;
+        const int for_address = source.direct_lanes == 0 ? 6 : source.tma && is_regular ? 1 : 2;
         registers += plans[i].pieces * (for_address + (plans[i].means == load_means::registers ? words : 0));
     }
     return registers;
@@ -72,8 +74,10 @@ int registers_for(const chip& target, const gemm_problem& problem, const mma_til
     // With block scales it also holds one stage's sums, and the scales of its rows and columns.
     const int run = columns_per_scale(problem, tiling.n);
     const int for_scales = run == 0 ? 0 : accumulators + (accumulators / (run < unit.n ? 2 : 4));
+    // Accumulators in a file of their own pass through ordinary registers at the end.
     if (target.wanted_warps > 0)
-        return (target.each.has_accumulator_file && problem.instruction != nullptr ? 0 : accumulators) + for_scales +
+        return (target.each.has_accumulator_file && problem.instruction != nullptr ? accumulators / 4 : accumulators) +
+               for_scales +
                (problem.instruction != nullptr ? operands / 2 * std::max(tiling.ping_pong_steps, 1) : operands) + 24 +
                staging_registers(target, problem, tiling);
     // Without asynchronous copies, the next stage passes through registers too.
@@ -87,7 +91,7 @@ int stages_without_async_copy(const chip& target, const gemm_problem& problem, c
     return target.wanted_warps > 0 && std::ranges::all_of(plan_loads(target, problem, tiling), can_wait) ? 1 : 2;
 }
 
-/// The deepest ring that fits, if a wait can count its loads to LDS and so leave some in flight.
+/// The deepest ring that leaves each SIMD its warps, if a wait can count its loads to LDS and so leave some in flight.
 mma_tiling with_deep_ring(const chip& target, const gemm_problem& problem, mma_tiling tiling) {
     constexpr int most_stages = 4;
     const auto is_counted = [](const load_plan& it) { return it.counted_loads > 0; };
@@ -96,6 +100,7 @@ mma_tiling with_deep_ring(const chip& target, const gemm_problem& problem, mma_t
     for (mma_tiling deeper = tiling; ++deeper.stages <= most_stages; tiling = deeper)
         if (std::int64_t{tiling.stages} * tiling.k >= problem.k.range().high ||
             tiling.stages * count_loads(target, problem, tiling) > primitives::most_pending_loads ||
+            resident_blocks(target, problem, deeper) * tiling.warps() < target.wanted_warps * multiprocessor::simds ||
             shared_bytes_for(target, problem, deeper) > target.shared_bytes)
             break;
     return tiling;

@@ -98,6 +98,8 @@ tile_loader::tile_loader(const block& here, const tile_source& source, const cel
             accesses.push_back(
                 shared_access::on(*here.target, stack_bases(), bytes_of(source.type(), plan_.stack), true));
         layout_ = shared_layout::for_accesses(source.type(), lines, length, accesses);
+        // That takes registers, which the few conflicts of shorter stacks are not worth.
+        layout_.swaps_lines = plan_.stack > 2 && here.target->wanted_warps > 0 && bytes_of(source.type(), length) <= 64;
         if (!here.target->matrix_loads)
             layout_ = layout_.refined(accesses,
                                       plan_.stack > 1 ? std::max(accesses[0].bytes, accesses[1].bytes) : widest_access);

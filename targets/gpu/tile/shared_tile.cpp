@@ -96,6 +96,7 @@ shared_layout shared_layout::refined(std::span<const shared_access> accesses, in
     const int bits = static_cast<int>(swizzle.element.size()) - first_bit;
     shared_layout best = *this;
     shared_layout walked = unswizzled(type, lines, length, bytes_of(type, panel));
+    walked.swaps_lines = swaps_lines;
     // One bit's shift changes at a time. Steps that gain nothing are taken too, since most gains need two.
     std::minstd_rand random;
     int least = conflicts_of(best, accesses);
@@ -142,6 +143,8 @@ int shared_layout::offset(const cell& at) const {
 }
 
 expr shared_layout::plain_offset(const expr& line, const expr& along) const {
+    if (swaps_lines)
+        return (line + line / 8 % 2 * (1 - line % 2 * 2)) * length + along;
     return is_by_panels ? (along / panel * lines + line) * panel + along % panel : line * length + along;
 }
 

@@ -36,6 +36,9 @@ struct shared_layout {
     /// From the offset within a panel to the line and the place along it.
     layout swizzle;
     bool is_by_panels = false;
+    /// In every other eight lines, each even one changes places with the next. Lines of half the banks that are eight
+    /// apart would otherwise all lie in one half. Not with `is_by_panels`, nor for `piece_at`.
+    bool swaps_lines = false;
 
     int elements() const { return lines * length; }
     int bytes() const { return bytes_of(type, elements()); }
