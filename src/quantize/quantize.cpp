@@ -6,6 +6,7 @@
 #include "src/ops/quantization.hpp"
 #include "src/quantize/calibration.hpp"
 #include "src/quantize/four_bit_codes.hpp"
+#include "src/quantize/shortcuts.hpp"
 
 #include <ingot/precision.hpp>
 
@@ -37,13 +38,14 @@ void pack_in_four_bits(const layer& it, const rounding_plan& plan, const compile
     m.replace_instruction(it.ins, op::dot{}, it.ins->input(0), as_operand(b, it, weights));
 }
 
-void quantize_weights(const module& m, const std::vector<layer>& layers, const compile_options& options) {
+void quantize_weights(const module& m, const std::vector<layer>& layers, const compile_options& options,
+                      sample_runner& samples) {
     std::vector<layer> watched;
     std::vector<layer> others;
     for (const layer& it : layers)
         (it.owner == &m && !options.calibration.empty() ? watched : others).push_back(it);
     const std::vector<readers> groups = group_by_activation(watched);
-    const std::vector<second_moments> moments = measure_moments(m, groups, options);
+    const std::vector<second_moments> moments = measure_moments(m, groups, samples);
     for (std::size_t i = 0; i < groups.size(); ++i) {
         const rounding_plan plan{moments[i]};
         for (const layer& it : groups[i].layers)
@@ -88,10 +90,10 @@ struct activation_scales {
 /// Scales that clip nothing in the samples.
 activation_scales scales_for(const readers& group, const activation_range& range, element_type code_type) {
     if (std::ranges::max(range.largest) == 0)
-        fail("the calibration samples give only zeros to ", group.first().ins->describe(),
+        fail("the calibration samples give only zeros to ", group.first_reader()->describe(),
              "; use real inputs, or leave that out with keep_fp32");
     activation_scales made;
-    if (group.first().is_dot() && is_integer(code_type)) {
+    if (group.is_by_channel() && is_integer(code_type)) {
         made.factors = balancing_factors(group, range.largest);
         if (range.has_uneven_rows())
             return made;
@@ -106,7 +108,7 @@ activation_scales scales_for(const readers& group, const activation_range& range
 }
 
 void clip_by_error(const module& m, const std::vector<readers>& groups, std::vector<activation_scales>& scales,
-                   const compile_options& options) {
+                   sample_runner& samples) {
     std::vector<readers> fixed;
     std::vector<std::vector<double>> steps;
     for (std::size_t i = 0; i < groups.size(); ++i) {
@@ -115,7 +117,7 @@ void clip_by_error(const module& m, const std::vector<readers>& groups, std::vec
             steps.push_back(scales[i].steps());
         }
     }
-    const std::vector<double> shares = best_clipping(m, fixed, steps, options);
+    const std::vector<double> shares = best_clipping(m, fixed, steps, samples);
     auto share = shares.begin();
     for (activation_scales& each : scales)
         if (each.scale)
@@ -126,11 +128,12 @@ instruction_ref as_literal(builder& b, const std::vector<double>& values) {
     return b.constant(literal{shape{float_type, {values.size()}}, values});
 }
 
-/// The activation over its factors, rounded to codes and back.
+/// The activation over its factors, rounded to codes and back. Its quantiser is added to `quantizers`.
 instruction_ref with_fixed_scale(builder& b, instruction_ref activation, const std::vector<double>& steps, double scale,
-                                 element_type code_type) {
+                                 element_type code_type, std::vector<instruction_ref>& quantizers) {
     instruction_ref codes =
         b.add(make_op("quantizelinear", {{"out_type", code_type}}), activation, as_literal(b, steps));
+    quantizers.push_back(codes);
     return b.add(make_op("dequantizelinear"), codes, b.scalar(float_type, scale));
 }
 
@@ -145,10 +148,22 @@ instruction_ref with_row_scales(builder& b, instruction_ref activation, std::vec
     return b.add(make_op("dequantizelinear", {{"block", row}}), codes, scales);
 }
 
-void quantize_both_operands(module& m, const readers& group, const activation_scales& scales, element_type code_type) {
-    builder b{m, group.first().ins};
-    instruction_ref x = scales.scale ? with_fixed_scale(b, group.activation(), scales.steps(), *scales.scale, code_type)
-                                     : with_row_scales(b, group.activation(), scales.factors);
+/// A division by the scale would take several times as long as the rest of an epilogue.
+void multiply_by_reciprocal(module& m, instruction_ref quantizer) {
+    builder b{m, quantizer};
+    instruction_ref one = b.scalar(float_type, 1);
+    instruction_ref factor = b.constant(literal{b.elementwise("div", {one, quantizer->input(1)})->eval()});
+    m.replace_instruction(quantizer, operation{quantizer->get_operator()},
+                          b.elementwise("mul", {b.convert(quantizer->input(0), float_type), factor}), one);
+}
+
+void quantize_both_operands(module& m, const readers& group, const activation_scales& scales, element_type code_type,
+                            std::vector<instruction_ref>& quantizers) {
+    builder b{m, group.first_reader()};
+    instruction_ref activation = group.activation();
+    instruction_ref x = scales.scale
+                            ? with_fixed_scale(b, activation, scales.steps(), *scales.scale, code_type, quantizers)
+                            : with_row_scales(b, activation, scales.factors);
     for (const layer& it : group.layers) {
         const weight_codes made = codes_by_row(it.stored(), scales.factors, code_type);
         builder own{m, it.ins};
@@ -157,22 +172,39 @@ void quantize_both_operands(module& m, const readers& group, const activation_sc
         const element_type type = it.ins->type();
         instruction_ref weights =
             own.add(make_op("dequantizelinear"), own.constant(literal{made.codes}), own.constant(literal{made.scales}));
-        m.replace_instruction(it.ins, op::convert{type}, own.add(product, x, as_operand(own, it, weights)));
+        if (type == float_type)
+            m.replace_instruction(it.ins, product, x, as_operand(own, it, weights));
+        else
+            m.replace_instruction(it.ins, op::convert{type}, own.add(product, x, as_operand(own, it, weights)));
+    }
+    for (instruction_ref sum : group.sums) {
+        std::vector<instruction_ref> terms = sum->inputs();
+        std::ranges::replace(terms, activation, builder{m, sum}.convert(x, sum->type()));
+        m.replace_instruction(sum, operation{sum->get_operator()}, terms);
     }
 }
 
-void quantize_to_eight_bits(module& m, const std::vector<layer>& layers, const compile_options& options) {
+void quantize_to_eight_bits(module& m, const std::vector<layer>& layers, const compile_options& options,
+                            sample_runner& samples) {
     const element_type code_type = options.quantize == quantization::int8 ? int8_type : fp8e4m3fn_type;
-    const std::vector<readers> groups = group_by_activation(layers);
-    const std::vector<activation_range> ranges = measure_ranges(m, groups, options);
+    std::vector<readers> groups = group_by_activation(layers);
+    // In FP8, each block would add an error of 3% to all that came before.
+    if (is_integer(code_type))
+        add_shortcuts(m, groups, options.keep_fp32);
+    const std::vector<activation_range> ranges = measure_ranges(m, groups, samples);
     std::vector<activation_scales> scales;
     for (std::size_t i = 0; i < groups.size(); ++i)
         scales.push_back(scales_for(groups[i], ranges[i], code_type));
     // FP8's errors are relative, so a narrower range would gain nothing.
     if (is_integer(code_type))
-        clip_by_error(m, groups, scales, options);
+        clip_by_error(m, groups, scales, samples);
+    std::vector<instruction_ref> quantizers;
     for (std::size_t i = 0; i < groups.size(); ++i)
-        quantize_both_operands(m, groups[i], scales[i], code_type);
+        quantize_both_operands(m, groups[i], scales[i], code_type, quantizers);
+    m.remove_dead_code();
+    for (instruction_ref each : quantizers)
+        for (instruction_ref hoisted : passes::hoist_quantize::hoist(m, each))
+            multiply_by_reciprocal(m, hoisted);
 }
 
 void remove_all_dead_code(module& m) {
@@ -218,10 +250,12 @@ void quantize_pass::apply(module& m) const {
              only_weights ? "" : " or convolution outside its branches and loops", " with constant float weights");
     std::erase_if(layers, [&](const layer& it) { return passes::is_named(it.ins, options.keep_fp32); });
 
+    const target device = options.calibration.empty() ? machine : calibration_target(machine);
+    sample_runner samples{options, device, options.quantize == quantization::int8 ? 2U : 1U, progress};
     if (only_weights)
-        quantize_weights(m, layers, options);
+        quantize_weights(m, layers, options, samples);
     else
-        quantize_to_eight_bits(m, layers, options);
+        quantize_to_eight_bits(m, layers, options, samples);
     remove_all_dead_code(m);
 }
 
@@ -229,7 +263,7 @@ program quantize(const program& p, const compile_options& options) {
     check_conversion_options(*p.get_main_module(), options);
     program result = p;
     if (options.quantize != quantization::none)
-        quantize_pass{options}.apply(*result.get_main_module());
+        quantize_pass{options, make_target("cpu")}.apply(*result.get_main_module());
     return result;
 }
 

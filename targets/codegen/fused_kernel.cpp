@@ -1,5 +1,6 @@
 #include "targets/codegen/fused_kernel.hpp"
 
+#include "passes/analysis/graph_facts.hpp"
 #include "passes/control/copy_module.hpp"
 #include "src/ir/symbols.hpp"
 #include "src/ops/primitives.hpp"
@@ -11,6 +12,18 @@
 
 namespace ingot::codegen {
 namespace {
+
+/// True for what `quantizelinear` makes: a rounded float, with any zero point added, in a type of one byte.
+bool is_rounded_to_byte(instruction_ref ins) {
+    if (ins->type() != int8_type && ins->type() != uint8_type)
+        return false;
+    while (is_rearrangement(ins))
+        ins = ins->input(0);
+    if (!ins->is<op::convert>())
+        return false;
+    ins = ins->input(0);
+    return (ins->name() == "add" ? ins->input(0) : ins)->name() == "nearbyint";
+}
 
 std::vector<storage> storage_of(const std::vector<instruction_ref>& values, const buffer_map& buffers) {
     std::vector<storage> all;
@@ -28,12 +41,13 @@ std::vector<storage> transformed(std::vector<storage> all, const std::function<e
 
 } // namespace
 
-fused_kernel::fused_kernel(instruction_ref fused, const buffer_map& buffers)
+fused_kernel::fused_kernel(instruction_ref fused, const buffer_map& buffers,
+                           const std::function<bool(instruction_ref)>& is_settled, bool may_overlap)
     // The instruction's module owns the body.
     : fused_kernel({std::shared_ptr<const module>{}, fused->module_inputs().at(0)}, fused->as<op::fused>().order,
                    storage_of(fused->inputs(), buffers), storage_of(results_of(fused), buffers)) {
-    for (instruction_ref input : fused->inputs())
-        is_constant_.push_back(input->is_literal());
+    std::ranges::transform(fused->inputs(), std::back_inserter(is_constant_), is_settled);
+    may_overlap_ = may_overlap;
 }
 
 fused_kernel::fused_kernel(std::shared_ptr<const module> body, std::vector<std::int64_t> order,
@@ -58,6 +72,7 @@ fused_kernel fused_kernel::transform(const std::function<expr(const expr&)>& rep
     fused_kernel result{std::move(body), order_, transformed(input_storage_, replacement),
                         transformed(output_storage_, replacement)};
     result.is_constant_ = is_constant_;
+    result.may_overlap_ = may_overlap_;
     return result;
 }
 
@@ -74,8 +89,9 @@ bool fused_kernel::is_per_row(std::size_t output) const {
 }
 
 bool fused_kernel::has_narrow_results() const {
-    return std::ranges::all_of(
-        outputs_, [](instruction_ref output) { return is_float(output->type()) && size_of(output->type()) <= 2; });
+    return std::ranges::all_of(outputs_, [](instruction_ref output) {
+        return is_float(output->type()) ? size_of(output->type()) <= 2 : is_rounded_to_byte(output);
+    });
 }
 
 bool fused_kernel::is_constant(instruction_ref ins) const {
@@ -145,7 +161,7 @@ std::pair<int, int> fused_kernel::element_sizes(const expr& count) const {
 
 std::string fused_kernel::key() const {
     std::ostringstream out;
-    out << to_text(order_);
+    out << to_text(order_) << may_overlap_;
     for (const bool each : is_constant_)
         out << each;
     // Code relies on the symbols' ranges, and two programs may give one name different ones.
