@@ -86,7 +86,9 @@ short_runs::short_runs(builder& b, const unmasked_scores& x, std::int64_t group,
     : builder_(&b), given_(&x), group_(group), tokens_(x.scores->dims().end()[-2]),
       spare_(count_spare(x.scores->dims(), group, blocks)),
       // The merge reads this many for each token that may be taken.
-      most_pieces_(std::min<std::int64_t>(spare_, tokens_.range().high <= most_tokens / 4 ? 32 : 16)),
+      most_pieces_(std::min<std::int64_t>(spare_, tokens_.range().high <= most_tokens / 4 ? 32
+                                                  : tokens_.range().low <= most_tokens    ? 16
+                                                                                          : 8)),
       taken_(min(tokens_, most_tokens)), slots_(taken_ + spare_ * min(tokens_, 1)),
       begin_(b, b.reshape(before_broadcast(x.visible.begin), {tokens_})),
       end_(b, b.reshape(before_broadcast(x.visible.end), {tokens_})) {

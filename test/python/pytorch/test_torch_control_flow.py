@@ -8,7 +8,7 @@ import torchvision
 from torch._higher_order_ops import while_loop
 
 import ingot
-from torch_compiling import QUIET, compiled, device, exported, fresh  # noqa: F401 (fixtures)
+from torch_compiling import QUIET, RECENT_EXPORT, compiled, device, exported, fresh  # noqa: F401 (fixtures)
 
 pytestmark = QUIET
 
@@ -103,6 +103,7 @@ def test_a_loop_that_carries_a_python_number_is_pytorchs():
     assert fast(torch.ones(2)).tolist() == [9, 9]
 
 
+@RECENT_EXPORT
 def test_an_exported_program_keeps_its_control_flow(target):
     def suppressed(boxes, scores):
         kept = torchvision.ops.nms(boxes, scores, 0.3)

@@ -10,7 +10,7 @@ from torch.export import Dim, export
 
 import ingot
 from programs import BUILD, run
-from torch_compiling import QUIET, exported, fresh  # noqa: F401 (a fixture)
+from torch_compiling import QUIET, RECENT_EXPORT, exported, fresh  # noqa: F401 (a fixture)
 
 pytestmark = QUIET
 
@@ -19,6 +19,7 @@ def compiled(function, *inputs, dims=None):
     return exported(function, *inputs, dims).compile("cpu")
 
 
+@RECENT_EXPORT
 def test_a_language_model_serves_every_size(target):
     config = transformers.BertConfig(
         vocab_size=50, hidden_size=32, num_hidden_layers=2, num_attention_heads=2, intermediate_size=48

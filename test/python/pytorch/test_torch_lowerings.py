@@ -139,7 +139,10 @@ def test_zeta_and_polygamma(device):  # noqa: F811
 def test_functions_of_a_floats_bits(dtype, device):  # noqa: F811
     ends = torch.finfo(dtype)
     x = torch.tensor([*EDGES, ends.max, -ends.tiny, ends.tiny * ends.eps, ends.tiny / 4], dtype=dtype, device=device)
-    check(lambda x: (x.frexp(), x.nextafter(x[:, None]), x.angle()), x, rtol=0, atol=0)
+    check(lambda x: (x.frexp(), x.nextafter(x[:, None])), x, rtol=0, atol=0)
+    # PyTorch has no such kernel for a GPU.
+    if (device, dtype) != ("cuda", torch.bfloat16):
+        check(lambda x: x.angle(), x, rtol=0, atol=0)
 
 
 def test_medians_of_numbers_and_distances(device):  # noqa: F811

@@ -6,7 +6,7 @@ import torch
 from torch._higher_order_ops.associative_scan import associative_scan
 from torch._higher_order_ops.scan import scan
 
-from torch_compiling import QUIET, compiled, device, exported, fresh  # noqa: F401
+from torch_compiling import QUIET, RECENT_EXPORT, compiled, device, exported, fresh  # noqa: F401
 
 pytestmark = QUIET
 
@@ -31,6 +31,7 @@ def test_a_state_space_layer_of_any_length(device):  # noqa: F811
     assert not any(it.synchronizes for it in built)
 
 
+@RECENT_EXPORT
 def test_an_exported_state_space_layer_serves_any_length(target):
     length = torch.export.Dim("length", min=2)
     program = exported(state_space, torch.rand(2, 9, 3), torch.rand(2, 9, 3), [{1: length}] * 2)

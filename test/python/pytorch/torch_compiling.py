@@ -6,6 +6,7 @@ import torch
 import ingot.torch_backend
 
 QUIET = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+RECENT_EXPORT = pytest.mark.skipif(torch.__version__ < "2.12", reason="this PyTorch's export refuses it")
 
 
 @pytest.fixture(autouse=True)

@@ -23,7 +23,6 @@ _ALSO_DECOMPOSED = (
     *(f"upsample_{kind}" for kind in ("linear1d", "bilinear2d", "bicubic2d", "trilinear3d")),
     *("tril_indices", "triu_indices", "_batch_norm_with_update_functional", "_batch_norm_no_update"),
     *(f"upsample_nearest{rank}d" for rank in (1, 2, 3)),
-    "hann_window",
 )
 
 
@@ -37,6 +36,8 @@ def decompositions() -> dict[Any, Any]:
     known[torch.ops.aten.grid_sampler_3d.default] = sample_volume
     known[torch.ops.aten.addbmm.default] = _summed_products
     known[torch.ops.aten.put.default] = _put
+    known.setdefault(torch.ops.aten.hann_window.default, _hann_window)
+    known.setdefault(torch.ops.aten.hann_window.periodic, _hann_window)
     aten = torch.ops.aten
     for norm in (aten._native_batch_norm_legit_no_training, aten._batch_norm_no_update, aten.native_batch_norm):
         known[norm.default] = functools.partial(_batch_norm, known[norm.default])
@@ -93,9 +94,17 @@ def _put(x: Any, places: Any, values: Any, accumulate: bool = False) -> Any:
     return torch.ops.aten.copy(x, written.view(x.shape))
 
 
+def _hann_window(length: int, periodic: bool = True, dtype: Any = None, device: Any = None, **_: Any) -> Any:
+    """PyTorch 2.11 has no decomposition of it."""
+    angles = torch.arange(length, dtype=torch.float64, device=device) * (2 * math.pi / max(length - 1 + periodic, 1))
+    return ((1 - angles.cos()) / 2 + (length == 1)).to(dtype or torch.get_default_dtype())
+
+
 def _lengths(x: Any, order: float) -> Any:
-    """Unlike a norm of the order 0, such a distance keeps a NaN."""
-    return x.abs().ceil().clamp(max=1).sum(-1) if order == 0 else torch.linalg.vector_norm(x, order, dim=-1)
+    """Unlike a norm of the order 0, such a distance keeps a NaN on the CPU."""
+    if order == 0 and x.device.type == "cpu":
+        return x.abs().ceil().clamp(max=1).sum(-1)
+    return torch.linalg.vector_norm(x, order, dim=-1)
 
 
 def _distances(a: Any, b: Any, order: float, compute_mode: int | None) -> Any:
