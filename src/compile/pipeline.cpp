@@ -75,6 +75,13 @@ std::vector<pass> default_passes(const target& t, const compile_options& options
     if (options.quantize != quantization::none)
         out.for_any_target({quantize_pass{options_for_later(options), t, calibration_progress}});
     std::ranges::transform(options.extra_passes, std::back_inserter(out.list), passes::in_stages);
+    // The target's passes over control flow come before any that cuts the program into stages.
+    std::vector<pass> early = backend ? backend->early_passes() : std::vector<pass>{};
+    const auto sees_control_flow = [](const pass& each) { return each.traits().sees_control_flow; };
+    for (const pass& each : early)
+        if (sees_control_flow(each))
+            out.for_this_target({each});
+    std::erase_if(early, sees_control_flow);
     out.for_any_target({passes::expose_products{}});
     if (backend)
         out.for_this_target({passes::hoist_quantize{}, passes::multiply_codes{fp8_types}});
@@ -83,7 +90,7 @@ std::vector<pass> default_passes(const target& t, const compile_options& options
     if (!backend)
         return out.list;
 
-    out.for_this_target(backend->early_passes());
+    out.for_this_target(early);
     out.for_this_target({passes::route_experts{backend->blocks().has_value()}});
     if (is_tied)
         out.for_any_target({passes::keep_tied_updates{options.tie}});

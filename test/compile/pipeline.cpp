@@ -61,7 +61,7 @@ TEST_CASE("a compile runs exactly the passes that it is given") {
         const auto note = [&](const std::string& pass_name, const module&, double) { seen.push_back(pass_name); };
         const executable exe = chain.compile(t, {.passes = observe_passes(passes, note)});
         CHECK(seen == names_of(passes));
-        CHECK(seen.at(1) == "mine");
+        CHECK(seen.at(std::ranges::find(seen, "expose_products") - seen.begin() + 1) == "mine");
         CHECK((exe.eval(whole_inputs(chain)) == on_ref(chain)));
     }
 }
