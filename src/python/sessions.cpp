@@ -4,6 +4,7 @@
 #include "interruptible.hpp"
 
 #include <ingot/executable.hpp>
+#include <ingot/result_allocator.hpp>
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
@@ -54,6 +55,19 @@ private:
     std::shared_ptr<list> list_ = std::make_shared<list>();
 };
 
+/// `make` takes a number of bytes, and gives a tensor that has `data_ptr`. The memory keeps that tensor alive.
+std::shared_ptr<char> allocate_by(nb::handle make, std::size_t bytes) {
+    const nb::gil_scoped_acquire locked;
+    nb::object tensor = make(bytes);
+    char* data = reinterpret_cast<char*>(nb::cast<std::uintptr_t>(tensor.attr("data_ptr")()));
+    return {data, [owner = tensor.release()](char* /*data*/) {
+                if (!nb::is_alive())
+                    return;
+                const nb::gil_scoped_acquire relocked;
+                owner.dec_ref();
+            }};
+}
+
 class shared_session {
 public:
     shared_session(const executable& owner, int device, session_group group)
@@ -81,6 +95,11 @@ public:
         const std::unique_lock lock = begin_call();
         return on_device ? session_.held.run_on_device(inputs, reinterpret_cast<void*>(stream))
                          : session_.held.run(inputs);
+    }
+
+    std::vector<argument> run_to_allocated(const parameter_map& inputs, std::uintptr_t stream, nb::handle make) {
+        const result_allocator_scope scope{[make](std::size_t bytes) { return allocate_by(make, bytes); }};
+        return run_to_new(inputs, stream, true);
     }
 
     void synchronize() {
@@ -117,6 +136,7 @@ void bind_sessions(nb::module_& m) {
         .def("run", &shared_session::run, unlocked)
         .def("run_at", &shared_session::run_at, unlocked)
         .def("run_to_new", &shared_session::run_to_new, unlocked)
+        .def("run_to_allocated", &shared_session::run_to_allocated, unlocked)
         .def("synchronize", &shared_session::synchronize, unlocked)
         .def("profile", &shared_session::profile, unlocked);
 }

@@ -1,7 +1,9 @@
 """The tensors of one call: NumPy's, PyTorch's, Ingot's, and any others that speak DLPack."""
 
 import functools
+import math
 import sys
+import weakref
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -12,6 +14,7 @@ from ._native import Argument, Error
 from ._tensor import (
     CPU,
     CUDA,
+    DTYPES,
     HIP,
     HOST,
     TYPE_NAMES,
@@ -41,6 +44,8 @@ class Call:
         self._torch_stream: Any = None
         self._touches_host = False
         self._kept: list[Argument] = []
+        # What `allocate` gave, by address, for as long as the runtime holds it.
+        self._allocated: dict[int, weakref.ref[Any]] = {}
         self._read_only: tuple[Any, ...] = ()
         self.gpu: Device | None = None
         self.stream = None if stream is None else _stream_handle(stream)
@@ -61,6 +66,16 @@ class Call:
     def waits(self) -> bool:
         """A call may be left running only on a stream of the caller's, which orders all else that uses its memory."""
         return self.stream is None or self._touches_host
+
+    @property
+    def has_allocator(self) -> bool:
+        return self.gpu is not None and self._torch_device is not None
+
+    def allocate(self, size: int) -> Any:
+        """Bytes from PyTorch's allocator, for a result whose size the call has just found."""
+        memory = self.make_result([size], "uint8")
+        self._allocated[memory.data_ptr()] = weakref.ref(memory)
+        return memory
 
     def view(self, tensor: Any, name: str, *, written: bool = False) -> Argument:
         if type(tensor) is Argument:
@@ -96,6 +111,10 @@ class Call:
             return [self.adopt(item) for item in result.items()]
         if result.device == HOST:
             return copy_to_array(result.to_host())
+        if (held := self._allocated.get(result.address)) is not None and (memory := held()) is not None:
+            # It shares the allocator's own storage, so `record_stream` on it has its effect.
+            size = math.prod(result.shape) * DTYPES[result.dtype].itemsize
+            return memory[:size].view(getattr(self._torch, result.dtype)).view(result.shape)
         return Tensor(result) if self._torch_device is None else self._torch.from_dlpack(Tensor(result))
 
     def make_result(self, shape: Sequence[int], type_name: str) -> Any:

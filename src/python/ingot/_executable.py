@@ -322,7 +322,11 @@ class Executable:
                 _ties.expect_reusable(call, name, inputs[name], arguments[name])
         session, idle = self._take_session(self._device_of(call))
         try:
-            made = session.run_to_new(arguments, call.stream or 0, call.gpu is not None)
+            # A tied output and the tensors of a sequence are parts of a buffer, which the runtime must own.
+            if call.has_allocator and not self._tied_inputs and not any(it.sequence for it in self.outputs):
+                made = session.run_to_allocated(arguments, call.stream or 0, call.allocate)
+            else:
+                made = session.run_to_new(arguments, call.stream or 0, call.gpu is not None)
         finally:
             idle.append(session)
         results = []

@@ -1,5 +1,6 @@
 import enum
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 type_names: list[str]
 version: str
@@ -80,6 +81,9 @@ class Session:
     def run_at(
         self, frame: CallFrame, inputs: Sequence[int], outputs: Sequence[int], stream: int, wait: bool, /
     ) -> None: ...
+    def run_to_allocated(
+        self, inputs: Mapping[str, Argument], stream: int, make: Callable[[int], Any], /
+    ) -> list[Argument]: ...
     def run_to_new(self, inputs: Mapping[str, Argument], stream: int, on_device: bool, /) -> list[Argument]: ...
     def synchronize(self) -> None: ...
     def profile(self, inputs: Mapping[str, Argument], iterations: int, /) -> list[KernelTiming]: ...

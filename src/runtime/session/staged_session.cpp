@@ -8,6 +8,7 @@
 
 #include <ingot/error.hpp>
 #include <ingot/interrupt.hpp>
+#include <ingot/result_allocator.hpp>
 
 #include <algorithm>
 
@@ -23,10 +24,10 @@ public:
     ~staged_session() override { drain(); }
 
     std::vector<argument> run(const parameter_map& inputs) override {
-        return run_into(get_device("cpu", 0), inputs, nullptr);
+        return run_into(get_device("cpu", 0), inputs, nullptr, false);
     }
     std::vector<argument> run_on_device(const parameter_map& inputs, void* stream) override {
-        return run_into(device_, inputs, stream);
+        return run_into(device_, inputs, stream, true);
     }
 
     void run_async(const parameter_map& inputs, const std::vector<argument>& outputs, void* stream) override {
@@ -57,19 +58,26 @@ private:
         void* stream = nullptr;
         /// True if the caller is to get the very memory in which outputs are written.
         bool hands_over = false;
+        /// True if that memory may come from the caller's allocator.
+        bool takes_allocator = false;
         std::size_t profiled_iterations = 0;
         bool capturing = false;
         memory_pool* pool = nullptr;
     };
 
-    std::vector<argument> run_into(runtime::device& where, const parameter_map& inputs, void* stream) {
+    std::vector<argument> run_into(runtime::device& where, const parameter_map& inputs, void* stream,
+                                   bool takes_allocator) {
         if (capture_on(stream))
             fail("a call that makes its own outputs waits, so it cannot be captured; use run_async");
         std::vector<argument> outputs;
-        call({.inputs = &inputs, .stream = stream, .hands_over = where.id() == device_.id()}, [&] {
-            for (std::size_t i = 0; i < program_.outputs.size(); ++i)
-                outputs.push_back(make_output(where, i));
-        });
+        call({.inputs = &inputs,
+              .stream = stream,
+              .hands_over = where.id() == device_.id(),
+              .takes_allocator = takes_allocator},
+             [&] {
+                 for (std::size_t i = 0; i < program_.outputs.size(); ++i)
+                     outputs.push_back(make_output(where, i));
+             });
         synchronize();
         return outputs;
     }
@@ -127,12 +135,18 @@ private:
         variables_.at(index) = std::move(memory);
     }
 
+    /// Never from the pool: only the caller can know when its other streams have finished with a result.
+    std::shared_ptr<char> allocate_result(std::size_t bytes) {
+        const std::shared_ptr<char> memory = call_.takes_allocator ? result_allocator_scope::allocate(bytes) : nullptr;
+        return memory ? memory : device_.allocate(bytes);
+    }
+
     block memory_for(const variable& value) {
         const std::size_t bytes = count(value.bytes);
         if (!value.output || bytes == 0)
             return call_.pool->take(bytes);
         if (call_.hands_over)
-            return {handed_.at(*value.output) = device_.allocate(bytes)};
+            return {handed_.at(*value.output) = allocate_result(bytes)};
         if (!call_.given.empty() && call_.given[*value.output].get_shape().bytes() == bytes)
             return borrowed(data_of({space::output, *value.output}));
         return call_.pool->take(bytes);
@@ -282,7 +296,9 @@ private:
             return *inputs_[tie->input];
         if (handed_[index] && handed_[index].get() == data)
             return {s, data, handed_[index], {}, where.id()};
-        argument output = allocate_on(where, s);
+        const std::shared_ptr<char> memory =
+            call_.hands_over && s.bytes() != 0 ? allocate_result(s.bytes()) : where.allocate(s.bytes());
+        argument output{s, memory.get(), memory, {}, where.id()};
         copy(output.data(), data, s.bytes());
         return output;
     }
