@@ -91,6 +91,11 @@ void windows(const table& t) {
         t.add("resize_" + mode, single, [=](const graph& g) {
             return g.input({batch, 5, 7}).op("resize", {{"mode", mode}, {"scales", {1.0, 2.0, 0.6}}});
         });
+    t.add("roialign_with_two_samples", single, [](const graph& g) {
+        return g.input({2, 3, 8, 9})
+            .op("roialign", {{"output_height", 2}, {"output_width", 3}, {"sampling_ratio", 2}},
+                {numbers(g, {2, 4}, {0, 1, 8, 6, 3, 3, 3, 7}).to(float_type), numbers(g, {2}, {1, 0})});
+    });
     t.add("roialign", single, [](const graph& g) {
         return g.input({2, 3, 8, 9})
             .op("roialign", {{"output_height", 2}, {"output_width", 3}},

@@ -2,6 +2,7 @@
 
 #include "src/onnx/sizes/size_source.hpp"
 #include "src/onnx/term.hpp"
+#include "src/ops/sampling/interpolate_pixels.hpp"
 #include "src/ops/sampling/resizer.hpp"
 #include "src/ops/shape_rules.hpp"
 
@@ -118,14 +119,59 @@ public:
             fail("the grid ", grid, " must have a coordinate for each of 1 to 4 spatial dimensions of ", dims_);
         const std::vector<expr> places = sublist(grid, 1, rank - 1);
         const term given = input_term(*node_, 0);
+        const term points = real_input(*node_, 1).reshaped({dims_[0], 1, product(places), rank - 2});
+        if (shares_taps(given.type(), product(places)))
+            return sample_pixels(given, points, places);
         const term x =
             mode_ == "nearest" ? given : given.to(is_float(given.type()) ? compute_type(given.type()) : double_type);
-        const term points = real_input(*node_, 1).reshaped({dims_[0], 1, product(places), rank - 2});
         const term y = sample(x.reshaped({dims_[0], dims_[1], product(sublist(dims_, 2))}), points, 2, 0);
         return y.reshaped(join(sublist(dims_, 0, 2), places)).to(node_->input(0)->type());
     }
 
 private:
+    filter kernel() const { return {mode_.ends_with("cubic")}; }
+
+    /// Where the points lie along `axis`, in pixels, as [batch, 1, points].
+    term coordinate(const term& points, std::size_t axis) const {
+        const std::size_t k = dims_.size() - 1 - axis;
+        const term unit = points.slice(3, k, k + 1).reshaped(sublist(points.dims(), 0, 3)) + 1;
+        return corners_ ? unit * 0.5 * (dims_[axis] - 1) : (unit * dims_[axis] - 1) * 0.5;
+    }
+
+    term folded(const term& index, std::size_t axis) const {
+        const boundary reflection = corners_ ? boundary::reflect : boundary::mirror;
+        return fold_index(index, dims_[axis], padding_ == "reflection" ? reflection : boundary::edge);
+    }
+
+    /// True if it pays to put the channels last: they fill a vector, and the taps are no fewer than the pixels.
+    bool shares_taps(element_type type, const expr& points) const {
+        expr taps = points;
+        for (std::size_t axis = 2; axis < dims_.size(); ++axis)
+            taps = taps * (2 * kernel().radius());
+        return mode_ != "nearest" && is_float(type) && size_of(type) > 1 &&
+               !refuted(less_equal(op::interpolate_pixels::channel_run, dims_[1])) &&
+               !refuted(less_equal(product(sublist(dims_, 2)), taps));
+    }
+
+    term sample_pixels(const term& x, const term& points, const std::vector<expr>& places) const {
+        const op::interpolate_pixels interpolate{dims_[1], places};
+        const std::vector<expr> sides = sublist(dims_, 2);
+        const term turned = x.reshaped({dims_[0], dims_[1], product(sides)}).then(op::transpose{{0, 2, 1}});
+        const expr padded = interpolate.padded_channels();
+        op::input_refs inputs{node_->reshape(op::pad_to(*node_, turned.get(), {dims_[0], product(sides), padded}),
+                                             join(sublist(dims_, 0, 1), sides, std::vector{padded}))};
+        const term steps = (positions(*node_, 2 * kernel().radius()) + expr{1 - kernel().radius()}).placed_at(0, 3);
+        for (std::size_t axis = 2; axis < dims_.size(); ++axis) {
+            const term point = coordinate(points, axis).reshaped({1, dims_[0], points.dims()[2]});
+            const term place = floor(point) + steps.to(point.type());
+            const term index = place.to(int64_type);
+            inputs.push_back(
+                (padding_ == "zeros" ? clamp(index, -1, dims_[axis]) : folded(index, axis)).to(int32_type).get());
+            inputs.push_back(kernel().weight(place - point).to(compute_type(x.type())).get());
+        }
+        return {*node_, node_->add(interpolate, inputs)};
+    }
+
     /// Interpolates along the dimensions from `axis` on. `offset` is the row-major index within those before it.
     term sample(const term& x, const term& points, std::size_t axis, const term& offset) const {
         const std::vector<expr> result{dims_[0], dims_[1], points.dims()[2]};
@@ -134,27 +180,23 @@ private:
                     node_->add(make_op("gather_elements", {{"axis", 2}}), x.get(), offset.broadcast(result).get())};
 
         const expr& length = dims_[axis];
-        const std::size_t k = dims_.size() - 1 - axis;
-        const term unit = points.slice(3, k, k + 1).reshaped(sublist(points.dims(), 0, 3)) + 1;
-        const term point = corners_ ? unit * 0.5 * (length - 1) : (unit * length - 1) * 0.5;
+        const term point = coordinate(points, axis);
         const auto read = [&](const term& place) {
             const term index = place.to(int64_type);
-            const boundary reflection = corners_ ? boundary::reflect : boundary::mirror;
-            const term inside = fold_index(index, length, padding_ == "reflection" ? reflection : boundary::edge);
+            const term inside = folded(index, axis);
             const term value = sample(x, points, axis + 1, axis == 2 ? inside : offset * length + inside);
             return padding_ == "zeros" ? where(equal(inside, index), value, 0) : value;
         };
         if (mode_ == "nearest")
             return read(nearbyint(point));
 
-        const filter kernel{mode_.ends_with("cubic")};
         const term below = floor(point);
         const auto tap = [&](std::int64_t step) {
             const term place = below + expr{step};
-            return read(place) * kernel.weight(place - point).to(x.type());
+            return read(place) * kernel().weight(place - point).to(x.type());
         };
-        term total = tap(1 - kernel.radius());
-        for (std::int64_t step = 2 - kernel.radius(); step <= kernel.radius(); ++step)
+        term total = tap(1 - kernel().radius());
+        for (std::int64_t step = 2 - kernel().radius(); step <= kernel().radius(); ++step)
             total = total + tap(step);
         return total;
     }

@@ -1,7 +1,6 @@
 #include "src/ops/sampling/regions.hpp"
 #include "src/ops/expansion.hpp"
-
-#include <cmath>
+#include "src/ops/sampling/adaptive_roi_align.hpp"
 
 namespace ingot::op {
 
@@ -14,26 +13,25 @@ struct aligned_samples {
     /// The two pixels around each, and their weights, which are 0 outside the image.
     std::vector<term> pixels;
     std::vector<term> weights;
-    /// How many a bin has in each region, and which of the places for one are not used.
-    term count;
-    term is_unused;
 };
 
-aligned_samples place_samples(builder& b, const roi_aligner& align, const regions& all,
-                              const roi_aligner::edges& edge_of, std::size_t d) {
-    const expr bins = align.bins.at(d);
+/// Along dimension `d` of the image: where each region starts, and the size of its bins.
+std::pair<term, term> place_bins(const roi_aligner& align, const roi_aligner::edges& edge_of, std::size_t d) {
     const auto edge = [&](std::int64_t k) {
         return edge_of(k).placed_at(region, rank) * align.spatial_scale - (align.half_pixel ? 0.5 : 0.0);
     };
     const term start = edge(d == 0 ? 1 : 0);
     const term span = edge(d == 0 ? 3 : 2) - start;
-    const term bin = (align.widens_to_a_pixel ? max(span, 1) : span) / bins;
-    const std::int64_t ratio = align.sampling_ratio;
-    const term count = ratio > 0 ? term{b, b.scalar(bin.type(), static_cast<double>(ratio))} : ceil(bin);
-    const expr places = ratio > 0 ? ratio : all.most_of(count.to(int64_type));
-    const term sample = positions(b, places).placed_at(sample_y + d, rank).to(bin.type());
-    const term point = start + positions(b, bins).placed_at(bin_y + d, rank).to(bin.type()) * bin +
-                       (sample + 0.5) * bin / max(count, 1);
+    return {start, (align.widens_to_a_pixel ? max(span, 1) : span) / expr{align.bins.at(d)}};
+}
+
+aligned_samples place_samples(builder& b, const roi_aligner& align, const regions& all,
+                              const roi_aligner::edges& edge_of, std::size_t d) {
+    const auto [start, bin] = place_bins(align, edge_of, d);
+    const expr count = align.sampling_ratio;
+    const term sample = positions(b, count).placed_at(sample_y + d, rank).to(bin.type());
+    const term point = start + positions(b, align.bins.at(d)).placed_at(bin_y + d, rank).to(bin.type()) * bin +
+                       (sample + 0.5) * bin / count;
 
     const expr last = all.length(d) - 1;
     const term is_outside = (point < -1) | (point > all.length(d));
@@ -43,9 +41,21 @@ aligned_samples place_samples(builder& b, const roi_aligner& align, const region
     // Stored, these few numbers leave so little to do for a pixel that nothing of a sample's size is stored.
     const auto stored = [](const term& x) { return x.then(stored_transpose{identity_permutation(x.dims().size())}); };
     return {{stored(index), stored(min(index + 1, last))},
-            {stored(where(is_outside, 0, 1 - (inside - low))), stored(where(is_outside, 0, inside - low))},
-            count,
-            sample > count - 1};
+            {stored(where(is_outside, 0, 1 - (inside - low))), stored(where(is_outside, 0, inside - low))}};
+}
+
+term align_adaptively(builder& b, const roi_aligner& align, const regions& all, const roi_aligner::edges& edge_of) {
+    const auto [top, height] = place_bins(align, edge_of, 0);
+    const auto [left, width] = place_bins(align, edge_of, 1);
+    const expr count = top.dims()[region];
+    const term boxes{b, b.add(concat{1}, top.get(), height.get(), left.get(), width.get())};
+    std::vector<expr> dims = all.channels_last().dims();
+    const expr channels = dims[3];
+    dims[3] = ceil_div(channels, adaptive_roi_align::channel_run) * adaptive_roi_align::channel_run;
+    const term pooled{b,
+                      b.add(adaptive_roi_align{align.bins, align.averages}, pad_to(b, all.channels_last().get(), dims),
+                            all.image().reshaped({count}).get(), boxes.reshaped({count, 4}).get())};
+    return pooled.slice(3, 0, channels).then(transpose{{0, 3, 1, 2}});
 }
 
 /// (images, regions [count, 4], the number of each region's image [count]).
@@ -93,6 +103,8 @@ const op_registration registered{expanding<roialign>{}};
 } // namespace
 
 term roi_aligner::build(builder& b, const regions& all, const edges& edge_of) const {
+    if (sampling_ratio <= 0)
+        return align_adaptively(b, *this, all, edge_of);
     const aligned_samples y = place_samples(b, *this, all, edge_of, 0);
     const aligned_samples x = place_samples(b, *this, all, edge_of, 1);
     const auto corner = [&](std::size_t k) {
@@ -101,11 +113,9 @@ term roi_aligner::build(builder& b, const regions& all, const edges& edge_of) co
     term value = corner(0);
     for (std::size_t k = 1; k < 4; ++k)
         value = averages ? value + corner(k) : max(value, corner(k));
-    const term is_unused = y.is_unused | x.is_unused;
     if (averages)
-        return regions::result(where(is_unused, 0, value).sum({sample_y, sample_x}) / max(y.count * x.count, 1));
-    const term largest = where(is_unused, -HUGE_VAL, value).then(reduce{reduce_kind::max, {sample_y, sample_x}});
-    return regions::result(where(min(y.count, x.count) < 1, 0, largest));
+        return regions::result(value.sum({sample_y, sample_x}) / (expr{sampling_ratio} * sampling_ratio));
+    return regions::result(value.then(reduce{reduce_kind::max, {sample_y, sample_x}}));
 }
 
 } // namespace ingot::op

@@ -19,6 +19,9 @@ public:
           image_(positions(b, dims_[0]).gather(0, images).then(stored_transpose{{0}}).placed_at(region, rank)) {}
 
     const expr& length(std::size_t d) const { return dims_[2 + d]; }
+    const term& channels_last() const { return x_; }
+    /// The number of each region's image, from 0.
+    const term& image() const { return image_; }
 
     /// `y` and `x` have 1 for the channels, which all take their element from one lookup.
     term pixel(const term& y, const term& x) const {
