@@ -66,23 +66,29 @@ struct cache_rows {
 };
 
 /// A cache that holds little more than the window, from row 0 on. When it is full, all that the window has left goes.
-/// A call works in a copy that has room for its tokens too.
+/// A call works in a copy that has room for its tokens too. Another layer's cache has them already, and has evicted.
 struct sliding_cache {
-    sliding_cache(node& n, cache_rows& rows, const expr& tokens) : capacity(n.input_of_rank(past_key, 4)->dims()[2]) {
+    sliding_cache(node& n, cache_rows& rows, const expr& tokens, bool is_shared)
+        : capacity(n.input_of_rank(past_key, 4)->dims()[2]) {
         const std::int64_t window = n.integer_or("local_window_size", -1);
-        if (window < 1 || n.integer_or("qk_output", 0) != 0)
-            fail("'sliding_window_cache' needs a positive 'local_window_size', and no 'qk_output'");
+        if (window < 1)
+            fail("'sliding_window_cache' needs a positive 'local_window_size'");
         const term checked{n, n.checked(rows.end.get(), less_equal(window, capacity),
                                         "the cache must hold 'local_window_size' rows at least")};
         const expr step = max(capacity - window + 1, 1);
         const auto evicted_at = [&](const term& length) {
             return (max(length - capacity, 0) + (step - 1)) / step * step;
         };
-        rows.evicted = evicted_at(rows.first);
+        rows.evicted = evicted_at(is_shared ? checked : rows.first);
         newly_evicted = evicted_at(checked) - *rows.evicted;
-        rows.count = capacity + tokens;
-        rows.first = rows.first - *rows.evicted;
+        rows.count = is_shared ? capacity : capacity + tokens;
         rows.end = checked - *rows.evicted;
+        if (is_shared) {
+            // It is an error if the first query's window begins with a key that is gone.
+            const term oldest = max(rows.first - expr{window - 1}, 0);
+            rows.end = rows.checked(n, where(oldest < *rows.evicted, -1, rows.end - 1)) + 1;
+        }
+        rows.first = rows.first - *rows.evicted;
     }
 
     instruction_ref kept(node& n, instruction_ref all) const {
@@ -90,6 +96,16 @@ struct sliding_cache {
         const term row = min(positions(n, capacity).placed_at(2, 4) + newly_evicted, dims[2] - 1);
         dims[2] = capacity;
         return n.add(make_op("gather_elements", {{"axis", 2}}), all, row.broadcast(dims).get());
+    }
+
+    /// Moves scores from the rows of the cache to the positions in the sequence. Evicted keys get 0, as hidden ones do.
+    static term by_position(node& n, const term& scores, const cache_rows& rows) {
+        std::vector<expr> dims = scores.dims();
+        dims[3] = rows.total;
+        const term row = positions(n, rows.total).placed_at(3, 4) - rows.evicted.value();
+        const term moved{n, n.add(make_op("gather_elements", {{"axis", 3}}), scores.get(),
+                                  clamp(row, 0, rows.count - 1).broadcast(dims).get())};
+        return where((row < 0) | (row > rows.count - 1), 0, moved);
     }
 
     expr capacity;
@@ -204,11 +220,8 @@ outputs import_group_query_attention(node& n) {
     for (const input only_for_rotary : {cos_cache, sin_cache, position_ids})
         n.ignore_input(only_for_rotary);
     std::optional<sliding_cache> sliding;
-    if (n.flag("sliding_window_cache")) {
-        if (shares_cache)
-            refuse("'sliding_window_cache' with no new keys is not supported");
-        sliding.emplace(n, rows, tokens);
-    }
+    if (n.flag("sliding_window_cache"))
+        sliding.emplace(n, rows, tokens, shares_cache);
     const cache_coding of_keys = coding_of(n, "k_quant_type", k_scale, past_key, keys);
     const cache_coding of_values = coding_of(n, "v_quant_type", v_scale, past_value, values);
     keys = appended(n, of_keys.encoded(keys), past_key, rows);
@@ -227,7 +240,8 @@ outputs import_group_query_attention(node& n) {
     if (shown != 0) {
         const term x = call.scores_at(shown == 1 ? attention_call::stage::masked : attention_call::stage::weights);
         const term all = shown == 1 ? where(equal(x, -HUGE_VAL), 0, x) : x;
-        results.push_back(all.slice(3, 0, rows.total).to(query->type()).get());
+        const term placed = sliding ? sliding_cache::by_position(n, all, rows) : all.slice(3, 0, rows.total);
+        results.push_back(placed.to(query->type()).get());
     }
     return results;
 }

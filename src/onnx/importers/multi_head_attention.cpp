@@ -128,21 +128,22 @@ instruction_ref from_beams(node& n, instruction_ref cache, const term& filled) {
 
 outputs import_multi_head_attention(node& n) {
     operands x = operands_of_multi_head(n);
+    const expr added = x.keys->dims()[2];
     if (n.has_input(8))
         x.insert(n, n.input_of_rank(6, 4), n.input_of_rank(7, 4), input_term(n, 8));
     else if (n.has_input(6) || n.has_input(7))
         x.prepend(n, n.input_of_rank(6, 4), n.input_of_rank(7, 4));
     op::input_refs results{nullptr, x.keys, x.values};
-    if (x.filled && n.output_count() > results.size())
-        refuse("the output 'qk' beside 'past_sequence_length' is not supported");
     if (x.filled && n.has_input(9)) {
         x.keys = from_beams(n, x.keys, *x.filled);
         x.values = from_beams(n, x.values, *x.filled);
     }
     const attention_call call = masked_attention(n, x, 4, 5);
     results[0] = join_heads(n, call.result());
-    if (n.output_count() > results.size())
-        results.push_back(call.scores_at(attention_call::stage::masked).to(x.query->type()).get());
+    if (n.output_count() > results.size()) {
+        const term scores = call.scores_at(attention_call::stage::masked).to(x.query->type());
+        results.push_back((x.filled ? scores.slice(3, 0, n.length(8) + added) : scores).get());
+    }
     return results;
 }
 

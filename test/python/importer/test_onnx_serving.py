@@ -135,6 +135,45 @@ def test_a_cache_of_the_windows_size(target, capacity, tokens, lengths):
     assert_gqa_matches(run(model, data, target), onnxruntime_results(model, data), kept, [tokens] * len(lengths))
 
 
+def windowed(data, capacity, lengths):
+    """`data`, whose caches have a row for each position, with the rows that a cache of that capacity still holds."""
+    step = capacity - 3
+    evicted = [-(-max(length - capacity, 0) // step) * step for length in lengths]
+    return data | {
+        name: np.stack([entry[:, first : first + capacity] for entry, first in zip(data[name], evicted, strict=True)])
+        for name in ["past_key", "past_value"]
+    }
+
+
+@pytest.mark.parametrize("shown", [1, 2])
+@pytest.mark.parametrize(("capacity", "tokens", "lengths"), [(4, 1, [3, 5, 19]), (6, 1, [7, 10]), (5, 7, [15])])
+def test_the_scores_of_a_windowed_cache_are_those_of_a_whole_one(target, capacity, tokens, lengths, shown):
+    data, settings = gqa_inputs(tokens, 30, lengths), {"local_window_size": 4, "qk_output": shown}
+    expected = onnxruntime_results(gqa_model(data, max(lengths), 4, **settings), data)
+    data = windowed(data, capacity, [length - tokens for length in lengths])
+    results = run(gqa_model(data, max(lengths), 4, sliding_window_cache=1, **settings), data, target)
+    assert_matches(results[::3], expected[::3], TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    ("capacity", "tokens", "lengths"), [(4, 1, [3, 5, 19]), (6, 1, [7, 9]), (6, 3, [9]), (6, 5, [5])]
+)
+def test_a_layer_that_shares_a_windowed_cache(target, capacity, tokens, lengths):
+    none = real(len(lengths), 0, 32)
+    data = gqa_inputs(tokens, 30, lengths) | {"key": none, "value": none, "cos": real(30, 8), "sin": real(30, 8)}
+    settings = {"local_window_size": 4, "do_rotary": 1}
+    expected = onnxruntime_results(gqa_model(data, max(lengths), **settings), data)[0]
+    data = windowed(data, capacity, lengths)
+    results = run(gqa_model(data, max(lengths), sliding_window_cache=1, **settings), data, target)
+    assert_matches(results, [expected, data["past_key"], data["past_value"]], TOLERANCE)
+
+
+def test_a_shared_cache_must_still_hold_each_querys_window(target):
+    data = gqa_inputs(2, 4, [9]) | {"key": real(1, 0, 32), "value": real(1, 0, 32)}
+    with pytest.raises(ingot.Error, match="out of range"):
+        run(gqa_model(data, 9, sliding_window_cache=1, local_window_size=4), data, target)
+
+
 MULTI_HEAD = ["q", "k", "v", "bias", "mask", "scores", "past_k", "past_v", "filled", "beams"]
 
 
@@ -161,6 +200,20 @@ def test_multi_head_attention_with_a_cache_of_a_fixed_length(target, tokens, mor
         np.testing.assert_array_equal(result, expected)
     growing = one_node("MultiHeadAttention", MULTI_HEAD, plain, 3, num_heads=2, **attributes)
     assert_matches(results[:1], onnxruntime_results(growing, plain)[:1], TOLERANCE)
+
+
+@pytest.mark.parametrize("tokens", [1, 2])
+def test_the_scores_beside_a_cache_of_a_fixed_length_end_with_its_rows_in_use(target, tokens):
+    data = {name: real(2, tokens, 16) for name in "qkv"} | {"scores": real(1, 2, tokens, 3 + tokens)}
+    caches = {name: real(2, 2, 8, 8) for name in ["past_k", "past_v"]}
+    fixed = data | caches | {"filled": np.int32([3])}
+    plain = data | {name: x[:, :, :3].copy() for name, x in caches.items()}
+    results = run(one_node("MultiHeadAttention", MULTI_HEAD, fixed, 4, num_heads=2), fixed, target)
+    expected = onnxruntime_results(one_node("MultiHeadAttention", MULTI_HEAD, plain, 4, num_heads=2), plain)
+    assert_matches(results[::3], expected[::3], TOLERANCE)
+    fixed["beams"] = np.zeros((2, 1, 8), np.int32)
+    model = one_node("MultiHeadAttention", MULTI_HEAD, fixed, 4, num_heads=2)
+    assert_matches(run(model, fixed, target), onnxruntime_results(model, fixed), TOLERANCE)
 
 
 def test_a_mask_of_lengths_and_offsets():
