@@ -120,10 +120,13 @@ def test_codes_that_are_multiplied_as_floats_are_reported(axis, is_slow):
 def test_waits_and_loops_are_reported_on_gpus():
     counting = make_model([node("NonZero", "x", "y", name="find")], [tensor_info("x", [50])], ["y"])
     assert (only_path(compiled(counting, GPU)).nodes, compiled(counting).slow_paths) == (["find"], [])
-    weights = {name: np.full((1, 8, 8), 0.1, np.float32) for name in "wr"}
-    layer = node("RNN", "x w r", "y", name="cell", hidden_size=8)
-    recurrent = make_model([layer], [tensor_info("x", ["steps", 2, 8])], ["y"], weights)
-    assert only_path(compiled(recurrent, GPU)).nodes == ["cell"]
+
+    def recurrent(hidden):
+        weights = {name: np.full((1, hidden, hidden), 0.1, np.float32) for name in "wr"}
+        layer = node("RNN", "x w r", "y", name="cell", hidden_size=hidden)
+        return compiled(make_model([layer], [tensor_info("x", ["steps", 2, hidden])], ["y"], weights), GPU)
+
+    assert (only_path(recurrent(512)).nodes, recurrent(8).slow_paths) == (["cell"], [])
 
 
 def test_a_copied_tie_and_a_compile_at_the_call_are_reported():
