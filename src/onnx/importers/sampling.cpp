@@ -145,6 +145,10 @@ private:
 
     /// True if it pays to put the channels last: they fill a vector, and the taps are no fewer than the pixels.
     bool shares_taps(element_type type, const expr& points) const {
+        // With more channels, that copy costs a smooth grid more than its few linear taps save.
+        constexpr int most_linear_channels = 32;
+        if (kernel().radius() == 1 && refuted(less_equal(dims_[1], most_linear_channels)))
+            return false;
         expr taps = points;
         for (std::size_t axis = 2; axis < dims_.size(); ++axis)
             taps = taps * (2 * kernel().radius());

@@ -58,7 +58,8 @@ def test_a_wild_region(target):
         ((2, 16, 5, 7), (6, 5), {"mode": "cubic"}),
         ((2, 5, 5, 7), (6, 5), {"padding_mode": "reflection", "align_corners": 1}),
         ((1, 8, 3, 4, 5), (2, 3, 4), {"padding_mode": "border"}),
-        # So few points leave the image as it lies.
+        # So few points, or so many channels, leave the image as it lies.
+        ((1, 40, 2, 2), (1, 3), {}),
         ((2, 8, 20, 20), (1, 3), {}),
     ],
 )
