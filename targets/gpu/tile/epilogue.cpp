@@ -26,11 +26,11 @@ epilogue::epilogue(const block& here, epilogue_plan plan, tile_layout accumulato
         mbarrier_ = here.code().shared(int64_type, 1);
     if (is_tma)
         descriptor_ = plan_.output->add_descriptor(*here.body, plan_.chunk.column, plan_.chunk.row);
-    // A lane has a quarter of a chunk's columns if it keeps its accumulators, and otherwise at most 8.
+    // A lane has a quarter of a chunk's columns if it keeps its accumulators, and otherwise at most 8, or 16 of bytes.
+    const int lanes = is_tma ? plan_.chunk.column / 4 : std::max(preferred_lanes(here.body->source()), 8);
     const epilogue_work work{here.body->source()};
     const int streamed = work.streamed_bytes * plan_.chunk.row * plan_.chunk.column / here.target->warp_size;
-    if (const int registers = (streamed + (work.cached_bytes * (is_tma ? plan_.chunk.column / 4 : 8))) / 4;
-        registers > 0)
+    if (const int registers = (streamed + (work.cached_bytes * lanes)) / 4; registers > 0)
         ahead_ = std::max(plan_.spare_registers.value_or(0), 0) / registers;
 }
 
