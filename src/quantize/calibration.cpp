@@ -108,8 +108,10 @@ std::vector<double> best_clipping(const module& m, const std::vector<readers>& g
         instruction_ref rounded = apply("sub", kept, apply("nearbyint", kept));
         instruction_ref clipped = apply("mul", apply("sub", wanted, kept), b.scalar(float_type, clipping_weight));
         instruction_ref error = apply("mul", apply("add", apply("abs", rounded), clipped), share);
+        // Summing the channels first gives every thread of a GPU rows of its own.
+        const op::reduce over_channels{op::reduce_kind::sum, {groups[i].is_by_channel() ? -2 : 1}};
         const op::reduce over_x{op::reduce_kind::sum, op::axes_between(0, x->dims().size())};
-        return std::vector{b.add(over_x, apply("mul", error, error))};
+        return std::vector{b.add(over_x, b.add(over_channels, apply("mul", error, error)))};
     };
     std::vector<std::vector<double>> errors(groups.size());
     observe(m, groups, samples, squared_errors,

@@ -12,7 +12,6 @@
 namespace ingot::gpu {
 namespace {
 
-using kernel::value;
 using kernel::values;
 
 constexpr int band_rows = 2048;
