@@ -118,7 +118,7 @@ private:
         return x;
     }
 
-    /// An input of the `dequantizelinear`: a scalar, or with the operand's rank and 1 where it is summed or repeated.
+    /// An input of the `dequantizelinear`: a scalar, or with the operand's dimensions but 1 for those that are summed.
     instruction_ref for_sums(builder& b, std::size_t input) const {
         instruction_ref values = source_->input(input);
         if (const std::optional<double> only = op::only_value(values))
@@ -126,11 +126,8 @@ private:
         if (values->get_shape().element_count() == 1)
             return b.reshape(values, {});
         values = through_views(b, op::spread_blocks(b, values, source_->dims(), block()));
-        const tensor_index anywhere = index_symbols("@at", dims_);
-        for (std::int64_t axis = 0; axis < std::ssize(dims_); ++axis)
-            if (std::ranges::count(summed_, axis) != 0 ||
-                (proved(less(1, dims_[axis])) && !depends_on(anywhere, {anywhere[axis]})))
-                values = b.slice(values, axis, 0, 1);
+        for (const std::int64_t axis : summed_)
+            values = b.slice(values, axis, 0, 1);
         // Without the broadcasts and slices in between, what is computed from a literal can be folded.
         const tensor_index index = index_symbols("@at", values->dims());
         const graph_element origin = graph_element{values, index}.before_views();
@@ -176,7 +173,10 @@ bool rewrite_dot(module& m, instruction_ref ins) {
     instruction_ref sums =
         is_float(left->type()) ? b.add(op::quant_dot{}, rows.codes, columns.codes) : op::offset_dot(b, rows, columns);
     instruction_ref left_scale = left->scale(b);
-    replace_with_scaled(b, ins, sums, left_scale, right->scale(b));
+    // The scales of shared weights stay one row, which can be folded, whatever the size of the batch.
+    instruction_ref matrices = without_batch_broadcast(ins->input(1));
+    const auto shared = dequantized::match(matrices, {std::ssize(matrices->dims()) - 2});
+    replace_with_scaled(b, ins, sums, left_scale, (shared ? shared : right)->scale(b));
     return true;
 }
 

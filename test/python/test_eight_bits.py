@@ -19,7 +19,7 @@ def filters(count, channels, window):
 
 def converted(nodes, dims, constants, precision, **options):
     """Its kernels' types of results, and its slow paths, after a check of its numbers."""
-    model = make_model(nodes, [tensor_info("x", dims)], ["y"], constants).SerializeToString()
+    model = make_model(nodes, [tensor_info("x", ["batch", *dims[1:]])], ["y"], constants).SerializeToString()
     sample, program = {"x": weights(*dims, depth=1)}, ingot.parse_onnx(model)
     expected = program.compile("ref").run(sample)[0]
     options["calibration"] = [sample]
