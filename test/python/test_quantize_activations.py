@@ -48,7 +48,7 @@ def test_a_converted_model_multiplies_int8(target, dtype):
     assert 1e-3 < relative_error(exe.run(inputs)[0], program.compile("ref", "int4-weights").run(inputs)[0]) < 4e-2
 
 
-def nbits(bits=4, zeros=None):
+def nbits(bits=4, zeros=None, rows=3):
     columns, groups, group = 1024, 4, 128
     constants = {
         "q": RANDOM.integers(256, size=(columns, groups, group * bits // 8), dtype=np.uint8),
@@ -57,7 +57,7 @@ def nbits(bits=4, zeros=None):
     }
     sizes = {"K": groups * group, "N": columns, "bits": bits, "block_size": group}
     product = node("MatMulNBits", " ".join(["x", *constants]), "y", domain="com.microsoft", **sizes)
-    model = make_model([product], [tensor_info("x", [2, 3, groups * group], np.float16)], ["y"], constants)
+    model = make_model([product], [tensor_info("x", [2, rows, groups * group], np.float16)], ["y"], constants)
     return ingot.parse_onnx(model.SerializeToString())
 
 
@@ -70,6 +70,12 @@ def test_a_file_keeps_its_four_bits_and_takes_wgmma(zeros):
     saved = compiled(program, "cuda:sm_90a").to_bytes()
     assert b"wgmma.mma_async.sync.aligned.m64n16k32.s32.s8.s8" in saved
     assert len(saved) < 1024 * 512 * 0.9
+
+
+def test_a_chip_without_wgmma_says_that_it_is_slow():
+    assert not compiled(nbits(rows=64), "cuda:sm_90a").slow_paths
+    [path] = compiled(nbits(rows=64), "cuda:sm_80").slow_paths
+    assert PASS in path.advice
 
 
 @pytest.mark.parametrize("options", [{"bits": 8}, {"zeros": np.full(4096, 7.5, np.float16)}])

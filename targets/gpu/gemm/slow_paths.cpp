@@ -25,6 +25,9 @@ std::vector<slow_path> slow_paths_of_product(const chip& target, const codegen::
                  product.type == float_type && has_tf32 ? "Use fp16 or tf32, where their precision is enough"
                                                         : "Use fp16, where its precision is enough"}};
 
+    if (dequantizer::find_rounded(product.right().ins) && plan_mixed_gemm(target, source).empty())
+        return {{{}, "a product decodes its weights to int8 one by one", "Leave the pass quantize_activations out"}};
+
     // A symbolic size gets a kernel for its multiples too.
     const auto is_narrow = [](const tile_source& each) {
         const int lanes = each.direct_lanes > 0 ? each.direct_lanes : each.computed_lanes;
