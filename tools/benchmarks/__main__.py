@@ -18,6 +18,7 @@ from .catalog import HOST_CASES, share_processes, single_cases
 from .results import Result, print_profile, print_table
 from .suites import SANITIZER, Suite, suite_commands
 from .sweep import cases as sweep
+from .zoo import cases as zoo
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 # The most lines that are printed of a failure's log. The JSON has all.
@@ -31,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
         nargs="*",
         metavar="NAME",
         help="a case, a group such as test or bert, or a glob such as '*/fp16'; "
-        "by default, all but 'sanitizer', 'sweep', 'backend' and the CPU's: " + ", ".join(HOST_CASES),
+        "by default, all but 'sanitizer', 'sweep', 'zoo', 'backend' and the CPU's: " + ", ".join(HOST_CASES),
     )
     parser.add_argument("--list", action="store_true", help="print the cases' names")
     parser.add_argument("--target", default="gpu", help="with cpu, PyTorch runs on the CPU too (default: gpu)")
@@ -49,7 +50,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def choose(names: list[str], patterns: list[str]) -> set[str]:
-    on_request = (*HOST_CASES, SANITIZER, sweep.GROUP, backend_cases.GROUP)
+    on_request = (*HOST_CASES, SANITIZER, sweep.GROUP, zoo.GROUP, backend_cases.GROUP)
     chosen = set() if patterns else {name for name in names if not name.startswith(on_request)}
     for pattern in patterns:
         found = {name for name in names if fnmatch(name, pattern) or fnmatch(name, pattern + "/*")}
@@ -129,7 +130,7 @@ def main() -> int:
     for result in results:
         if result.profile:
             print_profile(result, arguments.profile)
-    models = [result for result in results if result.name.startswith(f"{model_cases.GROUP}/")]
+    models = [result for result in results if result.name.startswith((f"{model_cases.GROUP}/", f"{zoo.GROUP}/"))]
     swept = [result for result in results if result.name in drawn]
     if others := [it for it in results if it.name not in memory_cases.NAMES and it not in models + swept]:
         print_table(others)

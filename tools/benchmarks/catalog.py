@@ -6,6 +6,7 @@ from functools import partial
 
 from . import backend_cases, model_cases
 from .case import Case, Measure
+from .zoo import cases as zoo
 
 # They need no GPU, and run only when they are named. Each is also its module's name.
 HOST_CASES = ("sentences", "images", "int8_models", "narrow_weights")
@@ -56,6 +57,7 @@ def single_cases() -> list[Case]:
         *(_race(f"chain/arithmetic/{dtype}", "kernels.chain", dtype) for dtype in ("fp32", "fp16")),
         _race("chain/sigmoid/fp16", "kernels.sigmoid_chain", "fp16"),
         *(Case([name], partial(prepare_module, "whole_models", name)) for name in model_cases.CASES),
+        *(Case([name], partial(prepare_module, "zoo.workload", name)) for name in zoo.CASES),
         Case([model_cases.SERVING], partial(prepare_module, "serving", model_cases.SERVING)),
         *(Case([name], partial(prepare_module, "backend", name)) for name in backend_cases.CASES),
         *(

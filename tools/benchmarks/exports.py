@@ -59,6 +59,15 @@ def in_float32(model: Any, inputs: dict[str, Any]) -> Any:
     return copy.deepcopy(model).float()(*(converted(tensor, torch.float32) for tensor in inputs.values()))
 
 
+def with_channels_last(model: Any, inputs: dict[str, Any]) -> list[Any]:
+    """cuDNN's fastest 16-bit convolutions take channels last. It changes the model, and gives its arguments."""
+    layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.modules.conv._ConvNd) and layer.weight.ndim in layouts:
+            layer.to(memory_format=layouts[layer.weight.ndim])
+    return [it.to(memory_format=layouts.get(it.ndim, torch.preserve_format)) for it in inputs.values()]
+
+
 def exported(name: str, model: Any, inputs: dict[str, Any], dtype: str, settings: Settings) -> Workload:
     model = model.to(DTYPES[dtype])
     inputs = {key: converted(tensor, DTYPES[dtype]) for key, tensor in inputs.items()}
@@ -67,11 +76,5 @@ def exported(name: str, model: Any, inputs: dict[str, Any], dtype: str, settings
     model = model.to(settings.device)
     inputs = {key: tensor.to(settings.device) for key, tensor in inputs.items()}
     reference = in_float32(model, inputs)
-
-    # cuDNN's fastest 16-bit convolutions take channels last.
-    layout = torch.contiguous_format if dtype == "fp32" else torch.channels_last
-    for layer in model.modules():
-        if isinstance(layer, torch.nn.Conv2d):
-            layer.to(memory_format=layout)
-    arguments = [tensor.to(memory_format=layout) if tensor.ndim == 4 else tensor for tensor in inputs.values()]
+    arguments = list(inputs.values()) if dtype == "fp32" else with_channels_last(model, inputs)
     return Workload(path, inputs, reference, partial(model, *arguments), "PyTorch")

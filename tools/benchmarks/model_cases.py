@@ -3,6 +3,7 @@
 import statistics
 
 from .results import Result, cell, print_rows
+from .zoo import cases as zoo
 
 GROUP = "model"
 # For each case, the function that builds its network, and its arguments.
@@ -51,7 +52,7 @@ def print_table(results: list[Result]) -> None:
             ]
         )
     print_rows(rows)
-    for label, names in (("tuned on", TUNED), ("not tuned on", OTHERS)):
+    for label, names in (("tuned on", TUNED), ("not tuned on", OTHERS), ("of the zoo", zoo.CASES)):
         speeds = [speed_of(it) for it in results if it.name.removeprefix(f"{GROUP}/") in names]
         if len(known := [it for it in speeds if it is not None]) > 1:
             mean = statistics.geometric_mean(min(it, HIGHEST_RATIO) for it in known)

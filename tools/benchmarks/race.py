@@ -31,7 +31,7 @@ ROUNDS = 20
 class Workload:
     """`peer` is PyTorch's way to a model's first output, and `reference` that output's value in float32."""
 
-    model: Path | bytes
+    model: Path | bytes | ingot.Program
     inputs: dict[str, Any]
     reference: Any
     peer: Callable[[], Any]
@@ -53,6 +53,9 @@ class Workload:
     # Measures more, given the model's result and a call of it.
     sequel: Callable[[Result, Callable[[], Any]], list[Result]] | None = None
 
+    def program(self) -> ingot.Program:
+        return self.model if isinstance(self.model, ingot.Program) else ingot.parse_onnx(self.model)
+
 
 def configure_torch() -> None:
     torch.set_num_threads(2)
@@ -71,7 +74,7 @@ def use_cudnn(is_timed: bool) -> None:
 
 def build(builder: str, arguments: tuple[object, ...], settings: Settings) -> Workload:
     """`builder` names a module and its function."""
-    module, function = builder.split(".")
+    module, function = builder.rsplit(".", 1)
     make = getattr(importlib.import_module(f".{module}", __package__), function)
     configure_torch()
     work: Workload = make(*arguments, settings)
@@ -125,7 +128,7 @@ def _measure(result: Result, work: Workload, settings: Settings) -> list[Result]
 
 def _check_and_time(result: Result, work: Workload, settings: Settings) -> None:
     start = time.perf_counter()
-    exe = ingot.parse_onnx(work.model).compile(settings.target, work.precision)
+    exe = work.program().compile(settings.target, work.precision)
     result.compile_seconds = time.perf_counter() - start
     result.kernels = len(exe.kernels)
 

@@ -11,8 +11,6 @@ from typing import Any
 import torch
 import torch._inductor.config
 
-import ingot
-
 from . import race
 from .case import Measure, Settings
 from .model_cases import CASES
@@ -54,6 +52,7 @@ class Contest:
         self._result.peer_error = race.relative_error(_first(work.peer()), work.reference)
         if settings.torch_compile:
             self._compile_peer()
+        torch.cuda.empty_cache()
 
     def measure(self) -> list[Result]:
         """A failure leaves the figures that were found before it."""
@@ -62,6 +61,9 @@ class Contest:
             return [self._result, *(self._work.sequel(self._result, ours) if self._work.sequel else [])]
         except Exception as reason:
             return [self._result.fail(reason)]
+        finally:
+            # The process stays until all cases are done, and they share the GPU's memory.
+            torch.cuda.empty_cache()
 
     def _run_eager(self) -> Any:
         """SAM makes its indices on the default device, and a graph cannot copy them from the host."""
@@ -99,7 +101,7 @@ class Contest:
     def _check_and_time(self) -> Callable[[], Any]:
         result, work, settings = self._result, self._work, self._settings
         free, start = self._free_bytes(), time.perf_counter()
-        exe = ingot.parse_onnx(work.model).compile(settings.target, tie=work.tie)
+        exe = work.program().compile(settings.target, tie=work.tie)
         result.compile_seconds, result.kernels = time.perf_counter() - start, len(exe.kernels)
         ours, output = race.bind(exe, work)
         ours()
