@@ -11,13 +11,15 @@ def use_fused_attention(has_padding: bool) -> None:
     """Under tracing or capture, transformers spells out every mask, as a view with a stride of 0 where it can.
 
     With that, PyTorch falls to its unfused float32 attention, and with any mask it loses Flash attention. So a mask
-    that pads nothing goes, which leaves causality to the kernel, and any other is made contiguous.
+    that pads nothing goes, which leaves causality to the kernel, and any other is made contiguous, as is T5's bias.
     """
 
     def attend(module: Any, query: Any, key: Any, value: Any, attention_mask: Any, **options: Any) -> Any:
         if attention_mask is not None:
             is_needed = has_padding or attention_mask.is_floating_point()
             attention_mask = attention_mask.contiguous() if is_needed else None
+        if options.get("position_bias") is not None:
+            options["position_bias"] = options["position_bias"].contiguous()
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
 
     transformers.AttentionInterface.register("sdpa", attend)

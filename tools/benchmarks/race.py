@@ -74,13 +74,18 @@ def use_cudnn(is_timed: bool) -> None:
 
 def build(builder: str, arguments: tuple[object, ...], settings: Settings) -> Workload:
     """`builder` names a module and its function."""
-    module, function = builder.rsplit(".", 1)
+    module, function = builder.split(".")
     make = getattr(importlib.import_module(f".{module}", __package__), function)
     configure_torch()
     work: Workload = make(*arguments, settings)
-    if "transformers" in sys.modules:
-        importlib.import_module(".peer_setup", __package__).use_fused_attention("attention_mask" in work.inputs)
+    set_up_peer("attention_mask" in work.inputs)
     return work
+
+
+def set_up_peer(has_padding: bool) -> None:
+    """It follows the export, which is of the model as it is published."""
+    if "transformers" in sys.modules:
+        importlib.import_module(".peer_setup", __package__).use_fused_attention(has_padding)
 
 
 def prepare(name: str, builder: str, arguments: tuple[object, ...], settings: Settings) -> Measure:

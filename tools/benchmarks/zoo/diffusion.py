@@ -145,12 +145,12 @@ def flux(tiny: bool) -> Network:
     def call(it: Any, prompt: Any, image: Any, vector: Any, angles: Any) -> Any:
         angles = angles.float().repeat_interleave(2, -1)
         turn = angles.cos(), angles.sin()
-        begun = [stream(x, vector) for stream, x in zip(it.double, (prompt, image), strict=True)]
+        begun = [stream(x, vector) for stream, x in zip(it.streams, (prompt, image), strict=True)]
         joint = [torch.cat(parts, 2) for parts in zip(begun[0][1], begun[1][1], strict=True)]
         attended = _rotated_attention(joint[0], joint[1], joint[2], *turn).split([words, patches], 1)
         ended = []
         for index, tokens in enumerate((prompt, image)):
-            stream, (gate, shift, scale, last_gate) = it.double[index], begun[index][2]
+            stream, (gate, shift, scale, last_gate) = it.streams[index], begun[index][2]
             x = tokens + gate * stream.out(attended[index])
             ended.append(x + last_gate * stream.down(stream.up(_modulated(x, shift, scale))))
         x = torch.cat(ended, 1)
@@ -159,7 +159,7 @@ def flux(tiny: bool) -> Network:
         return x + gate * it.single.out(both)
 
     double = [_stream(width, heads, 6, out=nn.Linear(width, width), down=nn.Linear(4 * width, width)) for _ in range(2)]
-    module = Layers(call, double=double, single=_stream(width, heads, 3, out=nn.Linear(5 * width, width)))
+    module = Layers(call, streams=double, single=_stream(width, heads, 3, out=nn.Linear(5 * width, width)))
     shapes = {
         "prompt": (1, words, width),
         "image": (1, patches, width),

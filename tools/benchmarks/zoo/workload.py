@@ -32,6 +32,7 @@ def program_of(name: str, network: Network, settings: Settings) -> Path | ingot.
 
 
 def workload(name: str, settings: Settings) -> Workload:
+    race.configure_torch()
     network = network_of(name, settings.tiny)
     program = program_of(name, network, settings)
     # Without cuDNN, a large convolution would unfold into gigabytes, and recurrent weights would not be packed for it.
@@ -39,6 +40,7 @@ def workload(name: str, settings: Settings) -> Workload:
     module = network.module.to(settings.device)
     inputs = {key: tensor.to(settings.device) for key, tensor in network.inputs.items()}
     reference = in_float32(module, inputs)
+    race.set_up_peer("attention_mask" in inputs)
     if isinstance(program, ingot.Program):
         inputs = dict(zip(program.get_parameter_names(), inputs.values(), strict=True))
     peer = partial(module, *with_channels_last(module, inputs))
@@ -47,4 +49,4 @@ def workload(name: str, settings: Settings) -> Workload:
 
 def prepare(name: str, settings: Settings) -> Measure:
     empty_caches()
-    return Contest(name, race.build("zoo.workload.workload", (name,), settings), settings).measure
+    return Contest(name, workload(name, settings), settings).measure
