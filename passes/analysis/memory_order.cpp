@@ -23,7 +23,7 @@ instruction_ref leading_input(instruction_ref ins) {
     if (ins->inputs().empty() || !ins->module_inputs().empty())
         return nullptr;
     if (ins->get_operator().is_view())
-        return ins->inputs().size() == 1 || ins->is<op::gather>() ? ins->input(0) : nullptr;
+        return ins->inputs().size() == 1 || ins->is<op::gather>() || ins->is<op::concat>() ? ins->input(0) : nullptr;
     const auto size = [&](instruction_ref input) {
         const bool fits = input->type() != tuple_type && input->dims().size() == ins->dims().size();
         return fits ? typical_value(before_broadcast(input)->get_shape().element_count()) : -1;

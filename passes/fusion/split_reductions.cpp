@@ -43,6 +43,33 @@ struct rows_of {
             std::rotate(place, place + 1, order.end());
     }
 
+    /// The length of the runs in which a row lies, if those of its neighbours come between them, as in a channels-last
+    /// group norm. Otherwise 0. It follows `follow_layout`.
+    std::int64_t interleaved_run(instruction_ref input) const {
+        const expr& run = input->dims()[order.back()];
+        const bool has_neighbours = !kept.empty() && kept.back() != 1 && order[kept.size() - 1] + 1 == order.back();
+        return contiguous && has_neighbours && run.is_constant() && run != length ? run.constant() : 0;
+    }
+
+    /// Makes each place in such a run a row of its own, a *strand*. Those lie side by side.
+    void unravel(std::int64_t run) {
+        std::rotate(order.begin() + std::ssize(kept), order.end() - 1, order.end());
+        kept.back() = kept.back() * run;
+        length = length / run;
+        strands = run;
+        contiguous = false;
+    }
+
+    /// [kept..., parts, 1] with the parts of all strands of a row together.
+    op::term joined(const op::term& of_parts) const {
+        std::vector<expr> dims = of_parts.dims();
+        if (strands == 1)
+            return of_parts;
+        dims.end()[-3] = dims.end()[-3] / strands;
+        dims.end()[-2] = dims.end()[-2] * strands;
+        return of_parts.reshaped(dims);
+    }
+
     std::vector<expr> with(std::initializer_list<expr> more) const {
         std::vector<expr> dims = kept;
         dims.insert(dims.end(), more);
@@ -52,6 +79,7 @@ struct rows_of {
     std::vector<std::int64_t> order;
     std::vector<expr> kept;
     expr length = 1;
+    std::int64_t strands = 1;
     bool contiguous = false;
 };
 
@@ -62,6 +90,32 @@ bool is_spread_again(instruction_ref value, int depth = 0) {
         return user->is<op::multibroadcast>() || (depth < deepest && (is_elementwise(user) || is_rearrangement(user)) &&
                                                   is_spread_again(user, depth + 1));
     });
+}
+
+/// The nearest number of parts that leaves nothing to fill up, if one is near.
+std::int64_t even_parts(const expr& length, std::int64_t wanted) {
+    for (std::int64_t apart = 0; length.is_constant() && 2 * apart < wanted; ++apart)
+        for (const std::int64_t parts : {wanted - apart, wanted + apart})
+            if (parts > 1 && length % parts == 0)
+                return parts;
+    return wanted;
+}
+
+/// Short runs waste most of each line of the cache that a block fetches. It gives the parts of each strand, or 0.
+std::int64_t unravel_short_runs(const split_reductions& chip, instruction_ref reduction, rows_of& rows) {
+    constexpr std::int64_t many_elements = 1 << 20;
+    constexpr std::int64_t shortest_part = 64;
+    if (chip.shortest_run == 0 || !rows.length.is_constant() || find_exp_sum(reduction) != nullptr ||
+        reduction->input(0)->get_shape().element_count().range().high < many_elements ||
+        rows.length.constant() < 4 * shortest_part)
+        return 0;
+    rows.follow_layout(reduction->input(0));
+    const std::int64_t run = rows.interleaved_run(reduction->input(0));
+    if (run == 0 || run >= chip.shortest_run || rows.length.constant() / run < 8 * shortest_part)
+        return 0;
+    rows.unravel(run);
+    const std::int64_t blocks = std::max<std::int64_t>(typical_value(product(rows.kept)) / chip.rows_together, 1);
+    return std::clamp<std::int64_t>(8 * chip.multiprocessors / blocks, 2, rows.length.constant() / shortest_part / 4);
 }
 
 /// How many parts to cut each row into; 1 to leave it whole.
@@ -104,7 +158,8 @@ double identity_of(instruction_ref reduction) {
 /// The input as [kept..., parts, length of a part], filled up with what does not change the result.
 instruction_ref cut_rows(builder& b, instruction_ref reduction, const rows_of& rows, std::int64_t parts) {
     constexpr std::int64_t whole_vectors = 16;
-    const expr part = ceil_div(rows.length, parts * whole_vectors) * whole_vectors;
+    const std::int64_t multiple = rows.contiguous ? whole_vectors : 1;
+    const expr part = ceil_div(rows.length, parts * multiple) * multiple;
     instruction_ref x = b.convert(reduction->input(0), compute_type(reduction->type()));
     x = b.reshape(b.transpose(x, rows.order), rows.with({rows.length}));
     if (part * parts != rows.length) {
@@ -117,17 +172,20 @@ instruction_ref cut_rows(builder& b, instruction_ref reduction, const rows_of& r
 
 /// A row's squared deviations from its mean, from those of each part from its own, as in Chan's algorithm; and its sum.
 std::pair<instruction_ref, instruction_ref> merged_deviations(builder& b, const op::term& pieces, const op::term& sums,
-                                                              const expr& length) {
+                                                              const rows_of& rows) {
     using op::term;
     const expr part = pieces.dims().back();
-    const term left = term{length} - op::positions(b, pieces.dims().end()[-2]).placed_at(0, 2) * part;
-    const term counts = clamp(left, 0, part).to(sums.type());
-    const term means = sums / max(counts, 1);
-    const term own = where(op::positions(b, part) < left, pieces - means, 0);
-    const term of_parts = (own * own).sum({-1});
-    const term total = sums.sum({-2});
-    const term shift = means - total / length;
-    return {(of_parts + where(counts > 0, counts * shift * shift, 0)).sum({-2}).get(), total.get()};
+    const term left = term{rows.length} - op::positions(b, pieces.dims().end()[-2]).placed_at(0, 2) * part;
+    const term counts = clamp(left, 0, part).to(sums.type()).broadcast(sums.dims());
+    // Equal parts keep the form in which a kernel finds the pair, and takes it in one pass.
+    const bool is_even = part.is_constant() && part * pieces.dims().end()[-2] == rows.length;
+    const term means = is_even ? sums / static_cast<double>(part.constant()) : sums / max(counts, 1);
+    const term own = is_even ? pieces - means : where(op::positions(b, part) < left, pieces - means, 0);
+    const term of_parts = rows.joined((own * own).sum({-1}));
+    const term total = rows.joined(sums).sum({-2});
+    const term shift = rows.joined(means) - total / (rows.length * rows.strands);
+    const term weights = rows.joined(counts);
+    return {(of_parts + where(weights > 0, weights * shift * shift, 0)).sum({-2}).get(), total.get()};
 }
 
 void split(module& m, instruction_ref reduction, const rows_of& rows, std::int64_t parts) {
@@ -140,14 +198,14 @@ void split(module& m, instruction_ref reduction, const rows_of& rows, std::int64
     instruction_ref of_parts = b.add(op::reduce{kind, {-1}}, pieces);
 
     if (instruction_ref deviations = find_squared_deviations(reduction)) {
-        const auto [merged, total] = merged_deviations(b, {b, pieces}, {b, of_parts}, rows.length);
+        const auto [merged, total] = merged_deviations(b, {b, pieces}, {b, of_parts}, rows);
         replace(deviations, merged);
         replace(reduction, total);
         return;
     }
     instruction_ref exp_sum = find_exp_sum(reduction);
     if (exp_sum == nullptr || rows.length.range().low == 0) {
-        replace(reduction, b.add(op::reduce{kind, {-2}}, of_parts));
+        replace(reduction, b.add(op::reduce{kind, {-2}}, rows.joined({b, of_parts}).get()));
         return;
     }
     const auto exp_from = [&](instruction_ref x, instruction_ref top) {
@@ -180,8 +238,11 @@ void split_reductions::apply(module& m) const {
         if (!ins->is<op::reduce>() || ins->outputs().empty())
             continue;
         rows_of rows{ins};
-        if (const std::int64_t parts = count_parts(*this, ins, rows); parts > 1)
-            split(m, ins, rows, parts);
+        std::int64_t parts = unravel_short_runs(*this, ins, rows);
+        if (parts == 0)
+            parts = count_parts(*this, ins, rows);
+        if (parts > 1)
+            split(m, ins, rows, rows.contiguous ? parts : even_parts(rows.length, parts));
     }
 }
 

@@ -89,15 +89,19 @@ values words_of(const value& x) {
     return words;
 }
 
-/// PTX's matrix descriptor. In units of 16 bytes it has the address, the distance between panels along the rows, and
-/// that between each 8 lines; and the swizzle.
+/// PTX's matrix descriptor. In units of 16 bytes it has the address, the distance between panels along the rows, or
+/// with no swizzle along K, and that between each 8 lines; and the swizzle.
 value describe(const wgmma_operand& operand) {
     const auto size = static_cast<int>(size_of(operand.start.type()));
     const int line = operand.k_major ? operand.row : operand.k;
     const int along = operand.k_major ? operand.k : operand.row;
     if (!operand.k_major && size != 2)
         fail("a warpgroup takes ", operand.start.type(), " only with lines along K");
-    if (line % 8 != 0 || along * size % (operand.k_major ? gpu::wgmma_k_bytes : operand.line_bytes) != 0)
+    const bool is_swizzled = operand.line_bytes > 16;
+    if (is_swizzled ? operand.pitch != 8 : !operand.k_major)
+        fail("a warpgroup takes lines of 16 bytes only along K, and no others at a pitch of ", operand.pitch);
+    if ((is_swizzled && line % 8 != 0) ||
+        along * size % (operand.k_major ? gpu::wgmma_k_bytes : operand.line_bytes) != 0)
         fail("an operand of a warpgroup cannot begin at row ", operand.row, " and k ", operand.k);
     const int panel_bytes = operand.lines * operand.line_bytes;
     const int offset =
@@ -105,10 +109,11 @@ value describe(const wgmma_operand& operand) {
 
     function& f = operand.start.owner();
     const value address = f.assembly("mov.u32 $0, $1;", "=r,r", {{int32_type}}, {operand.start}).front();
-    const int leading = operand.k_major ? 1 : panel_bytes / 16;
+    const int leading = operand.k_major && is_swizzled ? 1 : panel_bytes / 16;
     const value low = ((address & 0x3FFFF) >> 4) + (offset / 16 + (leading << 16));
-    const std::uint32_t swizzle = 8 - std::countr_zero(static_cast<unsigned>(operand.line_bytes));
-    const auto high = static_cast<std::int32_t>((swizzle << 30U) | (8U * operand.line_bytes / 16));
+    const std::uint32_t swizzle = is_swizzled ? 8 - std::countr_zero(static_cast<unsigned>(operand.line_bytes)) : 0;
+    const auto high =
+        static_cast<std::int32_t>((swizzle << 30U) | static_cast<unsigned>(operand.pitch * operand.line_bytes / 16));
     return bitcast(kernel::concat({low, f.integer(int32_type, high)}), int64_type);
 }
 

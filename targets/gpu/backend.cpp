@@ -31,8 +31,10 @@ std::vector<codegen::kernel_plan> plan_product(const chip& target, const codegen
         plans = plan_gemv(target, source, !mixed.empty());
     if (!general && (plans.empty() || !proved(plans.back().guard)))
         std::ranges::copy(target.wgmma ? mixed : plan_mixed_mma_gemm(target, source), std::back_inserter(plans));
-    if (plans.empty() || !proved(plans.back().guard))
-        std::ranges::move(plan_gemm(target, source, general), std::back_inserter(plans));
+    if (plans.empty() || !proved(plans.back().guard)) {
+        std::vector<codegen::kernel_plan> rest = plan_gemm(target, source, general);
+        std::ranges::move(general ? rest : with_halo_plan(target, source, rest), std::back_inserter(plans));
+    }
     return plans;
 }
 

@@ -24,6 +24,10 @@ std::vector<codegen::kernel_plan> plan_mixed_mma_gemm(const chip& target, const 
 std::vector<slow_path> slow_paths_of_product(const chip& target, const codegen::fused_kernel& source, bool has_tf32);
 /// For a convolution of which `has_stem_kernel` is true.
 std::optional<codegen::kernel_plan> plan_stem(const chip& target, const codegen::fused_kernel& source);
+/// Puts a plan that stages a convolution's pixels once for all taps ahead of the GEMM's `plans`, where it is expected
+/// to be faster. For fixed sizes, the candidates of both are tuned together.
+std::vector<codegen::kernel_plan> with_halo_plan(const chip& target, const codegen::fused_kernel& source,
+                                                 std::vector<codegen::kernel_plan> plans);
 /// True if an image has so few channels, and so small a window, that a kernel can convolve it where it lies.
 bool has_stem_kernel(const chip& target, element_type type, std::int64_t channels, const op::unfold& windows);
 std::vector<codegen::kernel_plan> plan_attention(const chip& target, const codegen::fused_kernel& source);

@@ -42,10 +42,12 @@ row_bytes read_operand(block& b, lanes warp, std::size_t descriptor_at, bool tra
     const std::uint64_t start = field(0);
     const std::uint64_t leading = field(16);
     const std::uint64_t stride = field(32);
-    const std::uint32_t line = 256U >> (descriptor >> 62U);
-    if (line == 256 || start % (8 * std::uint64_t{line}) >= line)
+    const bool is_swizzled = descriptor >> 62U != 0;
+    const std::uint32_t line = is_swizzled ? 256U >> (descriptor >> 62U) : piece_bytes;
+    if (is_swizzled ? start % (8 * std::uint64_t{line}) >= line : transposed)
         fail("thread ", warp.front().index, " gives a product an operand at address ", start,
-             " that is not swizzled, or does not begin in the first of 8 lines");
+             " that is transposed but not swizzled, or swizzled and does not begin in the first of 8 lines");
+    const std::uint64_t next_piece = is_swizzled ? piece_bytes : leading;
 
     engine_queue& queue = state_of(b, warp).products;
     const auto piece_at = [&](std::uint64_t offset) {
@@ -57,7 +59,8 @@ row_bytes read_operand(block& b, lanes warp, std::size_t descriptor_at, bool tra
     for (std::size_t i = 0; i < count; i += transposed ? 8 : 1) {
         const std::size_t row = first_row + i;
         for (std::size_t k = 0; !transposed && k < depth_bytes; k += piece_bytes)
-            std::memcpy(&result[i][k], piece_at((row / 8 * stride) + (row % 8 * line) + k), piece_bytes);
+            std::memcpy(&result[i][k], piece_at((row / 8 * stride) + (row % 8 * line) + (k / piece_bytes * next_piece)),
+                        piece_bytes);
         for (std::size_t k = 0; transposed && k < depth_bytes / 2; ++k) {
             const char* piece =
                 piece_at((2 * row / line * leading) + (2 * row % line) + (k / 8 * stride) + (k % 8 * line));

@@ -1,6 +1,7 @@
 // The shapes that the direct convolutions only take for large tensors, on small ones; and which kernels are chosen.
 #include "src/runtime/runtime.hpp"
 #include "targets/gpu/backend.hpp"
+#include "targets/gpu/conv/halo_tiling.hpp"
 #include "targets/gpu/conv/stem_tiling.hpp"
 #include "targets/gpu/generators.hpp"
 #include "targets/gpu/reduce/window_patch.hpp"
@@ -78,9 +79,11 @@ program convolution(const std::vector<expr>& image, const std::vector<expr>& fil
     module& m = *p.get_main_module();
     builder b{m};
     instruction_ref x = m.add_parameter("x", shape{type, image});
-    x = b.convert(is_last ? b.transpose(x, {0, 3, 1, 2}) : x, half_type);
+    std::vector<std::int64_t> order = identity_permutation(image.size());
+    std::rotate(order.begin() + 1, order.end() - 1, order.end());
+    x = b.convert(is_last ? b.transpose(x, order) : x, half_type);
     x = b.add(make_op("convolution", values), x, b.constant(generate_literal(shape{half_type, filters})));
-    m.add_return({b.transpose(x, {0, 2, 3, 1})});
+    m.add_return({b.transpose(x, inverse_permutation(order))});
     return p;
 }
 
@@ -114,6 +117,61 @@ TEST_CASE("an infinite pixel reaches only the windows that hold it") {
     const std::vector<double> wanted = p.compile(make_target("ref")).create_session().run(inputs).at(0).reals();
     for (std::size_t i = 0; i < results.size(); ++i)
         CHECK((std::isinf(wanted[i]) ? results[i] == wanted[i] : std::isnan(results[i]) == std::isnan(wanted[i])));
+}
+
+/// Two sides of one warpgroup play ping-pong, or two warpgroups split the tile.
+generator with_halo(const gpu::cell& positions, int filters, const gpu::cell& taps, int depth, int sides = 2) {
+    const gpu::wgmma_tiling product{
+        .m = positions.row * positions.column, .n = filters, .warpgroups = 3 - sides, .ping_pong = sides, .stages = 3};
+    return [=](const gpu::chip& chip, codegen::emitter& body) {
+        return generate_halo(chip, body, gpu::halo_problem::of(chip, body.source()).value(),
+                             {product, positions, taps, depth});
+    };
+}
+
+TEST_CASE("each kind of tile with a halo gives the right convolution") {
+    const program same = convolution({2, 19, 21, 40}, {24, 40, 3, 3}, {{"padding", {1, 1}}});
+    check_with("sm_90a", with_halo({16, 16}, 32, {3, 3}, 32), same);
+    check_with("sm_90a", with_halo({16, 8}, 16, {1, 3}, 64, 1), same);
+    check_with("sm_90a", with_halo({8, 32}, 8, {3, 3}, 16, 1), same);
+    const program uneven =
+        convolution({1, 7, 150, 16}, {3, 16, 2, 4}, {{"padding", {2, 0, 1, 3}}, {"dilation", {2, 3}}});
+    check_with("sm_90a", with_halo({1, 128}, 8, {1, 2}, 16), uneven);
+    check_with("sm_90a", with_halo({8, 16}, 8, {2, 4}, 16), uneven);
+    check_with("sm_90a", with_halo({8, 8}, 16, {3, 3}, 16),
+               convolution({2, 9, 10, 24}, {48, 8, 3, 3}, {{"padding", {1, 1}}, {"group", 3}}));
+}
+
+TEST_CASE("tiles with a halo take one axis and three") {
+    check_with(
+        "sm_90a", with_halo({1, 128}, 16, {1, 3}, 32, 1),
+        convolution({2, 200, 24}, {16, 24, 6}, {{"padding", {5, 4}}, {"dilation", std::vector<std::int64_t>{2}}}));
+    check_with("sm_90a", with_halo({8, 16}, 16, {3, 3}, 16),
+               convolution({1, 5, 9, 10, 16}, {16, 16, 3, 3, 3}, {{"padding", {1, 1, 1}}, {"stride", {2, 1, 1}}}));
+}
+
+bool takes_halo(const program& p, const std::string& chip = "sm_90a") {
+    const program fused = p.optimize(make_target("sim:" + chip));
+    const std::vector<instruction_ref> all = fused.get_main_module()->instructions();
+    const codegen::fused_kernel source{*std::ranges::find(all, "fused", &instruction::name),
+                                       buffer_map{*fused.get_main_module()}};
+    const gpu::chip target = sim::describe_chip(chip);
+    return with_halo_plan(target, source, plan_gemm(target, source, false))
+        .at(0)
+        .candidates.at(0)
+        .name.starts_with("halo");
+}
+
+TEST_CASE("a halo is staged for narrow convolutions of large pictures, and only where it can be") {
+    const std::vector<expr> picture{1, 256, 256, 32};
+    const program narrow = convolution(picture, {32, 32, 3, 3}, {{"padding", {1, 1}}});
+    CHECK(takes_halo(narrow));
+    CHECK_FALSE(takes_halo(narrow, "sm_80"));
+    CHECK_FALSE(takes_halo(convolution(picture, {32, 32, 3, 3}, {{"stride", {1, 2}}})));
+    CHECK_FALSE(takes_halo(convolution(picture, {32, 32, 3, 3}, {{"stride", {2, 1}}})));
+    CHECK_FALSE(takes_halo(convolution(picture, {32, 32, 1, 1}, {})));
+    CHECK_FALSE(takes_halo(convolution({1, 256, 256, 12}, {32, 12, 3, 3}, {})));
+    CHECK_FALSE(takes_halo(convolution({1, 7, 7, 512}, {512, 512, 3, 3}, {{"padding", {1, 1}}})));
 }
 
 /// The fused program's text, if it is one kernel.

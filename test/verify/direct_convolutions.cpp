@@ -111,7 +111,30 @@ void images(const table& t) {
     });
 }
 
-const table direct_convolutions{"direct", {depthwise, poolings, images}};
+/// Narrow convolutions, for which Hopper stages each tile's pixels with their halo.
+void halos(const table& t) {
+    const auto add = [&](const std::string& name, const types& each_type, const dims& image, const dims& filters,
+                         const attributes& values, const verify_case& extras = {}) {
+        const auto build = [=](const graph& g) {
+            return convolved(channels_last(g, image), g.weights(filters), values);
+        };
+        t.add("halo_" + name, each_type, build, extras);
+    };
+    add("3x3", {half_type, bf16_type}, {2, 90, 100, 24}, {24, 24, 3, 3}, {{"padding", {1, 1}}});
+    add("to_three_channels", {half_type}, {1, 130, 133, 16}, {3, 16, 5, 5}, {{"padding", {2, 2}}});
+    add("1d", {half_type}, {2, 9001, 16}, {16, 16, 7}, {{"padding", {9, 9}}, {"dilation", integers{3}}});
+    add("3d", {half_type}, {1, 9, 40, 48, 16}, {8, 16, 3, 3, 3}, {{"padding", {1, 1, 1}}});
+    add("grouped", {half_type}, {2, 40, 56, 64}, {64, 16, 3, 3}, {{"padding", {1, 1}}, {"group", 4}});
+    add("of_any_size", {half_type}, {a, b, c, 16}, {8, 16, 3, 3}, {{"padding", {1, 1}}},
+        {.sizes = {{{"a", 1}, {"b", 2}, {"c", 3}}, {{"a", 2}, {"b", 150}, {"c", 152}}}});
+    t.add("halo_with_residual_and_pad", {half_type}, [](const graph& g) {
+        const tensor x = channels_last(g, {1, 120, 150, 16});
+        const tensor y = convolved(x, g.input({16, 16, 3, 3}), {{"padding", {1, 1}}});
+        return (y + x).op("relu").op("pad", {{"pads", {0, 0, 1, 1, 0, 0, 1, 1}}});
+    });
+}
+
+const table direct_convolutions{"direct", {depthwise, poolings, images, halos}};
 
 } // namespace
 } // namespace ingot::test

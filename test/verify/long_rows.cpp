@@ -57,7 +57,28 @@ void split_rows(const table& t) {
     t.add("columns", common_floats, [](const graph& g) { return g.input({5003, 40}).reduce("sum", {0}); });
 }
 
-const table registered{"long_rows", {shared_rows, rows_in_turn, split_rows}};
+/// Rows that lie side by side, as the channels of a channels-last image do.
+void interleaved_rows(const table& t) {
+    const auto image = [](const graph& g, const expr& batch, const expr& pixels, const expr& channels) {
+        return (g.input({batch, pixels, channels}) + 30).transpose({0, 2, 1});
+    };
+    const auto group_norm = [=](const graph& g, int batch, int pixels, int channels, int groups) {
+        return image(g, batch, pixels, channels)
+            .op("group_norm", {{"num_groups", groups}}, {g.input({channels}), g.input({channels})});
+    };
+    t.add("instance_norm_channels_last", {half_type}, [=](const graph& g) { return group_norm(g, 2, 1003, 24, 24); });
+    t.add("instance_norm_in_parts", single, [=](const graph& g) { return group_norm(g, 1, 9000, 16, 16); });
+    t.add("group_norm_channels_last", {half_type}, [=](const graph& g) { return group_norm(g, 2, 8192, 64, 16); });
+    t.add("group_norm_in_uneven_parts", single, [=](const graph& g) { return group_norm(g, 1, 35023, 30, 3); });
+    t.add("maxima_of_groups", {half_type, int8_type},
+          [](const graph& g) { return g.input({44003, 6, 4}).reduce("max", {0, 2}); });
+    t.add("softmax_of_columns", common_floats, [](const graph& g) { return (g.input({1501, 40}) * 8).softmax(0); });
+    t.add("logsoftmax_of_columns", single,
+          [](const graph& g) { return (g.input({2, 1501, 12}) * 8).op("logsoftmax", {{"axis", 1}}); });
+    t.add("any_of_columns", {bool_type}, [](const graph& g) { return g.input({700, 48}).reduce("min", {0}); });
+}
+
+const table registered{"long_rows", {shared_rows, rows_in_turn, split_rows, interleaved_rows}};
 
 } // namespace
 } // namespace ingot::test

@@ -14,7 +14,8 @@ inline constexpr int wgmma_rows = 64;
 inline constexpr int wgmma_k_bytes = 32;
 
 /// An operand in shared memory, as rows (M for the left one, N for the right) by K. It lies as
-/// `shared_layout::for_tma` says.
+/// `shared_layout::for_tma` says, or with lines of 16 bytes along K as `unswizzled_panels` does. Then it may begin at
+/// any line.
 struct wgmma_operand {
     /// The start of a line whose number is a multiple of 8.
     kernel::buffer start;
@@ -26,6 +27,8 @@ struct wgmma_operand {
     /// Where the product begins, from `start` on. A row is a multiple of 8, or of a line if lines run along the rows.
     int row = 0;
     int k = 0;
+    /// With no swizzle: the lines from each 8 rows to the next.
+    int pitch = 8;
 };
 
 inline element_type wgmma_accumulator_type(element_type operand) { return is_float(operand) ? float_type : int32_type; }

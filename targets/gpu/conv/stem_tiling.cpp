@@ -1,6 +1,7 @@
 // Finds the products that are convolutions of few channels, and chooses their tiles.
 #include "targets/gpu/conv/stem_tiling.hpp"
 
+#include "targets/gpu/conv/convolution_view.hpp"
 #include "targets/gpu/generators.hpp"
 
 #include <algorithm>
@@ -129,42 +130,15 @@ std::vector<expr> stem_windows::stored_patch(const stem_tiling& tile) const {
 }
 
 std::optional<stem_problem> stem_problem::of(const chip& target, const codegen::fused_kernel& source) {
-    std::vector<instruction_ref> views{source.domain().cores().at(0)->input(0)};
-    while (is_rearrangement(views.back()))
-        views.push_back(views.back()->input(0));
-    instruction_ref unfolded = views.back();
-    const auto* slide = unfolded->get_operator().get_if<op::unfold>();
-    if (slide == nullptr || source.domain().cores().size() > 1 || source.domain().cores()[0]->inputs().size() > 2 ||
-        views.front()->dims().size() != 2 || unfolded->dims().size() != 2 + (2 * slide->lengths.size()) ||
-        !unfolded->dims()[1].is_constant())
+    const std::optional<convolution_view> view = convolution_view::of(source);
+    if (!view || !view->groups.empty())
         return std::nullopt;
-
-    const tensor_index wanted = index_symbols("#w", unfolded->dims());
-    const std::size_t axes = slide->lengths.size();
-    std::vector<std::int64_t> row_axes = identity_permutation(axes + 2);
-    row_axes.erase(row_axes.begin() + 1);
-    std::vector<std::int64_t> depth_axes;
-    for (std::size_t i = 0; i < axes; ++i)
-        depth_axes.push_back(static_cast<std::int64_t>(2 + axes + i));
-    depth_axes.push_back(1);
-    const std::vector<expr> positions = permute(unfolded->dims(), row_axes);
-    if (views.front()->dims()[0] != product(positions) || unfolded->get_shape().element_count() == 0)
-        return std::nullopt;
-    tensor_index index{linearize(permute(wanted, row_axes), positions),
-                       linearize(permute(wanted, depth_axes), permute(unfolded->dims(), depth_axes))};
-    for (instruction_ref view : std::span{views}.first(views.size() - 1))
-        index =
-            view->get_operator().source_of({view->input_shapes(), view->get_shape(), index, {}}).sources.at(0).index;
-    if (index != wanted)
-        return std::nullopt;
-
     const gemm_problem whole{target, source};
     const matrix_instruction* unit = whole.instruction;
-    const std::int64_t channels = unfolded->dims()[1].constant();
     if (unit == nullptr || !whole.n.is_constant() || whole.n == 0 ||
-        !has_stem_kernel(target, unit->operand, channels, *slide))
+        !has_stem_kernel(target, unit->operand, view->channels, view->slide))
         return std::nullopt;
-    return stem_problem{whole, {unit, static_cast<int>(channels), *slide}, unfolded->input(0), positions};
+    return stem_problem{whole, {unit, static_cast<int>(view->channels), view->slide}, view->image, view->positions};
 }
 
 std::vector<expr> stem_problem::grid(const stem_tiling& tile) const {

@@ -3,6 +3,7 @@
 #include "targets/gpu/gemm/block_scales.hpp"
 #include "targets/gpu/gemm/split_float.hpp"
 #include "targets/gpu/gemm/wgmma_tiling.hpp"
+#include "targets/gpu/tile/consumer_sides.hpp"
 #include "targets/gpu/tile/mma.hpp"
 #include "targets/gpu/tile/pipeline.hpp"
 #include "targets/kernel/overlap.hpp"
@@ -30,7 +31,8 @@ public:
                 {tiling.stages, tiling.warpgroups * warpgroup_warps, tiling.cluster_m * tiling.cluster_n}, memory_),
           nothing_(wgmma_zeros(here_, {tiling.m / tiling.warpgroups, tiling.n}, problem_.type)),
           results_(here_, problem_.epilogue_for(tiling), nothing_.layout(), memory_.at(ring_bytes())),
-          turns_(body.code().shared(int64_type, tiling.ping_pong)), split_(schedule_.rank(here_) % tiling.splits) {
+          sides_(here_, tiling.ping_pong, tiling.warpgroups * warpgroup_warps),
+          split_(schedule_.rank(here_) % tiling.splits) {
         body.code().set_cluster(tiling.cluster());
         const expr all = ceil_div(problem_.k, problem_.stage_depth());
         const expr each = ceil_div(all, tiling.splits);
@@ -42,8 +44,7 @@ public:
         const auto initialize = [&] {
             ring_.initialize();
             results_.initialize();
-            for (int i = 0; tiling_.ping_pong > 1 && i < tiling_.ping_pong; ++i)
-                here_.hardware().init_mbarrier(turns_.at(i), tiling_.warpgroups * warpgroup_warps);
+            sides_.initialize();
         };
         specialize_warps(
             here_, problem_.registers(tiling_), initialize, ring_.producer_threads(), [&] { produce(); },
@@ -170,22 +171,16 @@ private:
 
     void consume(const expr& warp) {
         const int sides = tiling_.ping_pong;
-        const expr side = warp / warpgroup_warps / tiling_.warpgroups;
+        const expr side = sides_.side_of(warp);
         const expr first_row = warp / warpgroup_warps % tiling_.warpgroups * (tiling_.m / tiling_.warpgroups);
         const coordinates corner = wgmma_corner(warp) + coordinates{first_row};
-        const auto pass_turn = [&] {
-            here_.when(sides > 1 ? equal(here_.lane(), 0) : 0,
-                       [&] { here_.hardware().arrive(turns_.at(here_.indices().word(1 - side))); });
-        };
+        const auto pass_turn = [&] { sides_.pass_turn(side); };
         here_.indices().loop(ceil_div(schedule_.turns(here_) - side, sides), [&](const expr& round) {
             const expr turn = round * sides + side;
             const output_window window = window_of(turn);
             results_.begin(window, corner, warp, split_);
             prefetch(turn + sides, warp);
-            // A side that began too early would take an earlier phase of a stage's mbarrier for its own.
-            if (sides > 1)
-                here_.hardware().wait_mbarrier(turns_.at(here_.indices().word(side)),
-                                               here_.indices().word((round + side + 1) % 2));
+            sides_.await_turn(side, round);
             // Only the remainder matters, and it cannot overflow.
             ring_.seek(turn % (2 * tiling_.stages) * (steps_ % (2 * tiling_.stages)));
 
@@ -213,8 +208,7 @@ private:
     pipeline ring_;
     tile nothing_;
     epilogue results_;
-    /// For each side of a ping-pong, an mbarrier that says the other has begun all products of its tile.
-    kernel::buffer turns_;
+    consumer_sides sides_;
     /// This block's part of K.
     expr split_;
     expr first_step_;

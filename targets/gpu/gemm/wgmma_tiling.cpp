@@ -138,12 +138,7 @@ double step_cycles(const chip& target, const wgmma_problem& problem, const wgmma
         problem.splits_floats ? std::max(3.0 * tiling.m * tiling.n * stage_k_bytes / rates::product_bytes, split_cycles)
                               : 0,
     };
-    // They overlap, but not perfectly: this norm is a little above the largest.
-    constexpr double power = 6;
-    double sum = 0;
-    for (const double cycles : limits)
-        sum += std::pow(cycles, power);
-    return std::pow(sum, 1 / power);
+    return overlapped_cycles(limits);
 }
 
 /// The cycles of a tile's epilogue in one block.
@@ -267,7 +262,18 @@ double expected_cycles(const chip& target, const wgmma_problem& problem, const w
     const double steps = parts(problem.k, problem.stage_depth() * tiling.splits);
     const double multiplying =
         steps * step_cycles(target, problem, tiling, std::min(tiles, clusters) * tiling.cluster());
+    return cycles_of_turns(problem, tiling, turns, multiplying);
+}
 
+double overlapped_cycles(std::span<const double> limits) {
+    constexpr double power = 6;
+    double sum = 0;
+    for (const double cycles : limits)
+        sum += std::pow(cycles, power);
+    return std::pow(sum, 1 / power);
+}
+
+double cycles_of_turns(const wgmma_problem& problem, const wgmma_tiling& tiling, double turns, double multiplying) {
     const double finishing = finishing_cycles(problem, tiling);
     if (tiling.splits > 1)
         return turns * (rates::exchange_start + tiling.splits * rates::exchange_for_each_block + multiplying +

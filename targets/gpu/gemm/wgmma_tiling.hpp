@@ -75,6 +75,10 @@ struct wgmma_problem : gemm_problem {
 std::vector<wgmma_tiling> wgmma_tilings(const chip& target, const wgmma_problem& problem);
 double expected_cycles(const chip& target, const wgmma_problem& problem, const wgmma_tiling& tiling,
                        const symbol_values& sizes);
+/// Of things that overlap, but not perfectly: a little more than the longest.
+double overlapped_cycles(std::span<const double> limits);
+/// Of a block that takes so many tiles, each with such a main loop and an epilogue.
+double cycles_of_turns(const wgmma_problem& problem, const wgmma_tiling& tiling, double turns, double multiplying);
 
 /// Emits the kernel, and gives its number of blocks.
 expr generate_wgmma_gemm(const chip& target, codegen::emitter& body, const wgmma_tiling& tiling);

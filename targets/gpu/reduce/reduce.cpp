@@ -17,7 +17,7 @@ using kernel::values;
 int rows_per_block(const row_vectors& vectors, const row_schedule& schedule) {
     if (schedule.blocks > 1 || schedule.turns > 1)
         return 1;
-    const int threads = vectors.along() || schedule.parts == 1 ? 128 : 256;
+    const int threads = vectors.along() || schedule.parts == 1 ? 128 : schedule.parts <= 32 ? 256 : 512;
     return std::max(threads / schedule.parts, 1);
 }
 
@@ -50,7 +50,7 @@ public:
           share_(place_.rank * schedule.parts + place_.part) {
         // In registers and within a block, a second pass costs less than the arithmetic that merging needs.
         const bool merges_passes =
-            vectors_.along() && (!schedule.resident || schedule.blocks > 1 || needs_one_pass(body.source()));
+            !schedule.resident || (vectors_.along() && (schedule.blocks > 1 || needs_one_pass(body.source())));
         for (instruction_ref core : body.source().domain().cores()) {
             const auto includes_core = [&](const running_reduction& pass) {
                 return std::ranges::count(pass.cores(), core) != 0;

@@ -17,9 +17,11 @@ kernel::access whole(const value& x) { return {std::min(bytes_of(x), widest_acce
 } // namespace
 
 row_exchange::row_exchange(const block& here, const row_vectors& vectors, const row_schedule& schedule, row_place place)
-    : here_(&here), place_(std::move(place)),
-      in_warp_(vectors.along() ? std::min(schedule.parts, here.target->warp_size) : 1),
-      fields_(vectors.along() ? running_reduction::most_fields : 1) {
+    : here_(&here), place_(std::move(place)), step_(vectors.along() ? 1 : place_.rows_per_block),
+      in_warp_(std::clamp(here.target->warp_size / step_, 1, schedule.parts)),
+      fields_(vectors.along() || (!schedule.resident && here.body->source().domain().cores().size() > 1)
+                  ? running_reduction::most_fields
+                  : 1) {
     for (instruction_ref core : here.body->source().domain().cores()) {
         const auto size = static_cast<int>(size_of(compute_type(core->type())));
         slot_bytes_ = std::max(slot_bytes_, size * (vectors.along() ? 1 : vectors.lanes));
@@ -69,7 +71,7 @@ values row_exchange::collect(const running_reduction& pass, const slots& from, c
             received[k].push_back(as_type(memory.load(0, like[i].lanes(), whole(like[i])), like[i].type()));
         }
     }
-    return pass.merge(received, width);
+    return pass.merge(received, width, step_);
 }
 
 void row_exchange::send_to_cluster(const values& state, const expr& number, const kernel::buffer& mbarrier) const {
@@ -86,7 +88,7 @@ void row_exchange::send_to_cluster(const values& state, const expr& number, cons
 }
 
 values row_exchange::merge(const running_reduction& pass, const values& state, const expr& number) const {
-    const values of_warp = in_warp_ == 1 ? state : pass.merge({state}, in_warp_);
+    const values of_warp = in_warp_ == 1 ? state : pass.merge({state}, in_warp_, step_);
     if (in_block_.shares > 1) {
         here_->when(equal(place_.part % in_warp_, 0), [&] {
             for (std::size_t i = 0; i < of_warp.size(); ++i)

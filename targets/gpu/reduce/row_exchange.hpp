@@ -47,7 +47,8 @@ private:
 
     const block* here_;
     row_place place_;
-    /// The threads of a row that shuffles reach.
+    /// The threads of a row that shuffles reach lie `step_` apart.
+    int step_;
     int in_warp_;
     int fields_;
     int slot_bytes_ = 4;

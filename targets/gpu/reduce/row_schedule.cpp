@@ -30,9 +30,13 @@ row_schedule with_steps(row_schedule schedule, const row_vectors& vectors, std::
 }
 
 row_schedule across_rows(const chip& target, const row_vectors& vectors, std::int64_t columns) {
-    const bool fills_chip = vectors.rows().range().low >= std::int64_t{1024} * target.nominal_multiprocessors;
-    return with_steps({.parts = columns <= 16 || fills_chip ? 1 : power_of_two_from(columns / 8, 32)}, vectors,
-                      columns);
+    const std::int64_t enough = std::int64_t{1024} * target.nominal_multiprocessors;
+    const interval rows = vectors.rows().range();
+    if (columns <= 16 || rows.low >= enough)
+        return with_steps({.parts = 1}, vectors, columns);
+    // More threads for a row leave a block fewer neighbouring rows, which have to fill whole sectors of memory.
+    const int most = rows.high <= 64 ? 256 : std::max(power_of_two_from(enough / 2 / rows.high, 128), 32);
+    return with_steps({.parts = power_of_two_from(columns / 8, most)}, vectors, columns);
 }
 
 row_schedule along_rows(const chip& target, const codegen::fused_kernel& source, const row_vectors& vectors,

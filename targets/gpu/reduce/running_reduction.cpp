@@ -12,7 +12,7 @@ using kernel::values;
 
 value shuffle_xor(const primitives& hardware, const value& x, int mask) {
     if (size_of(x.type()) < 4)
-        return cast(hardware.shuffle_xor(cast(x, int32_type), mask), x.type());
+        return cast(shuffle_xor(hardware, cast(x, int32_type), mask), x.type());
     const value words = bitcast(x, int32_type);
     values exchanged;
     for (int i = 0; i < words.lanes(); ++i)
@@ -59,31 +59,31 @@ values running_reduction::start(int lanes) const {
     for (instruction_ref core : cores_)
         state.push_back(splat(codegen::reduction_identity(here_->code(), core), lanes));
     if (kind_ == kind::variance)
-        state.push_back(state.back());
+        state.push_back(codegen::reduction_identity(here_->code(), cores_[0]));
     return state;
 }
 
-value running_reduction::combine(std::size_t core, const values& parts, int width) const {
+value running_reduction::combine(std::size_t core, const values& parts, int width, int step) const {
     value total = parts.front();
     for (std::size_t i = 1; i < parts.size(); ++i)
         total = codegen::reduction_combine(cores_[core], total, parts[i]);
     for (int mask = width / 2; mask > 0; mask /= 2)
-        total = codegen::reduction_combine(cores_[core], total, shuffle_xor(here_->hardware(), total, mask));
+        total = codegen::reduction_combine(cores_[core], total, shuffle_xor(here_->hardware(), total, mask * step));
     return total;
 }
 
 values running_reduction::moments_of(const std::vector<element>& elements, const value& sum) const {
     values counts;
     for (const element& each : elements)
-        counts.push_back(where_valid(each, here_->code().real(sum.type(), each.x.lanes()), 0));
+        counts.push_back(where_valid(each, here_->code().real(sum.type(), each.x.lanes() / sum.lanes()), 0));
     const value count = combine(0, counts, 1);
     const value centre = centre_of(sum, count);
     values squares;
     for (const element& each : elements) {
         const value deviations = each.x - centre;
-        value square = here_->code().zero(sum.type());
-        for (int lane = 0; lane < deviations.lanes(); ++lane) {
-            const value deviation = deviations.lanes() == 1 ? deviations : extract(deviations, lane);
+        value square = here_->code().zero(sum.type(), sum.lanes());
+        for (int lane = 0; lane < deviations.lanes(); lane += sum.lanes()) {
+            const value deviation = deviations.lanes() == sum.lanes() ? deviations : extract(deviations, lane);
             square = fma(deviation, deviation, square);
         }
         squares.push_back(where_valid(each, square, 0));
@@ -94,11 +94,12 @@ values running_reduction::moments_of(const std::vector<element>& elements, const
 values running_reduction::absorb(const values& state, const std::vector<element>& elements) const {
     const int lanes = state[0].lanes();
     const value identity = start(1)[0];
+    const auto fold = [&](std::size_t core, const value& x) {
+        return lanes == 1 ? codegen::reduction_fold(cores_[core], x) : x;
+    };
     values parts;
-    for (const element& each : elements) {
-        const value part = lanes == 1 ? codegen::reduction_fold(cores_[0], each.x) : each.x;
-        parts.push_back(where_valid(each, part, identity));
-    }
+    for (const element& each : elements)
+        parts.push_back(where_valid(each, fold(0, each.x), identity));
     if (kind_ == kind::variance)
         return merge({state, moments_of(elements, combine(0, parts, 1))}, 1);
     parts.push_back(state[0]);
@@ -113,10 +114,9 @@ values running_reduction::absorb(const values& state, const std::vector<element>
     values rests = has_rest ? values{select(state[0] < first, terms[0], state[2])} : values{};
     for (const element& each : elements) {
         const value powers = kernel::quick_exp(each.x - shift);
-        terms.push_back(where_valid(each, codegen::reduction_fold(cores_[1], powers), 0));
+        terms.push_back(where_valid(each, fold(1, powers), 0));
         if (has_rest)
-            rests.push_back(
-                where_valid(each, codegen::reduction_fold(cores_[1], select(each.x < first, powers, 0)), 0));
+            rests.push_back(where_valid(each, fold(1, select(each.x < first, powers, 0)), 0));
     }
     values next{first, combine(1, terms, 1)};
     if (has_rest)
@@ -124,8 +124,8 @@ values running_reduction::absorb(const values& state, const std::vector<element>
     return next;
 }
 
-values running_reduction::merge(const std::vector<values>& states, int width) const {
-    const value first = combine(0, field_of(states, 0), width);
+values running_reduction::merge(const std::vector<values>& states, int width, int step) const {
+    const value first = combine(0, field_of(states, 0), width, step);
     if (kind_ == kind::single)
         return {first};
     values parts;
@@ -133,22 +133,22 @@ values running_reduction::merge(const std::vector<values>& states, int width) co
         const value shift = shift_for(first);
         for (const values& state : states)
             parts.push_back(state[1] * kernel::quick_exp(state[0] - shift));
-        values merged{first, combine(1, parts, width)};
+        values merged{first, combine(1, parts, width, step)};
         if (cores_.size() > 2) {
             for (std::size_t i = 0; i < states.size(); ++i)
                 parts[i] = select(states[i][0] < first, parts[i], states[i][2]);
-            merged.push_back(combine(1, parts, width));
+            merged.push_back(combine(1, parts, width, step));
         }
         return merged;
     }
-    const value count = combine(0, field_of(states, 2), width);
+    const value count = combine(0, field_of(states, 2), width, step);
     const value centre = centre_of(first, count);
     for (const values& state : states) {
         // The count comes first, so that an empty part adds 0 even where the square would overflow.
         const value apart = centre_of(state[0], state[2]) - centre;
         parts.push_back(fma(state[2] * apart, apart, state[1]));
     }
-    return {first, combine(1, parts, width), count};
+    return {first, combine(1, parts, width, step), count};
 }
 
 values running_reduction::finish(values state, const expr& length) const {

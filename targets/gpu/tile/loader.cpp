@@ -119,7 +119,9 @@ tile_loader::tile_loader(const block& here, const tile_source& source, const cel
           return load_plan{*here.target, source, size, options_};
       }()) {
     const auto [lines, length] = is_k_major() ? size : size.transposed();
-    if (!reader || means() == load_means::tma) {
+    if (options.is_unswizzled) {
+        layout_ = shared_layout::unswizzled_panels(source.type(), lines, length);
+    } else if (!reader || means() == load_means::tma) {
         layout_ = shared_layout::for_tma(source.type(), lines, length);
     } else {
         std::vector accesses{access_of(*here.target, *reader, source.type(), !is_k_major())};
@@ -134,7 +136,8 @@ tile_loader::tile_loader(const block& here, const tile_source& source, const cel
                                       plan_.stack > 1 ? std::max(accesses[0].bytes, accesses[1].bytes) : widest_access);
     }
     if (means() == load_means::tma)
-        descriptor_ = source.tma->add_descriptor(*here.body, layout_.panel, lines / options.multicast);
+        descriptor_ =
+            source.tma->add_descriptor(*here.body, layout_.panel, lines / options.multicast / options.matrices);
 }
 
 shared_tile tile_loader::tile_at(const kernel::buffer& memory) const {
@@ -227,12 +230,19 @@ void tile_loader::prefetch_descriptor() const {
 void tile_loader::start_tma(const tile_step& step, const shared_tile& to, const kernel::buffer& mbarrier) const {
     index_values& indices = here_->indices();
     const expr k = step.number * size_.column;
-    const expr own_line = here_->number % options_.multicast * (layout_.lines / options_.multicast);
-    for (int along = 0; along < layout_.length; along += layout_.panel)
-        here_->target->tma->load(to.data().at(indices.evaluate(layout_.plain_offset(own_line, along))), descriptor_,
-                                 source_->tma->corner(indices, batch_, (source_->k_major ? first_row_ : k) + own_line,
-                                                      (source_->k_major ? k : first_row_) + along),
-                                 mbarrier, options_.multicast);
+    const int lines = layout_.lines / options_.matrices;
+    const expr own_line = here_->number % options_.multicast * (lines / options_.multicast);
+    tensor_index batch = batch_;
+    for (int matrix = 0; matrix < options_.matrices; ++matrix) {
+        if (matrix > 0)
+            batch.back() = batch.back() + 1;
+        for (int along = 0; along < layout_.length; along += layout_.panel)
+            here_->target->tma->load(
+                to.data().at(indices.evaluate(layout_.plain_offset(matrix * lines + own_line, along))), descriptor_,
+                source_->tma->corner(indices, batch, (source_->k_major ? first_row_ : k) + own_line,
+                                     (source_->k_major ? k : first_row_) + along),
+                mbarrier, options_.multicast);
+    }
 }
 
 void tile_loader::fill_holes(const tile_step& step, const shared_tile& to) const {

@@ -30,6 +30,10 @@ struct loader_options {
     element_type index_type = int32_type;
     /// The reader wants runs along K, so a source that lies the other way may be transposed on its way.
     bool wants_k_major = false;
+    /// The tile lies as `shared_layout::unswizzled_panels` says. Not with TMA.
+    bool is_unswizzled = false;
+    /// With TMA and one panel along K: the tile has rows of this many neighbouring matrices, one below the other.
+    int matrices = 1;
 };
 
 /// How a tile of `size`, as rows by K, gets to shared memory.

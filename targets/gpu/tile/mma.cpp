@@ -252,6 +252,29 @@ tile wgmma(const block& here, const mma_operand& a, const shared_tile& b, const 
     return {c.layout(), {fenced.begin() + word_count, fenced.end()}};
 }
 
+tile wgmma(const block& here, const shared_tile& a, const wgmma_shifts& shifts, const shared_tile& b, const tile& c) {
+    const wgmma_primitives& hardware = *here.target->wgmma;
+    wgmma_operand left = operand_at(here, a);
+    wgmma_operand right = operand_at(here, b);
+    left.pitch = shifts.pitch;
+    values fenced = hardware.fence(here.code(), c.in_parts_of(1).parts());
+    const auto in_row = std::ssize(fenced) / c.layout().count().row;
+    const value adds = here.code().integer(bool_type, 1);
+    for (const std::vector<int>& lines : shifts.first_lines) {
+        for (right.k = 0; right.k < b.size().column; right.k += wgmma_k_bytes / bytes_of(b.layout().type)) {
+            left.k = right.k;
+            auto sums = fenced.begin();
+            for (const int line : lines) {
+                left.row = line;
+                sums = std::ranges::copy(hardware.multiply(left, right, {sums, sums + in_row}, adds), sums).out;
+            }
+        }
+        right.row += b.size().row / static_cast<int>(shifts.first_lines.size());
+    }
+    hardware.commit(here.code());
+    return {c.layout(), fenced};
+}
+
 tile wgmma_wait(const block& here, int pending, const tile& result) {
     return result.with_parts(here.target->wgmma->wait(here.code(), pending, result.parts()));
 }

@@ -60,6 +60,15 @@ tile wgmma_zeros(const block& here, const cell& size, element_type operand);
 coordinates wgmma_corner(const expr& warp);
 /// Starts `c + a * b`, or without `adds` only overwrites `c`. A left operand in registers has 64 rows.
 tile wgmma(const block& here, const mma_operand& a, const shared_tile& b, const tile& c, bool adds = true);
+/// Left operands that overlap in one matrix of `shared_layout::unswizzled_panels`.
+struct wgmma_shifts {
+    /// For each operand, the line at which each 64 of its rows begin.
+    std::vector<std::vector<int>> first_lines;
+    /// The lines from each 8 of those rows to the next.
+    int pitch = 8;
+};
+/// Starts `c` plus the product of each of those with its own right operand. `b` has them one below the other.
+tile wgmma(const block& here, const shared_tile& a, const wgmma_shifts& shifts, const shared_tile& b, const tile& c);
 /// Waits until at most the `pending` newest products are in flight, and gives `result` for use.
 tile wgmma_wait(const block& here, int pending, const tile& result);
 /// Keeps what computes `x` ahead of the products that follow.

@@ -71,6 +71,12 @@ shared_layout shared_layout::for_tma(element_type type, int lines, int length) {
     return result;
 }
 
+shared_layout shared_layout::unswizzled_panels(element_type type, int lines, int length) {
+    shared_layout result = unswizzled(type, lines, length, widest_access);
+    result.is_by_panels = true;
+    return result;
+}
+
 shared_layout shared_layout::for_accesses(element_type type, int lines, int length,
                                           std::span<const shared_access> accesses) {
     shared_layout best = unswizzled(type, lines, length, 4 * all_banks_bytes);

@@ -20,6 +20,8 @@ struct shared_access {
 struct shared_layout {
     /// As TMA writes a box and wgmma reads an operand, panel by panel. Those have 32, 64 or 128 bytes.
     static shared_layout for_tma(element_type type, int lines, int length);
+    /// In panels of 16 bytes with no swizzle, which wgmma can read from any line on.
+    static shared_layout unswizzled_panels(element_type type, int lines, int length);
     /// Line by line, with the swizzle under which these accesses have the fewest bank conflicts.
     static shared_layout for_accesses(element_type type, int lines, int length,
                                       std::span<const shared_access> accesses);

@@ -50,6 +50,8 @@ _LINEAR = {
     "slice.Tensor select.int split_with_sizes split.Tensor cat repeat flip unfold.default diagonal.default "
     "index_select gather index.Tensor _unsafe_index embedding sum prims.sum mean cumsum neg _neg_view clone alias "
     "detach lift_fresh_copy _to_copy prims.convert_element_type prims.device_put scalar_tensor "
+    "reflection_pad1d.default reflection_pad2d.default reflection_pad3d.default "
+    "replication_pad1d.default replication_pad2d.default replication_pad3d.default "
     "empty empty_strided empty_permuted empty_like new_empty new_empty_strided",
     (0, 1): "add sub copy slice_scatter select_scatter diagonal_scatter full_like fill",
     (0, 2): "constant_pad_nd index_put _unsafe_index_put",

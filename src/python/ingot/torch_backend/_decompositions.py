@@ -19,7 +19,6 @@ _ALSO_DECOMPOSED = (
     *("cudnn_batch_norm", "miopen_batch_norm", "native_batch_norm", "linalg_vector_norm"),
     *("_adaptive_avg_pool2d", "elu", "grid_sampler_2d", "hardtanh", "leaky_relu", "tril", "triu"),
     *("addmv", "dist", "_euclidean_dist", "narrow_copy", "permute_copy", "unbind_copy", "as_strided_copy"),
-    *(f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)),
     *(f"upsample_{kind}" for kind in ("linear1d", "bilinear2d", "bicubic2d", "trilinear3d")),
     *("tril_indices", "triu_indices", "_batch_norm_with_update_functional", "_batch_norm_no_update"),
     *(f"upsample_nearest{rank}d" for rank in (1, 2, 3)),

@@ -77,6 +77,23 @@ class _Indexing:
         self.placed = [*range(rank, rank + first), *range(rank), *range(rank + first, len(self.picked_dims))]
 
 
+def _aligned_dims(index: Instruction, rank: int) -> list[Dim]:
+    return [*[1] * (rank - len(index.dims)), *index.dims]
+
+
+def _is_outer(given: dict[int, Instruction]) -> bool:
+    """True if neighbouring axes each have a list of their own, as in `x[rows[:, None], columns]` and in a resize."""
+    rank = len(given)
+    if max(given) - min(given) != rank - 1 or max(len(it.dims) for it in given.values()) != rank:
+        return False
+    return all(
+        size == 1
+        for place, index in enumerate(given.values())
+        for axis, size in enumerate(_aligned_dims(index, rank))
+        if axis != place
+    )
+
+
 @lowers("index.Tensor", "_unsafe_index")
 def _index(g: Graph, x: Instruction, indices: Sequence[Instruction | None]) -> Instruction:
     axis, mask = len(indices) - 1, indices[-1]
@@ -87,6 +104,10 @@ def _index(g: Graph, x: Instruction, indices: Sequence[Instruction | None]) -> I
     if len(plan.given) == 1:
         [(axis, index)] = plan.given.items()
         return g.add("gather", x, index, axis=axis)
+    if _is_outer(plan.given):
+        for place, (axis, index) in enumerate(plan.given.items()):
+            x = g.add("gather", x, g.reshape(index, [_aligned_dims(index, len(plan.given))[place]]), axis=axis)
+        return x
     return g.transpose(g.add("gathernd", g.transpose(x, plan.leading), plan.positions), plan.placed)
 
 

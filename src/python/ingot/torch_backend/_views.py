@@ -174,11 +174,25 @@ def _diagonal(g: Graph, x: Instruction, offset: Dim = 0, first: int = 0, second:
     return g.add("gather", g.reshape(last, [*last.dims[:-2], rows * columns]), positions, axis=-1)
 
 
+def _pads(x: Instruction, amounts: Sequence[Dim]) -> list[Dim]:
+    """PyTorch lists pairs, from the last dimension to the first."""
+    amounts = [*amounts, *[0] * (2 * len(x.dims) - len(amounts))]
+    return [*reversed(amounts[0::2]), *reversed(amounts[1::2])]
+
+
 @lowers("constant_pad_nd")
 def _pad(g: Graph, x: Instruction, amounts: Sequence[Dim], value: float = 0) -> Instruction:
-    # PyTorch lists pairs, from the last dimension to the first.
-    amounts = [*amounts, *[0] * (2 * len(x.dims) - len(amounts))]
-    return g.add("pad", x, pads=[*reversed(amounts[0::2]), *reversed(amounts[1::2])], value=value)
+    return g.add("pad", x, pads=_pads(x, amounts), value=value)
+
+
+@lowers("reflection_pad1d.default", "reflection_pad2d.default", "reflection_pad3d.default")
+def _reflect(g: Graph, x: Instruction, amounts: Sequence[Dim]) -> Instruction:
+    return g.add("pad", x, pads=_pads(x, amounts), mode="reflect")
+
+
+@lowers("replication_pad1d.default", "replication_pad2d.default", "replication_pad3d.default")
+def _replicate(g: Graph, x: Instruction, amounts: Sequence[Dim]) -> Instruction:
+    return g.add("pad", x, pads=_pads(x, amounts), mode="edge")
 
 
 @lowers("slice_scatter")
