@@ -7,6 +7,7 @@
 #include "src/ops/attention/fused_attention.hpp"
 #include "src/ops/entropy.hpp"
 #include "src/ops/primitives.hpp"
+#include "src/ops/reductions/inline_sum.hpp"
 
 #include <ingot/rewrite/subgraph.hpp>
 
@@ -23,7 +24,7 @@ void expect_primitive(instruction_ref ins) {
         return;
     if (!is_elementwise(ins) && !ins->get_operator().is_view() && !is_product(ins) && !ins->is<op::reduce>() &&
         !ins->is<op::iota>() && !ins->is<op::sizes>() && !ins->is<op::entropy>() && !ins->is_literal() &&
-        !ins->is_parameter() && !ins->is_return() && !ordering_family(ins))
+        !ins->is_parameter() && !ins->is_return() && !ordering_family(ins) && !ins->is<op::inline_sum>())
         fail("no kernel can be generated for ", ins->describe(),
              ins->get_operator().can_decompose() || !ins->module_inputs().empty()
                  ? "; it needs the pass decompose first"

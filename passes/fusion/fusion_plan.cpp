@@ -17,6 +17,7 @@
 #include "src/ops/entropy.hpp"
 #include "src/ops/ordering/updates.hpp"
 #include "src/ops/quantization.hpp"
+#include "src/ops/reductions/inline_sum.hpp"
 #include "src/ops/views/stored_transpose.hpp"
 
 #include <algorithm>
@@ -48,6 +49,8 @@ struct recompute_cost {
     bool from_sources = true;
     /// On the way it is unpacked, or widened from a literal of bytes, so storing it would undo its quantisation.
     bool decodes = false;
+    /// It is an `inline_sum` or follows one, so it is never stored.
+    bool is_inline = false;
 
     bool is_decoding() const { return decodes && from_sources && ops <= cheap_ops; }
 
@@ -56,6 +59,7 @@ struct recompute_cost {
         loads = std::min(loads + more.loads, cheap_ops + 1);
         from_sources = from_sources && more.from_sources;
         decodes = decodes || more.decodes;
+        is_inline = is_inline || more.is_inline;
     }
 };
 
@@ -136,7 +140,7 @@ private:
             cost.from_sources = is_source(ins);
             return;
         }
-        cost.add({.ops = fusion::ops_of(ins), .decodes = decodes_weights(ins)});
+        cost.add({.ops = fusion::ops_of(ins), .decodes = decodes_weights(ins), .is_inline = ins->is<op::inline_sum>()});
         for (const instruction_ref& input : ins->inputs())
             if (&input == ins->inputs().data() || input != ins->input(0) || !is_elementwise(ins))
                 cost.add(costs_.at(input));
@@ -182,7 +186,8 @@ private:
         ++own.depth;
         own.reshapes += ins->is<op::reshape>() ? 1 : 0;
         own.for_decoding = own.for_decoding || costs_.at(ins).is_decoding();
-        own.by_product = (own.by_product || is_product(ins)) && !ins->is<op::staged_transpose>();
+        own.by_product =
+            (own.by_product || is_product(ins)) && !ins->is<op::staged_transpose>() && !costs_.at(ins).is_inline;
         // A sort reads each key as often as a product does an operand.
         own.by_product = own.by_product || (ordering_family(ins) == kernel_family::sort && !reads_once(ins));
         const bool moves = !is_elementwise(ins) && !ins->is<op::reduce>();
@@ -247,7 +252,7 @@ private:
             return true;
         if (!plan_.target.joins_ops)
             return false;
-        if (costs_.at(ins).is_decoding() || std::ranges::all_of(uses, &use::for_decoding))
+        if (costs_.at(ins).is_inline || costs_.at(ins).is_decoding() || std::ranges::all_of(uses, &use::for_decoding))
             return true;
         // A loader looks up a row of keys, or a product's whole matrix, once for all its elements.
         if ((std::ranges::all_of(uses, &use::for_keys) &&

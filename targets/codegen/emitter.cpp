@@ -4,6 +4,7 @@
 #include "src/ops/attention/caches.hpp"
 #include "src/ops/entropy.hpp"
 #include "src/ops/primitives.hpp"
+#include "src/ops/reductions/inline_sum.hpp"
 #include "src/runtime/program/host_program.hpp"
 #include "targets/codegen/accesses.hpp"
 #include "targets/codegen/arithmetic.hpp"
@@ -209,9 +210,25 @@ value emitter::emit_source(instruction_ref ins, const position& at) {
     return result;
 }
 
+void emitter::supply(instruction_ref sum, const value& x) { known_.insert_or_assign({sum, {}}, x); }
+
+value emitter::emit_inline_sum(instruction_ref ins) {
+    return remembered({ins, {}}, [&] {
+        instruction_ref row = ins->input(0);
+        return indices_.loop(row->dims().back(), {code_->zero(float_type)},
+                             [&](const expr& i, const kernel::values& sum) {
+                                 tensor_index at(row->dims().size());
+                                 at.back() = i;
+                                 return kernel::values{sum[0] + emit(row, {at})};
+                             })[0];
+    });
+}
+
 value emitter::emit(instruction_ref ins, const position& at) {
     if (refuted(at.valid) || ins->get_shape().element_count() == 0)
         return code_->zero(compute_type(ins->type()));
+    if (ins->is<op::inline_sum>())
+        return emit_inline_sum(ins);
     return remembered({ins, at}, [&] {
         if (ins->inputs().empty())
             return emit_source(ins, at);

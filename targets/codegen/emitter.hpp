@@ -44,6 +44,8 @@ public:
     /// Supplies what the position `at` of the domain computes of `ins`: a core's result, or a value that the generator
     /// kept. For a reduction only the row matters. A core must be supplied before anything that uses it is asked for.
     void define(instruction_ref ins, const position& at, const kernel::value& x);
+    /// Supplies an `inline_sum`, which each thread would otherwise compute alone.
+    void supply(instruction_ref sum, const kernel::value& x);
 
     /// Computes and writes what the position `at` of the domain gives of one output. For an output with one element
     /// for each row, only the row matters.
@@ -84,6 +86,7 @@ private:
     void store_in(const kernel_domain& domain, std::size_t output, const position& at);
     kernel::value emit(instruction_ref ins, const position& at);
     kernel::value emit_in(const kernel_domain& domain, instruction_ref ins, const position& at);
+    kernel::value emit_inline_sum(instruction_ref ins);
     kernel::value emit_source(instruction_ref ins, const position& at);
     kernel::value remembered(const request& wanted, const std::function<kernel::value()>& make);
     kernel::value emit_view(instruction_ref ins, const position& at);

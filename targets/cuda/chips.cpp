@@ -131,6 +131,7 @@ gpu::chip describe_chip(std::string_view name) {
         .async_copy = from_ampere,
         .matrix_loads = found.capability >= 75,
         .matrix_instructions = matrix_instructions_of(found.capability),
+        .has_fast_tf32 = from_ampere && found.capability <= 100 && found.capability % 10 == 0,
         .dot_types = found.capability < 75 ? std::vector{int8_type, uint8_type} : std::vector<element_type>{},
         .hardware = make_primitives(found.capability),
         .tma = found.capability >= 90 ? make_tma(found.capability >= 120) : nullptr,

@@ -10,6 +10,7 @@
 #include "targets/gpu/gemm/problem.hpp"
 #include "targets/gpu/generators.hpp"
 #include "targets/gpu/passes/align_weights.hpp"
+#include "targets/gpu/passes/fuse_norms.hpp"
 #include "targets/gpu/passes/persist_recurrences.hpp"
 #include "targets/gpu/passes/prepare_convolutions.hpp"
 #include "targets/gpu/passes/split_rows.hpp"
@@ -51,8 +52,11 @@ public:
           tuning_{.emit = options.emit, .exhaustive_tune = options.exhaustive_tune, .use_cache = options.use_cache} {
         const auto tf32 = std::ranges::find_if(chip_.matrix_instructions, &matrix_instruction::is_tf32);
         has_tf32_ = tf32 != chip_.matrix_instructions.end();
-        if (has_tf32_ && !options.tf32 && chip_.wgmma)
-            chip_.split_instruction = *tf32;
+        if (has_tf32_ && !options.tf32 && chip_.has_fast_tf32) {
+            matrix_instruction& split = chip_.split_instruction.emplace(*tf32);
+            split.is_split = true;
+            split.rate /= 3;
+        }
         if (!options.tf32)
             std::erase_if(chip_.matrix_instructions, std::mem_fn(&matrix_instruction::is_tf32));
     }
@@ -70,6 +74,7 @@ public:
         return {attention,
                 passes::fold_requantize{},
                 passes::align_weights{matrix_types(), runtime::parallel_ranges, chip_.wgmma != nullptr},
+                passes::fuse_norms{},
                 passes::split_rows{chip_.nominal_multiprocessors},
                 passes::split_reductions{chip_.nominal_multiprocessors, chip_.cluster_blocks},
                 passes::store_tables{.turns_weights = false}};

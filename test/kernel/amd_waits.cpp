@@ -36,6 +36,17 @@ TEST_CASE("AMD waits: a load to LDS does not count as an access to LDS") {
                 "ds_read_b64 v[42:43], v9 / ds_write_b32 v9, v8 / s_waitcnt lgkmcnt(#) / v_mov_b32 v1, -|v43|", 1);
 }
 
+TEST_CASE("AMD waits: an atomic that returns a value counts as a load") {
+    check_count("gfx942",
+                "global_atomic_cmpswap v2, v[0:1], v[2:3], off sc0 / global_atomic_add v[0:1], v4, off /"
+                "s_waitcnt vmcnt(#) / v_mov_b32 v1, v2",
+                1);
+    check_count("gfx1100",
+                "global_atomic_cmpswap_b32 v2, v[0:1], v[2:3], off glc / global_atomic_add_u32 v[0:1], v4, off /"
+                "s_waitcnt vmcnt(#) / v_mov_b32 v1, v2",
+                0);
+}
+
 TEST_CASE("AMD waits: a load to LDS has no offset, and is complete before the barrier that shows it to others") {
     CHECK(findings_for("gfx90a", "global_load_dword v[0:1], off offset:64 lds").find("moves its place") !=
           std::string::npos);

@@ -60,11 +60,12 @@ effect effect_of(const listed_instruction& it, int generation) {
     const bool is_flat = name.starts_with("flat_");
     if (!is_flat && !name.starts_with("global_") && !name.starts_with("buffer_") && !name.starts_with("scratch_"))
         return {};
-    if (has(name, "atomic"))
-        fail("the check of waits has no rule for ", it.text);
-    const bool loads = has(name, "_load");
+    // An atomic counts as a load if it returns the old value, and else as a store.
+    const bool is_atomic = has(name, "atomic");
+    const bool returns = has(it.text, " glc") || has(it.text, " sc0") || has(it.text, "TH_ATOMIC_RETURN");
+    const bool loads = is_atomic ? returns : has(name, "_load");
     effect found{.keeps_order = !is_flat, .loads_to_lds = has(name, "_lds") || has(it.text, " lds")};
-    if (loads || (generation == 9 && has(name, "_store")))
+    if (loads || (generation == 9 && (is_atomic || has(name, "_store"))))
         found.queues.push_back(queue::memory);
     if (is_flat)
         found.queues.push_back(queue::lds);

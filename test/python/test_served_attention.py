@@ -23,7 +23,7 @@ def assert_looks_up_in(exe, family, count=1):
     """No other kernel stores what is gathered."""
     assert families(exe).count(family) == count
     assert "contract" not in set(families(exe)) - {family}
-    assert all("gather" in kernel.ops for kernel in exe.kernels if kernel.family == family)
+    assert all({"gather", "gather_matrices"} & set(kernel.ops) for kernel in exe.kernels if kernel.family == family)
 
 
 def attend(q, k, v):

@@ -20,21 +20,22 @@ def _one_call_is_enough(monkeypatch):
 
 @pytest.mark.parametrize("name", cases.names(0, len(KINDS), []))
 def test_each_kind_matches_onnx_runtime(name):
-    result = measure.measure_case(name, "onnxruntime", TINY)
+    result = measure.Trial(name, "onnxruntime", TINY).measure()
     assert result.status == "ok", result.note
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", cases.names(0, len(KINDS), []))
 def test_each_kind_matches_pytorch(name):
-    result = measure.measure_case(name, "torch", TINY)
+    result = measure.Trial(name, "torch", TINY).measure()
     assert result.status == "ok", result.note
 
 
 def test_a_name_alone_decides_its_case():
     name = "sweep/layout/transpose/7.3"
     assert name in cases.names(0, 10, [name])
-    notes = [measure.measure_case(it, "onnxruntime", TINY).note for it in (name, name, "sweep/layout/transpose/8.3")]
+    names = (name, name, "sweep/layout/transpose/8.3")
+    notes = [measure.Trial(it, "onnxruntime", TINY).measure().note for it in names]
     assert notes[0] == notes[1] != notes[2]
 
 

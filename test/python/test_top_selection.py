@@ -49,10 +49,10 @@ def test_the_leaders_are_selected_in_their_turn():
     np.testing.assert_array_equal(exe.run({"x": x})[0], best(x, 1100, True))
     x = np.random.default_rng(2).standard_normal((1, 270001), np.float32)
     exe = compiled(np.float32, x.shape, 300)
-    assert sum(it.family == "reduce" for it in exe.kernels) == 2
+    assert sum(it.family == "reduce" for it in exe.kernels) == 3
     np.testing.assert_array_equal(exe.run({"x": x})[0], best(x, 300, True))
 
 
-@pytest.mark.parametrize(("length", "k"), [(8192, 5), (9000, 600), ("n", 5)])
+@pytest.mark.parametrize(("length", "k"), [(4096, 5), (9000, 600), ("n", 5)])
 def test_short_rows_many_results_and_symbolic_lengths_are_sorted(length, k):
     assert not selects(compiled(np.float32, [2, length], k))

@@ -394,7 +394,8 @@ TEST_CASE("only a convolution whose channels do not come in pieces has its opera
     CHECK(copies("cuda:sm_90a", convolution(11)));
     CHECK(copies("hip:gfx942", channels_first("half")));
     CHECK_FALSE(copies("cuda:sm_90a", convolution(8)));
-    CHECK_FALSE(copies("cuda:sm_90a", channels_first("float")));
+    CHECK(copies("cuda:sm_90a", channels_first("float")));
+    CHECK_FALSE(copies("cuda:sm_86", channels_first("float")));
     CHECK_FALSE(copies("cpu", convolution(11)));
 }
 

@@ -43,7 +43,19 @@ void fusions(const table& t) {
     });
 }
 
-const table registered{"matrix_vector", {sizes, fusions}};
+void norms(const table& t) {
+    t.add("rms_norm", matrix_floats,
+          [](const graph& g) { return linear(g, g.input({1, 1000}).op("rms_norm", {}, {g.input({1000})}), 72, 1000); });
+    t.add("layer_norm_between", common_floats, [](const graph& g) {
+        const tensor x = linear(g, g.input({1, 256}), 512, 256) + g.input({1, 512});
+        const tensor normed = x.op("layer_norm", {}, {g.input({512}), g.input({512})});
+        return linear(g, normed, 512, 512).op("sigmoid") * linear(g, normed, 512, 512) + x;
+    });
+    t.add("long_rms_norm", {half_type},
+          [](const graph& g) { return g.input({1, 16384}).op("rms_norm").dot(g.input({16384, 5})); });
+}
+
+const table registered{"matrix_vector", {sizes, fusions, norms}};
 
 } // namespace
 } // namespace ingot::test

@@ -24,6 +24,8 @@ struct matrix_instruction {
     double rate = 0;
     /// It drops the lowest 13 bits of its float32 operands.
     bool is_tf32 = false;
+    /// It stands for three of those, on the parts of the operands. See `tile/split_mma.hpp`.
+    bool is_split = false;
 };
 
 /// As a scheduling hint tells them apart.
@@ -170,7 +172,9 @@ struct chip {
     bool transposing_reads = false;
     /// The first for a type of operand is the usual one. Any other has a larger tile, and the same rate.
     std::vector<matrix_instruction> matrix_instructions;
-    /// Where TF32 is not asked for: that instruction, if wgmma takes float32 in two parts each. See `split_float`.
+    /// Three products of TF32 take much less time than one by multiply-adds.
+    bool has_fast_tf32 = false;
+    /// Set on such a chip, unless TF32 itself is asked for.
     std::optional<matrix_instruction> split_instruction;
     std::vector<element_type> dot_types;
     std::shared_ptr<const primitives> hardware;

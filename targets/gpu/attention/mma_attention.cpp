@@ -90,7 +90,8 @@ private:
 
         shared_tile own = all.slice({first_row_}, {tiling_.rows, tiling_.depth});
         const tile_layout held = with_keys_.left(tiling_.rows, tiling_.depth);
-        if (with_keys_.instruction == nullptr || std::ssize(held.cells()) / 2 > most_registers)
+        if (with_keys_.instruction == nullptr || with_keys_.is_split ||
+            bytes_of(problem_.type, static_cast<int>(held.cells().size())) / 4 > most_registers)
             return own;
         return load(here_, own, held);
     }

@@ -48,7 +48,9 @@ std::vector<attention_tiling> candidates(const chip& target, const matrix_unit& 
 } // namespace
 
 matrix_unit attention_unit(const chip& target, element_type type, bool for_keys) {
-    const matrix_instruction* found = type == float_type ? nullptr : find_matrix_instruction(target, type);
+    const matrix_instruction* found = type == float_type && target.split_instruction
+                                          ? &*target.split_instruction
+                                          : find_matrix_instruction(target, type);
     if (found == nullptr)
         return matrix_unit::of_fmas(target, type, true, for_keys);
     // A left operand is made of whole fragments of scores.

@@ -6,6 +6,7 @@
 // them its part of a tile.
 #include "targets/gpu/gemm/block_scales.hpp"
 #include "targets/gpu/gemm/gemv_tiling.hpp"
+#include "targets/gpu/gemm/inline_sums.hpp"
 #include "targets/gpu/generators.hpp"
 #include "targets/gpu/tile/loop_state.hpp"
 #include "targets/gpu/tile/mma.hpp"
@@ -54,6 +55,7 @@ public:
         const output_region region{window_, {tiling_.rows, tiling_.block_columns()}, here_.thread, here_.threads, 1};
         const std::vector<output_vector> outputs = vectors_of(here_, region, 0, count_vectors(here_, region));
         start_loads(here_, outputs);
+        supply_inline_sums(here_);
 
         std::vector<tile> accumulators(problem_.cores.size(), zeros(here_, layout_, problem_.accumulator_type));
         loop(here_, turns - 1, {accumulators, weights}, [&](const expr& turn) {

@@ -29,7 +29,7 @@ constexpr double load_latency = 800;
 } // namespace rates
 
 /// An estimate of the vector instructions that a thread spends on its part of a stage.
-double staging_instructions(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+double staging_instructions(const chip& target, const mma_problem& problem, const mma_tiling& tiling) {
     constexpr double for_element = 3;
     constexpr double for_address = 4;
     const double for_mask = problem.k % tiling.k == 0 ? 0 : 2;
@@ -47,7 +47,7 @@ double staging_instructions(const chip& target, const gemm_problem& problem, con
 }
 
 /// A warp's instructions in each stage that neither multiply nor compute.
-double other_instructions(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+double other_instructions(const chip& target, const mma_problem& problem, const mma_tiling& tiling) {
     const int steps = tiling.k / tiling.warps_k / unit_for(target, problem, tiling).k;
     // About every other read has a wait of its own, unless a turn waits for all at once.
     double count = rates::loop_instructions +
@@ -59,7 +59,7 @@ double other_instructions(const chip& target, const gemm_problem& problem, const
 }
 
 /// For each unit of K. Matrix and vector instructions are issued at one port, and larger ones leave more of it free.
-double arithmetic_cycles(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+double arithmetic_cycles(const chip& target, const mma_problem& problem, const mma_tiling& tiling) {
     const matrix_unit unit = unit_for(target, problem, tiling);
     const double outputs = 1.0 * tiling.m * tiling.n * problem.core_count();
     if (target.wanted_warps == 0 || unit.instruction == nullptr)
@@ -75,7 +75,7 @@ double arithmetic_cycles(const chip& target, const gemm_problem& problem, const 
 
 } // namespace
 
-double expected_cycles(const chip& target, const gemm_problem& problem, const mma_tiling& tiling,
+double expected_cycles(const chip& target, const mma_problem& problem, const mma_tiling& tiling,
                        const symbol_values& sizes) {
     const auto tiles = [&](const expr& extent, int step) {
         return std::ceil(static_cast<double>(extent.evaluate(sizes)) / step);

@@ -1,8 +1,11 @@
 // The GEMM of mma.sync, MFMA, WMMA or multiply-adds. A block takes one tile, and all of its warps both load and
 // multiply.
 #include "targets/gpu/gemm/block_scales.hpp"
+#include "targets/gpu/gemm/inline_sums.hpp"
 #include "targets/gpu/gemm/mma_tiling.hpp"
+#include "targets/gpu/gemm/split_float.hpp"
 #include "targets/gpu/tile/pipeline.hpp"
+#include "targets/gpu/tile/split_mma.hpp"
 
 #include <algorithm>
 
@@ -11,7 +14,7 @@ namespace {
 
 constexpr int band_tiles = 8;
 
-tile_grid grid_of(const gemm_problem& problem, const mma_tiling& tiling) {
+tile_grid grid_of(const mma_problem& problem, const mma_tiling& tiling) {
     tile_grid grid = problem.grid({tiling.m, tiling.n}, band_tiles * tiling.m);
     grid.keeps_to_chiplets = true;
     return grid;
@@ -37,6 +40,7 @@ public:
 
 private:
     void take_tile() {
+        supply_inline_sums(here_);
         const loader_options options{.threads = here_.threads,
                                      .may_use_tma = unit_.instruction != nullptr &&
                                                     here_.indices().type() == int32_type && proved(less(0, problem_.k)),
@@ -58,6 +62,12 @@ private:
             ring.aim(window_.batch, problem_.first_rows(window_));
             accumulators =
                 tiling_.ping_pong_steps > 0 ? multiply_in_turns(ring, accumulators) : multiply(ring, accumulators);
+        }
+        if (problem_.splits_floats) {
+            const int run = steps_ * unit_.k;
+            accumulators = finish_split_sums(here_, problem_, accumulators, window_, corner_,
+                                             {split_ * run, ceil_div(problem_.k, tiling_.k), run, tiling_.k})
+                               .in_fragments();
         }
         epilogue results{here_, plan, accumulators.layout(), memory};
         results.begin(window_, corner_, here_.warp(), split_);
@@ -162,7 +172,8 @@ private:
                 const bool loads_first = step < steps_ || !ring.waits_on_this_turn();
                 if (loads_first)
                     operands = step < steps_ ? load_operands(now, step) : load_operands(ring.advance(), 0);
-                sums = mma(here_, unit_, held[0], held[1], sums);
+                sums = problem_.splits_floats ? scaled_split_mma(here_, unit_, held[0], held[1], sums)
+                                              : mma(here_, unit_, held[0], held[1], sums);
                 if (!loads_first)
                     operands = load_operands(ring.advance(), 0);
             }
@@ -178,7 +189,7 @@ private:
         return accumulators;
     }
 
-    gemm_problem problem_;
+    mma_problem problem_;
     mma_tiling tiling_;
     matrix_unit unit_;
     tile_schedule schedule_;

@@ -44,7 +44,7 @@ constexpr std::array<mma_tiling, 5> plain_shapes{{
 }};
 
 /// What a thread holds of the next stage, and its addresses.
-int staging_registers(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+int staging_registers(const chip& target, const mma_problem& problem, const mma_tiling& tiling) {
     // Masks for the end of K take more, and so do stacks of both operands.
     const bool is_regular = problem.instruction != nullptr && problem.k % tiling.k == 0 && problem.left().k_major;
     int registers = 0;
@@ -60,7 +60,7 @@ int staging_registers(const chip& target, const gemm_problem& problem, const mma
 }
 
 /// A thread holds its accumulators, one or two sets of operands and its addresses.
-int registers_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+int registers_for(const chip& target, const mma_problem& problem, const mma_tiling& tiling) {
     const matrix_unit unit = unit_for(target, problem, tiling);
     const int rows = tiling.warp_size().row;
     const int columns = tiling.warp_size().column * problem.core_count();
@@ -82,17 +82,18 @@ int registers_for(const chip& target, const gemm_problem& problem, const mma_til
                staging_registers(target, problem, tiling);
     // Without asynchronous copies, the next stage passes through registers too.
     const int staged = problem.instruction != nullptr ? 64 : 32;
-    return accumulators + for_scales + operands + 48 + (target.async_copy ? 0 : staged);
+    return accumulators + for_scales + operands + (problem.splits_floats ? held : 0) + 48 +
+           (target.async_copy ? 0 : staged);
 }
 
 /// The next stage waits in registers, unless the chip loads it straight to shared memory.
-int stages_without_async_copy(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+int stages_without_async_copy(const chip& target, const mma_problem& problem, const mma_tiling& tiling) {
     const auto can_wait = [&](const load_plan& it) { return it.can_wait_in_registers(); };
     return target.wanted_warps > 0 && std::ranges::all_of(plan_loads(target, problem, tiling), can_wait) ? 1 : 2;
 }
 
 /// The deepest ring that leaves each SIMD its warps, if a wait can count its loads to LDS and so leave some in flight.
-mma_tiling with_deep_ring(const chip& target, const gemm_problem& problem, mma_tiling tiling) {
+mma_tiling with_deep_ring(const chip& target, const mma_problem& problem, mma_tiling tiling) {
     constexpr int most_stages = 4;
     const auto is_counted = [](const load_plan& it) { return it.counted_loads > 0; };
     if (!target.bare_barriers || !std::ranges::all_of(plan_loads(target, problem, tiling), is_counted))
@@ -107,7 +108,7 @@ mma_tiling with_deep_ring(const chip& target, const gemm_problem& problem, mma_t
 }
 
 /// For a block of two waves a SIMD that is alone on its multiprocessor. Several blocks are out of step anyway.
-mma_tiling with_ping_pong(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+mma_tiling with_ping_pong(const chip& target, const mma_problem& problem, const mma_tiling& tiling) {
     const matrix_unit unit = unit_for(target, problem, tiling);
     // Elements that are computed as they are loaded would keep the other wave waiting for memory too.
     const auto loads_ahead = [](const tile_source& it) { return it.direct_lanes > 0 || it.codes; };
@@ -124,7 +125,7 @@ mma_tiling with_ping_pong(const chip& target, const gemm_problem& problem, const
 }
 
 /// The bytes that a lane reads from shared memory at once, where a warp takes a fragment of this operand.
-int read_bytes(const chip& target, const gemm_problem& problem, const mma_tiling& tiling, std::size_t operand) {
+int read_bytes(const chip& target, const mma_problem& problem, const mma_tiling& tiling, std::size_t operand) {
     const matrix_unit unit = unit_for(target, problem, tiling);
     const bool is_transposed =
         !problem.operands[operand].k_major && plan_loads(target, problem, tiling)[operand].stack == 1;
@@ -132,7 +133,7 @@ int read_bytes(const chip& target, const gemm_problem& problem, const mma_tiling
 }
 
 /// Shrinks a shape until it suits the product and the chip, if it can.
-std::optional<mma_tiling> fit(const chip& target, const gemm_problem& problem, mma_tiling tiling) {
+std::optional<mma_tiling> fit(const chip& target, const mma_problem& problem, mma_tiling tiling) {
     const matrix_unit unit = unit_for(target, problem, tiling);
     if (problem.core_count() > 1 && tiling.warp_size().column > 32)
         tiling.n /= problem.core_count();
@@ -178,7 +179,7 @@ std::string mma_tiling::name() const {
                    ping_pong_steps > 0 ? "_pingpong" : "");
 }
 
-matrix_unit unit_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+matrix_unit unit_for(const chip& target, const mma_problem& problem, const mma_tiling& tiling) {
     const matrix_instruction* instruction = problem.instruction;
     for (const matrix_instruction& each : target.matrix_instructions)
         if (each.operand == problem.type && each.m == tiling.instruction_rows)
@@ -190,7 +191,7 @@ matrix_unit unit_for(const chip& target, const gemm_problem& problem, const mma_
     return unit;
 }
 
-epilogue_plan epilogue_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+epilogue_plan epilogue_for(const chip& target, const mma_problem& problem, const mma_tiling& tiling) {
     constexpr int widest_chunk = 64;
     constexpr int loaded_ahead = 64;
     const matrix_unit unit = unit_for(target, problem, tiling);
@@ -206,7 +207,7 @@ epilogue_plan epilogue_for(const chip& target, const gemm_problem& problem, cons
             .splits = tiling.warps_k};
 }
 
-std::vector<load_plan> plan_loads(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+std::vector<load_plan> plan_loads(const chip& target, const mma_problem& problem, const mma_tiling& tiling) {
     std::vector<load_plan> plans;
     for (const tile_source& each : problem.operands)
         plans.emplace_back(target, each, cell{&each == &problem.left() ? tiling.m : tiling.n, tiling.k},
@@ -215,14 +216,14 @@ std::vector<load_plan> plan_loads(const chip& target, const gemm_problem& proble
     return plans;
 }
 
-int count_loads(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+int count_loads(const chip& target, const mma_problem& problem, const mma_tiling& tiling) {
     int loads = 0;
     for (const load_plan& each : plan_loads(target, problem, tiling))
         loads += each.pieces;
     return loads;
 }
 
-int shared_bytes_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+int shared_bytes_for(const chip& target, const mma_problem& problem, const mma_tiling& tiling) {
     constexpr int alignment = 1024;
     const auto bytes = [&](int rows) { return rounded_up(bytes_of(problem.type, rows * tiling.k), alignment); };
     return std::max(tiling.stages * (bytes(tiling.m) + (problem.core_count() * bytes(tiling.n))),
@@ -230,12 +231,12 @@ int shared_bytes_for(const chip& target, const gemm_problem& problem, const mma_
            (target.tma ? alignment : 0);
 }
 
-int resident_blocks(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+int resident_blocks(const chip& target, const mma_problem& problem, const mma_tiling& tiling) {
     return target.each.resident_blocks(tiling.warps(), registers_for(target, problem, tiling),
                                        shared_bytes_for(target, problem, tiling));
 }
 
-int count_reads(const chip& target, const gemm_problem& problem, const mma_tiling& tiling) {
+int count_reads(const chip& target, const mma_problem& problem, const mma_tiling& tiling) {
     const matrix_unit unit = unit_for(target, problem, tiling);
     const auto [rows, columns] = tiling.warp_size();
     return (bytes_of(problem.type, rows / unit.m * unit.a.elements()) / read_bytes(target, problem, tiling, 0)) +
@@ -243,7 +244,7 @@ int count_reads(const chip& target, const gemm_problem& problem, const mma_tilin
             problem.core_count());
 }
 
-std::vector<mma_tiling> mma_tilings(const chip& target, const gemm_problem& problem) {
+std::vector<mma_tiling> mma_tilings(const chip& target, const mma_problem& problem) {
     std::vector<mma_tiling> shapes(plain_shapes.begin(), plain_shapes.end());
     if (problem.instruction != nullptr) {
         shapes.assign(matrix_shapes.begin(), matrix_shapes.end());

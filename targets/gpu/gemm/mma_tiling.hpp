@@ -7,6 +7,14 @@
 
 namespace ingot::gpu {
 
+/// A product whose `instruction` may be the split one.
+struct mma_problem : gemm_problem {
+    mma_problem(const chip& target, const codegen::fused_kernel& source) : gemm_problem(target, source) {
+        if (splits_floats)
+            instruction = &*target.split_instruction;
+    }
+};
+
 /// The part of a product that one block takes, and how its warps share it.
 struct mma_tiling {
     int m = 0;
@@ -30,21 +38,21 @@ struct mma_tiling {
     friend bool operator==(const mma_tiling&, const mma_tiling&) = default;
 };
 
-matrix_unit unit_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling);
-epilogue_plan epilogue_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling);
+matrix_unit unit_for(const chip& target, const mma_problem& problem, const mma_tiling& tiling);
+epilogue_plan epilogue_for(const chip& target, const mma_problem& problem, const mma_tiling& tiling);
 /// For the left operand, and each right one.
-std::vector<load_plan> plan_loads(const chip& target, const gemm_problem& problem, const mma_tiling& tiling);
+std::vector<load_plan> plan_loads(const chip& target, const mma_problem& problem, const mma_tiling& tiling);
 /// For each thread and stage.
-int count_loads(const chip& target, const gemm_problem& problem, const mma_tiling& tiling);
-int shared_bytes_for(const chip& target, const gemm_problem& problem, const mma_tiling& tiling);
+int count_loads(const chip& target, const mma_problem& problem, const mma_tiling& tiling);
+int shared_bytes_for(const chip& target, const mma_problem& problem, const mma_tiling& tiling);
 /// On one multiprocessor, by an estimate of the registers.
-int resident_blocks(const chip& target, const gemm_problem& problem, const mma_tiling& tiling);
+int resident_blocks(const chip& target, const mma_problem& problem, const mma_tiling& tiling);
 /// A warp's reads from shared memory for one unit's K, on a chip that has no `load_matrices`.
-int count_reads(const chip& target, const gemm_problem& problem, const mma_tiling& tiling);
+int count_reads(const chip& target, const mma_problem& problem, const mma_tiling& tiling);
 
 /// Those that suit the product and the chip; an error if there is none.
-std::vector<mma_tiling> mma_tilings(const chip& target, const gemm_problem& problem);
-double expected_cycles(const chip& target, const gemm_problem& problem, const mma_tiling& tiling,
+std::vector<mma_tiling> mma_tilings(const chip& target, const mma_problem& problem);
+double expected_cycles(const chip& target, const mma_problem& problem, const mma_tiling& tiling,
                        const symbol_values& sizes);
 
 /// Emits the kernel, and gives its number of blocks.

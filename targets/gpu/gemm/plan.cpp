@@ -172,7 +172,7 @@ bool has_short_coordinates(const wgmma_problem& problem) {
 
 std::vector<codegen::kernel_plan> plan_gemm(const chip& target, const codegen::fused_kernel& source, bool general) {
     const wgmma_problem problem{target, source};
-    const gemm_problem& product = problem;
+    const mma_problem product{target, source};
     const expr outputs = product.cores[0]->get_shape().element_count();
     const std::vector<wgmma_tiling> for_wgmma =
         general && !has_short_coordinates(problem) ? std::vector<wgmma_tiling>{} : wgmma_tilings(target, problem);

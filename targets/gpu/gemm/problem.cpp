@@ -22,6 +22,9 @@ gemm_problem::gemm_problem(const chip& target, const codegen::fused_kernel& sour
       type(cores[0]->input(0)->type()), accumulator_type(compute_type(cores[0]->type())), work(source) {
     if (accumulator_type == (is_float(type) ? compute_type(type) : int32_type))
         instruction = find_matrix_instruction(target, type);
+    // Shorter sums are more accurate by multiply-adds.
+    constexpr int least_split_depth = 64;
+    splits_floats = type == float_type && target.split_instruction && proved(less_equal(least_split_depth, k));
     // A constant operand would be on its way before the count is known.
     if (used_matrices_of(cores[0]) == used_matrices_of(cores.back()) &&
         std::ranges::none_of(cores[0]->inputs(), [&](instruction_ref each) { return source.is_constant(each); }))

@@ -23,6 +23,8 @@ struct gemm_problem {
     element_type accumulator_type;
     /// Null if the product takes multiply-adds.
     const matrix_instruction* instruction = nullptr;
+    /// The wgmma and the mma GEMM take its float32 in parts, by `chip::split_instruction`.
+    bool splits_floats = false;
     epilogue_work work;
     /// For the experts of a mixture: the scalar that counts the matrices whose results are needed. Otherwise null.
     instruction_ref used_matrices = nullptr;

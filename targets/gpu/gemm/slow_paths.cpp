@@ -1,4 +1,4 @@
-#include "targets/gpu/gemm/wgmma_tiling.hpp"
+#include "targets/gpu/gemm/problem.hpp"
 #include "targets/gpu/generators.hpp"
 
 #include <algorithm>
@@ -16,8 +16,8 @@ std::vector<slow_path> slow_paths_of_product(const chip& target, const codegen::
     if (work < least_work || typical_value(core->dims().end()[-2]) <= few_rows || plan_stem(target, source))
         return {};
 
-    const wgmma_problem product{target, source};
-    if (product.splits_floats && !wgmma_tilings(target, product).empty())
+    const gemm_problem product{target, source};
+    if (product.splits_floats)
         return {};
     if (product.instruction == nullptr && !target.matrix_instructions.empty())
         return {{{},

@@ -1,7 +1,7 @@
 #include "targets/gpu/gemm/split_float.hpp"
 
 #include "targets/gpu/arch/tma.hpp"
-#include "targets/gpu/tile/mma.hpp"
+#include "targets/gpu/tile/split_mma.hpp"
 
 #include <algorithm>
 
@@ -11,20 +11,32 @@ namespace {
 using kernel::value;
 using kernel::values;
 
-constexpr int dropped_bits = 13;
-constexpr double scale = 1 << dropped_bits;
-
-/// The nearest TF32 to the scaled `x`, and the rest. That has 12 bits, of which the tensor cores drop the last, and it
-/// is NaN unless the scaled `x` is finite.
-std::array<value, 2> parts_of(const value& x) {
-    const value scaled = x * scale;
-    const value high =
-        bitcast((bitcast(scaled, int32_type) + (1 << (dropped_bits - 1))) & -(1 << dropped_bits), float_type);
-    return {high, scaled - high};
-}
-
 // NOLINTNEXTLINE(misc-redundant-expression)
 value is_nan(const value& x) { return x != x; }
+
+value multiply_add(const block& here, const gemm_problem& problem, const tensor_index& matrix, const coordinates& at,
+                   const expr& is_first_core, const depth_runs& depth) {
+    codegen::index_values& indices = here.indices();
+    const expr row = here.clamp(at.row, problem.m);
+    const expr column = here.clamp(at.column, problem.n);
+    const value end = indices.evaluate(min(depth.first + depth.count * depth.stride, problem.k));
+    // Nothing changes a NaN, so a tensor full of them costs little.
+    return here.code().loop_while(
+        {indices.evaluate(depth.first), here.code().zero(float_type)},
+        [&](const values& now) { return (now[0] < end) & !is_nan(now[1]); },
+        [&](const values& now) {
+            const expr k = indices.bind(now[0], problem.k);
+            const auto element = [&](const tile_source& operand, const expr& own_row) {
+                return here.body->compute(operand.ins, {operand.index(matrix, own_row, k)});
+            };
+            value right = element(problem.right(), column);
+            if (problem.core_count() > 1)
+                right = select(indices.test(is_first_core), right, element(problem.operands[2], column));
+            // Runs begin at multiples of their length.
+            const expr next = k + 1 + less((k + 1) % depth.length, 1) * (depth.stride - depth.length);
+            return values{indices.evaluate(next), fma(element(problem.left(), row), right, now[1])};
+        })[1];
+}
 
 } // namespace
 
@@ -50,7 +62,7 @@ std::array<shared_tile, 2> split_float::store_parts(const shared_tile& right) co
     // Another warp's products of the last stage may still read the old ones.
     meet();
     for (const auto& [offset, x] : loaded) {
-        const auto [high, low] = parts_of(x);
+        const auto [high, low] = scaled_parts(x);
         tiles[0].data().store(offset, high, {widest_access});
         tiles[1].data().store(offset, low, {widest_access});
     }
@@ -65,60 +77,41 @@ tile split_float::multiply(const pipeline::stage& from, const tile& sums) const 
     const auto [right_high, right_low] = store_parts(from[1]);
     const tile left =
         load(*here_, from[0].slice({corner_.row}, {unit.m, depth}), matrix_unit::of(unit).left(unit.m, depth));
-    const tile high = wgmma_fence(*here_, left.in_parts_of(1).map([](const value& x) { return parts_of(x)[0]; }));
-    const tile low = left.map([](const value& x) { return parts_of(x)[1]; });
+    const tile high = wgmma_fence(*here_, left.in_parts_of(1).map([](const value& x) { return scaled_parts(x)[0]; }));
+    const tile low = left.map([](const value& x) { return scaled_parts(x)[1]; });
     // The small terms come first, while the sums are small too.
     const tile crossed = wgmma(*here_, high, right_low, wgmma(*here_, low, right_high, sums, false));
     return wgmma_wait(*here_, 0, wgmma(*here_, high, right_high, crossed));
 }
 
-value split_float::multiply_add(const output_window& window, const coordinates& at, const expr& first_k,
-                                const expr& count) const {
-    codegen::index_values& indices = here_->indices();
-    const int columns = problem_->columns(tiling_);
-    const expr row = here_->clamp(window.first.row + at.row, problem_->m);
-    const expr column = here_->clamp(window.first.column + at.column % columns, problem_->n);
-    const value end = indices.evaluate(min(first_k + count, problem_->k));
-    // Nothing changes a NaN, so a tensor full of them costs little.
-    return here_->code().loop_while(
-        {indices.evaluate(first_k), here_->code().zero(float_type)},
-        [&](const values& now) { return (now[0] < end) & !is_nan(now[1]); },
-        [&](const values& now) {
-            const expr k = indices.bind(now[0], problem_->k);
-            const auto element = [&](const tile_source& operand, const expr& own_row) {
-                return here_->body->compute(operand.ins, {operand.index(window.batch, own_row, k)});
-            };
-            value right = element(problem_->right(), column);
-            if (problem_->core_count() > 1)
-                right = select(indices.test(less(at.column, columns)), right, element(problem_->operands[2], column));
-            return values{now[0] + 1, fma(element(problem_->left(), row), right, now[1])};
-        })[1];
-}
-
-tile split_float::finish(const tile& totals, const output_window& window, const expr& first_step,
-                         const expr& steps) const {
-    kernel::function& f = here_->code();
-    const values sums = totals.in_parts_of(1).map([](const value& x) { return x * (1 / scale / scale); }).parts();
+tile finish_split_sums(const block& here, const gemm_problem& problem, const tile& sums, const output_window& window,
+                       const coordinates& corner, const depth_runs& depth) {
+    kernel::function& f = here.code();
+    const tile_layout& held = sums.layout();
+    const values results =
+        sums.in_parts_of(1).map([](const value& x) { return x * (1 / split_scale / split_scale); }).parts();
     value probe = f.zero(float_type);
-    for (const value& each : sums)
+    for (const value& each : results)
         probe = fma(each, 0, probe);
-    const int depth = problem_->stage_depth();
-    const layout& fragment = totals.layout().fragment();
-    // The sums move through the first register in turn, since a register has no index.
+    const int columns = held.count().column * held.step().column / problem.core_count();
+    // The results move through the first register in turn, since a register has no index.
     const auto repair_next = [&](const expr& i, values all) {
-        const coordinates at = corner_ + totals.layout().corner(*here_) +
-                               coordinates_of(fragment.element, i % fragment.elements()) +
-                               coordinates{0, i / fragment.elements() * totals.layout().step().column};
+        const expr fragment = i / held.fragment().elements();
+        const coordinates own = held.corner(here) +
+                                coordinates_of(held.fragment().element, i % held.fragment().elements()) +
+                                coordinates{fragment / held.count().column * held.step().row,
+                                            fragment % held.count().column * held.step().column};
+        const coordinates at = window.first + corner + coordinates{own.row, own.column % columns};
         all[0] = f.branch(
-            is_nan(all[0] * 0), [&] { return values{multiply_add(window, at, first_step * depth, steps * depth)}; },
+            is_nan(all[0] * 0),
+            [&] { return values{multiply_add(here, problem, window.batch, at, less(own.column, columns), depth)}; },
             [&] { return values{all[0]}; })[0];
         std::ranges::rotate(all, all.begin() + 1);
         return all;
     };
-    return {totals.layout(),
-            f.branch(
-                is_nan(probe), [&] { return here_->indices().loop(std::ssize(sums), sums, repair_next); },
-                [&] { return sums; })};
+    return {held, f.branch(
+                      is_nan(probe), [&] { return here.indices().loop(std::ssize(results), results, repair_next); },
+                      [&] { return results; })};
 }
 
 } // namespace ingot::gpu

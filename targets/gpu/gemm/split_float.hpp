@@ -4,14 +4,21 @@
 
 namespace ingot::gpu {
 
-/// Multiplies float32 on the tensor cores, as 3xTF32: each operand is a high part, which TF32 holds, plus a low part,
-/// and all products but that of the two low parts are taken.
-///
-/// - Operands are scaled up by 2^13 first, so that the parts hold every bit of a subnormal.
-/// - The tensor cores truncate their sums. So they sum one stage at a time, and the stages are added in float32.
-/// - An infinity would meet a low part of 0, and what is scaled may overflow. So a result that is not finite is
-/// computed
-///   again by multiply-adds.
+/// The part of K that a warp sums: `count` runs of `length`, which are `stride` apart.
+struct depth_runs {
+    expr first;
+    expr count;
+    int length = 1;
+    int stride = 1;
+};
+
+/// A warp's results, from its sums of products of `scaled_parts`. An infinity has met a low part of 0 there, and what
+/// was scaled may have overflowed, so a result that is not finite is computed again by multiply-adds. The cores of a
+/// dual GEMM lie side by side in the sums, which begin at `corner` of the window.
+tile finish_split_sums(const block& here, const gemm_problem& problem, const tile& sums, const output_window& window,
+                       const coordinates& corner, const depth_runs& depth);
+
+/// The products of `tile/split_mma.hpp` by wgmma, which sums one stage at a time.
 class split_float {
 public:
     /// The shared memory for the parts of the right operand, which each consumer has to itself.
@@ -23,14 +30,10 @@ public:
 
     /// The sums of one stage, which may be released afterwards. They take the registers of `sums`.
     tile multiply(const pipeline::stage& from, const tile& sums) const;
-    /// The results, from the `totals` of those sums for the steps from `first_step` on.
-    tile finish(const tile& totals, const output_window& window, const expr& first_step, const expr& steps) const;
 
 private:
     /// The high and the low part.
     std::array<shared_tile, 2> store_parts(const shared_tile& right) const;
-    kernel::value multiply_add(const output_window& window, const coordinates& at, const expr& first_k,
-                               const expr& count) const;
 
     const block* here_;
     const wgmma_problem* problem_;

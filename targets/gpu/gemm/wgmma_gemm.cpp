@@ -152,7 +152,8 @@ private:
             ring_.release(now);
             totals = totals + sums;
         });
-        return parts.finish(totals, window, first_step_, steps_);
+        const int depth = problem_.stage_depth();
+        return finish_split_sums(here_, problem_, totals, window, corner, {first_step_ * depth, steps_, depth, depth});
     }
 
     /// A product of bytes is often over too soon to hide the way of its residual from memory.

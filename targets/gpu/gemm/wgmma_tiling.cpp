@@ -166,8 +166,7 @@ std::string wgmma_tiling::name() const {
 
 wgmma_problem::wgmma_problem(const chip& target, const codegen::fused_kernel& source)
     : gemm_problem(target, source), output_type(source.outputs().front()->type()),
-      fills_padding(!source.paddings().empty()),
-      splits_floats(type == float_type && target.split_instruction && proved(less_equal(least_split_depth, k))) {
+      fills_padding(!source.paddings().empty()) {
     // Beside a tensor that streams in, whole vectors of a row are worth the way through shared memory.
     if (work.streamed_bytes == 0)
         output = tma_matrix::of_output(source, batch, m, n);

@@ -46,9 +46,6 @@ struct wgmma_problem : gemm_problem {
     std::optional<tma_matrix> output;
     element_type output_type;
     bool fills_padding;
-    /// It takes float32 by `split_float`. Shorter sums than this are more accurate by multiply-adds.
-    bool splits_floats;
-    static constexpr int least_split_depth = 64;
 
     int stage_depth() const { return stage_k_bytes / bytes_of(type); }
     /// The tensor cores keep too few bits of long sums of FP8, so each stage's sums are added in float32.

@@ -3,6 +3,7 @@
 #include "targets/codegen/arithmetic.hpp"
 #include "targets/gpu/arch/wgmma.hpp"
 #include "targets/gpu/tile/loop_state.hpp"
+#include "targets/gpu/tile/split_mma.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -141,7 +142,7 @@ matrix_unit matrix_unit::of_fmas(const chip& target, element_type operand, bool 
 }
 
 matrix_unit matrix_unit::swapped() const {
-    return {{operand, n, m, k, b, a, c.transposed(), rate, is_tf32}, instruction, !is_swapped, has_dots};
+    return {{operand, n, m, k, b, a, c.transposed(), rate, is_tf32, is_split}, instruction, !is_swapped, has_dots};
 }
 
 matrix_unit matrix_unit::deepened(const chip& target) const {
@@ -184,7 +185,24 @@ tile as_left_operand(const matrix_unit& unit, const tile& accumulators) {
     return convert(tile::of_rows({unit.a.compact(), held, count}, rows.parts()).in_fragments(), unit.operand);
 }
 
+int depth_of(const matrix_unit& unit, const mma_operand& x) {
+    const tile* held = std::get_if<tile>(&x);
+    return held != nullptr ? held->layout().count().column : std::get<shared_tile>(x).size().column / unit.k;
+}
+
+tile fragments_of(const block& here, const matrix_unit& unit, const mma_operand& x, bool is_left, const cell& first,
+                  const cell& count) {
+    if (const tile* held = std::get_if<tile>(&x))
+        return held->slice(first, count);
+    const int height = is_left ? unit.m : unit.n;
+    const cell size{count.row * height, count.column * unit.k};
+    return load(here, std::get<shared_tile>(x).slice({first.row * height, first.column * unit.k}, size),
+                is_left ? unit.left(size.row, size.column) : unit.right(size.row, size.column));
+}
+
 tile mma(const block& here, const matrix_unit& unit, const mma_operand& a, const mma_operand& b, tile c) {
+    if (unit.is_split)
+        return split_mma(here, unit, a, b, c);
     const auto step_of = [&](const mma_operand& x, bool is_left, const expr& step) {
         if (const tile* held = std::get_if<tile>(&x))
             return held->slice({0, static_cast<int>(step.constant())}, {held->layout().count().row, 1});
@@ -198,10 +216,9 @@ tile mma(const block& here, const matrix_unit& unit, const mma_operand& a, const
         c = multiply(here, unit, left, step_of(b, false, step), c);
     };
     c = c.in_fragments();
-    const tile* held = std::get_if<tile>(&a);
-    const int steps = held != nullptr ? held->layout().count().column : std::get<shared_tile>(a).size().column / unit.k;
+    const int steps = depth_of(unit, a);
     // Multiply-adds take too many instructions to unroll.
-    if (unit.instruction == nullptr && held == nullptr && std::holds_alternative<shared_tile>(b))
+    if (unit.instruction == nullptr && std::holds_alternative<shared_tile>(a) && std::holds_alternative<shared_tile>(b))
         loop(here, steps, {c}, one_step);
     else
         for (int step = 0; step < steps; ++step)

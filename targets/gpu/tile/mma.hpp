@@ -51,6 +51,10 @@ tile as_left_operand(const matrix_unit& unit, const tile& accumulators);
 /// One that is in shared memory is loaded as the product goes along K.
 using mma_operand = std::variant<tile, shared_tile>;
 tile mma(const block& here, const matrix_unit& unit, const mma_operand& a, const mma_operand& b, tile c);
+/// In fragments, as are `first` and `count`.
+int depth_of(const matrix_unit& unit, const mma_operand& x);
+tile fragments_of(const block& here, const matrix_unit& unit, const mma_operand& x, bool is_left, const cell& first,
+                  const cell& count);
 
 // The same by a warpgroup, with operands in `shared_layout::for_tma`. A result is in flight until it has passed
 // `wgmma_wait`, and may meanwhile only go into another product.
