@@ -97,7 +97,7 @@ void scatters(const table& t) {
             const tensor special = g.input({90}).op("nearbyint") / g.input({90}).op("nearbyint");
             return g.input({60}).op("scatter_elements", {{"reduction", reduction}}, {indices(g, {90}, 60), special});
         });
-    t.add("sum_of_many_updates", {float_type, int16_type}, [](const graph& g) {
+    t.add("sum_of_many_updates", {float_type, half_type, double_type, int16_type}, [](const graph& g) {
         return g.input({90}).op("scatter_elements", {{"reduction", "add"}}, {indices(g, {4300}, 90), g.input({4300})});
     });
     for (const std::string reduction : {"none", "add", "mul", "max", "min"})

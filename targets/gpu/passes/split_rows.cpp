@@ -7,6 +7,7 @@
 #include "src/ops/shape_rules.hpp"
 #include "src/ops/term.hpp"
 #include "targets/gpu/passes/atomic_scatter.hpp"
+#include "targets/gpu/passes/fixed_point_scatter.hpp"
 #include "targets/gpu/passes/radix_passes.hpp"
 #include "targets/gpu/passes/sorted_scatter.hpp"
 #include "targets/gpu/passes/top_selection.hpp"
@@ -71,6 +72,8 @@ void split_rows::apply(module& m) const {
         builder b{m, ins};
         if (ins->is<op::scatter_along>()) {
             instruction_ref by_atomics = scatter_by_atomics(b, ins);
+            if (by_atomics == nullptr)
+                by_atomics = scatter_in_fixed_point(b, ins);
             m.replace_instruction(
                 ins, b.reshape(by_atomics != nullptr ? by_atomics : scatter_by_sorting(b, ins), ins->dims()));
         } else if (ins->is<op::true_positions>()) {
