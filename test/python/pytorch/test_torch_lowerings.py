@@ -151,6 +151,30 @@ def test_medians_of_numbers_and_distances(device):  # noqa: F811
     check(lambda x: (x.nanmedian(), x.nanmedian(1).values, x[1:].nanmedian(0), F.pdist(x, 3), F.pdist(x, 0)), x)
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("mode", ["reflect", "replicate"])
+@pytest.mark.parametrize("amounts", [(2, 3), (1, 0, 3, 2), (-1, 2, 0, -2)])
+def test_pads_that_repeat_the_image(amounts, mode, dynamic, device):  # noqa: F811
+    check(lambda x: F.pad(x, amounts, mode), torch.randn(3, 5, 7, device=device), dynamic=dynamic)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, a, b: x[:, a[:, None], b],
+        lambda x, a, b: x[a[:, None, None], b[:1, None], b],
+        # These are no list for each axis.
+        lambda x, a, b: x[:, b, a[:, None]],
+        lambda x, a, b: x[a[:, None], :, b],
+        lambda x, a, b: x[a[:, None] + b % 1, b],
+        lambda x, a, b: x[a[:, None, None], b],
+    ],
+)
+def test_indexing_several_axes(function, device):  # noqa: F811
+    a, b = torch.tensor([3, -1], device=device), torch.tensor([0, -4, 2], device=device)
+    check(function, torch.randn(4, 5, 6, device=device), a, b)
+
+
 @pytest.mark.parametrize(
     ("mode", "padding", "align"),
     [("bilinear", "zeros", False), ("bilinear", "reflection", True), ("nearest", "border", False)],

@@ -105,9 +105,13 @@ def _index(g: Graph, x: Instruction, indices: Sequence[Instruction | None]) -> I
         [(axis, index)] = plan.given.items()
         return g.add("gather", x, index, axis=axis)
     if _is_outer(plan.given):
+        # A resize widens its image first. The steps between the axes would then be stored wide, and hide a repeat.
+        picked = x.inputs[0] if x.name == "convert" and x.dtype == widened(x.inputs[0].dtype) else x
         for place, (axis, index) in enumerate(plan.given.items()):
-            x = g.add("gather", x, g.reshape(index, [_aligned_dims(index, len(plan.given))[place]]), axis=axis)
-        return x
+            picked = g.add(
+                "gather", picked, g.reshape(index, [_aligned_dims(index, len(plan.given))[place]]), axis=axis
+            )
+        return g.convert(picked, x.dtype)
     return g.transpose(g.add("gathernd", g.transpose(x, plan.leading), plan.positions), plan.placed)
 
 
