@@ -25,7 +25,9 @@ def crnn(tiny: bool) -> Network:
     unit, batch, length = (4, 2, 16) if tiny else (64, 32, 160)
 
     def call(it: Any, x: Any) -> Any:
-        return it.head(it.layers(it.features(x).squeeze(2).permute(2, 0, 1))[0]).log_softmax(2)
+        # torch.compile ends its graph where the recurrent layer is first named.
+        columns = it.features(x).squeeze(2).permute(2, 0, 1)
+        return it.head(it.layers(columns)[0]).log_softmax(2)
 
     features, inputs = [], 1
     for n, pool in ((1, (2, 2)), (2, (2, 2)), (4, None), (4, (2, 1)), (8, None), (8, (2, 1))):
