@@ -32,6 +32,7 @@ std::vector<pass> all_passes() {
             merge_dots{},
             merge_maps{},
             multiply_codes{},
+            nest_concats{},
             open_groups{},
             pack_codes{},
             quantize_activations{},
@@ -47,7 +48,7 @@ std::vector<pass> all_passes() {
 } // namespace
 
 std::vector<pass> passes::simplification() {
-    return {shrink_literals{}, simplify_views{},
+    return {shrink_literals{}, nest_concats{}, simplify_views{},
             // A view that two decompositions have in common must not look as if each had its own.
             eliminate_common_subexpression{}, hoist_elementwise{}, fold_constants{}, decide_conditions{},
             simplify_algebra{}, simplify_views{}, eliminate_common_subexpression{}, refine_log_sums{}, merge_dots{},

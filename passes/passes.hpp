@@ -42,6 +42,13 @@ struct eliminate_common_subexpression {
     static void apply(module& m);
 };
 
+/// A concat that begins with all parts of an earlier one, as in a dense block, takes that one in their place. Both can
+/// then lie in one buffer.
+struct nest_concats {
+    static std::string name() { return "nest_concats"; }
+    static void apply(module& m);
+};
+
 /// Drops views that do nothing, and merges neighbours.
 struct simplify_views {
     static std::string name() { return "simplify_views"; }

@@ -16,6 +16,20 @@ bool is_product(instruction_ref ins) {
 bool is_rearrangement(instruction_ref ins) { return ins->is<op::reshape>() || ins->is<op::transpose>(); }
 bool is_used_once(instruction_ref ins) { return ins->outputs().size() == 1; }
 
+bool meet_elementwise(instruction_ref a, instruction_ref b) {
+    const auto followers_of = [](instruction_ref ins) {
+        constexpr std::size_t most = 32;
+        std::vector<instruction_ref> found{ins};
+        for (std::size_t i = 0; i < found.size() && found.size() < most; ++i)
+            for (instruction_ref user : found[i]->outputs())
+                if ((is_elementwise(user) || is_rearrangement(user)) && std::ranges::count(found, user) == 0)
+                    found.push_back(user);
+        return found;
+    };
+    const std::vector<instruction_ref> own = followers_of(a);
+    return std::ranges::find_first_of(own, followers_of(b)) != own.end();
+}
+
 instruction_ref before_broadcast(instruction_ref ins) { return ins->is<op::multibroadcast>() ? ins->input(0) : ins; }
 
 bool is_scalar_literal(instruction_ref ins) { return ins->is_literal() && ins->get_shape().elements() == 1; }

@@ -13,6 +13,8 @@ bool is_product(instruction_ref ins);
 /// True for the views that keep every element exactly once.
 bool is_rearrangement(instruction_ref ins);
 bool is_used_once(instruction_ref ins);
+/// True if a few elementwise ops and rearrangements lead from both values to one.
+bool meet_elementwise(instruction_ref a, instruction_ref b);
 
 /// The input of a `multibroadcast`, else `ins` itself.
 instruction_ref before_broadcast(instruction_ref ins);

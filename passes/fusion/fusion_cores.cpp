@@ -49,17 +49,6 @@ void place_attention(state& plan, instruction_ref ins) {
     self.placed = true;
 }
 
-/// `ins`, and the first instructions that follow it element for element.
-std::vector<instruction_ref> followers_of(instruction_ref ins) {
-    constexpr std::size_t most = 32;
-    std::vector<instruction_ref> found{ins};
-    for (std::size_t i = 0; i < found.size() && found.size() < most; ++i)
-        for (instruction_ref user : found[i]->outputs())
-            if ((is_elementwise(user) || user->is<op::reshape>()) && std::ranges::count(found, user) == 0)
-                found.push_back(user);
-    return found;
-}
-
 /// Places a product in the kernel of an earlier one that it is the dual of, if all that it reads is ready by then.
 void place_dual(state& plan, instruction_ref ins) {
     node& self = plan.at(ins);
@@ -67,9 +56,8 @@ void place_dual(state& plan, instruction_ref ins) {
         const std::optional<std::size_t> home = is_product(other) ? plan.at(other).home : std::nullopt;
         if (!home || self.newest >= home)
             continue;
-        const std::vector<instruction_ref> own = followers_of(ins);
         auto& domain = plan.kernels[*home].domain;
-        if (domain && std::ranges::find_first_of(own, followers_of(other)) != own.end() && domain->try_place(ins)) {
+        if (domain && meet_elementwise(ins, other) && domain->try_place(ins)) {
             self.newest = home;
             self.placed = true;
             return;
@@ -188,8 +176,11 @@ private:
             feeds_product_.insert(ins);
 
         // Any other concat is folded into the loads of its readers.
-        self.in_place =
-            op::is_cache_in_place(ins) || ((self.pinned || feeds_product_.contains(ins)) && can_be_in_place(ins));
+        const bool is_extended = ins->outputs().size() > 1 && has_user([&](instruction_ref user) {
+                                     return user->is<op::concat>() && user->input(0) == ins;
+                                 });
+        self.in_place = op::is_cache_in_place(ins) ||
+                        ((self.pinned || feeds_product_.contains(ins) || is_extended) && can_be_in_place(ins));
         if (self.in_place)
             for (instruction_ref part : ins->inputs())
                 plan_->at(part).pinned = true;

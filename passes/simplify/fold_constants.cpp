@@ -10,6 +10,8 @@ namespace {
 
 /// A result up to this size is folded even if it is larger than its sources, or copies one that has other users.
 constexpr std::size_t small_bytes = 256;
+/// Arithmetic on widened floats is folded up to this size, which is enough for a number for each channel.
+constexpr std::size_t vector_bytes = std::size_t{32} << 10U;
 /// One run of the pass may make the constants twice as large as they were, and this much more.
 constexpr std::size_t spare_bytes = std::size_t{16} << 20U;
 
@@ -27,10 +29,26 @@ instruction_ref source_behind(instruction_ref ins, instruction_ref input) {
     return is_elementwise(ins) ? before_broadcast(input) : input;
 }
 
+/// True for arithmetic on a few constants that were widened for it, as in a batch norm's scale. Codes are not such.
+bool computes_on_widened(instruction_ref ins) {
+    const auto is_constant = [](instruction_ref input) {
+        input = before_broadcast(input);
+        while (input->is<op::reshape>() ||
+               (input->is<op::convert>() && is_float(input->input(0)->type()) && size_of(input->input(0)->type()) == 2))
+            input = input->input(0);
+        return input->is_literal() && is_float(input->type()) && size_of(input->type()) > 1;
+    };
+    return ins->is<op::pointwise>() && ins->get_shape().bytes() <= vector_bytes &&
+           std::ranges::count(ins->dims(), 1) + 1 == std::ssize(ins->dims()) &&
+           std::ranges::all_of(ins->inputs(), is_constant);
+}
+
 bool is_worth_folding(instruction_ref ins) {
     if (!ins->get_operator().can_evaluate() || ins->get_shape().dynamic() || ins->is<op::multibroadcast>() ||
         ins->is<op::iota>())
         return false;
+    if (computes_on_widened(ins))
+        return true;
     std::size_t source_bytes = 0;
     bool shared = false;
     for (instruction_ref input : ins->inputs()) {

@@ -13,6 +13,7 @@
 #include "targets/gpu/passes/fuse_norms.hpp"
 #include "targets/gpu/passes/persist_recurrences.hpp"
 #include "targets/gpu/passes/prepare_convolutions.hpp"
+#include "targets/gpu/passes/split_gates.hpp"
 #include "targets/gpu/passes/split_rows.hpp"
 #include "targets/gpu/sort/ordering.hpp"
 
@@ -75,6 +76,7 @@ public:
                                                2 * chip_.nominal_multiprocessors};
         return {attention,
                 passes::fold_requantize{},
+                passes::split_gates{dual_rule()},
                 passes::align_weights{matrix_types(), runtime::parallel_ranges, chip_.wgmma != nullptr},
                 passes::fuse_norms{},
                 passes::split_rows{chip_.nominal_multiprocessors},

@@ -41,3 +41,17 @@ TEST_CASE("a literal of one value, or a count, becomes an expression") {
     check_unchanged({shrink_literals{}}, "y = @literal int64[16] " + count + "16}");
     check_unchanged({shrink_literals{}}, "y = @literal float[2] {0, -0.0}");
 }
+
+TEST_CASE("arithmetic on a widened vector is folded, but not on a matrix or on codes") {
+    const auto is_folded = [](const std::string& literal) {
+        program p =
+            parse_text("c = @literal " + literal + " {3}  w = convert{target_type=float_type}(c)  y = mul(w, w)");
+        run_passes(p, {passes::fold_constants{}});
+        return p.get_main_module()->get_returns().at(0)->is_literal();
+    };
+    CHECK(is_folded("half[512]"));
+    CHECK(is_folded("bf16[1, 512, 1]"));
+    CHECK_FALSE(is_folded("half[32, 16]"));
+    CHECK_FALSE(is_folded("half[100000]"));
+    CHECK_FALSE(is_folded("int8[512]"));
+}

@@ -166,3 +166,14 @@ TEST_CASE("a comparison of positions is decided only if it has one result at eve
     CHECK_FALSE(is_decided("n", "d = mul(i, i)  y = greater(d, last)"));
     CHECK_FALSE(is_decided("n", "d = pad{pads=[1, -1], value=99}(i)  y = greater(d, last)"));
 }
+
+TEST_CASE("a concat that begins with an earlier one's parts takes that one") {
+    const std::string first =
+        R"(a = @param "a" : float[2, 2]  b = @param "b" : float[2, 2]  c = @param "c" : float[2, 2]
+        p = concat{axis=1}(a, b) )";
+    check_exact_rewrite({passes::nest_concats{}},
+                        first + "q = concat{axis=-1}(a, b, c)  r = concat{axis=1}(a, b, c, a)  @return(p, q, r)",
+                        first + "q = concat{axis=-1}(p, c)  r = concat{axis=1}(q, a)  @return(p, q, r)");
+    check_unchanged({passes::nest_concats{}}, first + "q = concat{axis=0}(a, b, c)  @return(p, q)");
+    check_unchanged({passes::nest_concats{}}, first + "q = concat{axis=1}(b, a, c)  @return(p, q)");
+}

@@ -66,3 +66,16 @@ TEST_CASE("a sum pairs with a maximum only if it is of the same elements, along 
     CHECK_FALSE(finds_exp_sum("sub(z, b)", 1));
     CHECK_FALSE(finds_exp_sum("add(x, b)", 1));
 }
+
+TEST_CASE("rows that lie interleaved in short runs are reduced across those first") {
+    const auto first_kept = [](const passes::split_reductions& chip, const std::string& dims) {
+        program p = parse_text("x = @param \"x\" : int32" + dims + " y = reduce_sum{axes=[0, 2]}(x)");
+        run_passes(p, {chip});
+        const std::vector<instruction_ref> all = p.get_main_module()->instructions();
+        return (*std::ranges::find(all, "reduce_sum", &instruction::name))->dims().front();
+    };
+    CHECK(first_kept(with_clusters, "[8192, 32, 4]") == 128);
+    CHECK(first_kept(with_clusters, "[512, 32, 64]") == 1);
+    CHECK(first_kept(with_clusters, "[1024, 32, 4]") == 1);
+    CHECK(first_kept(passes::split_reductions::for_threads(), "[8192, 32, 4]") == 1);
+}

@@ -134,7 +134,38 @@ void halos(const table& t) {
     });
 }
 
-const table direct_convolutions{"direct", {depthwise, poolings, images, halos}};
+void neighbours(const table& t) {
+    const auto same = [](const graph& g, const tensor& x, int filters) {
+        return convolved(x, g.weights({filters, x.ins->dims()[1], 3, 3}), {{"padding", {1, 1}}}) +
+               g.weights({filters, 1, 1});
+    };
+    for (const bool has_norms : {false, true})
+        t.add(has_norms ? "dense_block_with_norms" : "dense_block", common_floats, [=](const graph& g) {
+            const tensor first = same(g, channels_last(g, {a, 5, 6, 8}), 16);
+            tensors later;
+            for (int layer = 0; layer < 4; ++layer) {
+                const tensor all = later.empty() ? first : first.op("concat", {{"axis", 1}}, later);
+                later.push_back(same(g, has_norms ? (all * 0.5).op("relu") : all, 8));
+            }
+            return later.back();
+        });
+    t.add("gated_convolutions", {half_type}, [=](const graph& g) {
+        const tensor y = same(g, channels_last(g, {2, 5, 6, 8}), 64) + same(g, channels_last(g, {2, 5, 6, 16}), 64);
+        return y.slice(1, 0, 32).op("tanh") * y.slice(1, 32, 64).op("sigmoid");
+    });
+    t.add("gated_linear_unit", {half_type, bf16_type}, [](const graph& g) {
+        const tensor y = g.input({a, 7, 40}).dot(g.weights({40, 96})) + g.weights({96});
+        return y.slice(2, 48, 96).op("gelu") * y.slice(2, 0, 48);
+    });
+    t.add("transposed_and_cropped", {half_type}, [=](const graph& g) {
+        const tensor y =
+            channels_last(g, {a, 4, 3, 16})
+                .op("transposed_convolution", {{"stride", {2, 2}}, {"padding", {1, 1}}}, {g.weights({16, 8, 4, 4})});
+        return y + same(g, y.op("relu"), 8);
+    });
+}
+
+const table direct_convolutions{"direct", {depthwise, poolings, images, halos, neighbours}};
 
 } // namespace
 } // namespace ingot::test

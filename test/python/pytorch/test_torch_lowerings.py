@@ -151,6 +151,16 @@ def test_medians_of_numbers_and_distances(device):  # noqa: F811
     check(lambda x: (x.nanmedian(), x.nanmedian(1).values, x[1:].nanmedian(0), F.pdist(x, 3), F.pdist(x, 0)), x)
 
 
+@pytest.mark.parametrize(
+    "how", [{"scale_factor": 2}, {"scale_factor": (1.7, 0.6)}, {"size": (1, 11), "align_corners": True}]
+)
+def test_a_bicubic_resize(how, device):  # noqa: F811
+    def resize(x):
+        return F.interpolate(x, mode="bicubic", **how)
+
+    check(resize, torch.randn(2, 3, 7, 9, device=device), rtol=1e-5, atol=1e-5)
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("mode", ["reflect", "replicate"])
 @pytest.mark.parametrize("amounts", [(2, 3), (1, 0, 3, 2), (-1, 2, 0, -2)])

@@ -9,6 +9,7 @@ from torch._decomp import core_aten_decompositions, get_decompositions
 from torch.nn import functional
 
 from ._antialiasing import ANTIALIASED
+from ._bicubic import resize_bicubic, resize_bicubic_by_factors
 from ._lowering import lowering_for
 from ._special_functions import SPECIAL_FUNCTIONS
 from ._volume_sampling import sample_volume
@@ -40,6 +41,9 @@ def decompositions() -> dict[Any, Any]:
     aten = torch.ops.aten
     for norm in (aten._native_batch_norm_legit_no_training, aten._batch_norm_no_update, aten.native_batch_norm):
         known[norm.default] = functools.partial(_batch_norm, known[norm.default])
+    bicubic = known[aten.upsample_bicubic2d.default]
+    known[aten.upsample_bicubic2d.default] = functools.partial(resize_bicubic, bicubic)
+    known[aten.upsample_bicubic2d.vec] = functools.partial(resize_bicubic_by_factors, bicubic)
     known |= ANTIALIASED | SPECIAL_FUNCTIONS | _list_ops()
     return {op: how for op, how in known.items() if lowering_for(op) is None}
 
