@@ -157,6 +157,8 @@ void neighbours(const table& t) {
         const tensor y = g.input({a, 7, 40}).dot(g.weights({40, 96})) + g.weights({96});
         return y.slice(2, 48, 96).op("gelu") * y.slice(2, 0, 48);
     });
+    t.add("product_of_odd_depth", {half_type},
+          [](const graph& g) { return g.input({2, 130, 67}).op("relu").dot(g.weights({67, 256})); });
     t.add("transposed_and_cropped", {half_type}, [=](const graph& g) {
         const tensor y =
             channels_last(g, {a, 4, 3, 16})

@@ -9,6 +9,12 @@ namespace {
 
 enum input : std::uint8_t { sequence, input_weights, recurrent_weights, biases, lengths, first_states, peepholes = 7 };
 
+/// In that type, and with zeros up to that many columns.
+term as_operand(const term& rows, element_type type, const expr& columns) {
+    const expr more = columns - rows.dims()[1];
+    return more == 0 ? rows.to(type) : rows.to(type).then(pad{{0, 0, 0, more}});
+}
+
 /// What one step of one direction has at hand. All terms belong to the loop's body.
 struct step {
     const recurrence* network;
@@ -18,7 +24,9 @@ struct step {
     /// The input's share of the gates, with its bias.
     term from_input;
     std::vector<term> states;
-    /// The recurrent weights, [hidden, gates * hidden], and their bias.
+    /// The first state as a product takes it.
+    term operand;
+    /// The recurrent weights, [that one's columns, gates * hidden], and their bias.
     term weights;
     term bias;
     std::optional<term> peepholes;
@@ -30,7 +38,9 @@ struct step {
         return activations[k](network->clip ? clamp(x, -*network->clip, *network->clip) : x);
     }
     term recurrent(const term& state, std::int64_t first, std::int64_t count = 1) const {
-        return term{*body, body->add(dot{}, state.get(), gates(weights, first, count).get())} +
+        const term left =
+            state.get() == states[0].get() ? operand : as_operand(state, weights.type(), weights.dims()[0]);
+        return term{*body, body->add(dot{}, left.get(), gates(weights, first, count).get())}.to(state.type()) +
                gates(bias, first, count);
     }
 };
@@ -91,6 +101,16 @@ term real_input(builder& b, const input_refs& inputs, std::size_t i) {
     return {b, wide != inputs[i] && inputs[i]->is_literal() ? b.constant(literal{wide->eval()}) : wide};
 }
 
+/// True for a layer in 16 bits whose products take most of its time. Those then stay in that type, and so does the
+/// state that they read.
+bool has_narrow_products(const input_refs& inputs) {
+    constexpr std::int64_t many_weights = 1 << 17;
+    const shape& matrices = inputs[recurrent_weights]->get_shape();
+    return is_float(matrices.type()) && size_of(matrices.type()) == 2 && !matrices.dynamic() &&
+           inputs[sequence]->type() == matrices.type() && inputs[input_weights]->type() == matrices.type() &&
+           product(sublist(matrices.dims(), 1)).constant() > many_weights;
+}
+
 /// The outputs of all steps as [steps, 1, batch, hidden], then each last state as [1, batch, hidden].
 std::vector<term> run_direction(builder& b, const size_source& sizes, const recurrence& network,
                                 const input_refs& inputs, std::int64_t d) {
@@ -102,26 +122,41 @@ std::vector<term> run_direction(builder& b, const size_source& sizes, const recu
     const expr hidden = inputs[recurrent_weights]->dims()[2];
     const expr width = hidden * cell.gates;
     // This direction's part of input `i`, which must have `dims` after the directions. Zeros if it is left out.
-    const auto part = [&](std::size_t i, const std::vector<expr>& dims) {
+    const auto part = [&](std::size_t i, const std::vector<expr>& dims, bool stays_narrow = false) {
         if (inputs[i] == nullptr)
             return term{b, b.scalar(x.type(), 0)}.broadcast(dims);
         const std::vector<expr> all = join(std::vector<expr>{network.directions()}, dims);
         const auto may_equal = [](const expr& a, const expr& c) { return !refuted(equal(a, c)); };
         if (!std::ranges::equal(inputs[i]->dims(), all, may_equal))
             fail("an input has the dimensions ", inputs[i]->dims(), " where ", all, " are needed");
-        return real_input(b, inputs, i).reshaped(all).slice(0, d, d + 1).reshaped(dims);
+        const term whole = stays_narrow ? term{b, inputs[i]} : real_input(b, inputs, i);
+        return whole.reshaped(all).slice(0, d, d + 1).reshaped(dims);
     };
-    const auto weights = [&](std::size_t i, const expr& columns) {
-        return part(i, {width, columns}).then(transpose{{1, 0}});
+    const bool is_narrow = has_narrow_products(inputs);
+    const element_type operand_type = is_narrow ? inputs[sequence]->type() : x.type();
+    // A step has no time for a copy that would align the rows of its operand.
+    const expr depth = is_narrow ? ceil_div(hidden, 8) * 8 : hidden;
+    const auto weights = [&](std::size_t i, const expr& columns, const expr& filled_columns) {
+        const term rows = part(i, {width, columns}, is_narrow);
+        const term filled = as_operand(rows, rows.type(), filled_columns);
+        const bool folds = is_narrow && filled.get()->can_eval();
+        return (folds ? term{b, b.constant(literal{filled.get()->eval()})} : filled).then(transpose{{1, 0}});
     };
     const term both_biases = part(biases, {2 * width});
-    const term products{
-        b, b.add(dot{}, x.reshaped({steps * batch, x.dims()[2]}).get(), weights(input_weights, x.dims()[2]).get())};
+    const term rows = (is_narrow ? term{b, inputs[sequence]} : x).reshaped({steps * batch, x.dims()[2]});
+    const term products =
+        term{b, b.add(dot{}, rows.get(), weights(input_weights, x.dims()[2], x.dims()[2]).get())}.to(x.type());
     const term from_input = (products + both_biases.slice(0, 0, width)).reshaped({steps, batch, width});
     input_refs initial;
     for (std::size_t i = 0; i < cell.states; ++i)
         initial.push_back(part(first_states + i, {batch, hidden}).get());
-    const term recurrent = weights(recurrent_weights, hidden);
+    const element_type state_type = initial[0]->type();
+    const auto stored = [&](const term& state) { return is_narrow ? as_operand(state, operand_type, depth) : state; };
+    const auto restored = [&](const term& state) {
+        return is_narrow ? state.slice(1, 0, hidden).to(state_type) : state;
+    };
+    initial[0] = stored({b, initial[0]}).get();
+    const term recurrent = weights(recurrent_weights, hidden, depth);
     const term bias = both_biases.slice(0, width, 2 * width);
     std::optional<term> peeps;
     if (cell.states == 2 && inputs[peepholes] != nullptr)
@@ -134,12 +169,13 @@ std::vector<term> run_direction(builder& b, const size_source& sizes, const recu
     std::vector<term> states;
     for (instruction_ref each : initial)
         states.emplace_back(loop, loop.carry(each));
+    const term operand = std::exchange(states[0], restored(states[0]));
     const auto inside = [&](const term& outer) { return term{loop, loop.capture(outer.get())}; };
     const auto item = [&](const term& outer) { return term{loop, loop.item(outer.get(), 0, backwards)}; };
     const std::size_t each = cell.usual_activations.size();
-    std::vector<term> next =
-        cell.advance({&network, &loop, hidden, sublist(network.activations, d * each, (d + 1) * each), item(from_input),
-                      states, inside(recurrent), inside(bias), peeps ? std::optional{inside(*peeps)} : std::nullopt});
+    std::vector<term> next = cell.advance(
+        {&network, &loop, hidden, sublist(network.activations, d * each, (d + 1) * each), item(from_input), states,
+         operand, inside(recurrent), inside(bias), peeps ? std::optional{inside(*peeps)} : std::nullopt});
     term y = next[0];
     if (is_live) {
         const term live = item(*is_live);
@@ -150,7 +186,9 @@ std::vector<term> run_direction(builder& b, const size_source& sizes, const recu
     input_refs carried;
     for (const term& state : next)
         carried.push_back(state.reshaped({batch, hidden}).get());
-    const input_refs ends = loop.finish(carried, {y.reshaped({batch, hidden}).get()});
+    carried[0] = stored({loop, carried[0]}).get();
+    input_refs ends = loop.finish(carried, {y.reshaped({batch, hidden}).to(is_narrow ? operand_type : y.type()).get()});
+    ends[0] = restored({b, ends[0]}).get();
 
     term all{b, ends.back()};
     if (backwards)

@@ -29,9 +29,9 @@ std::vector<slow_path> slow_paths_of_product(const chip& target, const codegen::
         return {{{}, "a product decodes its weights to int8 one by one", "Leave the pass quantize_activations out"}};
 
     // A symbolic size gets a kernel for its multiples too.
-    const auto is_narrow = [](const tile_source& each) {
+    const auto is_narrow = [&](const tile_source& each) {
         const int lanes = each.direct_lanes > 0 ? each.direct_lanes : each.computed_lanes;
-        return !each.codes && (each.k_major ? each.depth : each.rows).is_constant() &&
+        return !each.codes && !(each.tma && target.tma) && (each.k_major ? each.depth : each.rows).is_constant() &&
                lanes * bytes_of(each.type()) < widest_access;
     };
     if (product.instruction != nullptr && std::ranges::any_of(product.operands, is_narrow))

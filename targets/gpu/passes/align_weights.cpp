@@ -94,6 +94,27 @@ instruction_ref turned_copy(builder& b, instruction_ref product, instruction_ref
     return b.transpose(b.add(op::stored_transpose{order}, matrices), order);
 }
 
+/// A copy of a left operand whose rows begin at whole pieces, if its own do not and many columns pay for it.
+instruction_ref pitched_copy(builder& b, instruction_ref product) {
+    constexpr std::int64_t many = 256;
+    instruction_ref rows = product->input(0);
+    instruction_ref source = rows;
+    while (source->is<op::reshape>())
+        source = source->input(0);
+    const expr& depth = rows->dims().back();
+    const auto piece = static_cast<std::int64_t>(16 / size_of(rows->type()));
+    // Other views may lie in any way. Windows and staged images have their own means.
+    const bool is_plain = !source->get_operator().is_view() || source->is<op::gather>();
+    if (!is_plain || piece != 8 || !depth.is_constant() || depth % piece == 0 || depth.constant() < many / 4 ||
+        typical_value(product->dims().back()) < many || typical_value(product->dims().end()[-2]) < many)
+        return rows;
+    std::vector<expr> pads(2 * rows->dims().size());
+    pads.back() = piece - depth % piece;
+    instruction_ref stored =
+        b.add(op::stored_transpose{identity_permutation(rows->dims().size())}, b.add(op::pad{pads}, rows));
+    return b.slice(stored, -1, 0, depth);
+}
+
 instruction_ref before_converts(instruction_ref ins) {
     while (ins->is<op::convert>())
         ins = ins->input(0);
@@ -136,17 +157,26 @@ void turn_depthwise_filters(module& m, instruction_ref ins) {
 void align_weights::apply(module& m) const {
     m.ensure_return();
     std::unordered_map<instruction_ref, instruction_ref> copies;
+    std::unordered_map<instruction_ref, instruction_ref> pitched;
     for (instruction_ref ins : m.instructions()) {
         if (ins->name() == "mul")
             turn_depthwise_filters(m, ins);
         if (!is_product(ins) || std::ranges::count(types, ins->input(1)->type()) == 0)
             continue;
         builder b(m, ins);
+        if (is_for_wgmma) {
+            std::vector<instruction_ref> inputs = ins->inputs();
+            const auto [left, is_first] = pitched.try_emplace(inputs[0]);
+            if (is_first)
+                left->second = pitched_copy(b, ins);
+            if (std::exchange(inputs[0], left->second) != left->second)
+                m.replace_instruction(ins, ins->get_operator(), inputs);
+        }
         instruction_ref matrices = without_batch_broadcast(ins->input(1));
         const auto [copy, is_new] = copies.try_emplace(matrices);
         if (is_new)
             copy->second = aligned_copy(b, ins, matrices, run_ranges);
-        if (copy->second == matrices && turns_floats)
+        if (copy->second == matrices && is_for_wgmma)
             copy->second = turned_copy(b, ins, matrices);
         if (copy->second == matrices)
             continue;

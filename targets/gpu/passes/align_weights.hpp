@@ -15,8 +15,9 @@ struct align_weights {
     /// Covers 0 to a count with calls of a body, on as many threads as it likes.
     using range_runner = std::function<void(std::int64_t, const std::function<void(std::int64_t, std::int64_t)>&)>;
     range_runner run_ranges;
-    /// The matrix units take float32 only with its depth contiguous, so a large product turns an input first.
-    bool turns_floats = false;
+    /// That takes float32 only with its depth contiguous, and TMA only rows at aligned distances. So a large product
+    /// copies an operand first that is not so.
+    bool is_for_wgmma = false;
 
     static std::string name() { return "align_weights"; }
     void apply(module& m) const;
