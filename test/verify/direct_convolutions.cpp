@@ -149,6 +149,11 @@ void neighbours(const table& t) {
             }
             return later.back();
         });
+    t.add("groups_of_few_channels", common_floats, [](const graph& g) {
+        const attributes values{{"padding", {1, 0, 2, 1}}, {"stride", {2, 1}}, {"dilation", {1, 2}}, {"group", 6}};
+        return tensors{convolved(channels_last(g, {a, 9, 11, 24}), g.weights({24, 4, 3, 3}), values),
+                       convolved(g.input({1, 18, 8, 7}), g.input({12, 3, 2, 3}), values)};
+    });
     t.add("gated_convolutions", {half_type}, [=](const graph& g) {
         const tensor y = same(g, channels_last(g, {2, 5, 6, 8}), 64) + same(g, channels_last(g, {2, 5, 6, 16}), 64);
         return y.slice(1, 0, 32).op("tanh") * y.slice(1, 32, 64).op("sigmoid");

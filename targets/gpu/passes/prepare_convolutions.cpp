@@ -132,6 +132,25 @@ bool read_in_place(const prepare_convolutions& target, module& m, instruction_re
     return true;
 }
 
+/// A group's few channels become one more axis of the window, which makes the convolution depthwise. A product would
+/// fill most of each matrix instruction with padding.
+instruction_ref convolve_depthwise(builder& b, instruction_ref convolution) {
+    instruction_ref x = padded(b, convolution->input(0), 0, attribute_of<std::vector<expr>>(convolution, "padding"));
+    instruction_ref weights = convolution->input(1);
+    const expr groups = x->dims()[1] / weights->dims()[1];
+    std::vector<expr> image = x->dims();
+    image[1] = weights->dims()[1];
+    image.insert(image.begin() + 1, groups);
+    std::vector<expr> filters = weights->dims();
+    filters.insert(filters.begin() + 1, 1);
+    op::unfold windows = windows_of(convolution);
+    windows.stride.insert(windows.stride.begin(), 1);
+    windows.dilation.insert(windows.dilation.begin(), 1);
+    const operation depthwise = convolution->get_operator().with_attributes(
+        {{"padding", value{}}, {"stride", windows.stride}, {"dilation", windows.dilation}});
+    return b.reshape(b.add(depthwise, b.reshape(x, image), b.reshape(weights, filters)), convolution->dims());
+}
+
 void prepare(const prepare_convolutions& target, module& m, instruction_ref ins) {
     instruction_ref x = ins->input(0);
     instruction_ref weights = ins->input(1);
@@ -140,6 +159,14 @@ void prepare(const prepare_convolutions& target, module& m, instruction_ref ins)
     const std::int64_t piece = piece_bytes / static_cast<std::int64_t>(size_of(x->type()));
     if (channels == 0 || (!is_grouped && channels < piece && read_in_place(target, m, ins)))
         return;
+    constexpr std::int64_t few_channels = 4;
+    if (is_grouped && ins->name() == "convolution" && channels > 1 && channels <= few_channels &&
+        proved(less_equal(weights->dims()[0], 2 * x->dims()[1])) &&
+        product(std::span{weights->dims()}.subspan(2)) != 1) {
+        builder b{m, ins};
+        m.replace_instruction(ins, convolve_depthwise(b, ins));
+        return;
+    }
     // With few filters, a copy would take as long as the convolution.
     constexpr std::int64_t least_filters = 16;
     if (weights->dims()[0].constant() < least_filters || (is_grouped && channels % (piece / 2) != 0))
