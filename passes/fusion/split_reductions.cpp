@@ -136,7 +136,9 @@ std::int64_t count_parts(const split_reductions& chip, instruction_ref reduction
     const bool is_norm = is_spread_again(reduction);
     const std::int64_t length = std::min(is_norm ? range.low : range.high, expr::largest_size);
     const std::int64_t for_block = length * std::min(row_count, together);
-    if (blocks * sharing >= (is_norm ? chip.enough_for_norm : chip.multiprocessors) || for_block / sharing < worthwhile)
+    // A few blocks for each multiprocessor end unevenly, which counts where each runs for long.
+    const std::int64_t enough = chip.multiprocessors * (for_block / sharing >= 16 * worthwhile ? 4 : 1);
+    if (blocks * sharing >= (is_norm ? chip.enough_for_norm : enough) || for_block / sharing < worthwhile)
         return 1;
     return std::min(8 * chip.multiprocessors / blocks, for_block / least_for_block);
 }

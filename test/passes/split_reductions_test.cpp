@@ -35,6 +35,12 @@ TEST_CASE("rows stay whole where they are short, many, or shared by a cluster") 
     check_unchanged({with_clusters}, R"(x = @param "x" : float[1, 900000] y = reduce_sum{axes=[1]}(x))");
 }
 
+TEST_CASE("very long rows are cut even where their clusters would fill the chip once") {
+    program p = parse_text(R"(x = @param "x" : float[64, 16, 384, 4096] y = reduce_sum{axes=[0, 2, 3]}(x))");
+    run_passes(p, {with_clusters});
+    CHECK(std::ranges::count(p.get_main_module()->instructions(), "reduce_sum", &instruction::name) == 2);
+}
+
 TEST_CASE("a norm over a symbolic length stays one kernel") {
     check_unchanged({without_clusters}, R"(x = @param "x" : float[1, n]
         s = reduce_sum{axes=[1]}(x)  b = multibroadcast{out_lens=[1, n]}(s)  y = div(x, b))");
