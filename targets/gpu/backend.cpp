@@ -10,6 +10,7 @@
 #include "targets/gpu/gemm/problem.hpp"
 #include "targets/gpu/generators.hpp"
 #include "targets/gpu/passes/align_weights.hpp"
+#include "targets/gpu/passes/convolve_repeats.hpp"
 #include "targets/gpu/passes/fuse_norms.hpp"
 #include "targets/gpu/passes/persist_recurrences.hpp"
 #include "targets/gpu/passes/prepare_convolutions.hpp"
@@ -67,8 +68,8 @@ public:
     const kernel::machine& machine() const override { return chip_.machine; }
     std::vector<pass> early_passes() const override {
         return {passes::persist_recurrences{chip_.nominal_multiprocessors, chip_.shared_bytes},
-                passes::prepare_convolutions{matrix_types(), std::bind_front(has_stem_kernel, chip_)},
-                passes::repeat_by_broadcast{}};
+                passes::repeat_by_broadcast{}, passes::convolve_repeats{},
+                passes::prepare_convolutions{matrix_types(), std::bind_front(has_stem_kernel, chip_)}};
     }
     std::function<bool(instruction_ref)> whole_ops() const override { return std::bind_front(has_fft_kernel, chip_); }
     std::vector<pass> own_passes() const override {

@@ -154,6 +154,10 @@ void neighbours(const table& t) {
         return tensors{convolved(channels_last(g, {a, 9, 11, 24}), g.weights({24, 4, 3, 3}), values),
                        convolved(g.input({1, 18, 8, 7}), g.input({12, 3, 2, 3}), values)};
     });
+    t.add("behind_upsampling", matrix_floats, [=](const graph& g) {
+        const tensor x = channels_last(g, {a, 5, 3, 32}).reshape({a, 32, 5, 1, 3, 1});
+        return same(g, x.broadcast({a, 32, 5, 2, 3, 2}).reshape({a, 32, 10, 6}), 32);
+    });
     t.add("gated_convolutions", {half_type}, [=](const graph& g) {
         const tensor y = same(g, channels_last(g, {2, 5, 6, 8}), 64) + same(g, channels_last(g, {2, 5, 6, 16}), 64);
         return y.slice(1, 0, 32).op("tanh") * y.slice(1, 32, 64).op("sigmoid");
