@@ -191,10 +191,11 @@ private:
         // A sort reads each key as often as a product does an operand.
         own.by_product = own.by_product || (ordering_family(ins) == kernel_family::sort && !reads_once(ins));
         const bool moves = !is_elementwise(ins) && !ins->is<op::reduce>();
-        own.repeated = own.repeated || (moves && !own.selected && !is_rearrangement(ins) && !ins->is<op::slice>() &&
-                                        !ins->is<op::concat>() && !ins->is<op::pad>() && !reads_once(ins));
+        const bool repeats = moves && !own.selected && !is_rearrangement(ins) && !ins->is<op::slice>() &&
+                             !ins->is<op::concat>() && !ins->is<op::pad>() && !reads_once(ins);
         for (std::size_t slot = 0; slot < ins->inputs().size(); ++slot) {
             use next = own;
+            next.repeated = own.repeated || (repeats && (slot > 0 || !ins->is<op::stored_rows>()));
             next.selected = slot == 1 && selects_one_position(ins);
             next.for_matrices = is_product(ins) ? slot == 1 : own.for_matrices && is_matrix_transpose(ins);
             if (moves)

@@ -231,6 +231,30 @@ term targets_of(builder& b, const strided_write& write, const std::vector<expr>&
     return is_outside ? where(*is_outside, -1, target) : target;
 }
 
+/// The axis of the row-major `dims`, apart from the first, at one position of which `write` replaces everything.
+std::optional<std::size_t> axis_of_row(const strided_write& write, const std::vector<expr>& dims) {
+    if (write.coordinates.size() != 1 || write.reduction != "none" || write.start != 0)
+        return std::nullopt;
+    using extent_and_stride = std::pair<expr, expr>;
+    std::vector<extent_and_stride> window;
+    for (std::size_t d = 0; d < write.dims.size(); ++d) {
+        if (write.dims[d] != 1 && write.is_listed[d])
+            return std::nullopt;
+        if (write.dims[d] != 1)
+            window.emplace_back(write.dims[d], write.strides[d]);
+    }
+    std::optional<std::size_t> axis;
+    std::vector<extent_and_stride> others;
+    for (std::size_t d = 0; d < dims.size(); ++d) {
+        const extent_and_stride own{dims[d], product(sublist(dims, d + 1))};
+        if (d > 0 && !axis && own == extent_and_stride{write.coordinates[0].extent, write.coordinates[0].stride})
+            axis = d;
+        else if (dims[d] != 1)
+            others.push_back(own);
+    }
+    return window == others && axis && proved(less(0, dims[*axis])) ? axis : std::nullopt;
+}
+
 } // namespace
 
 instruction_ref edited_input(instruction_ref ins) {
@@ -261,6 +285,29 @@ std::optional<edit> as_edit(instruction_ref ins) {
         return std::nullopt;
     found.writes = std::move(*writes);
     return found;
+}
+
+instruction_ref as_written_row(builder& b, instruction_ref ins, instruction_ref base) {
+    const tensor_index index = index_symbols("#own", ins->dims());
+    graph_element at{ins, index};
+    while (is_rearrangement(at.ins))
+        if (!at.leave_view() || at.ins->outputs().size() != 1)
+            return nullptr;
+    const std::optional<edit> found = as_edit(at.ins);
+    const auto has_one_reader = [](instruction_ref each) { return each->outputs().size() == 1; };
+    if (!found || found->base != base || found->writes.size() != 1 || ins->dims() != base->dims() ||
+        !has_one_reader(base) || !std::ranges::all_of(found->views, has_one_reader) ||
+        offset_in_base({edited_input(at.ins), at.index}, base) != linearize(index, base->dims()))
+        return nullptr;
+    const strided_write& write = found->writes[0];
+    const std::optional<std::size_t> axis = axis_of_row(write, base->dims());
+    if (!axis)
+        return nullptr;
+    std::vector<expr> row = base->dims();
+    row[*axis] = 1;
+    const term start = values_of(b, write.coordinates[0], std::vector<expr>(write.dims.size(), 1));
+    return b.add(op::write_rows{static_cast<std::int64_t>(*axis)}, base, b.reshape(write.updates, row),
+                 start.reshaped({1}).broadcast({row[0]}).get());
 }
 
 instruction_ref add_write(builder& b, instruction_ref data, const strided_write& write, bool prefers_sorted,

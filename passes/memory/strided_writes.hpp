@@ -44,6 +44,9 @@ instruction_ref edited_input(instruction_ref ins);
 /// A slice that is assigned its own elements with a few changes gives only those.
 std::optional<edit> as_edit(instruction_ref ins);
 
+/// Adds the `write_rows` that equals `ins`, if that replaces a single row of `base` and is its only reader. Else null.
+instruction_ref as_written_row(builder& b, instruction_ref ins, instruction_ref base);
+
 /// Adds the `scatter_in_place` that does a write. `after` are values that must be stored before it runs.
 instruction_ref add_write(builder& b, instruction_ref data, const strided_write& write, bool prefers_sorted,
                           const std::vector<instruction_ref>& after);

@@ -1,5 +1,6 @@
 #include "passes/memory/ties.hpp"
 
+#include "passes/memory/strided_writes.hpp"
 #include "src/base/containers.hpp"
 #include "src/ops/attention/caches.hpp"
 #include "src/ops/building.hpp"
@@ -140,6 +141,13 @@ std::vector<tie_info> resolve_ties(const module& m, const tie_globs& globs) {
 
 void keep_tied_updates::apply(module& m) const {
     m.ensure_return();
+    // The kernel that computes a single row can store it, where a scatter would take a launch.
+    for (const auto& [output, input] : candidates(m, tie)) {
+        builder b{m, output};
+        if (instruction_ref written = output->is<op::write_rows>() ? nullptr : as_written_row(b, output, input))
+            m.replace_instruction(output, written);
+    }
+    m.remove_dead_code();
     for (const auto& [output, input] : candidates(m, tie)) {
         if (input->outputs().size() != 1)
             continue;

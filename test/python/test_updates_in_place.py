@@ -255,3 +255,42 @@ def test_a_later_stage_reads_the_old_value_through_another_input(target):
     results = exe.run({"data": data, "same": data, "at": np.int64([[1]]), "value": np.float32([3])})
     assert results["old"].tolist() == [0, 0, 0]
     assert data[1] == 3
+
+
+ONE_ROW = """
+data = @param "data" : float[2, 3, 5, 8]  at = @param "at" : int32[{rows}, 1]  x = @param "x" : float[{rows}, 2, 3, 8]
+rows = mul(x, x)
+turned = transpose{{permutation=[2, 0, 1, 3]}}(data)
+written = scatternd{{reduction="{reduction}"}}(turned, at, rows)
+new = transpose{{permutation=[1, 2, 0, 3]}}(written)
+{more}
+@return(new as "new"{outputs})
+"""
+
+
+def one_row(rows=1, reduction="none", more="", outputs=""):
+    return ONE_ROW.format(rows=rows, reduction=reduction, more=more, outputs=outputs)
+
+
+def row_at(*places):
+    return {"data": whole(2, 3, 5, 8), "at": np.int32(places).reshape(-1, 1), "x": whole(len(places), 2, 3, 8)}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_kernel_that_computes_a_single_row_stores_it(target):
+    exe = check(one_row(), target, [row_at(0), row_at(4), row_at(-2)], updates=0)
+    assert {"mul", "stored_rows"} <= set(exe.kernels[-1].ops)
+    for place in (5, -6):
+        inputs = row_at(place)
+        before = inputs["data"].copy()
+        with pytest.raises(ingot.Error, match="out of range"):
+            exe.run(inputs)
+        np.testing.assert_array_equal(inputs["data"], before)
+
+
+def test_other_writes_of_rows_stay_scatters():
+    check(one_row(rows=2), "cpu", [row_at(1, 3)])
+    check(one_row(reduction="add"), "cpu", [row_at(1)])
+    check(one_row(more="old = reduce_sum{axes=[2]}(data)", outputs=", old"), "cpu", [row_at(1)])
+    # A cache that may be empty has no row at all.
+    check(one_row().replace("3, 5, 8", "3, n, 8"), "cpu", [row_at(1)])
