@@ -31,7 +31,7 @@ ROUNDS = 20
 class Workload:
     """`peer` is PyTorch's way to a model's first output, and `reference` that output's value in float32."""
 
-    model: Path | bytes
+    model: Path | bytes | ingot.Program
     inputs: dict[str, Any]
     reference: Any
     peer: Callable[[], Any]
@@ -52,6 +52,9 @@ class Workload:
     tunes: bool = False
     # Measures more, given the model's result and a call of it.
     sequel: Callable[[Result, Callable[[], Any]], list[Result]] | None = None
+
+    def program(self) -> ingot.Program:
+        return self.model if isinstance(self.model, ingot.Program) else ingot.parse_onnx(self.model)
 
 
 def configure_torch() -> None:
@@ -75,9 +78,14 @@ def build(builder: str, arguments: tuple[object, ...], settings: Settings) -> Wo
     make = getattr(importlib.import_module(f".{module}", __package__), function)
     configure_torch()
     work: Workload = make(*arguments, settings)
-    if "transformers" in sys.modules:
-        importlib.import_module(".peer_setup", __package__).use_fused_attention("attention_mask" in work.inputs)
+    set_up_peer("attention_mask" in work.inputs)
     return work
+
+
+def set_up_peer(has_padding: bool) -> None:
+    """It follows the export, which is of the model as it is published."""
+    if "transformers" in sys.modules:
+        importlib.import_module(".peer_setup", __package__).use_fused_attention(has_padding)
 
 
 def prepare(name: str, builder: str, arguments: tuple[object, ...], settings: Settings) -> Measure:
@@ -125,7 +133,7 @@ def _measure(result: Result, work: Workload, settings: Settings) -> list[Result]
 
 def _check_and_time(result: Result, work: Workload, settings: Settings) -> None:
     start = time.perf_counter()
-    exe = ingot.parse_onnx(work.model).compile(settings.target, work.precision)
+    exe = work.program().compile(settings.target, work.precision)
     result.compile_seconds = time.perf_counter() - start
     result.kernels = len(exe.kernels)
 
