@@ -82,6 +82,10 @@ struct compile_options {
     bool use_cache = true;
     /// If set, exactly these passes run, and then code generation. `get_passes` gives the list to start from.
     std::optional<std::vector<pass>> passes;
+    /// Products of 4-bit integer weights, the model's own or those of `quantize`, take their activations in int8.
+    bool int8_activations = false;
+    /// Long prompts' attention multiplies e4m3, on chips where that is faster. Its scales are found at the call.
+    bool fp8_attention = false;
 };
 
 } // namespace ingot

@@ -163,7 +163,7 @@ private:
         for (std::size_t slot = 0; slot < ins->inputs().size(); ++slot) {
             instruction_ref input = ins->input(slot);
             const std::size_t path = at(input).is_score ? 1 : hash_combine(at(ins).position, slot) | 1U;
-            const bool is_operand = slot == 1 || (ins->is<op::attention_scores>() && has_many_queries);
+            const bool is_operand = slot == 1 || (slot == 0 && ins->is<op::attention_scores>() && has_many_queries);
             add_use(input, {.kernel = own.kernel,
                             .path = path,
                             .repeated = is_operand,

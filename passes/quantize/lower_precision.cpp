@@ -34,7 +34,13 @@ bool is_within_one(instruction_ref ins) {
     return is_one_of(ins, {"sigmoid", "tanh", "erf", "softmax"});
 }
 
-bool multiplies_codes(instruction_ref ins) { return is_one_of(ins, {"quant_dot", "quant_convolution", "scaled_dot"}); }
+bool multiplies_codes(instruction_ref ins) {
+    // A depthwise convolution widens its codes to float32 anyway.
+    if (ins->name() == "convolution")
+        return ins->input(1)->dims()[1] == 1 && ins->input(0)->is<op::convert>() &&
+               ins->input(0)->input(0)->name() == "quantizelinear";
+    return is_one_of(ins, {"quant_dot", "quant_convolution", "scaled_dot"});
+}
 
 /// True for the sums of such a product, less what zero points add to them, as floats that still lack their scales.
 bool is_unscaled(instruction_ref ins) {
@@ -93,7 +99,7 @@ private:
     /// An outer product saves nothing in 16 bits, and is how positions become the angles of a rotary embedding.
     bool should_lower(instruction_ref ins) const {
         if (!is_one_of(ins, {"dot", "convolution"}) || ins->type() != float_type || is_kept(ins) ||
-            (ins->is<op::dot>() && ins->input(0)->dims().back() == 1))
+            multiplies_codes(ins) || (ins->is<op::dot>() && ins->input(0)->dims().back() == 1))
             return false;
         const auto is_too_large = [&](instruction_ref x) { return facts_.at(x).constant && !facts_.at(x).modest; };
         const auto is_ordinary = [&](instruction_ref x) { return facts_.at(x).modest || facts_.at(x).newest > 0; };

@@ -36,8 +36,11 @@ instruction_ref with_row_scales(builder& b, instruction_ref x);
 /// Has the products of 4-bit integer weights multiply int8 (W4A8). It changes results, so it runs only where it is
 /// asked for.
 struct quantize_activations {
+    /// Globs of the names of nodes that stay.
+    std::vector<std::string> kept;
+
     static std::string name() { return "quantize_activations"; }
-    static void apply(module& m);
+    void apply(module& m) const;
 };
 
 /// Shortens the way from int32 sums or codes to the next codes, where all scales on it are constants. The new scale

@@ -104,14 +104,14 @@ instruction_ref with_row_scales(builder& b, instruction_ref x) {
     return b.add(make_op("dequantizelinear", {{"block", row}}), codes, scales);
 }
 
-void quantize_activations::apply(module& m) {
+void quantize_activations::apply(module& m) const {
     m.ensure_return();
     std::unordered_map<instruction_ref, instruction_ref> activations;
     std::unordered_map<instruction_ref, instruction_ref> matrices;
     for (instruction_ref ins : m.instructions()) {
         instruction_ref matrix = matrix_of(ins);
         const std::optional<coded_weights> weights = matrix != nullptr ? as_dequantized(matrix) : std::nullopt;
-        if (!weights || !can_round(*weights))
+        if (!weights || !can_round(*weights) || is_named(ins, kept))
             continue;
         builder b{m, ins};
         instruction_ref& rows = activations[ins->input(0)];

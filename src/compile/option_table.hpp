@@ -76,8 +76,12 @@ inline std::vector<row<compile_options>> rows() {
                  word_for<&o::quantize, quantization::int4_weights>("int4-weights",
                                                                     "Quantise matrix weights to 4 bits"),
                  word_for<&o::quantize, quantization::int4_weights>("int4"),
+                 word_for<&o::int8_activations, true>("int8-activations",
+                                                      "Multiply 4-bit weights by activations in int8"),
+                 word_for<&o::fp8_attention, true>("fp8-attention", "Run the attention of long prompts in FP8"),
              },
-         .help = "Convert a float32 model: fp16, bf16, int8, fp8, int4-weights, or two such as int8+fp16",
+         .help = "Convert a float32 model: fp16, bf16, int8, fp8, int4-weights, int8-activations, "
+                 "fp8-attention, or several such as int8+fp16",
          .changes_results = true},
         {.name = "keep_fp32",
          .field = &o::keep_fp32,

@@ -1,5 +1,6 @@
 #include "src/compile/pipeline.hpp"
 
+#include "passes/attention/quantize_attention.hpp"
 #include "passes/control/stages.hpp"
 #include "passes/fusion/complete_kernels.hpp"
 #include "passes/memory/ties.hpp"
@@ -74,6 +75,8 @@ std::vector<pass> default_passes(const target& t, const compile_options& options
 
     if (options.quantize != quantization::none)
         out.for_any_target({quantize_pass{options_for_later(options), t, calibration_progress}});
+    if (options.int8_activations)
+        out.for_any_target({passes::quantize_activations{options.keep_fp32}});
     std::ranges::transform(options.extra_passes, std::back_inserter(out.list), passes::in_stages);
     // The target's passes over control flow come before any that cuts the program into stages.
     std::vector<pass> early = backend ? backend->early_passes() : std::vector<pass>{};
@@ -133,6 +136,11 @@ void check_given_passes(const std::vector<pass>& list, const target& t, const co
         expect(passes::lower_precision::name(), "precision");
     if (options.quantize != quantization::none)
         expect(quantize_pass::name(), "for quantising");
+    if (options.int8_activations)
+        expect(passes::quantize_activations::name(), "int8-activations");
+    if (options.fp8_attention && t.family() != "ref" &&
+        has_pass(backend_for(t, options)->own_passes(), passes::quantize_attention::name()))
+        expect(passes::quantize_attention::name(), "fp8-attention");
     for (const pass& each : options.extra_passes)
         expect(each.name(), "extra_passes");
     for (const pass& each : list)
@@ -169,6 +177,8 @@ std::vector<pass> passes_for(const target& t, const compile_options& options,
                              const progress_report& calibration_progress) {
     if (options.precision != float_type && options.precision != half_type && options.precision != bf16_type)
         fail("the precision must be float, half or bf16, not ", options.precision);
+    if (options.int8_activations && (options.quantize == quantization::int8 || options.quantize == quantization::fp8))
+        fail("int8-activations is for 4-bit weights; int8 and FP8 quantise their activations already");
     if (!options.passes)
         return default_passes(t, options, calibration_progress);
     check_given_passes(*options.passes, t, options);

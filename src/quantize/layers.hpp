@@ -24,13 +24,14 @@ std::vector<layer> find_layers(module& m, bool only_weights);
 /// The layers that read one activation in one way, and so share what is measured of it.
 struct readers {
     std::vector<layer> layers;
-    /// Residual sums, which come after the first layer and read the same codes. They may be the only readers.
-    std::vector<instruction_ref> sums;
+    /// Residual sums and depthwise convolutions, which come after the first layer and read the same codes. They may be
+    /// the only readers.
+    std::vector<instruction_ref> float_readers;
     /// Which input of the first reader it is.
     std::size_t operand = 0;
 
     const layer& first() const { return layers.front(); }
-    instruction_ref first_reader() const { return layers.empty() ? sums.front() : first().ins; }
+    instruction_ref first_reader() const { return layers.empty() ? float_readers.front() : first().ins; }
     instruction_ref activation() const { return first_reader()->input(operand); }
     /// True if each channel is measured on its own.
     bool is_by_channel() const { return !layers.empty() && first().is_dot(); }

@@ -5,8 +5,8 @@
 #include "passes/quantize/quantization.hpp"
 #include "src/ops/quantization.hpp"
 #include "src/quantize/calibration.hpp"
+#include "src/quantize/float_readers.hpp"
 #include "src/quantize/four_bit_codes.hpp"
-#include "src/quantize/shortcuts.hpp"
 
 #include <ingot/precision.hpp>
 
@@ -154,6 +154,21 @@ void multiply_by_reciprocal(module& m, instruction_ref quantizer) {
                           b.elementwise("mul", {b.convert(quantizer->input(0), float_type), factor}), one);
 }
 
+/// Has a sum or a depthwise convolution read the `dequantizelinear` that stands for `activation`.
+void read_codes(module& m, instruction_ref reader, instruction_ref activation, instruction_ref dequantized) {
+    builder b{m, reader};
+    if (reader->name() == "add") {
+        std::vector<instruction_ref> terms = reader->inputs();
+        std::ranges::replace(terms, activation, b.convert(dequantized, reader->type()));
+        m.replace_instruction(reader, operation{reader->get_operator()}, terms);
+        return;
+    }
+    // Behind the sum, the scale shares an instruction with the bias.
+    instruction_ref sums = b.add(reader->get_operator(), b.convert(dequantized->input(0), float_type),
+                                 b.convert(reader->input(1), float_type));
+    m.replace_instruction(reader, b.convert(b.elementwise("mul", {sums, dequantized->input(1)}), reader->type()));
+}
+
 void quantize_both_operands(module& m, const readers& group, const activation_scales& scales, element_type code_type,
                             std::vector<instruction_ref>& quantizers) {
     builder b{m, group.first_reader()};
@@ -174,20 +189,15 @@ void quantize_both_operands(module& m, const readers& group, const activation_sc
         else
             m.replace_instruction(it.ins, op::convert{type}, own.add(product, x, as_operand(own, it, weights)));
     }
-    for (instruction_ref sum : group.sums) {
-        std::vector<instruction_ref> terms = sum->inputs();
-        std::ranges::replace(terms, activation, builder{m, sum}.convert(x, sum->type()));
-        m.replace_instruction(sum, operation{sum->get_operator()}, terms);
-    }
+    for (instruction_ref reader : group.float_readers)
+        read_codes(m, reader, activation, x);
 }
 
 void quantize_to_eight_bits(module& m, const std::vector<layer>& layers, const compile_options& options,
                             sample_runner& samples) {
     const element_type code_type = options.quantize == quantization::int8 ? int8_type : fp8e4m3fn_type;
     std::vector<readers> groups = group_by_activation(layers);
-    // In FP8, each block would add an error of 3% to all that came before.
-    if (is_integer(code_type))
-        add_shortcuts(m, groups, options.keep_fp32);
+    add_float_readers(m, groups, options.keep_fp32);
     const std::vector<activation_range> ranges = measure_ranges(m, groups, samples);
     std::vector<activation_scales> scales;
     for (std::size_t i = 0; i < groups.size(); ++i)

@@ -43,7 +43,7 @@ std::optional<expr> size_in(instruction_ref bound) {
 } // namespace
 
 attention::attention(const fused_kernel& source)
-    : core(source.domain().cores().at(0)), products(find_products(source.body())), type(products->type()),
+    : core(source.domain().cores().at(0)), products(find_products(source.body())), type(queries()->type()),
       batch(products->dims().begin(), products->dims().end() - 2), group(core->as<op::attention>().group),
       rows(products->dims()[batch.size()] * group), key_count(products->dims().back()),
       depth(static_cast<int>(queries()->dims().back().constant())),

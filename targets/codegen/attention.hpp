@@ -16,6 +16,8 @@ struct attention {
     instruction_ref queries() const { return products->input(0); }
     instruction_ref keys() const { return products->input(1); }
     instruction_ref values() const { return input(op::attention::values); }
+    /// True if the operands are FP8, and so each row of products has a scale.
+    bool is_quantized() const { return products->inputs().size() > 2; }
 
     /// The index of a packed row, without its last dimension, in the matrix `entry` of `batch`.
     tensor_index row_index(const tensor_index& entry, const expr& row, const expr& last) const;
@@ -45,6 +47,7 @@ struct attention {
     instruction_ref core;
     /// The first product.
     instruction_ref products;
+    /// Of the operands.
     element_type type;
     /// The batch dimensions, of which the last counts groups.
     std::vector<expr> batch;

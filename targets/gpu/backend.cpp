@@ -1,6 +1,7 @@
 #include "targets/gpu/backend.hpp"
 
 #include "passes/attention/find_attention.hpp"
+#include "passes/attention/quantize_attention.hpp"
 #include "passes/fusion/split_reductions.hpp"
 #include "passes/quantize/quantization.hpp"
 #include "passes/simplify/repeat_by_broadcast.hpp"
@@ -10,9 +11,11 @@
 #include "targets/gpu/gemm/problem.hpp"
 #include "targets/gpu/generators.hpp"
 #include "targets/gpu/passes/align_weights.hpp"
+#include "targets/gpu/passes/interleave_codes.hpp"
 #include "targets/gpu/passes/persist_recurrences.hpp"
 #include "targets/gpu/passes/prepare_convolutions.hpp"
 #include "targets/gpu/passes/split_rows.hpp"
+#include "targets/gpu/passes/store_decoded_weights.hpp"
 #include "targets/gpu/sort/ordering.hpp"
 
 #include <algorithm>
@@ -30,7 +33,10 @@ std::vector<codegen::kernel_plan> plan_product(const chip& target, const codegen
         !general && (product.used_matrices == nullptr || !product.right().tma))
         plans = plan_gemv(target, source, !mixed.empty());
     if (!general && (plans.empty() || !proved(plans.back().guard)))
-        std::ranges::copy(target.wgmma ? mixed : plan_mixed_mma_gemm(target, source), std::back_inserter(plans));
+        std::ranges::copy(target.wgmma          ? mixed
+                          : target.matrix_loads ? plan_mixed_mma_gemm(target, source)
+                                                : plan_mixed_direct_gemm(target, source),
+                          std::back_inserter(plans));
     if (plans.empty() || !proved(plans.back().guard))
         std::ranges::move(plan_gemm(target, source, general), std::back_inserter(plans));
     return plans;
@@ -49,6 +55,8 @@ public:
     gpu_backend(chip description, const compile_options& options, int device)
         : chip_(std::move(description)), device_(device),
           tuning_{.emit = options.emit, .exhaustive_tune = options.exhaustive_tune, .use_cache = options.use_cache} {
+        if (options.fp8_attention)
+            fp8_attention_ = {std::bind_front(has_fp8_attention_kernel, chip_), options.keep_fp32};
         const auto tf32 = std::ranges::find_if(chip_.matrix_instructions, &matrix_instruction::is_tf32);
         has_tf32_ = tf32 != chip_.matrix_instructions.end();
         if (has_tf32_ && !options.tf32 && chip_.wgmma)
@@ -67,12 +75,17 @@ public:
     std::vector<pass> own_passes() const override {
         const passes::find_attention attention{std::bind_front(has_attention_kernel, chip_),
                                                2 * chip_.nominal_multiprocessors};
-        return {attention,
-                passes::fold_requantize{},
-                passes::align_weights{matrix_types(), runtime::parallel_ranges, chip_.wgmma != nullptr},
-                passes::split_rows{chip_.nominal_multiprocessors},
-                passes::split_reductions{chip_.nominal_multiprocessors, chip_.cluster_blocks},
-                passes::store_tables{.turns_weights = false}};
+        std::vector<pass> own{attention,
+                              passes::fold_requantize{},
+                              passes::align_weights{matrix_types(), runtime::parallel_ranges, chip_.wgmma != nullptr},
+                              passes::store_decoded_weights{},
+                              passes::interleave_codes{chip_.machine},
+                              passes::split_rows{chip_.nominal_multiprocessors},
+                              passes::split_reductions{chip_.nominal_multiprocessors, chip_.cluster_blocks},
+                              passes::store_tables{.turns_weights = false}};
+        if (fp8_attention_)
+            own.insert(own.begin() + 1, *fp8_attention_);
+        return own;
     }
     std::optional<codegen::block_model> blocks() const override {
         const primitives* hardware = &*chip_.hardware;
@@ -151,6 +164,7 @@ private:
     int device_;
     compile_options tuning_;
     bool has_tf32_ = false;
+    std::optional<passes::quantize_attention> fp8_attention_;
 };
 
 } // namespace

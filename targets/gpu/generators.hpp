@@ -8,6 +8,8 @@
 namespace ingot::gpu {
 
 std::vector<codegen::kernel_plan> plan_map(const chip& target, const codegen::fused_kernel& source, bool general);
+/// For a map that only decodes a matrix of integer weights, and stores it with its depth contiguous.
+std::optional<codegen::kernel_plan> plan_decode_weights(const chip& target, const codegen::fused_kernel& source);
 std::vector<codegen::kernel_plan> plan_reduce(const chip& target, const codegen::fused_kernel& source, bool general);
 /// For reductions over windows that overlap, else none. They go ahead of the plans for rows.
 std::vector<codegen::kernel_plan> plan_window_reduce(const chip& target, const codegen::fused_kernel& source,
@@ -20,6 +22,8 @@ std::vector<codegen::kernel_plan> plan_gemv(const chip& target, const codegen::f
 std::vector<codegen::kernel_plan> plan_mixed_gemm(const chip& target, const codegen::fused_kernel& source);
 /// The same by `mma.sync`, for some rows more than GEMV takes; these go ahead of the GEMM's.
 std::vector<codegen::kernel_plan> plan_mixed_mma_gemm(const chip& target, const codegen::fused_kernel& source);
+/// And by MFMA or WMMA, for weights of 2 bits too.
+std::vector<codegen::kernel_plan> plan_mixed_direct_gemm(const chip& target, const codegen::fused_kernel& source);
 /// `has_tf32` if the chip could take float32 operands, with that option.
 std::vector<slow_path> slow_paths_of_product(const chip& target, const codegen::fused_kernel& source, bool has_tf32);
 /// For a convolution of which `has_stem_kernel` is true.
@@ -30,6 +34,8 @@ std::vector<codegen::kernel_plan> plan_attention(const chip& target, const codeg
 /// False where a query of `depth` elements and a value of `width` are too large for the chip.
 bool has_attention_kernel(const chip& target, element_type type, std::int64_t depth, std::int64_t width,
                           std::int64_t queries);
+/// True where such an attention is faster in e4m3.
+bool has_fp8_attention_kernel(const chip& target, std::int64_t depth, std::int64_t width);
 
 /// True for an `fft` whose rows fit a block's shared memory.
 bool has_fft_kernel(const chip& target, instruction_ref ins);

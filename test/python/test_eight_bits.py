@@ -52,17 +52,18 @@ FILTERS = {
 }
 
 
-def test_int8_stays_in_codes_through_pools_sums_and_concats():
-    types, _ = converted(RESIDUAL, [2, 3, 12, 12], FILTERS, "int8")
-    assert types == ["int8"] * 7 + ["float32"]
+CODES = [("int8", "int8"), ("fp8+fp16", "float8_e4m3fn")]
 
 
-@pytest.mark.parametrize(
-    ("precision", "kept", "code"), [("fp8+fp16", [], "float8_e4m3fn"), ("int8+fp16", ["shortcut"], "int8")]
-)
-def test_other_shortcuts_stay_floats(precision, kept, code):
-    types, _ = converted(RESIDUAL, [2, 3, 12, 12], FILTERS, precision, keep_fp32=kept)
-    assert sorted(types[3].split()) == sorted([code, "float32" if kept else "float16"])
+@pytest.mark.parametrize(("precision", "code"), CODES)
+def test_codes_stay_through_pools_sums_and_concats(precision, code):
+    types, _ = converted(RESIDUAL, [2, 3, 12, 12], FILTERS, precision)
+    assert types == [code] * 7 + ["float32"]
+
+
+def test_a_kept_shortcut_stays_floats():
+    types, _ = converted(RESIDUAL, [2, 3, 12, 12], FILTERS, "int8+fp16", keep_fp32=["shortcut"])
+    assert types[3] == "float32 int8"
 
 
 def test_a_transformer_has_the_kernels_of_fp16():
@@ -80,9 +81,23 @@ def test_a_transformer_has_the_kernels_of_fp16():
     assert types == ["int8", "float16", "float16 int8", "float16", "int8", "float16", "float32"]
 
 
-def test_a_depthwise_convolution_says_that_it_stays_in_floats():
-    nodes = [node("Conv", "x a", "p"), node("Conv", "p b", "q", group=16, name="depthwise"), node("Conv", "q c", "y")]
-    constants = {"a": filters(16, 16, 1), "b": filters(16, 1, 3), "c": filters(16, 16, 1)}
-    types, [path] = converted(nodes, [2, 16, 8, 8], constants, "int8+fp16")
+INVERTED = [
+    node("Conv", "x a", "p"),
+    node("HardSwish", "p", "image"),
+    node("Conv", "image b", "q", group=16, pads=[1] * 4, name="depthwise"),
+]
+INVERTED_FILTERS = {"a": filters(16, 16, 1), "b": filters(16, 1, 3), "c": filters(16, 16, 1)}
+
+
+@pytest.mark.parametrize(("precision", "code"), [*CODES, ("int8+fp16", "int8")])
+def test_a_depthwise_convolution_reads_and_writes_codes(precision, code):
+    types, paths = converted([*INVERTED, node("Conv", "q c", "y")], [2, 16, 8, 8], INVERTED_FILTERS, precision)
+    assert types[-3:] == [code, code, "float32"]
+    assert not paths
+
+
+def test_an_image_that_is_needed_in_floats_too_stays_and_says_so():
+    nodes = [*INVERTED, node("Conv", "q c", "r"), node("Mul", "r image", "y")]
+    types, [path] = converted(nodes, [2, 16, 8, 8], INVERTED_FILTERS, "int8+fp16")
     assert types[-3:] == ["float16", "int8", "float32"]
     assert path.nodes == ["depthwise"]

@@ -7,7 +7,7 @@ import ingot
 from onnx_graphs import make_model, node, tensor_info
 
 RANDOM = np.random.default_rng(0)
-PASS = "quantize_activations"
+OPTION = "int8-activations"
 
 
 def relative_error(actual, expected):
@@ -33,9 +33,7 @@ def gated(dtype):
 
 
 def compiled(program, target, precision=None):
-    passes = ingot.get_passes(target, precision)
-    passes.insert(1 if precision else 0, PASS)
-    return program.compile(target, precision, passes=passes)
+    return program.compile(target, f"{precision}+{OPTION}" if precision else OPTION)
 
 
 @pytest.mark.parametrize(
@@ -75,9 +73,16 @@ def test_a_file_keeps_its_four_bits_and_takes_wgmma(zeros):
 def test_a_chip_without_wgmma_says_that_it_is_slow():
     assert not compiled(nbits(rows=64), "cuda:sm_90a").slow_paths
     [path] = compiled(nbits(rows=64), "cuda:sm_80").slow_paths
-    assert PASS in path.advice
+    assert OPTION in path.advice
 
 
 @pytest.mark.parametrize("options", [{"bits": 8}, {"zeros": np.full(4096, 7.5, np.float16)}])
 def test_other_weights_stay(options):
     assert products(compiled(nbits(**options), "cpu")) == ["dot"]
+
+
+def test_the_option_is_refused_where_it_cannot_hold():
+    with pytest.raises(ingot.Error, match="needs the pass quantize_activations"):
+        nbits().compile("cpu", OPTION, passes=ingot.get_passes("cpu"))
+    with pytest.raises(ingot.Error, match="is for 4-bit weights"):
+        gated(np.float32).compile("cpu", f"int8+{OPTION}", calibration=[{"x": np.ones((1, 288), np.float32)}])

@@ -47,7 +47,7 @@ void check_weights(const program& p, bool in_pairs) {
         picks[row * depth + row * 33 % depth] = 1;
     const parameter_map inputs{{"x", argument::from_reals(p.get_parameter_shapes().at("x"), picks)}};
     const std::vector<double> expected = p.compile(make_target("ref")).eval(inputs).at(0).reals();
-    for (const char* chip : {"sim:sm_80", "sim:sm_90a"})
+    for (const char* chip : {"sim:sm_80", "sim:sm_90a", "sim:gfx942"})
         CHECK((p.compile(make_target(chip)).eval(inputs).at(0).reals() == expected));
 
     std::string code;

@@ -20,7 +20,7 @@ from .results import Result, summarise_profile
 
 # e4m3 rounds each operand by 2.7% in the mean, and int8 by about 1%, in each of tens of layers. The 4-bit weights are
 # the very values of their peer's, so only the order of the sums differs.
-TOLERANCES = {"int8": 0.1, "fp8": 0.25, "int4": 2e-3}
+TOLERANCES = {"int8": 0.1, "fp8": 0.25, "fp8-attention": 0.1, "int4": 2e-3}
 CALLS_PER_GRAPH = 4
 
 
@@ -65,8 +65,9 @@ class Contest:
 
     def _convert(self, builder: str, sizes: tuple[int, ...], precision: str) -> None:
         graph, result = getattr(seeded_graphs, builder)(*sizes, self._settings.tiny)
-        program, self._tolerance = self._parse(graph, result), TOLERANCES[precision]
-        self._compile(program, f"{precision}+fp16", calibration=[_sample(graph, 1)])
+        program, self._tolerance = self._parse(graph, result), max(TOLERANCES[it] for it in precision.split("+"))
+        samples = {} if precision == "fp8-attention" else {"calibration": [_sample(graph, 1)]}
+        self._compile(program, f"{precision}+fp16", **samples)
         self._peer = program.compile(self._settings.target, "fp16")
 
     def _pack(self, rows: int, group: int, rounds_activations: bool) -> None:
@@ -74,7 +75,7 @@ class Contest:
             return self._parse(*seeded_graphs.projections_8b(rows, group, is_packed, self._settings.tiny))
 
         self._tolerance = TOLERANCES["int8" if rounds_activations else "int4"]
-        self._compile(program(True), None, extra_passes=["quantize_activations"] if rounds_activations else [])
+        self._compile(program(True), "int8-activations" if rounds_activations else None)
         self._peer = program(False).compile(self._settings.target)
 
     def _bind(self, exe: ingot.Executable) -> Callable[[], Any]:

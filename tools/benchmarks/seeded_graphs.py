@@ -187,6 +187,17 @@ def prompt_8b(tokens: int, tiny: bool) -> Built:
     return g, x
 
 
+def attention(head: int, tokens: int, is_causal: bool, tiny: bool) -> Built:
+    """16,384 tokens of width 4,096, with a quarter as many heads of keys. The operands are inputs."""
+    g = Graph(np.float16)
+    batch, tokens, heads = (1, 8, 4) if tiny else (16384 // tokens, tokens, 4096 // head)
+    operands = [
+        g.input(name, batch, tokens, count * head)
+        for name, count in zip("qkv", (heads, heads // 4, heads // 4), strict=True)
+    ]
+    return g, g.op("Attention", *operands, q_num_heads=heads, kv_num_heads=heads // 4, is_causal=int(is_causal))
+
+
 def flux(tokens: int, tiny: bool) -> Built:
     """Two of Flux's single-stream blocks. Their shifts, scales and gates are inputs."""
     g = Graph(np.float16)

@@ -68,7 +68,8 @@ program take_quantization(const program& p, compile_options& settings) {
 
 void report_conversion(const program& p, const executable& converted, const compile_options& settings,
                        const options& given, report& r) {
-    if (settings.precision == float_type && settings.quantize == quantization::none)
+    if (settings.precision == float_type && settings.quantize == quantization::none && !settings.int8_activations &&
+        !settings.fp8_attention)
         return;
     const bool is_here = runs_here(converted);
     const target t =

@@ -2,6 +2,7 @@
 
 #include "src/ir/op_registry.hpp"
 #include "src/ops/building.hpp"
+#include "src/ops/quantization.hpp"
 #include "src/ops/shape_rules.hpp"
 #include "src/ops/term.hpp"
 
@@ -23,11 +24,54 @@ instruction_ref seen_values(builder& b, instruction_ref scores, instruction_ref 
     return where(equal(best, -HUGE_VAL), 0, term{b, values}).get();
 }
 
+expr padded_count(const expr& keys) {
+    return ceil_div(keys, attention::interleaved_keys) * attention::interleaved_keys;
+}
+
+/// Sees each `interleaved_keys` rows as so many by so many pairs, and transposes those.
+instruction_ref exchange_pairs(builder& b, instruction_ref x, std::int64_t outer, std::int64_t inner) {
+    const std::size_t axis = x->dims().size() - 2;
+    const std::vector<expr> split{x->dims()[axis] / attention::interleaved_keys, outer, inner, 2, x->dims().back()};
+    std::vector<std::int64_t> order = identity_permutation(axis + split.size());
+    std::swap(order[axis + 1], order[axis + 2]);
+    return b.reshape(b.transpose(b.reshape(x, join(sublist(x->dims(), 0, axis), split)), order), x->dims());
+}
+
+/// The values as floats, in the order of their keys.
+instruction_ref plain_values(builder& b, instruction_ref values, const expr& keys) {
+    std::vector<expr> dims = values->dims();
+    dims.end()[-2] = keys;
+    return b.convert(is_fp8(values->type()) ? crop_to(b, exchange_pairs(b, values, 4, 2), dims) : values, float_type);
+}
+
 } // namespace
 
-shape attention_scores::compute_shape(const input_shapes& inputs) { return dot{}.compute_shape(inputs); }
+shape attention_scores::compute_shape(const input_shapes& inputs) {
+    if (inputs.size() != 3)
+        return dot{}.compute_shape(inputs);
+    if (!is_fp8(inputs[0].type()) || inputs[1].type() != inputs[0].type())
+        fail("with scales, the operands must have one type of FP8, but they are ", inputs[0], " and ", inputs[1]);
+    const input_shapes operands{{inputs[0], inputs[1]}};
+    shape result = quant_dot{}.compute_shape(operands);
+    for (const size_check& check : operands.checks())
+        inputs.require(check.condition, check.message);
+    if (const shape wanted{float_type, with_last(result.dims(), 1)}; inputs[2] != wanted)
+        fail("the scales are ", inputs[2], " but must be ", wanted);
+    return result;
+}
 
-instruction_ref attention_scores::decompose(builder& b, const input_refs& inputs) { return b.add(dot{}, inputs); }
+instruction_ref attention_scores::decompose(builder& b, const input_refs& inputs) {
+    if (inputs.size() != 3)
+        return b.add(dot{}, inputs);
+    return b.elementwise("mul", {b.add(quant_dot{}, inputs[0], inputs[1]), inputs[2]});
+}
+
+instruction_ref attention::interleaved(builder& b, instruction_ref values) {
+    const expr& keys = values->dims().end()[-2];
+    std::vector<expr> pads(2 * values->dims().size(), 0);
+    pads.end()[-2] = padded_count(keys) - keys;
+    return exchange_pairs(b, pads.end()[-2] == 0 ? values : b.add(pad{pads}, values), 2, 4);
+}
 
 shape attention::compute_shape(const input_shapes& inputs) const {
     inputs.expect_count(inputs.size() > block_list ? input_count : block_list);
@@ -37,7 +81,10 @@ shape attention::compute_shape(const input_shapes& inputs) const {
         fail("'group' and 'parts' must be positive");
     const shape& all = input_of(inputs, scores, type_class::floats);
     const shape& data = input_of(inputs, values, type_class::floats);
-    const input_shapes operands{{all.with_type(data.type()), data}};
+    const shape weights = is_fp8(data.type()) && all.ndim() > 0
+                              ? all.with_dims(with_last(all.dims(), padded_count(all.dims().back())))
+                              : all;
+    const input_shapes operands{{weights.with_type(float_type), data.with_type(float_type)}};
     const std::vector<expr> dims = dot{}.compute_shape(operands).dims();
     for (const size_check& check : operands.checks())
         inputs.require(check.condition, check.message);
@@ -74,7 +121,7 @@ instruction_ref attention::decompose(builder& b, const input_refs& inputs) const
         instruction_ref finite = apply(b, max, y, b.scalar_like(y, -format_of(float_type).largest));
         instruction_ref weights = apply(b, exp, apply(b, sub, x, b.broadcast(finite, dims)));
         y = result == "total" ? b.add(reduce{reduce_kind::sum, {-1}}, weights)
-                              : b.add(dot{}, weights, seen_values(b, x, b.convert(inputs[values], float_type)));
+                              : b.add(dot{}, weights, seen_values(b, x, plain_values(b, inputs[values], dims.back())));
     }
     y = b.reshape(y, join(std::vector<expr>{1}, y->dims()));
     std::vector<expr> pads(2 * y->dims().size(), 0);

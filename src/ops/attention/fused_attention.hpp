@@ -7,6 +7,9 @@
 namespace ingot::op {
 
 /// A `dot` of queries [..., S, D] and keys [..., D, T] that is never stored.
+///
+/// Operands of FP8 give float32, and need a third input: a float32 power of two for each row, [..., S, 1], which
+/// multiplies it.
 struct attention_scores {
     static constexpr std::string_view name = "attention_scores";
 
@@ -31,7 +34,8 @@ struct attention {
     enum input : std::uint8_t {
         /// [..., S, T].
         scores,
-        /// [..., T, E].
+        /// [..., T, E]. Values of FP8 are `interleaved`. They are zeros where they may otherwise be anything, and the
+        /// weights are rounded to their type, with 64 for the largest.
         values,
         /// The keys outside this range count as -inf.
         begin,
@@ -58,6 +62,12 @@ struct attention {
     static constexpr std::int64_t largest_head = 576;
     /// A kernel counts keys in 32 bits.
     static constexpr std::int64_t most_keys = std::int64_t{1} << 30;
+
+    /// Values are padded to a multiple of this many keys.
+    static constexpr std::int64_t interleaved_keys = 16;
+    /// Among each of those, row 4t + 2h + i has key 8h + 2t + i. That is the order in which four lanes hold a row of
+    /// scores, as a left operand of 8 bits.
+    static instruction_ref interleaved(builder& b, instruction_ref values);
 
     std::string result = "values";
     expr parts = 1;

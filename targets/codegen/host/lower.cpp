@@ -304,7 +304,7 @@ runtime::host_program lower(const module& m, const backend& target, const compil
                                 : lower_kernels(out, m, inputs, outputs);
         program.steps.insert(program.steps.end(), checks.begin(), checks.end());
     }
-    program.slow_paths = find_slow_paths(m, target, program);
+    program.slow_paths = find_slow_paths(m, target, program, options);
     add_strided_copy(target, options, program);
     return std::move(program);
 }

@@ -1,6 +1,8 @@
 #include "targets/codegen/host/slow_paths.hpp"
 
 #include "passes/attention/attention_match.hpp"
+#include "passes/attention/quantize_attention.hpp"
+#include "passes/quantize/quantization.hpp"
 #include "src/ops/attention/fused_attention.hpp"
 #include "src/ops/control_flow.hpp"
 #include "src/ops/primitives.hpp"
@@ -147,8 +149,8 @@ bool is_passed_on(const runtime::host_program& program, const runtime::tied_buff
 
 class finder {
 public:
-    finder(const backend& target, const runtime::host_program& program)
-        : target_(&target), program_(&program), is_gpu_(target.blocks().has_value()) {}
+    finder(const backend& target, const runtime::host_program& program, const compile_options& options)
+        : target_(&target), program_(&program), options_(&options), is_gpu_(target.blocks().has_value()) {}
 
     std::vector<slow_path> run(const module& m) && {
         look_at(m, true);
@@ -181,6 +183,8 @@ private:
                 look_at_product(ins, links, buffers);
             if (ins->is<op::fused>() && ins->as<op::fused>().family == name_of(kernel_family::reduce))
                 look_at_windows(ins, links);
+            if (ins->is<op::fused>() && options_->fp8_attention)
+                look_at_attention(ins);
             if (!op::is_control(ins))
                 continue;
             if (is_gpu_)
@@ -205,6 +209,16 @@ private:
                           "Use int8 with one scale for each tensor, row or column, or FP8 on a chip that has it"});
         for (slow_path& path : target_->slow_paths(fused_kernel{kernel, buffers}))
             add(product, std::move(path));
+    }
+
+    void look_at_attention(instruction_ref kernel) {
+        for (instruction_ref ins : kernel->module_inputs().at(0)->instructions())
+            if (ins->is<op::attention_scores>() && !op::is_fp8(ins->input(0)->type()) &&
+                !passes::is_named(ins, options_->keep_fp32))
+                add(ins, {{},
+                          "attention stays in wider floats, as it would be slower in FP8",
+                          to_text("FP8 is for prompts of ", passes::quantize_attention::least_tokens,
+                                  " tokens and more with no cache, on a chip that has it; see docs/quantization.md")});
     }
 
     void look_at_windows(instruction_ref kernel, const kernel_links& links) {
@@ -242,14 +256,16 @@ private:
 
     const backend* target_;
     const runtime::host_program* program_;
+    const compile_options* options_;
     bool is_gpu_;
     std::vector<slow_path> found_;
 };
 
 } // namespace
 
-std::vector<slow_path> find_slow_paths(const module& m, const backend& target, const runtime::host_program& program) {
-    return finder{target, program}.run(m);
+std::vector<slow_path> find_slow_paths(const module& m, const backend& target, const runtime::host_program& program,
+                                       const compile_options& options) {
+    return finder{target, program, options}.run(m);
 }
 
 } // namespace ingot::codegen

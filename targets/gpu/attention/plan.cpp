@@ -22,6 +22,10 @@ bool has_attention_kernel(const chip& target, element_type type, std::int64_t de
     return unit.instruction != nullptr && prefill && prefill->warps() >= multiprocessor::simds;
 }
 
+bool has_fp8_attention_kernel(const chip& target, std::int64_t depth, std::int64_t width) {
+    return target.wgmma && std::max(depth, width) <= widest_slice;
+}
+
 std::vector<codegen::kernel_plan> plan_attention(const chip& target, const codegen::fused_kernel& source) {
     const attention_problem problem{source};
     const expr matrices = product(problem.batch) * problem.parts * problem.slices();
@@ -43,6 +47,8 @@ std::vector<codegen::kernel_plan> plan_attention(const chip& target, const codeg
     };
     if (const std::vector<codegen::kernel_plan> prefill = plan_wgmma_attention(target, problem, source);
         !prefill.empty()) {
+        if (problem.is_quantized())
+            return prefill;
         for (const codegen::kernel_plan& each : prefill)
             add(both(each.guard, less(unit_rows, problem.rows)), each.generate);
         add_for_rows(1, unit_rows);

@@ -56,14 +56,14 @@ attention_problem::attention_problem(const codegen::fused_kernel& source)
     value_source = {values(),
                     batch,
                     width,
-                    key_count,
+                    values()->dims().end()[-2],
                     [=](const tensor_index& entry, const expr& column, const expr& key) {
                         return core_alone.value_index(entry, key, column);
                     },
                     true};
     query_source.examine(source, true);
     key_source.examine(source, false);
-    value_source.examine(source, false);
+    value_source.examine(source, is_quantized());
     for (tile_source* each : {&key_source, &value_source})
         each->gathered_input = each->find_gathered_input(source);
 }
@@ -72,8 +72,9 @@ bool attention_problem::has_values_in_keys() const {
     const tensor_index entry = index_symbols("#batch", batch);
     const expr key = expr::index("#key", key_count);
     const expr column = expr::index("#column", width);
-    return width <= depth && graph_element{keys(), key_index(entry, key, column)}.before_views() ==
-                                 graph_element{values(), value_index(entry, key, column)}.before_views();
+    return !is_quantized() && width <= depth &&
+           graph_element{keys(), key_index(entry, key, column)}.before_views() ==
+               graph_element{values(), value_index(entry, key, column)}.before_views();
 }
 
 tile_grid attention_problem::grid(int block_rows) const {

@@ -20,6 +20,12 @@ query_rows::query_rows(const block& here, const attention_problem& problem, cons
         const value is_plain = (plain.begin == visible_.back().begin) & (plain.end == visible_.back().end);
         sees_only_plain_ = rows_.size() == 1 ? is_plain : sees_only_plain_ & is_plain;
     }
+    if (!problem.is_quantized())
+        return;
+    values scales;
+    for (const expr& row : rows_)
+        scales.push_back(here.body->compute(problem.products->input(2), {problem.row_index(entry_, row, 0)}));
+    scales_ = concat(scales);
 }
 
 tile query_rows::apply_body(instruction_ref result, const tile& products, const expr& first_key,
@@ -62,7 +68,7 @@ tile query_rows::scores(const tile& products, const key_stage& stage, const expr
     instruction_ref masked = problem_->input(op::attention::scores);
     const int count = products.layout().count().column * products.layout().step().column;
     const bool may_pass_end = problem_->key_count % count != 0 || !proved(less(first_key, problem_->key_count));
-    tile x = products.in_rows();
+    tile x = scales_.defined() && !problem_->late_scale ? products.in_rows() * scales_ : products.in_rows();
     if (problem_->sees_all_keys() && plain == masked && !may_pass_end)
         return apply_body(plain, x, first_key, false);
 

@@ -14,6 +14,8 @@ public:
 
     /// From the products with a stage's keys from number `offset` on. Hidden ones are -inf.
     tile scores(const tile& products, const key_stage& stage, const expr& offset = 0) const;
+    /// For FP8, the scale of each of the lane's rows of products. `scores` leaves it out along with a `late_scale`.
+    const kernel::value& scales() const { return scales_; }
 
 private:
     tile apply_body(instruction_ref result, const tile& products, const expr& first_key, bool may_pass_end) const;
@@ -28,6 +30,7 @@ private:
     key_span plain_;
     /// True if each row has its plain score at every key that it sees.
     kernel::value sees_only_plain_;
+    kernel::value scales_;
 };
 
 } // namespace ingot::gpu

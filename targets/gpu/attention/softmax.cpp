@@ -1,5 +1,7 @@
 #include "targets/gpu/attention/softmax.hpp"
 
+#include "targets/gpu/tile/mma.hpp"
+
 #include <ingot/kernel_math.hpp>
 
 #include <algorithm>
@@ -10,6 +12,9 @@ namespace ingot::gpu {
 namespace {
 
 using kernel::value;
+
+/// Weights of e4m3 are multiplied by two to this power, so that those down to 2^-16 of the largest do not vanish.
+constexpr double fp8_exponent = 6;
 
 /// A weight is `2^(score * factor - shift)`, in one multiply-add, where `shift` is `maximum * factor`, rounded. That
 /// error is the same for a whole row, and cancels, until it is large enough for a weight to overflow. From there on
@@ -24,8 +29,12 @@ value factor_for(const value& maximum, double scale) {
     return select(abs(maximum) < largest_shift / factor, f.real(float_type, factor), exact);
 }
 
-tile powers_of_two(const tile& scores, const value& factor, const value& maximum) {
-    return fma(scores, scores.spread(factor), scores.spread(-(maximum * factor))).map(kernel::quick_exp2);
+/// True if any of these words has a positive e4m3 code that is the largest, or NaN.
+value is_saturated(const tile& codes) {
+    value carries = codes.parts().front().owner().zero(uint32_type);
+    for (const value& word : codes.parts())
+        carries = carries | (bitcast(word, uint32_type) + 0x02020202);
+    return (carries & 0x80808080U) != 0;
 }
 
 value any_row(const value& of_rows) {
@@ -38,10 +47,39 @@ value any_row(const value& of_rows) {
 } // namespace
 
 online_softmax::online_softmax(const block& here, const attention_problem& problem, const tile_layout& scores,
-                               bool is_lazy)
-    : here_(&here), problem_(&problem), layout_(scores), is_lazy_(is_lazy),
+                               bool is_lazy, const value& row_scales)
+    : here_(&here), problem_(&problem), layout_(scores), is_lazy_(is_lazy && !problem.is_quantized()),
+      row_scales_(problem.late_scale ? row_scales : value{}),
       maximum_(splat(here.code().real(float_type, -HUGE_VAL), static_cast<int>(scores.rows().size()))),
       total_(here.code().zero(float_type, maximum_.lanes())), is_unsettled_(here.code().integer(bool_type, 1)) {}
+
+/// A row that has seen no key yet must give the weights 0, and not the NaN of -inf + inf.
+value online_softmax::level() const { return select(maximum_ == -HUGE_VAL, 0, maximum_); }
+
+value online_softmax::factor() const { return scaled(factor_for(scaled(level()), problem_->late_scale.value())); }
+
+value online_softmax::shift_for(const value& maximum, const value& factor) const {
+    return problem_->is_quantized() ? fma(maximum, factor, here_->code().real(float_type, -fp8_exponent))
+                                    : maximum * factor;
+}
+
+tile online_softmax::powers_of_two(const tile& scores, const value& factor, const value& maximum) const {
+    return fma(scores, scores.spread(factor), scores.spread(-shift_for(maximum, factor))).map(kernel::quick_exp2);
+}
+
+value online_softmax::correction_since(const value& earlier) const {
+    if (!problem_->late_scale)
+        return (problem_->type == float_type ? kernel::exp : kernel::quick_exp)(earlier - level());
+    const value own = factor();
+    return quick_exp2(shift_for(earlier, own) - shift_for(level(), own));
+}
+
+tile online_softmax::narrowed(const tile& weights) const {
+    if (!problem_->is_quantized())
+        return convert(weights.in_parts_of(2), problem_->type);
+    return as_left_operand(matrix_unit::of(*find_matrix_instruction(*here_->target, problem_->type)), weights)
+        .in_parts_of(4);
+}
 
 tile online_softmax::update(const tile& scores) {
     const value before = maximum_;
@@ -49,25 +87,22 @@ tile online_softmax::update(const tile& scores) {
     maximum_ = max(before, reduce_among_lanes(*here_, layout_, reduce_in_lane(scores, larger), larger));
     const double scale = problem_->late_scale.value_or(1);
     // Until then, weights stay below e^5.
-    const value leaps = !(maximum_ <= before + 5 / scale);
+    const value leaps = !(scaled(maximum_) <= scaled(before) + 5 / scale);
     // Below that, rounding a shift changes a weight by less than 2^-16.
-    is_unsettled_ = any_row((leaps & (before != -HUGE_VAL)) | !(abs(maximum_) < 128 / scale));
+    is_unsettled_ = any_row((leaps & (before != -HUGE_VAL)) | !(abs(scaled(maximum_)) < 128 / scale));
     if (is_lazy_) {
         maximum_ = select(leaps, maximum_, before);
         has_moved_ = any_row(leaps);
     }
-    // A row that has seen no key yet must give the weights 0, and not the NaN of -inf + inf.
-    const value level = select(maximum_ == -HUGE_VAL, 0, maximum_);
+    correction_ = correction_since(before);
+    kernel::function& f = here_->code();
     tile weights = scores;
-    if (problem_->late_scale) {
-        const value factor = factor_for(level, scale);
-        correction_ = quick_exp2(before * factor - level * factor);
-        weights = powers_of_two(scores, factor, level);
-    } else {
-        const auto power = problem_->type == float_type ? kernel::exp : kernel::quick_exp;
-        correction_ = power(before - level);
-        weights = (scores - level).map(power);
-    }
+    if (problem_->late_scale)
+        weights = powers_of_two(scores, factor(), level());
+    else if (problem_->is_quantized())
+        weights = powers_of_two(scores - level(), f.real(float_type, std::numbers::log2e), f.zero(float_type));
+    else
+        weights = (scores - level()).map(problem_->type == float_type ? kernel::exp : kernel::quick_exp);
     total_ = fma(total_, correction_, reduce_in_lane(weights, std::plus{}));
     return weights;
 }
@@ -91,16 +126,19 @@ void online_softmax::speculate(const tile& scores, tile& weights, tile& output) 
     const primitives& hardware = here_->hardware();
     value is_lost = hardware.any_lane(is_unsettled_);
     branch(!is_lost, {is_lost, weights, total_}, [&] {
-        const tile guess = powers_of_two(scores, here_->code().real(float_type, factor), maximum_);
+        const tile guess = powers_of_two(scores, scaled(here_->code().real(float_type, factor)), maximum_);
         const value sums = reduce_in_lane(guess, std::plus{});
         weights = narrowed(guess);
-        is_lost = hardware.any_lane(any_row(!(sums <= largest_sum)));
+        is_lost = hardware.any_lane(problem_->is_quantized() ? is_saturated(weights) : any_row(!(sums <= largest_sum)));
         total_ = select(is_lost, total_, total_ + sums);
     });
     branch(is_lost, {*this, weights, output}, [&] { advance(scores, weights, output); });
 }
 
-value online_softmax::maximum() const { return problem_->late_scale ? maximum_ * *problem_->late_scale : maximum_; }
+value online_softmax::maximum() const {
+    const value largest = problem_->late_scale ? scaled(maximum_) * *problem_->late_scale : maximum_;
+    return problem_->is_quantized() ? largest - fp8_exponent * std::numbers::ln2 : largest;
+}
 
 value online_softmax::total() const { return reduce_among_lanes(*here_, layout_, total_, std::plus{}); }
 

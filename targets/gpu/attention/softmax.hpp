@@ -10,9 +10,9 @@ namespace ingot::gpu {
 class online_softmax {
 public:
     /// If `is_lazy`, that maximum follows a row's scores only once they exceed it by far. Most steps then need not
-    /// rescale what they have summed.
-    online_softmax(const block& here, const attention_problem& problem, const tile_layout& scores,
-                   bool is_lazy = false);
+    /// rescale what they have summed. `row_scales` are those of `query_rows`.
+    online_softmax(const block& here, const attention_problem& problem, const tile_layout& scores, bool is_lazy = false,
+                   const kernel::value& row_scales = {});
 
     loop_state state() { return {maximum_, total_, is_unsettled_}; }
     /// Gives the weights of the next keys.
@@ -20,12 +20,16 @@ public:
     /// What was summed with earlier weights, made relative to the same maximum as the last ones.
     tile rescale(tile output) const;
 
-    /// Both of those, with the weights `narrowed` to pairs of the operands' type.
+    /// Both of those, with the weights `narrowed` to words of the operands' type.
     void advance(const tile& scores, tile& weights, tile& output);
     /// The same after a first `update`. It bets that the maximum can stay, and so need not find it. Where the weights'
     /// sums show otherwise, the warp does the step again.
     void speculate(const tile& scores, tile& weights, tile& output);
-    tile narrowed(const tile& weights) const { return convert(weights.in_parts_of(2), problem_->type); }
+    tile narrowed(const tile& weights) const;
+
+    /// What the present weights are relative to, and the factor that brings there what was summed under an earlier one.
+    const kernel::value& reference() const { return maximum_; }
+    kernel::value correction_since(const kernel::value& earlier) const;
 
     /// The values of `op::attention`, with an element for each of the lane's rows.
     kernel::value maximum() const;
@@ -34,10 +38,19 @@ public:
     epilogue::definer definer() const;
 
 private:
+    /// A score of `update`, times the scale of its row if that was left out.
+    kernel::value scaled(const kernel::value& x) const { return row_scales_.defined() ? x * row_scales_ : x; }
+    kernel::value level() const;
+    /// With a `late_scale`, a weight is `2^(score * factor - shift_for(maximum, factor))`.
+    kernel::value factor() const;
+    kernel::value shift_for(const kernel::value& maximum, const kernel::value& factor) const;
+    tile powers_of_two(const tile& scores, const kernel::value& factor, const kernel::value& maximum) const;
+
     const block* here_;
     const attention_problem* problem_;
     tile_layout layout_;
     bool is_lazy_;
+    kernel::value row_scales_;
     kernel::value maximum_;
     /// This lane's share.
     kernel::value total_;

@@ -8,6 +8,7 @@
 #include "targets/gpu/arch/tma.hpp"
 #include "targets/gpu/arch/wgmma.hpp"
 #include "targets/gpu/attention/key_steps.hpp"
+#include "targets/gpu/attention/promoted_sums.hpp"
 #include "targets/gpu/attention/query_rows.hpp"
 #include "targets/gpu/attention/softmax.hpp"
 #include "targets/gpu/tile/mma.hpp"
@@ -19,7 +20,7 @@ namespace ingot::gpu {
 namespace {
 
 /// The K of one product.
-constexpr int wgmma_keys = wgmma_k_bytes / 2;
+int wgmma_depth(const attention_problem& problem) { return wgmma_k_bytes / bytes_of(problem.type); }
 
 struct wgmma_attention_tiling {
     /// The warpgroups that take rows.
@@ -31,11 +32,15 @@ struct wgmma_attention_tiling {
     /// Rounded up to whole panels.
     int depth = 0;
     int width = 0;
+    int element_bytes = 2;
+    /// It has `promoted_sums`.
+    bool promotes = false;
 
     int rows() const { return consumers * wgmma_rows; }
-    int query_bytes() const { return 2 * query_buffers * rows() * depth; }
-    int ring_bytes(int size) const { return 2 * stages * keys * size; }
-    int shared_bytes() const { return query_bytes() + ring_bytes(depth + width); }
+    int query_bytes() const { return element_bytes * query_buffers * rows() * depth; }
+    int ring_bytes(int size) const { return element_bytes * stages * keys * size; }
+    int operand_bytes() const { return query_bytes() + ring_bytes(depth + width); }
+    int shared_bytes() const { return operand_bytes() + (promotes ? bytes_of(float_type, rows() * width) : 0); }
 };
 
 bool gathers(const attention_problem& problem) {
@@ -59,7 +64,7 @@ public:
           // A hidden key's score is replaced, whatever it is. Its value must not be a NaN.
           keys_(ring_of(problem_.key_source, tiling.depth, tiling.query_bytes(), false)),
           values_(ring_of(problem_.value_source, tiling.width, tiling.query_bytes() + tiling.ring_bytes(tiling.depth),
-                          !problem_.sees_all_keys() || problem_.has_unseen_keys())) {}
+                          !problem_.is_quantized() && (!problem_.sees_all_keys() || problem_.has_unseen_keys()))) {}
 
     expr run() {
         const register_split registers = tiling_.consumers == 3 ? register_split{32, 160} : register_split{40, 232};
@@ -162,7 +167,7 @@ private:
     /// There is at least one step.
     tile attend(const query_rows& rows, const key_steps& steps, const shared_tile& queries, online_softmax& softmax) {
         const auto start_scores = [&](const pipeline::stage& keys) {
-            const cell size{tiling_.keys, rounded_up(problem_.depth, wgmma_keys)};
+            const cell size{tiling_.keys, rounded_up(problem_.depth, wgmma_depth(problem_))};
             return wgmma(here_, queries, keys[0].transposed().slice({}, size), zeros(tiling_.keys), false);
         };
 
@@ -172,8 +177,10 @@ private:
         keys_.release(first);
         tile weights = softmax.narrowed(softmax.update(rows.scores(first_products, first_place)));
         tile output = zeros(tiling_.width);
+        promoted_sums earlier{here_, softmax, memory_.at(tiling_.promotes ? tiling_.operand_bytes() : 0),
+                              tiling_.consumers * warpgroup_threads, warp_ * here_.target->warp_size + here_.lane()};
 
-        loop(here_, steps.count() - 1, {keys_, values_, softmax, weights, output}, [&](const expr& step) {
+        loop(here_, steps.count() - 1, {keys_, values_, softmax, weights, output, earlier}, [&](const expr& step) {
             const key_stage place = steps.stage(step + 1);
             const pipeline::stage keys = keys_.acquire();
             // A gathered stage is acquired with a fence, which must not hold up the other warpgroup's turn.
@@ -189,6 +196,9 @@ private:
             const tile scores = rows.scores(finished, place);
             output = wgmma_wait(here_, 0, output);
             values_.release(values);
+            if (tiling_.promotes)
+                branch(here_.indices().test(equal((step + 1) % (promoted_sums::keys / tiling_.keys), 0)),
+                       {output, earlier}, [&] { output = earlier.promote(output); });
             // For one step, a second form of the softmax costs more than it saves.
             if (proved(less_equal(steps.count(), 2)))
                 softmax.advance(scores, weights, output);
@@ -199,7 +209,7 @@ private:
         const pipeline::stage last = values_.acquire();
         output = wgmma_wait(here_, 0, wgmma(here_, weights, last[0], output));
         values_.release(last);
-        return output;
+        return tiling_.promotes ? earlier.total(output) : output;
     }
 
     void consume() {
@@ -216,7 +226,7 @@ private:
             const query_rows rows{here_, problem_, scores, work.entry, work.first_row + corner.row};
             await_queries(turn);
 
-            online_softmax softmax{here_, problem_, scores};
+            online_softmax softmax{here_, problem_, scores, false, rows.scales()};
             tile output = zeros(tiling_.width);
             const auto all_steps = [&] { output = attend(rows, steps, queries_of(turn), softmax); };
             if (const expr has_steps = less(0, steps.count()); proved(has_steps))
@@ -264,7 +274,10 @@ int count_consumers(const chip& target, const attention_problem& problem) {
 wgmma_attention_tiling choose_tiling(const chip& target, const attention_problem& problem, int consumers) {
     wgmma_attention_tiling tiling{.consumers = consumers,
                                   .depth = rounded_up(problem.depth, 32),
-                                  .width = rounded_up(slice_width(problem.width), 32)};
+                                  .width = rounded_up(slice_width(problem.width), 32),
+                                  .element_bytes = bytes_of(problem.type),
+                                  .promotes =
+                                      problem.is_quantized() && problem.key_count.range().high > promoted_sums::keys};
     tiling.keys = tiling.width > 128 || tiling.depth > 192 ? 64 : 128;
     const int room = target.shared_bytes - 1024;
     const auto is_too_large = [&] {
@@ -278,8 +291,8 @@ wgmma_attention_tiling choose_tiling(const chip& target, const attention_problem
         tiling.consumers = 1;
     // Equal stages waste the least of a short sequence.
     if (problem.key_count.is_constant() && problem.sees_all_keys())
-        tiling.keys =
-            rounded_up(ceil_div(problem.key_count, ceil_div(problem.key_count, tiling.keys)).constant(), wgmma_keys);
+        tiling.keys = rounded_up(ceil_div(problem.key_count, ceil_div(problem.key_count, tiling.keys)).constant(),
+                                 wgmma_depth(problem));
     if (tiling.shared_bytes() > room)
         tiling.query_buffers = 1;
     wgmma_attention_tiling deeper = tiling;

@@ -162,10 +162,11 @@ private:
             values elements;
             for (int k = 0; k < tiling_.depth && !problem_.right().k_major; ++k)
                 elements.push_back(extract(loaded[k], i));
-            columns.push_back(!elements.empty() ? concat(elements)
-                              : from.codes
-                                  ? from.codes->decode(std::span{loaded}.subspan(i * dequantizer::loaded_values))
-                                  : loaded[i]);
+            columns.push_back(
+                !elements.empty() ? concat(elements)
+                : from.codes
+                    ? from.codes->decode(std::span{loaded}.subspan(i * dequantizer::loaded_values), tiling_.depth)
+                    : loaded[i]);
         }
         return columns;
     }

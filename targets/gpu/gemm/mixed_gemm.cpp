@@ -49,8 +49,7 @@ public:
           results_(here_, problem_.epilogue_for(tiling), problem_.result_layout(tiling.rows, tiling.units),
                    memory_.at(ring_bytes())),
           steps_(problem_.steps(tiling)), first_step_(schedule_.rank(here_) * steps_),
-          batch_depth_(std::min(tiling.accumulators() > 16 && is_float(problem_.type) ? 32 : 64,
-                                tiling.depth / tiling.ways / 2)) {
+          batch_depth_(std::min(64, tiling.depth / tiling.ways / 2)) {
         body.code().set_cluster(tiling.splits);
     }
 
@@ -189,29 +188,33 @@ private:
         const int core = unit / units_per_core();
         const int run = problem_.decoders[core].shared_run(tiling_.depth);
         const int lanes = problem_.factor_lanes(core);
+        const expr first = first_column(warp) + unit % units_per_core() * unit_columns;
+        const values codes = problem_.read_codes(
+            here_, core, now[1 + (2 * core)].slice({first, k / 2}, {unit_columns, batch_depth_ / 2}));
         coded_batch columns;
         for (const int number : {0, 1}) {
-            const expr column =
-                first_column(warp) + unit % units_per_core() * unit_columns + mixed_operands::own_column(here_, number);
+            const expr column = first + mixed_operands::own_column(here_, number);
             columns.push_back(
-                {mixed_operands::read_words(here_, now[1 + (2 * core)], {column, k / 2}, batch_depth_ / 2),
-                 mixed_operands::read_words(here_, now[2 + (2 * core)], {column, k / run * lanes},
-                                            std::max(batch_depth_ / run, 1) * lanes)});
+                {codes[number], mixed_operands::read_words(here_, now[2 + (2 * core)], {column, k / run * lanes},
+                                                           std::max(batch_depth_ / run, 1) * lanes)});
         }
         return columns;
     }
 
-    /// One batch is in flight while the next is decoded, and the one after that is read.
+    /// One batch is in flight while the next is decoded. Reads go two further ahead, as ptxas sinks each to the next
+    /// fence.
     std::vector<tile> multiply(const expr& warp) {
         std::vector<tile> sums(tiling_.units, wgmma_zeros(here_, {wgmma_rows, tiling_.rows}, problem_.type));
         const int batches = tiling_.depth / tiling_.ways / batch_depth_ * tiling_.units;
         ring_.for_each_stage(steps_, {sums}, [&](const pipeline::stage& now) {
-            coded_batch next = read(now, warp, 0);
+            std::vector<coded_batch> coded;
             for (int batch = 0; batch < batches; ++batch) {
-                const coded_batch own = std::exchange(next, batch + 1 < batches ? read(now, warp, batch + 1) : next);
+                while (std::ssize(coded) < std::min(batch + 3, batches))
+                    coded.push_back(read(now, warp, static_cast<int>(coded.size())));
                 const int unit = batch % tiling_.units;
                 const shared_tile rows = now[0].slice({0, first_k(warp, batch)}, {tiling_.rows, batch_depth_});
-                sums[unit] = wgmma(here_, problem_.decode(here_, unit / units_per_core(), own), rows, sums[unit]);
+                sums[unit] =
+                    wgmma(here_, problem_.decode(here_, unit / units_per_core(), coded[batch]), rows, sums[unit]);
                 here_.target->wgmma->wait(here_.code(), 1, {});
                 if (batch == 0)
                     ring_.release_before(now, less(0, now.step));

@@ -81,16 +81,14 @@ public:
 private:
     int core_of(int unit) const { return unit * problem_.core_count() / units; }
     /// Among the block's.
-    expr column_of(int unit, int number) const {
-        return first_column_ + unit % (units / problem_.core_count()) * unit_columns +
-               mixed_operands::own_column(here_, number);
-    }
+    expr first_of(int unit) const { return first_column_ + unit % (units / problem_.core_count()) * unit_columns; }
 
     /// The first of the weights whose scales are loaded together. Past the end of K, it repeats the last such.
     codegen::position position_of(const expr& step, int k, int unit, int number) const {
         const expr piece = (step * tiling_.warps_k + split_) * (warp_depth_ / loaded_depth_) + k / loaded_depth_;
         const expr pieces = problem_.k / loaded_depth_;
-        const expr column = here_.clamp(window_.first.column + column_of(unit, number), problem_.n);
+        const expr column =
+            here_.clamp(window_.first.column + first_of(unit) + mixed_operands::own_column(here_, number), problem_.n);
         return {problem_.operands[1 + core_of(unit)].index(window_.batch, column,
                                                            here_.clamp(piece, pieces) * loaded_depth_),
                 less(piece, pieces)};
@@ -116,16 +114,16 @@ private:
             for (int unit = 0; unit < units; ++unit) {
                 const dequantizer& decoder = problem_.decoders[core_of(unit)];
                 const int run = decoder.shared_run(loaded_depth_);
+                const values codes = problem_.read_codes(
+                    here_, core_of(unit),
+                    now[1 + core_of(unit)].slice({first_of(unit), in_stage / 2}, {unit_columns, piece_depth / 2}));
                 std::vector<coded_column> columns;
                 for (const int number : {0, 1}) {
                     const kernel::value factors =
                         decoder.factors(*here_.body, position_of(now.step, k, unit, number), loaded_depth_,
                                         groups[(((k / loaded_depth_ * units) + unit) * 2) + number]);
-                    columns.push_back(
-                        {mixed_operands::read_words(here_, now[1 + core_of(unit)],
-                                                    {column_of(unit, number), in_stage / 2}, piece_depth / 2),
-                         slice(factors, k % loaded_depth_ / run * decoder.factor_words(),
-                               std::max(piece_depth / run, 1) * decoder.factor_words())});
+                    columns.push_back({codes[number], slice(factors, k % loaded_depth_ / run * decoder.factor_words(),
+                                                            std::max(piece_depth / run, 1) * decoder.factor_words())});
                 }
                 sums[unit] = mma(here_, instruction, problem_.decode(here_, core_of(unit), columns).in_fragments(),
                                  rows, sums[unit]);

@@ -1,6 +1,7 @@
 #include "targets/gpu/gemm/mixed_operands.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace ingot::gpu {
 namespace {
@@ -57,17 +58,34 @@ kernel::value mixed_operands::read_words(const block& here, const shared_tile& f
     return concat(parts);
 }
 
+kernel::values mixed_operands::read_codes(const block& here, int core, const shared_tile& unit) const {
+    const int bytes = unit.size().column;
+    if (!decoders[core].is_interleaved())
+        return {read_words(here, unit, {own_column(here, 0)}, bytes),
+                read_words(here, unit, {own_column(here, 1)}, bytes)};
+    const layout words{{{0, 4}, {0, 8}, {1, 0}, {2, 0}, {4, 0}}, {{0, 1}, {0, 2}, {unit_columns / 2, 0}}};
+    const tile all = load(here, unit, {words, {unit_columns, widest_access}, {1, bytes / widest_access}});
+    std::array<kernel::values, 2> columns;
+    for (const kernel::value& fragment : all.parts())
+        for (const int number : {0, 1})
+            columns.at(number).push_back(extract(bitcast(fragment, uint32_type), number));
+    return {concat(columns[0]), concat(columns[1])};
+}
+
 tile mixed_operands::decode(const block& here, int core, const std::vector<coded_column>& columns) const {
+    const dequantizer& decoder = decoders[core];
     const kernel::value quarter = here.indices().word(here.lane() % 4);
-    const int count = columns.front().words.lanes();
+    // The words of all four lanes together.
+    const int count = columns.front().words.lanes() * (decoder.is_interleaved() ? 4 : 1);
     const int together = widest_access / bytes_of(type) / word_depth;
-    const int each = decoders[core].factor_words();
+    const int each = decoder.factor_words();
     kernel::values registers;
     for (int word = 0; word < count; word += together) {
         for (const auto& [words, factors] : columns) {
-            const int run = word * (factors.lanes() / each) / count;
-            registers.push_back(
-                decoders[core].decode_quarter(slice(words, word, together), quarter, slice(factors, run * each, each)));
+            const kernel::value own = slice(factors, word * (factors.lanes() / each) / count * each, each);
+            registers.push_back(decoder.is_interleaved()
+                                    ? decoder.decode_part(extract(words, word / 4), word % 4 / together, own)
+                                    : decoder.decode_quarter(slice(words, word, together), quarter, own));
         }
     }
     return {{instruction->a, {unit_columns, instruction->k}, {1, count * word_depth / instruction->k}}, registers};

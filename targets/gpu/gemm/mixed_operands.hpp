@@ -26,8 +26,11 @@ struct mixed_operands : gemm_problem {
 
     /// The lane's first or second column among a unit's.
     static expr own_column(const block& here, int number) { return here.lane() / 4 + number * (unit_columns / 2); }
-    /// `count` elements of a column's line, as words. The four lanes of a column all read the whole of its codes.
+    /// `count` elements of a column's line, as words.
     static kernel::value read_words(const block& here, const shared_tile& from, const coordinates& first, int count);
+    /// For each of the lane's columns, its words of a unit's codes. Unless those are interleaved, the four lanes of a
+    /// column all read the whole of it.
+    kernel::values read_codes(const block& here, int core, const shared_tile& unit) const;
     /// A unit's left operand.
     tile decode(const block& here, int core, const std::vector<coded_column>& columns) const;
 

@@ -26,7 +26,7 @@ std::vector<slow_path> slow_paths_of_product(const chip& target, const codegen::
                                                         : "Use fp16, where its precision is enough"}};
 
     if (dequantizer::find_rounded(product.right().ins) && plan_mixed_gemm(target, source).empty())
-        return {{{}, "a product decodes its weights to int8 one by one", "Leave the pass quantize_activations out"}};
+        return {{{}, "a product decodes its weights to int8 one by one", "Leave int8-activations out"}};
 
     // A symbolic size gets a kernel for its multiples too.
     const auto is_narrow = [](const tile_source& each) {

@@ -76,6 +76,8 @@ expr generate_flat(const chip& target, codegen::emitter& body, bool general) {
 } // namespace
 
 std::vector<codegen::kernel_plan> plan_map(const chip& target, const codegen::fused_kernel& source, bool general) {
+    if (std::optional<codegen::kernel_plan> for_weights = plan_decode_weights(target, source))
+        return {std::move(*for_weights)};
     std::vector<codegen::kernel_plan> plans;
     if (group_outputs(source).size() == 1 && !has_core(source))
         if (std::optional<codegen::kernel_plan> tiled = plan_tiled_map(target, source))

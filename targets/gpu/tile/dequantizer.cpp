@@ -1,10 +1,12 @@
 #include "targets/gpu/tile/dequantizer.hpp"
 
 #include "passes/analysis/graph_facts.hpp"
+#include "src/base/expr_node.hpp"
 #include "src/ops/primitives.hpp"
 #include "src/ops/quantization.hpp"
 #include "targets/codegen/arithmetic.hpp"
 #include "targets/gpu/block.hpp"
+#include "targets/gpu/tile/code_order.hpp"
 #include "targets/kernel/pairs.hpp"
 #include <ingot/kernel_math.hpp>
 
@@ -76,6 +78,7 @@ bool dequantizer::match_codes(const graph_element& codes) {
     const graph_element field = bytes_.input(0);
     if (!field.ins->is<op::extract_bits>() || field.ins->as<op::extract_bits>().bits != bits_)
         return false;
+    fields_ = field.ins;
     bytes_ = field.input(0);
 
     // The fields must be those of `unpack`: a byte's, from the lowest on.
@@ -84,8 +87,39 @@ bool dequantizer::match_codes(const graph_element& codes) {
         return false;
     const int in_byte = 8 / bits_;
     const expr lane = codegen::index_values::lane(in_byte);
-    return is_shared_by(bytes_, in_byte) &&
-           index_for(places.input(0), expr::index("#run", depth_ / in_byte) * in_byte + lane).at(0) == lane;
+    return (is_shared_by(bytes_, in_byte) &&
+            index_for(places.input(0), expr::index("#run", depth_ / in_byte) * in_byte + lane).at(0) == lane) ||
+           match_interleaved(places.input(0));
+}
+
+bool dequantizer::match_interleaved(const graph_element& places) {
+    constexpr int depth = code_order::depth;
+    if (bits_ != 4 || depth_ % depth != 0)
+        return false;
+    const code_order order{is_rounded_ ? int8_type : type_};
+    const expr first = expr::index("#run", depth_ / depth) * depth;
+    for (int k = 0; k < depth; ++k) {
+        tensor_index wanted = index_for(bytes_, 0);
+        wanted.back() = wanted.back() + first / 2 + order.nibble_of(k) / 2;
+        tensor_index found = index_for(bytes_, first + k);
+        std::ranges::transform(found, found.begin(), [](const expr& each) { return recombine(each); });
+        if (found != wanted || index_for(places, first + k).at(0) != order.nibble_of(k) % 2)
+            return false;
+    }
+    const expr k = symbols_.end()[-2];
+    bytes_.index = index_for(bytes_, 0);
+    bytes_.index.back() = bytes_.index.back() + k / 2;
+    return is_interleaved_ = true;
+}
+
+bool dequantizer::has_whole_rows() const {
+    if (bits_ != 4 || depth_ % code_order::depth != 0)
+        return false;
+    const expr byte = expr::index("#byte", depth_ / 2);
+    const expr start =
+        recombine(offset_in(bytes_.ins, identity_permutation(bytes_.index.size()), index_for(bytes_, 2 * byte))) - byte;
+    return !start.depends_on(byte) && start % (depth_ / 2) == 0 &&
+           bytes_.ins->get_shape().element_count() % (depth_ / 2) == 0;
 }
 
 // A zero point must be one of the codes, so that it is raised in the same way.
@@ -167,7 +201,15 @@ value dequantizer::unpack_zeros(const value& bytes, const value& places) const {
 
 values dequantizer::load(codegen::emitter& body, const codegen::position& first, int depth) const {
     kernel::function& f = body.code();
-    const value words = bitcast(every(body, bytes_, first, depth, 8 / bits_), uint32_type);
+    // A part of a vector of interleaved codes lies in all of its words, so the part's number goes along.
+    const bool is_part = is_interleaved_ && depth < code_order::depth;
+    codegen::position whole = first;
+    const expr k = first.index.end()[-2];
+    whole.index.end()[-2] = is_part ? k / code_order::depth * code_order::depth : k;
+    value words = bitcast(every(body, bytes_, whole, is_part ? code_order::depth : depth, 8 / bits_), uint32_type);
+    if (is_part)
+        words = kernel::concat(
+            {words, bitcast(body.indices().word(k % code_order::depth / least_depth() * bits_), uint32_type)});
     value scales = every(body, scale_, first, depth, run_);
     if (scales.type() != type_)
         scales = kernel::convert(scales, type_);
@@ -185,24 +227,30 @@ values dequantizer::load(codegen::emitter& body, const codegen::position& first,
     return {words, scales, zeros};
 }
 
-value dequantizer::decode(std::span<const value> loaded) const {
-    const value& words = loaded[0];
+value dequantizer::decode_pair(const value& word, int bit, const value& offsets, const value& scales) const {
+    const int low = bit % window();
+    const value raised = kernel::mask_and_flip(word >> (bit - low), in_both_halves(((1U << bits_) - 1) << low),
+                                               in_both_halves(raising(low)));
+    return kernel::multiply_pairs(type_, kernel::add_pairs(type_, raised, offsets), scales);
+}
+
+value dequantizer::decode(std::span<const value> loaded, int depth) const {
+    value words = loaded[0];
     const value& scales = loaded[1];
     value zeros = loaded[2];
     if (has_packed_zeros())
         zeros = unpack_zeros(slice(zeros, 0, scales.lanes()), slice(zeros, scales.lanes(), scales.lanes()));
+    const int in_word = 16 / bits_;
+    if (is_interleaved_ && depth < code_order::depth)
+        words = slice(words, 0, in_word) >> extract(words, in_word);
     values pairs;
-    for (int word = 0; word < words.lanes(); ++word) {
-        const int run = word * scales.lanes() / words.lanes();
-        for (int bit = 0; bit < 16; bit += bits_) {
-            const int low = bit % window();
-            const value raised =
-                kernel::mask_and_flip(extract(words, word) >> (bit - low), in_both_halves(((1U << bits_) - 1) << low),
-                                      in_both_halves(raising(low)));
-            const value offset = extract(zeros, run) * (1 << low) + (negative | raising(low));
-            const value centered = kernel::add_pairs(type_, raised, doubled(cast(offset, uint16_type), 0));
-            pairs.push_back(kernel::multiply_pairs(type_, centered, doubled(scales, run)));
-        }
+    for (int pair = 0; pair < depth / 2; ++pair) {
+        const int run = 2 * pair * scales.lanes() / depth;
+        const int word = is_interleaved_ ? pair % in_word : pair / in_word;
+        const int bit = (is_interleaved_ ? pair / in_word : pair % in_word) * bits_;
+        const int low = bit % window();
+        const value offset = cast(extract(zeros, run) * (1 << low) + (negative | raising(low)), uint16_type);
+        pairs.push_back(decode_pair(extract(words, word), bit, doubled(offset, 0), doubled(scales, run)));
     }
     return bitcast(concat(pairs), type_);
 }
@@ -250,18 +298,28 @@ value dequantizer::table_of(const value& scale, const value& zero) const {
     return bitcast(kernel::convert(nearbyint(centered * codegen::widen(scale)), int8_type), uint32_type);
 }
 
+// Three bits of each code look it up in both halves of the table, and the fourth chooses between those.
+value dequantizer::look_up(const value& codes, const value& table) {
+    const auto in_half = [&](int half) {
+        return kernel::permute_bytes(extract(table, 2 * half), extract(table, (2 * half) + 1), codes & 0x7777);
+    };
+    const value lower = in_half(0);
+    const value upper = in_half(1);
+    return bitcast(kernel::permute_bytes(lower, upper, kernel::mask_and_flip(codes >> 1, 0x4444, 0x3210)), int8_type);
+}
+
+value dequantizer::decode_part(const value& word, int number, const value& factors) const {
+    if (is_rounded_)
+        return look_up(word >> 16 * number, factors);
+    const int bit = number * bits_;
+    const value offsets = doubled(bitcast(extract(factors, 1), uint16_type), bit % window() == 0 ? 0 : 1);
+    return bitcast(decode_pair(word, bit, offsets, extract(factors, 0)), type_);
+}
+
 value dequantizer::decode_quarter(const value& words, const value& quarter, const value& factors) const {
     using kernel::permute_bytes;
-    if (is_rounded_) {
-        // Three bits of each code look it up in both halves of the table, and the fourth chooses between those.
-        const value codes = permute_bytes(extract(words, 0), extract(words, 1), quarter * 0x22 + 0x10);
-        const auto look_up = [&](int half) {
-            return permute_bytes(extract(factors, 2 * half), extract(factors, (2 * half) + 1), codes & 0x7777);
-        };
-        const value lower = look_up(0);
-        const value upper = look_up(1);
-        return bitcast(permute_bytes(lower, upper, kernel::mask_and_flip(codes >> 1, 0x4444, 0x3210)), int8_type);
-    }
+    if (is_rounded_)
+        return look_up(permute_bytes(extract(words, 0), extract(words, 1), quarter * 0x22 + 0x10), factors);
     // The byte goes to both halves of a word. One keeps its first code, and the other its second.
     const int low = bits_ % window();
     const std::uint32_t field = (1U << bits_) - 1;
@@ -272,6 +330,8 @@ value dequantizer::decode_quarter(const value& words, const value& quarter, cons
 }
 
 value dequantizer::reorder(const value& row) const {
+    if (is_interleaved_)
+        return row;
     const int in_word = least_depth();
     std::vector<int> picks;
     for (int i = 0; i < row.lanes(); ++i)
@@ -280,6 +340,8 @@ value dequantizer::reorder(const value& row) const {
 }
 
 value dequantizer::in_order(const value& weights) const {
+    if (is_interleaved_)
+        return weights;
     const int half = least_depth() / 2;
     std::vector<int> picks;
     for (int k = 0; k < weights.lanes(); ++k)

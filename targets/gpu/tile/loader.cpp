@@ -346,8 +346,8 @@ value tile_loader::compute_piece(const piece& each, const tile_step& step) const
 values tile_loader::compute(const tile_step& step, const values& codes) const {
     values all;
     for (std::size_t i = 0; i < pieces_.size(); ++i)
-        all.push_back(decodes() ? source_->codes->in_order(
-                                      source_->codes->decode(std::span{codes}.subspan(i * dequantizer::loaded_values)))
+        all.push_back(decodes() ? source_->codes->in_order(source_->codes->decode(
+                                      std::span{codes}.subspan(i * dequantizer::loaded_values), plan_.lanes))
                                 : compute_piece(pieces_[i], step));
     return all;
 }

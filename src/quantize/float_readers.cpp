@@ -1,4 +1,4 @@
-#include "src/quantize/shortcuts.hpp"
+#include "src/quantize/float_readers.hpp"
 
 #include "passes/analysis/graph_facts.hpp"
 #include "passes/quantize/quantization.hpp"
@@ -10,8 +10,7 @@ namespace ingot::quantizing {
 namespace {
 
 bool is_in_epilogue(instruction_ref ins) {
-    const std::string_view name = ins->name();
-    return is_elementwise(ins) || name == "relu" || name == "leaky_relu" || name == "clip" || name == "sigmoid";
+    return is_elementwise(ins) || ins->get_operator().attributes().get("pointwise", false);
 }
 
 /// For each value that follows from quantised convolutions element for element, the number of the last, from 1.
@@ -31,9 +30,19 @@ std::unordered_map<instruction_ref, std::size_t> number_epilogues(const module& 
     return numbers;
 }
 
+/// Which input of `ins` it could read as codes: a sum's older term, or a depthwise convolution's image.
+std::optional<std::size_t> coded_operand(instruction_ref ins,
+                                         const std::unordered_map<instruction_ref, std::size_t>& epilogues) {
+    if (ins->name() == "convolution" && ins->input(1)->dims()[1] == 1 && ins->input(0)->dims()[1] != 1)
+        return 0;
+    if (ins->name() != "add" || epilogues.at(ins->input(0)) == epilogues.at(ins->input(1)))
+        return std::nullopt;
+    return epilogues.at(ins->input(0)) < epilogues.at(ins->input(1)) ? 0 : 1;
+}
+
 } // namespace
 
-void add_shortcuts(const module& m, std::vector<readers>& groups, const std::vector<std::string>& kept) {
+void add_float_readers(const module& m, std::vector<readers>& groups, const std::vector<std::string>& kept) {
     const auto epilogues = number_epilogues(m, groups);
     std::unordered_map<instruction_ref, std::size_t> group_of_layer;
     for (std::size_t i = 0; i < groups.size(); ++i)
@@ -45,18 +54,17 @@ void add_shortcuts(const module& m, std::vector<readers>& groups, const std::vec
     for (instruction_ref ins : m.instructions()) {
         if (const auto found = group_of_layer.find(ins); found != group_of_layer.end())
             group_of_codes.emplace(ins->input(0), found->second);
-        if (ins->name() != "add" || passes::is_named(ins, kept) ||
-            epilogues.at(ins->input(0)) == epilogues.at(ins->input(1)))
+        const std::optional<std::size_t> operand = coded_operand(ins, epilogues);
+        if (!operand || passes::is_named(ins, kept))
             continue;
-        const std::size_t older = epilogues.at(ins->input(0)) < epilogues.at(ins->input(1)) ? 0 : 1;
-        instruction_ref shortcut = ins->input(older);
+        instruction_ref x = ins->input(*operand);
         // An input of the model lies in memory anyway.
-        if (shortcut->is_parameter() || passes::is_named(shortcut, kept))
+        if (x->is_parameter() || passes::is_named(x, kept))
             continue;
-        if (const auto found = group_of_codes.find(shortcut); found != group_of_codes.end())
-            groups[found->second].sums.push_back(ins);
-        else if (epilogues.at(shortcut) != 0 && is_used_once(shortcut))
-            groups.push_back({.sums = {ins}, .operand = older});
+        if (const auto found = group_of_codes.find(x); found != group_of_codes.end())
+            groups[found->second].float_readers.push_back(ins);
+        else if (epilogues.at(x) != 0 && is_used_once(x))
+            groups.push_back({.float_readers = {ins}, .operand = *operand});
     }
 }
 
