@@ -11,6 +11,7 @@
 #include "targets/gpu/gemm/problem.hpp"
 #include "targets/gpu/generators.hpp"
 #include "targets/gpu/passes/align_weights.hpp"
+#include "targets/gpu/passes/fuse_norms.hpp"
 #include "targets/gpu/passes/interleave_codes.hpp"
 #include "targets/gpu/passes/persist_recurrences.hpp"
 #include "targets/gpu/passes/prepare_convolutions.hpp"
@@ -37,8 +38,10 @@ std::vector<codegen::kernel_plan> plan_product(const chip& target, const codegen
                           : target.matrix_loads ? plan_mixed_mma_gemm(target, source)
                                                 : plan_mixed_direct_gemm(target, source),
                           std::back_inserter(plans));
-    if (plans.empty() || !proved(plans.back().guard))
-        std::ranges::move(plan_gemm(target, source, general), std::back_inserter(plans));
+    if (plans.empty() || !proved(plans.back().guard)) {
+        std::vector<codegen::kernel_plan> rest = plan_gemm(target, source, general);
+        std::ranges::move(general ? rest : with_halo_plan(target, source, rest), std::back_inserter(plans));
+    }
     return plans;
 }
 
@@ -59,8 +62,11 @@ public:
             fp8_attention_ = {std::bind_front(has_fp8_attention_kernel, chip_), options.keep_fp32};
         const auto tf32 = std::ranges::find_if(chip_.matrix_instructions, &matrix_instruction::is_tf32);
         has_tf32_ = tf32 != chip_.matrix_instructions.end();
-        if (has_tf32_ && !options.tf32 && chip_.wgmma)
-            chip_.split_instruction = *tf32;
+        if (has_tf32_ && !options.tf32 && chip_.has_fast_tf32) {
+            matrix_instruction& split = chip_.split_instruction.emplace(*tf32);
+            split.is_split = true;
+            split.rate /= 3;
+        }
         if (!options.tf32)
             std::erase_if(chip_.matrix_instructions, std::mem_fn(&matrix_instruction::is_tf32));
     }
@@ -80,6 +86,7 @@ public:
                               passes::align_weights{matrix_types(), runtime::parallel_ranges, chip_.wgmma != nullptr},
                               passes::store_decoded_weights{},
                               passes::interleave_codes{chip_.machine},
+                              passes::fuse_norms{},
                               passes::split_rows{chip_.nominal_multiprocessors},
                               passes::split_reductions{chip_.nominal_multiprocessors, chip_.cluster_blocks},
                               passes::store_tables{.turns_weights = false}};

@@ -51,6 +51,10 @@ tile as_left_operand(const matrix_unit& unit, const tile& accumulators);
 /// One that is in shared memory is loaded as the product goes along K.
 using mma_operand = std::variant<tile, shared_tile>;
 tile mma(const block& here, const matrix_unit& unit, const mma_operand& a, const mma_operand& b, tile c);
+/// In fragments, as are `first` and `count`.
+int depth_of(const matrix_unit& unit, const mma_operand& x);
+tile fragments_of(const block& here, const matrix_unit& unit, const mma_operand& x, bool is_left, const cell& first,
+                  const cell& count);
 
 // The same by a warpgroup, with operands in `shared_layout::for_tma`. A result is in flight until it has passed
 // `wgmma_wait`, and may meanwhile only go into another product.
@@ -60,6 +64,15 @@ tile wgmma_zeros(const block& here, const cell& size, element_type operand);
 coordinates wgmma_corner(const expr& warp);
 /// Starts `c + a * b`, or without `adds` only overwrites `c`. A left operand in registers has 64 rows.
 tile wgmma(const block& here, const mma_operand& a, const shared_tile& b, const tile& c, bool adds = true);
+/// Left operands that overlap in one matrix of `shared_layout::unswizzled_panels`.
+struct wgmma_shifts {
+    /// For each operand, the line at which each 64 of its rows begin.
+    std::vector<std::vector<int>> first_lines;
+    /// The lines from each 8 of those rows to the next.
+    int pitch = 8;
+};
+/// Starts `c` plus the product of each of those with its own right operand. `b` has them one below the other.
+tile wgmma(const block& here, const shared_tile& a, const wgmma_shifts& shifts, const shared_tile& b, const tile& c);
 /// Waits until at most the `pending` newest products are in flight, and gives `result` for use.
 tile wgmma_wait(const block& here, int pending, const tile& result);
 /// Keeps what computes `x` ahead of the products that follow.
