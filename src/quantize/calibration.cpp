@@ -1,6 +1,6 @@
 #include "src/quantize/calibration.hpp"
 
-#include "src/ops/building.hpp"
+#include "src/ops/term.hpp"
 
 #include <ingot/program.hpp>
 
@@ -69,10 +69,17 @@ std::vector<activation_range> measure_ranges(const module& m, const std::vector<
                                              sample_runner& samples) {
     const auto maxima = [&](builder& b, std::size_t i, instruction_ref x) {
         const bool is_dot = groups[i].is_by_channel();
+        op::reduce by_channel{op::reduce_kind::sum, op::axes_between(0, x->dims().size())};
+        const std::size_t channels = is_dot ? x->dims().size() - 1 : 1;
+        by_channel.axes.erase(by_channel.axes.begin() + static_cast<std::ptrdiff_t>(channels));
+        // No sum of squares must overflow.
+        const op::term bounded = clamp(op::term{b, x}, -0x1p40, 0x1p40);
+        instruction_ref count = op::sizes_as_tensor(b, shape{int64_type, {1}}, {x->get_shape().element_count()});
         x = b.elementwise("abs", {x});
         const std::size_t reduced = x->dims().size() - (is_dot ? 1 : 0);
         instruction_ref largest = b.add(op::reduce{op::reduce_kind::max, op::axes_between(0, reduced)}, x);
-        return std::vector{largest, is_dot ? b.add(op::reduce{op::reduce_kind::max, {-1}}, x) : largest};
+        return std::vector{largest, is_dot ? b.add(op::reduce{op::reduce_kind::max, {-1}}, x) : largest,
+                           bounded.then(by_channel).get(), (bounded * bounded).then(by_channel).get(), count};
     };
     std::vector<activation_range> ranges(groups.size());
     observe(m, groups, samples, maxima, [&](std::size_t i, const std::vector<std::vector<double>>& results) {
@@ -83,6 +90,9 @@ std::vector<activation_range> measure_ranges(const module& m, const std::vector<
             range.row_total += in_row;
             ++range.rows;
         }
+        add_to(range.sums, results[2]);
+        add_to(range.squares, results[3]);
+        range.count += results[4][0] / static_cast<double>(results[2].size());
     });
     return ranges;
 }

@@ -13,6 +13,10 @@ struct activation_range {
     /// The sum of each row's largest magnitude, and the number of rows.
     double row_total = 0;
     double rows = 0;
+    /// The sums of each channel's values and of their squares, and how many values each has.
+    std::vector<double> sums;
+    std::vector<double> squares;
+    double count = 0;
 
     /// True if a few rows are so large that one scale would leave the others only a small part of int8's range.
     bool has_uneven_rows() const;

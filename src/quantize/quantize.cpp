@@ -154,6 +154,22 @@ void multiply_by_reciprocal(module& m, instruction_ref quantizer) {
                           b.elementwise("mul", {b.convert(quantizer->input(0), float_type), factor}), one);
 }
 
+/// Each filter of a grouped convolution has other inputs, so those get none.
+error_feedback feedback_for(const layer& it, const activation_range& range, const std::vector<double>& factors,
+                            std::size_t depth) {
+    if (!it.is_dot() && it.weights->dims()[1] != std::ssize(range.sums))
+        return error_feedback{depth};
+    std::vector<double> means;
+    std::vector<double> squares;
+    for (std::size_t k = 0; k < depth; ++k) {
+        const std::size_t channel = k / (depth / range.sums.size());
+        const double factor = factors[k % factors.size()];
+        means.push_back(range.sums[channel] / range.count / factor);
+        squares.push_back(range.squares[channel] / range.count / (factor * factor));
+    }
+    return {means, squares};
+}
+
 /// Has a sum or a depthwise convolution read the `dequantizelinear` that stands for `activation`.
 void read_codes(module& m, instruction_ref reader, instruction_ref activation, instruction_ref dequantized) {
     builder b{m, reader};
@@ -169,7 +185,8 @@ void read_codes(module& m, instruction_ref reader, instruction_ref activation, i
     m.replace_instruction(reader, b.convert(b.elementwise("mul", {sums, dequantized->input(1)}), reader->type()));
 }
 
-void quantize_both_operands(module& m, const readers& group, const activation_scales& scales, element_type code_type,
+void quantize_both_operands(module& m, const readers& group, const activation_range& range,
+                            const activation_scales& scales, element_type code_type,
                             std::vector<instruction_ref>& quantizers) {
     builder b{m, group.first_reader()};
     instruction_ref activation = group.activation();
@@ -177,7 +194,9 @@ void quantize_both_operands(module& m, const readers& group, const activation_sc
                             ? with_fixed_scale(b, activation, scales.steps(), *scales.scale, code_type, quantizers)
                             : with_row_scales(b, activation, scales.factors);
     for (const layer& it : group.layers) {
-        const weight_codes made = codes_by_row(it.stored(), scales.factors, code_type);
+        const stored_weights stored = it.stored();
+        const weight_codes made =
+            codes_by_row(stored, scales.factors, feedback_for(it, range, scales.factors, stored.depth()), code_type);
         builder own{m, it.ins};
         // The product is in float32, as the scales need its range.
         const operation product = it.ins->get_operator();
@@ -207,7 +226,7 @@ void quantize_to_eight_bits(module& m, const std::vector<layer>& layers, const c
         clip_by_error(m, groups, scales, samples);
     std::vector<instruction_ref> quantizers;
     for (std::size_t i = 0; i < groups.size(); ++i)
-        quantize_both_operands(m, groups[i], scales[i], code_type, quantizers);
+        quantize_both_operands(m, groups[i], ranges[i], scales[i], code_type, quantizers);
     m.remove_dead_code();
     for (instruction_ref each : quantizers)
         for (instruction_ref hoisted : passes::hoist_quantize::hoist(m, each))

@@ -3,6 +3,7 @@
 #include "src/runtime/device/cpu/parallel.hpp"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cmath>
@@ -108,10 +109,17 @@ std::vector<float> stored_weights::largest_by_depth() const {
 
 double largest_code(element_type type) { return round_to(type, std::numeric_limits<double>::infinity()); }
 
-weight_codes codes_by_row(const stored_weights& weights, const std::vector<double>& factors, element_type type) {
+weight_codes codes_by_row(const stored_weights& weights, const std::vector<double>& factors,
+                          const error_feedback& feedback, element_type type) {
     const std::size_t depth = weights.depth();
     const argument codes{shape{type, {weights.rows(), depth}}};
-    const double highest = largest_code(type);
+    const auto highest = static_cast<float>(largest_code(type));
+    const bool is_whole = is_integer(type);
+    std::array<float, 256> values_of{};
+    for (std::size_t code = 0; code < values_of.size(); ++code) {
+        const auto byte = static_cast<std::uint8_t>(code);
+        values_of.at(code) = static_cast<float>(read_real(type, &byte));
+    }
     std::vector<double> spread = factors;
     spread.resize(depth, factors.front());
     std::vector<float> scales(weights.rows());
@@ -120,14 +128,18 @@ weight_codes codes_by_row(const stored_weights& weights, const std::vector<doubl
             const std::span<float> row = values.first(depth);
             std::ranges::transform(row, spread, row.begin(),
                                    [](float x, double factor) { return static_cast<float>(x * factor); });
-            const float scale = scale_for(largest_magnitude(row) / highest);
+            const float scale = scale_for(largest_magnitude(row) / double{highest});
             char* next = codes.data() + i * depth;
-            if (is_integer(type))
-                std::ranges::transform(
-                    row, next, [&](float x) { return static_cast<char>(static_cast<int>(nearest_whole(x / scale))); });
-            else
-                for (const float x : row)
-                    write_real(type, next++, x / scale);
+            float error = 0;
+            for (std::size_t k = 0; k < depth; ++k, ++next) {
+                const float wanted = row[k] / scale;
+                const float moved = std::clamp(wanted - (feedback.gains[k] * error), -highest, highest);
+                if (is_whole)
+                    *next = static_cast<char>(static_cast<int>(nearest_whole(moved)));
+                else
+                    write_real(type, next, moved);
+                error += feedback.means[k] * (values_of[static_cast<std::uint8_t>(*next)] - wanted);
+            }
             scales[i] = scale;
         }
     });

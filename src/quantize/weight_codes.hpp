@@ -1,5 +1,7 @@
 #pragma once
 
+#include "src/quantize/error_feedback.hpp"
+
 #include <ingot/argument.hpp>
 
 #include <functional>
@@ -46,6 +48,7 @@ inline float nearest_whole(float x) {
 
 /// The weights times `factors`, which are one or one for each position along the depth, in int8 or an FP8 type, with
 /// one scale for each row.
-weight_codes codes_by_row(const stored_weights& weights, const std::vector<double>& factors, element_type type);
+weight_codes codes_by_row(const stored_weights& weights, const std::vector<double>& factors,
+                          const error_feedback& feedback, element_type type);
 
 } // namespace ingot::quantizing

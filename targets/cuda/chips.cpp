@@ -104,6 +104,10 @@ std::vector<gpu::matrix_instruction> matrix_instructions_of(int capability) {
     std::vector<gpu::matrix_instruction> all;
     for (const element_type type : types)
         all.push_back(mma(type, 16, 32));
+    // There ptxas makes two products of half out of each of FP8.
+    if (capability >= 100 && capability < 120)
+        for (gpu::matrix_instruction& fp8 : std::span{all}.last(2))
+            fp8.rate = all.front().rate;
     return all;
 }
 

@@ -9,6 +9,7 @@ from onnx_graphs import make_model, node, tensor_info
 
 OPTION = "fp8-attention"
 HOPPER = "sim:sm_90a"
+on_each_chip = pytest.mark.parametrize("target", [HOPPER, "sim:sm_89"])
 # Rounding three operands and the weights by 2.7% each errs by about 5% in all, where the scores are of order 1.
 MOST_ERROR = 0.07
 
@@ -40,6 +41,7 @@ def check(program, inputs, target=HOPPER):
     return result
 
 
+@on_each_chip
 @pytest.mark.parametrize(
     ("sizes", "heads", "dtype", "attributes"),
     [
@@ -49,25 +51,27 @@ def check(program, inputs, target=HOPPER):
         ((256, 256), (1, 1), np.float16, {}),
     ],
 )
-def test_a_prompt_is_near_its_floats(sizes, heads, dtype, attributes):
-    check(attention(sizes, heads, dtype=dtype, **attributes), operands(267, 267, sizes, heads, dtype))
+def test_a_prompt_is_near_its_floats(target, sizes, heads, dtype, attributes):
+    check(attention(sizes, heads, dtype=dtype, **attributes), operands(267, 267, sizes, heads, dtype), target)
 
 
-def test_one_compile_takes_any_length():
+@on_each_chip
+def test_one_compile_takes_any_length(target):
     program = attention(is_causal=1)
-    exe, plain = program.compile(HOPPER, OPTION), program.compile("cpu")
+    exe, plain = program.compile(target, OPTION), program.compile("cpu")
     for inputs in (operands(1, 1), operands(17, 17), operands(128, 128)):
         assert relative_error(exe.run(inputs)[0], plain.run(inputs)[0]) < MOST_ERROR
     assert exe.run(operands(0, 0))[0].shape == (1, 2, 0, 64)
 
 
-def test_codes_that_e4m3_holds_give_the_exact_result():
+@on_each_chip
+def test_codes_that_e4m3_holds_give_the_exact_result(target):
     """Each query picks one key by far, so every key has to meet its own value."""
     random = np.random.default_rng(1)
     keys = random.choice([-4, 4], (1, 2, 300, 64)).astype(np.float16)
     order = random.permutation(300)
     inputs = {"q": keys[:, :, order], "k": keys, "v": random.integers(-8, 9, keys.shape).astype(np.float16)}
-    np.testing.assert_array_equal(attention().compile(HOPPER, OPTION).run(inputs)[0], inputs["v"][:, :, order])
+    np.testing.assert_array_equal(attention().compile(target, OPTION).run(inputs)[0], inputs["v"][:, :, order])
 
 
 def test_scales_follow_each_channel_and_each_query():
@@ -97,14 +101,15 @@ def test_long_sums_pass_through_float32(slope):
     check(attention(sizes, heads, (1024, 4400), more=more), inputs | bias)
 
 
-def test_what_no_query_sees_of_a_cache_may_be_anything():
+@on_each_chip
+def test_what_no_query_sees_of_a_cache_may_be_anything(target):
     sizes, heads = (32, 32), (2, 1)
     program = attention(sizes, heads, (1024, "keys"), more=[tensor_info("mask", [1, "keys"], bool)])
     inputs = operands(1024, 150, sizes, heads) | {"mask": np.arange(150)[None] % 50 // 10 % 4 != 0}
-    clean = check(program, inputs)
+    clean = check(program, inputs, target)
     for garbage in (np.nan, 6e4):
         inputs["k"][:, :, ~inputs["mask"][0]] = inputs["v"][:, :, ~inputs["mask"][0]] = garbage
-        np.testing.assert_array_equal(program.compile(HOPPER, OPTION).run(inputs)[0], clean)
+        np.testing.assert_array_equal(program.compile(target, OPTION).run(inputs)[0], clean)
 
 
 def test_an_infinite_value_reaches_only_its_own_channel():

@@ -110,6 +110,9 @@ tile_step key_steps::to_load(const expr& step, int beyond) const {
         number = select(here_->indices().test(less(step, count_)), number, here_->indices().evaluate(stages_));
     const expr within = here_->indices().bind(number, stages_);
     const expr first = here_->indices().bind(number, stages_ + beyond + 1) * size_.column;
+    // Codes have their zeros already, and their values come in pieces of several keys.
+    if (problem_->is_quantized())
+        return {within, [this, first](const expr& k) { return less(first + k, end_); }};
     const auto exists = [this, within, first](const expr& k) {
         expr in_hull = both(less(first + k, end_), less_equal(begin_, first + k));
         if (!problem_->has_unseen_keys())

@@ -28,7 +28,8 @@ public:
           first_row_(here_.warp() % tiling.warps_down * tiling.rows), split_(here_.warp() / tiling.warps_down) {
         if (const matrix_unit deeper = with_keys_.deepened(target); tiling.depth % deeper.k == 0)
             with_keys_ = deeper;
-        if (with_values_.feeds_itself())
+        // Values of FP8 lie in that order already.
+        if (with_values_.feeds_itself() && !problem_.is_quantized())
             with_values_ = with_values_.fed_by(scores_);
     }
 
@@ -56,7 +57,7 @@ public:
         const query_rows rows{here_, problem_, scores_, work_.entry, work_.first_row + first_row_};
         // A branch costs less than rescaling only where a lane has many outputs.
         const bool is_lazy = with_keys_.instruction != nullptr && tiling_.warps_across == 1 && tiling_.width > 64;
-        online_softmax softmax{here_, problem_, scores_, is_lazy};
+        online_softmax softmax{here_, problem_, scores_, is_lazy, rows.scales()};
         tile output = zeros(here_, with_values_.accumulators({tiling_.rows, tiling_.width}), float_type);
         const expr first_key = split_ * tiling_.keys;
         ring.for_each_stage(steps.count(), {softmax, output}, [&](const pipeline::stage& now) {

@@ -34,7 +34,8 @@ std::vector<attention_tiling> candidates(const chip& target, const matrix_unit& 
     const bool fills_chip =
         rows > 4 * unit.m && matrices * ((rows + 8 * unit.m - 1) / (8 * unit.m)) >= target.nominal_multiprocessors;
     const bool wants_warps = target.wanted_warps > 0 && unit.instruction != nullptr;
-    const bool doubles = fills_chip && unit.feeds_itself() && outputs <= 64;
+    // Each product of FP8 passes through registers of its own.
+    const bool doubles = fills_chip && unit.feeds_itself() && outputs <= (bytes_of(unit.operand) == 1 ? 32 : 64);
     const int most_keys = (target.async_copy || wants_warps) && outputs <= 64 ? 64 : 32;
     // Where the next stage waits in registers, those leave less room for outputs and scores.
     const auto has_room = [&](int keys) { return !wants_warps || outputs + (unit.c.elements() * keys / unit.n) <= 48; };

@@ -23,7 +23,10 @@ bool has_attention_kernel(const chip& target, element_type type, std::int64_t de
 }
 
 bool has_fp8_attention_kernel(const chip& target, std::int64_t depth, std::int64_t width) {
-    return target.wgmma && std::max(depth, width) <= widest_slice;
+    const matrix_instruction* unit = find_matrix_instruction(target, fp8e4m3fn_type);
+    // The order of the values is that of these chips' fragments.
+    return target.matrix_loads && unit != nullptr && unit->rate > find_matrix_instruction(target, half_type)->rate &&
+           std::max(depth, width) <= widest_slice;
 }
 
 std::vector<codegen::kernel_plan> plan_attention(const chip& target, const codegen::fused_kernel& source) {
@@ -47,8 +50,6 @@ std::vector<codegen::kernel_plan> plan_attention(const chip& target, const codeg
     };
     if (const std::vector<codegen::kernel_plan> prefill = plan_wgmma_attention(target, problem, source);
         !prefill.empty()) {
-        if (problem.is_quantized())
-            return prefill;
         for (const codegen::kernel_plan& each : prefill)
             add(both(each.guard, less(unit_rows, problem.rows)), each.generate);
         add_for_rows(1, unit_rows);

@@ -56,7 +56,8 @@ bool unpacks_whole(instruction_ref fields, instruction_ref bytes) {
     return x == bytes && is_used_once(bytes);
 }
 
-void interleave(module& m, const gpu::dequantizer& decoder, instruction_ref weights) {
+/// The same values as `decoder.fields()`, from interleaved codes.
+instruction_ref interleaved_fields(module& m, const gpu::dequantizer& decoder, instruction_ref weights) {
     const code_order order{weights->type()};
     const std::int64_t length = weights->dims().end()[-2].constant() / 2;
     instruction_ref fields = decoder.fields();
@@ -68,7 +69,7 @@ void interleave(module& m, const gpu::dequantizer& decoder, instruction_ref weig
     const auto [words, halves, nibbles] = code_order::stored;
     codes = b.reshape(codes, {bytes->dims()[0], length / vector_bytes, words, halves, nibbles});
     codes = b.transpose(codes, {0, 1, 2 + order.axes[0], 2 + order.axes[1], 2 + order.axes[2]});
-    m.replace_instruction(fields, b.reshape(codes, fields->dims()));
+    return b.reshape(codes, fields->dims());
 }
 
 } // namespace
@@ -80,12 +81,19 @@ void interleave_codes::apply(module& m) const {
             ins->input(1)->get_shape().element_count() == 0)
             continue;
         instruction_ref weights = ins->input(1);
-        const std::optional<gpu::dequantizer> decoder = weights->type() == int8_type
-                                                            ? gpu::dequantizer::find_rounded(weights)
-                                                            : gpu::dequantizer::find(machine, weights);
-        if (decoder && !decoder->is_interleaved() && decoder->has_whole_rows() &&
-            unpacks_whole(decoder->fields(), decoder->bytes()))
-            interleave(m, *decoder, weights);
+        const auto find = [&] {
+            return weights->type() == int8_type ? gpu::dequantizer::find_rounded(weights)
+                                                : gpu::dequantizer::find(machine, weights);
+        };
+        const std::optional<gpu::dequantizer> before = find();
+        if (!before || before->is_interleaved() || !before->has_whole_rows() ||
+            !unpacks_whole(before->fields(), before->bytes()))
+            continue;
+        instruction_ref fields = interleaved_fields(m, *before, weights);
+        m.replace_instruction(before->fields(), fields);
+        // Behind other views the new order may not show, and its codes would then be decoded one by one.
+        if (const std::optional<gpu::dequantizer> after = find(); !after || !after->is_interleaved())
+            m.replace_instruction(fields, before->fields());
     }
 }
 

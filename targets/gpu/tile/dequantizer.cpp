@@ -87,9 +87,9 @@ bool dequantizer::match_codes(const graph_element& codes) {
         return false;
     const int in_byte = 8 / bits_;
     const expr lane = codegen::index_values::lane(in_byte);
-    return (is_shared_by(bytes_, in_byte) &&
-            index_for(places.input(0), expr::index("#run", depth_ / in_byte) * in_byte + lane).at(0) == lane) ||
-           match_interleaved(places.input(0));
+    return match_interleaved(places.input(0)) ||
+           (is_shared_by(bytes_, in_byte) &&
+            index_for(places.input(0), expr::index("#run", depth_ / in_byte) * in_byte + lane).at(0) == lane);
 }
 
 bool dequantizer::match_interleaved(const graph_element& places) {
