@@ -5,8 +5,8 @@
 #include "passes/quantize/quantization.hpp"
 #include "src/ops/quantization.hpp"
 #include "src/quantize/calibration.hpp"
+#include "src/quantize/float_readers.hpp"
 #include "src/quantize/four_bit_codes.hpp"
-#include "src/quantize/shortcuts.hpp"
 
 #include <ingot/precision.hpp>
 
@@ -154,7 +154,39 @@ void multiply_by_reciprocal(module& m, instruction_ref quantizer) {
                           b.elementwise("mul", {b.convert(quantizer->input(0), float_type), factor}), one);
 }
 
-void quantize_both_operands(module& m, const readers& group, const activation_scales& scales, element_type code_type,
+/// Each filter of a grouped convolution has other inputs, so those get none.
+error_feedback feedback_for(const layer& it, const activation_range& range, const std::vector<double>& factors,
+                            std::size_t depth) {
+    if (!it.is_dot() && it.weights->dims()[1] != std::ssize(range.sums))
+        return error_feedback{depth};
+    std::vector<double> means;
+    std::vector<double> squares;
+    for (std::size_t k = 0; k < depth; ++k) {
+        const std::size_t channel = k / (depth / range.sums.size());
+        const double factor = factors[k % factors.size()];
+        means.push_back(range.sums[channel] / range.count / factor);
+        squares.push_back(range.squares[channel] / range.count / (factor * factor));
+    }
+    return {means, squares};
+}
+
+/// Has a sum or a depthwise convolution read the `dequantizelinear` that stands for `activation`.
+void read_codes(module& m, instruction_ref reader, instruction_ref activation, instruction_ref dequantized) {
+    builder b{m, reader};
+    if (reader->name() == "add") {
+        std::vector<instruction_ref> terms = reader->inputs();
+        std::ranges::replace(terms, activation, b.convert(dequantized, reader->type()));
+        m.replace_instruction(reader, operation{reader->get_operator()}, terms);
+        return;
+    }
+    // Behind the sum, the scale shares an instruction with the bias.
+    instruction_ref sums = b.add(reader->get_operator(), b.convert(dequantized->input(0), float_type),
+                                 b.convert(reader->input(1), float_type));
+    m.replace_instruction(reader, b.convert(b.elementwise("mul", {sums, dequantized->input(1)}), reader->type()));
+}
+
+void quantize_both_operands(module& m, const readers& group, const activation_range& range,
+                            const activation_scales& scales, element_type code_type,
                             std::vector<instruction_ref>& quantizers) {
     builder b{m, group.first_reader()};
     instruction_ref activation = group.activation();
@@ -162,7 +194,9 @@ void quantize_both_operands(module& m, const readers& group, const activation_sc
                             ? with_fixed_scale(b, activation, scales.steps(), *scales.scale, code_type, quantizers)
                             : with_row_scales(b, activation, scales.factors);
     for (const layer& it : group.layers) {
-        const weight_codes made = codes_by_row(it.stored(), scales.factors, code_type);
+        const stored_weights stored = it.stored();
+        const weight_codes made =
+            codes_by_row(stored, scales.factors, feedback_for(it, range, scales.factors, stored.depth()), code_type);
         builder own{m, it.ins};
         // The product is in float32, as the scales need its range.
         const operation product = it.ins->get_operator();
@@ -174,20 +208,15 @@ void quantize_both_operands(module& m, const readers& group, const activation_sc
         else
             m.replace_instruction(it.ins, op::convert{type}, own.add(product, x, as_operand(own, it, weights)));
     }
-    for (instruction_ref sum : group.sums) {
-        std::vector<instruction_ref> terms = sum->inputs();
-        std::ranges::replace(terms, activation, builder{m, sum}.convert(x, sum->type()));
-        m.replace_instruction(sum, operation{sum->get_operator()}, terms);
-    }
+    for (instruction_ref reader : group.float_readers)
+        read_codes(m, reader, activation, x);
 }
 
 void quantize_to_eight_bits(module& m, const std::vector<layer>& layers, const compile_options& options,
                             sample_runner& samples) {
     const element_type code_type = options.quantize == quantization::int8 ? int8_type : fp8e4m3fn_type;
     std::vector<readers> groups = group_by_activation(layers);
-    // In FP8, each block would add an error of 3% to all that came before.
-    if (is_integer(code_type))
-        add_shortcuts(m, groups, options.keep_fp32);
+    add_float_readers(m, groups, options.keep_fp32);
     const std::vector<activation_range> ranges = measure_ranges(m, groups, samples);
     std::vector<activation_scales> scales;
     for (std::size_t i = 0; i < groups.size(); ++i)
@@ -197,7 +226,7 @@ void quantize_to_eight_bits(module& m, const std::vector<layer>& layers, const c
         clip_by_error(m, groups, scales, samples);
     std::vector<instruction_ref> quantizers;
     for (std::size_t i = 0; i < groups.size(); ++i)
-        quantize_both_operands(m, groups[i], scales[i], code_type, quantizers);
+        quantize_both_operands(m, groups[i], ranges[i], scales[i], code_type, quantizers);
     m.remove_dead_code();
     for (instruction_ref each : quantizers)
         for (instruction_ref hoisted : passes::hoist_quantize::hoist(m, each))
