@@ -149,6 +149,7 @@ expr expr_sum::make(std::vector<expr_term> terms, std::int64_t offset) {
     if (!std::ranges::is_sorted(terms, precedes))
         std::ranges::sort(terms, precedes);
     expr_sum sum{.range = {0, 0}};
+    sum.terms.reserve(terms.size());
     for (expr_term& term : terms) {
         if (term.factors.empty())
             offset = checked_add(offset, term.coefficient);
@@ -172,6 +173,11 @@ expr expr_sum::make(std::vector<expr_term> terms, std::int64_t offset) {
     if (!sum.terms.empty())
         result.sum_ = std::make_shared<const expr_sum>(std::move(sum));
     return result;
+}
+
+expr expr_sum::with_offset(expr e, std::int64_t offset) {
+    e.offset_ = offset;
+    return e;
 }
 
 expr to_expr(const atom_ref& atom) { return to_expr(expr_term{1, {atom}}); }
@@ -337,15 +343,12 @@ std::size_t expr::hash() const {
 bool operator==(const expr& a, const expr& b) { return a.hash() == b.hash() && compare(a, b) == 0; }
 
 expr operator+(const expr& a, const expr& b) {
-    if (b.is_constant() && b.offset() == 0)
-        return a;
-    if (a.is_constant() && a.offset() == 0)
-        return b;
+    if (a.is_constant() || b.is_constant())
+        return expr_sum::with_offset(a.is_constant() ? b : a, checked_add(a.offset(), b.offset()));
     std::vector<expr_term> terms;
     terms.reserve(a.terms().size() + b.terms().size());
     std::ranges::merge(a.terms(), b.terms(), std::back_inserter(terms), precedes);
-    const expr sum = expr_sum::make(std::move(terms), checked_add(a.offset(), b.offset()));
-    return a.is_constant() || b.is_constant() ? sum : join_extremes(sum);
+    return join_extremes(expr_sum::make(std::move(terms), checked_add(a.offset(), b.offset())));
 }
 
 expr operator-(const expr& a) { return a * -1; }
@@ -358,6 +361,14 @@ expr operator*(const expr& a, const expr& b) {
         return b;
     if (b == 1)
         return a;
+    if (a.is_constant() || b.is_constant()) {
+        const expr& scaled = a.is_constant() ? b : a;
+        const std::int64_t factor = (a.is_constant() ? a : b).offset();
+        std::vector<expr_term> terms(scaled.terms().begin(), scaled.terms().end());
+        for (expr_term& term : terms)
+            term.coefficient = checked_multiply(term.coefficient, factor);
+        return expr_sum::make(std::move(terms), checked_multiply(scaled.offset(), factor));
+    }
     std::vector<expr_term> terms;
     const std::vector<expr_term> right = terms_with_offset(b);
     for (const expr_term& x : terms_with_offset(a))

@@ -1,5 +1,6 @@
 // Comparisons and selections, and the proofs that decide them.
 #include "src/base/expr_arithmetic.hpp"
+#include "src/base/expr_memo.hpp"
 
 #include <algorithm>
 
@@ -160,7 +161,8 @@ bool is_nonnegative(const expr& e) {
 expr less_equal(const expr& a, const expr& b) {
     if (const auto known = ordered_by_range(a, b))
         return *known;
-    return not_negative(b - a);
+    thread_local expr_memo comparisons;
+    return comparisons.get(a, b, [&] { return not_negative(b - a); });
 }
 
 expr less(const expr& a, const expr& b) { return negate(less_equal(b, a)); }

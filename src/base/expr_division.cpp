@@ -1,5 +1,5 @@
 // Quotients and remainders, simplified by divisibility and by ranges.
-#include "src/base/expr_node.hpp"
+#include "src/base/expr_memo.hpp"
 
 #include <ingot/error.hpp>
 
@@ -116,6 +116,19 @@ expr without_inner_remainders(const expr& e, const expr& divisor) {
     return result;
 }
 
+expr remainder_of(const expr& a, const expr& b) {
+    const expr rest = split(a, b).rest;
+    if (const auto fixed = fixed_quotient(rest, b))
+        return rest - b * *fixed;
+    if (const expr simpler = without_inner_remainders(rest, b); simpler != rest)
+        return simpler % b;
+    if (const auto parts = find_digits(rest, b))
+        return parts->scale * (parts->high % parts->divisor_left) + parts->low;
+    const std::int64_t most = b.range().high == unbounded.high ? unbounded.high : b.range().high - 1;
+    return make_atom(atom_kind::remainder, {rest, b},
+                     {0, rest.range().low >= 0 ? std::min(most, rest.range().high) : most});
+}
+
 void check_divisor(const expr& divisor) {
     if (divisor.range().high < 0)
         fail("a size is divided by the negative number ", divisor);
@@ -187,38 +200,36 @@ expr operator/(const expr& a, const expr& b) {
         return floor_divide(a.offset(), b.offset());
     if (b == 0)
         return 0;
-    const expr_split parts = split(a, b);
-    return parts.whole + divide_rest(parts.rest, b);
+    thread_local expr_memo quotients;
+    return quotients.get(a, b, [&] {
+        const expr_split parts = split(a, b);
+        return parts.whole + divide_rest(parts.rest, b);
+    });
 }
 
 expr operator%(const expr& a, const expr& b) {
     check_divisor(b);
     if (b == 0)
         return a;
-    const expr rest = split(a, b).rest;
-    if (const auto fixed = fixed_quotient(rest, b))
-        return rest - b * *fixed;
-    if (const expr simpler = without_inner_remainders(rest, b); simpler != rest)
-        return simpler % b;
-    if (const auto parts = find_digits(rest, b))
-        return parts->scale * (parts->high % parts->divisor_left) + parts->low;
-    const std::int64_t most = b.range().high == unbounded.high ? unbounded.high : b.range().high - 1;
-    return make_atom(atom_kind::remainder, {rest, b},
-                     {0, rest.range().low >= 0 ? std::min(most, rest.range().high) : most});
+    thread_local expr_memo remainders;
+    return remainders.get(a, b, [&] { return remainder_of(a, b); });
 }
 
 expr ceil_div(const expr& a, const expr& b) { return (a + b - 1) / b; }
 
 expr recombine(const expr& e) {
-    expr result = e;
-    // Each step removes a remainder, unless simplifying its result brings one back; so the steps are counted.
-    for (std::size_t steps = 2 * e.terms().size(); steps > 0; --steps) {
-        const auto next = recombine_once(result);
-        if (!next)
-            break;
-        result = *next;
-    }
-    return result;
+    thread_local expr_memo recombined;
+    return recombined.get(e, 0, [&] {
+        expr result = e;
+        // Each step removes a remainder, unless simplifying its result brings one back; so the steps are counted.
+        for (std::size_t steps = 2 * e.terms().size(); steps > 0; --steps) {
+            const auto next = recombine_once(result);
+            if (!next)
+                break;
+            result = *next;
+        }
+        return result;
+    });
 }
 
 } // namespace ingot

@@ -52,6 +52,8 @@ struct expr_sum {
 
     /// Sorts and merges the terms. Those with no factors go into the offset.
     static expr make(std::vector<expr_term> terms, std::int64_t offset);
+    /// It shares the terms of `e`.
+    static expr with_offset(expr e, std::int64_t offset);
 };
 
 expr to_expr(const atom_ref& atom);

@@ -57,12 +57,50 @@ split_sum split_constant(mlir::OpBuilder& b, mlir::Value x, int depth) {
     return {arith::MulIOp::create(b, x.getLoc(), left.variable, last), left.constant * right.constant};
 }
 
+/// A context with one architecture's dialects. Loading those takes as long as generating a small kernel, so a thread
+/// keeps its last one for the next. A context never frees an attribute, so it serves only so many kernels.
+class borrowed_context {
+public:
+    explicit borrowed_context(architecture arch) {
+        if (spare().context && spare().arch == arch) {
+            held_ = std::move(spare());
+            return;
+        }
+        held_ = {std::make_unique<mlir::MLIRContext>(mlir::MLIRContext::Threading::DISABLED), arch};
+        get().loadDialect<arith::ArithDialect, mlir::math::MathDialect, scf::SCFDialect, low::LLVMDialect>();
+        load_vendor_dialect(get(), arch);
+    }
+    borrowed_context(const borrowed_context&) = delete;
+    borrowed_context& operator=(const borrowed_context&) = delete;
+    ~borrowed_context() {
+        constexpr int most_kernels = 64;
+        if (++held_.kernels < most_kernels)
+            spare() = std::move(held_);
+    }
+
+    mlir::MLIRContext& get() const { return *held_.context; }
+
+private:
+    struct loaded {
+        std::unique_ptr<mlir::MLIRContext> context;
+        architecture arch = architecture::host;
+        int kernels = 0;
+    };
+    static loaded& spare() {
+        thread_local loaded kept;
+        return kept;
+    }
+
+    loaded held_;
+};
+
 } // namespace
 
 struct builder::impl {
     function& owner;
     architecture arch;
-    mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
+    borrowed_context borrowed{arch};
+    mlir::MLIRContext& context = borrowed.get();
     mlir::OpBuilder b{&context};
     mlir::Location where = b.getUnknownLoc();
     mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(where);
@@ -209,8 +247,6 @@ struct builder::impl {
 builder::builder(function& owner, const machine& target, const std::string& name)
     : impl_(std::make_unique<impl>(owner, target.arch)) {
     impl& s = *impl_;
-    s.context.loadDialect<arith::ArithDialect, mlir::math::MathDialect, scf::SCFDialect, low::LLVMDialect>();
-    load_vendor_dialect(s.context, target.arch);
     s.b.setInsertionPointToEnd(s.module->getBody());
     s.kernel =
         low::LLVMFuncOp::create(s.b, s.where, name, low::LLVMFunctionType::get(low::LLVMVoidType::get(&s.context), {}));
