@@ -9,7 +9,7 @@ namespace ingot::codegen {
 
 /// One way to build a kernel.
 struct kernel_plan {
-    /// The sizes that it is for. The last plan of a kernel is for all.
+    /// The sizes that it is for. The last plan of a kernel is for all that fit a device's memory.
     expr guard = 1;
     /// Emits the code, and gives the number of blocks. It may run on any thread.
     std::function<expr(emitter&)> generate;

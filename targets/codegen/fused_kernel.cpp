@@ -73,6 +73,7 @@ fused_kernel fused_kernel::transform(const std::function<expr(const expr&)>& rep
                         transformed(output_storage_, replacement)};
     result.is_constant_ = is_constant_;
     result.may_overlap_ = may_overlap_;
+    result.share_ = share_;
     return result;
 }
 

@@ -60,6 +60,10 @@ public:
     bool is_constant(instruction_ref ins) const;
     bool may_overlap() const { return may_overlap_; }
 
+    /// The part of its program's launches that are of this kernel, from 0 to 1. It tells what a variant is worth.
+    double share() const { return share_; }
+    void set_share(double share) { share_ = share; }
+
     std::size_t input_number(instruction_ref parameter) const;
     expr input_offset(std::size_t input, const tensor_index& index) const;
     expr output_offset(std::size_t output, const tensor_index& index) const;
@@ -74,7 +78,7 @@ public:
     std::pair<int, int> element_sizes() const { return element_sizes(product(domain_.dims())); }
     std::pair<int, int> element_sizes(const expr& count) const;
 
-    /// Equal for kernels that compile to the same code.
+    /// Equal for kernels that compile to the same code, given the same share.
     std::string key() const;
 
 private:
@@ -90,6 +94,7 @@ private:
     std::vector<storage> output_storage_;
     std::vector<bool> is_constant_;
     bool may_overlap_ = true;
+    double share_ = 1;
 };
 
 } // namespace ingot::codegen

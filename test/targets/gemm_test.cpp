@@ -365,6 +365,70 @@ TEST_CASE("every number of rows has exactly one tiling, and the tiles grow with 
     CHECK(tile_rows(50000) >= 128);
 }
 
+runtime::host_program lowered_for_hopper(const std::string& text, const std::string& family) {
+    const program fused = parse_text(text).optimize(make_target(family + ":sm_90a"));
+    const gpu::chip chip = family == "sim" ? sim::describe_chip("sm_90a") : cuda::describe_chip("sm_90a");
+    runtime::host_program host =
+        codegen::lower(*fused.get_main_module(), *gpu::make_backend(chip), {.guard_memory = true});
+    host.family = family;
+    host.chip = chip.name;
+    return host;
+}
+
+std::vector<runtime::launch_variant>& first_variants(runtime::host_program& host) {
+    return std::get<runtime::launch_step>(host.steps.front()).variants;
+}
+
+/// Runs small tensors through the variant with 64-bit indices.
+void check_huge_variants(const std::string& family) {
+    const std::string window =
+        input("x", "half[m, 5, 6, 24]") + input("f", "half[72, 3, 3, 24]") +
+        "a = transpose{permutation=[0, 3, 1, 2]}(x)\nb = transpose{permutation=[0, 3, 1, 2]}(f)\n"
+        "p = convolution{padding=[1, 1, 1, 1], stride=[1, 1], dilation=[1, 1], group=1}(a, b)\n"
+        "y = transpose{permutation=[0, 2, 3, 1]}(p)\n@return(y)";
+    for (const auto& [text, rows] : {std::pair{product("half", "m", 136, "72") + with_bias("half", "m", 136), 300},
+                                     {product("bf16", "m", 64, "200") + with_residual("bf16", "m", 64), 140},
+                                     {window, 9}}) {
+        INFO(text);
+        runtime::host_program host = lowered_for_hopper(text, family);
+        std::vector<runtime::launch_variant>& variants = first_variants(host);
+        variants.erase(variants.begin(), variants.end() - 1);
+        CHECK(variants.front().guard.evaluate({{"m", 1 << 26}}) == 1);
+        CHECK(variants.front().guard.evaluate({{"m", std::int64_t{1} << 31}}) == 0);
+        CHECK(!host.binaries[variants.front().binary].tensor_maps.empty());
+        const program p = parse_text(text);
+        const parameter_map inputs = generate_inputs(p, {.preferred_sizes = {{"m", rows}}}).values;
+        const verify_report report =
+            compare_with_ref(p, inputs, runtime::make_executable(std::move(host)).create_session().run(inputs));
+        CHECK_MESSAGE(report.passed(), to_text(report));
+    }
+}
+
+TEST_CASE("warpgroups take a layer whose tensors are huge") { check_huge_variants("sim"); }
+
+TEST_CASE("warpgroups take a huge layer on a card" * doctest::skip(runtime::probe_gpu("cuda").chip != "sm_90a")) {
+    check_huge_variants("cuda");
+}
+
+TEST_CASE("a product gets fewer variants as a small part of a program, and none for rows that it cannot have") {
+    const auto count_variants = [](const std::string& text) {
+        runtime::host_program host = lowered_for_hopper(text, "cuda");
+        return first_variants(host).size();
+    };
+    const std::string layer = product("half", "m", 256, "256");
+    std::string longer = layer + "y0 = softmax{axis=1}(p)\n";
+    for (int i = 1; i <= 80; ++i)
+        longer += to_text("y", i, " = softmax{axis=", i % 2, "}(y", i - 1, ")\n");
+    CHECK(count_variants(longer + "@return(y80)") < count_variants(layer + "@return(p)"));
+
+    runtime::host_program images =
+        lowered_for_hopper(input("x", "half[m, 49, 256]") + input("b", "half[256, 256]") +
+                               "a = reshape{dims=[49 * m, 256]}(x)\np = dot(a, b)\n@return(p)",
+                           "cuda");
+    for (const runtime::launch_variant& each : first_variants(images))
+        CHECK(!images.binaries[each.binary].tensor_maps.empty());
+}
+
 std::string passed_for(const char* chip, const std::string& lines) {
     return to_text(tiled_case{lines}.parsed().optimize(make_target(chip)));
 }

@@ -60,7 +60,7 @@ struct launch_variant {
     std::vector<kernel_argument> arguments;
 };
 
-/// Runs the first variant whose guard holds; the last one's always does.
+/// Runs the first variant whose guard holds; the last one's does for all tensors that a device has room for.
 /// Its variants' expressions may also have the symbols of `device_facts.hpp`.
 struct launch_step {
     kernel_info info;

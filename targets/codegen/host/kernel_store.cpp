@@ -13,7 +13,7 @@ std::vector<std::vector<built_variant>> kernel_store::variants_of(std::vector<fu
     std::unique_lock lock(mutex_);
     for (std::size_t i = 0; i < kernels.size(); ++i) {
         // A kernel's name is in its binary.
-        keys.push_back(names[i] + '\n' + kernels[i].key());
+        keys.push_back(to_text(names[i], ' ', kernels[i].share(), '\n', kernels[i].key()));
         if (!built_.contains(keys.back())) {
             new_keys.push_back(keys.back());
             new_names.push_back(names[i]);

@@ -190,6 +190,12 @@ private:
             launches.push_back({ins, std::move(info), entry->second, std::move(sizes)});
         }
 
+        std::vector<double> uses(sources.size());
+        for (const launch& each : launches)
+            ++uses[each.source];
+        for (std::size_t i = 0; i < sources.size(); ++i)
+            sources[i].set_share(uses[i] / static_cast<double>(launches.size()));
+
         std::vector<std::vector<built_variant>> built =
             out_->kernels->variants_of(std::move(sources), names, *target_, *options_);
         std::vector<std::size_t> first_binaries;

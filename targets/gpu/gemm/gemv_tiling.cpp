@@ -204,8 +204,9 @@ std::vector<gemv_tiling> gemv_tilings(const chip& target, const gemm_problem& pr
     if (has_unit && rows > 2)
         limits.insert(limits.begin(), 1);
     std::vector<gemv_tiling> plans;
+    // Rows such as `49 * batch` are few only when there are none.
     for (const int most : limits)
-        if (!refuted(less_equal(problem.m, most)))
+        if (!refuted(less_equal(problem.m, most)) && content(problem.m) <= most)
             if (const std::optional<gemv_tiling> plan = gemv_planner{target, problem, most}.run())
                 plans.push_back(*plan);
     return plans;

@@ -62,6 +62,8 @@ struct row_sample {
 std::vector<row_sample> sample_rows(const chip& target, const wgmma_problem& problem,
                                     const std::vector<wgmma_tiling>& tilings) {
     constexpr std::int64_t most_rows = 1 << 17;
+    // What a launch takes whatever its tiling.
+    constexpr double launch_cycles = 2000;
     const expr& count = problem.m;
     std::vector<row_sample> samples;
     // Four for each doubling, at multiples of the tiles' heights.
@@ -70,8 +72,8 @@ std::vector<row_sample> sample_rows(const chip& target, const wgmma_problem& pro
         row_sample& next = samples.emplace_back(row_sample{static_cast<std::int64_t>(rows)});
         next.sizes = sizes_for_rows(count, next.rows);
         for (const wgmma_tiling& tile : tilings)
-            next.costs.push_back(expected_cycles(target, problem, tile, next.sizes));
-        const double least = std::max(std::ranges::min(next.costs), 1.0);
+            next.costs.push_back(launch_cycles + expected_cycles(target, problem, tile, next.sizes));
+        const double least = std::ranges::min(next.costs);
         std::ranges::transform(next.costs, next.costs.begin(), [&](double cost) { return cost / least; });
         if (next.rows >= count.range().high)
             break;
@@ -92,7 +94,7 @@ std::vector<double> losses_beside(const std::vector<row_sample>& samples, const 
             so_far = std::min(so_far, sample.costs[tile]);
         for (std::size_t tile = 0; tile < totals.size(); ++tile) {
             const double best = std::min(so_far, sample.costs[tile]);
-            totals[tile] += weight * (best - 1) * (1 + 10 * (best - 1));
+            totals[tile] += weight * (best - 1) * (1 + 3 * (best - 1));
         }
     }
     for (double& total : totals)
@@ -101,20 +103,27 @@ std::vector<double> losses_beside(const std::vector<row_sample>& samples, const 
 }
 
 /// A few tilings among which every sample finds a good one. After each new one, the others may give way to better ones.
-std::vector<std::size_t> cover(const std::vector<row_sample>& samples) {
+/// Each costs a compile, so it must gain something for the whole program, of which this kernel is a `share`.
+std::vector<std::size_t> cover(const std::vector<row_sample>& samples, double share) {
     constexpr std::size_t most = 10;
-    constexpr double small_loss = 0.015;
+    constexpr double small_loss = 0.008;
+    constexpr double least_gain = 0.0005;
     std::vector<std::size_t> chosen;
     for (double loss = HUGE_VAL; chosen.size() < most && loss > small_loss;) {
-        chosen.insert(chosen.begin(), 0);
-        for (auto place = chosen.begin(); place != chosen.end(); ++place) {
-            std::vector<std::size_t> others(chosen.begin(), place);
-            others.insert(others.end(), place + 1, chosen.end());
+        const double before = loss;
+        std::vector<std::size_t> more = chosen;
+        more.insert(more.begin(), 0);
+        for (auto place = more.begin(); place != more.end(); ++place) {
+            std::vector<std::size_t> others(more.begin(), place);
+            others.insert(others.end(), place + 1, more.end());
             const std::vector<double> losses = losses_beside(samples, others);
             const auto least = std::ranges::min_element(losses);
             *place = static_cast<std::size_t>(least - losses.begin());
             loss = *least;
         }
+        if ((before - loss) * share < least_gain)
+            break;
+        chosen = std::move(more);
     }
     return chosen;
 }
@@ -122,9 +131,9 @@ std::vector<std::size_t> cover(const std::vector<row_sample>& samples) {
 /// For a layer of a model, in which only the rows are symbolic. The best tiling there is the one whose last wave is
 /// full, so each serves several ranges of rows.
 std::vector<codegen::kernel_plan> plans_by_rows(const chip& target, const wgmma_problem& problem,
-                                                const std::vector<wgmma_tiling>& tilings) {
+                                                const std::vector<wgmma_tiling>& tilings, double share) {
     const std::vector<row_sample> samples = sample_rows(target, problem, tilings);
-    const std::vector<std::size_t> chosen = cover(samples);
+    const std::vector<std::size_t> chosen = cover(samples, share);
     const auto best_at = [&](std::size_t i) {
         return std::ranges::min(chosen, {}, [&](std::size_t tile) { return samples[i].costs[tile]; });
     };
@@ -168,17 +177,43 @@ bool has_short_coordinates(const wgmma_problem& problem) {
            });
 }
 
+/// For a layer whose tensors have outgrown 32-bit indices. Its rows must still fit TMA's coordinates, and more rows of
+/// 128 bytes than those would fill 256 GiB, which no card with warpgroups has. Its tile is quick to compile.
+std::optional<codegen::kernel_plan> plan_for_huge_rows(const chip& target, const wgmma_problem& problem,
+                                                       const codegen::fused_kernel& source) {
+    constexpr std::int64_t most_rows = (std::int64_t{1} << 31) - (1 << 16);
+    constexpr std::int64_t many_rows = 1 << 24;
+    const auto is_short = [&](const std::optional<tma_matrix>& each) {
+        return !each || each->has_short_coordinates(problem.m);
+    };
+    const expr result_bytes = source.outputs().front()->get_shape().element_count() * bytes_of(problem.output_type);
+    if (!proved(less_equal(128 * problem.m, result_bytes)) || !is_short(problem.output) ||
+        !std::ranges::all_of(problem.operands, is_short, &tile_source::tma))
+        return std::nullopt;
+    std::vector<wgmma_tiling> tilings = wgmma_tilings(target, problem);
+    std::erase_if(tilings, [](const wgmma_tiling& tile) { return tile.accumulators() > 64 || tile.splits > 1; });
+    if (tilings.empty())
+        return std::nullopt;
+    const symbol_values sizes = sizes_for_rows(problem.m, many_rows);
+    return {{less_equal(problem.m, most_rows),
+             ranked(target, problem, tilings, sizes, generate_wgmma_gemm).front().generate}};
+}
+
 } // namespace
 
 std::vector<codegen::kernel_plan> plan_gemm(const chip& target, const codegen::fused_kernel& source, bool general) {
     const wgmma_problem problem{target, source};
     const gemm_problem& product = problem;
     const expr outputs = product.cores[0]->get_shape().element_count();
+    const bool is_layer = !product.m.is_constant() && ingot::product(product.batch).is_constant() &&
+                          product.n.is_constant() && product.k.is_constant();
+    if (general && is_layer)
+        if (std::optional<codegen::kernel_plan> huge = plan_for_huge_rows(target, problem, source))
+            return {std::move(*huge)};
     const std::vector<wgmma_tiling> for_wgmma =
         general && !has_short_coordinates(problem) ? std::vector<wgmma_tiling>{} : wgmma_tilings(target, problem);
-    if (!for_wgmma.empty() && !product.m.is_constant() && ingot::product(product.batch).is_constant() &&
-        product.n.is_constant() && product.k.is_constant())
-        return plans_by_rows(target, problem, for_wgmma);
+    if (!for_wgmma.empty() && is_layer)
+        return plans_by_rows(target, problem, for_wgmma, source.share());
     // Other symbolic sizes get a tiling for each of a few ranges of outputs per multiprocessor: {at most, typical}.
     using bucket = std::pair<std::int64_t, std::int64_t>;
     const std::vector<bucket> buckets =

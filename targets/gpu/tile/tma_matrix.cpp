@@ -105,9 +105,10 @@ std::optional<tma_matrix> tma_matrix::of_output(const codegen::fused_kernel& sou
                 source.output_offset(0, source.domain().index_of(output, index)), source.buffer_sizes().back());
 }
 
-bool tma_matrix::has_short_coordinates() const {
-    return std::ranges::all_of(tensor_.sizes,
-                               [](const expr& size) { return size.range().high <= std::int64_t{1} << 30; });
+bool tma_matrix::has_short_coordinates(const expr& short_size) const {
+    return std::ranges::all_of(tensor_.sizes, [&](const expr& size) {
+        return size == short_size || size.range().high <= std::int64_t{1} << 30;
+    });
 }
 
 kernel::buffer tma_matrix::add_descriptor(codegen::emitter& body, int line_elements, int lines) const {

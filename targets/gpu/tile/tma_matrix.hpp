@@ -25,7 +25,8 @@ public:
     bool straddles_lines() const { return straddles_lines_; }
 
     /// True if its coordinates fit TMA's 32 bits, however large its buffer is.
-    bool has_short_coordinates() const;
+    /// `short_size` is one that the caller knows to be short.
+    bool has_short_coordinates(const expr& short_size = 0) const;
 
     kernel::buffer add_descriptor(codegen::emitter& body, int line_elements, int lines) const;
     /// What `corner` takes for a matrix of the batch. It emits the lookup, if there is one.
