@@ -203,7 +203,7 @@ std::optional<codegen::kernel_plan> plan_for_huge_rows(const chip& target, const
 
 std::vector<codegen::kernel_plan> plan_gemm(const chip& target, const codegen::fused_kernel& source, bool general) {
     const wgmma_problem problem{target, source};
-    const gemm_problem& product = problem;
+    const mma_problem product{target, source};
     const expr outputs = product.cores[0]->get_shape().element_count();
     const bool is_layer = !product.m.is_constant() && ingot::product(product.batch).is_constant() &&
                           product.n.is_constant() && product.k.is_constant();
