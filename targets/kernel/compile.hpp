@@ -22,4 +22,7 @@ using code_cache = std::function<std::string(const std::string& key, const std::
 /// The cache has no forms, so it is not asked if they are wanted.
 compiled_kernel compile(function& f, bool keep_forms = false, const code_cache& cache = {});
 
+/// Leaves out LLVM's straight-line strength reduction, which takes a seventh of the time for long index arithmetic.
+void skip_strength_reduction(function& f);
+
 } // namespace ingot::kernel

@@ -23,6 +23,7 @@ struct function::state {
     int cluster = 1;
     std::int64_t shared_bytes = 0;
     bool keeps_loads_early = false;
+    bool reduces_strength = true;
     /// Set by `overlap_launches`.
     std::optional<std::vector<bool>> constant_parameters;
 

@@ -3,6 +3,7 @@
 #include "targets/gpu/gemm/mma_tiling.hpp"
 #include "targets/gpu/gemm/wgmma_tiling.hpp"
 #include "targets/gpu/generators.hpp"
+#include "targets/kernel/compile.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -49,6 +50,12 @@ std::vector<candidate> ranked(const chip& target, const Problem& problem, const 
                                 return generate(target, body, tile);
                             }});
     return best;
+}
+
+/// For one of a kernel's many variants. Strength reduction finds next to nothing in it.
+expr generate_variant(const chip& target, codegen::emitter& body, const wgmma_tiling& tiling) {
+    kernel::skip_strength_reduction(body.code());
+    return generate_wgmma_gemm(target, body, tiling);
 }
 
 /// A number of rows, which stands for all from the last sample's on, and what each tiling costs there.
@@ -107,7 +114,7 @@ std::vector<double> losses_beside(const std::vector<row_sample>& samples, const 
 std::vector<std::size_t> cover(const std::vector<row_sample>& samples, double share) {
     constexpr std::size_t most = 10;
     constexpr double small_loss = 0.008;
-    constexpr double least_gain = 0.0005;
+    constexpr double least_gain = 0.0007;
     std::vector<std::size_t> chosen;
     for (double loss = HUGE_VAL; chosen.size() < most && loss > small_loss;) {
         const double before = loss;
@@ -154,9 +161,8 @@ std::vector<codegen::kernel_plan> plans_by_rows(const chip& target, const wgmma_
             continue;
         const symbol_values& sizes = samples[served[served.size() / 2]].sizes;
         std::vector<candidate> candidates =
-            ranked(target, problem, std::vector{tilings[tile]}, sizes, generate_wgmma_gemm);
-        std::ranges::copy_if(ranked(target, problem, tilings, sizes, generate_wgmma_gemm),
-                             std::back_inserter(candidates),
+            ranked(target, problem, std::vector{tilings[tile]}, sizes, generate_variant);
+        std::ranges::copy_if(ranked(target, problem, tilings, sizes, generate_variant), std::back_inserter(candidates),
                              [&](const candidate& other) { return other.name != tilings[tile].name(); });
         plans.push_back({.guard = guard,
                          .generate = candidates.front().generate,
@@ -195,8 +201,8 @@ std::optional<codegen::kernel_plan> plan_for_huge_rows(const chip& target, const
     if (tilings.empty())
         return std::nullopt;
     const symbol_values sizes = sizes_for_rows(problem.m, many_rows);
-    return {{less_equal(problem.m, most_rows),
-             ranked(target, problem, tilings, sizes, generate_wgmma_gemm).front().generate}};
+    return {
+        {less_equal(problem.m, most_rows), ranked(target, problem, tilings, sizes, generate_variant).front().generate}};
 }
 
 } // namespace

@@ -19,6 +19,7 @@
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
+#include <llvm/IR/OptBisect.h>
 #include <llvm/IR/ReplaceConstant.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -281,6 +282,14 @@ private:
     std::unique_ptr<llvm::TargetMachine> machine_;
 };
 
+class without_strength_reduction final : public llvm::OptPassGate {
+public:
+    bool isEnabled() const override { return true; }
+    bool shouldRunPass(llvm::StringRef pass, llvm::StringRef /*unit*/) const override {
+        return pass != "slsr" && pass != "nary-reassociate";
+    }
+};
+
 /// Without a handler, LLVM prints an error and ends the process.
 void record_error(const llvm::DiagnosticInfo* diagnostic, void* errors) {
     if (diagnostic->getSeverity() != llvm::DS_Error)
@@ -306,7 +315,8 @@ std::string emit_for_simulator(llvm::Module& module, const function& f) {
 
 /// All that the steps after `make_entry_point` read.
 std::string key_of(const llvm::Module& module, const function& f) {
-    std::string key = to_text(f.target().processor, ' ', f.target().features, '\n');
+    std::string key =
+        to_text(f.target().processor, ' ', f.target().features, ' ', f.get_state().reduces_strength, '\n');
     if (f.target().simulated)
         key +=
             to_text(f.threads(), ' ', f.cluster(), ' ', host_machine().processor, ' ', host_machine().features, '\n');
@@ -329,7 +339,10 @@ compiled_kernel lower(function& f, bool keep_forms, const code_cache& cache) {
         result.mlir = mlir_text(source);
 
     std::string errors;
+    without_strength_reduction gate;
     llvm::LLVMContext context;
+    if (!f.get_state().reduces_strength)
+        context.setOptPassGate(gate);
     context.setDiagnosticHandlerCallBack(record_error, &errors);
     const std::unique_ptr<llvm::Module> module = translate(source, context);
     const backend target(with_needed_ptx(f.target(), *module));
@@ -358,6 +371,8 @@ compiled_kernel lower(function& f, bool keep_forms, const code_cache& cache) {
 }
 
 } // namespace
+
+void skip_strength_reduction(function& f) { f.get_state().reduces_strength = false; }
 
 compiled_kernel compile(function& f, bool keep_forms, const code_cache& cache) {
     try {
