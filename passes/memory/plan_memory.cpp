@@ -1,5 +1,6 @@
 #include "passes/memory/plan_memory.hpp"
 
+#include "passes/memory/side_by_side.hpp"
 #include "passes/memory/storage.hpp"
 
 #include <ingot/analysis/liveness.hpp>
@@ -16,6 +17,8 @@ struct lifetime {
     std::int64_t bytes = 0;
     std::size_t first = 0;
     std::size_t last = 0;
+    /// The last kernel that could run beside one that uses it.
+    std::size_t last_beside = 0;
 };
 
 class slot {
@@ -51,22 +54,65 @@ std::vector<lifetime> lifetimes_in(const module& m) {
     return all;
 }
 
-} // namespace
+void find_last_beside(const module& m, std::vector<lifetime>& buffers) {
+    const buffer_map owners{m};
+    const std::vector<std::size_t> beside = last_kernels_beside(m);
+    std::unordered_map<instruction_ref, std::size_t> last;
+    std::size_t position = 0;
+    for (instruction_ref ins : m.instructions()) {
+        for (instruction_ref input : ins->inputs()) {
+            std::size_t& known = last[owners.owner_of(input)];
+            known = std::max(known, beside[position]);
+        }
+        ++position;
+    }
+    for (lifetime& buffer : buffers)
+        buffer.last_beside = std::max(buffer.last, last[buffer.owner]);
+}
 
-std::unordered_map<instruction_ref, std::size_t> plan_memory(const module& m) {
+struct memory_plan {
+    std::unordered_map<instruction_ref, std::size_t> places;
+    double bytes = 0;
+};
+
+memory_plan fill_slots(std::vector<lifetime> buffers) {
     // Where very many buffers are alive at once, each tries only the first and the newest slots.
     constexpr std::size_t tries = 64;
-    std::vector<lifetime> buffers = lifetimes_in(m);
     std::ranges::sort(buffers, {}, [](const lifetime& it) { return std::pair{-it.bytes, it.first}; });
     std::vector<slot> slots;
-    std::unordered_map<instruction_ref, std::size_t> places;
+    memory_plan plan;
     for (const lifetime& buffer : buffers) {
+        const std::size_t slots_before = slots.size();
         std::size_t number = 0;
         while (!(number < slots.size() ? slots[number] : slots.emplace_back()).try_add(buffer))
             number = number == tries && slots.size() > 2 * tries ? slots.size() - tries : number + 1;
-        places[buffer.owner] = number;
+        plan.places[buffer.owner] = number;
+        plan.bytes += slots.size() > slots_before ? static_cast<double>(buffer.bytes) : 0;
     }
-    return places;
+    return plan;
+}
+
+} // namespace
+
+std::unordered_map<instruction_ref, std::size_t> plan_memory(const module& m, bool for_branches) {
+    std::vector<lifetime> buffers = lifetimes_in(m);
+    memory_plan least = fill_slots(buffers);
+    if (!for_branches)
+        return std::move(least.places);
+
+    // Only small kernels gain from running side by side.
+    constexpr std::int64_t small = 1 << 20;
+    find_last_beside(m, buffers);
+    for (const std::int64_t most : {small, small / 4, small / 16}) {
+        std::vector<lifetime> longer = buffers;
+        for (lifetime& buffer : longer)
+            if (buffer.bytes <= most && buffer.owner->get_shape().element_count().is_constant())
+                buffer.last = buffer.last_beside;
+        if (memory_plan apart = fill_slots(std::move(longer));
+            apart.bytes <= least.bytes + std::max<double>(least.bytes / 8, small))
+            return std::move(apart.places);
+    }
+    return std::move(least.places);
 }
 
 } // namespace ingot

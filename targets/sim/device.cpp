@@ -7,6 +7,7 @@
 #include "targets/sim/cluster.hpp"
 #include "targets/sim/fp8_instructions.hpp"
 #include "targets/sim/intrinsics.hpp"
+#include "targets/sim/reordered_graph.hpp"
 
 #include <ingot/error.hpp>
 
@@ -104,6 +105,12 @@ public:
         if (played_)
             chip.cluster_blocks = std::min(chip.cluster_blocks, played_->cluster_blocks);
         return std::make_unique<simulated_kernel>(std::move(chip), binary);
+    }
+
+    bool runs_branches() const override { return true; }
+    std::unique_ptr<runtime::graph> record_branches(std::span<const runtime::launch> nodes,
+                                                    std::span<const runtime::node_edges> edges) override {
+        return record_reordered(*this, nodes, edges);
     }
 
 private:

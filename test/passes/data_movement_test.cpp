@@ -156,6 +156,24 @@ TEST_CASE("a small buffer does not take the slot that a large one will need") {
     CHECK(std::ranges::count(slot_bytes, std::size_t{2} << 20U, &decltype(slot_bytes)::value_type::second) == 1);
 }
 
+TEST_CASE("independent kernels get slots of their own on request, and a chain gets none") {
+    const auto more_slots = [](const std::string& second_start) {
+        std::string text = "a0 = @param \"x\" : float[64, 64]\n";
+        for (int i = 1; i <= 4; ++i)
+            text += to_text("a", i, " = softmax{axis=", i % 2, "}(a", i - 1, ")\n");
+        text += "b0 = exp(" + second_start + ")\n";
+        for (int i = 1; i <= 4; ++i)
+            text += to_text("b", i, " = softmax{axis=", (i + 1) % 2, "}(b", i - 1, ")\n");
+        const program p = parse_text(text + "@return(a4, b4)").optimize(make_target("cuda:sm_90a"));
+        const auto last_slot = [&](bool for_branches) {
+            return std::ranges::max(plan_memory(*p.get_main_module(), for_branches) | std::views::values);
+        };
+        return last_slot(true) - last_slot(false);
+    };
+    CHECK(more_slots("a0") > 0);
+    CHECK(more_slots("a4") == 0);
+}
+
 TEST_CASE("a lookup that several attentions repeat is stored, and its widened broadcast is not") {
     const auto stored = [](const std::string& outputs) {
         const std::string text = R"(

@@ -125,6 +125,43 @@ def test_persistent_grids_and_large_clusters_fit_this_gpu(torch):
         torch.testing.assert_close(softmax.run({"x": x})[0].double(), x.double().softmax(1), rtol=1e-5, atol=0)
 
 
+def test_calls_with_new_sizes_give_the_bits_of_repeated_ones(torch):
+    lines = ['y0 = @param "x" : half[rows, 256]', 'w = @param "w" : half[256, 256]']
+    for i in range(12):
+        lines += [f"p{i} = dot(y{i}, w)", f"t{i} = tanh(p{i})", f"y{i + 1} = logsoftmax{{axis=1}}(t{i})"]
+    exe = ingot.parse_text("\n".join([*lines, '@return(y12 as "y")'])).compile("gpu")
+    w = torch.randn(256, 256, device="cuda").half() / 64
+    inputs = [{"x": torch.randn(rows, 256, device="cuda").half(), "w": w} for rows in range(1, 3000, 7)]
+    expected = [[exe.run(each)[0] for _ in range(2)][-1] for each in inputs]
+    for _ in range(2):
+        results = [torch.full_like(each, torch.nan) for each in expected]
+        for each, result in zip(inputs, results, strict=True):
+            exe.run(each, {"y": result})
+        assert all(map(torch.equal, results, expected))
+
+
+@pytest.mark.parametrize("window", [1, 3])
+def test_a_convolution_of_a_symbolic_batch_takes_more_than_two_billion_elements(torch, window):
+    if torch.cuda.mem_get_info()[0] < 12 << 30:
+        pytest.skip("it needs 12 GiB of the card")
+    border = window // 2
+    exe = ingot.parse_text(f"""
+        x = @param "x" : half[batch, 30, 30, 64]
+        f = @param "f" : half[64, {window}, {window}, 64]
+        a = transpose{{permutation=[0, 3, 1, 2]}}(x)
+        b = transpose{{permutation=[0, 3, 1, 2]}}(f)
+        p = convolution{{padding={[border] * 4}}}(a, b)
+        y = transpose{{permutation=[0, 2, 3, 1]}}(p)
+        @return(y)""").compile("gpu")
+    x = torch.randint(-1, 2, (40000, 30, 30, 64), dtype=torch.half, device="cuda")
+    f = torch.randint(-1, 2, (64, window, window, 64), dtype=torch.half, device="cuda")
+    [y] = exe.run({"x": x, "f": f})
+    for part in slice(0, 2), slice(20000, 20002), slice(-2, None):
+        operands = (it.cpu().double().permute(0, 3, 1, 2) for it in (x[part], f))
+        expected = torch.nn.functional.conv2d(*operands, padding=border)
+        assert torch.equal(y[part].cpu().double().permute(0, 3, 1, 2), expected)
+
+
 def test_each_gpu_has_a_target(torch):
     for index in range(torch.cuda.device_count()):
         exe = ingot.parse_onnx(embedding()).compile(f"gpu:{index}")

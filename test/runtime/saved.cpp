@@ -47,7 +47,8 @@ host_program everything() {
             .scratch = {{2, n * 4}},
             .binaries = {{"kernel", "code", 128, 1024, 2, {{0, 1, 2, {64}}}, true}},
             .steps = {launch_step{{"kernel", "map", {"add"}, {"node"}, n, m},
-                                  {{less(n, 9), 0, {n, 2, 3}, {buffer_ref{space::weight, 1}, odd, fault_word{}}}}},
+                                  {{less(n, 9), 0, {n, 2, 3}, {buffer_ref{space::weight, 1}, odd, fault_word{}}}},
+                                  {{{space::scratch, 0}, true}}},
                       copy_step{{space::input, 0}, {space::scratch, 0}, n}, check_step{less(m, 99), "too long"}},
             .variables = {{n * 8, 0}},
             .control = {stage_step{0, 3, 0, 1, {0}, {n, m}}, check_step{less(n, 77), "too many"},
@@ -72,7 +73,8 @@ TEST_CASE("the file format knows every field of a host program") {
     CHECK(field_count<buffer_ref>() == 2);
     CHECK(field_count<scratch_buffer>() == 2);
     CHECK(field_count<launch_variant>() == 4);
-    CHECK(field_count<launch_step>() == 2);
+    CHECK(field_count<launch_step>() == 3);
+    CHECK(field_count<written_buffer>() == 2);
     CHECK(field_count<copy_step>() == 3);
     CHECK(field_count<check_step>() == 2);
     CHECK(field_count<variable>() == 2);
@@ -97,6 +99,7 @@ TEST_CASE("a saved program comes back as it was") {
     const auto variant_of = [](const host_program& p) { return std::get<launch_step>(p.steps[0]).variants.at(0); };
     CHECK(std::get<expr>(variant_of(after).arguments.at(1)) == std::get<expr>(variant_of(before).arguments[1]));
     CHECK(variant_of(after).grid == variant_of(before).grid);
+    CHECK(std::get<launch_step>(after.steps[0]).writes.at(0).is_part);
     CHECK(after.inputs.at(0).type == before.inputs[0].type);
     CHECK((after.weights == before.weights));
     CHECK(reinterpret_cast<std::uintptr_t>(after.weights[0].data()) % 64 == 0);

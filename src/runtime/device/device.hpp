@@ -25,7 +25,15 @@ struct launch {
     friend bool operator==(const launch&, const launch&) = default;
 };
 
-/// Launches that run one after another.
+/// The earlier nodes of a graph that one follows.
+struct node_edges {
+    /// The one before it in its chain, which may still run when it starts. See `kernel_binary::overlaps`.
+    std::optional<std::size_t> previous;
+    /// These have ended when it starts.
+    std::vector<std::size_t> others;
+};
+
+/// Launches that are queued together.
 class graph {
 public:
     virtual ~graph() = default;
@@ -33,6 +41,32 @@ public:
     /// Gives a node another grid and other arguments, for later replays. Its kernel stays the same.
     virtual void update(std::size_t node, const launch& changed) = 0;
     virtual void replay(void* stream) = 0;
+};
+
+/// A launch whose grid and arguments are positions in a block of values.
+struct indirect_launch {
+    const loaded_kernel* kernel = nullptr;
+    std::array<std::size_t, 3> grid = {};
+    std::vector<std::size_t> arguments;
+};
+
+/// A chain of launches that take their sizes and addresses from one block, so that changing all is cheap.
+class patched_graph {
+public:
+    virtual ~patched_graph() = default;
+
+    /// No extent of a grid is 0. `stream` follows every earlier replay.
+    virtual void replay(std::span<const std::uint64_t> values, void* stream) = 0;
+};
+
+/// Makes one session's patched graphs, which it must outlive.
+class graph_patcher {
+public:
+    virtual ~graph_patcher() = default;
+
+    /// For kernels, not host functions. One thread may record while another replays earlier graphs.
+    virtual std::unique_ptr<patched_graph> record(std::span<const indirect_launch> nodes,
+                                                  std::span<const std::uint64_t> values) = 0;
 };
 
 /// A point in a stream's work. One that was never placed has been reached. It may outlive that stream.
@@ -72,7 +106,17 @@ public:
     virtual std::unique_ptr<loaded_kernel> load(const host_program& program, const kernel_binary& binary) = 0;
     virtual std::unique_ptr<loaded_kernel> load_host_function(std::shared_ptr<const host_function> function) = 0;
     virtual void run(const launch& work, void* stream) = 0;
+    /// They run one after another.
     virtual std::unique_ptr<graph> record(std::span<const launch> nodes) = 0;
+    /// True if `record_branches` may give something faster than `record`.
+    virtual bool runs_branches() const { return false; }
+    /// Each node follows at least those of its edges.
+    virtual std::unique_ptr<graph> record_branches(std::span<const launch> nodes,
+                                                   std::span<const node_edges> /*edges*/) {
+        return record(nodes);
+    }
+    /// Null if the device has no patched graphs.
+    virtual std::unique_ptr<graph_patcher> make_patcher() { return nullptr; }
     /// The seconds that a replay on the default stream takes. It may replay more than once.
     virtual double time(graph& work) = 0;
 

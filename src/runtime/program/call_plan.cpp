@@ -43,7 +43,9 @@ public:
         const std::vector<size_index::totals>& before = loaded_.sizes().before_step;
         launches_ = before[part.first_step].launches;
         end_launches_ = before[part.end_step].launches;
-        plan_.arguments.reserve(before[part.end_step].most_arguments - before[part.first_step].most_arguments);
+        first_source_ = before[part.first_step].sources;
+        plan_.values.resize(before[part.end_step].sources - first_source_);
+        is_known_.resize(plan_.values.size());
         for (step_ = part.first_step; step_ < part.end_step; ++step_)
             std::visit([this](const auto& it) { add(it); }, program_.steps[step_]);
         for (const auto& [buffer, stand_in] : stand_ins_)
@@ -111,6 +113,22 @@ private:
         return found == stand_ins_.end() ? own_place_of(buffer) : found->second;
     }
 
+    planned_value value_of(expr_table::id size) { return {.offset = static_cast<std::uint64_t>(numbers_[size])}; }
+    planned_value value_of(fault_word /*word*/) const { return {.offset = address_of(fault_)}; }
+
+    /// Most values are asked for many times, so the way to a known one is kept short.
+    [[gnu::noinline]] void find_value(std::size_t source) {
+        plan_.values[source - first_source_] =
+            std::visit([this](const auto& it) { return this->value_of(it); }, loaded_.sizes().sources[source]);
+        is_known_[source - first_source_] = 1;
+    }
+
+    const planned_value& value_at(std::size_t source) {
+        if (is_known_[source - first_source_] == 0)
+            find_value(source);
+        return plan_.values[source - first_source_];
+    }
+
     std::uint64_t extent_of(const buffer_ref& buffer) const {
         if (buffer.where == space::input)
             return program_.inputs[buffer.index].type.substitute(plan_.sizes).bytes();
@@ -147,21 +165,22 @@ private:
         if (sized == all.end())
             fail("kernel ", step.info.name, " has no variant for inputs of these sizes");
 
-        planned_launch planned{.position = launches_++, .kernel = loaded_.kernel(sized->binary)};
-        std::ranges::transform(sized->grid, planned.grid.begin(), [&](expr_table::id it) { return numbers_[it]; });
+        planned_launch planned{.position = launches_++,
+                               .step = &step,
+                               .variant = &step.variants[sized - all.begin()],
+                               .kernel = loaded_.kernel(sized->binary)};
+        planned.sources = &*sized;
+        planned.values = {plan_.values, first_source_};
+        std::ranges::transform(sized->grid, planned.grid.begin(),
+                               [&](std::uint32_t it) { return static_cast<std::int64_t>(value_at(it).offset); });
         if (std::ranges::min(planned.grid) <= 0)
             return;
-        plan_.arguments.resize(plan_.arguments.size() + sized->arguments.size());
-        const std::span arguments = std::span{plan_.arguments}.last(sized->arguments.size());
-        for (std::size_t i = 0; i < arguments.size(); ++i)
-            arguments[i].offset = numbers_[sized->arguments[i]];
-        for (const auto& [i, buffer] : sized->addresses) {
-            arguments[i] = buffer ? value_of(*buffer) : planned_value{.offset = address_of(fault_)};
-            planned.has_callers_tensors |= arguments[i].base > address_table::scratch;
-        }
-        planned.arguments = arguments;
+        std::size_t last_base = address_table::zero;
+        for (const std::uint32_t source : sized->arguments)
+            last_base = std::max(last_base, value_at(source).base);
+        planned.has_callers_tensors = last_base > address_table::scratch;
         if (is_on_host_)
-            for (const kernel_argument& argument : step.variants[sized - all.begin()].arguments)
+            for (const kernel_argument& argument : planned.variant->arguments)
                 planned.extents.push_back(std::visit([this](const auto& it) { return this->extent_of(it); }, argument));
 
         stretch& current = open_stretch();
@@ -184,6 +203,8 @@ private:
     call_plan plan_;
     std::vector<planned_value> scratch_;
     std::size_t first_scratch_ = 0;
+    std::size_t first_source_ = 0;
+    std::vector<std::uint8_t> is_known_;
     std::vector<std::pair<buffer_ref, planned_value>> stand_ins_;
     bool is_on_host_ = loaded_.get_device().id().kind == device_kind::cpu;
     std::size_t step_ = 0;
@@ -195,6 +216,7 @@ private:
 } // namespace
 
 bool planned_launch::resolve(const address_table& addresses, launch& work) const {
+    const std::vector<std::uint32_t>& arguments = sources->arguments;
     bool changed = work.kernel != kernel || work.grid != grid || work.extents != extents ||
                    work.arguments.size() != arguments.size();
     work.kernel = kernel;
@@ -202,7 +224,7 @@ bool planned_launch::resolve(const address_table& addresses, launch& work) const
     work.extents = extents;
     work.arguments.resize(arguments.size());
     for (std::size_t i = 0; i < arguments.size(); ++i) {
-        const std::uint64_t value = arguments[i].in(addresses);
+        const std::uint64_t value = values[arguments[i]].in(addresses);
         changed |= std::exchange(work.arguments[i], value) != value;
     }
     return changed;

@@ -38,13 +38,24 @@ struct planned_value {
 /// Where a buffer lies that is not in scratch memory.
 planned_value place_of(const loaded_program& loaded, const buffer_ref& buffer);
 
+/// A view of `call_plan::values`.
+struct planned_values {
+    std::span<const planned_value> all;
+    /// The position in `size_index::sources` for which the first stands.
+    std::size_t first_source = 0;
+
+    const planned_value& operator[](std::size_t source) const { return all[source - first_source]; }
+};
+
 struct planned_launch {
     /// Into `executable::kernels()`.
     std::size_t position = 0;
+    const launch_step* step = nullptr;
+    const launch_variant* variant = nullptr;
     const loaded_kernel* kernel = nullptr;
     std::array<std::int64_t, 3> grid = {};
-    /// In `call_plan::arguments`.
-    std::span<const planned_value> arguments;
+    const size_index::variant* sources = nullptr;
+    planned_values values;
     /// Only for a device that is the host.
     std::vector<std::uint64_t> extents;
     /// False if it only uses weights and scratch memory.
@@ -89,8 +100,8 @@ struct call_plan {
     symbol_values sizes;
     std::vector<shape> outputs;
     std::vector<std::variant<stretch, planned_copy>> steps;
-    /// Those of all launches. One allocation takes a fraction of the time that one for each would.
-    std::vector<planned_value> arguments;
+    /// One for each of the call's or the stage's `size_index::sources`, and 0 for those that no launch takes.
+    std::vector<planned_value> values;
     /// A multiple of the allocation's alignment.
     std::size_t scratch_bytes = 0;
     /// With `guard_memory`: every scratch buffer, and a stand-in for each output, which the last steps copy out.

@@ -60,11 +60,19 @@ struct launch_variant {
     std::vector<kernel_argument> arguments;
 };
 
+struct written_buffer {
+    buffer_ref buffer;
+    /// The launch reads nothing of the buffer, and writes only a part that no other launch writes.
+    bool is_part = false;
+};
+
 /// Runs the first variant whose guard holds; the last one's does for all tensors that a device has room for.
 /// Its variants' expressions may also have the symbols of `device_facts.hpp`.
 struct launch_step {
     kernel_info info;
     std::vector<launch_variant> variants;
+    /// It only reads the other buffers among its arguments. With none, it may do anything, and runs alone.
+    std::vector<written_buffer> writes;
 };
 
 struct copy_step {

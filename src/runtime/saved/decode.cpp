@@ -170,6 +170,8 @@ private:
         return variant;
     }
 
+    written_buffer read(const proto::Written& in) const { return {read(in.buffer()), in.is_part()}; }
+
     launch_step read(const proto::Launch& in) const {
         if (in.variants().empty())
             fail("kernel ", in.name(), " has no variant");
@@ -179,7 +181,8 @@ private:
                          .nodes = read_all(in.nodes()),
                          .bytes = read(in.bytes()),
                          .flops = read(in.flops())},
-                .variants = read_all(in.variants())};
+                .variants = read_all(in.variants()),
+                .writes = read_all(in.writes())};
     }
 
     slow_path read(const proto::SlowPath& in) const {

@@ -140,6 +140,12 @@ private:
         write(variant.arguments, out.mutable_arguments());
     }
 
+    static void write(const written_buffer& written, proto::Written& out) {
+        write(written.buffer, *out.mutable_buffer());
+        if (written.is_part)
+            out.set_is_part(true);
+    }
+
     void write(const launch_step& step, proto::Step& any) {
         proto::Launch& out = *any.mutable_launch();
         out.set_name(step.info.name);
@@ -149,6 +155,7 @@ private:
         out.set_bytes(index_of(step.info.bytes));
         out.set_flops(index_of(step.info.flops));
         write(step.variants, out.mutable_variants());
+        write(step.writes, out.mutable_writes());
     }
 
     void write(const slow_path& path, proto::SlowPath& out) {

@@ -11,7 +11,7 @@ namespace ingot::runtime {
 namespace {
 
 std::size_t graphs_kept(const host_program& program) {
-    constexpr std::size_t usual = 32;
+    constexpr std::size_t usual = 128;
     const auto is_stage = [](const control_step& step) { return std::holds_alternative<stage_step>(step); };
     return usual + (2 * static_cast<std::size_t>(std::ranges::count_if(program.control, is_stage)));
 }
@@ -20,7 +20,7 @@ std::size_t graphs_kept(const host_program& program) {
 
 launching_session::launching_session(std::shared_ptr<const executable_impl> owner, const loaded_program& loaded)
     : owner_(std::move(owner)), loaded_(loaded), device_(loaded.get_device()),
-      graphs_(device_, *last_call_, graphs_kept(loaded.program())) {}
+      graphs_(loaded, *last_call_, graphs_kept(loaded.program())) {}
 
 argument launching_session::to_host(const argument& on_device) {
     synchronize();
@@ -68,7 +68,7 @@ void launching_session::issue_steps(const call_plan& plan, const address_table& 
         if (const auto* copy = std::get_if<planned_copy>(&step)) {
             copy->queue(device_, addresses, stream);
         } else if (const auto& work = std::get<stretch>(step); !capturing && work.launches.size() > 1) {
-            graphs_.replay(work, addresses, stream);
+            graphs_.replay(work, plan.sizes, addresses, stream);
         } else {
             for (const planned_launch& planned : work.launches) {
                 planned.resolve(addresses, direct_);

@@ -44,7 +44,8 @@ class lowering {
 public:
     /// `steady` is as for `overlap_plan`.
     lowering(program_writer& out, const module& m, std::unordered_set<instruction_ref> steady = {})
-        : out_(&out), module_(&m), target_(out.target), options_(out.options), owners_(m), slots_(plan_memory(m)),
+        : out_(&out), module_(&m), target_(out.target), options_(out.options), owners_(m),
+          slots_(plan_memory(m, target_->machine().arch == kernel::architecture::nvptx)),
           overlaps_(m, std::move(steady)), program_(out.program) {}
 
     std::vector<runtime::check_step> run(const std::vector<buffer_ref>& inputs,
@@ -107,6 +108,19 @@ private:
         return arguments;
     }
 
+    std::vector<runtime::written_buffer> writes_of(instruction_ref kernel) {
+        std::vector<runtime::written_buffer> writes;
+        for (instruction_ref result : results_of(kernel)) {
+            instruction_ref owner = owners_.owner_of(result);
+            const bool is_part =
+                owner->is<op::concat>() && std::ranges::any_of(result->outputs(), &instruction::is<op::concat>) &&
+                std::ranges::none_of(kernel->inputs(),
+                                     [&](instruction_ref it) { return owners_.owner_of(it) == owner; });
+            writes.push_back({buffer_of(result), is_part});
+        }
+        return writes;
+    }
+
     /// Equal ops on equal shapes share their binary.
     const std::pair<own_launch, std::size_t>& own_kernel_for(instruction_ref kernel) {
         const auto [entry, is_new] = own_kernels_.try_emplace({kernel->get_operator(), kernel->input_shapes()});
@@ -118,7 +132,7 @@ private:
         return entry->second;
     }
 
-    /// The launch takes the tensors of `owner`.
+    /// The launch takes the tensors of `owner`. It runs alone, since it may need all its blocks on the GPU at once.
     void add_own_launch(instruction_ref kernel, instruction_ref owner) {
         const auto& [launch, binary] = own_kernel_for(kernel);
         for (const size_check& check : launch.checks)
@@ -216,6 +230,7 @@ private:
             for (const built_variant& variant : built[each.source])
                 step.variants.push_back(
                     bind(each.kernel, each.sizes, variant, first_binaries[each.source] + step.variants.size()));
+            step.writes = writes_of(ins);
             program_.steps.emplace_back(std::move(step));
         }
     }
