@@ -1,0 +1,86 @@
+"""Temporary: `serve` or `branches`, for a choice between designs."""
+import os, random, statistics, sys, time
+import numpy as np, onnx, torch, ingot
+from benchmarks import seeded_graphs as sg
+
+TARGET = os.environ.get("TARGET", "cuda")
+def build(g, out, dims=None):
+    m = onnx.load_from_string(g.finish(out))
+    for i, n in (dims or {}).items():
+        m.graph.input[0].type.tensor_type.shape.dim[i].dim_param = n
+    return m.SerializeToString()
+
+def bert():
+    g = sg.Graph(np.float16); x = g.layer_norm(g.input("x", 1, 16, 768), 768)
+    for _ in range(12):
+        x = g.layer_norm(g.op("Add", x, sg._attention(g, x, 768)), 768)
+        x = g.layer_norm(g.op("Add", x, sg._feed_forward(g, x, 768)), 768)
+    return build(g, x, {0: "batch", 1: "length"})
+
+def inception(side, c):
+    g = sg.Graph(np.float16); conv = lambda x, a, b, w: g.op("Relu", g.convolution(x, a, b, w))
+    x = conv(g.input("x", 1, 8, side, side), 8, 4 * c, 3)
+    for _ in range(6):
+        a = conv(x, 4 * c, c, 1)
+        b = conv(conv(x, 4 * c, c, 1), c, c, 3)
+        d = conv(conv(conv(conv(x, 4 * c, c, 1), c, c, 3), c, c, 3), c, c, 3)
+        e = conv(g.op("MaxPool", x, kernel_shape=[3, 3], pads=[1] * 4), 4 * c, c, 1)
+        x = g.op("Concat", a, b, d, e, axis=1)
+    return build(g, x)
+
+def towers(n, depth):
+    g = sg.Graph(np.float16); x = g.input("x", 32, 256); ends = []
+    for _ in range(n):
+        y = x
+        for _ in range(depth):
+            y = g.op("Tanh", g.linear(y, 256, 256))
+        ends.append(y)
+    return build(g, g.op("Concat", *ends, axis=1))
+
+def resnet():
+    G = sg.Graph; sg.Graph = lambda t: G(np.float16); made = build(*sg.resnet50(1, False)); sg.Graph = G
+    return made
+
+def seconds(exe, x, y):
+    start = time.perf_counter(); exe.run({"x": x}, y); host = time.perf_counter() - start
+    exe.synchronize(); return time.perf_counter() - start, host
+
+def load(name, make):
+    path = f"/tmp/trial-{name}.ingot"
+    if not os.path.exists(path):
+        ingot.parse_onnx_buffer(make()).compile(TARGET).save(path)
+    return path
+
+if sys.argv[1] == "serve":
+    exe = ingot.load(load("bert", bert)); name = exe.outputs[0].name; print(len(exe.kernels), "kernels")
+    drawn = random.Random(0).sample([(b, n) for b in range(1, 9) for n in range(16, 257)], 800)
+    def make(s):
+        x = torch.randn(*s, 768, device="cuda").half(); return x, {name: torch.full_like(x, torch.nan)}
+    early, calls = [make(s) for s in [(9, 257), *drawn[::2]]], [make(s) for s in drawn[1::2]]
+    seconds(exe, *early[0]); free = torch.cuda.mem_get_info()[0]
+    for c in early: seconds(exe, *c)
+    print("MB for graphs", (free - torch.cuda.mem_get_info()[0]) >> 20)
+    runs = [np.array([seconds(exe, *c) for c in calls]) for _ in range(2)]
+    got = [c[1][name].clone() for c in calls]
+    for c in calls: c[1][name].fill_(torch.nan)
+    for c in calls: exe.run({"x": c[0]}, c[1])
+    exe.synchronize(); queued = [c[1][name].clone() for c in calls]
+    again = np.array([[seconds(exe, *c) for _ in range(5)][-1] for c in calls])
+    print("unequal", *(sum(not torch.equal(a, c[1][name]) for a, c in zip(r, calls)) for r in (got, queued)))
+    for r in (*runs, again):
+        print(f"mean {r[:,0].mean()*1e6:.0f} median {np.median(r[:,0])*1e6:.0f} p99 {np.quantile(r[:,0],.99)*1e6:.0f} host {r[:,1].mean()*1e6:.0f} host median {np.median(r[:,1])*1e6:.0f} ratio {again[:,0].mean()/r[:,0].mean():.3f}")
+else:
+    for label, make in {"inception14": lambda: inception(14, 64), "inception28": lambda: inception(28, 64), "towers2x4": lambda: towers(2, 4), "towers4x8": lambda: towers(4, 8), "resnet": resnet}.items():
+        path, first = load(label, make), None
+        for mode in "01":
+            os.environ["INGOT_TRIAL_BRANCHES"] = mode
+            exe = ingot.load(path); key = exe.inputs[0].name; torch.manual_seed(0)
+            x = {key: torch.randn(*exe.inputs[0].dims, device=os.environ.get("DEVICE", "cuda")).half()}
+            y = torch.as_tensor(exe.run(x)[0]).clone(); out = {exe.outputs[0].name: y}
+            def timed(n):
+                start = time.perf_counter()
+                for _ in range(n): exe.run(x, out)
+                host = time.perf_counter() - start; exe.synchronize(); return (time.perf_counter() - start) / n * 1e6, host / n * 1e6
+            n = 1 if "DEVICE" in os.environ else 100
+            one = np.median([timed(1) for _ in range(n)], 0); many = timed(n); first = y.clone() if first is None else first
+            print(label, "branches", mode, f"alone {one[0]:.1f} host {one[1]:.1f} queued {many[0]:.1f} equal {torch.equal(first, y)}", flush=True)
