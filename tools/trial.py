@@ -52,23 +52,32 @@ def load(name, make):
     return path
 
 if sys.argv[1] == "serve":
-    exe = ingot.load(load("bert", bert)); name = exe.outputs[0].name; print(len(exe.kernels), "kernels")
+    path = load("bert", bert); DEVICE = os.environ.get("DEVICE", "cuda")
     drawn = random.Random(0).sample([(b, n) for b in range(1, 9) for n in range(16, 257)], 800)
     def make(s):
-        x = torch.randn(*s, 768, device="cuda").half(); return x, {name: torch.full_like(x, torch.nan)}
-    early, calls = [make(s) for s in [(9, 257), *drawn[::2]]], [make(s) for s in drawn[1::2]]
-    seconds(exe, *early[0]); free = torch.cuda.mem_get_info()[0]
-    for c in early: seconds(exe, *c)
-    print("MB for graphs", (free - torch.cuda.mem_get_info()[0]) >> 20)
-    runs = [np.array([seconds(exe, *c) for c in calls]) for _ in range(2)]
-    got = [c[1][name].clone() for c in calls]
-    for c in calls: c[1][name].fill_(torch.nan)
-    for c in calls: exe.run({"x": c[0]}, c[1])
-    exe.synchronize(); queued = [c[1][name].clone() for c in calls]
-    again = np.array([[seconds(exe, *c) for _ in range(5)][-1] for c in calls])
-    print("unequal", *(sum(not torch.equal(a, c[1][name]) for a, c in zip(r, calls)) for r in (got, queued)))
-    for r in (*runs, again):
-        print(f"mean {r[:,0].mean()*1e6:.0f} median {np.median(r[:,0])*1e6:.0f} p99 {np.quantile(r[:,0],.99)*1e6:.0f} host {r[:,1].mean()*1e6:.0f} host median {np.median(r[:,1])*1e6:.0f} ratio {again[:,0].mean()/r[:,0].mean():.3f}")
+        x = torch.randn(*s, 768, device=DEVICE, dtype=torch.half); return x, torch.full_like(x, torch.nan)
+    early, tensors, truth = [make(s) for s in [(9, 257), *drawn[::2]]], [make(s) for s in drawn[1::2]], None
+    for mode, head, threads in [("direct", 0, 32), ("pieces", 0, 32), ("patch", 0, 32), ("patch", 0, 4), ("patch", 4, 32), ("patch", 8, 32), ("patch", 14, 32)]:
+        os.environ.update(INGOT_TRIAL_CHANGING=mode, INGOT_TRIAL_HEAD=str(head), INGOT_TRIAL_THREADS=str(threads))
+        exe = ingot.load(path); name = exe.outputs[0].name
+        calls = [(x, {name: y}) for x, y in tensors]
+        def clear():
+            for _, y in tensors: y.fill_(torch.nan)
+            torch.cuda.synchronize()
+        unequal = lambda: sum(not torch.equal(a, y) for a, (_, y) in zip(truth, tensors))
+        seconds(exe, early[0][0], {name: early[0][1]}); free = torch.cuda.mem_get_info()[0]
+        for x, y in early: seconds(exe, x, {name: y})
+        print(f"== {mode} head {head} threads {threads}; MB for graphs", (free - torch.cuda.mem_get_info()[0]) >> 20)
+        clear(); runs = [np.array([seconds(exe, *c) for c in calls]) for _ in range(2)]
+        first = truth is None; truth = truth or [y.clone() for _, y in tensors]; wrong = unequal(); clear()
+        start = time.perf_counter()
+        for x, y in calls: exe.run({"x": x}, y)
+        exe.synchronize(); print(f"queued {(time.perf_counter() - start) / 400 * 1e6:.0f}; unequal", wrong, unequal())
+        if first or head == 14:
+            runs.append(np.array([[seconds(exe, *c) for _ in range(4)][-1] for c in calls])); print("repeated is last; unequal", unequal())
+        for r in runs:
+            print(f"mean {r[:,0].mean()*1e6:.0f} median {np.median(r[:,0])*1e6:.0f} p99 {np.quantile(r[:,0],.99)*1e6:.0f} host {r[:,1].mean()*1e6:.0f} host median {np.median(r[:,1])*1e6:.0f}")
+        del exe
 else:
     for label, make in {"inception14": lambda: inception(14, 64), "inception28": lambda: inception(28, 64), "towers2x4": lambda: towers(2, 4), "towers4x8": lambda: towers(4, 8), "resnet": resnet}.items():
         path, first = load(label, make), None

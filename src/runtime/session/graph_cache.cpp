@@ -59,7 +59,7 @@ void graph_cache::start_recording(recording& it, const stretch& work) {
     if (!patcher_)
         return;
     std::vector<indirect_launch> nodes;
-    for (const planned_launch& planned : work.launches) {
+    for (const planned_launch& planned : std::span{work.launches}.subspan(head_)) {
         const auto position = [&](std::size_t source) { return source - planned.values.first_source; };
         indirect_launch& node = nodes.emplace_back(indirect_launch{planned.kernel});
         std::ranges::transform(planned.sources->grid, node.grid.begin(), position);
@@ -84,7 +84,7 @@ patched_graph* graph_cache::patched_graph_of(recording& it) {
 }
 
 void graph_cache::replay_changed(recording& it, const stretch& work, const address_table& addresses, void* stream) {
-    static const std::string trial =
+    const std::string trial =
         std::getenv("INGOT_TRIAL_CHANGING") ? std::getenv("INGOT_TRIAL_CHANGING") : "";                        // TRIAL
     if (trial == "pieces" && keeps_changing_) {                                                                // TRIAL
         resolve_nodes(it, work, addresses);                                                                    // TRIAL
@@ -102,6 +102,11 @@ void graph_cache::replay_changed(recording& it, const stretch& work, const addre
     } // TRIAL
     has_failed_ |= trial == "direct"; // TRIAL
     if (patched_graph* patched = patched_graph_of(it)) {
+        for (std::size_t i = 0; i < head_; ++i) {
+            if (work.launches[i].resolve(addresses, it.nodes[i]))
+                it.stale[i] = true;
+            device_.run(it.nodes[i], stream);
+        }
         patched->replay(it.values, stream);
         return;
     }

@@ -52,6 +52,7 @@ private:
     bool keeps_changing_ = false;
     std::unique_ptr<graph_patcher> patcher_;
     bool has_failed_ = false;
+    std::size_t head_ = std::getenv("INGOT_TRIAL_HEAD") ? std::atoi(std::getenv("INGOT_TRIAL_HEAD")) : 0; // TRIAL
     /// The values that `resolve_values` replaced.
     std::vector<std::uint64_t> earlier_;
     /// The latest patched graph, which may still be in the making. There is one such at a time.

@@ -150,6 +150,7 @@ private:
             driver_failed(calls_.in, "cuGraphLaunch", status);
     }
 
+    unsigned patching_threads = std::getenv("INGOT_TRIAL_THREADS") ? std::atoi(std::getenv("INGOT_TRIAL_THREADS")) : 32; // TRIAL
     gpu_device& gpu_;
     const driver_calls& calls_ = gpu_.calls();
     driver_call<handle, int, updatable_attribute*> set_node_attribute_{calls_.in, "cuGraphKernelNodeSetAttribute"};
