@@ -22,6 +22,13 @@ bool has_attention_kernel(const chip& target, element_type type, std::int64_t de
     return unit.instruction != nullptr && prefill && prefill->warps() >= multiprocessor::simds;
 }
 
+bool has_fp8_attention_kernel(const chip& target, std::int64_t depth, std::int64_t width) {
+    const matrix_instruction* unit = find_matrix_instruction(target, fp8e4m3fn_type);
+    // The order of the values is that of these chips' fragments.
+    return target.matrix_loads && unit != nullptr && unit->rate > find_matrix_instruction(target, half_type)->rate &&
+           std::max(depth, width) <= widest_slice;
+}
+
 std::vector<codegen::kernel_plan> plan_attention(const chip& target, const codegen::fused_kernel& source) {
     const attention_problem problem{source};
     const expr matrices = product(problem.batch) * problem.parts * problem.slices();

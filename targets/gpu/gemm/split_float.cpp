@@ -88,7 +88,7 @@ tile finish_split_sums(const block& here, const gemm_problem& problem, const til
                        const coordinates& corner, const depth_runs& depth) {
     kernel::function& f = here.code();
     const tile_layout& held = sums.layout();
-    const values results =
+    values results =
         sums.in_parts_of(1).map([](const value& x) { return x * (1 / split_scale / split_scale); }).parts();
     value probe = f.zero(float_type);
     for (const value& each : results)
