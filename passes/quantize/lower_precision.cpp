@@ -34,19 +34,22 @@ bool is_within_one(instruction_ref ins) {
     return is_one_of(ins, {"sigmoid", "tanh", "erf", "softmax"});
 }
 
+/// True for a product of codes that applies their scales itself. A depthwise convolution has them in its filters.
+bool scales_codes(instruction_ref ins) {
+    return ins->name() == "scaled_dot" ||
+           (ins->name() == "convolution" && ins->input(1)->dims()[1] == 1 && ins->input(0)->is<op::convert>() &&
+            ins->input(0)->input(0)->name() == "quantizelinear");
+}
+
 bool multiplies_codes(instruction_ref ins) {
-    // A depthwise convolution widens its codes to float32 anyway.
-    if (ins->name() == "convolution")
-        return ins->input(1)->dims()[1] == 1 && ins->input(0)->is<op::convert>() &&
-               ins->input(0)->input(0)->name() == "quantizelinear";
-    return is_one_of(ins, {"quant_dot", "quant_convolution", "scaled_dot"});
+    return is_one_of(ins, {"quant_dot", "quant_convolution"}) || scales_codes(ins);
 }
 
 /// True for the sums of such a product, less what zero points add to them, as floats that still lack their scales.
 bool is_unscaled(instruction_ref ins) {
     while (ins->is<op::convert>() || (ins->name() == "sub" && is_integer(ins->type())))
         ins = ins->input(0);
-    return multiplies_codes(ins) && ins->name() != "scaled_dot";
+    return multiplies_codes(ins) && !scales_codes(ins);
 }
 
 /// It joins the kernel that makes its input. If it read the rounded value, that kernel would store it widened.
@@ -143,7 +146,7 @@ private:
             return {.modest = true, .newest = ++products_};
         }
         if (multiplies_codes(ins))
-            return {.modest = ins->name() == "scaled_dot" && !is_kept(ins), .newest = ++products_};
+            return {.modest = scales_codes(ins) && !is_kept(ins), .newest = ++products_};
         if (!all.constant) {
             const bool is_bounded = is_within_one(ins) || is_one_of(ins, {"layer_norm", "rms_norm", "group_norm"}) ||
                                     (ins->name() == "mul" && is_unscaled(ins->input(0))) || has_modest_codes(ins);

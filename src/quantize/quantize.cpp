@@ -2,6 +2,7 @@
 
 #include "src/quantize/quantize.hpp"
 
+#include "passes/control/stages.hpp"
 #include "passes/quantize/quantization.hpp"
 #include "src/ops/quantization.hpp"
 #include "src/quantize/calibration.hpp"
@@ -179,10 +180,11 @@ void read_codes(module& m, instruction_ref reader, instruction_ref activation, i
         m.replace_instruction(reader, operation{reader->get_operator()}, terms);
         return;
     }
-    // Behind the sum, the scale shares an instruction with the bias.
-    instruction_ref sums = b.add(reader->get_operator(), b.convert(dequantized->input(0), float_type),
-                                 b.convert(reader->input(1), float_type));
-    m.replace_instruction(reader, b.convert(b.elementwise("mul", {sums, dequantized->input(1)}), reader->type()));
+    // The scale moves into the filters.
+    instruction_ref filters = b.elementwise("mul", {b.convert(reader->input(1), float_type), dequantized->input(1)});
+    filters = filters->can_eval() ? b.constant(literal{filters->eval()}) : filters;
+    instruction_ref sums = b.add(reader->get_operator(), b.convert(dequantized->input(0), float_type), filters);
+    m.replace_instruction(reader, b.convert(sums, reader->type()));
 }
 
 void quantize_both_operands(module& m, const readers& group, const activation_range& range,
@@ -290,6 +292,8 @@ program quantize(const program& p, const compile_options& options) {
     program result = p;
     if (options.quantize != quantization::none)
         quantize_pass{options, make_target("cpu")}.apply(*result.get_main_module());
+    if (options.int8_activations)
+        run_passes(*result.get_main_module(), {passes::in_stages(passes::quantize_activations{options.keep_fp32})});
     return result;
 }
 

@@ -16,6 +16,7 @@
 #include <ingot/generate.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace ingot::codegen {
@@ -177,8 +178,14 @@ value emitter::emit_view(instruction_ref ins, const position& at) {
     std::erase_if(map.sources, [](const index_source& from) { return refuted(from.when); });
 
     const bool is_covered = ins->is<op::concat>() || std::ranges::any_of(map.sources, proved, &index_source::when);
-    // A masked load gives the zeros of a border by itself.
-    const bool is_zero_outside = !is_covered && source_->find_direct_read(ins, at);
+    // A masked load gives the zeros of a border by itself, and codes of zero widen to zeros.
+    const auto pads_codes = [&] {
+        instruction_ref x = ins->input(0);
+        return ins->is<op::pad>() && map.sources.size() == 1 && map.fill == 0 && !std::signbit(map.fill) &&
+               x->is<op::convert>() && (x->input(0)->type() == int8_type || x->input(0)->type() == fp8e4m3fn_type) &&
+               source_->find_direct_read(x->input(0), {map.sources[0].index, at.valid});
+    };
+    const bool is_zero_outside = !is_covered && (source_->find_direct_read(ins, at) || pads_codes());
     value result;
     if ((!is_covered && !is_zero_outside) || map.sources.empty())
         result = scalar_constant(*code_, fill_argument(shape{ins->type()}, map.fill));

@@ -38,10 +38,10 @@ def check(exe, program, rows, given=()):
     np.testing.assert_allclose(exe.run(inputs)[0], expected, rtol=2e-3, atol=1e-3 * abs(expected).mean())
 
 
-def is_interleaved(program, target):
-    passes = ingot.get_passes(target)
+def is_interleaved(program, target, precision=None):
+    passes = ingot.get_passes(target, precision)
     ingot.run_passes(program, passes[: [it.name for it in passes].index("fuse")])
-    return "4, 2, 4]" in str(program)
+    return "4, 2, 2, 2]" in str(program)
 
 
 @pytest.mark.parametrize("chip", ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "sm_80", "sm_90a"])
@@ -79,6 +79,15 @@ def test_other_forms(chip, options):
 )
 def test_only_constant_codes_in_whole_vectors_are_interleaved(options, expected):
     assert is_interleaved(product("rows", **options)[0], "cuda:sm_90a") == expected
+
+
+@pytest.mark.parametrize("precision", ["int4-weights+fp16", "int4-weights+int8-activations"])
+def test_a_conversion_is_interleaved_too(precision):
+    weights = {"w": RANDOM.standard_normal((256, 256), np.float32)}
+    model = make_model([node("MatMul", "x w", "y")], [tensor_info("x", [2, "rows", 256])], ["y"], weights)
+    program = ingot.parse_onnx(model.SerializeToString())
+    assert len(program.compile("cuda:sm_90a", precision).kernels) == 2
+    assert is_interleaved(program, "cuda:sm_90a", precision)
 
 
 @pytest.mark.parametrize(("rows", "kernels"), [(768, 2), (767, 1), ("rows", 1)])

@@ -1,4 +1,4 @@
-"""What 4-bit weights and FP8 attention cost a small language model with its real weights. `pytest -rP` prints the figures."""
+"""What 4-bit weights and FP8 attention cost a small language model. `pytest -rP` prints the figures."""
 
 from pydoc_data.topics import topics
 

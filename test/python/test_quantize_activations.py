@@ -78,7 +78,9 @@ def test_a_chip_without_wgmma_says_that_it_is_slow():
 
 @pytest.mark.parametrize("options", [{"bits": 8}, {"zeros": np.full(4096, 7.5, np.float16)}])
 def test_other_weights_stay(options):
-    assert products(compiled(nbits(**options), "cpu")) == ["dot"]
+    exe = compiled(nbits(**options), "cpu")
+    assert products(exe) == ["dot"]
+    assert [path.reason for path in exe.slow_paths] == ["no product takes its activations in int8"]
 
 
 def test_the_option_is_refused_where_it_cannot_hold():

@@ -61,8 +61,11 @@ std::vector<parameter_map> read_samples(const program& p, const std::string& pat
 program take_quantization(const program& p, compile_options& settings) {
     program result = quantize(p, settings);
     settings.quantize = quantization::none;
+    settings.int8_activations = false;
     if (settings.passes)
-        std::erase_if(*settings.passes, [](const pass& each) { return each.name() == "quantize"; });
+        std::erase_if(*settings.passes, [](const pass& each) {
+            return each.name() == "quantize" || each.name() == "quantize_activations";
+        });
     return result;
 }
 

@@ -93,6 +93,8 @@ report verify_command(const options& given) {
     const program original = saved ? source_of(*saved, given, settings) : load_model(given);
     settings.compile = compile_options_of(original, given);
     const compile_options requested = settings.compile;
+    if (requested.fp8_attention && !settings.tolerance && !given.rms_tolerance)
+        fail("--fp8-attention rounds inside its kernel, which ref cannot repeat; add --rms-tol, --atol or --rtol");
     const program p = settings.tolerance ? original : take_quantization(original, settings.compile);
     const executable exe = saved ? *saved : compile_guarded(p, t, settings.compile);
 

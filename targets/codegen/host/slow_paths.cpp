@@ -154,6 +154,10 @@ public:
 
     std::vector<slow_path> run(const module& m) && {
         look_at(m, true);
+        if (options_->int8_activations && !has_quantized_product_)
+            add("int8-activations", {{},
+                                     "no product takes its activations in int8",
+                                     "Add int4-weights, or use a model with constant 4-bit integer weights"});
         for (const runtime::tied_buffer& tie : program_->ties)
             if (tie.how == runtime::tied_buffer::method::copied && !is_passed_on(*program_, tie))
                 add(program_->outputs.at(tie.output).name,
@@ -200,6 +204,7 @@ private:
         if (core == body.end())
             return;
         instruction_ref product = *core;
+        has_quantized_product_ = has_quantized_product_ || product->is<op::quant_dot>();
         if (const unfused_attention attention{links, product}; attention.is_found())
             add(product, attention.explain());
         if (product->is<op::dot>() && is_float(product->type()) && is_dequantized(links, product->input(0)) &&
@@ -237,7 +242,7 @@ private:
             add(*sum, {{},
                        "a depthwise convolution among 8-bit layers reads and multiplies wider floats",
                        image->type() == float_type ? "Add fp16, which halves its image"
-                                                   : "Compare with fp16 alone, if most layers are such"});
+                                                   : "It reads codes only if nothing else needs its image in floats"});
     }
 
     void look_at_control(instruction_ref ins, bool is_main) {
@@ -258,6 +263,7 @@ private:
     const runtime::host_program* program_;
     const compile_options* options_;
     bool is_gpu_;
+    bool has_quantized_product_ = false;
     std::vector<slow_path> found_;
 };
 

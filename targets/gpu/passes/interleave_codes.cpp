@@ -1,12 +1,15 @@
 #include "targets/gpu/passes/interleave_codes.hpp"
 
 #include "passes/analysis/graph_facts.hpp"
+#include "passes/analysis/kernel_domain.hpp"
 #include "src/base/pages.hpp"
+#include "src/ops/primitives.hpp"
 #include "src/ops/quantization.hpp"
 #include "src/runtime/device/cpu/parallel.hpp"
 #include "targets/gpu/tile/code_order.hpp"
 #include "targets/gpu/tile/dequantizer.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 namespace ingot::passes {
@@ -64,12 +67,27 @@ instruction_ref interleaved_fields(module& m, const gpu::dequantizer& decoder, i
     builder b{m, fields};
     instruction_ref bytes =
         b.constant(literal{interleaved(decoder.bytes()->get_literal().get_argument(), length, order)});
-    // Without the conversion that ends it.
-    instruction_ref codes = op::unpack{uint4_type}.decompose(b, {bytes})->input(0)->input(0);
+    // Each byte has two nibbles.
     const auto [words, halves, nibbles] = code_order::stored;
-    codes = b.reshape(codes, {bytes->dims()[0], length / vector_bytes, words, halves, nibbles});
-    codes = b.transpose(codes, {0, 1, 2 + order.axes[0], 2 + order.axes[1], 2 + order.axes[2]});
-    return b.reshape(codes, fields->dims());
+    std::vector<expr> dims{bytes->dims()[0], length / vector_bytes, words, halves, nibbles / 2, 1};
+    bytes = b.reshape(bytes, dims);
+    dims.back() = 2;
+    instruction_ref places = b.convert(b.add(op::iota{2}), uint8_type);
+    instruction_ref codes = b.add(fields->get_operator(), b.broadcast(bytes, dims), b.broadcast(places, dims));
+    std::vector<std::int64_t> axes{0, 1};
+    for (const int axis : order.axes)
+        axes.push_back(2 + axis);
+    axes.insert(std::ranges::find(axes, 4) + 1, 5);
+    return b.reshape(b.transpose(codes, axes), fields->dims());
+}
+
+/// The most reshapes on a way from a literal to `x`.
+int count_reshapes(instruction_ref x) {
+    int most = 0;
+    if (is_elementwise(x) || x->get_operator().is_view())
+        for (instruction_ref input : x->inputs())
+            most = std::max(most, count_reshapes(input));
+    return most + (x->is<op::reshape>() ? 1 : 0);
 }
 
 } // namespace
@@ -91,8 +109,9 @@ void interleave_codes::apply(module& m) const {
             continue;
         instruction_ref fields = interleaved_fields(m, *before, weights);
         m.replace_instruction(before->fields(), fields);
-        // Behind other views the new order may not show, and its codes would then be decoded one by one.
-        if (const std::optional<gpu::dequantizer> after = find(); !after || !after->is_interleaved())
+        // Behind other views the new order may not show, or not fit a kernel.
+        if (const std::optional<gpu::dequantizer> after = find();
+            !after || !after->is_interleaved() || count_reshapes(weights) > most_reshapes)
             m.replace_instruction(fields, before->fields());
     }
 }
