@@ -25,7 +25,10 @@ OTHERS: dict[str, tuple[str, tuple[int, ...]]] = {
     "swin/b32": ("networks.swin", (32,)),
     "gpt2/b4": ("networks.gpt2", (4,)),
 }
-CASES = {f"{GROUP}/{name}": builder for name, builder in (TUNED | OTHERS).items()}
+# As by PyTorch's default, the peer's convolutions use TF32 in these, and its matrix products do not.
+FLOAT32 = {"fp32/bert/b32": "bert/b32", "fp32/resnet50/b64": "resnet50/b64", "tf32/resnet50/b64": "resnet50/b64"}
+CASES = {f"{GROUP}/{name}": (*builder, "fp16") for name, builder in (TUNED | OTHERS).items()}
+CASES |= {f"{GROUP}/{name}": (*TUNED[model], name.partition("/")[0]) for name, model in FLOAT32.items()}
 # It has several results, each against Ingot itself.
 SERVING = f"{GROUP}/serving"
 # A faster case counts as this in the mean.

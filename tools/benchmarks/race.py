@@ -44,6 +44,7 @@ class Workload:
     bytes_moved: int = 0
     # These are for whole models.
     tie: dict[str, str] | None = None
+    tf32: bool = False
     # Where outputs after the first go.
     outputs: dict[str, Any] = field(default_factory=dict)
     # Whether torch.compile may take the weights as constants.

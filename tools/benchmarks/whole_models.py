@@ -1,4 +1,4 @@
-"""A whole model in fp16 against eager PyTorch and torch.compile: speed, the wait for a first result, and memory."""
+"""A whole model against eager PyTorch and torch.compile: speed, the wait for a first result, and memory."""
 
 import itertools
 import os
@@ -46,9 +46,8 @@ class Contest:
         self._work, self._settings, self._eager = work, settings, work.peer
         self._result = Result(name)
         self._peers: list[Callable[[], Any]] = [self._run_eager]
-        # cuDNN keeps its choice of a kernel for each value of this flag, which means nothing in 16 bits. So what it
-        # picks now, while other cases use the GPU, is not what gets timed.
-        torch.backends.cudnn.enabled, torch.backends.cudnn.allow_tf32 = True, True
+        race.use_cudnn(is_timed=False)
+        torch.backends.cudnn.allow_tf32 = True
         self._result.peer_error = race.relative_error(_first(work.peer()), work.reference)
         if settings.torch_compile:
             self._compile_peer()
@@ -101,7 +100,7 @@ class Contest:
     def _check_and_time(self) -> Callable[[], Any]:
         result, work, settings = self._result, self._work, self._settings
         free, start = self._free_bytes(), time.perf_counter()
-        exe = work.program().compile(settings.target, tie=work.tie)
+        exe = work.program().compile(settings.target, tie=work.tie, tf32=work.tf32)
         result.compile_seconds, result.kernels = time.perf_counter() - start, len(exe.kernels)
         ours, output = race.bind(exe, work)
         ours()
@@ -109,9 +108,9 @@ class Contest:
         result.load_seconds = time.perf_counter() - start - result.compile_seconds
         result.megabytes = (free - self._free_bytes()) / 1e6
         result.error = race.relative_error(output, work.reference)
-        race.compare(result)
+        race.compare(result, output.dtype == torch.float32 and not work.tf32)
 
-        torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
+        race.use_cudnn(is_timed=True)
         checked = output.clone()
         result.milliseconds, result.peer_milliseconds, *compiled = race.time_in_turn([ours, *self._peers], 1, settings)
         result.torch_compile_milliseconds = compiled[0] if compiled else None
@@ -127,5 +126,7 @@ class Contest:
 
 def prepare(name: str, settings: Settings) -> Measure:
     empty_caches()
-    builder, arguments = CASES[name]
-    return Contest(name, race.build(builder, (*arguments, "fp16"), settings), settings).measure
+    builder, arguments, precision = CASES[name]
+    work = race.build(builder, (*arguments, precision.replace("tf32", "fp32")), settings)
+    work.tf32 = precision == "tf32"
+    return Contest(name, work, settings).measure
