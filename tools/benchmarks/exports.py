@@ -1,5 +1,6 @@
 """From a module of PyTorch with seeded weights to an ONNX file, and the values that it must give."""
 
+import contextlib
 import copy
 import logging
 import tempfile
@@ -46,7 +47,9 @@ def export(name: str, model: Any, inputs: dict[str, Any], settings: Settings, **
         torch.onnx.export(
             model, arguments, unfinished / "model.onnx", input_names=list(inputs), verbose=False, **options
         )
-        unfinished.rename(folder)
+        # Another case of the same model may have been quicker.
+        with contextlib.suppress(OSError):
+            unfinished.rename(folder)
     return folder / "model.onnx"
 
 

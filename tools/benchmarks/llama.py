@@ -113,7 +113,7 @@ def _measure_weights(
     stream = partial(torch.neg, half, out=torch.empty_like(half))
 
     packed = Result(f"{token.name}/int4", note="Ingot in fp16", peer_error=token.peer_error)
-    exe = ingot.parse_onnx(work.model).compile(settings.target, "int4-weights", weight_group_size=GROUP_SIZE, tie=TIE)
+    exe = work.program().compile(settings.target, "int4-weights", weight_group_size=GROUP_SIZE, tie=TIE)
     call, output = bind(exe, work)
     call()
     exe.synchronize()

@@ -128,5 +128,5 @@ def prepare(name: str, settings: Settings) -> Measure:
     empty_caches()
     builder, arguments, precision = CASES[name]
     work = race.build(builder, (*arguments, precision.replace("tf32", "fp32")), settings)
-    work.tf32 = precision == "tf32"
+    work.tf32 = precision == "tf32" and settings.device == "cuda"
     return Contest(name, work, settings).measure

@@ -43,32 +43,6 @@ public:
     virtual void replay(void* stream) = 0;
 };
 
-/// A launch whose grid and arguments are positions in a block of values.
-struct indirect_launch {
-    const loaded_kernel* kernel = nullptr;
-    std::array<std::size_t, 3> grid = {};
-    std::vector<std::size_t> arguments;
-};
-
-/// A chain of launches that take their sizes and addresses from one block, so that changing all is cheap.
-class patched_graph {
-public:
-    virtual ~patched_graph() = default;
-
-    /// No extent of a grid is 0. `stream` follows every earlier replay.
-    virtual void replay(std::span<const std::uint64_t> values, void* stream) = 0;
-};
-
-/// Makes one session's patched graphs, which it must outlive.
-class graph_patcher {
-public:
-    virtual ~graph_patcher() = default;
-
-    /// For kernels, not host functions. One thread may record while another replays earlier graphs.
-    virtual std::unique_ptr<patched_graph> record(std::span<const indirect_launch> nodes,
-                                                  std::span<const std::uint64_t> values) = 0;
-};
-
 /// A point in a stream's work. One that was never placed has been reached. It may outlive that stream.
 class fence {
 public:
@@ -115,8 +89,6 @@ public:
                                                    std::span<const node_edges> /*edges*/) {
         return record(nodes);
     }
-    /// Null if the device has no patched graphs.
-    virtual std::unique_ptr<graph_patcher> make_patcher() { return nullptr; }
     /// The seconds that a replay on the default stream takes. It may replay more than once.
     virtual double time(graph& work) = 0;
 

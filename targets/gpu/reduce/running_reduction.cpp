@@ -74,8 +74,10 @@ value running_reduction::combine(std::size_t core, const values& parts, int widt
 
 values running_reduction::moments_of(const std::vector<element>& elements, const value& sum) const {
     values counts;
-    for (const element& each : elements)
-        counts.push_back(where_valid(each, here_->code().real(sum.type(), each.x.lanes() / sum.lanes()), 0));
+    for (const element& each : elements) {
+        const int parts = each.x.lanes() / sum.lanes();
+        counts.push_back(where_valid(each, here_->code().real(sum.type(), parts), 0));
+    }
     const value count = combine(0, counts, 1);
     const value centre = centre_of(sum, count);
     values squares;

@@ -12,12 +12,10 @@ add_compile_options(-O0)
 
 add_library(test_kernels SHARED kernels.cpp)
 add_library(fake_gpu SHARED fake_gpu.cpp)
-target_include_directories(fake_gpu PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(fake_gpu PRIVATE test_kernels)
 
 add_executable(test_devices
-  programs.cpp session.cpp graphs.cpp branches.cpp patched_graphs.cpp captures.cpp faults.cpp allocations.cpp
-  control.cpp stress.cpp)
+  programs.cpp session.cpp graphs.cpp branches.cpp captures.cpp faults.cpp allocations.cpp control.cpp stress.cpp)
 target_include_directories(test_devices PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(test_devices PRIVATE TEST_KERNELS="$<TARGET_FILE:test_kernels>")
 target_link_libraries(test_devices PRIVATE ingot_test_main ingot_runtime fake_gpu)

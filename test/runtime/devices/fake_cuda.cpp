@@ -152,18 +152,14 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
                           extra);
 }
 
-/// It takes only tensors of one dimension.
-CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType, cuuint32_t rank, void* address,
-                                const cuuint64_t* sizes, const cuuint64_t*, const cuuint32_t*, const cuuint32_t*,
-                                CUtensorMapInterleave, CUtensorMapSwizzle, CUtensorMapL2promotion,
-                                CUtensorMapFloatOOBfill) {
+/// The stand-in's kernels take no tensor maps.
+CUresult cuTensorMapEncodeTiled(CUtensorMap*, CUtensorMapDataType, cuuint32_t, void*, const cuuint64_t*,
+                                const cuuint64_t*, const cuuint32_t*, const cuuint32_t*, CUtensorMapInterleave,
+                                CUtensorMapSwizzle, CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
     static_assert(CU_TENSOR_MAP_DATA_TYPE_UINT8 == 0 && CU_TENSOR_MAP_DATA_TYPE_UINT32 == 2 &&
                   CU_TENSOR_MAP_SWIZZLE_32B == 1 && CU_TENSOR_MAP_SWIZZLE_128B == 3 &&
                   CU_TENSOR_MAP_L2_PROMOTION_L2_128B == 2 && sizeof(CUtensorMap) == 128);
-    ++counts().encoded_maps;
-    map->opaque[0] = reinterpret_cast<cuuint64_t>(address);
-    map->opaque[4] = sizes[0];
-    return rank == 1 ? CUDA_SUCCESS : result(invalid_value);
+    return result(invalid_value);
 }
 
 CUresult cuGraphCreate(CUgraph* graph, unsigned) { return result(create_graph(out(graph))); }
@@ -185,22 +181,6 @@ CUresult cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode* from, const
     return result(add_early_edge(graph, *from, *to));
 }
 #endif
-
-#if CUDA_VERSION >= 12040
-CUresult cuGraphKernelNodeSetAttribute(CUgraphNode node, CUkernelNodeAttrID which, const CUkernelNodeAttrValue* value) {
-    // The driver does write there.
-    auto& updatable = const_cast<CUkernelNodeAttrValue*>(value)->deviceUpdatableKernelNode;
-    if (which != CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE || updatable.deviceUpdatable != 1)
-        return result(invalid_value);
-    return result(make_updatable(node, out(&updatable.devNode)));
-}
-
-CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t* offset, size_t* bytes) {
-    return result(get_parameter(function, index, offset, bytes));
-}
-#endif
-
-CUresult cuGraphUpload(CUgraphExec instance, CUstream) { return result(upload(instance)); }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* instance, CUgraph graph, unsigned long long) {
     return result(instantiate(out(instance), graph));
@@ -234,7 +214,6 @@ CUresult cuStreamWaitEvent(CUstream queue, CUevent event, unsigned) { return res
 CUresult cuEventCreate(CUevent* event, unsigned) { return result(create_event(out(event))); }
 CUresult cuEventDestroy(CUevent event) { return result(destroy_event(event)); }
 CUresult cuEventRecord(CUevent event, CUstream queue) { return result(record_event(event, queue)); }
-CUresult cuEventQuery(CUevent) { return played().is_busy ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS; }
 CUresult cuEventSynchronize(CUevent) { return result(wait_on_host()); }
 
 // The runtime calls early versions of these, which every driver has.

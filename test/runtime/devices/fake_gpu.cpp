@@ -1,11 +1,9 @@
 #include "fake_gpu.hpp"
 
 #include "kernels.hpp"
-#include "src/runtime/device/cuda/node_patch.hpp"
 
 #include <algorithm>
 #include <cstring>
-#include <deque>
 #include <map>
 #include <mutex>
 #include <random>
@@ -24,12 +22,8 @@ constexpr std::size_t capacity = std::size_t{1} << 30U;
 
 struct function_entry {
     test_kernel* body;
-    /// `p` for an address, `n` for a number and `m` for a tensor map.
+    /// `p` for an address and `n` for a number.
     std::string parameters;
-
-    std::size_t first_word(std::size_t parameter) const {
-        return parameter + (15 * std::ranges::count(parameters.substr(0, parameter), 'm'));
-    }
 };
 
 struct block {
@@ -44,24 +38,17 @@ struct event_state {
     bool stream_is_gone = false;
 };
 
-using graph_nodes = std::deque<launch_record>;
-
-/// Nothing says that a kernel's first parameter lies at 0.
-constexpr std::size_t first_parameter_offset = 48;
+using graph_nodes = std::vector<launch_record>;
 
 std::map<std::string, function_entry> functions = {{"add", {add, "pppn"}},
                                                    {"subtract", {subtract, "pppn"}},
                                                    {"poke", {poke, "pn"}},
-                                                   {"copy_mapped", {copy_mapped, "mnnp"}},
-                                                   {"patch_nodes", {nullptr, "pn"}},
                                                    {"look_up", {look_up, "pnppp"}},
                                                    {"strided_copy", {strided_copy, "pp" + std::string(18, 'n')}}};
 std::mutex mutex;
 std::map<char*, block> blocks;
 int kernels_run = 0;
 std::set<event_state*> events;
-/// A node's handle is its position, counted from 1, in the graph that its thread added to last.
-thread_local graph_nodes* last_graph = nullptr;
 thread_local int capture_mode = 0;
 thread_local bool is_in_callback = false;
 
@@ -93,45 +80,28 @@ stream* as_relay(void* queue) {
 }
 
 bool read_call(const launch_call& call, launch_record& record) {
-    const auto& function = *static_cast<function_entry*>(call.function);
     record.function = call.function;
     record.blocks = call.blocks;
     record.arguments.clear();
-    for (std::size_t i = 0; i < function.parameters.size(); ++i)
-        std::copy_n(static_cast<std::uint64_t*>(call.parameters[i]), function.parameters[i] == 'm' ? 16 : 1,
-                    std::back_inserter(record.arguments));
-    return current_device() >= 0 && call.blocks > 0 &&
-           (function.body == nullptr || (call.threads == block_size && call.shared_bytes == 128));
+    for (std::size_t i = 0; i < static_cast<function_entry*>(call.function)->parameters.size(); ++i)
+        record.arguments.push_back(*static_cast<std::uint64_t*>(call.parameters[i]));
+    return current_device() >= 0 && call.blocks > 0 && call.threads == block_size && call.shared_bytes == 128;
 }
 
-int patch_nodes(const launch_record& call, unsigned threads) {
-    using ingot::runtime::node_patch;
-    const std::size_t count = std::min<std::size_t>(call.arguments[1], std::size_t{call.blocks} * threads);
-    for (const node_patch& patch : std::span{reinterpret_cast<const node_patch*>(call.arguments[0]), count}) {
-        launch_record* node = *static_cast<launch_record**>(patch.node);
-        if (node == nullptr)
-            return invalid_value;
-        if (patch.bytes == 0)
-            node->blocks = (patch.value & 0xffffffffU) * (patch.value >> 32U & 0xffffU) * (patch.value >> 48U);
-        else
-            std::memcpy(&node->arguments.at((patch.offset - first_parameter_offset) / 8), &patch.value, patch.bytes);
-        ++counts().patches;
+int run(const graph_nodes& launches) {
+    for (const launch_record& record : launches) {
+        if (record.other_work) {
+            record.other_work();
+            continue;
+        }
+        const device_access access;
+        const auto& function = *static_cast<function_entry*>(record.function);
+        for (std::size_t i = 0; i < record.arguments.size(); ++i)
+            if (function.parameters[i] == 'p' && !is_device_address(record.arguments[i]))
+                return invalid_value;
+        function.body(record.arguments.data(), 0, record.blocks);
+        ++kernels_run;
     }
-    return 0;
-}
-
-int run(const launch_record& record) {
-    if (record.other_work) {
-        record.other_work();
-        return 0;
-    }
-    const device_access access;
-    const auto& function = *static_cast<function_entry*>(record.function);
-    for (std::size_t i = 0; i < function.parameters.size(); ++i)
-        if (function.parameters[i] != 'n' && !is_device_address(record.arguments[function.first_word(i)]))
-            return invalid_value;
-    function.body(record.arguments.data(), 0, record.blocks);
-    ++kernels_run;
     return 0;
 }
 
@@ -146,15 +116,10 @@ int run_in_any_order(const graph_nodes& nodes) {
         const std::size_t next = played().order_seed == 0 ? ready.back() : ready[random() % ready.size()];
         counts().overtakes += next != ready.front() ? 1 : 0;
         has_run[next] = true;
-        if (const int status = run(nodes[next]); status != 0)
+        if (const int status = run({nodes[next]}); status != 0)
             return status;
     }
     return 0;
-}
-
-void count_handles(int more) {
-    const std::scoped_lock lock(mutex);
-    counts().live_handles += more;
 }
 
 int queue_other_work(void* queue, const std::function<void()>& work) {
@@ -195,9 +160,7 @@ int exchange_capture_mode(int* mode) {
     return 0;
 }
 
-int captured_graph::replay() const {
-    return std::ranges::all_of(launches, [](const launch_record& it) { return run(it) == 0; }) ? 0 : invalid_value;
-}
+int captured_graph::replay() const { return run(launches); }
 
 stream::~stream() {
     const std::scoped_lock lock(mutex);
@@ -288,27 +251,26 @@ int launch(const launch_call& call, void* queue) {
     launch_record record;
     if (!read_call(call, record))
         return invalid_value;
-    if (static_cast<function_entry*>(call.function)->body == nullptr)
-        return patch_nodes(record, call.threads);
     ++counts().direct_launches;
     if (!is_capturing(queue))
-        return run(record);
+        return run({record});
     static_cast<stream*>(queue)->captured.launches.push_back(record);
     return 0;
 }
 
 int create_graph(void** graph) {
-    count_handles(1);
+    ++counts().live_handles;
     *graph = new graph_nodes;
     return 0;
 }
 
+// A node's handle is its position, counted from 1.
 int add_node(void** node, void* graph, const void* const* dependencies, std::size_t count, const launch_call& call) {
-    last_graph = static_cast<graph_nodes*>(graph);
-    launch_record& added = last_graph->emplace_back();
+    auto& nodes = *static_cast<graph_nodes*>(graph);
+    launch_record& added = nodes.emplace_back();
     for (const void* earlier : std::span{dependencies, count})
         added.after.push_back(reinterpret_cast<std::size_t>(earlier) - 1);
-    *node = reinterpret_cast<void*>(last_graph->size());
+    *node = reinterpret_cast<void*>(nodes.size());
     return read_call(call, added) ? 0 : invalid_value;
 }
 
@@ -320,31 +282,7 @@ int add_early_edge(void* graph, const void* from, const void* to) {
     return std::exchange(node.starts_early, true) ? invalid_value : 0;
 }
 
-int make_updatable(void* node, void** device_node) {
-    launch_record& record = last_graph->at(reinterpret_cast<std::size_t>(node) - 1);
-    record.uploaded = std::make_shared<launch_record*>();
-    *device_node = static_cast<void*>(record.uploaded.get());
-    return played().has_updatable_nodes ? 0 : invalid_value;
-}
-
-int upload(void* instance) {
-    for (launch_record& node : *static_cast<graph_nodes*>(instance))
-        if (node.uploaded)
-            *node.uploaded = &node;
-    return 0;
-}
-
-int get_parameter(void* function, std::size_t index, std::size_t* offset, std::size_t* bytes) {
-    const auto& entry = *static_cast<function_entry*>(function);
-    if (index >= entry.parameters.size())
-        return invalid_value;
-    *offset = first_parameter_offset + (8 * entry.first_word(index));
-    *bytes = entry.parameters[index] == 'm' ? 128 : 8;
-    return 0;
-}
-
 int instantiate(void** instance, void* graph) {
-    const std::scoped_lock lock(mutex);
     for (const launch_record& node : *static_cast<graph_nodes*>(graph))
         if (std::set(node.after.begin(), node.after.end()).size() != node.after.size())
             return invalid_value;
@@ -366,7 +304,7 @@ int replay(void* instance, void* queue) {
 }
 
 int destroy_graph(void* graph_or_instance) {
-    count_handles(-1);
+    --counts().live_handles;
     delete static_cast<graph_nodes*>(graph_or_instance);
     return 0;
 }
@@ -410,19 +348,18 @@ int create_stream(void** queue, unsigned flags) {
     constexpr unsigned non_blocking = 1;
     if (flags != non_blocking)
         return invalid_value;
-    count_handles(1);
+    ++counts().live_handles;
     *queue = new stream{.is_relay = true};
     return 0;
 }
 
 int destroy_stream(void* queue) {
-    count_handles(-1);
+    --counts().live_handles;
     delete static_cast<stream*>(queue);
     return 0;
 }
 
 int wait_on_host() {
-    const std::scoped_lock lock(mutex);
     ++counts().host_waits;
     return 0;
 }

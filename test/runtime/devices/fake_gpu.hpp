@@ -26,9 +26,6 @@ struct card {
 struct machine {
     std::array<card, devices> cards = {{{90, "gfx942:sramecc+:xnack-", 132, 16}, {90, "gfx942", 78, 8}}};
     int hip_version = 60'342'134;
-    bool has_updatable_nodes = true;
-    /// While this is set, no event has been reached for one who only asks.
-    bool is_busy = false;
     /// Chooses among the orders that a graph's edges allow. With 0, the latest node that may run does.
     unsigned order_seed = 0;
 };
@@ -41,9 +38,6 @@ struct counters {
     int updates = 0;
     int replays = 0;
     int direct_launches = 0;
-    /// Words and grids that a kernel changed in a graph.
-    int patches = 0;
-    int encoded_maps = 0;
     /// Nodes that ran ahead of one that was added before them.
     int overtakes = 0;
     /// Launches and edges of graphs that let a kernel start before the last has ended.
@@ -74,13 +68,10 @@ int exchange_capture_mode(int* mode);
 struct launch_record {
     void* function = nullptr;
     unsigned blocks = 0;
-    /// A tensor map takes 16.
     std::vector<std::uint64_t> arguments;
     /// In a graph: the nodes that it follows.
     std::vector<std::size_t> after;
     bool starts_early = false;
-    /// For a device-updatable node: where it is once it has been uploaded.
-    std::shared_ptr<launch_record*> uploaded;
     /// In the place of a kernel: a copy, or a function of the host.
     std::function<void()> other_work;
 };
@@ -130,9 +121,6 @@ int launch(const launch_call& call, void* queue);
 int create_graph(void** graph);
 int add_node(void** node, void* graph, const void* const* dependencies, std::size_t count, const launch_call& call);
 int add_early_edge(void* graph, const void* from, const void* to);
-int make_updatable(void* node, void** device_node);
-int upload(void* instance);
-int get_parameter(void* function, std::size_t index, std::size_t* offset, std::size_t* bytes);
 int instantiate(void** instance, void* graph);
 int update_node(void* instance, void* node, const launch_call& call);
 int replay(void* instance, void* queue);

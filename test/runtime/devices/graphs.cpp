@@ -54,34 +54,36 @@ TEST_CASE("a warm call replays its graph, and new pointers or sizes update only 
     });
 }
 
-TEST_CASE("on HIP, launches whose sizes change are queued one by one, and become a graph once the sizes repeat") {
-    constexpr int launches = 40;
-    host_program program = chain_program("hip");
-    program.steps.insert(program.steps.begin() + 1, launches - 3, host_step{program.steps[1]});
-    chain_call call(std::move(program));
-    counts() = {};
-    for (const int rows : {8, 3, 5}) {
-        call.resize(shape(float_type, {rows, 20}));
+TEST_CASE("many launches whose sizes change are queued one by one, and become a graph once the sizes repeat") {
+    on_each_gpu([](const std::string& family) {
+        constexpr int launches = 40;
+        host_program program = chain_program(family);
+        program.steps.insert(program.steps.begin() + 1, launches - 3, host_step{program.steps[1]});
+        chain_call call(std::move(program));
+        counts() = {};
+        for (const int rows : {8, 3, 5}) {
+            call.resize(shape(float_type, {rows, 20}));
+            call.run();
+            CHECK(call.is_right());
+        }
+        CHECK(counts().direct_launches == 3 * launches);
+        CHECK(counts().instantiations == 0);
+
+        call.y = call.s.to_device(counting(5, 20, 50));
         call.run();
         CHECK(call.is_right());
-    }
-    CHECK(counts().direct_launches == 3 * launches);
-    CHECK(counts().instantiations == 0);
+        CHECK(counts().instantiations == 1);
 
-    call.y = call.s.to_device(counting(5, 20, 50));
-    call.run();
-    CHECK(call.is_right());
-    CHECK(counts().instantiations == 1);
-
-    // The graph missed the call in between, and must catch up with it.
-    call.resize(shape(float_type, {2, 20}));
-    call.run();
-    call.y = call.s.to_device(counting(2, 20, 70));
-    call.run();
-    CHECK(call.is_right());
-    CHECK(counts().direct_launches == 4 * launches);
-    CHECK(counts().updates == launches);
-    CHECK(counts().replays == 2);
+        // The graph missed the call in between, and must catch up with it.
+        call.resize(shape(float_type, {2, 20}));
+        call.run();
+        call.y = call.s.to_device(counting(2, 20, 70));
+        call.run();
+        CHECK(call.is_right());
+        CHECK(counts().direct_launches == 4 * launches);
+        CHECK(counts().updates == launches);
+        CHECK(counts().replays == 2);
+    });
 }
 
 TEST_CASE("only a kernel that waits by itself starts early, in a graph and in a capture") {

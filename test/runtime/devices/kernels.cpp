@@ -47,11 +47,6 @@ void look_up(const std::uint64_t* arguments, std::int64_t /*begin*/, std::int64_
         *as<std::uint32_t>(arguments[4]) = 1;
 }
 
-void copy_mapped(const std::uint64_t* arguments, std::int64_t begin, std::int64_t end) {
-    for_each_element(arguments[4], begin, end,
-                     [&](std::int64_t i) { as<float>(arguments[18])[i] = as<float>(arguments[0])[i]; });
-}
-
 void strided_copy(const std::uint64_t* arguments, std::int64_t begin, std::int64_t end) {
     constexpr int rank = 8;
     const std::uint64_t bytes = arguments[2];

@@ -17,6 +17,4 @@ test_kernel poke;
 /// (table, n, int64 index, out, fault word)
 test_kernel look_up;
 test_kernel strided_copy;
-/// (the 16 words of a tensor map of floats, its offset, its size, out)
-test_kernel copy_mapped;
 }

@@ -1,4 +1,3 @@
-#include "src/runtime/device/cuda/cuda_patcher.hpp"
 #include "src/runtime/device/cuda/ptx_compiler.hpp"
 #include "src/runtime/device/device_facts.hpp"
 #include "src/runtime/device/gpu/gpu_device.hpp"
@@ -91,7 +90,6 @@ public:
     std::string chip() const override { return to_text("sm_", capability_, capability_ == 90 ? "a" : ""); }
     int multiprocessors(const host_program& /*program*/) const override { return attribute(multiprocessor_count); }
     bool runs_branches() const override { return true; }
-    std::unique_ptr<graph_patcher> make_patcher() override { return make_cuda_patcher(*this); }
 
 private:
     std::uintptr_t enter() override {

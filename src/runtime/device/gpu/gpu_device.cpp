@@ -1,6 +1,5 @@
 #include "src/runtime/device/gpu/gpu_device.hpp"
 
-#include "src/runtime/device/gpu/gpu_kernel.hpp"
 #include "src/runtime/device/gpu/host_launches.hpp"
 #include "src/runtime/device/gpu/user_objects.hpp"
 
@@ -21,11 +20,45 @@ void driver_failed(const driver_library& library, std::string_view function, int
     throw device_error(message);
 }
 
+/// While it lives, the driver's calls on this thread go to one device. They are also allowed while the caller is
+/// capturing a graph, during which the driver would refuse to allocate, load or wait.
+class gpu_device::activation {
+public:
+    explicit activation(gpu_device& gpu) : gpu_(gpu), previous_(gpu.enter()) { exchange_mode(); }
+    activation(const activation&) = delete;
+    activation& operator=(const activation&) = delete;
+    ~activation() {
+        exchange_mode();
+        gpu_.leave(previous_);
+    }
+
+private:
+    void exchange_mode() { gpu_.calls_.exchange_capture_mode.attempt(&mode_); }
+
+    gpu_device& gpu_;
+    std::uintptr_t previous_;
+    int mode_ = driver_constants::relaxed_capture_mode;
+};
+
+class gpu_device::gpu_kernel final : public loaded_kernel {
+public:
+    std::string name;
+    /// HIP reads the image again when it first needs a function, so it outlives the module.
+    std::string image;
+    std::shared_ptr<void> loaded_module;
+    handle function = nullptr;
+    unsigned threads = 0;
+    unsigned shared_bytes = 0;
+    std::vector<tensor_map> tensor_maps;
+    bool overlaps = false;
+};
+
 class gpu_device::gpu_graph final : public graph {
 public:
+    /// With no edges, it is a chain.
     gpu_graph(gpu_device& gpu, std::span<const launch> launches, std::span<const node_edges> edges)
         : gpu_(gpu), launches_(launches.begin(), launches.end()), edges_(edges.begin(), edges.end()),
-          current_(gpu.build_graph(launches, edges)) {}
+          current_(instantiate()) {}
 
     void update(std::size_t node, const launch& changed) override {
         const activation active(gpu_);
@@ -33,13 +66,13 @@ public:
         gpu_.calls_.update_node(current_.instance.get(), current_.nodes[node], described.data());
         if (gpu_.id().kind == device_kind::hip) {
             launches_[node] = changed;
-            ++costly_updates_;
+            ++current_.costly_updates;
         }
     }
 
     void replay(void* stream) override {
         const activation active(gpu_);
-        if (costly_updates_ > std::max(least_updates, updates_for_a_node * launches_.size()))
+        if (current_.costly_updates > std::max(least_updates, updates_for_a_node * launches_.size()))
             renew(stream);
         gpu_.calls_.replay(current_.instance.get(), stream);
     }
@@ -49,24 +82,56 @@ private:
     static constexpr std::size_t least_updates = 4096;
     static constexpr std::size_t updates_for_a_node = 32;
 
+    struct instantiation {
+        /// An instance is updated through the nodes of its graph, which therefore stays.
+        std::shared_ptr<void> graph;
+        std::vector<handle> nodes;
+        std::shared_ptr<void> instance;
+        std::size_t costly_updates = 0;
+    };
+
+    instantiation instantiate() const {
+        const activation active(gpu_);
+        instantiation made;
+        handle created = nullptr;
+        gpu_.calls_.create_graph(&created, 0);
+        made.graph = gpu_.own(created, gpu_.calls_.destroy_graph);
+        for (std::size_t i = 0; i < launches_.size(); ++i) {
+            const driver_launch it = gpu_.translate(launches_[i]);
+            const node_edges in_chain{.previous = i == 0 ? std::nullopt : std::optional{i - 1}};
+            const node_edges& follows = edges_.empty() ? in_chain : edges_[i];
+            std::vector<handle> ended;
+            for (const std::size_t other : follows.others)
+                ended.push_back(made.nodes[other]);
+            if (follows.previous && !it.overlaps)
+                ended.push_back(made.nodes[*follows.previous]);
+            gpu_.calls_.add_node(&created, made.graph.get(), ended.empty() ? nullptr : ended.data(), ended.size(),
+                                 gpu_.describe_node(it).data());
+            if (follows.previous && it.overlaps)
+                gpu_.add_early_edge(made.graph.get(), made.nodes[*follows.previous], created);
+            made.nodes.push_back(created);
+        }
+        gpu_.calls_.instantiate(&created, made.graph.get(), 0);
+        made.instance = gpu_.own(created, gpu_.calls_.destroy_instance);
+        return made;
+    }
+
     /// `stream` follows every earlier replay. The old instance may still run, so it stays until the next renewal.
     void renew(void* stream) {
         if (!retired_is_done_)
             retired_is_done_ = gpu_.make_fence();
         retired_is_done_->wait();
         retired_ = {};
-        built_graph fresh = gpu_.build_graph(launches_, edges_);
+        instantiation fresh = instantiate();
         retired_is_done_->place(stream);
         retired_ = std::exchange(current_, std::move(fresh));
-        costly_updates_ = 0;
     }
 
     gpu_device& gpu_;
     std::vector<launch> launches_;
     std::vector<node_edges> edges_;
-    built_graph current_;
-    std::size_t costly_updates_ = 0;
-    built_graph retired_;
+    instantiation current_;
+    instantiation retired_;
     std::unique_ptr<fence> retired_is_done_;
 };
 
@@ -103,7 +168,7 @@ public:
 
     void place(void* stream) override {
         if (stream != nullptr && !relay_)
-            relay_ = gpu_.make_stream();
+            relay_ = make_stream();
         placed_on_ = stream;
         event_.place(stream);
         if (stream != nullptr) {
@@ -122,6 +187,13 @@ public:
     void wait() override { event_.wait(); }
 
 private:
+    std::shared_ptr<void> make_stream() const {
+        const activation active(gpu_);
+        handle created = nullptr;
+        gpu_.calls_.create_stream(&created, driver_constants::stream_non_blocking);
+        return gpu_.own(created, gpu_.calls_.destroy_stream);
+    }
+
     gpu_device& gpu_;
     /// It outlives the event.
     std::shared_ptr<void> relay_;
@@ -223,34 +295,20 @@ std::unique_ptr<loaded_kernel> gpu_device::load(const host_program& program, con
     return kernel;
 }
 
-std::array<unsigned, 3> gpu_device::checked_grid(const gpu_kernel& kernel,
-                                                 const std::array<std::int64_t, 3>& blocks) const {
-    const auto largest = largest_grid(kernel.threads);
-    std::array<unsigned, 3> grid = {};
-    for (std::size_t axis = 0; axis < largest.size(); ++axis) {
-        if (blocks[axis] > largest[axis])
-            fail("kernel ", kernel.name, " needs a grid of ", blocks, " blocks, and ", id(), " takes at most ", largest,
-                 "; use smaller inputs");
-        grid[axis] = static_cast<unsigned>(blocks[axis]);
-    }
-    return grid;
-}
-
-encoded_map gpu_device::encoded(const tensor_map& map, tensor_map::numbers arguments) const {
-    encoded_map made;
-    // The driver refuses an empty tensor, from which no kernel copies.
-    if (std::ranges::min(map.sizes(arguments)) != 0)
-        encode(made, map, arguments);
-    return made;
-}
-
 driver_launch gpu_device::translate(const launch& work) const {
-    const gpu_kernel& kernel = gpu_kernel::of(work);
+    const auto& kernel = static_cast<const gpu_kernel&>(*work.kernel);
     driver_launch result{.function = kernel.function,
-                         .grid = checked_grid(kernel, work.grid),
                          .threads = kernel.threads,
                          .shared_bytes = kernel.shared_bytes,
                          .overlaps = kernel.overlaps};
+
+    const auto largest = largest_grid(kernel.threads);
+    for (std::size_t axis = 0; axis < largest.size(); ++axis) {
+        if (work.grid[axis] > largest[axis])
+            fail("kernel ", kernel.name, " needs a grid of ", work.grid, " blocks, and ", id(), " takes at most ",
+                 largest, "; use smaller inputs");
+        result.grid[axis] = static_cast<unsigned>(work.grid[axis]);
+    }
 
     thread_local std::vector<void*> addresses;
     addresses.resize(work.arguments.size());
@@ -258,12 +316,14 @@ driver_launch gpu_device::translate(const launch& work) const {
                            [](const std::uint64_t& argument) { return const_cast<std::uint64_t*>(&argument); });
 
     thread_local std::vector<encoded_map> maps;
-    maps.resize(kernel.tensor_maps.size());
+    maps.assign(kernel.tensor_maps.size(), {});
     for (std::size_t i = 0; i < maps.size(); ++i) {
         const tensor_map& map = kernel.tensor_maps[i];
         if (!map.fits(work.arguments.size()))
             fail("kernel ", kernel.name, " has a malformed tensor map");
-        maps[i] = encoded(map, work.arguments);
+        // The driver refuses an empty tensor, from which no kernel copies.
+        if (std::ranges::min(map.sizes(work.arguments)) != 0)
+            encode(maps[i], map, work.arguments);
         addresses[map.argument] = &maps[i];
     }
     result.parameters = addresses.data();
@@ -299,49 +359,12 @@ void gpu_device::run(const launch& work, void* stream) {
                       it.parameters, nullptr);
 }
 
-gpu_device::built_graph gpu_device::build_graph(std::span<const launch> launches, std::span<const node_edges> edges,
-                                                const std::function<void(handle)>& prepare) {
-    const activation active(*this);
-    built_graph made;
-    handle created = nullptr;
-    calls_.create_graph(&created, 0);
-    made.graph = own(created, calls_.destroy_graph);
-    std::vector<handle> ended;
-    for (std::size_t i = 0; i < launches.size(); ++i) {
-        const driver_launch it = translate(launches[i]);
-        const node_edges in_chain{.previous = i == 0 ? std::nullopt : std::optional{i - 1}};
-        const node_edges& follows = edges.empty() ? in_chain : edges[i];
-        ended.clear();
-        for (const std::size_t other : follows.others)
-            ended.push_back(made.nodes[other]);
-        if (follows.previous && !it.overlaps)
-            ended.push_back(made.nodes[*follows.previous]);
-        calls_.add_node(&created, made.graph.get(), ended.empty() ? nullptr : ended.data(), ended.size(),
-                        describe_node(it).data());
-        if (follows.previous && it.overlaps)
-            add_early_edge(made.graph.get(), made.nodes[*follows.previous], created);
-        if (prepare)
-            prepare(created);
-        made.nodes.push_back(created);
-    }
-    calls_.instantiate(&created, made.graph.get(), 0);
-    made.instance = own(created, calls_.destroy_instance);
-    return made;
-}
-
 std::unique_ptr<graph> gpu_device::record(std::span<const launch> nodes) { return record_branches(nodes, {}); }
 
 std::unique_ptr<graph> gpu_device::record_branches(std::span<const launch> nodes, std::span<const node_edges> edges) {
     if (std::ranges::any_of(nodes, [](const launch& it) { return it.kernel->is_host_function; }))
         return record_around_host_functions(*this, nodes);
     return std::make_unique<gpu_graph>(*this, nodes, edges);
-}
-
-std::shared_ptr<void> gpu_device::make_stream() {
-    const activation active(*this);
-    handle created = nullptr;
-    calls_.create_stream(&created, driver_constants::stream_non_blocking);
-    return own(created, calls_.destroy_stream);
 }
 
 std::shared_ptr<void> gpu_device::make_event(unsigned flags) {

@@ -5,11 +5,8 @@
 #include "src/runtime/saved/disk_cache.hpp"
 
 #include <cstring>
-#include <functional>
 
 namespace ingot::runtime {
-
-class gpu_kernel;
 
 /// A launch in the terms of both drivers.
 struct driver_launch {
@@ -69,48 +66,6 @@ public:
     /// The driver's own thread calls it when the stream gets there, and the stream goes on when it returns.
     void queue_callback(void (*callback)(void*), void* data, void* stream);
 
-    // ---- For those who call the driver themselves.
-
-    /// While it lives, the driver's calls on this thread go to one device. They are also allowed while the caller is
-    /// capturing a graph, during which the driver would refuse to allocate, load or wait.
-    class activation {
-    public:
-        explicit activation(gpu_device& gpu) : gpu_(gpu), previous_(gpu.enter()) { exchange_mode(); }
-        activation(const activation&) = delete;
-        activation& operator=(const activation&) = delete;
-        ~activation() {
-            exchange_mode();
-            gpu_.leave(previous_);
-        }
-
-    private:
-        void exchange_mode() { gpu_.calls_.exchange_capture_mode.attempt(&mode_); }
-
-        gpu_device& gpu_;
-        std::uintptr_t previous_;
-        int mode_ = driver_constants::relaxed_capture_mode;
-    };
-
-    struct built_graph {
-        /// An instance is updated through the nodes of its graph, which therefore stays.
-        std::shared_ptr<void> graph;
-        std::vector<handle> nodes;
-        std::shared_ptr<void> instance;
-    };
-
-    const driver_calls& calls() const { return calls_; }
-    /// Calls `release` when the last copy goes. By then the driver may have shut down, so failure is ignored.
-    std::shared_ptr<void> own(handle resource, const driver_call<handle>& release);
-    std::shared_ptr<void> make_event(unsigned flags);
-    std::shared_ptr<void> make_stream();
-    /// With no edges, it is a chain. `prepare` sees each node before the graph is instantiated.
-    built_graph build_graph(std::span<const launch> launches, std::span<const node_edges> edges,
-                            const std::function<void(handle node)>& prepare = {});
-    /// An error if the device takes no such grid.
-    std::array<unsigned, 3> checked_grid(const gpu_kernel& kernel, const std::array<std::int64_t, 3>& blocks) const;
-    /// It takes all of a launch's arguments.
-    encoded_map encoded(const tensor_map& map, tensor_map::numbers arguments) const;
-
 protected:
     const driver_library& library() const { return library_; }
     /// The driver's own number for this device.
@@ -119,6 +74,8 @@ protected:
     int attribute(int which) const;
 
 private:
+    class activation;
+    class gpu_kernel;
     class gpu_graph;
     class gpu_fence;
     class relayed_fence;
@@ -149,6 +106,9 @@ private:
 
     /// The result is valid until this thread's next call, and while `work` is unchanged.
     driver_launch translate(const launch& work) const;
+    /// Calls `release` when the last copy goes. By then the driver may have shut down, so failure is ignored.
+    std::shared_ptr<void> own(handle resource, const driver_call<handle>& release);
+    std::shared_ptr<void> make_event(unsigned flags);
 
     driver_library library_;
     driver_calls calls_{library_};
