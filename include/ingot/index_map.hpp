@@ -35,6 +35,13 @@ struct index_query {
 expr linearize(const tensor_index& index, std::span<const expr> dims);
 /// The index of a row-major offset that lies within `dims`.
 tensor_index delinearize(const expr& offset, std::span<const expr> dims);
+/// Neighbouring dimensions that a reshape regroups among themselves.
+struct reshape_piece {
+    std::span<const expr> from;
+    std::span<const expr> to;
+};
+/// Cuts both lists wherever the dimensions so far have the same product.
+std::vector<reshape_piece> reshape_pieces(std::span<const expr> from, std::span<const expr> to);
 /// The index under `to` of the element at `index` under `from`. Dimensions that both have are left alone.
 tensor_index reshape_index(const tensor_index& index, std::span<const expr> from, std::span<const expr> to);
 

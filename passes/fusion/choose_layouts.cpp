@@ -2,6 +2,7 @@
 // order in which it walks. A convolution is a product whose columns are the channels, so its result comes out
 // channels-last, and the kernels that follow keep that, with no rule about images. Only the program's own inputs and
 // outputs are bound to row-major order, and the parts of a concat that is written in place to the first one's.
+#include "passes/analysis/attribute_of.hpp"
 #include "passes/analysis/kernel_domain.hpp"
 #include "passes/fusion/ordering_cores.hpp"
 #include "passes/memory/storage.hpp"
@@ -53,16 +54,18 @@ expr offset_in_main_input(instruction_ref kernel, const kernel_domain& domain) {
     std::unordered_map<instruction_ref, tensor_index> read_at;
     for (instruction_ref root : domain.cores().empty() ? body.get_returns() : domain.cores().front()->inputs())
         read_at.emplace(root, domain.position());
-    // Positions that come from data count as running along with the index at which they were looked up.
-    const auto lookup = [](std::size_t, const tensor_index& at, const expr&) {
-        return std::accumulate(at.begin(), at.end(), expr{0});
-    };
     const std::vector<instruction_ref> all = body.instructions();
     for (instruction_ref ins : std::views::reverse(all)) {
         if (!read_at.contains(ins))
             continue;
         const tensor_index index = read_at.at(ins);
         const operation& op = ins->get_operator();
+        // Positions that come from data count as running along with the index that they take the place of.
+        const auto lookup = [ins](std::size_t, const tensor_index& at, const expr&) {
+            return ins->name() == "gather_elements"
+                       ? at[normalize_axis(attribute_of<std::int64_t>(ins, "axis"), at.size())]
+                       : std::accumulate(at.begin(), at.end(), expr{0});
+        };
         if (op.is_view())
             for (const index_source& from :
                  op.source_of({ins->input_shapes(), ins->get_shape(), index, lookup}).sources)

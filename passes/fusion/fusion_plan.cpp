@@ -15,6 +15,7 @@
 #include "src/ops/attention/caches.hpp"
 #include "src/ops/attention/fused_attention.hpp"
 #include "src/ops/entropy.hpp"
+#include "src/ops/ordering/ordering.hpp"
 #include "src/ops/ordering/updates.hpp"
 #include "src/ops/quantization.hpp"
 #include "src/ops/reductions/inline_sum.hpp"
@@ -195,7 +196,9 @@ private:
                              !ins->is<op::concat>() && !ins->is<op::pad>() && !reads_once(ins);
         for (std::size_t slot = 0; slot < ins->inputs().size(); ++slot) {
             use next = own;
-            next.repeated = own.repeated || (repeats && (slot > 0 || !ins->is<op::stored_rows>()));
+            const bool is_read_once =
+                slot == 0 ? ins->is<op::stored_rows>() : slot == 1 && ins->is<op::reduce_segments>();
+            next.repeated = own.repeated || (repeats && !is_read_once);
             next.selected = slot == 1 && selects_one_position(ins);
             next.for_matrices = is_product(ins) ? slot == 1 : own.for_matrices && is_matrix_transpose(ins);
             if (moves)

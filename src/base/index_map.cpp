@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace ingot {
 
@@ -28,30 +29,34 @@ tensor_index delinearize(const expr& offset, std::span<const expr> dims) {
     return index;
 }
 
-tensor_index reshape_index(const tensor_index& index, std::span<const expr> from, std::span<const expr> to) {
-    tensor_index result;
-    // Cuts both lists wherever the dimensions so far have the same product, and maps each piece on its own.
-    std::size_t from_start = 0;
-    const auto map_piece = [&](std::size_t from_end, std::size_t to_end) {
-        const auto part = std::span{index}.subspan(from_start, from_end - from_start);
-        const expr offset = linearize({part.begin(), part.end()}, from.subspan(from_start, part.size()));
-        const tensor_index piece = delinearize(offset, to.subspan(result.size(), to_end - result.size()));
-        result.insert(result.end(), piece.begin(), piece.end());
-        from_start = from_end;
-    };
+std::vector<reshape_piece> reshape_pieces(std::span<const expr> from, std::span<const expr> to) {
+    std::vector<reshape_piece> pieces;
     expr from_count = 1;
-    for (std::size_t i = 0; i < from.size(); ++i) {
-        from_count = from_count * from[i];
+    for (std::size_t i = 0; i < from.size();) {
+        from_count = from_count * from[i++];
         expr to_count = 1;
-        for (std::size_t j = result.size(); j < to.size() && from_count != 1; ++j) {
-            to_count = to_count * to[j];
+        for (std::size_t j = 0; j < to.size() && from_count != 1;) {
+            to_count = to_count * to[j++];
             if (to_count == from_count) {
-                map_piece(i + 1, j + 1);
+                pieces.push_back({from.first(i), to.first(j)});
+                from = from.subspan(std::exchange(i, 0));
+                to = to.subspan(j);
                 from_count = 1;
             }
         }
     }
-    map_piece(from.size(), to.size());
+    pieces.push_back({from, to});
+    return pieces;
+}
+
+tensor_index reshape_index(const tensor_index& index, std::span<const expr> from, std::span<const expr> to) {
+    tensor_index result;
+    auto next = index.begin();
+    for (const reshape_piece& piece : reshape_pieces(from, to)) {
+        const tensor_index part(next, next + std::ssize(piece.from));
+        std::ranges::copy(delinearize(linearize(part, piece.from), piece.to), std::back_inserter(result));
+        next += std::ssize(part);
+    }
     return result;
 }
 

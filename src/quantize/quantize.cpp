@@ -8,6 +8,7 @@
 #include "src/quantize/calibration.hpp"
 #include "src/quantize/float_readers.hpp"
 #include "src/quantize/four_bit_codes.hpp"
+#include "src/quantize/outliers.hpp"
 
 #include <ingot/precision.hpp>
 
@@ -26,34 +27,54 @@ instruction_ref as_operand(builder& b, const layer& it, instruction_ref weights)
     return it.is_dot() ? b.broadcast(b.transpose(weights, {1, 0}), dims) : b.reshape(weights, dims);
 }
 
-void pack_in_four_bits(const layer& it, const rounding_plan& plan, const compile_options& options) {
+instruction_ref as_literal(builder& b, const std::vector<double>& values) {
+    return b.constant(literal{shape{float_type, {values.size()}}, values});
+}
+
+/// In float32.
+instruction_ref divided_by_channel(builder& b, instruction_ref activation, std::vector<double> factors) {
+    for (double& factor : factors)
+        factor = 1 / factor;
+    return b.elementwise("mul", {b.convert(activation, float_type), as_literal(b, factors)});
+}
+
+void pack_in_four_bits(const layer& it, instruction_ref activation, const stored_weights& stored,
+                       const rounding_plan& plan, const compile_options& options) {
     module& m = *it.owner;
     const element_type type = it.ins->type();
-    const weight_codes made = codes_by_group(it.stored(), static_cast<std::size_t>(options.weight_group_size),
+    const weight_codes made = codes_by_group(stored, static_cast<std::size_t>(options.weight_group_size),
                                              type == float_type ? options.precision : type, plan);
     builder b{m, it.ins};
     instruction_ref codes = b.add(op::unpack{uint4_type}, b.constant(literal{made.codes}));
     const operation dequantize = make_op("dequantizelinear", {{"block", {options.weight_group_size}}});
     instruction_ref weights = b.add(dequantize, op::crop_to(b, codes, {it.weights->dims()[1], it.weights->dims()[0]}),
                                     b.convert(b.constant(literal{made.scales}), type), b.constant(literal{made.zeros}));
-    m.replace_instruction(it.ins, op::dot{}, it.ins->input(0), as_operand(b, it, weights));
+    m.replace_instruction(it.ins, op::dot{}, activation, as_operand(b, it, weights));
 }
 
-void quantize_weights(const module& m, const std::vector<layer>& layers, const compile_options& options,
+void quantize_weights(module& m, const std::vector<layer>& layers, const compile_options& options,
                       sample_runner& samples) {
     std::vector<layer> watched;
     std::vector<layer> others;
     for (const layer& it : layers)
         (it.owner == &m && !options.calibration.empty() ? watched : others).push_back(it);
     const std::vector<readers> groups = group_by_activation(watched);
-    const std::vector<second_moments> moments = measure_moments(m, groups, samples);
+    std::vector<second_moments> moments = measure_moments(m, groups, samples);
     for (std::size_t i = 0; i < groups.size(); ++i) {
+        const std::vector<double> factors =
+            options.int8_activations ? shrink_outliers(moments[i]) : std::vector<double>{};
         const rounding_plan plan{moments[i]};
+        instruction_ref x = groups[i].activation();
+        builder b{m, groups[i].first_reader()};
+        x = factors.empty() ? x : b.convert(divided_by_channel(b, x, factors), x->type());
         for (const layer& it : groups[i].layers)
-            pack_in_four_bits(it, plan, options);
+            pack_in_four_bits(it, x, factors.empty() ? it.stored() : scaled_by_depth(it.stored(), factors), plan,
+                              options);
     }
-    for (const layer& it : others)
-        pack_in_four_bits(it, rounding_plan{it.stored().largest_by_depth()}, options);
+    for (const layer& it : others) {
+        const stored_weights stored = it.stored();
+        pack_in_four_bits(it, it.ins->input(0), stored, rounding_plan{stored.largest_by_depth()}, options);
+    }
 }
 
 /// What to divide each channel of the activation by, and to multiply its weights by, so that both have the same
@@ -125,10 +146,6 @@ void clip_by_error(const module& m, const std::vector<readers>& groups, std::vec
             *each.scale *= *share++;
 }
 
-instruction_ref as_literal(builder& b, const std::vector<double>& values) {
-    return b.constant(literal{shape{float_type, {values.size()}}, values});
-}
-
 /// The activation over its factors, rounded to codes and back. Its quantiser is added to `quantizers`.
 instruction_ref with_fixed_scale(builder& b, instruction_ref activation, const std::vector<double>& steps, double scale,
                                  element_type code_type, std::vector<instruction_ref>& quantizers) {
@@ -136,14 +153,6 @@ instruction_ref with_fixed_scale(builder& b, instruction_ref activation, const s
         b.add(make_op("quantizelinear", {{"out_type", code_type}}), activation, as_literal(b, steps));
     quantizers.push_back(codes);
     return b.add(make_op("dequantizelinear"), codes, b.scalar(float_type, scale));
-}
-
-/// The same in int8, with a scale for each row that is found at the call.
-instruction_ref with_row_scales(builder& b, instruction_ref activation, std::vector<double> factors) {
-    for (double& factor : factors)
-        factor = 1 / factor;
-    return passes::with_row_scales(b,
-                                   b.elementwise("mul", {b.convert(activation, float_type), as_literal(b, factors)}));
 }
 
 /// A division by the scale would take several times as long as the rest of an epilogue.
@@ -194,7 +203,7 @@ void quantize_both_operands(module& m, const readers& group, const activation_ra
     instruction_ref activation = group.activation();
     instruction_ref x = scales.scale
                             ? with_fixed_scale(b, activation, scales.steps(), *scales.scale, code_type, quantizers)
-                            : with_row_scales(b, activation, scales.factors);
+                            : passes::with_row_scales(b, divided_by_channel(b, activation, scales.factors));
     for (const layer& it : group.layers) {
         const stored_weights stored = it.stored();
         const weight_codes made =

@@ -77,7 +77,7 @@ TEST_CASE("the list has the target's own passes, and those of the options") {
     insert_pass_after(cpu, "simplify_views", own_pass{"last"});
     remove_pass(cpu, "simplify_views");
     const auto after = [&](const char* name) { return std::ranges::find(cpu, name, &pass::name)[1].name(); };
-    CHECK(after("shrink_literals") == "first");
+    CHECK(after("nest_concats") == "first");
     CHECK(after("flatten_dots") == "last");
     CHECK_THROWS_WITH(remove_pass(cpu, "simplify_views"), Contains("no pass named 'simplify_views'; it has [expose_"));
 }

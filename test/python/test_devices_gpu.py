@@ -140,8 +140,9 @@ def test_calls_with_new_sizes_give_the_bits_of_repeated_ones(torch):
         assert all(map(torch.equal, results, expected))
 
 
-@pytest.mark.parametrize("window", [1, 3])
-def test_a_convolution_of_a_symbolic_batch_takes_more_than_two_billion_elements(torch, window):
+@pytest.mark.parametrize(("window", "batch"), [(1, 40000), (3, 40000), (3, 18000)])
+def test_a_convolution_of_a_symbolic_batch_takes_billions_of_elements(torch, window, batch):
+    """With the smaller batch, only the windows have more than 32 bits can count."""
     if torch.cuda.mem_get_info()[0] < 12 << 30:
         pytest.skip("it needs 12 GiB of the card")
     border = window // 2
@@ -153,10 +154,10 @@ def test_a_convolution_of_a_symbolic_batch_takes_more_than_two_billion_elements(
         p = convolution{{padding={[border] * 4}}}(a, b)
         y = transpose{{permutation=[0, 2, 3, 1]}}(p)
         @return(y)""").compile("gpu")
-    x = torch.randint(-1, 2, (40000, 30, 30, 64), dtype=torch.half, device="cuda")
+    x = torch.randint(-1, 2, (batch, 30, 30, 64), dtype=torch.half, device="cuda")
     f = torch.randint(-1, 2, (64, window, window, 64), dtype=torch.half, device="cuda")
     [y] = exe.run({"x": x, "f": f})
-    for part in slice(0, 2), slice(20000, 20002), slice(-2, None):
+    for part in slice(0, 2), slice(batch // 2, batch // 2 + 2), slice(-2, None):
         operands = (it.cpu().double().permute(0, 3, 1, 2) for it in (x[part], f))
         expected = torch.nn.functional.conv2d(*operands, padding=border)
         assert torch.equal(y[part].cpu().double().permute(0, 3, 1, 2), expected)

@@ -8,7 +8,7 @@ import ingot
 from onnx_graphs import make_model, node, tensor_info
 from test_driver import as_json, succeeds
 
-GPU = "cuda:sm_80"
+GPU = "cuda:sm_86"
 
 
 def compiled(model, target="cpu", *arguments, **options):
@@ -92,6 +92,7 @@ def test_products_off_the_matrix_units_share_an_entry_that_is_saved():
         (products(), GPU, {"tf32": True}),
         (products(), GPU, {"precision": "fp16"}),
         (products(), "cuda:sm_61", {}),
+        (products(), "cuda:sm_80", {}),
         (products(rows=4), GPU, {}),
     ],
 )
@@ -155,3 +156,17 @@ def test_a_kernel_is_named_for_the_node_that_does_its_work():
     ]
     exe = compiled(make_model(nodes, [tensor_info("x", [8, 8]), tensor_info("w", [8, 8])], ["y", "z"]))
     assert {it.nodes[0] for it in exe.kernels} == {"product", "softmax"}
+
+
+def test_a_gated_depthwise_convolution_between_products_is_no_attention():
+    program = ingot.parse_text("""
+        x = @param "x" : float[1, 16, 40]
+        w = @param "w" : float[1, 16, 16]
+        f = @param "f" : float[16, 1, 3]
+        first = dot(w, x)
+        gate = exp(first)
+        mixed = convolution{padding=[1], group=16}(gate, f)
+        rows = transpose{permutation=[0, 2, 1]}(mixed)
+        second = dot(rows, w)
+        @return(second)""")
+    assert program.compile("cpu").slow_paths == []

@@ -162,14 +162,16 @@ struct transposed_convolution {
             cropping.pads[k + 2] = -axes[k].before;
             cropping.pads[rank + k + 4] = axes[k].before + axes[k].results(x->dims()[k + 2]) - merged.back();
         }
-        term whole = y.then(transpose{order}).reshaped(merged);
+        const term whole = y.then(transpose{order}).reshaped(merged);
+        const term cropped = whole.then(cropping);
         if (!std::ranges::all_of(cropping.pads, [](const expr& amount) { return proved(less_equal(amount, 0)); }))
-            return whole.then(cropping).get();
-        // Unlike a pad that crops, a slice can follow the product in its kernel.
+            return cropped.get();
+        // Unlike a pad that crops, a slice can follow the product in its kernel. Its sizes may be beyond proof.
+        term sliced = whole;
         for (std::size_t d = 2; d < merged.size(); ++d)
-            whole =
-                whole.slice(static_cast<std::int64_t>(d), -cropping.pads[d], merged[d] + cropping.pads[rank + 2 + d]);
-        return whole.get();
+            sliced =
+                sliced.slice(static_cast<std::int64_t>(d), -cropping.pads[d], merged[d] + cropping.pads[rank + 2 + d]);
+        return (sliced.dims() == cropped.dims() ? sliced : cropped).get();
     }
 
     /// [channels, filters / group, lengths...] becomes [group, phases..., filters / group, channels / group, taps...],

@@ -1,5 +1,6 @@
 #include "targets/codegen/host/kernel_variants.hpp"
 
+#include "passes/analysis/graph_facts.hpp"
 #include "src/ops/products/grouped_dot.hpp"
 #include "src/runtime/device/cpu/parallel.hpp"
 #include "targets/codegen/body_order.hpp"
@@ -47,12 +48,35 @@ bool are_chosen_matrices(instruction_ref ins) {
     return (ins->is<op::transpose>() ? ins->input(0) : ins)->is<op::gather_matrices>();
 }
 
+/// True for a convolution's windows, on their way to the product. They are many times its image, and lie nowhere.
+bool are_windows(const fused_kernel& source, instruction_ref ins) {
+    instruction_ref first = ins;
+    while (is_rearrangement(first))
+        first = first->input(0);
+    while (is_used_once(ins) && is_rearrangement(ins->outputs().front()))
+        ins = ins->outputs().front();
+    return first->is<op::unfold>() && source.domain().family() == kernel_family::contract && is_used_once(ins) &&
+           std::ranges::count(source.domain().cores(), ins->outputs().front()) != 0;
+}
+
+/// How far the indices run that read it.
+std::vector<expr> index_extents(const fused_kernel& source, instruction_ref ins) {
+    if (are_chosen_matrices(ins))
+        return {};
+    if (!are_windows(source, ins))
+        return {ins->get_shape().element_count()};
+    std::vector<expr> extents = ins->dims();
+    if (ins->is<op::reshape>())
+        for (const reshape_piece& piece : reshape_pieces(ins->dims(), ins->input(0)->dims()))
+            extents.push_back(product(piece.from));
+    return extents;
+}
+
 /// Leaves room for the indices of a tile that overhangs its tensor.
 expr fits_32_bits(const fused_kernel& source) {
     std::vector<expr> counts = source.buffer_sizes();
     for (instruction_ref ins : source.body().instructions())
-        if (!are_chosen_matrices(ins))
-            counts.push_back(ins->get_shape().element_count());
+        std::ranges::copy(index_extents(source, ins), std::back_inserter(counts));
     expr fits = 1;
     for (const expr& count : counts)
         fits = both(fits, less_equal(count, std::int64_t{1} << 30));

@@ -89,7 +89,8 @@ private:
             follows =
                 first_ == nullptr && ins->get_shape().element_count() == second_->input(0)->get_shape().element_count();
             first_ = follows ? ins : first_;
-        } else if (is_elementwise(ins) || ins->is<op::reduce>() || ins->get_operator().is_view()) {
+        } else if (is_elementwise(ins) || ins->is<op::reduce>() ||
+                   (ins->get_operator().is_view() && !ins->is<op::unfold>())) {
             for (instruction_ref input : ins->inputs())
                 follows = follows_first(input) || follows;
         }

@@ -19,7 +19,8 @@ bool has_attention_kernel(const chip& target, element_type type, std::int64_t de
         return true;
     // Beside so long a head the scores are small, so a prompt gains nothing from a kernel that cannot fill the units.
     const std::optional<attention_tiling> prefill = tiling_for(4 * unit.m);
-    return unit.instruction != nullptr && prefill && prefill->warps() >= multiprocessor::simds;
+    return unit.instruction != nullptr && !unit.instruction->is_split && prefill &&
+           prefill->warps() >= multiprocessor::simds;
 }
 
 bool has_fp8_attention_kernel(const chip& target, std::int64_t depth, std::int64_t width) {

@@ -2,6 +2,7 @@
 // thread a position of its own.
 #include "targets/gpu/sort/ordering.hpp"
 
+#include "src/base/expr_node.hpp"
 #include "src/ops/ordering/digits.hpp"
 #include "src/ops/ordering/scatter_along.hpp"
 #include "src/ops/selection/choices.hpp"
@@ -22,23 +23,40 @@ constexpr int threads = 128;
 /// One thread scans a row of up to this length.
 constexpr std::int64_t short_row = 16;
 
-expr for_each_position(const chip& target, codegen::emitter& e, const std::vector<expr>& dims,
+/// A thread takes `lanes` neighbours along the last dimension, which is a multiple of that.
+expr for_each_position(const chip& target, codegen::emitter& e, std::vector<expr> dims, int lanes,
                        void (*body)(codegen::emitter&, const position&)) {
+    dims.back() = dims.back() / lanes;
     const expr count = product(dims);
     const expr blocks = ceil_div(count, threads);
     const block own{target, e, threads, blocks};
     const expr number = own.number * threads + own.thread;
-    own.when(less(number, count),
-             [&] { body(e, {delinearize(e.indices().bind(e.indices().evaluate(number), count), dims)}); });
+    own.when(less(number, count), [&] {
+        position at{delinearize(e.indices().bind(e.indices().evaluate(number), count), dims)};
+        at.index.back() = at.index.back() * lanes + codegen::index_values::lane(lanes);
+        body(e, at);
+    });
     return blocks;
 }
 
+/// Neighbours that share their segments look up each of its rows once, as far as that leaves enough threads.
+int segment_lanes(const chip& target, instruction_ref core) {
+    constexpr std::int64_t enough_threads = 1024;
+    int lanes = codegen::lanes_axis(core) ? std::min(32 / static_cast<int>(size_of(core->type())), 8) : 1;
+    while (lanes > 1 &&
+           (content(core->dims().back()) % lanes != 0 ||
+            core->get_shape().element_count().range().high / lanes < enough_threads * target.nominal_multiprocessors))
+        lanes /= 2;
+    return lanes;
+}
+
 expr generate_search(const chip& target, codegen::emitter& e) {
-    return for_each_position(target, e, e.source().domain().dims(), codegen::store_searched);
+    return for_each_position(target, e, e.source().domain().dims(), segment_lanes(target, core_of(e.source())),
+                             codegen::store_searched);
 }
 
 expr generate_thread_scan(const chip& target, codegen::emitter& e) {
-    return for_each_position(target, e, rows_of(core_of(e.source())), codegen::scan_row);
+    return for_each_position(target, e, rows_of(core_of(e.source())), 1, codegen::scan_row);
 }
 
 /// The result has been cleared by the launch before.
