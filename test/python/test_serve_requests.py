@@ -38,6 +38,26 @@ def test_requests_come_and_go_on_one_compile(folder):  # noqa: F811
     assert [it.answer for it in together] == [it.answer for it in alone] != [it.answer for it in requests]
 
 
+def check_greedy_in_half(name, requests, machine, **limits):
+    """A token may only differ from float32's where rounding can tie their logits."""
+    exe = serve_requests.compile_model(name, 40, machine, torch.float16)
+    assert len(list(serve_requests.serve(exe, requests, set(), **limits))) == len(requests)
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    for it in requests:
+        logits = model(torch.tensor([it.prompt + it.answer])).logits[0, len(it.prompt) - 1 : -1].detach()
+        chosen = logits[range(it.most), it.answer]
+        assert (logits.amax(1) - chosen <= 4 * torch.finfo(torch.half).eps * logits.abs().amax(1)).all()
+
+
+@pytest.mark.parametrize("machine", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("folder", ["llama"], indirect=True)
+def test_requests_in_half_get_the_tokens_of_float32(folder, machine):  # noqa: F811
+    random = np.random.default_rng(1)
+    sizes = [(40, 12), (1, 3), (4, 20), (17, 1), (2, 30), (9, 7)]
+    requests = [Request(random.integers(1, 64, length).tolist(), most) for length, most in sizes]
+    check_greedy_in_half(str(folder), requests, machine, budget=24)
+
+
 @pytest.mark.parametrize("machine", ["cpu", "sim:sm_80"])
 def test_sampling_has_the_distribution_of_transformers(machine):
     """Evenly spread numbers in place of random ones give each token its share."""
@@ -73,3 +93,4 @@ def test_a_published_model(question):  # noqa: F811
     requests = [Request(prompt, 12 + 6 * i) for i, prompt in enumerate(prompts)]
     list(serve_requests.serve(serve_requests.compile_model(PUBLISHED, 12, "cpu"), requests, set(), budget=48))
     assert [it.answer for it in requests] == [greedy(PUBLISHED, it.prompt, it.most) for it in requests]
+    check_greedy_in_half(PUBLISHED, [Request(it.prompt, it.most) for it in requests], None, budget=48)
