@@ -33,7 +33,9 @@ std::unordered_map<instruction_ref, std::size_t> number_epilogues(const module& 
 /// Which input of `ins` it could read as codes: a sum's older term, or a depthwise convolution's image.
 std::optional<std::size_t> coded_operand(instruction_ref ins,
                                          const std::unordered_map<instruction_ref, std::size_t>& epilogues) {
-    if (ins->name() == "convolution" && ins->input(1)->dims()[1] == 1 && ins->input(0)->dims()[1] != 1)
+    // So few are summed as windows, with no matrix instruction.
+    constexpr std::int64_t few_channels = 4;
+    if (has_groups_of_at_most(ins, few_channels))
         return 0;
     if (ins->name() != "add" || epilogues.at(ins->input(0)) == epilogues.at(ins->input(1)))
         return std::nullopt;

@@ -32,13 +32,20 @@ std::optional<layer> as_layer(module& m, instruction_ref ins, bool with_convolut
         weights->get_shape().dynamic() || weights->get_shape().elements() == 0 ||
         !std::ranges::equal(weights->dims(), is_dot ? dims.last(2) : dims))
         return std::nullopt;
-    // An outer product or a depthwise convolution has no sum over channels to gain from.
-    if (weights->dims()[is_dot ? 0 : 1] == 1)
+    // An outer product has no sum over channels to gain from. Of a narrow group, a matrix instruction for 8 bits
+    // would mostly multiply padding.
+    constexpr std::int64_t narrow_group = 16;
+    if (weights->dims()[is_dot ? 0 : 1] == 1 || has_groups_of_at_most(ins, narrow_group))
         return std::nullopt;
     return layer{&m, ins, weights};
 }
 
 } // namespace
+
+bool has_groups_of_at_most(instruction_ref ins, std::int64_t channels) {
+    return ins->name() == "convolution" && ins->input(1)->dims()[1] != ins->input(0)->dims()[1] &&
+           proved(less_equal(ins->input(1)->dims()[1], channels));
+}
 
 bool layer::is_dot() const { return ins->is<op::dot>(); }
 

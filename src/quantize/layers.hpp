@@ -39,4 +39,7 @@ struct readers {
 
 std::vector<readers> group_by_activation(const std::vector<layer>& layers);
 
+/// True for a grouped convolution with at most that many channels in a group.
+bool has_groups_of_at_most(instruction_ref ins, std::int64_t channels);
+
 } // namespace ingot::quantizing

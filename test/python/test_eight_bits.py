@@ -58,12 +58,12 @@ CODES = [("int8", "int8"), ("fp8+fp16", "float8_e4m3fn")]
 @pytest.mark.parametrize(("precision", "code"), CODES)
 def test_codes_stay_through_pools_sums_and_concats(precision, code):
     types, _ = converted(RESIDUAL, [2, 3, 12, 12], FILTERS, precision)
-    assert types == [code] * 7 + ["float32"]
+    assert types == [code] * 6 + ["float32"]
 
 
 def test_a_kept_shortcut_stays_floats():
     types, _ = converted(RESIDUAL, [2, 3, 12, 12], FILTERS, "int8+fp16", keep_fp32=["shortcut"])
-    assert types[3] == "float32 int8"
+    assert types[2] == "float32 int8"
 
 
 def test_a_transformer_has_the_kernels_of_fp16():
@@ -94,6 +94,17 @@ def test_a_depthwise_convolution_reads_and_writes_codes(precision, code):
     types, paths = converted([*INVERTED, node("Conv", "q c", "y")], [2, 16, 8, 8], INVERTED_FILTERS, precision)
     assert types[-3:] == [code, code, "float32"]
     assert not paths
+
+
+@pytest.mark.parametrize(
+    ("channels", "image", "reported"), [(4, "int8", []), (16, "float16", [["grouped"]]), (32, "int8", [])]
+)
+def test_narrow_groups_stay_in_floats(channels, image, reported):
+    nodes = [*INVERTED[:2], node("Conv", "image b", "q", group=64 // channels, pads=[1] * 4, name="grouped")]
+    constants = {"a": filters(64, 16, 1), "b": filters(64, channels, 3), "c": filters(16, 64, 1)}
+    types, paths = converted([*nodes, node("Conv", "q c", "y")], [2, 16, 8, 8], constants, "int8+fp16")
+    assert types[-3:] == [image, "int8", "float32"]
+    assert [it.nodes for it in paths] == reported
 
 
 def test_an_image_that_is_needed_in_floats_too_stays_and_says_so():

@@ -5,7 +5,10 @@ ROWS = [1, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 4096]
 
 # The function of `seeded_graphs` that builds each model, its arguments, and the precisions in which it is timed.
 MODELS: dict[str, tuple[str, tuple[int, ...], list[str]]] = {
-    "resnet50/b128": ("resnet50", (128,), ["int8", "fp8"]),
+    "resnet50/b128": ("resnet50", (128, 1), ["int8", "fp8"]),
+    "resnet50/b1": ("resnet50", (1, 1), ["int8"]),
+    "resnext50/b32": ("resnet50", (32, 32), ["int8"]),
+    "bert_large/b1": ("bert_large", (1,), ["int8"]),
     "mobilenet_v2/b128": ("mobilenet_v2", (128,), ["int8"]),
     "bert_large/b64": ("bert_large", (64,), ["int8", "fp8"]),
     "vit_large/b128": ("vit_large", (128,), ["int8", "fp8"]),

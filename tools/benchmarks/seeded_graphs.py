@@ -95,7 +95,8 @@ def _classify(g: Graph, x: str, channels: int) -> Built:
     return g, g.linear(g.op("Flatten", g.op("GlobalAveragePool", x)), channels, 1000)
 
 
-def resnet50(batch: int, tiny: bool) -> Built:
+def resnet50(batch: int, groups: int, tiny: bool) -> Built:
+    """With 32 groups it is ResNeXt-50."""
     g = Graph(np.float32)
     x = g.input("image", *((2, 3, 32, 32) if tiny else (batch, 3, 224, 224)))
     x = g.op("Relu", g.convolution(x, 3, 64, 7, 2))
@@ -103,9 +104,10 @@ def resnet50(batch: int, tiny: bool) -> Built:
     for width, blocks in ((16, 2), (32, 1)) if tiny else ((64, 3), (128, 4), (256, 6), (512, 3)):
         for block in range(blocks):
             stride = 2 if block == 0 and channels > width else 1
-            y = g.op("Relu", g.convolution(x, channels, width, 1))
-            y = g.op("Relu", g.convolution(y, width, width, 3, stride))
-            y = g.convolution(y, width, 4 * width, 1, gain=0.25)
+            inner = width if groups == 1 else 2 * width
+            y = g.op("Relu", g.convolution(x, channels, inner, 1))
+            y = g.op("Relu", g.convolution(y, inner, inner, 3, stride, groups))
+            y = g.convolution(y, inner, 4 * width, 1, gain=0.25)
             shortcut = g.convolution(x, channels, 4 * width, 1, stride, gain=1) if block == 0 else x
             x, channels = g.op("Relu", g.op("Add", y, shortcut)), 4 * width
     return _classify(g, x, channels)

@@ -186,7 +186,7 @@ private:
         for (instruction_ref ins : m.instructions()) {
             if (ins->is<op::fused>() && ins->as<op::fused>().family == name_of(kernel_family::contract))
                 look_at_product(ins, links, buffers);
-            if (ins->is<op::fused>() && ins->as<op::fused>().family == name_of(kernel_family::reduce))
+            if (ins->is<op::fused>())
                 look_at_windows(ins, links);
             if (ins->is<op::fused>() && options_->fp8_attention)
                 look_at_attention(ins);
@@ -229,9 +229,12 @@ private:
 
     void look_at_windows(instruction_ref kernel, const kernel_links& links) {
         const std::vector<instruction_ref> body = kernel->module_inputs().at(0)->instructions();
-        const auto sum = std::ranges::find(body, "reduce_sum", &instruction::name);
+        const auto sum = std::ranges::find_if(body, [](instruction_ref ins) {
+            return ins->is<op::dot>() ? ins->dims().size() == 3
+                                      : ins->name() == "reduce_sum" && ins->input(0)->name() == "mul";
+        });
         const auto windows = std::ranges::find_if(body, &instruction::is<op::unfold>);
-        if (sum == body.end() || windows == body.end() || (*sum)->input(0)->name() != "mul")
+        if (sum == body.end() || windows == body.end())
             return;
         instruction_ref image = *windows;
         while (!image->inputs().empty())
@@ -239,11 +242,15 @@ private:
         if (size_of(image->type()) == 1 || links.source_of(image) == image)
             return;
         const std::vector<instruction_ref> before = links.source_of(image)->get_module().instructions();
-        if (std::ranges::any_of(before, &instruction::is<op::quant_dot>))
-            add(*sum, {{},
-                       "a depthwise convolution among 8-bit layers reads and multiplies wider floats",
-                       image->type() == float_type ? "Add fp16, which halves its image"
-                                                   : "It reads codes only if nothing else needs its image in floats"});
+        if (std::ranges::none_of(before, &instruction::is<op::quant_dot>))
+            return;
+        const bool is_grouped = (*sum)->is<op::dot>();
+        const char* advice = is_grouped ? "Groups of up to 16 channels are faster so"
+                                        : "It reads codes only if nothing else needs its image in floats";
+        add(*sum, {{},
+                   to_text(is_grouped ? "a grouped" : "a depthwise",
+                           " convolution among 8-bit layers reads and multiplies wider floats"),
+                   image->type() == float_type ? "Add fp16, which halves its image" : advice});
     }
 
     void look_at_control(instruction_ref ins, bool is_main) {
