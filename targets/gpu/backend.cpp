@@ -16,6 +16,7 @@
 #include "targets/gpu/passes/interleave_codes.hpp"
 #include "targets/gpu/passes/persist_recurrences.hpp"
 #include "targets/gpu/passes/prepare_convolutions.hpp"
+#include "targets/gpu/passes/reorder_depth.hpp"
 #include "targets/gpu/passes/split_gates.hpp"
 #include "targets/gpu/passes/split_rows.hpp"
 #include "targets/gpu/passes/store_decoded_weights.hpp"
@@ -85,6 +86,7 @@ public:
                                                2 * chip_.nominal_multiprocessors};
         std::vector<pass> own{attention,
                               passes::fold_requantize{},
+                              passes::reorder_depth{},
                               passes::split_gates{dual_rule()},
                               passes::align_weights{matrix_types(), runtime::parallel_ranges, chip_.wgmma != nullptr},
                               passes::store_decoded_weights{},
