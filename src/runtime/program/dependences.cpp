@@ -1,6 +1,8 @@
 #include "src/runtime/program/dependences.hpp"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 namespace ingot::runtime {
 namespace {

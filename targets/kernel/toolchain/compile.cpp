@@ -22,6 +22,7 @@
 #include <llvm/IR/OptBisect.h>
 #include <llvm/IR/ReplaceConstant.h>
 #include <llvm/IR/Verifier.h>
+#include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/CommandLine.h>
@@ -205,8 +206,17 @@ void unmask_single_lane_stores(llvm::Function& kernel) {
 }
 
 /// Where LLVM 22's x86 backend can tell that some lanes of a computed mask are false, it may lose them in splitting
-/// the vector, and access them with no mask. So such a mask passes through an empty instruction.
-void hide_partly_known_masks(llvm::Function& kernel) {
+/// the vector, and access them with no mask. So such a mask passes through an empty instruction. Without mask
+/// registers, its bits would come back lane by lane, so there it is joined with a `false` that took that way.
+void hide_partly_known_masks(llvm::Function& kernel, bool has_mask_registers) {
+    const auto hidden = [](llvm::IRBuilder<>& b, llvm::Value* bits) {
+        llvm::FunctionType* type = llvm::FunctionType::get(b.getInt64Ty(), {b.getInt64Ty()}, false);
+        llvm::CallInst* call =
+            b.CreateCall(llvm::InlineAsm::get(type, "", "=r,0", false), {b.CreateZExt(bits, b.getInt64Ty())});
+        call->setDoesNotAccessMemory();
+        return b.CreateTrunc(call, bits->getType());
+    };
+    llvm::Value* unknown_zero = nullptr;
     for (llvm::Instruction& instruction : llvm::instructions(kernel)) {
         auto* access = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
         if (access == nullptr || !access->getCalledFunction()->getName().starts_with("llvm.masked."))
@@ -221,11 +231,16 @@ void hide_partly_known_masks(llvm::Function& kernel) {
         if (!is_partly_known)
             continue;
         llvm::IRBuilder<> b(access);
-        llvm::Value* bits = b.CreateZExt(b.CreateBitCast(mask, b.getIntNTy(lanes)), b.getInt64Ty());
-        llvm::FunctionType* type = llvm::FunctionType::get(b.getInt64Ty(), {b.getInt64Ty()}, false);
-        llvm::CallInst* hidden = b.CreateCall(llvm::InlineAsm::get(type, "", "=r,0", false), {bits});
-        hidden->setDoesNotAccessMemory();
-        mask = b.CreateBitCast(b.CreateTrunc(hidden, b.getIntNTy(lanes)), mask->getType());
+        if (has_mask_registers) {
+            mask = b.CreateBitCast(hidden(b, b.CreateBitCast(mask, b.getIntNTy(lanes))), mask->getType());
+            continue;
+        }
+        if (unknown_zero == nullptr) {
+            llvm::IRBuilder<> first(&*kernel.getEntryBlock().getFirstInsertionPt());
+            unknown_zero = hidden(first, first.getInt32(0));
+        }
+        llvm::Value* zeros = b.CreateVectorSplat(lanes, unknown_zero);
+        mask = b.CreateIsNeg(b.CreateOr(b.CreateSExt(mask, zeros->getType()), zeros));
     }
 }
 
@@ -262,7 +277,7 @@ public:
         for (llvm::Function& each : module) {
             unmask_single_lane_stores(each);
             if (machine_->getTargetTriple().isX86())
-                hide_partly_known_masks(each);
+                hide_partly_known_masks(each, machine_->getMCSubtargetInfo()->checkFeatures("+avx512f"));
             separate_loads_to_lds(each);
             place_waits(each);
         }
