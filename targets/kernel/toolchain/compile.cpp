@@ -8,8 +8,8 @@
 #include "targets/kernel/toolchain/retarget.hpp"
 #include "targets/kernel/toolchain/translate.hpp"
 #include "targets/kernel/toolchain/waits.hpp"
+#include "targets/kernel/toolchain/x86_masks.hpp"
 
-#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
@@ -205,45 +205,6 @@ void unmask_single_lane_stores(llvm::Function& kernel) {
     }
 }
 
-/// Where LLVM 22's x86 backend can tell that some lanes of a computed mask are false, it may lose them in splitting
-/// the vector, and access them with no mask. So such a mask passes through an empty instruction. Without mask
-/// registers, its bits would come back lane by lane, so there it is joined with a `false` that took that way.
-void hide_partly_known_masks(llvm::Function& kernel, bool has_mask_registers) {
-    const auto hidden = [](llvm::IRBuilder<>& b, llvm::Value* bits) {
-        llvm::FunctionType* type = llvm::FunctionType::get(b.getInt64Ty(), {b.getInt64Ty()}, false);
-        llvm::CallInst* call =
-            b.CreateCall(llvm::InlineAsm::get(type, "", "=r,0", false), {b.CreateZExt(bits, b.getInt64Ty())});
-        call->setDoesNotAccessMemory();
-        return b.CreateTrunc(call, bits->getType());
-    };
-    llvm::Value* unknown_zero = nullptr;
-    for (llvm::Instruction& instruction : llvm::instructions(kernel)) {
-        auto* access = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
-        if (access == nullptr || !access->getCalledFunction()->getName().starts_with("llvm.masked."))
-            continue;
-        llvm::Use& mask = access->getArgOperandUse(access->getType()->isVoidTy() ? 2 : 1);
-        const unsigned lanes = llvm::cast<llvm::FixedVectorType>(mask->getType())->getNumElements();
-        bool is_partly_known = false;
-        for (unsigned lane = 0; lane < lanes && lanes <= 64 && !llvm::isa<llvm::Constant>(mask); ++lane)
-            is_partly_known |= llvm::computeKnownBits(mask, llvm::APInt::getOneBitSet(lanes, lane),
-                                                      llvm::SimplifyQuery{kernel.getDataLayout()})
-                                   .isZero();
-        if (!is_partly_known)
-            continue;
-        llvm::IRBuilder<> b(access);
-        if (has_mask_registers) {
-            mask = b.CreateBitCast(hidden(b, b.CreateBitCast(mask, b.getIntNTy(lanes))), mask->getType());
-            continue;
-        }
-        if (unknown_zero == nullptr) {
-            llvm::IRBuilder<> first(&*kernel.getEntryBlock().getFirstInsertionPt());
-            unknown_zero = hidden(first, first.getInt32(0));
-        }
-        llvm::Value* zeros = b.CreateVectorSplat(lanes, unknown_zero);
-        mask = b.CreateIsNeg(b.CreateOr(b.CreateSExt(mask, zeros->getType()), zeros));
-    }
-}
-
 /// LLVM's optimiser and code generator for one machine.
 class backend {
 public:
@@ -277,7 +238,7 @@ public:
         for (llvm::Function& each : module) {
             unmask_single_lane_stores(each);
             if (machine_->getTargetTriple().isX86())
-                hide_partly_known_masks(each, machine_->getMCSubtargetInfo()->checkFeatures("+avx512f"));
+                repair_x86_masks(each, machine_->getMCSubtargetInfo()->checkFeatures("+avx512f"));
             separate_loads_to_lds(each);
             place_waits(each);
         }
