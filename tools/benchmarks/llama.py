@@ -8,8 +8,6 @@ from typing import Any
 import torch
 import transformers
 
-import ingot
-
 from .case import Settings
 from .exports import Calling, converted, export, in_float32, vary_vectors
 from .peer_setup import RowsInUse

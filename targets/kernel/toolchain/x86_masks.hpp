@@ -1,8 +1,6 @@
 #pragma once
 
-namespace llvm {
-class Function;
-}
+#include <llvm/IR/Function.h>
 
 namespace ingot::kernel {
 

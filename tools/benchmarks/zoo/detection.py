@@ -65,7 +65,9 @@ def yolo(tiny: bool) -> Network:
         ]
 
     stages = [
-        nn.Sequential(_convolution(n * unit, 2 * n * unit, 3, 2), _partial_stage(2 * n * unit, 2 * n * unit, count, True))
+        nn.Sequential(
+            _convolution(n * unit, 2 * n * unit, 3, 2), _partial_stage(2 * n * unit, 2 * n * unit, count, True)
+        )
         for n, count in ((1, 1), (2, 2), (4, 2), (8, 1))
     ]
     module = Layers(
