@@ -4,6 +4,9 @@
 #include "src/runtime/program/dependences.hpp"
 
 #include <algorithm>
+#include <array>
+#include <optional>
+#include <ranges>
 
 namespace ingot::runtime {
 namespace {
