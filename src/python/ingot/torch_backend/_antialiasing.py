@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from ._separable import resize_by_axes
+
 
 def _triangle(distance: Any) -> Any:
     return (1 - distance).clamp(min=0)
@@ -19,8 +21,10 @@ def _cubic(distance: Any) -> Any:
     return torch.where(distance < 1, near, torch.where(distance < 2, far, 0))
 
 
-def _resize_axis(x: Any, axis: int, length: int, ratio: float, radius: int, weigh: Callable[[Any], Any]) -> Any:
-    """`ratio` is the number of source elements for each of the result."""
+def _resize_axis(radius: int, weigh: Callable[[Any], Any], x: Any, axis: int, length: int, ratio: float) -> Any:
+    # PyTorch's CPU leaves out an axis whose size stays, whatever its scale.
+    if x.is_cpu and length == x.shape[axis]:
+        return x
     stretch = torch.sym_max(ratio, 1.0)
     centres = (torch.arange(length, dtype=x.dtype, device=x.device)[:, None] + 0.5) * ratio
     first = (centres - radius * stretch + 0.5).long().clamp(min=0)
@@ -46,17 +50,9 @@ def _resize(
     # PyTorch resizes bytes in fixed point.
     if not x.is_floating_point():
         return NotImplemented
-    result = x.to(torch.promote_types(x.dtype, torch.float32))
-    for axis, length, scale in ((3, size[1], scales_w), (2, size[0], scales_h)):
-        # PyTorch's CPU leaves out an axis whose size stays, whatever its scale.
-        if x.is_cpu and length == x.shape[axis]:
-            continue
-        if align_corners:
-            ratio = (x.shape[axis] - 1) / (length - 1) if length > 1 else 0.0
-        else:
-            ratio = 1 / scale if scale else x.shape[axis] / length
-        result = _resize_axis(result, axis, length, ratio, radius, weigh)
-    return result.to(x.dtype).clone(memory_format=torch._prims_common.suggest_memory_format(x))
+    resize_axis = functools.partial(_resize_axis, radius, weigh)
+    result = resize_by_axes(resize_axis, x, size, align_corners, (scales_h, scales_w))
+    return result.clone(memory_format=torch._prims_common.suggest_memory_format(x))
 
 
 ANTIALIASED = {

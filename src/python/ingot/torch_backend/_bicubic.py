@@ -1,9 +1,12 @@
 """The bicubic resize, one axis after the other. PyTorch's own decomposition reads 16 pixels for each of the result."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
+
+from ._separable import resize_by_axes
 
 _SLOPE = -0.75
 
@@ -16,12 +19,9 @@ def _far(distance: Any) -> Any:
     return ((_SLOPE * distance - 5 * _SLOPE) * distance + 8 * _SLOPE) * distance - 4 * _SLOPE
 
 
-def _resize_axis(x: Any, axis: int, length: int, align_corners: bool, scale: float | None) -> Any:
+def _resize_axis(align_corners: bool, x: Any, axis: int, length: int, ratio: float) -> Any:
     places = torch.arange(length, dtype=x.dtype, device=x.device)
-    if align_corners:
-        points = places * ((x.shape[axis] - 1) / (length - 1) if length > 1 else 0.0)
-    else:
-        points = (places + 0.5) * (1 / scale if scale else x.shape[axis] / length) - 0.5
+    points = places * ratio if align_corners else (places + 0.5) * ratio - 0.5
     first = points.floor()
     part = (points - first).clamp(0, 1).view(-1, *[1] * (x.dim() - 1 - axis))
     weights = _far(part + 1), _near(part), _near(1 - part), _far(2 - part)
@@ -41,10 +41,8 @@ def resize_bicubic(
     """`general` takes bytes, which PyTorch resizes in fixed point."""
     if not x.is_floating_point():
         return general(x, size, align_corners, scales_h, scales_w)
-    result = x.to(torch.promote_types(x.dtype, torch.float32))
-    for axis, length, scale in ((3, size[1], scales_w), (2, size[0], scales_h)):
-        result = _resize_axis(result, axis, length, align_corners, scale)
-    return result.to(x.dtype).contiguous(memory_format=torch._prims_common.suggest_memory_format(x))
+    result = resize_by_axes(partial(_resize_axis, align_corners), x, size, align_corners, (scales_h, scales_w))
+    return result.contiguous(memory_format=torch._prims_common.suggest_memory_format(x))
 
 
 def resize_bicubic_by_factors(
