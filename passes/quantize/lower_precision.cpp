@@ -34,11 +34,10 @@ bool is_within_one(instruction_ref ins) {
     return is_one_of(ins, {"sigmoid", "tanh", "erf", "softmax"});
 }
 
-/// True for a product of codes that applies their scales itself. A depthwise convolution has them in its filters.
+/// True for a product of codes that applies their scales itself. A convolution in floats has them in its filters.
 bool scales_codes(instruction_ref ins) {
-    return ins->name() == "scaled_dot" ||
-           (ins->name() == "convolution" && ins->input(1)->dims()[1] == 1 && ins->input(0)->is<op::convert>() &&
-            ins->input(0)->input(0)->name() == "quantizelinear");
+    return ins->name() == "scaled_dot" || (ins->name() == "convolution" && ins->input(0)->is<op::convert>() &&
+                                           ins->input(0)->input(0)->name() == "quantizelinear");
 }
 
 bool multiplies_codes(instruction_ref ins) {

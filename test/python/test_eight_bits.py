@@ -107,6 +107,17 @@ def test_narrow_groups_stay_in_floats(channels, image, reported):
     assert [it.nodes for it in paths] == reported
 
 
+@pytest.mark.parametrize("channels", [1, 4])
+def test_filters_that_hold_the_scale_of_codes_stay_in_float32(channels):
+    nodes = [node("Conv", "x a", "image"), node("Conv", "image b", "q", group=64 // channels), node("Conv", "q c", "y")]
+    constants = {"a": filters(64, 16, 1), "b": filters(64, channels, 3), "c": filters(16, 64, 1)}
+    model = make_model(nodes, [tensor_info("x", [2, 16, 8, 8])], ["y"], constants)
+    program, sample = ingot.parse_onnx(model.SerializeToString()), {"x": weights(2, 16, 8, 8, depth=1)}
+    ingot.run_passes(program, ingot.get_passes("sim:sm_90a", "int8+fp16", calibration=[sample]))
+    grouped = [body for ins in program.get_main_module() for body in ins.module_inputs][-2]
+    assert {it.dtype.name for it in grouped if it.name != "@return"} == {"float32", "int8"}
+
+
 def test_an_image_that_is_needed_in_floats_too_stays_and_says_so():
     nodes = [*INVERTED, node("Conv", "q c", "r"), node("Mul", "r image", "y")]
     types, [path] = converted(nodes, [2, 16, 8, 8], INVERTED_FILTERS, "int8+fp16")
