@@ -1,4 +1,5 @@
 // Compiles the verify programs for a GPU that need not be there, and checks their machine code.
+#include "src/runtime/device/cuda/indirect_ptx.hpp"
 #include "src/verify/verify_cases.hpp"
 #include "src/verify/workers.hpp"
 #include "targets/gpu/report/ptxas.hpp"
@@ -9,6 +10,7 @@
 #include <algorithm>
 #include <fstream>
 #include <iostream>
+#include <utility>
 
 namespace {
 
@@ -31,13 +33,26 @@ bool check_kernel(const target& t, const std::string& name, std::string_view ass
     return is_good;
 }
 
+/// The runtime may rewrite any kernel into its indirect twin.
+bool check_twin(const target& t, const std::string& name, std::string_view ptx, std::ostream& out) {
+    const std::optional<std::string> twin = runtime::with_indirect_arguments(ptx);
+    if (!twin)
+        out << "    " << name << " has no indirect twin\n";
+    return twin && check_kernel(t, name + "'s twin", *twin, out);
+}
+
 bool check_program(const verify_case& each, const target& t) {
     std::ostringstream details;
     bool passed = true;
+    // Every other kernel, to save time.
+    bool takes_twin = true;
     compile_options options = verification::compile_options_of(each, t);
     options.emit = [&](const std::string& kernel, std::string_view form, std::string_view contents) {
+        const std::string name = to_text(each.name, ": ", kernel);
         if (form == "asm")
-            passed = check_kernel(t, to_text(each.name, ": ", kernel), contents, details) && passed;
+            passed = check_kernel(t, name, contents, details) && passed;
+        if (form == "asm" && t.family() == "cuda" && std::exchange(takes_twin, !takes_twin))
+            passed = check_twin(t, name, contents, details) && passed;
     };
     static_cast<void>(each.create_program().compile(t, options));
     std::cout << to_text(passed ? "ok     " : "FAILED ", each.name, '\n', details.str());

@@ -1,8 +1,10 @@
 """Faults of queued calls, the memory of captured ones, and what is asked of the GPU itself."""
 
 import gc
+import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -125,19 +127,26 @@ def test_persistent_grids_and_large_clusters_fit_this_gpu(torch):
         torch.testing.assert_close(softmax.run({"x": x})[0].double(), x.double().softmax(1), rtol=1e-5, atol=0)
 
 
-def test_calls_with_new_sizes_give_the_bits_of_repeated_ones(torch):
+def test_calls_with_new_sizes_give_the_bits_of_repeated_ones(torch, request):
     lines = ['y0 = @param "x" : half[rows, 256]', 'w = @param "w" : half[256, 256]']
     for i in range(12):
         lines += [f"p{i} = dot(y{i}, w)", f"t{i} = tanh(p{i})", f"y{i + 1} = logsoftmax{{axis=1}}(t{i})"]
-    exe = ingot.parse_text("\n".join([*lines, '@return(y12 as "y")'])).compile("gpu")
+    program = ingot.parse_text("\n".join([*lines, '@return(y12 as "y")']))
     w = torch.randn(256, 256, device="cuda").half() / 64
     inputs = [{"x": torch.randn(rows, 256, device="cuda").half(), "w": w} for rows in range(1, 3000, 7)]
-    expected = [[exe.run(each)[0] for _ in range(2)][-1] for each in inputs]
-    for _ in range(2):
+    exe = program.compile("gpu")
+    expected = [[exe.run(each)[0] for _ in range(4)][-1] for each in inputs]
+    # With one thread, the calls that first need the kernels' indirect twins load them.
+    request.addfinalizer(partial(ingot.set_threads, ingot.get_threads()))
+    ingot.set_threads(1)
+    exe = program.compile("gpu")
+    order = list(range(len(inputs)))
+    for seed in range(3):
         results = [torch.full_like(each, torch.nan) for each in expected]
-        for each, result in zip(inputs, results, strict=True):
-            exe.run(each, {"y": result})
+        for i in order:
+            exe.run(inputs[i], {"y": results[i]})
         assert all(map(torch.equal, results, expected))
+        random.Random(seed).shuffle(order)
 
 
 @pytest.mark.parametrize(("window", "batch"), [(1, 40000), (3, 40000), (3, 18000)])

@@ -26,6 +26,7 @@ from .whole_models import empty_caches
 
 # More different sizes than a session keeps plans for.
 CALLS = 400
+EARLY_SECONDS = 6
 
 
 def _seconds(call: Callable[[], Any], exe: ingot.Executable) -> float:
@@ -92,8 +93,12 @@ class Service:
         earlier, sizes = drawn[::2], drawn[1::2]
         inputs = [self._tokens(*it) for it in sizes]
         calls = [self._call(exe, it) for it in inputs]
-        # A service's memory grows only early in its life, on the GPU and on the host.
+        # Only early in its life does a service's memory grow, and are its kernels' indirect twins loaded.
+        early_life = time.monotonic() + (0 if self._settings.tiny else EARLY_SECONDS)
         for other in [tuple(max(it) + 1 for it in zip(*drawn, strict=True)), *earlier]:
+            _seconds(self._call(exe, self._tokens(*other)), exe)
+        time.sleep(max(early_life - time.monotonic(), 0))
+        for other in earlier:
             _seconds(self._call(exe, self._tokens(*other)), exe)
         changing = [_seconds(call, exe) for call in calls]
         mean = Result(f"{self._name}/changing/mean", note="the same calls, repeated")

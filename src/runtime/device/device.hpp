@@ -89,6 +89,11 @@ public:
                                                    std::span<const node_edges> /*edges*/) {
         return record(nodes);
     }
+    /// The same kernel for a graph that serves all sizes. Each parameter is the address of its argument or tensor map,
+    /// and three more are those of the grid. It may be launched with a larger grid than that. Nothing if there is none.
+    virtual std::optional<kernel_binary> indirect_twin(const kernel_binary& /*binary*/) const { return std::nullopt; }
+    /// An error where the device has no tensor maps.
+    virtual void encode(encoded_map& to, const tensor_map& map, tensor_map::numbers arguments) const;
     /// The seconds that a replay on the default stream takes. It may replay more than once.
     virtual double time(graph& work) = 0;
 

@@ -32,6 +32,10 @@ std::string family_of(device_kind kind) {
 
 } // namespace
 
+void device::encode(encoded_map& /*to*/, const tensor_map& /*map*/, tensor_map::numbers /*arguments*/) const {
+    fail("a kernel takes a tensor map, which ", id(), " does not have");
+}
+
 void register_device_family(const std::string& family, device_opener open) {
     const std::scoped_lock lock(registry().mutex);
     registry().families[family] = open;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "src/runtime/device/device.hpp"
+#include "src/runtime/program/indirect_kernels.hpp"
 #include "src/runtime/program/size_index.hpp"
 
 namespace ingot::runtime {
@@ -14,6 +15,7 @@ public:
     const host_program& program() const { return *program_; }
     device& get_device() const { return *device_; }
     const loaded_kernel* kernel(std::size_t binary) const { return held_->kernels.at(binary).get(); }
+    const indirect_kernels& twins() const { return twins_; }
     const char* weight(std::size_t index) const { return weights_.at(index); }
     const size_index& sizes() const { return sizes_; }
     /// The values of the symbols of `device_facts.hpp`.
@@ -38,6 +40,7 @@ private:
     std::vector<const char*> weights_;
     size_index sizes_;
     symbol_values facts_;
+    indirect_kernels twins_{*program_, *device_};
 };
 
 } // namespace ingot::runtime

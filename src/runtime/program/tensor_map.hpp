@@ -25,6 +25,8 @@ struct tensor_map {
     /// lines are swizzled in shared memory.
     std::array<std::uint32_t, most_dimensions> box = {};
 
+    friend bool operator==(const tensor_map&, const tensor_map&) = default;
+
     std::uint32_t line_bytes() const { return box[0] * element_bytes; }
     std::size_t argument_count() const { return 1 + (2 * std::size_t{rank}); }
 
@@ -40,6 +42,11 @@ struct tensor_map {
                (element_bytes == 1 || element_bytes == 2 || element_bytes == 4) &&
                (line_bytes() == 32 || line_bytes() == 64 || line_bytes() == 128);
     }
+};
+
+/// A tensor map in the hardware's own form.
+struct alignas(64) encoded_map {
+    std::array<std::uint64_t, 16> words = {};
 };
 
 } // namespace ingot::runtime

@@ -22,6 +22,18 @@ std::size_t graph_cache::resolve(recording& it, const stretch& work, const addre
     return changed;
 }
 
+void graph_cache::replay_changed(recording& it, const stretch& work, const address_table& addresses, void* stream) {
+    // Twins cost a second compile, which a program that has a few sizes or stages would not earn back.
+    const std::size_t patience = 16 + loaded_.program().control.size();
+    if (!it.indirect && ++changed_calls_ > patience)
+        it.indirect = indirect_graph::make(loaded_, work);
+    if (it.indirect)
+        it.indirect->replay(work, addresses, stream);
+    else
+        for (const launch& node : it.nodes)
+            device_.run(node, stream);
+}
+
 void graph_cache::replay(const stretch& work, const symbol_values& sizes, const address_table& addresses,
                          void* stream) {
     const std::size_t count = work.launches.size();
@@ -35,14 +47,14 @@ void graph_cache::replay(const stretch& work, const symbol_values& sizes, const 
     });
 
     constexpr std::size_t few_updates = 16;
-    if (resolve(found, work, addresses) > std::max(few_updates, count / 2)) {
-        for (const launch& node : found.nodes)
-            device_.run(node, stream);
+    const bool has_new_sizes = std::exchange(found.latest, work.serial) != work.serial;
+    if ((found.indirect && has_new_sizes) || resolve(found, work, addresses) > std::max(few_updates, count / 2)) {
+        replay_changed(found, work, addresses, stream);
         return;
     }
     if (!found.recorded) {
         found.recorded = device_.runs_branches()
-                             ? device_.record_branches(found.nodes, plan_branches(program_, work, sizes))
+                             ? device_.record_branches(found.nodes, plan_branches(loaded_.program(), work, sizes))
                              : device_.record(found.nodes);
         found.stale.assign(count, false);
     }

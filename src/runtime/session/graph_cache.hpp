@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/runtime/program/call_plan.hpp"
+#include "src/runtime/session/indirect_graph.hpp"
 #include "src/runtime/session/lru_cache.hpp"
 
 namespace ingot::runtime {
@@ -10,12 +10,12 @@ class graph_cache {
 public:
     /// `last_call` follows every earlier replay.
     graph_cache(const loaded_program& loaded, fence& last_call, std::size_t capacity)
-        : program_(loaded.program()), device_(loaded.get_device()), last_call_(last_call), graphs_(capacity) {}
+        : loaded_(loaded), device_(loaded.get_device()), last_call_(last_call), graphs_(capacity) {}
 
     /// Updates the nodes that differ from the graph's last replay, and queues it.
     ///
-    /// If most of many launches differ from the last call's, they are queued one by one instead. The GPU then works
-    /// while the host is still at it, where it would have waited for all the updates.
+    /// If most of many launches differ from the last call's, an `indirect_graph` serves instead. Until there is one,
+    /// they are queued one by one, so that the GPU works while the host is still at it.
     void replay(const stretch& work, const symbol_values& sizes, const address_table& addresses, void* stream);
 
 private:
@@ -28,14 +28,20 @@ private:
         std::unique_ptr<graph> recorded;
         /// The nodes for which the graph holds something else.
         std::vector<bool> stale;
+
+        std::unique_ptr<indirect_graph> indirect;
+        /// The `serial` of the last call, even if `nodes` missed it.
+        std::uint64_t latest = 0;
     };
     /// Gives the number of nodes that changed.
     static std::size_t resolve(recording& it, const stretch& work, const address_table& addresses);
+    void replay_changed(recording& it, const stretch& work, const address_table& addresses, void* stream);
 
-    const host_program& program_;
+    const loaded_program& loaded_;
     device& device_;
     fence& last_call_;
     lru_cache<std::vector<std::size_t>, recording> graphs_;
+    std::size_t changed_calls_ = 0;
 };
 
 } // namespace ingot::runtime

@@ -24,6 +24,8 @@ struct function_entry {
     test_kernel* body;
     /// `p` for an address and `n` for a number.
     std::string parameters;
+    /// Each parameter is the address of one of those, and three more are those of the grid.
+    bool is_indirect = false;
 };
 
 struct block {
@@ -45,6 +47,12 @@ std::map<std::string, function_entry> functions = {{"add", {add, "pppn"}},
                                                    {"poke", {poke, "pn"}},
                                                    {"look_up", {look_up, "pnppp"}},
                                                    {"strided_copy", {strided_copy, "pp" + std::string(18, 'n')}}};
+auto indirect_functions = [] {
+    auto twins = functions;
+    for (auto& entry : twins)
+        entry.second.is_indirect = true;
+    return twins;
+}();
 std::mutex mutex;
 std::map<char*, block> blocks;
 int kernels_run = 0;
@@ -83,19 +91,33 @@ bool read_call(const launch_call& call, launch_record& record) {
     record.function = call.function;
     record.blocks = call.blocks;
     record.arguments.clear();
-    for (std::size_t i = 0; i < static_cast<function_entry*>(call.function)->parameters.size(); ++i)
+    const auto& function = *static_cast<function_entry*>(call.function);
+    for (std::size_t i = 0; i < function.parameters.size() + (function.is_indirect ? 3 : 0); ++i)
         record.arguments.push_back(*static_cast<std::uint64_t*>(call.parameters[i]));
     return current_device() >= 0 && call.blocks > 0 && call.threads == block_size && call.shared_bytes == 128;
 }
 
-int run(const graph_nodes& launches) {
-    for (const launch_record& record : launches) {
+bool follow_addresses(launch_record& record) {
+    if (!std::ranges::all_of(record.arguments, is_device_address))
+        return false;
+    for (std::uint64_t& argument : record.arguments)
+        argument = *reinterpret_cast<const std::uint64_t*>(argument);
+    const std::size_t grid = record.arguments.size() - 3;
+    record.blocks = std::min<std::uint64_t>(record.blocks, record.arguments[grid]);
+    record.arguments.resize(grid);
+    return true;
+}
+
+int run(graph_nodes launches) {
+    for (launch_record& record : launches) {
         if (record.other_work) {
             record.other_work();
             continue;
         }
         const device_access access;
         const auto& function = *static_cast<function_entry*>(record.function);
+        if (function.is_indirect && !follow_addresses(record))
+            return invalid_value;
         for (std::size_t i = 0; i < record.arguments.size(); ++i)
             if (function.parameters[i] == 'p' && !is_device_address(record.arguments[i]))
                 return invalid_value;
@@ -227,7 +249,8 @@ int load_module(void** loaded, const void* image) {
     const auto found = functions.find(text);
     if ((!is_real && found == functions.end()) || current_device() < 0)
         return invalid_value;
-    *loaded = is_real ? static_cast<void*>(&functions) : &found->second;
+    void* all = text.find("call_grid_x") == std::string::npos ? &functions : &indirect_functions;
+    *loaded = is_real ? all : &found->second;
     ++counts().modules;
     ++counts().live_modules;
     return 0;
@@ -240,8 +263,9 @@ int unload_module() {
 }
 
 int get_function(void** function, void* loaded, const std::string& name) {
-    const auto found = functions.find(name);
-    if (found == functions.end() || (loaded != &functions && loaded != &found->second))
+    auto& all = loaded == &indirect_functions ? indirect_functions : functions;
+    const auto found = all.find(name);
+    if (found == all.end() || (loaded != &all && loaded != &found->second))
         return invalid_value;
     *function = &found->second;
     return 0;

@@ -1,9 +1,13 @@
 #include "fake_gpu.hpp"
 #include "programs.hpp"
 
+#include <ingot/error.hpp>
+#include <ingot/threads.hpp>
+
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <thread>
 
 namespace ingot::runtime::test {
 namespace {
@@ -85,6 +89,69 @@ TEST_CASE("many launches whose sizes change are queued one by one, and become a 
         CHECK(counts().replays == 2);
     });
 }
+
+#ifdef HAS_FAKE_CUDA
+/// A chain of 40 launches whose kernels are PTX with this body.
+host_program chain_of_ptx(const std::string& body) {
+    host_program program = chain_program("cuda");
+    program.steps.insert(program.steps.begin() + 1, 37, host_step{program.steps[1]});
+    for (kernel_binary& binary : program.binaries)
+        binary.code = to_text(".entry ", binary.entry, "(.param .u64 first)\n{\n", body, "\n}");
+    return program;
+}
+
+TEST_CASE("once sizes keep changing, each call is one replay of a graph that reads them on the device") {
+    const int threads = get_threads();
+    SUBCASE("loaded by the caller") { set_threads(1); }
+    SUBCASE("loaded in the background") { set_threads(2); }
+    chain_call call(chain_of_ptx("ld.param.b64 %rd1, [first];"));
+    const auto run_with = [&](int rows) {
+        call.resize(shape(float_type, {rows, 20}));
+        call.run();
+        CHECK(call.is_right());
+    };
+    counts() = {};
+    for (int i = 0; i < 10'000 && counts().replays == 0; ++i) {
+        run_with(1 + (i % 2));
+        std::this_thread::yield();
+    }
+    REQUIRE(counts().replays == 1);
+    CHECK(counts().modules == 2);
+
+    counts() = {};
+    run_with(8);
+    CHECK(counts().updates == 40);
+    for (const int rows : {3, 7, 1, 5})
+        run_with(rows);
+    call.y = call.s.to_device(counting(8, 20, 50));
+    run_with(6);
+    CHECK(counts().updates == 40);
+    CHECK(counts().replays == 6);
+    CHECK(counts().instantiations == 0);
+
+    // Sizes that repeat get the ordinary graph.
+    run_with(6);
+    run_with(6);
+    run_with(4);
+    CHECK(counts().instantiations == 1);
+    CHECK(counts().direct_launches == 0);
+    set_threads(threads);
+}
+
+TEST_CASE("kernels that take the address of a parameter stay with direct launches") {
+    const int threads = get_threads();
+    set_threads(1);
+    chain_call call(chain_of_ptx("mov.b64 %rd1, first;"));
+    counts() = {};
+    for (int i = 0; i < 30; ++i) {
+        call.resize(shape(float_type, {1 + (i % 8), 20}));
+        call.run();
+    }
+    CHECK(call.is_right());
+    CHECK(counts().direct_launches == 30 * 40);
+    set_threads(threads);
+}
+#endif
 
 TEST_CASE("only a kernel that waits by itself starts early, in a graph and in a capture") {
     on_each_gpu([](const std::string& family) {

@@ -1,6 +1,7 @@
 #include "src/runtime/device/cpu/thread_pool.hpp"
 
 #include "src/base/stack.hpp"
+#include "src/runtime/device/cpu/start_thread.hpp"
 
 #include <ingot/error.hpp>
 #include <ingot/interrupt.hpp>
@@ -10,7 +11,6 @@
 #include <bit>
 #include <cfenv>
 #include <charconv>
-#include <csignal>
 #include <memory>
 #include <thread>
 #include <utility>
@@ -49,33 +49,6 @@ int default_threads() {
     if (end != text.data() + text.size() || count < 1 || count > most_threads)
         fail("INGOT_NUM_THREADS is '", text, "', but must be a number of threads from 1 to ", most_threads);
     return count;
-}
-
-/// The caller's signals must reach the caller's threads, so a worker takes only those of faults and profilers.
-std::error_code start_thread(std::function<void()> work) {
-    sigset_t blocked;
-    sigset_t before;
-    ::sigfillset(&blocked);
-    for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF})
-        ::sigdelset(&blocked, number);
-    auto owned = std::make_unique<std::function<void()>>(std::move(work));
-    const auto enter = [](void* given) -> void* {
-        (*std::unique_ptr<std::function<void()>>(static_cast<std::function<void()>*>(given)))();
-        return nullptr;
-    };
-
-    pthread_attr_t attributes;
-    ::pthread_attr_init(&attributes);
-    ::pthread_attr_setstacksize(&attributes, large_stack_bytes);
-    ::pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    ::pthread_sigmask(SIG_BLOCK, &blocked, &before);
-    pthread_t thread = {};
-    const int status = ::pthread_create(&thread, &attributes, enter, owned.get());
-    ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    ::pthread_attr_destroy(&attributes);
-    if (status == 0)
-        std::ignore = owned.release();
-    return {status, std::generic_category()};
 }
 
 void relax_core() {

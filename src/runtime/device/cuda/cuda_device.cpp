@@ -1,3 +1,4 @@
+#include "src/runtime/device/cuda/indirect_ptx.hpp"
 #include "src/runtime/device/cuda/ptx_compiler.hpp"
 #include "src/runtime/device/device_facts.hpp"
 #include "src/runtime/device/gpu/gpu_device.hpp"
@@ -5,6 +6,7 @@
 #include <ingot/device.hpp>
 #include <ingot/error.hpp>
 
+#include <algorithm>
 #include <bit>
 #include <charconv>
 #include <mutex>
@@ -90,6 +92,19 @@ public:
     std::string chip() const override { return to_text("sm_", capability_, capability_ == 90 ? "a" : ""); }
     int multiprocessors(const host_program& /*program*/) const override { return attribute(multiprocessor_count); }
     bool runs_branches() const override { return true; }
+
+    std::optional<kernel_binary> indirect_twin(const kernel_binary& binary) const override {
+        // Both that and the twin's fence for tensor maps came with CUDA 12.3.
+        if (!binary.tensor_maps.empty() && !can_overlap())
+            return std::nullopt;
+        std::optional<std::string> code = with_indirect_arguments(binary.code);
+        if (!code)
+            return std::nullopt;
+        kernel_binary twin = binary;
+        twin.code = *std::move(code);
+        twin.tensor_maps.clear();
+        return twin;
+    }
 
 private:
     std::uintptr_t enter() override {
@@ -202,6 +217,9 @@ private:
 
     void encode(encoded_map& to, const tensor_map& map, tensor_map::numbers arguments) const override {
         static constexpr std::array<std::uint32_t, tensor_map::most_dimensions> every_element = {1, 1, 1, 1, 1};
+        // The driver refuses an empty tensor, from which no kernel copies.
+        if (std::ranges::min(map.sizes(arguments)) == 0)
+            return;
         // The driver numbers the unsigned types of 1, 2 and 4 bytes from 0, and swizzles of 32, 64 and 128 from 1.
         const int type = std::countr_zero(map.element_bytes);
         const int swizzle = std::countr_zero(map.line_bytes() / 16);

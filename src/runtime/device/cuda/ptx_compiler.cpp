@@ -31,7 +31,8 @@ std::optional<ptx_compiler> open_compiler() {
 } // namespace
 
 std::optional<std::string> compile_whole_program(const std::string& ptx, const std::string& chip) {
-    static const std::optional<ptx_compiler> compiler = open_compiler();
+    // It is never closed, since a thread may still compile while the process exits.
+    static const std::optional<ptx_compiler>& compiler = *new auto(open_compiler());
     void* state = nullptr;
     if (!compiler || compiler->create(&state, ptx.size(), ptx.c_str()) != 0)
         return std::nullopt;

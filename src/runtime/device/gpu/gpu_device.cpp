@@ -321,17 +321,11 @@ driver_launch gpu_device::translate(const launch& work) const {
         const tensor_map& map = kernel.tensor_maps[i];
         if (!map.fits(work.arguments.size()))
             fail("kernel ", kernel.name, " has a malformed tensor map");
-        // The driver refuses an empty tensor, from which no kernel copies.
-        if (std::ranges::min(map.sizes(work.arguments)) != 0)
-            encode(maps[i], map, work.arguments);
+        encode(maps[i], map, work.arguments);
         addresses[map.argument] = &maps[i];
     }
     result.parameters = addresses.data();
     return result;
-}
-
-void gpu_device::encode(encoded_map& /*to*/, const tensor_map& /*map*/, tensor_map::numbers /*arguments*/) const {
-    fail("a kernel takes a tensor map, which ", id(), " does not have");
 }
 
 std::unique_ptr<loaded_kernel> gpu_device::load_host_function(std::shared_ptr<const host_function> function) {

@@ -30,11 +30,6 @@ node_description as_description(const Node& node) {
     return bytes;
 }
 
-/// A tensor map in the hardware's own form.
-struct alignas(64) encoded_map {
-    std::array<std::uint64_t, 16> words = {};
-};
-
 /// All of a GPU that CUDA and HIP have in common. Each of them adds the functions that are pure here.
 class gpu_device : public device {
 public:
@@ -101,8 +96,6 @@ private:
     virtual bool can_overlap() const { return false; }
     virtual void launch_early(const driver_launch& /*work*/, handle /*stream*/) {}
     virtual void add_early_edge(handle /*graph*/, handle /*from*/, handle /*to*/) {}
-    /// An error where the GPU has no tensor maps.
-    virtual void encode(encoded_map& to, const tensor_map& map, tensor_map::numbers arguments) const;
 
     /// The result is valid until this thread's next call, and while `work` is unchanged.
     driver_launch translate(const launch& work) const;

@@ -1,0 +1,120 @@
+#include "src/runtime/device/cuda/indirect_ptx.hpp"
+
+#include <ingot/error.hpp>
+
+#include <algorithm>
+#include <regex>
+#include <sstream>
+#include <vector>
+
+namespace ingot::runtime {
+namespace {
+
+struct parameter {
+    std::string name;
+    bool is_tensor_map = false;
+};
+
+std::vector<parameter> parameters_in(const std::string& list) {
+    const std::regex declaration(R"(([\w$]+)(\[128\])?\s*(,|$))");
+    std::vector<parameter> found;
+    for (auto it = std::sregex_iterator(list.begin(), list.end(), declaration); it != std::sregex_iterator(); ++it)
+        found.push_back({(*it)[1], (*it)[2].matched});
+    return found;
+}
+
+std::string load_through(const std::string& name, const std::string& type, const std::string& to,
+                         const std::string& offset = "") {
+    return to_text("ld.param.b64 %place, [", name, "];\nld.global.nc", type, ' ', to, ", [%place", offset, "];\n");
+}
+
+/// Blocks beyond the call's grid end at once. The host has rewritten the tensor maps since they were last cached.
+std::string prologue(const std::vector<parameter>& parameters) {
+    std::string text = "\n.reg .b64 %place;\n.reg .b32 %block, %grid_x, %grid_y, %grid_z;\n.reg .pred %is_beyond;\n";
+    for (const char axis : {'x', 'y', 'z'})
+        text += load_through(to_text("call_grid_", axis), ".u32", to_text("%grid_", axis));
+    text += "mov.pred %is_beyond, 0;\n";
+    for (const char axis : {'x', 'y', 'z'})
+        text += to_text("mov.u32 %block, %ctaid.", axis, ";\nsetp.ge.or.u32 %is_beyond, %block, %grid_", axis,
+                        ", %is_beyond;\n");
+    text += "@%is_beyond ret;\n";
+    for (const parameter& it : parameters)
+        if (it.is_tensor_map)
+            text += to_text("ld.param.b64 %place, [", it.name,
+                            "];\nfence.proxy.tensormap::generic.acquire.gpu [%place], 128;\n");
+    return text;
+}
+
+class line_rewriter {
+public:
+    explicit line_rewriter(const std::vector<parameter>& parameters) : parameters_(&parameters) {}
+
+    std::optional<std::string> operator()(const std::string& line) const {
+        const auto mentions = [&](std::string_view word) { return line.find(word) != std::string::npos; };
+        if (mentions("%nclusterid"))
+            return std::nullopt;
+        if (mentions("%nctaid"))
+            return std::regex_replace(line, grid_, "%grid_$1");
+        const auto is_named = [&](const parameter& it) { return mentions(it.name); };
+        if (!mentions(".param") && std::ranges::none_of(*parameters_, is_named))
+            return line;
+
+        std::smatch parts;
+        if (std::regex_match(line, parts, load_) && is_parameter(parts[3], false))
+            return load_through(parts[3], parts[1], parts[2], parts[4]);
+        if (std::regex_match(line, parts, address_) && is_parameter(parts[2], true))
+            return to_text("ld.param.b64 ", parts[1], ", [", parts[2], "];");
+        if (std::regex_match(line, parts, conversion_))
+            return to_text("cvta.global.u64 ", parts[1]);
+        if (std::regex_match(line, parts, prefetch_))
+            return to_text("prefetch.tensormap ", parts[1]);
+        return std::nullopt;
+    }
+
+private:
+    bool is_parameter(const std::string& name, bool is_tensor_map) const {
+        const auto found = std::ranges::find(*parameters_, name, &parameter::name);
+        return found != parameters_->end() && found->is_tensor_map == is_tensor_map;
+    }
+
+    const std::vector<parameter>* parameters_;
+    std::regex grid_{R"(%nctaid\.([xyz]))"};
+    std::regex load_{R"(\s*ld\.param(\S+)\s+([^\[]+), \[([\w$]+)(\+\d+)?\];)"};
+    std::regex address_{R"(\s*mov\.[bu]64\s+(\S+), ([\w$]+);)"};
+    std::regex prefetch_{R"(\s*prefetch\.param\.tensormap\s+(\[%\w+\];))"};
+    std::regex conversion_{R"(\s*cvta\.param\.u64\s+(%\w+, %\w+;))"};
+};
+
+} // namespace
+
+std::optional<std::string> with_indirect_arguments(std::string_view ptx) {
+    const std::size_t entry = ptx.find(".entry");
+    const std::size_t list = ptx.find('(', entry);
+    const std::size_t list_end = ptx.find(')', list);
+    const std::size_t body = ptx.find('{', list_end);
+    if (body == std::string_view::npos || ptx.rfind(".entry") != entry || ptx.find(".func") != std::string_view::npos)
+        return std::nullopt;
+    const std::vector<parameter> parameters = parameters_in(std::string(ptx.substr(list + 1, list_end - list - 1)));
+
+    std::string twin(ptx.substr(0, list + 1));
+    // The fence for tensor maps came with 8.3.
+    if (std::ranges::any_of(parameters, &parameter::is_tensor_map))
+        twin = std::regex_replace(twin, std::regex(R"(\.version 8\.[0-2])"), ".version 8.3");
+    for (const parameter& it : parameters)
+        twin += to_text("\n.param .u64 ", it.name, ',');
+    twin += "\n.param .u64 call_grid_x,\n.param .u64 call_grid_y,\n.param .u64 call_grid_z\n";
+    twin += ptx.substr(list_end, body + 1 - list_end);
+    twin += prologue(parameters);
+
+    const line_rewriter rewrite(parameters);
+    std::istringstream lines(std::string(ptx.substr(body + 1)));
+    for (std::string line; std::getline(lines, line);) {
+        const std::optional<std::string> rewritten = rewrite(line);
+        if (!rewritten)
+            return std::nullopt;
+        twin += *rewritten + '\n';
+    }
+    return twin;
+}
+
+} // namespace ingot::runtime
