@@ -6,6 +6,7 @@
 #include "passes/quantize/quantization.hpp"
 #include "passes/simplify/decide_conditions.hpp"
 #include "passes/simplify/expose_products.hpp"
+#include "passes/simplify/factor_broadcasts.hpp"
 #include "passes/simplify/refine_log_sums.hpp"
 
 #include <ingot/rewrite/dead_code_elimination.hpp>
@@ -21,6 +22,7 @@ std::vector<pass> all_passes() {
             decompose{},
             eliminate_common_subexpression{},
             expose_products{},
+            factor_broadcasts{},
             find_attention{},
             flatten_dots{},
             fold_constants{},

@@ -2,6 +2,7 @@
 
 #include "src/ops/products/scaled_dot.hpp"
 #include "src/ops/quantization.hpp"
+#include "src/ops/views/stored_transpose.hpp"
 
 #include <algorithm>
 
@@ -31,6 +32,12 @@ bool meet_elementwise(instruction_ref a, instruction_ref b) {
 }
 
 instruction_ref before_broadcast(instruction_ref ins) { return ins->is<op::multibroadcast>() ? ins->input(0) : ins; }
+
+bool is_stored(instruction_ref weights) {
+    while (is_rearrangement(weights))
+        weights = weights->input(0);
+    return weights->is_literal() || weights->is_parameter() || weights->is<op::stored_transpose>();
+}
 
 bool is_scalar_literal(instruction_ref ins) { return ins->is_literal() && ins->get_shape().elements() == 1; }
 

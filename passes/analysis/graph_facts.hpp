@@ -18,6 +18,9 @@ bool meet_elementwise(instruction_ref a, instruction_ref b);
 
 /// The input of a `multibroadcast`, else `ins` itself.
 instruction_ref before_broadcast(instruction_ref ins);
+/// True for a literal, an input or a stored copy, rearranged. A slice of other weights would hide from a product's
+/// generator how they are decoded or looked up.
+bool is_stored(instruction_ref weights);
 bool is_scalar_literal(instruction_ref ins);
 /// True for an `iota`, or a literal of 0, 1, 2 and so on.
 bool counts_from_zero(instruction_ref ins);

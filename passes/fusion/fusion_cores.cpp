@@ -141,18 +141,21 @@ private:
                std::ranges::all_of(ins->inputs(), is_at_hand);
     }
 
-    /// A value lies in one place only. One part may need a kernel of its own, which then replaces the concat's.
+    /// A value lies in one place only. One small part may need a kernel of its own, which then replaces the concat's.
     bool can_be_in_place(instruction_ref ins) const {
         if (!ins->is<op::concat>() || !plan_->target.joins_ops || plan_->target.is_group)
             return false;
         std::unordered_set<instruction_ref> seen;
+        constexpr std::int64_t large = 1 << 21;
         std::size_t loose = 0;
         for (instruction_ref part : ins->inputs()) {
             if (is_source(part) || is_own_kernel(kernel_of(part)) || plan_->at(part).pinned ||
                 !seen.insert(part).second)
                 return false;
             const bool fills_a_kernel = operands_of(part) > most_operands / 2;
-            loose += plan_->at(part).placed || joinable_.contains(part) || fills_a_kernel ? 0 : 1;
+            const bool is_large_work =
+                !is_simple_view(part) && typical_value(part->get_shape().element_count()) >= large;
+            loose += plan_->at(part).placed || joinable_.contains(part) || fills_a_kernel || is_large_work ? 0 : 1;
         }
         return loose <= 1;
     }

@@ -8,6 +8,7 @@
 #include "passes/passes.hpp"
 #include "passes/quantize/quantization.hpp"
 #include "passes/simplify/expose_products.hpp"
+#include "passes/simplify/factor_broadcasts.hpp"
 #include "passes/simplify/route_experts.hpp"
 #include "src/compile/recompile.hpp"
 #include "src/compile/targets.hpp"
@@ -86,8 +87,10 @@ std::vector<pass> default_passes(const target& t, const compile_options& options
             out.for_this_target({each});
     std::erase_if(early, sees_control_flow);
     out.for_any_target({passes::expose_products{}});
-    if (backend)
+    if (backend) {
+        out.for_any_target({passes::factor_broadcasts{}});
         out.for_this_target({passes::hoist_quantize{}, passes::multiply_codes{fp8_types}});
+    }
     if (options.precision != float_type)
         out.for_any_target({passes::lower_precision{options.precision, options.keep_fp32}});
     if (!backend)

@@ -2,7 +2,6 @@
 
 #include "passes/analysis/graph_facts.hpp"
 #include "src/ops/primitives.hpp"
-#include "src/ops/views/stored_transpose.hpp"
 
 #include <ingot/builder.hpp>
 
@@ -47,13 +46,6 @@ std::optional<std::size_t> axis_before(instruction_ref ins, std::size_t axis) {
             product(before.subspan(i + 1)) == product(std::span{ins->dims()}.subspan(axis + 1)))
             return i;
     return std::nullopt;
-}
-
-/// A slice would hide from a product's generator how other weights are decoded or looked up.
-bool is_stored(instruction_ref weights) {
-    while (is_rearrangement(weights))
-        weights = weights->input(0);
-    return weights->is_literal() || weights->is_parameter() || weights->is<op::stored_transpose>();
 }
 
 class halver {
