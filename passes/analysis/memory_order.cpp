@@ -66,6 +66,13 @@ std::optional<std::size_t> axis_after(instruction_ref ins, std::size_t axis) {
 
 } // namespace
 
+std::vector<std::int64_t> with_axis_last(std::size_t axis, std::size_t rank) {
+    std::vector<std::int64_t> order = identity_permutation(rank);
+    const auto moved = order.begin() + static_cast<std::ptrdiff_t>(axis);
+    std::rotate(moved, moved + 1, order.end());
+    return order;
+}
+
 std::optional<std::size_t> last_long_axis(instruction_ref ins) {
     for (std::size_t d = ins->dims().size(); d-- > 0;)
         if (ins->dims()[d] != 1)

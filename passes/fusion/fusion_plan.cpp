@@ -145,6 +145,10 @@ private:
         for (const instruction_ref& input : ins->inputs())
             if (&input == ins->inputs().data() || input != ins->input(0) || !is_elementwise(ins))
                 cost.add(costs_.at(input));
+        // Its input will be stored, rather than computed for each repeat.
+        if (ins->is<op::multibroadcast>() && cost.ops > cheap_ops && !cost.is_inline && !cost.decodes &&
+            ins->get_shape().element_count() != ins->input(0)->get_shape().element_count())
+            cost = {.loads = 1, .from_sources = false};
         // What is repeated so often, as a norm's mean is, comes from the cache.
         if (ins->is<op::multibroadcast>() && ins->input(0)->get_shape().element_count() != 1 &&
             typical_value(ins->get_shape().element_count()) / many_repeats >=

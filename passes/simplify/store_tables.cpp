@@ -53,9 +53,7 @@ void turn_weights(module& m, instruction_ref product) {
         const std::size_t axis = innermost->axis - missing;
         if (weights->dims()[axis] == 1 || axis == last_long_axis(weights))
             continue;
-        std::vector<std::int64_t> order = identity_permutation(weights->dims().size());
-        const auto moved = order.begin() + static_cast<std::ptrdiff_t>(axis);
-        std::rotate(moved, moved + 1, order.end());
+        const std::vector<std::int64_t> order = with_axis_last(axis, weights->dims().size());
         builder b{m, product};
         instruction_ref turned = b.constant(literal{b.add(op::stored_transpose{order}, weights)->eval()});
         factor = b.broadcast(b.transpose(turned, inverse_permutation(order)), product->dims());

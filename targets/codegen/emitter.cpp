@@ -18,6 +18,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace ingot::codegen {
 namespace {
@@ -45,6 +46,20 @@ position shared_by_lanes(index_values& indices, const kernel::machine& machine, 
         return at;
     return {at.index, less(0, indices.bind(cast(any_lane(indices.test(at.valid)), indices.type()), 2))};
 }
+
+/// Empties an optional while it lives.
+template <class Optional>
+class set_aside {
+public:
+    explicit set_aside(Optional& place) : place_(&place), kept_(std::exchange(place, std::nullopt)) {}
+    set_aside(const set_aside&) = delete;
+    set_aside& operator=(const set_aside&) = delete;
+    ~set_aside() { *place_ = std::move(kept_); }
+
+private:
+    Optional* place_;
+    Optional kept_;
+};
 
 int lanes_of(const value& maybe) { return maybe.defined() ? maybe.lanes() : 1; }
 
@@ -133,7 +148,26 @@ value emitter::load(std::size_t input, const position& at) {
                           mask.defined() ? splat(mask, lanes) : mask);
 }
 
+void emitter::with_late_faults(const std::function<void()>& compute) {
+    auto outer = std::exchange(late_faults_, std::vector<std::pair<instruction_ref, value>>{});
+    compute();
+    const auto met = std::exchange(late_faults_, std::move(outer));
+    for (const auto& [view, condition] : met.value_or(decltype(met)::value_type{}))
+        report_fault(view, condition);
+}
+
 void emitter::report_fault(instruction_ref view, const value& condition) {
+    value any = condition;
+    while (any.lanes() > 1)
+        any = slice(any, 0, (any.lanes() + 1) / 2) | slice(any, any.lanes() / 2, (any.lanes() + 1) / 2);
+    if (late_faults_) {
+        const auto known = std::ranges::find(*late_faults_, view, &std::pair<instruction_ref, value>::first);
+        if (known == late_faults_->end())
+            late_faults_->emplace_back(view, any);
+        else
+            known->second = known->second | any;
+        return;
+    }
     if (!first_fault_.defined()) {
         first_fault_ = code_->add_integer_parameter();
         parameters_.push_back({.what = kernel_parameter::kind::first_fault});
@@ -141,9 +175,6 @@ void emitter::report_fault(instruction_ref view, const value& condition) {
     const auto site = std::ranges::find(fault_sites_, view) - fault_sites_.begin();
     if (site == std::ssize(fault_sites_))
         fault_sites_.push_back(view);
-    value any = condition;
-    while (any.lanes() > 1)
-        any = slice(any, 0, (any.lanes() + 1) / 2) | slice(any, any.lanes() / 2, (any.lanes() + 1) / 2);
     const kernel::buffer word = buffer_for(kernel_parameter::kind::fault_word, 0, int32_type);
     code_->when(any, [&] { word.store(0, cast(first_fault_ + site, int32_type)); });
 }
@@ -221,6 +252,7 @@ void emitter::supply(instruction_ref sum, const value& x) { known_.insert_or_ass
 
 value emitter::emit_inline_sum(instruction_ref ins) {
     return remembered({ins, {}}, [&] {
+        const set_aside in_loop{late_faults_};
         instruction_ref row = ins->input(0);
         return indices_.loop(row->dims().back(), {code_->zero(float_type)},
                              [&](const expr& i, const kernel::values& sum) {
@@ -258,7 +290,10 @@ value emitter::emit(instruction_ref ins, const position& at) {
         if (selects_one_position(ins)) {
             const value condition = emit(ins->input(0), at);
             const value usual = emit(ins->input(2), at);
-            const auto rare = [&] { return splat(as_stored(emit(ins->input(1), at), usual.type()), usual.lanes()); };
+            const auto rare = [&] {
+                const set_aside in_branch{late_faults_};
+                return splat(as_stored(emit(ins->input(1), at), usual.type()), usual.lanes());
+            };
             if (condition.lanes() == 1 && usual.lanes() > 1 && usual.type() == ins->type())
                 return code_->branch(
                     condition, [&] { return kernel::values{rare()}; }, [&] { return kernel::values{usual}; })[0];

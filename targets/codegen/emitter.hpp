@@ -47,6 +47,10 @@ public:
     /// Supplies an `inline_sum`, which each thread would otherwise compute alone.
     void supply(instruction_ref sum, const kernel::value& x);
 
+    /// Runs `compute`, which opens no loop or branch, and only then reports the indices that were out of range. A
+    /// report is a store, which the loads behind it would wait for.
+    void with_late_faults(const std::function<void()>& compute);
+
     /// Computes and writes what the position `at` of the domain gives of one output. For an output with one element
     /// for each row, only the row matters.
     void store(std::size_t output, const position& at);
@@ -104,6 +108,8 @@ private:
     std::unordered_map<request, std::pair<expr, kernel::value>, request_hash> lookups_;
     std::vector<instruction_ref> fault_sites_;
     kernel::value first_fault_;
+    /// Within `with_late_faults`: for each view, whether it met a fault.
+    std::optional<std::vector<std::pair<instruction_ref, kernel::value>>> late_faults_;
     std::vector<runtime::tensor_map> tensor_maps_;
 };
 

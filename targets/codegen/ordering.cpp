@@ -63,10 +63,12 @@ value reduced_segment(emitter& e, instruction_ref core, std::size_t axis, const 
     const int together = loads_together(e);
     return e.code().loop(begin, end, together, {first}, [&](const value& i, const values& before) {
         values updates;
-        for (int j = 0; j < together; ++j) {
-            const expr own = e.indices().bind(j == 0 ? i : kernel::min(i + j, end - 1), count);
-            updates.push_back(e.compute(core->input(1), with_index(at, axis, own)));
-        }
+        e.with_late_faults([&] {
+            for (int j = 0; j < together; ++j) {
+                const expr own = e.indices().bind(j == 0 ? i : kernel::min(i + j, end - 1), count);
+                updates.push_back(e.compute(core->input(1), with_index(at, axis, own)));
+            }
+        });
         value total = before[0];
         for (int j = 0; j < together; ++j) {
             const value next = scan_combine(core->as<op::reduce_segments>().kind(), total, updates[j]);

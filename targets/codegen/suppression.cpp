@@ -37,21 +37,34 @@ std::pair<box_segment::box, value> box_segment::candidate(const value& place, co
 }
 
 value box_segment::suppresses(const value& place, const box& other) const {
-    const box own = box_at(e_->indices().bind(place, boxes_), 1);
+    return suppresses(box_at(e_->indices().bind(place, boxes_), 1), other);
+}
+
+value box_segment::suppresses(const box& own, const box& other) const {
     const auto shared_along = [&](std::size_t k) {
         return kernel::max(kernel::min(own[k + 2], other[k + 2]) - kernel::max(own[k], other[k]), 0);
     };
     const auto area_of = [](const box& x) { return (x[2] - x[0]) * (x[3] - x[1]); };
     const value shared = shared_along(0) * shared_along(1);
-    return select(shared > 0, shared / (area_of(other) + area_of(own) - shared), 0) > limit_;
+    const value joined = area_of(other) + area_of(own) - shared;
+    const auto exceeds = [&] { return values{select(shared > 0, shared / joined, 0) > limit_}; };
+    if (shared.lanes() > 1)
+        return exceeds()[0];
+    // Most pairs are so far below the limit that they need no division.
+    const value is_far = (limit_ > 0) & (shared < limit_ * 0.5 * joined);
+    return e_->code().branch(is_far, [&] { return values{e_->code().zero(bool_type)}; }, exceeds)[0];
+}
+
+box_segment::box box_segment::kept(const value& slot) const {
+    // With starts that do not ascend, another segment may have written -1 here.
+    const value place = kernel::max(cast(e_->output_buffer(0).load(offset_of(slot)), slot.type()), 0);
+    return box_at(e_->indices().bind(place, boxes_), 1);
 }
 
 value box_segment::is_suppressed(const value& next, const box& other) const {
     const value none = e_->code().zero(bool_type, other[0].lanes());
     return e_->code().loop(begin_, next, 1, {none}, [&](const value& slot, const values& so_far) {
-        // With starts that do not ascend, another segment may have written -1 here.
-        const value place = kernel::max(cast(e_->output_buffer(0).load(offset_of(slot)), slot.type()), 0);
-        return values{so_far[0] | suppresses(place, other)};
+        return values{so_far[0] | suppresses(kept(slot), other)};
     })[0];
 }
 

@@ -26,6 +26,10 @@ public:
     std::pair<box, kernel::value> candidate(const kernel::value& place, const expr& ahead) const;
     /// Whether the box at a place suppresses `other`.
     kernel::value suppresses(const kernel::value& place, const box& other) const;
+    /// The same for any box.
+    kernel::value suppresses(const box& own, const box& other) const;
+    /// The one at a slot of the list.
+    box kept(const kernel::value& slot) const;
     /// Whether one of the kept boxes, whose list ends at `next`, suppresses `other`.
     kernel::value is_suppressed(const kernel::value& next, const box& other) const;
     /// Writes a place, or -1, to the list.

@@ -3,6 +3,7 @@
 #include "passes/attention/find_attention.hpp"
 #include "passes/attention/quantize_attention.hpp"
 #include "passes/fusion/split_reductions.hpp"
+#include "passes/passes.hpp"
 #include "passes/quantize/quantization.hpp"
 #include "passes/simplify/repeat_by_broadcast.hpp"
 #include "passes/simplify/store_tables.hpp"
@@ -20,6 +21,7 @@
 #include "targets/gpu/passes/split_gates.hpp"
 #include "targets/gpu/passes/split_rows.hpp"
 #include "targets/gpu/passes/store_decoded_weights.hpp"
+#include "targets/gpu/passes/turn_outputs.hpp"
 #include "targets/gpu/sort/ordering.hpp"
 
 #include <algorithm>
@@ -36,12 +38,15 @@ std::vector<codegen::kernel_plan> plan_product(const chip& target, const codegen
     if (const gemm_problem product{target, source};
         !general && (product.used_matrices == nullptr || !product.right().tma))
         plans = plan_gemv(target, source, !mixed.empty());
-    if (!general && (plans.empty() || !proved(plans.back().guard)))
+    const auto needs_more = [&] { return plans.empty() || !proved(plans.back().guard); };
+    if (!general && needs_more())
         std::ranges::copy(target.wgmma          ? mixed
                           : target.matrix_loads ? plan_mixed_mma_gemm(target, source)
                                                 : plan_mixed_direct_gemm(target, source),
                           std::back_inserter(plans));
-    if (plans.empty() || !proved(plans.back().guard)) {
+    if (auto thin = needs_more() ? plan_thin_gemm(target, source) : std::nullopt)
+        plans.push_back(std::move(*thin));
+    if (needs_more()) {
         std::vector<codegen::kernel_plan> rest = plan_gemm(target, source, general);
         std::ranges::move(general ? rest : with_halo_plan(target, source, rest), std::back_inserter(plans));
     }
@@ -94,6 +99,8 @@ public:
                               passes::fuse_norms{},
                               passes::split_rows{chip_.nominal_multiprocessors},
                               passes::split_reductions{chip_.nominal_multiprocessors, chip_.cluster_blocks},
+                              passes::eliminate_common_subexpression{},
+                              passes::turn_outputs{},
                               passes::store_tables{.turns_weights = false}};
         if (fp8_attention_)
             own.insert(own.begin() + 1, *fp8_attention_);

@@ -23,10 +23,12 @@ void block::when(const expr& condition, const std::function<void()>& then) const
 }
 
 void block::compute_outputs(const std::vector<codegen::position>& positions) const {
-    for (const codegen::position& at : positions)
-        for (std::size_t i = 0; i < body->source().outputs().size(); ++i)
-            if (!body->source().is_per_row(i))
-                body->compute_in_domain(body->source().outputs()[i], at);
+    body->with_late_faults([&] {
+        for (const codegen::position& at : positions)
+            for (std::size_t i = 0; i < body->source().outputs().size(); ++i)
+                if (!body->source().is_per_row(i))
+                    body->compute_in_domain(body->source().outputs()[i], at);
+    });
 }
 
 int preferred_lanes(const codegen::fused_kernel& source) {

@@ -18,6 +18,8 @@ std::vector<codegen::kernel_plan> plan_gemm(const chip& target, const codegen::f
 /// For a product of few rows with many weights; these go ahead of the GEMM's.
 std::vector<codegen::kernel_plan> plan_gemv(const chip& target, const codegen::fused_kernel& source,
                                             bool has_mixed_gemm);
+/// For a product of many rows and few columns; it goes ahead of the GEMM's.
+std::optional<codegen::kernel_plan> plan_thin_gemm(const chip& target, const codegen::fused_kernel& source);
 /// For 4-bit weights, in the place of the GEMM's. None unless the chip has wgmma, and TMA can bring both operands.
 std::vector<codegen::kernel_plan> plan_mixed_gemm(const chip& target, const codegen::fused_kernel& source);
 /// The same by `mma.sync`, for some rows more than GEMV takes; these go ahead of the GEMM's.

@@ -8,6 +8,9 @@
 /// memory and for each of the chip's intrinsics.
 namespace ingot::kernel {
 
+/// `writes` below is 0 for a load, 1 for a store, or this.
+inline constexpr std::int32_t atomic_write = 2;
+
 /// In place of a parameter's number, where the optimiser merged accesses to several buffers.
 inline constexpr std::int32_t any_parameter = -1;
 

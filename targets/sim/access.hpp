@@ -12,6 +12,7 @@ struct memory_access {
     /// What the kernel promised; a power of two.
     std::uint32_t alignment = 1;
     bool writes = false;
+    bool is_atomic = false;
 
     bool is_aligned() const { return (address & (alignment - 1)) == 0; }
     bool lies_within(std::uint64_t start, std::uint64_t size) const {

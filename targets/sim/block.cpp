@@ -101,7 +101,7 @@ struct block::fiber_side {
     static void* shared(kernel::simulated_thread* caller, std::uint64_t offset, std::uint32_t bytes,
                         std::uint32_t alignment, std::int32_t writes) {
         const thread& self = *static_cast<thread*>(caller);
-        const memory_access what = {self.index, offset, bytes, alignment, writes != 0};
+        const memory_access what = {self.index, offset, bytes, alignment, writes != 0, writes == kernel::atomic_write};
         return catching(*self.owner, [&] { return self.owner->shared_.access(what); });
     }
 

@@ -90,7 +90,18 @@ inline void shared_memory::record_write(history& past, const memory_access& what
     past.written_at = now_;
 }
 
+void shared_memory::record_atomic(history& past, const memory_access& what) const {
+    if (past.written_at == 0)
+        report_shared(what, " by an atomic, but they were never written");
+    if (past.writer == several_warps)
+        past.writer = static_cast<std::int16_t>(what.thread);
+    record_write(past, what);
+    past.writer = several_warps;
+}
+
 char* shared_memory::access(const memory_access& what) {
+    if (what.is_atomic)
+        return record(what, [&](history& past) { record_atomic(past, what); });
     if (what.writes)
         return record(what, [&](history& past) { record_write(past, what); });
     const auto reader = static_cast<std::int16_t>(what.thread);

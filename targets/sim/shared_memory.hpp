@@ -53,7 +53,8 @@ private:
     static constexpr std::uint32_t long_ago = 1;
     static constexpr std::int16_t several_warps = -1;
 
-    /// Times count barriers; 0 is never. A reader is a thread, `lanes_of` one, or `several_warps`.
+    /// Times count barriers; 0 is never. A reader is a thread, `lanes_of` one, or `several_warps`. As a writer,
+    /// that stands for atomics.
     struct history {
         std::uint32_t written_at = 0;
         std::uint32_t read_at = 0;
@@ -77,6 +78,7 @@ private:
     void halve_grain();
     void record_read(history& past, const memory_access& what, std::int16_t reader) const;
     void record_write(history& past, const memory_access& what) const;
+    void record_atomic(history& past, const memory_access& what) const;
 
     std::uint32_t bytes_;
     std::vector<line> data_;

@@ -105,6 +105,19 @@ void scatters(const table& t) {
             return g.input({4, 6, 3}).op("scatter_elements", {{"axis", 1}, {"reduction", reduction}},
                                          {indices(g, {3, 9, 2}, 6), g.input({3, 9, 2})});
         });
+    const auto within_rows = [&](std::int64_t row, std::int64_t updates, const types& each_type) {
+        t.add(
+            to_text("within_rows_", row, "_", updates), each_type,
+            [=](const graph& g) {
+                const tensor spread = indices(g, {batch, updates}, 128) * static_cast<double>(row) /
+                                      g.constant(literal{shape{int64_type}, {128}});
+                return g.input({batch, row}).op("scatter_elements", {{"axis", 1}}, {spread, g.input({batch, updates})});
+            },
+            with_sizes({{{"batch", 0}}, {{"batch", row < 100 ? 300 : 3}}}));
+    };
+    within_rows(17, 17, widths);
+    within_rows(8, 50, {bf16_type, bool_type});
+    within_rows(9000, 300, common_floats);
     t.add("mean", {half_type, int8_type}, [](const graph& g) {
         return g.input({4, 6}).op("scatter_mean", {{"axis", 1}}, {indices(g, {4, 9}, 6), g.input({4, 9})});
     });
@@ -136,6 +149,17 @@ void choices(const table& t) {
             return x.with("less", {x.number(0)}).op("true_positions", {{"count", 21}});
         },
         with_sizes({{{"length", 0}}, {{"length", 19}}, {{"length", 150}}}));
+    for (const int wanted : {100, 19000})
+        t.add("true_positions_of_chunks_" + std::to_string(wanted), single, [=](const graph& g) {
+            const tensor x = g.input({20011});
+            return x.with("less", {x.number(0)}).op("true_positions", {{"count", wanted}});
+        });
+    t.add("suppress_many", single, [](const graph& g) {
+        const tensor corners = g.input({2, 1300});
+        return corners.op("concat", {}, {corners + 0.03})
+            .op("suppress_boxes", {{"most", 1300}},
+                {g.constant(literal{shape{int64_type, {1}}, {0}}), corners.number(0.25)});
+    });
     for (const int most : {5, 300})
         t.add("suppress_" + std::to_string(most), single, [=](const graph& g) {
             const tensor corners = g.input({2, 300});

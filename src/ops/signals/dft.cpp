@@ -20,8 +20,9 @@ constexpr std::int64_t longest_product = 2048;
 /// Lengths that a GPU's block may take whole: those with small factors only.
 bool suits_fft(const expr& length) {
     constexpr std::int64_t longest = 32768;
+    constexpr std::int64_t shortest = 8;
     std::int64_t rest = length.is_constant() ? length.constant() : 0;
-    if (rest <= largest_radix || rest > longest)
+    if (rest < shortest || rest > longest)
         return false;
     for (const std::int64_t prime : {2, 3, 5, 7})
         while (rest % prime == 0)

@@ -85,6 +85,7 @@ private:
     template <class Finish>
     void call(const request& wanted, const Finish& finish) {
         call_ = wanted;
+        already_appended_.clear();
         sizes_ = owner_->bind_sizes(*call_.inputs);
         const auto work = [&] {
             std::ranges::fill(variables_, block{});
@@ -179,7 +180,11 @@ private:
     /// True if the variable names memory that no other does, and that is the session's own or a tied input's.
     bool may_overwrite(std::size_t index) const {
         const std::shared_ptr<char>& memory = variables_.at(index).data;
-        if (memory == nullptr || std::ranges::count(variables_, memory, &block::data) > 1)
+        const auto shares_it = [&](const block& other) {
+            const bool has_same_owner = !other.data.owner_before(memory) && !memory.owner_before(other.data);
+            return other.data == memory || (memory.use_count() != 0 && has_same_owner);
+        };
+        if (memory == nullptr || std::ranges::count_if(variables_, shares_it) > 1)
             return false;
         return memory.use_count() != 0 || std::ranges::any_of(program_.ties, [&](const tied_buffer& tie) {
                    return is_in_place(tie, memory.get());
@@ -198,15 +203,37 @@ private:
         });
     }
 
+    /// If the stage under way ends a loop's body and this result is stacked: its place among the items.
+    std::optional<block> place_in_stack(std::size_t index) {
+        for (std::size_t i = next_; i < program_.control.size(); ++i) {
+            const auto* append = std::get_if<append_step>(&program_.control[i]);
+            if (append == nullptr && !std::holds_alternative<release_step>(program_.control[i]))
+                break;
+            if (append == nullptr || append->from != buffer_ref{space::variable, index})
+                continue;
+            const std::size_t offset = count(append->offset);
+            const std::size_t bytes = count(append->bytes);
+            if (offset % buffer_alignment != 0 || bytes == 0 || bytes != count(program_.variables.at(index).bytes))
+                break;
+            make_room(*append);
+            already_appended_.push_back(append);
+            const std::shared_ptr<char>& stack = variables_[append->to].data;
+            return block{{stack, stack.get() + offset}, bytes};
+        }
+        return std::nullopt;
+    }
+
     void perform(const stage_step& stage) {
         const call_plan& plan = plan_of(stage);
         // A variable that names memory already holds what the stage updates. The stage begins by copying that.
         moved_.clear();
+        already_appended_.clear();
         for (const std::size_t index : stage.writes) {
             if (may_overwrite(index))
                 continue;
             moved_.push_back(variables_.at(index));
-            set(index, memory_for(program_.variables.at(index)));
+            const std::optional<block> item = place_in_stack(index);
+            set(index, item ? *item : memory_for(program_.variables.at(index)));
         }
         const block scratch = call_.pool->take(plan.scratch_bytes);
         addresses_[address_table::scratch] = address_of(scratch.data.get());
@@ -267,16 +294,24 @@ private:
             set(step.to[i], std::move(moved_.at(i)));
     }
 
-    void perform(const append_step& step) {
+    void make_room(const append_step& step) {
         const std::size_t offset = count(step.offset);
         const std::size_t bytes = count(step.bytes);
         if (const block old = variables_.at(step.to); offset == 0 || offset + bytes > old.bytes) {
             if (offset > old.bytes)
                 fail("a loop appends behind the end of its output");
-            set(step.to, call_.pool->take(2 * (offset + bytes)));
+            // Each growth is a copy between the kernels.
+            constexpr std::size_t small = 8 << 20;
+            set(step.to, call_.pool->take(std::max(2 * (offset + bytes), std::min(64 * bytes, small))));
             copy(variables_[step.to].data.get(), old.data.get(), offset);
         }
-        copy(variables_[step.to].data.get() + offset, data_of(step.from), bytes);
+    }
+
+    void perform(const append_step& step) {
+        if (std::erase(already_appended_, &step) != 0)
+            return;
+        make_room(step);
+        copy(variables_[step.to].data.get() + count(step.offset), data_of(step.from), count(step.bytes));
     }
 
     void perform(const release_step& step) {
@@ -333,6 +368,8 @@ private:
     std::vector<std::shared_ptr<char>> handed_ = std::vector<std::shared_ptr<char>>(program_.outputs.size());
     std::vector<std::int64_t> key_;
     std::vector<block> moved_;
+    /// Those whose items the last stage has written in place.
+    std::vector<const append_step*> already_appended_;
     std::vector<kernel_timing> timings_;
     std::map<const stage_step*, std::vector<double>> first_seconds_;
 };

@@ -137,12 +137,16 @@ public:
             done *= radix;
         }
         const expr kept = core->dims()[1];
-        here_.indices().loop(ceil_div(kept, threads), [&](const expr& turn) {
-            const expr k = turn * threads + thread_;
-            here_.when(both(both(is_busy_, less(k, kept)), less(here_.number * rows + own_row_, count_)), [&] {
-                const expr own = here_.indices().bind(k, kept);
-                const position at{{row_, own, codegen::index_values::lane(2)}};
-                here_.body->define(core, at, frequency(own).pair());
+        if (kept == 0)
+            return blocks_;
+        // Neighbouring threads store neighbouring frequencies, however short the rows are.
+        here_.indices().loop(ceil_div(kept * rows, here_.threads), [&](const expr& turn) {
+            const expr number = turn * here_.threads + here_.thread;
+            const expr wanted = here_.number * rows + number / kept;
+            here_.when(both(less(number, kept * rows), less(wanted, count_)), [&] {
+                const expr k = here_.indices().bind(number % kept, kept);
+                const position at{{here_.indices().bind(wanted, count_), k, codegen::index_values::lane(2)}};
+                here_.body->define(core, at, frequency(here_.indices().bind(number / kept, rows), k).pair());
                 here_.body->store_positions(at);
             });
         });
@@ -150,8 +154,10 @@ public:
     }
 
 private:
-    value offset_of(const expr& i) const { return here_.indices().word(2 * (own_row_ * pitch() + i + i / padded_run)); }
-    complex read(const expr& i) const { return complex::of(memory_.load(offset_of(i), 2, {8})); }
+    value offset_of(const expr& row, const expr& i) const {
+        return here_.indices().word(2 * (row * pitch() + i + i / padded_run));
+    }
+    complex read(const expr& row, const expr& i) const { return complex::of(memory_.load(offset_of(row, i), 2, {8})); }
     complex root(const expr& k) const {
         return complex::of(here_.body->compute(core->input(1), {{k, codegen::index_values::lane(2)}}));
     }
@@ -173,7 +179,7 @@ private:
             std::vector<complex> x;
             std::vector<complex> twiddles(radix);
             for (int r = 0; r < radix; ++r) {
-                x.push_back(done == 1 ? given(j + r * butterflies) : read(j + r * butterflies));
+                x.push_back(done == 1 ? given(j + r * butterflies) : read(own_row_, j + r * butterflies));
                 if (r == 0 || done == 1)
                     continue;
                 // Only the powers of two are looked up.
@@ -189,18 +195,19 @@ private:
         for (int first = 0; const auto& [j, y] : results) {
             here_.when(both(is_busy_, less(first + thread_, butterflies)), [&] {
                 for (int r = 0; r < radix; ++r)
-                    memory_.store(offset_of(j / done * (done * radix) + j % done + r * done), y[r].pair(), {8});
+                    memory_.store(offset_of(own_row_, j / done * (done * radix) + j % done + r * done), y[r].pair(),
+                                  {8});
             });
             first += threads;
         }
         here_.barrier();
     }
 
-    complex frequency(const expr& k) const {
+    complex frequency(const expr& row, const expr& k) const {
         if (!is_packed)
-            return read(k);
-        const complex z = read(k % size);
-        const complex mirror = read((2 * size - k) % size);
+            return read(row, k);
+        const complex z = read(row, k % size);
+        const complex mirror = read(row, (2 * size - k) % size);
         const complex even{(z.real + mirror.real) * 0.5, (z.imaginary - mirror.imaginary) * 0.5};
         const complex odd{(z.imaginary + mirror.imaginary) * 0.5, (mirror.real - z.real) * 0.5};
         return even + odd * root(k);

@@ -13,7 +13,8 @@ std::vector<slow_path> slow_paths_of_product(const chip& target, const codegen::
     auto work = static_cast<double>(typical_value(core->input(0)->dims().back()));
     for (const expr& dim : core->dims())
         work *= static_cast<double>(typical_value(dim));
-    if (work < least_work || typical_value(core->dims().end()[-2]) <= few_rows || plan_stem(target, source))
+    if (work < least_work || typical_value(core->dims().end()[-2]) <= few_rows || plan_stem(target, source) ||
+        plan_thin_gemm(target, source))
         return {};
 
     const gemm_problem product{target, source};

@@ -12,6 +12,9 @@ struct flat_walk {
     int lanes = 1;
     /// The vectors of each thread.
     int repeats = 1;
+    /// If set, those are neighbours along this axis, and so share all that depends only on the others. The lanes must
+    /// then divide the last dimension.
+    std::optional<std::size_t> repeated_axis;
     /// If set, it is called for all of a thread's vectors before any is stored, so that their loads overlap.
     std::function<void(const tensor_index&)> compute;
     std::function<void(const tensor_index&)> store;

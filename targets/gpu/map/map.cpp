@@ -1,7 +1,8 @@
 // A map walks its results in the order in which they lie in memory. Results of different dimensions or layouts, which
 // come from merged kernels, each get a range of the blocks.
+#include "passes/fusion/fusion_state.hpp"
 #include "targets/gpu/generators.hpp"
-#include "targets/gpu/map/flat_walk.hpp"
+#include "targets/gpu/map/gathering_walk.hpp"
 #include "targets/gpu/map/map_tiles.hpp"
 
 #include <algorithm>
@@ -30,6 +31,17 @@ std::vector<output_group> group_outputs(const codegen::fused_kernel& source) {
     return groups;
 }
 
+/// A small map with much arithmetic takes as long as one thread, so each gets less while the chip has room.
+void spread_arithmetic(const chip& target, const codegen::fused_kernel& source, flat_walk& walk) {
+    int arithmetic = 0;
+    for (instruction_ref ins : source.body().instructions())
+        arithmetic += is_elementwise(ins) ? fusion::ops_of(ins) : 0;
+    const std::int64_t room = std::int64_t{2} * block_threads * target.nominal_multiprocessors;
+    while (arithmetic > fusion::cheap_ops && walk.lanes * walk.repeats > 1 &&
+           product(walk.dims).range().high / walk.lanes / walk.repeats < room)
+        (walk.repeats > 1 ? walk.repeats : walk.lanes) /= 2;
+}
+
 flat_walk walk_for(const chip& target, codegen::emitter& body, const output_group& group, bool general) {
     const codegen::fused_kernel& source = body.source();
     const std::vector<expr>& dims = has_core(source) ? source.domain().dims() : source.outputs()[group[0]]->dims();
@@ -50,19 +62,29 @@ flat_walk walk_for(const chip& target, codegen::emitter& body, const output_grou
         widest >= 4 * narrowest && std::ranges::all_of(source.body().get_parameters(), [&](instruction_ref input) {
             return std::cmp_less_equal(size_of(input->type()), narrowest);
         });
-    return {.dims = permute(dims, layout),
-            .lanes = lanes,
-            .repeats = widens ? 2 : std::min(widest / narrowest, 4) * (fills_chip ? 2 : 1),
-            .compute =
-                [&body, group, position](const tensor_index& index) {
-                    for (const std::size_t output : group)
-                        body.compute_in_domain(body.source().outputs()[output], position(index));
-                },
-            .store =
-                [&body, group, position](const tensor_index& index) {
-                    for (const std::size_t output : group)
-                        body.store(output, position(index));
-                }};
+    flat_walk walk{.dims = permute(dims, layout),
+                   .lanes = lanes,
+                   .repeats = widens ? 2 : std::min(widest / narrowest, 4) * (fills_chip ? 2 : 1),
+                   .compute =
+                       [&body, group, position](const tensor_index& index) {
+                           for (const std::size_t output : group)
+                               body.compute_in_domain(body.source().outputs()[output], position(index));
+                       },
+                   .store =
+                       [&body, group, position](const tensor_index& index) {
+                           for (const std::size_t output : group)
+                               body.store(output, position(index));
+                       }};
+    spread_arithmetic(target, source, walk);
+    if (!has_core(source))
+        suit_gathers(walk, [&](const tensor_index& index) {
+            codegen::accesses reads;
+            for (const std::size_t output : group)
+                std::ranges::move(codegen::reads_for(source, source.outputs()[output], position(index).index),
+                                  std::back_inserter(reads));
+            return reads;
+        });
+    return walk;
 }
 
 expr generate_flat(const chip& target, codegen::emitter& body, bool general) {

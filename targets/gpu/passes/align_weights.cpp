@@ -141,8 +141,7 @@ void turn_depthwise_filters(module& m, instruction_ref ins) {
     if (rank < 2 || rank + 1 != spread->dims().size() || filters->get_shape().dynamic() || filters->dims()[0] == 1 ||
         filters->dims()[0] == filters->get_shape().element_count())
         return;
-    std::vector<std::int64_t> order = identity_permutation(rank);
-    std::ranges::rotate(order, order.begin() + 1);
+    const std::vector<std::int64_t> order = with_axis_last(0, rank);
     builder b{m, spread};
     instruction_ref narrow = before_widening(b, filters);
     const std::vector<instruction_ref> chain = views_of_literal(b.transpose(narrow, order));

@@ -7,6 +7,17 @@
 
 namespace ingot::passes {
 
+bool scatters_within_blocks(instruction_ref ins) {
+    const auto* how = ins->get_operator().get_if<op::scatter_along>();
+    if (how == nullptr || !how->replaces() || normalize_axis(how->axis, ins->dims().size()) + 1 != ins->dims().size())
+        return false;
+    const expr& length = ins->dims().back();
+    const expr& updates = ins->input(2)->dims().back();
+    // Each block of a row reads all of its targets.
+    return length.is_constant() && updates.is_constant() && length != 0 && updates != 0 &&
+           updates.constant() <= (length.constant() <= row_scatter_tile ? 2 * row_scatter_tile : row_scatter_tile / 2);
+}
+
 instruction_ref scatter_by_atomics(builder& b, instruction_ref scatter) {
     using op::term;
     const auto& how = scatter->as<op::scatter_along>();

@@ -187,7 +187,10 @@ void prepare(const prepare_convolutions& target, module& m, instruction_ref ins)
         const bool is_matrix = product(std::span{weights->dims()}.subspan(2)) == 1 && size_of(x->type()) == 2 &&
                                std::ranges::equal(std::span{x->dims()}.subspan(2), std::span{ins->dims()}.subspan(2)) &&
                                content(product(std::span{x->dims()}.subspan(2))) % piece == 0;
-        if (has_channels_first(x) && !is_matrix)
+        // The thin GEMM reads such pixels where they lie.
+        const bool is_thin = product(std::span{weights->dims()}.subspan(2)) == 1 && x->type() == float_type &&
+                             weights->dims()[0].constant() <= 32 && channels < 64;
+        if (has_channels_first(x) && !is_matrix && !is_thin)
             x = stored_channels_last(b, x);
         if (has_channels_first(weights))
             weights = stored_channels_last(b, weights);

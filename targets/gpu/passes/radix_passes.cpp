@@ -3,6 +3,7 @@
 #include "targets/gpu/passes/radix_passes.hpp"
 
 #include "passes/analysis/graph_facts.hpp"
+#include "passes/analysis/memory_order.hpp"
 #include "src/ops/ordering/digits.hpp"
 #include "src/ops/ordering/ordering.hpp"
 #include "src/ops/shape_rules.hpp"
@@ -147,9 +148,7 @@ instruction_ref sort_in_steps(builder& b, instruction_ref top) {
     if (length.range().high <= in_block)
         return top;
 
-    std::vector<std::int64_t> axis_last = identity_permutation(rank);
-    std::ranges::rotate(axis_last.begin() + static_cast<std::ptrdiff_t>(axis),
-                        axis_last.begin() + static_cast<std::ptrdiff_t>(axis) + 1, axis_last.end());
+    const std::vector<std::int64_t> axis_last = with_axis_last(axis, rank);
     const std::vector<expr> dims = permute(top->dims(), axis_last);
     const expr rows = product(op::sublist(dims, 0, rank - 1));
     const term x = term{b, b.transpose(top->input(0), axis_last)}.reshaped({rows, length});

@@ -38,21 +38,16 @@ void reorder(module& m, instruction_ref ins) {
     if (!first || !innermost || innermost->axis < *first || innermost->axis == last_long_axis(image))
         return;
 
-    const auto moved_last = [](std::size_t axis, std::size_t rank) {
-        std::vector<std::int64_t> order = identity_permutation(rank);
-        std::ranges::rotate(std::span{order}.subspan(axis), std::span{order}.subspan(axis).begin() + 1);
-        return order;
-    };
     builder b{m, ins};
     const expr& columns = weights->dims()[1];
     std::vector<expr> parts{columns};
     std::ranges::copy(std::span{dims}.subspan(*first), std::back_inserter(parts));
     instruction_ref turned = b.transpose(b.reshape(b.transpose(weights, {1, 0}), parts),
-                                         moved_last(innermost->axis - *first + 1, parts.size()));
+                                         with_axis_last(innermost->axis - *first + 1, parts.size()));
     instruction_ref stored =
         b.constant(literal{evaluate_views(views_of_literal(b.reshape(turned, {columns, weights->dims()[0]})))});
     m.replace_instruction(ins, op::dot{},
-                          b.reshape(b.transpose(image, moved_last(innermost->axis, dims.size())), left->dims()),
+                          b.reshape(b.transpose(image, with_axis_last(innermost->axis, dims.size())), left->dims()),
                           b.transpose(stored, {1, 0}));
 }
 

@@ -7,6 +7,7 @@
 #include "src/ops/shape_rules.hpp"
 #include "src/ops/term.hpp"
 #include "targets/gpu/passes/atomic_scatter.hpp"
+#include "targets/gpu/passes/compaction.hpp"
 #include "targets/gpu/passes/fixed_point_scatter.hpp"
 #include "targets/gpu/passes/radix_passes.hpp"
 #include "targets/gpu/passes/sorted_scatter.hpp"
@@ -70,14 +71,15 @@ void split_rows::apply(module& m) const {
     m.ensure_return();
     for (instruction_ref ins : m.instructions()) {
         builder b{m, ins};
-        if (ins->is<op::scatter_along>()) {
+        if (ins->is<op::scatter_along>() && !scatters_within_blocks(ins)) {
             instruction_ref by_atomics = scatter_by_atomics(b, ins);
             if (by_atomics == nullptr)
                 by_atomics = scatter_in_fixed_point(b, ins);
             m.replace_instruction(
                 ins, b.reshape(by_atomics != nullptr ? by_atomics : scatter_by_sorting(b, ins), ins->dims()));
         } else if (ins->is<op::true_positions>()) {
-            m.replace_instruction(ins, positions_by_search(b, ins));
+            const bool is_short = ins->input(0)->dims()[0].range().high < fewest_scan_parts * scan_part;
+            m.replace_instruction(ins, is_short ? positions_by_search(b, ins) : positions_by_compaction(b, ins));
         }
     }
     while (select_tops(m))

@@ -25,7 +25,7 @@ int rows_per_block(const row_vectors& vectors, const row_schedule& schedule) {
 /// their alignment all of its ragged rows start alike.
 expr count_clusters(const chip& target, const row_vectors& vectors, const row_schedule& schedule) {
     if (schedule.turns == 1)
-        return ceil_div(vectors.rows(), rows_per_block(vectors, schedule));
+        return ceil_div(vectors.rows(), rows_per_block(vectors, schedule) * schedule.repeats);
     const int multiple = vectors.ragged ? vectors.lanes * schedule.aligned_vectors : 1;
     const expr least = ceil_div(vectors.rows(), schedule.turns);
     const auto filling = [&](const expr& multiprocessors) { return max(least, 4 * multiprocessors / schedule.blocks); };
@@ -61,6 +61,10 @@ public:
     }
 
     expr run() {
+        if (schedule_.repeats > 1) {
+            do_tiny_rows();
+            return clusters_;
+        }
         const expr wanted = here_.number / schedule_.blocks * place_.rows_per_block + place_.row;
         if (schedule_.turns == 1) {
             const expr row = here_.clamp(wanted, vectors_.rows());
@@ -136,11 +140,14 @@ private:
     values own_share(const running_reduction& pass, const expr& row) const {
         const auto absorb = [&](const std::vector<position>& positions, const values& state) {
             std::vector<running_reduction::element> elements;
-            for (const position& at : positions) {
-                const bool is_edge = vectors_.ragged && at == edge_at(row);
-                const value x = splat(here_.body->compute_in_domain(pass.input(), at), is_edge ? 1 : vectors_.lanes);
-                elements.push_back({x, proved(at.valid) ? value{} : here_.indices().test(at.valid)});
-            }
+            here_.body->with_late_faults([&] {
+                for (const position& at : positions) {
+                    const bool is_edge = vectors_.ragged && at == edge_at(row);
+                    const value x =
+                        splat(here_.body->compute_in_domain(pass.input(), at), is_edge ? 1 : vectors_.lanes);
+                    elements.push_back({x, proved(at.valid) ? value{} : here_.indices().test(at.valid)});
+                }
+            });
             return pass.absorb(state, elements);
         };
         return over_row(row, pass.start(vectors_.along() ? 1 : vectors_.lanes), absorb);
@@ -209,6 +216,19 @@ private:
                        [&] { std::ranges::for_each(positions, [&](const position& at) { store_position(at); }); });
             return values{};
         });
+    }
+
+    void do_tiny_rows() {
+        find_edges(0);
+        std::vector<expr> wanted;
+        for (int i = 0; i < schedule_.repeats; ++i) {
+            wanted.push_back((here_.number * schedule_.repeats + i) * place_.rows_per_block + place_.row);
+            for (instruction_ref read : reads_at_each_position(here_.body->source()))
+                for (const position& at : vectors_at(here_.clamp(wanted.back(), vectors_.rows()), 0))
+                    here_.body->compute_in_domain(read, at);
+        }
+        for (const expr& row : wanted)
+            do_row(here_.clamp(row, vectors_.rows()), less(row, vectors_.rows()), 0);
     }
 
     void do_row(const expr& row, const expr& exists, const expr& turn) const {

@@ -29,11 +29,20 @@ row_schedule with_steps(row_schedule schedule, const row_vectors& vectors, std::
     return schedule;
 }
 
+row_schedule row_for_each_thread(const chip& target, const row_vectors& vectors, std::int64_t columns) {
+    constexpr int tiny_row = 8;
+    row_schedule schedule = with_steps({.parts = 1}, vectors, columns);
+    if (columns * vectors.lanes <= tiny_row &&
+        vectors.rows().range().high >= std::int64_t{4096} * target.nominal_multiprocessors)
+        schedule.repeats = 4;
+    return schedule;
+}
+
 row_schedule across_rows(const chip& target, const row_vectors& vectors, std::int64_t columns) {
     const std::int64_t enough = std::int64_t{1024} * target.nominal_multiprocessors;
     const interval rows = vectors.rows().range();
     if (columns <= 16 || rows.low >= enough)
-        return with_steps({.parts = 1}, vectors, columns);
+        return row_for_each_thread(target, vectors, columns);
     // More threads for a row leave a block fewer neighbouring rows, which have to fill whole sectors of memory.
     const int most = rows.high <= 64 ? 256 : std::max(power_of_two_from(enough / 2 / rows.high, 128), 32);
     return with_steps({.parts = power_of_two_from(columns / 8, most)}, vectors, columns);
@@ -44,6 +53,8 @@ row_schedule along_rows(const chip& target, const codegen::fused_kernel& source,
     constexpr int usual_threads = 256;
     constexpr int cluster_threads = 128;
     const bool one_pass = needs_one_pass(source);
+    if (columns * vectors.lanes <= 8 && !vectors.ragged && vectors.in_group == 1)
+        return row_for_each_thread(target, vectors, columns);
     if (columns <= std::int64_t{usual_threads} * usual_steps) {
         const int steps = vectors.columns().is_constant() && columns <= 256 && !one_pass ? 2 : usual_steps;
         // A short row still gets enough neighbouring threads to read whole cache lines, and one for each ragged
@@ -127,7 +138,10 @@ bool needs_one_pass(const codegen::fused_kernel& source) {
 row_vectors::row_vectors(const codegen::fused_kernel& source) : layout(source) {
     constexpr int shortest_ragged = 64;
     const std::vector<expr>& dims = along() ? layout.column_dims() : layout.row_dims();
-    if (dims.empty())
+    // The few rows of a small tensor are better spread over more threads.
+    const bool is_small = !along() && layout.rows().range().high <= 256 && layout.columns().range().low >= 64 &&
+                          product(source.domain().dims()).range().high <= (1 << 19);
+    if (dims.empty() || is_small)
         return;
     constexpr int narrowest_warp = 32;
     int longest_group = 1;

@@ -46,6 +46,8 @@ struct row_schedule {
     int stages = 0;
     /// A ragged row's first whole vector lies at a multiple of this many, so that no two warps share a sector.
     int aligned_vectors = 1;
+    /// The rows of a thread that has tiny ones to itself. It starts all their loads first.
+    int repeats = 1;
 };
 
 /// The schedules for a kernel, each with the sizes that it is for unless an earlier one is.

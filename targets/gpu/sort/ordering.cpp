@@ -11,6 +11,7 @@
 #include "targets/gpu/arch/card.hpp"
 #include "targets/gpu/block.hpp"
 #include "targets/gpu/generators.hpp"
+#include "targets/gpu/passes/atomic_scatter.hpp"
 #include "targets/kernel/atomics.hpp"
 
 namespace ingot::gpu {
@@ -69,7 +70,7 @@ expr generate_atomics(const chip& target, codegen::emitter& e) {
     const expr blocks = ceil_div(count, threads * each);
     const block own{target, e, threads, blocks};
     std::vector<std::function<void()>> atomics;
-    for (int i = 0; i < each && count != 0; ++i) {
+    const auto start = [&](int i) {
         const expr number = (own.number * each + i) * threads + own.thread;
         const position at{delinearize(own.clamp(number, count), dims)};
         const value place = e.compute(core->input(0), at);
@@ -83,7 +84,11 @@ expr generate_atomics(const chip& target, codegen::emitter& e) {
                         e.output_buffer(0).at(e.indices().evaluate(e.source().output_offset(0, to.index))), update);
                 });
         });
-    }
+    };
+    e.with_late_faults([&] {
+        for (int i = 0; i < each && count != 0; ++i)
+            start(i);
+    });
     for (const auto& emit : atomics)
         emit();
     return blocks;
@@ -102,6 +107,8 @@ std::vector<codegen::kernel_plan> plan_ordering(const chip& target, const codege
     const auto plan = [&](expr (*generate)(const chip&, codegen::emitter&), const expr& guard = 1) {
         return codegen::kernel_plan{guard, std::bind_front(generate, std::cref(target))};
     };
+    if (passes::scatters_within_blocks(core))
+        return {plan(generate_row_scatter)};
     if (core->is<op::scatter_along>() || core->is<op::true_positions>())
         fail("no GPU kernel can be generated for ", core->describe(), "; run the pass split_rows first");
     if (core->is<op::topk_indices>())

@@ -15,6 +15,8 @@ expr generate_row_scan(const chip& target, codegen::emitter& e);
 std::vector<codegen::kernel_plan> plan_merge_sort(const chip& target, const codegen::fused_kernel& source);
 expr generate_digit_count(const chip& target, codegen::emitter& e);
 expr generate_digit_sort(const chip& target, codegen::emitter& e);
+/// For a `scatter_along` of which `scatters_within_blocks` is true.
+expr generate_row_scatter(const chip& target, codegen::emitter& e);
 /// For a `suppress_boxes`.
 expr generate_suppression(const chip& target, codegen::emitter& e);
 

@@ -1,7 +1,8 @@
 // A block takes a segment's boxes a tile at a time, one for each thread. The threads test theirs against all that are
-// kept, and then the tile's survivors are kept one after another.
+// kept, which pass through shared memory, and then the tile's survivors are kept one after another.
 #include "targets/codegen/suppression.hpp"
 
+#include "src/ops/selection/choices.hpp"
 #include "targets/gpu/block.hpp"
 #include "targets/gpu/sort/ordering.hpp"
 
@@ -11,22 +12,44 @@ using kernel::value;
 using kernel::values;
 
 expr generate_suppression(const chip& target, codegen::emitter& e) {
-    constexpr int threads = 128;
+    // A small tile wastes less where the list is soon full.
+    const int threads = core_of(e.source())->as<op::suppress_boxes>().most.range().high <= 512 ? 128 : 512;
     kernel::function& f = e.code();
     expr segments = codegen::box_segment::count(e.source());
     const block own{target, e, threads, segments};
     const codegen::box_segment boxes{e, own.number};
     const value thread = e.indices().evaluate(own.thread);
     const kernel::buffer survives = f.shared(int32_type, threads);
+    const kernel::buffer staged = f.shared(float_type, std::int64_t{4} * threads);
+    const auto stage = [&](const auto& box) {
+        staged.store(thread * 4, kernel::concat({box.begin(), box.end()}), {16});
+    };
+    const auto staged_box = [&](const value& i) {
+        const value ends = staged.load(i * 4, 4, {16});
+        return std::array{extract(ends, 0), extract(ends, 1), extract(ends, 2), extract(ends, 3)};
+    };
+    const auto is_suppressed = [&](const value& end, const auto& box) {
+        return f.loop(boxes.begin(), end, threads, {f.zero(bool_type)}, [&](const value& first, const values& before) {
+            f.when(first + thread < end, [&] { stage(boxes.kept(first + thread)); });
+            own.barrier();
+            const values after =
+                f.loop(0, kernel::min(end - first, threads), 1, before, [&](const value& i, const values& now) {
+                    return values{now[0] | boxes.suppresses(staged_box(i), box)};
+                });
+            own.barrier();
+            return after;
+        })[0];
+    };
 
     const auto take_tile = [&](const values& now) {
         const value& first = now[0];
         const auto [box, exists] = boxes.candidate(first, own.thread);
-        survives.store(thread, cast(exists & !boxes.is_suppressed(now[1], box), int32_type));
+        survives.store(thread, cast(exists & !is_suppressed(now[1], box), int32_type));
+        stage(box);
         own.barrier();
         const auto keep = [&](const value& i, const value& slot) {
             f.when(thread == 0, [&] { boxes.write(slot, first + i); });
-            f.when((thread > i) & boxes.suppresses(first + i, box),
+            f.when((thread > i) & boxes.suppresses(staged_box(i), box),
                    [&] { survives.store(thread, f.zero(int32_type)); });
         };
         // Only flags after a kept one change, and no thread reads those before the barrier.

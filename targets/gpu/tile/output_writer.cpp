@@ -33,6 +33,19 @@ void for_each_read(const codegen::fused_kernel& source,
     }
 }
 
+/// True if a product's first output has neighbouring rows together in memory, as an image with its channels first does.
+bool lies_down_columns(const codegen::fused_kernel& source) {
+    const kernel_domain& domain = source.domain();
+    if (domain.family() != kernel_family::contract || source.is_per_row(0) || domain.dims().back() == 1)
+        return false;
+    const auto offset_of_row = [&](int row) {
+        tensor_index at(domain.dims().size());
+        at.end()[-2] = row;
+        return typical_value(source.output_offset(0, domain.index_of(source.outputs()[0], at)));
+    };
+    return offset_of_row(1) - offset_of_row(0) == 1;
+}
+
 } // namespace
 
 epilogue_work::epilogue_work(const codegen::fused_kernel& source) {
@@ -76,12 +89,17 @@ int count_vectors(const block& here, const output_region& region) {
 std::vector<output_vector> vectors_of(const block& here, const output_region& region, const expr& first, int count) {
     const int lanes = lanes_for(here, region);
     const int across = region.size.column / lanes;
+    const bool goes_down = region.size.row > 1 && lies_down_columns(here.body->source());
+    const int inner = goes_down ? region.size.row : across;
+    const int outer = goes_down ? across : region.size.row;
     std::vector<output_vector> all;
     for (int i = 0; i < count; ++i) {
         const expr number = (first + i) * region.threads + region.thread;
-        all.push_back(vector_at(here, region.window,
-                                {here.clamp(number / across, region.size.row), number % across * lanes}, lanes));
-        all.back().is_inside = both(all.back().is_inside, less(number / across, region.size.row));
+        const expr line = here.clamp(number / inner, outer);
+        all.push_back(vector_at(
+            here, region.window,
+            goes_down ? coordinates{number % inner, line * lanes} : coordinates{line, number % inner * lanes}, lanes));
+        all.back().is_inside = both(all.back().is_inside, less(number / inner, outer));
     }
     return all;
 }

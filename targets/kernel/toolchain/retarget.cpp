@@ -67,13 +67,13 @@ private:
             // LLVM 22's x86 backend may repeat part of a load behind later calls, such as a barrier.
             load->setVolatile(load->getPointerAddressSpace() == shared_address_space);
             check_access(load->getOperandUse(llvm::LoadInst::getPointerOperandIndex()), load->getType(),
-                         load->getAlign(), false);
+                         load->getAlign(), 0);
         } else if (auto* store = llvm::dyn_cast<llvm::StoreInst>(&instruction)) {
             check_access(store->getOperandUse(llvm::StoreInst::getPointerOperandIndex()),
-                         store->getValueOperand()->getType(), store->getAlign(), true);
+                         store->getValueOperand()->getType(), store->getAlign(), 1);
         } else if (auto* atomic = llvm::dyn_cast<llvm::AtomicRMWInst>(&instruction)) {
             check_access(atomic->getOperandUse(llvm::AtomicRMWInst::getPointerOperandIndex()), atomic->getType(),
-                         atomic->getAlign(), true);
+                         atomic->getAlign(), atomic_write);
             atomic->setSyncScopeID(llvm::SyncScope::System);
         } else if (auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction)) {
             if (call->getType() == b_.getPtrTy(buffer_resource_address_space)) {
@@ -111,12 +111,12 @@ private:
         return b_.CreateCall(llvm::FunctionType::get(result, types, false), callee, arguments);
     }
 
-    void check_access(llvm::Use& pointer, llvm::Type* accessed, llvm::Align alignment, bool writes) {
+    void check_access(llvm::Use& pointer, llvm::Type* accessed, llvm::Align alignment, std::int32_t writes) {
         const unsigned space = pointer->getType()->getPointerAddressSpace();
         if (space != global_address_space && space != shared_address_space)
             return;
         std::vector<llvm::Value*> arguments = {address_of(pointer), b_.getInt32(bytes_of(accessed)),
-                                               b_.getInt32(alignment.value()), b_.getInt32(writes ? 1 : 0)};
+                                               b_.getInt32(alignment.value()), b_.getInt32(writes)};
         std::size_t member = offsetof(simulated_thread, access_shared);
         if (space == global_address_space) {
             arguments.push_back(b_.getInt32(parameter_of(pointer)));
