@@ -51,6 +51,18 @@ bool counts_from_zero(instruction_ref ins) {
     return true;
 }
 
+std::optional<std::vector<std::int64_t>> evaluate_short(instruction_ref ins) {
+    constexpr std::int64_t most_elements = 1 << 18;
+    const interval count = ins->get_shape().element_count().range();
+    if (count.low == 0 || count.high > most_elements || !ins->can_eval())
+        return std::nullopt;
+    try {
+        return ins->eval().to_vector<std::int64_t>();
+    } catch (const error&) {
+        return std::nullopt;
+    }
+}
+
 std::optional<double> uniform_value(instruction_ref ins) {
     instruction_ref source = before_broadcast(ins);
     if (!is_scalar_literal(source))

@@ -24,6 +24,9 @@ bool is_stored(instruction_ref weights);
 bool is_scalar_literal(instruction_ref ins);
 /// True for an `iota`, or a literal of 0, 1, 2 and so on.
 bool counts_from_zero(instruction_ref ins);
+/// The elements of a constant of integers, if it has from 1 to 2^18. Nothing if computing it is an error, which is for
+/// the calls that reach it.
+std::optional<std::vector<std::int64_t>> evaluate_short(instruction_ref ins);
 /// The value of every element, if `ins` is a literal of one element or a broadcast of one.
 std::optional<double> uniform_value(instruction_ref ins);
 

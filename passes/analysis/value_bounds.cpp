@@ -1,8 +1,10 @@
 #include "passes/analysis/graph_facts.hpp"
+#include "src/ops/ordering/ordering.hpp"
 #include "src/ops/primitives.hpp"
 
 #include <ingot/analysis/sizes.hpp>
 
+#include <algorithm>
 #include <cmath>
 
 namespace ingot {
@@ -37,6 +39,8 @@ std::optional<value_bounds> bounds_of(instruction_ref ins, const std::vector<val
         return a;
     if (ins->name() == "less" || ins->name() == "greater")
         return ins->name() == "less" ? decided(a, b) : decided(b, a);
+    if (ins->name() == "equal" && a.low == a.high && b.low == b.high && a.low == b.low)
+        return value_bounds{1, 1};
     if (ins->name() == "not" && ins->input(0)->type() == bool_type)
         return value_bounds{1 - a.high, 1 - a.low};
     if (ins->type() == int64_type && ins->name() == "add")
@@ -44,6 +48,19 @@ std::optional<value_bounds> bounds_of(instruction_ref ins, const std::vector<val
     if (ins->type() == int64_type && ins->name() == "sub")
         return value_bounds{a.low - b.high, a.high - b.low};
     return std::nullopt;
+}
+
+/// For a short running sum of constants, such as the numbers of packed sequences, and for a constant lookup in a tensor
+/// that has one value.
+std::optional<value_bounds> evaluated(instruction_ref ins,
+                                      const std::unordered_map<instruction_ref, value_bounds>& known) {
+    const auto data = ins->name() == "gathernd" ? known.find(ins->input(0)) : known.end();
+    const bool is_wanted = ins->is<op::scan>() || (data != known.end() && data->second.low == data->second.high);
+    const auto values = is_wanted ? evaluate_short(ins) : std::nullopt;
+    if (!values)
+        return std::nullopt;
+    const auto [low, high] = std::ranges::minmax(*values);
+    return value_bounds{low, high};
 }
 
 } // namespace
@@ -57,7 +74,9 @@ std::unordered_map<instruction_ref, value_bounds> compute_value_bounds(const mod
         for (instruction_ref input : ins->inputs())
             if (const auto found = known.find(input); found != known.end())
                 inputs.push_back(found->second);
-        const auto own = inputs.size() == ins->inputs().size() ? bounds_of(ins, inputs) : std::nullopt;
+        auto own = inputs.size() == ins->inputs().size() ? bounds_of(ins, inputs) : std::nullopt;
+        if (!own)
+            own = evaluated(ins, known);
         if (own && own->low.range().low >= -largest && own->high.range().high <= largest)
             known.emplace(ins, *own);
     }

@@ -299,13 +299,24 @@ instruction_ref as_written_row(builder& b, instruction_ref ins, instruction_ref 
         !has_one_reader(base) || !std::ranges::all_of(found->views, has_one_reader) ||
         offset_in_base({edited_input(at.ins), at.index}, base) != linearize(index, base->dims()))
         return nullptr;
-    const strided_write& write = found->writes[0];
+    strided_write write = found->writes[0];
+    // A coordinate that has one place to choose from, as the batch's may, is only checked.
+    const auto has_no_choice = [](const strided_write::coordinate& it) { return it.extent == 1; };
+    std::vector<strided_write::coordinate> checked;
+    std::ranges::copy_if(write.coordinates, std::back_inserter(checked), has_no_choice);
+    if (checked.size() == write.coordinates.size())
+        checked.clear();
+    else
+        std::erase_if(write.coordinates, has_no_choice);
     const std::optional<std::size_t> axis = axis_of_row(write, base->dims());
     if (!axis)
         return nullptr;
     std::vector<expr> row = base->dims();
     row[*axis] = 1;
-    const term start = values_of(b, write.coordinates[0], std::vector<expr>(write.dims.size(), 1));
+    const std::vector<expr> single(write.dims.size(), 1);
+    term start = values_of(b, write.coordinates[0], single);
+    for (const strided_write::coordinate& each : checked)
+        start = where(equal(values_of(b, each, single), 0), start, -1);
     return b.add(op::write_rows{static_cast<std::int64_t>(*axis)}, base, b.reshape(write.updates, row),
                  start.reshaped({1}).broadcast({row[0]}).get());
 }

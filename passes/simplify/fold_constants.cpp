@@ -3,6 +3,8 @@
 #include "src/base/pages.hpp"
 #include "src/ops/primitives.hpp"
 
+#include <ingot/builder.hpp>
+
 #include <algorithm>
 
 namespace ingot::passes {
@@ -66,6 +68,15 @@ bool is_worth_folding(instruction_ref ins) {
            !only_turns_an_operand(ins);
 }
 
+/// True for a lookup of positions by positions, as in the masks of transformers, that finds 0, 1, 2 and so on.
+bool finds_positions(instruction_ref ins) {
+    if (ins->name() != "gathernd" || ins->type() != int64_type)
+        return false;
+    const auto values = evaluate_short(ins);
+    return values &&
+           std::ranges::all_of(*values, [next = std::int64_t{0}](std::int64_t it) mutable { return it == next++; });
+}
+
 } // namespace
 
 void fold_constants::apply(module& m) {
@@ -75,6 +86,11 @@ void fold_constants::apply(module& m) {
     for (instruction_ref ins : m.instructions())
         room += ins->is_literal() ? ins->get_shape().bytes() : 0;
     for (instruction_ref ins : m.instructions()) {
+        if (finds_positions(ins)) {
+            builder b{m, ins};
+            m.replace_instruction(ins, b.reshape(b.add(op::iota{ins->get_shape().element_count()}), ins->dims()));
+            continue;
+        }
         if (!is_worth_folding(ins) || ins->get_shape().bytes() > room || !ins->can_eval())
             continue;
         room -= ins->get_shape().bytes();

@@ -146,6 +146,11 @@ std::optional<expr> join_remainder(const expr& e, const expr& scale, const atom_
 
     for (const expr_term& term : others.terms()) {
         for (const atom_ref& upper : term.factors) {
+            // The remainder's dividend may have lost parts that the quotient's has kept.
+            if (upper->kind == atom_kind::quotient && upper->operands[1] == divisor &&
+                contains_terms(others, upper_scale * to_expr(upper)) &&
+                upper->operands[0] % divisor == to_expr(remainder))
+                return others - upper_scale * to_expr(upper) + scale * upper->operands[0];
             if (upper->kind != atom_kind::remainder || !contains_terms(upper->operands[0], quotient) ||
                 !contains_terms(others, upper_scale * to_expr(upper)))
                 continue;

@@ -120,6 +120,12 @@ bool holds_everywhere(const sample& made, const std::vector<symbol_values>& poin
 
 } // namespace
 
+TEST_CASE("a quotient and a remainder recombine after the remainder has dropped an inner one") {
+    const expr channel = expr::index("t", 4000) % 40 * 8 + expr::index("lane", 8);
+    CHECK(recombine(channel / 10 * 10 + channel % 10) == channel);
+    CHECK(recombine(channel / 10 * 10 + (channel + 1) % 10) != channel);
+}
+
 TEST_CASE("simplified expressions, their ranges and proofs agree with brute force") {
     sampler random(7);
     for (int trial = 0; trial < 4000; ++trial) {

@@ -167,6 +167,39 @@ TEST_CASE("a comparison of positions is decided only if it has one result at eve
     CHECK_FALSE(is_decided("n", "d = pad{pads=[1, -1], value=99}(i)  y = greater(d, last)"));
 }
 
+TEST_CASE("a mask of packed sequences goes if its constant positions count on without a break") {
+    const auto simplified = [](const std::string& first) {
+        const program before = parse_text(R"(
+            i = iota{length=300}()
+            first = @literal int64[1] {)" +
+                                          first + R"(}
+            head = slice{axes=[0], starts=[0], ends=[299]}(i)
+            before = concat(first, head)
+            step = sub(i, before)
+            one = @literal int64[] {1}
+            ones = multibroadcast{out_lens=[300]}(one)
+            same = equal(step, ones)
+            breaks = not(same)
+            wide = convert{target_type=int64_type}(breaks)
+            numbers = prefix_scan_sum{axis=0, exclusive=1}(wide)
+            at = reshape{dims=[300, 1]}(i)
+            found = gathernd(numbers, at)
+            mask = equal(found, numbers)
+            places = gathernd(step, at)
+            positions = gathernd(i, at)
+            @return(mask, positions, places))");
+        program after = before;
+        run_passes(after, {fold_constants{}, decide_conditions{}});
+        CHECK((reference_results(before) == reference_results(after)));
+        return to_text(after);
+    };
+    CHECK(simplified("-1").find("prefix_scan") == std::string::npos);
+    CHECK(simplified("5").find("prefix_scan") != std::string::npos);
+    const std::string text = simplified("-1");
+    CHECK(text.find("gathernd") == text.rfind("gathernd"));
+    CHECK(text.find("gathernd") != std::string::npos);
+}
+
 TEST_CASE("a concat that begins with an earlier one's parts takes that one") {
     const std::string first =
         R"(a = @param "a" : float[2, 2]  b = @param "b" : float[2, 2]  c = @param "c" : float[2, 2]

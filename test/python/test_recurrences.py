@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 import ingot
 from onnx_graphs import assert_matches, make_model, onnxruntime_results, tensor_info
@@ -59,6 +59,23 @@ def test_a_small_layer_is_one_kernel_for_each_direction(target, name):
     exe = compiled(model, target)
     assert persistent_kernels(exe) == (2 if attributes.get("direction") == "bidirectional" else 1)
     assert_matches(exe.run(data), onnxruntime_results(model, data))
+
+
+@pytest.mark.parametrize("target", ["cpu", *GPUS[::2]])
+def test_both_directions_of_a_large_layer_in_half_share_their_steps(target):
+    more = LENGTHS | {"h0": real(2, 3, 187), "c0": real(2, 3, 187), "peepholes": real(2, 561)}
+    model, x = layer("LSTM", 187, [4, 3], more, direction="bidirectional"), real(4, 3, 5).astype(np.float16)
+    narrow = ModelProto.FromString(model.SerializeToString())
+    narrow.graph.input[0].type.tensor_type.elem_type = TensorProto.FLOAT16
+    for wide, it in zip(model.graph.initializer, narrow.graph.initializer, strict=True):
+        if it.data_type == TensorProto.FLOAT:
+            rounded = numpy_helper.to_array(it).astype(np.float16)
+            it.CopyFrom(numpy_helper.from_array(rounded, it.name))
+            wide.CopyFrom(numpy_helper.from_array(rounded.astype(np.float32), it.name))
+    exe = compiled(narrow, target)
+    assert sum(it.family == "contract" for it in exe.kernels) == 3
+    for got, wanted in zip(exe.run({"x": x}), onnxruntime_results(model, {"x": x.astype(np.float32)}), strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=2e-3, atol=2e-3)
 
 
 @pytest.mark.parametrize("target", GPUS[::2])

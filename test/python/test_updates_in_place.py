@@ -288,6 +288,28 @@ def test_the_kernel_that_computes_a_single_row_stores_it(target):
         np.testing.assert_array_equal(inputs["data"], before)
 
 
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_single_row_is_stored_so_with_an_index_for_its_only_sequence_too(target):
+    text = """
+    data = @param "data" : float[1, 3, 5, 8]  at = @param "at" : int64[1, 2]  x = @param "x" : float[1, 3, 8]
+    rows = mul(x, x)
+    turned = transpose{permutation=[0, 2, 1, 3]}(data)
+    written = scatternd(turned, at, rows)
+    new = transpose{permutation=[0, 2, 1, 3]}(written)
+    @return(new as "new")
+    """
+
+    def at(*place):
+        return {"data": whole(1, 3, 5, 8), "at": np.int64([place]), "x": whole(1, 3, 8)}
+
+    exe = check(text, target, [at(0, 4), at(-1, -2)], updates=0)
+    for inputs in at(1, 0), at(-2, 0), at(0, 5):
+        before = inputs["data"].copy()
+        with pytest.raises(ingot.Error, match="out of range"):
+            exe.run(inputs)
+        np.testing.assert_array_equal(inputs["data"], before)
+
+
 def test_other_writes_of_rows_stay_scatters():
     check(one_row(rows=2), "cpu", [row_at(1, 3)])
     check(one_row(reduction="add"), "cpu", [row_at(1)])

@@ -47,7 +47,12 @@ void reductions(const table& t) {
           [](const graph& g) { return g.input({1, 2, 130, 32, 64}).reduce("max", {1}).transpose({0, 1, 4, 2, 3}); });
 }
 
-const table narrow_programs{"narrow", {thin_products, gathers, reductions}};
+void turned_products(const table& t) {
+    t.add("turned_product", {half_type},
+          [](const graph& g) { return g.input({1, 8, 64, 64}).op("convolution", {}, {g.weights({64, 8, 1, 1})}); });
+}
+
+const table narrow_programs{"narrow", {thin_products, gathers, reductions, turned_products}};
 
 } // namespace
 } // namespace ingot::test

@@ -9,16 +9,17 @@ namespace {
 /// The weights are scaled so that the steps do not amplify each other's rounding.
 void add(const std::string& name, const std::string& layer, int gates, int hidden, const std::string& steps_and_batch,
          const std::string& type = "float") {
-    const std::string rows = to_text("1, ", gates * hidden, ", ");
-    const std::string text = to_text(                                          //
-        R"(x = @param "x" : )", type, "[", steps_and_batch, ", 5]\n",          //
-        R"(w = @param "w" : )", type, "[", rows, "5]\n",                       //
-        R"(given = @param "r" : )", type, "[", rows, hidden, "]\n",            //
-        R"(bias = @param "bias" : )", type, "[1, ", 2 * gates * hidden, "]\n", //
-        "scale = @literal ", type, "[] {", 1.0 / hidden, "}\n",                //
-        "scales = multibroadcast{out_lens=[", rows, hidden, "]}(scale)\n",     //
-        "r = mul(given, scales)\n",                                            //
-        "all = ", layer, "hidden_size=", hidden, "}(x, w, r, bias)\n",         //
+    const int directions = layer.find("bidirectional") == std::string::npos ? 1 : 2;
+    const std::string rows = to_text(directions, ", ", gates * hidden, ", ");
+    const std::string text = to_text(                                                         //
+        R"(x = @param "x" : )", type, "[", steps_and_batch, ", 5]\n",                         //
+        R"(w = @param "w" : )", type, "[", rows, "5]\n",                                      //
+        R"(given = @param "r" : )", type, "[", rows, hidden, "]\n",                           //
+        R"(bias = @param "bias" : )", type, "[", directions, ", ", 2 * gates * hidden, "]\n", //
+        "scale = @literal ", type, "[] {", 1.0 / hidden, "}\n",                               //
+        "scales = multibroadcast{out_lens=[", rows, hidden, "]}(scale)\n",                    //
+        "r = mul(given, scales)\n",                                                           //
+        "all = ", layer, "hidden_size=", hidden, "}(x, w, r, bias)\n",                        //
         "last = rnn_last_hs_output(all)\n@return(all, last)");
     register_verify_case({"recurrence/" + name, [text] { return parse_text(text); }, "control_flow"});
 }
@@ -32,6 +33,7 @@ void add_all() {
     add("gru_with_one_product", "gru{linear_before_reset=1, ", 3, 128, "3, 2");
     add("lstm_in_half", R"(lstm{direction="reverse", )", 4, 187, "3, b", "half");
     add("gru_in_bf16", "gru{", 3, 213, "2, 3", "bf16");
+    add("gru_both_ways_in_half", R"(gru{direction="bidirectional", )", 3, 213, "3, 2", "half");
     add("rnn_of_one_unit", "rnn{", 1, 1, "5, 3");
 }
 

@@ -46,6 +46,9 @@ class Requests:
         start = time.perf_counter()
         for arguments in (self._step,) if name == TOKEN else (self._prompts[0], self._step):
             self._check(arguments)
+        if name != TOKEN:
+            # PyTorch compiles again for a step's own results, if they have other strides than its first inputs.
+            self._serve(3)
         self._result.compile_seconds = time.perf_counter() - start
 
     def _check(self, arguments: tuple[Any, ...]) -> None:
@@ -54,10 +57,10 @@ class Requests:
         result.error = max(race.relative_error(self._compiled(*arguments)[0], reference), result.error or 0)
         race.compare(result)
 
-    def _serve(self) -> None:
+    def _serve(self, steps: int) -> None:
         firsts = [self._compiled(*prompt)[1:] for prompt in self._prompts]
         tokens, positions = (torch.cat(it) for it in zip(*firsts, strict=True))
-        for _ in range(self._steps - 1):
+        for _ in range(steps - 1):
             _, tokens, positions = self._compiled(tokens, self._slots, positions)
 
     def measure(self) -> list[Result]:
@@ -73,7 +76,7 @@ class Requests:
         else:
             prompt = partial(self._compiled, *self._prompts[0])
             prompt_ms, step_ms = time_by_the_clock([prompt, step], settings)
-            seconds = seconds_for(self._serve, 1, settings)
+            seconds = seconds_for(partial(self._serve, self._steps), 1, settings)
             host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / weights
             result.milliseconds = 1e3 * seconds
             result.note = f"{len(self._prompts) * self._steps / seconds:.0f} tokens/s; a prompt {prompt_ms:.3g} ms, "

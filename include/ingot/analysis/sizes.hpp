@@ -23,7 +23,7 @@ struct value_bounds {
 };
 
 /// Bounds of the int64 and bool tensors that are computed from positions, sizes and scalars, by sums, differences,
-/// comparisons and views. Other instructions are not keys.
+/// comparisons and views, and of short running sums of constants. Other instructions are not keys.
 std::unordered_map<instruction_ref, value_bounds> compute_value_bounds(const module& m);
 
 } // namespace ingot

@@ -76,6 +76,7 @@ outputs import_recurrence(node& n, op::recurrence network) {
     network.clip = n.find<double>("clip");
     network.hidden_size = n.find<std::int64_t>("hidden_size");
     network.activations = activations_of(n, network);
+    network.shares_activations = !n.find<std::string>("activations");
     const bool batch_first = n.flag("layout");
     op::input_refs inputs{n.input(0), n.input(1), n.input(2)};
     while (inputs.size() < network.most_inputs())

@@ -78,6 +78,7 @@ struct network {
                             .linear_before_reset = linear_before_reset,
                             .input_forget = input_forget};
         settings.activations = activations(settings);
+        settings.shares_activations = actv_funcs.size() <= settings.usual_activations().size();
         for (std::size_t i = 3; i < inputs.size(); ++i)
             if (inputs[i]->dims() == std::vector<expr>{0})
                 inputs[i] = nullptr;

@@ -11,11 +11,12 @@ enum input : std::uint8_t { sequence, input_weights, recurrent_weights, biases, 
 
 /// In that type, and with zeros up to that many columns.
 term as_operand(const term& rows, element_type type, const expr& columns) {
-    const expr more = columns - rows.dims()[1];
-    return more == 0 ? rows.to(type) : rows.to(type).then(pad{{0, 0, 0, more}});
+    std::vector<expr> pads(2 * rows.dims().size());
+    pads.back() = columns - rows.dims().back();
+    return pads.back() == 0 ? rows.to(type) : rows.to(type).then(pad{pads});
 }
 
-/// What one step of one direction has at hand. All terms belong to the loop's body.
+/// What one step has at hand. All terms belong to the loop's body. Two directions are a first dimension of each.
 struct step {
     const recurrence* network;
     builder* body;
@@ -39,7 +40,7 @@ struct step {
     }
     term recurrent(const term& state, std::int64_t first, std::int64_t count = 1) const {
         const term left =
-            state.get() == states[0].get() ? operand : as_operand(state, weights.type(), weights.dims()[0]);
+            state.get() == states[0].get() ? operand : as_operand(state, weights.type(), weights.dims().end()[-2]);
         return term{*body, body->add(dot{}, left.get(), gates(weights, first, count).get())}.to(state.type()) +
                gates(bias, first, count);
     }
@@ -111,93 +112,150 @@ bool has_narrow_products(const input_refs& inputs) {
            product(sublist(matrices.dims(), 1)).constant() > many_weights;
 }
 
-/// The outputs of all steps as [steps, 1, batch, hidden], then each last state as [1, batch, hidden].
-std::vector<term> run_direction(builder& b, const size_source& sizes, const recurrence& network,
-                                const input_refs& inputs, std::int64_t d) {
-    const cell_type cell = type_of(network.cell);
-    const bool backwards = d == 1 || network.direction == "reverse";
-    const term x = real_input(b, inputs, sequence);
-    const expr steps = x.dims()[0];
-    const expr batch = x.dims()[1];
-    const expr hidden = inputs[recurrent_weights]->dims()[2];
-    const expr width = hidden * cell.gates;
-    // This direction's part of input `i`, which must have `dims` after the directions. Zeros if it is left out.
-    const auto part = [&](std::size_t i, const std::vector<expr>& dims, bool stays_narrow = false) {
-        if (inputs[i] == nullptr)
-            return term{b, b.scalar(x.type(), 0)}.broadcast(dims);
-        const std::vector<expr> all = join(std::vector<expr>{network.directions()}, dims);
-        const auto may_equal = [](const expr& a, const expr& c) { return !refuted(equal(a, c)); };
-        if (!std::ranges::equal(inputs[i]->dims(), all, may_equal))
-            fail("an input has the dimensions ", inputs[i]->dims(), " where ", all, " are needed");
-        const term whole = stays_narrow ? term{b, inputs[i]} : real_input(b, inputs, i);
-        return whole.reshaped(all).slice(0, d, d + 1).reshaped(dims);
-    };
-    const bool is_narrow = has_narrow_products(inputs);
-    const element_type operand_type = is_narrow ? inputs[sequence]->type() : x.type();
-    // A step has no time for a copy that would align the rows of its operand.
-    const expr depth = is_narrow ? ceil_div(hidden, 8) * 8 : hidden;
-    const auto weights = [&](std::size_t i, const expr& columns, const expr& filled_columns) {
-        const term rows = part(i, {width, columns}, is_narrow);
-        const term filled = as_operand(rows, rows.type(), filled_columns);
-        const bool folds = is_narrow && filled.get()->can_eval();
-        return (folds ? term{b, b.constant(literal{filled.get()->eval()})} : filled).then(transpose{{1, 0}});
-    };
-    const term both_biases = part(biases, {2 * width});
-    const term rows = (is_narrow ? term{b, inputs[sequence]} : x).reshaped({steps * batch, x.dims()[2]});
-    const term products =
-        term{b, b.add(dot{}, rows.get(), weights(input_weights, x.dims()[2], x.dims()[2]).get())}.to(x.type());
-    const term from_input = (products + both_biases.slice(0, 0, width)).reshaped({steps, batch, width});
-    input_refs initial;
-    for (std::size_t i = 0; i < cell.states; ++i)
-        initial.push_back(part(first_states + i, {batch, hidden}).get());
-    const element_type state_type = initial[0]->type();
-    const auto stored = [&](const term& state) { return is_narrow ? as_operand(state, operand_type, depth) : state; };
-    const auto restored = [&](const term& state) {
-        return is_narrow ? state.slice(1, 0, hidden).to(state_type) : state;
-    };
-    initial[0] = stored({b, initial[0]}).get();
-    const term recurrent = weights(recurrent_weights, hidden, depth);
-    const term bias = both_biases.slice(0, width, 2 * width);
-    std::optional<term> peeps;
-    if (cell.states == 2 && inputs[peepholes] != nullptr)
-        peeps = part(peepholes, {3 * hidden});
-    std::optional<term> is_live;
-    if (inputs[lengths] != nullptr)
-        is_live = positions(b, steps).placed_at(0, 3) < term{b, inputs[lengths]}.to(int64_type).placed_at(1, 3);
+/// One loop, for `count` directions from `first` on.
+class directions_loop {
+public:
+    directions_loop(builder& b, const recurrence& network, const input_refs& inputs, std::int64_t first,
+                    std::int64_t count)
+        : b_(&b), network_(&network), inputs_(inputs), first_(first), count_(count), cell_(type_of(network.cell)),
+          x_(real_input(b, inputs, sequence)), steps_(x_.dims()[0]), batch_(x_.dims()[1]),
+          hidden_(inputs[recurrent_weights]->dims()[2]), width_(hidden_ * cell_.gates),
+          is_narrow_(has_narrow_products(inputs)), operand_type_(is_narrow_ ? inputs[sequence]->type() : x_.type()),
+          depth_(is_narrow_ ? ceil_div(hidden_, 8) * 8 : hidden_) {}
 
-    loop_builder loop{b, sizes.name("step"), steps};
-    std::vector<term> states;
-    for (instruction_ref each : initial)
-        states.emplace_back(loop, loop.carry(each));
-    const term operand = std::exchange(states[0], restored(states[0]));
-    const auto inside = [&](const term& outer) { return term{loop, loop.capture(outer.get())}; };
-    const auto item = [&](const term& outer) { return term{loop, loop.item(outer.get(), 0, backwards)}; };
-    const std::size_t each = cell.usual_activations.size();
-    std::vector<term> next = cell.advance(
-        {&network, &loop, hidden, sublist(network.activations, d * each, (d + 1) * each), item(from_input), states,
-         operand, inside(recurrent), inside(bias), peeps ? std::optional{inside(*peeps)} : std::nullopt});
-    term y = next[0];
-    if (is_live) {
-        const term live = item(*is_live);
-        y = where(live, y, 0);
-        for (std::size_t i = 0; i < next.size(); ++i)
-            next[i] = where(live, next[i], states[i]);
+    /// The outputs of all steps as [steps, count, batch, hidden], then each last state as [count, batch, hidden].
+    std::vector<term> run(const size_source& sizes) const {
+        builder& b = *b_;
+        std::vector<term> from_input;
+        for (std::int64_t d = first_; d < first_ + count_; ++d)
+            from_input.push_back(input_share(d));
+        input_refs initial;
+        for (std::size_t i = 0; i < cell_.states; ++i)
+            initial.push_back(own_part(first_states + i, {batch_, hidden_}).get());
+        initial[0] = stored({b, initial[0]}).get();
+        const term recurrent = matrices(own_part(recurrent_weights, {width_, hidden_}, is_narrow_), depth_);
+        const term bias = for_all_rows(own_part(biases, {2 * width_}).slice(-1, width_, 2 * width_));
+        std::optional<term> peeps;
+        if (cell_.states == 2 && inputs_[peepholes] != nullptr)
+            peeps = for_all_rows(own_part(peepholes, {3 * hidden_}));
+        std::vector<term> is_live;
+        if (inputs_[lengths] != nullptr)
+            is_live.assign(count_, positions(b, steps_).placed_at(0, 3) <
+                                       term{b, inputs_[lengths]}.to(int64_type).placed_at(1, 3));
+
+        loop_builder loop{b, sizes.name("step"), steps_};
+        std::vector<term> states;
+        for (instruction_ref each : initial)
+            states.emplace_back(loop, loop.carry(each));
+        const term operand = std::exchange(states[0], restored(states[0]));
+        const auto inside = [&](const term& outer) { return term{loop, loop.capture(outer.get())}; };
+        const std::size_t each = cell_.usual_activations.size();
+        std::vector<term> next =
+            cell_.advance({network_, &loop, hidden_, sublist(network_->activations, first_ * each, (first_ + 1) * each),
+                           items(loop, from_input), states, operand, inside(recurrent), inside(bias),
+                           peeps ? std::optional{inside(*peeps)} : std::nullopt});
+        term y = next[0];
+        if (!is_live.empty()) {
+            const term live = items(loop, is_live);
+            y = where(live, y, 0);
+            for (std::size_t i = 0; i < next.size(); ++i)
+                next[i] = where(live, next[i], states[i]);
+        }
+        const std::vector<expr> dims = of_each({batch_, hidden_});
+        input_refs carried;
+        for (const term& state : next)
+            carried.push_back(state.reshaped(dims).get());
+        carried[0] = stored({loop, carried[0]}).get();
+        return results_of(loop.finish(carried, {y.reshaped(dims).to(is_narrow_ ? operand_type_ : y.type()).get()}));
     }
-    input_refs carried;
-    for (const term& state : next)
-        carried.push_back(state.reshaped({batch, hidden}).get());
-    carried[0] = stored({loop, carried[0]}).get();
-    input_refs ends = loop.finish(carried, {y.reshaped({batch, hidden}).to(is_narrow ? operand_type : y.type()).get()});
-    ends[0] = restored({b, ends[0]}).get();
 
-    term all{b, ends.back()};
-    if (backwards)
-        all = all.gather(0, (steps - 1) - positions(b, steps));
-    std::vector<term> results{all.reshaped({steps, 1, batch, hidden})};
-    for (std::size_t i = 0; i < cell.states; ++i)
-        results.push_back(term{b, ends[i]}.reshaped({1, batch, hidden}));
-    return results;
-}
+private:
+    bool is_backwards(std::int64_t d) const { return d == 1 || network_->direction == "reverse"; }
+    std::vector<expr> of_each(const std::vector<expr>& dims) const {
+        return count_ == 1 ? dims : join(std::vector<expr>{count_}, dims);
+    }
+    term for_all_rows(const term& row) const {
+        return count_ == 1 ? row : row.reshaped({count_, 1, row.dims().back()});
+    }
+    term stored(const term& state) const { return is_narrow_ ? as_operand(state, operand_type_, depth_) : state; }
+    term restored(const term& state) const { return is_narrow_ ? state.slice(-1, 0, hidden_).to(x_.type()) : state; }
+
+    /// Input `i`, which must have `dims` after the directions. Zeros if it is left out.
+    term whole(std::size_t i, const std::vector<expr>& dims, bool stays_narrow) const {
+        const std::vector<expr> all = join(std::vector<expr>{network_->directions()}, dims);
+        if (inputs_[i] == nullptr)
+            return term{*b_, b_->scalar(x_.type(), 0)}.broadcast(all);
+        const auto may_equal = [](const expr& a, const expr& c) { return !refuted(equal(a, c)); };
+        if (!std::ranges::equal(inputs_[i]->dims(), all, may_equal))
+            fail("an input has the dimensions ", inputs_[i]->dims(), " where ", all, " are needed");
+        return (stays_narrow ? term{*b_, inputs_[i]} : real_input(*b_, inputs_, i)).reshaped(all);
+    }
+    term own_part(std::size_t i, const std::vector<expr>& dims, bool stays_narrow = false) const {
+        return whole(i, dims, stays_narrow).slice(0, first_, first_ + count_).reshaped(of_each(dims));
+    }
+
+    /// The right operands of a product, from a row for each of its columns.
+    term matrices(const term& rows, const expr& depth) const {
+        const term filled = as_operand(rows, rows.type(), depth);
+        const bool folds = is_narrow_ && filled.get()->can_eval();
+        return (folds ? term{*b_, b_->constant(literal{filled.get()->eval()})} : filled)
+            .then(rows.dims().size() == 2 ? transpose{{1, 0}} : transpose{{0, 2, 1}});
+    }
+
+    /// [steps, batch, gates * hidden], with its bias.
+    term input_share(std::int64_t d) const {
+        const expr features = x_.dims()[2];
+        const term weights =
+            whole(input_weights, {width_, features}, is_narrow_).slice(0, d, d + 1).reshaped({width_, features});
+        const term bias = whole(biases, {2 * width_}, false).slice(0, d, d + 1).reshaped({2 * width_});
+        const term rows = (is_narrow_ ? term{*b_, inputs_[sequence]} : x_).reshaped({steps_ * batch_, features});
+        const term products{*b_, b_->add(dot{}, rows.get(), matrices(weights, features).get())};
+        return (products.to(x_.type()) + bias.slice(0, 0, width_)).reshaped({steps_, batch_, width_});
+    }
+
+    /// What a step takes of each direction's sequence.
+    term items(loop_builder& loop, const std::vector<term>& sequences) const {
+        input_refs taken;
+        for (const term& each : sequences)
+            taken.push_back(loop.item(each.get(), 0, is_backwards(first_ + std::ssize(taken))));
+        if (count_ == 1)
+            return {loop, taken[0]};
+        for (instruction_ref& each : taken)
+            each = loop.reshape(each, join(std::vector<expr>{1}, each->dims()));
+        return {loop, loop.add(concat{0}, taken)};
+    }
+
+    std::vector<term> results_of(const input_refs& ends) const {
+        builder& b = *b_;
+        const term all = term{b, ends.back()}.reshaped({steps_, count_, batch_, hidden_});
+        input_refs in_order;
+        for (std::int64_t d = 0; d < count_; ++d) {
+            const term own = all.slice(1, d, d + 1);
+            in_order.push_back(
+                (is_backwards(first_ + d) ? own.gather(0, (steps_ - 1) - positions(b, steps_)) : own).get());
+        }
+        std::vector<term> results{{b, b.add(concat{1}, in_order)}};
+        for (std::size_t i = 0; i < cell_.states; ++i)
+            results.push_back((i == 0 ? restored({b, ends[i]}) : term{b, ends[i]}).reshaped({count_, batch_, hidden_}));
+        return results;
+    }
+
+    builder* b_;
+    const recurrence* network_;
+    input_refs inputs_;
+    std::int64_t first_;
+    std::int64_t count_;
+    cell_type cell_;
+    term x_;
+    expr steps_;
+    expr batch_;
+    expr hidden_;
+    expr width_;
+    bool is_narrow_;
+    element_type operand_type_;
+    /// Of the first state as it is stored. A step has no time for a copy that would align the rows of its operand.
+    expr depth_;
+};
 
 } // namespace
 
@@ -213,8 +271,10 @@ input_refs recurrence::build(builder& b, const size_source& sizes, input_refs in
         fail("'hidden_size' is ", *hidden_size, " but the recurrent weights are ",
              inputs[recurrent_weights]->get_shape());
     std::vector<input_refs> parts(type_of(cell).states + 1);
-    for (std::int64_t d = 0; d < directions(); ++d)
-        for (std::size_t i = 0; const term& part : run_direction(b, sizes, *this, inputs, d))
+    // A large layer's steps are launches, which both directions can share. A small one's loop becomes a kernel.
+    const std::int64_t together = shares_activations && has_narrow_products(inputs) ? directions() : 1;
+    for (std::int64_t d = 0; d < directions(); d += together)
+        for (std::size_t i = 0; const term& part : directions_loop{b, *this, inputs, d, together}.run(sizes))
             parts[i++].push_back(part.get());
     input_refs results;
     for (const input_refs& part : parts)

@@ -17,6 +17,8 @@ struct recurrence {
     std::string direction = "forward";
     /// As many for each direction as there are `usual_activations`.
     std::vector<activation> activations;
+    /// True if a second direction has the same as the first.
+    bool shares_activations = false;
     /// Limits the input of each gate's activation.
     std::optional<double> clip;
     /// What the recurrent weights must agree with.

@@ -4,8 +4,8 @@
 
 namespace ingot::passes {
 
-/// A reduction's kernel walks in the order of its input, and would scatter a large output that lies another way. It
-/// writes that in its own order instead, and a map turns it through shared memory.
+/// The kernel of a reduction or a short product has its own order, and would scatter a large output that lies another
+/// way. It writes that in its own order instead, and a map turns it through shared memory.
 struct turn_outputs {
     static std::string name() { return "turn_outputs"; }
     static void apply(module& m);

@@ -20,6 +20,7 @@ from .measure import check
 from .torch_ops import OPS
 
 CALLS_PER_GRAPH = 5
+BRIEF_MILLISECONDS = 2
 
 
 def _tensor(array: Any, device: str, widened: bool = False) -> Any:
@@ -82,7 +83,10 @@ class TorchRace:
             # A call that waits for a size cannot be captured.
             wait = getattr(torch, settings.device).synchronize
             calls = (partial(exe.run, self.inputs), *self._peers)
-            times = time_calls([partial(lambda it: (it(), wait()), it) for it in calls], 2, 3)
+            waited = [partial(lambda it: (it(), wait()), it) for it in calls]
+            # Ingot records its graphs in the first calls.
+            is_brief = max(time_calls(waited, 1, 3)) < BRIEF_MILLISECONDS
+            times = time_calls(waited, 2, 15 if is_brief else 1)
         else:
             outputs = {info.name: it.clone() for info, it in zip(exe.outputs, self._peers[0](), strict=True)}
             times = time_in_turn([partial(exe.run, self.inputs, outputs), *self._peers], CALLS_PER_GRAPH, settings)

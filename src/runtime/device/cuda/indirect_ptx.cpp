@@ -23,26 +23,32 @@ std::vector<parameter> parameters_in(const std::string& list) {
     return found;
 }
 
-std::string load_through(const std::string& name, const std::string& type, const std::string& to,
-                         const std::string& offset = "") {
-    return to_text("ld.param.b64 %place, [", name, "];\nld.global.nc", type, ' ', to, ", [%place", offset, "];\n");
-}
-
-/// Blocks beyond the call's grid end at once. The host has rewritten the tensor maps since they were last cached.
+/// Every value is loaded here, so that a block waits for memory only once. Those beyond the call's grid then end.
+///
+/// The host has rewritten the tensor maps since they were last cached. A kernel has a barrier before it uses one.
 std::string prologue(const std::vector<parameter>& parameters) {
-    std::string text = "\n.reg .b64 %place;\n.reg .b32 %block, %grid_x, %grid_y, %grid_z;\n.reg .pred %is_beyond;\n";
+    std::string text = "\n.reg .b64 %place;\n.reg .b32 %index, %grid_x, %grid_y, %grid_z;\n.reg .pred %holds;\n";
+    const auto load = [&](const std::string& name, const char* type, const std::string& to) {
+        text += to_text("ld.param.b64 %place, [", name, "];\nld.global.nc", type, ' ', to, ", [%place];\n");
+    };
     for (const char axis : {'x', 'y', 'z'})
-        text += load_through(to_text("call_grid_", axis), ".u32", to_text("%grid_", axis));
-    text += "mov.pred %is_beyond, 0;\n";
-    for (const char axis : {'x', 'y', 'z'})
-        text += to_text("mov.u32 %block, %ctaid.", axis, ";\nsetp.ge.or.u32 %is_beyond, %block, %grid_", axis,
-                        ", %is_beyond;\n");
-    text += "@%is_beyond ret;\n";
+        load(to_text("call_grid_", axis), ".u32", to_text("%grid_", axis));
+    for (const parameter& it : parameters) {
+        if (!it.is_tensor_map) {
+            text += to_text(".reg .b64 %of_", it.name, ";\n");
+            load(it.name, ".b64", "%of_" + it.name);
+        }
+    }
+    text += "mov.u32 %index, %tid.x;\nsetp.eq.u32 %holds, %index, 0;\n";
     for (const parameter& it : parameters)
         if (it.is_tensor_map)
             text += to_text("ld.param.b64 %place, [", it.name,
-                            "];\nfence.proxy.tensormap::generic.acquire.gpu [%place], 128;\n");
-    return text;
+                            "];\n@%holds fence.proxy.tensormap::generic.acquire.gpu [%place], 128;\n");
+    text += "mov.pred %holds, 0;\n";
+    for (const char axis : {'x', 'y', 'z'})
+        text +=
+            to_text("mov.u32 %index, %ctaid.", axis, ";\nsetp.ge.or.u32 %holds, %index, %grid_", axis, ", %holds;\n");
+    return text + "@%holds ret;\n";
 }
 
 class line_rewriter {
@@ -61,7 +67,7 @@ public:
 
         std::smatch parts;
         if (std::regex_match(line, parts, load_) && is_parameter(parts[3], false))
-            return load_through(parts[3], parts[1], parts[2], parts[4]);
+            return to_text(parts[1] == "64" ? "mov.b64 " : "cvt.u32.u64 ", parts[2], ", %of_", parts[3], ';');
         if (std::regex_match(line, parts, address_) && is_parameter(parts[2], true))
             return to_text("ld.param.b64 ", parts[1], ", [", parts[2], "];");
         if (std::regex_match(line, parts, conversion_))
@@ -79,7 +85,7 @@ private:
 
     const std::vector<parameter>* parameters_;
     std::regex grid_{R"(%nctaid\.([xyz]))"};
-    std::regex load_{R"(\s*ld\.param(\S+)\s+([^\[]+), \[([\w$]+)(\+\d+)?\];)"};
+    std::regex load_{R"(\s*ld\.param\.[bu](32|64)\s+(%\w+), \[([\w$]+)\];)"};
     std::regex address_{R"(\s*mov\.[bu]64\s+(\S+), ([\w$]+);)"};
     std::regex prefetch_{R"(\s*prefetch\.param\.tensormap\s+(\[%\w+\];))"};
     std::regex conversion_{R"(\s*cvta\.param\.u64\s+(%\w+, %\w+;))"};
