@@ -1,4 +1,5 @@
 // Every way to tile a product, on a simulated chip so small that its blocks take several tiles each, and on a card.
+#include "src/runtime/device/cuda/indirect_ptx.hpp"
 #include "src/runtime/device/device_facts.hpp"
 #include "src/runtime/runtime.hpp"
 #include "targets/cuda/chips.hpp"
@@ -461,6 +462,11 @@ TEST_CASE("only a convolution whose channels do not come in pieces has its opera
     CHECK(copies("cuda:sm_90a", channels_first("float")));
     CHECK_FALSE(copies("cuda:sm_86", channels_first("float")));
     CHECK_FALSE(copies("cpu", convolution(11)));
+}
+
+TEST_CASE("NVIDIA's assembler takes the runtime's own kernel" * doctest::skip(!gpu::has_ptxas("sm_90a"))) {
+    CHECK(gpu::run_ptxas(runtime::line_writer_ptx(true), "sm_90a").is_accepted);
+    CHECK(gpu::run_ptxas(runtime::line_writer_ptx(false), "sm_80").is_accepted);
 }
 
 TEST_CASE("NVIDIA's assembler neither spills, nor serialises products, nor drops a change of registers" *

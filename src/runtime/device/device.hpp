@@ -25,6 +25,15 @@ struct launch {
     friend bool operator==(const launch&, const launch&) = default;
 };
 
+/// The kernel that changes lines of 128 bytes on a device. They travel as its arguments, which costs the host far less
+/// than a copy does. It takes the address of line 0, then `most_lines` times a line's number and its words, and has a
+/// block for each that it writes.
+struct line_writer {
+    static constexpr std::size_t words = 16;
+    static constexpr std::size_t most_lines = 30;
+    static constexpr std::size_t arguments = 1 + (most_lines * (1 + words));
+};
+
 /// The earlier nodes of a graph that one follows.
 struct node_edges {
     /// The one before it in its chain, which may still run when it starts. See `kernel_binary::overlaps`.
@@ -92,6 +101,8 @@ public:
     /// The same kernel for a graph that serves all sizes. Each parameter is the address of its argument or tensor map,
     /// and three more are those of the grid. It may be launched with a larger grid than that. Nothing if there is none.
     virtual std::optional<kernel_binary> indirect_twin(const kernel_binary& /*binary*/) const { return std::nullopt; }
+    /// See `line_writer`. A device that has twins has it.
+    virtual std::optional<kernel_binary> line_writer_binary() const { return std::nullopt; }
     /// An error where the device has no tensor maps.
     virtual void encode(encoded_map& to, const tensor_map& map, tensor_map::numbers arguments) const;
     /// The seconds that a replay on the default stream takes. It may replay more than once.

@@ -42,9 +42,11 @@ struct indirect_kernels::loader {
     loader(const host_program& program, device& on)
         : where(&on), target{.family = program.family, .chip = program.chip, .use_cache = program.use_cache} {}
 
-    twin load(const kernel_binary& binary) const {
+    /// With no binary, it is the line writer.
+    twin load(const std::optional<kernel_binary>& binary) const {
         try {
-            const std::optional<kernel_binary> indirect = where->indirect_twin(binary);
+            const std::optional<kernel_binary> indirect =
+                binary ? where->indirect_twin(*binary) : where->line_writer_binary();
             return {indirect ? where->load(target, *indirect) : nullptr};
         } catch (const std::exception& reason) {
             return {nullptr, reason.what()};
@@ -79,7 +81,7 @@ struct indirect_kernels::loader {
     host_program target;
     std::mutex mutex;
     std::map<std::size_t, twin> twins;
-    std::deque<std::pair<std::size_t, kernel_binary>> wanted;
+    std::deque<std::pair<std::size_t, std::optional<kernel_binary>>> wanted;
     bool is_working = false;
 };
 
@@ -94,10 +96,13 @@ indirect_kernels::~indirect_kernels() {
 const loaded_kernel* indirect_kernels::find(std::size_t binary) const {
     const std::scoped_lock lock(loader_->mutex);
     const auto [entry, is_new] = loader_->twins.try_emplace(binary);
+    const auto source = [&] {
+        return binary < program_->binaries.size() ? std::optional{program_->binaries[binary]} : std::nullopt;
+    };
     if (is_new && get_threads() == 1) {
-        entry->second = loader_->load(program_->binaries[binary]);
+        entry->second = loader_->load(source());
     } else if (is_new) {
-        loader_->wanted.emplace_back(binary, program_->binaries[binary]);
+        loader_->wanted.emplace_back(binary, source());
         if (!loader_->is_working)
             loader_->is_working = !start_thread([self = loader_]() mutable { loader::work(self); });
     }

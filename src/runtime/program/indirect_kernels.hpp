@@ -16,6 +16,8 @@ public:
     /// Null until it is loaded, and for a kernel that has no twin. With `set_threads(1)`, this call loads it.
     /// If that has failed, one call warns.
     const loaded_kernel* find(std::size_t binary) const;
+    /// The same for the device's `line_writer`.
+    const loaded_kernel* find_line_writer() const { return find(program_->binaries.size()); }
 
 private:
     struct loader;

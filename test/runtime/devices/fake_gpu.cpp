@@ -46,6 +46,7 @@ std::map<std::string, function_entry> functions = {{"add", {add, "pppn"}},
                                                    {"subtract", {subtract, "pppn"}},
                                                    {"poke", {poke, "pn"}},
                                                    {"look_up", {look_up, "pnppp"}},
+                                                   {"write_lines", {write_lines, "p" + std::string(510, 'n')}},
                                                    {"strided_copy", {strided_copy, "pp" + std::string(18, 'n')}}};
 auto indirect_functions = [] {
     auto twins = functions;
@@ -94,7 +95,9 @@ bool read_call(const launch_call& call, launch_record& record) {
     const auto& function = *static_cast<function_entry*>(call.function);
     for (std::size_t i = 0; i < function.parameters.size() + (function.is_indirect ? 3 : 0); ++i)
         record.arguments.push_back(*static_cast<std::uint64_t*>(call.parameters[i]));
-    return current_device() >= 0 && call.blocks > 0 && call.threads == block_size && call.shared_bytes == 128;
+    const bool has_its_block =
+        function.body == write_lines ? call.threads == 16 : call.threads == block_size && call.shared_bytes == 128;
+    return current_device() >= 0 && call.blocks > 0 && has_its_block;
 }
 
 bool follow_addresses(launch_record& record) {

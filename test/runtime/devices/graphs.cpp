@@ -116,7 +116,7 @@ TEST_CASE("once sizes keep changing, each call is one replay of a graph that rea
         std::this_thread::yield();
     }
     REQUIRE(counts().replays == 1);
-    CHECK(counts().modules == 2);
+    CHECK(counts().modules == 3);
 
     counts() = {};
     run_with(8);
@@ -134,7 +134,8 @@ TEST_CASE("once sizes keep changing, each call is one replay of a graph that rea
     run_with(6);
     run_with(4);
     CHECK(counts().instantiations == 1);
-    CHECK(counts().direct_launches == 0);
+    // Those of the line writer.
+    CHECK(counts().direct_launches == 7);
     set_threads(threads);
 }
 

@@ -60,3 +60,11 @@ void strided_copy(const std::uint64_t* arguments, std::int64_t begin, std::int64
         std::memcpy(as<char>(arguments[1] + (i * bytes)), as<char>(arguments[0] + (offset * bytes)), bytes);
     });
 }
+
+void write_lines(const std::uint64_t* arguments, std::int64_t begin, std::int64_t end) {
+    constexpr std::int64_t words = 16;
+    for (std::int64_t i = begin; i < end; ++i) {
+        const std::uint64_t* line = arguments + 1 + (i * (1 + words));
+        std::copy_n(line + 1, words, as<std::uint64_t>(arguments[0]) + (line[0] * words));
+    }
+}

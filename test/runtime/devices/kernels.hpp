@@ -17,4 +17,6 @@ test_kernel poke;
 /// (table, n, int64 index, out, fault word)
 test_kernel look_up;
 test_kernel strided_copy;
+/// See `runtime::line_writer`.
+test_kernel write_lines;
 }

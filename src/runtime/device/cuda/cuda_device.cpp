@@ -106,6 +106,10 @@ public:
         return twin;
     }
 
+    std::optional<kernel_binary> line_writer_binary() const override {
+        return kernel_binary{"write_lines", line_writer_ptx(capability_ >= 90 && can_overlap()), line_writer::words};
+    }
+
 private:
     std::uintptr_t enter() override {
         // A context takes long to make and holds much memory, so merely asking for the chip makes none.

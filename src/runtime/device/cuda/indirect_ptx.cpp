@@ -1,5 +1,7 @@
 #include "src/runtime/device/cuda/indirect_ptx.hpp"
 
+#include "src/runtime/device/device.hpp"
+
 #include <ingot/error.hpp>
 
 #include <algorithm>
@@ -121,6 +123,32 @@ std::optional<std::string> with_indirect_arguments(std::string_view ptx) {
         twin += *rewritten + '\n';
     }
     return twin;
+}
+
+std::string line_writer_ptx(bool writes_tensor_maps) {
+    constexpr std::size_t line_bytes = 8 * line_writer::words;
+    return to_text(writes_tensor_maps ? ".version 8.3\n.target sm_90" : ".version 6.5\n.target sm_60", R"(
+.address_size 64
+.visible .entry write_lines(.param .u64 first, .param .align 8 .b8 lines[)",
+                   8 * (line_writer::arguments - 1), R"(])
+{
+.reg .b32 %line, %word;
+.reg .b64 %from, %to, %number, %value;
+mov.u32 %line, %ctaid.x;
+mov.u32 %word, %tid.x;
+mov.b64 %from, lines;
+mad.wide.u32 %from, %line, )",
+                   8 + line_bytes, R"(, %from;
+ld.param.b64 %number, [%from];
+mad.wide.u32 %from, %word, 8, %from;
+ld.param.b64 %value, [%from+8];
+ld.param.b64 %to, [first];
+mad.lo.u64 %to, %number, )",
+                   line_bytes, R"(, %to;
+mad.wide.u32 %to, %word, 8, %to;
+st.global.b64 [%to], %value;
+)",
+                   writes_tensor_maps ? "fence.proxy.tensormap::generic.release.gpu;\n" : "", "ret;\n}\n");
 }
 
 } // namespace ingot::runtime

@@ -10,4 +10,7 @@ namespace ingot::runtime {
 /// way than by loading from it or as a tensor map, or has other functions.
 std::optional<std::string> with_indirect_arguments(std::string_view ptx);
 
+/// That of `line_writer`, named `write_lines`. Tensor maps need Hopper and CUDA 12.3.
+std::string line_writer_ptx(bool writes_tensor_maps);
+
 } // namespace ingot::runtime
