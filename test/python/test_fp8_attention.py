@@ -18,7 +18,7 @@ def relative_error(actual, expected):
     return np.linalg.norm(actual.astype(float) - expected) / np.linalg.norm(expected.astype(float))
 
 
-def attention(sizes=(64, 64), heads=(2, 2), tokens=("n", "n"), dtype=np.float16, more=(), **attributes):
+def attention(sizes=(80, 80), heads=(2, 2), tokens=("n", "n"), dtype=np.float16, more=(), **attributes):
     (depth, width), (queries, keys) = sizes, tokens
     dims = {"q": (heads[0], queries, depth), "k": (heads[1], keys, depth), "v": (heads[1], keys, width)}
     inputs = [tensor_info(name, [1, *it], dtype) for name, it in dims.items()] + list(more)
@@ -26,7 +26,7 @@ def attention(sizes=(64, 64), heads=(2, 2), tokens=("n", "n"), dtype=np.float16,
     return ingot.parse_onnx(make_model([core], inputs, ["y"], opset=23).SerializeToString())
 
 
-def operands(queries, keys, sizes=(64, 64), heads=(2, 2), dtype=np.float16):
+def operands(queries, keys, sizes=(80, 80), heads=(2, 2), dtype=np.float16):
     random = np.random.default_rng(0)
     dims = {"q": (heads[0], queries, sizes[0]), "k": (heads[1], keys, sizes[0]), "v": (heads[1], keys, sizes[1])}
     return {name: random.standard_normal((1, *it)).astype(dtype) for name, it in dims.items()}
@@ -46,7 +46,7 @@ def check(program, inputs, target=HOPPER):
     ("sizes", "heads", "dtype", "attributes"),
     [
         ((128, 128), (4, 1), np.float16, {"is_causal": 1}),
-        ((64, 64), (2, 2), ml_dtypes.bfloat16, {}),
+        ((80, 80), (2, 2), ml_dtypes.bfloat16, {}),
         ((40, 72), (2, 1), np.float32, {"is_causal": 1, "softcap": 5.0}),
         ((256, 256), (1, 1), np.float16, {}),
     ],
@@ -61,14 +61,14 @@ def test_one_compile_takes_any_length(target):
     exe, plain = program.compile(target, OPTION), program.compile("cpu")
     for inputs in (operands(1, 1), operands(17, 17), operands(128, 128)):
         assert relative_error(exe.run(inputs)[0], plain.run(inputs)[0]) < MOST_ERROR
-    assert exe.run(operands(0, 0))[0].shape == (1, 2, 0, 64)
+    assert exe.run(operands(0, 0))[0].shape == (1, 2, 0, 80)
 
 
 @on_each_chip
 def test_codes_that_e4m3_holds_give_the_exact_result(target):
     """Each query picks one key by far, so every key has to meet its own value."""
     random = np.random.default_rng(1)
-    keys = random.choice([-4, 4], (1, 2, 300, 64)).astype(np.float16)
+    keys = random.choice([-4, 4], (1, 2, 300, 80)).astype(np.float16)
     order = random.permutation(300)
     inputs = {"q": keys[:, :, order], "k": keys, "v": random.integers(-8, 9, keys.shape).astype(np.float16)}
     np.testing.assert_array_equal(attention().compile(target, OPTION).run(inputs)[0], inputs["v"][:, :, order])
@@ -76,7 +76,7 @@ def test_codes_that_e4m3_holds_give_the_exact_result(target):
 
 def test_scales_follow_each_channel_and_each_query():
     inputs = operands(200, 200, dtype=np.float32)
-    channels = np.exp2(np.arange(64, dtype=np.float32) - 32)
+    channels = np.exp2(np.arange(80, dtype=np.float32) - 40)
     scaled = {"q": inputs["q"] / channels, "k": inputs["k"] * channels, "v": inputs["v"] * channels}
     exe = attention(dtype=np.float32).compile(HOPPER, OPTION)
     np.testing.assert_array_equal(exe.run(scaled)[0], exe.run(inputs)[0] * channels)
@@ -94,7 +94,7 @@ def test_a_later_token_changes_no_earlier_result():
 @pytest.mark.parametrize("slope", [0, 0.01])
 def test_long_sums_pass_through_float32(slope):
     """With a slope, the maximum keeps rising between the times at which sums are promoted."""
-    sizes, heads = (32, 32), (1, 1)
+    sizes, heads = (32, 72), (1, 1)
     inputs = operands(1024, 4400, sizes, heads)
     bias = {"bias": (np.minimum(np.arange(4400), 2300) * slope).astype(np.float16)[None]} if slope else {}
     more = [tensor_info("bias", [1, 4400], np.float16)] if slope else []
@@ -103,7 +103,7 @@ def test_long_sums_pass_through_float32(slope):
 
 @on_each_chip
 def test_what_no_query_sees_of_a_cache_may_be_anything(target):
-    sizes, heads = (32, 32), (2, 1)
+    sizes, heads = (32, 72), (2, 1)
     program = attention(sizes, heads, (1024, "keys"), more=[tensor_info("mask", [1, "keys"], bool)])
     inputs = operands(1024, 150, sizes, heads) | {"mask": np.arange(150)[None] % 50 // 10 % 4 != 0}
     clean = check(program, inputs, target)
@@ -115,7 +115,7 @@ def test_what_no_query_sees_of_a_cache_may_be_anything(target):
 def test_an_infinite_value_reaches_only_its_own_channel():
     inputs = operands(40, 40)
     inputs["v"][0, 1, 7, 5] = np.inf
-    is_lost = np.zeros((1, 2, 40, 64), bool)
+    is_lost = np.zeros((1, 2, 40, 80), bool)
     is_lost[0, 1, :, 5] = True
     np.testing.assert_array_equal(~np.isfinite(attention().compile(HOPPER, OPTION).run(inputs)[0]), is_lost)
 
@@ -143,6 +143,12 @@ def test_where_it_would_be_slower_attention_stays_and_says_so(target, tokens, co
     assert "slower in FP8" in path.reason
     assert path.nodes == ["mixer"]
     np.testing.assert_array_equal(exe.run(inputs)[0], program.compile(target).run(inputs)[0])
+
+
+def test_small_heads_stay_where_their_exponentials_take_the_time():
+    program = attention((64, 64))
+    assert "slower in FP8" in program.compile("cuda:sm_90a", OPTION).slow_paths[0].reason
+    assert not program.compile("cuda:sm_89", OPTION).slow_paths
 
 
 def test_a_kept_node_stays_in_silence():

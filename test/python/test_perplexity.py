@@ -72,7 +72,7 @@ def test_fp8_attention_keeps_the_perplexity(name):
     counts = {"q": heads, **dict.fromkeys("kv", getattr(model.config, "num_key_value_heads", heads))}
     inputs = [tensor_info(it, [1, count, "tokens", model.config.hidden_size // heads]) for it, count in counts.items()]
     graph = make_model([node("Attention", "q k v", "y", is_causal=1)], inputs, ["y"], opset=23)
-    exe = ingot.parse_onnx(graph.SerializeToString()).compile("sim:sm_90a", "fp8-attention")
+    exe = ingot.parse_onnx(graph.SerializeToString()).compile("sim:sm_89", "fp8-attention")
     assert not exe.slow_paths
 
     def attend(_module, q, k, v, _mask, **_options):

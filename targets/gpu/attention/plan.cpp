@@ -25,6 +25,10 @@ bool has_attention_kernel(const chip& target, element_type type, std::int64_t de
 
 bool has_fp8_attention_kernel(const chip& target, std::int64_t depth, std::int64_t width) {
     const matrix_instruction* unit = find_matrix_instruction(target, fp8e4m3fn_type);
+    // Beside wgmma, a small head's time is that of its exponentials.
+    constexpr std::int64_t small_head = 64;
+    if (target.wgmma && std::max(depth, width) <= small_head)
+        return false;
     // The order of the values is that of these chips' fragments.
     return target.matrix_loads && unit != nullptr && unit->rate > find_matrix_instruction(target, half_type)->rate &&
            std::max(depth, width) <= widest_slice;
