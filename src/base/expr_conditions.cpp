@@ -105,11 +105,42 @@ bool prove_nonnegative(const expr& e, int depth, effort& left) {
     });
 }
 
+/// For `e` = ±(x / d) + c, or the same with a remainder of that quotient: what has its sign, with no division by d.
+/// Nothing unless that compares `x` with a multiple of the coefficient of one of its terms, such as a vector's number.
+std::optional<expr> without_quotient(const expr& e) {
+    if (e.terms().size() != 1 || !is_modest(e.offset()))
+        return std::nullopt;
+    const std::int64_t sign = e.terms().front().coefficient;
+    atom_ref atom = sign == 1 || sign == -1 ? as_atom((e - e.offset()) * sign) : nullptr;
+    std::int64_t period = 0;
+    if (atom != nullptr && atom->kind == atom_kind::remainder && atom->operands[1].is_constant()) {
+        period = atom->operands[1].offset();
+        atom = as_atom(atom->operands[0]);
+    }
+    if (atom == nullptr || atom->kind != atom_kind::quotient || !atom->operands[1].is_constant() ||
+        atom->operands[0].terms().size() < 2)
+        return std::nullopt;
+    constexpr std::int64_t small = std::int64_t{1} << 28;
+    const std::int64_t divisor = atom->operands[1].offset();
+    if (divisor < 1 || std::max({divisor, period, std::abs(e.offset())}) > small)
+        return std::nullopt;
+    const std::int64_t bound = (sign == 1 ? -e.offset() : e.offset() + 1) * divisor;
+    const auto divides = [&](const expr_term& it) {
+        return it.coefficient > 1 && bound % it.coefficient == 0 && period * divisor % it.coefficient == 0;
+    };
+    if (std::ranges::none_of(atom->operands[0].terms(), divides))
+        return std::nullopt;
+    const expr x = period == 0 ? atom->operands[0] : atom->operands[0] % (period * divisor);
+    return sign == 1 ? x - bound : bound - 1 - x;
+}
+
 expr not_negative(const expr& e) {
     if (is_nonnegative(e))
         return 1;
     if (is_nonnegative(-e - 1))
         return 0;
+    if (const std::optional<expr> undivided = without_quotient(e))
+        return not_negative(*undivided);
     // scale * high + low has the sign of high if 0 <= low < scale. This frees a bound of the lane within a vector.
     std::vector<std::int64_t> scales{content(e - e.offset())};
     for (const expr_term& term : e.terms())

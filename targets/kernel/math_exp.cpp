@@ -73,7 +73,7 @@ value tanh(const value& x) {
     real_format("tanh", x);
     constexpr double rounds_to_one = 20;
     const value grown = exp_minus_one(at_most(abs(x), rounds_to_one) * 2);
-    return flip_sign(grown / (grown + 2), sign_bit(x));
+    return flip_sign(moderate_quotient(grown, grown + 2), sign_bit(x));
 }
 
 value erf(const value& x) {

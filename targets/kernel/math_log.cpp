@@ -103,7 +103,7 @@ value positive_pow(const value& a, const value& y) {
 value log(const value& x) {
     real_format("log", x);
     const auto [exponent, f] = split_near_one(x);
-    const value s = f / (f + 2);
+    const value s = moderate_quotient(f, f + 2);
     const value square = s * s;
     // 2 s = f - s f, which leaves the exact f as the largest term.
     const value correction = fma(square, log_series(square, 3, x.type() == float_type ? 9 : 21), -f);

@@ -28,6 +28,14 @@ value quick_exp2(const value& x) {
     return approximate(x, "llvm.nvvm.ex2.approx.ftz", "llvm.amdgcn.exp2");
 }
 
+value moderate_quotient(const value& a, const value& b) {
+    if (!has_approximations(b))
+        return a / b;
+    const value reciprocal = quick_reciprocal(b);
+    const value estimate = a * reciprocal;
+    return fma(-fma(estimate, b, -a), reciprocal, estimate);
+}
+
 value quick_reciprocal(const value& x) {
     real_format("quick_reciprocal", x);
     return has_approximations(x) ? approximate(x, "llvm.nvvm.rcp.approx.ftz.f", "llvm.amdgcn.rcp") : 1 / x;

@@ -47,4 +47,7 @@ split_constant log_of_two(element_type type);
 /// `exp(x + correction)`, where the correction, if there is one, is below the last place of `x`.
 value corrected_exp(const value& x, const value& correction);
 
+/// `a / b` for a finite `a` and a `b` from 1 to 2^100. On a GPU it takes no branch, and rounds wrongly only near a tie.
+value moderate_quotient(const value& a, const value& b);
+
 } // namespace ingot::kernel

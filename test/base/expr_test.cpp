@@ -120,6 +120,23 @@ bool holds_everywhere(const sample& made, const std::vector<symbol_values>& poin
 
 } // namespace
 
+TEST_CASE("a bound on a quotient is free of the lane where whole vectors lie on either side") {
+    const expr lane = expr::index("lane", 8);
+    const expr plane = (expr::index("v", 4000) * 8 + lane) / 45;
+    for (const expr& channel : {plane, plane % 48}) {
+        for (const int bound : {23, 24}) {
+            const expr is_first = less(channel, bound);
+            CHECK(is_first.depends_on(lane) == (bound == 23));
+            int wrong = 0;
+            for (int i = 0; i < 6000; ++i) {
+                const symbol_values at{{"v", i / 8}, {"lane", i % 8}};
+                wrong += static_cast<int>((is_first.evaluate(at) != 0) != (channel.evaluate(at) < bound));
+            }
+            CHECK(wrong == 0);
+        }
+    }
+}
+
 TEST_CASE("a quotient and a remainder recombine after the remainder has dropped an inner one") {
     const expr channel = expr::index("t", 4000) % 40 * 8 + expr::index("lane", 8);
     CHECK(recombine(channel / 10 * 10 + channel % 10) == channel);

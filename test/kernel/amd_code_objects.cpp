@@ -205,7 +205,8 @@ TEST_CASE("AMD code objects: operands go straight to LDS where that takes 16 byt
             b.add(make_op("transpose", {{"permutation", {0, 3, 1, 2}}}), parameter(m, "x", half_type, {8, 56, 56, 64}));
         const auto filters =
             b.add(make_op("transpose", {{"permutation", {0, 3, 1, 2}}}), parameter(m, "w", half_type, {128, 3, 3, 64}));
-        m.add_return({b.add(make_op("convolution", {{"padding", {1, 1}}}), image, filters)});
+        m.add_return({b.add(make_op("transpose", {{"permutation", {0, 2, 3, 1}}}),
+                            b.add(make_op("convolution", {{"padding", {1, 1}}}), image, filters))});
     }
     for (const std::string name : chips) {
         INFO(name);

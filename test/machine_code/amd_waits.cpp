@@ -5,6 +5,7 @@
 #include <ingot/error.hpp>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <optional>
 #include <set>
@@ -51,7 +52,9 @@ std::vector<int> results_of(const listed_instruction& load) {
 effect effect_of(const listed_instruction& it, int generation) {
     const std::string& name = it.mnemonic;
     if (name.starts_with("ds_")) {
-        const bool only_writes = (has(name, "write") || has(name, "store")) && !has(name, "rtn");
+        constexpr std::array updates{"write", "store", "_add_", "_max_", "_min_"};
+        const bool only_writes =
+            std::ranges::any_of(updates, [&](const char* part) { return has(name, part); }) && !has(name, "rtn");
         return {.queues = {queue::lds}, .results = only_writes ? std::vector<int>{} : results_of(it)};
     }
     if (name.starts_with("s_load") || name.starts_with("s_buffer_load") || name.starts_with("s_mem") ||

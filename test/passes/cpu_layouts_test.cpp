@@ -58,6 +58,14 @@ TEST_CASE("pad_images: an image of many channels is copied only if those are not
     CHECK_FALSE(changes(passes::pad_images{}, last("[1, 9, 9, 24]") + convolved("[32, 24, 3, 3]")));
 }
 
+TEST_CASE("pad_images: large windows with a stride read their channels last") {
+    const std::string strided = "y = pooling{lengths=[5, 5], stride=[2, 2]}(x)";
+    CHECK(changes(passes::pad_images{}, first("[1, 32, 9, 9]") + strided));
+    CHECK_FALSE(changes(passes::pad_images{}, last("[1, 9, 9, 32]") + strided));
+    CHECK_FALSE(changes(passes::pad_images{}, first("[1, 8, 9, 9]") + strided));
+    CHECK_FALSE(changes(passes::pad_images{}, first("[1, 32, 9, 9]") + "y = pooling{lengths=[5, 5]}(x)"));
+}
+
 TEST_CASE("separate_pooling: only large windows that overlap") {
     const std::string image = first("[1, 2, 9, 9]");
     check_exact_rewrite({passes::separate_pooling{}},

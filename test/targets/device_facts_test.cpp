@@ -59,7 +59,8 @@ TEST_CASE("persistent kernels take their grids from the device, and are right fo
              "t = transpose{permutation=[0, 2, 1]}(k)\ns = dot(q, t)\np = softmax{axis=2}(s)\ny = dot(p, v)",
          {{"b", 9}}},
         {input("x", "half[b, 3, 32, 32]") + input("f", "half[32, 3, 3, 3]") +
-             "y = convolution{padding=[1, 1, 1, 1], stride=[1, 1], dilation=[1, 1], group=1}(x, f)",
+             "c = convolution{padding=[1, 1, 1, 1], stride=[1, 1], dilation=[1, 1], group=1}(x, f)\n"
+             "y = transpose{permutation=[0, 2, 3, 1]}(c)",
          {{"b", 5}}},
         {input("x", "float[b, 8201]") + "y = softmax{axis=1}(x)", {{"b", 61}}},
     };

@@ -43,6 +43,12 @@ void gathers(const table& t) {
 void reductions(const table& t) {
     t.add("tiny_rows", common_floats, [](const graph& g) { return g.input({rows, 3}).softmax(); },
           {.sizes = {{{"rows", 1}}, {{"rows", 700}}}});
+    t.add("strided_windows", single, [](const graph& g) {
+        const tensor x = g.input({2, 33, 12, 13});
+        return tensors{
+            x.op("pooling", {{"mode", "max"}, {"lengths", {5, 5}}, {"stride", {2, 2}}}),
+            x.op("convolution", {{"group", 33}, {"stride", {2, 2}}, {"padding", {2, 2}}}, {g.weights({33, 1, 5, 5})})};
+    });
     t.add("turned_output", {half_type},
           [](const graph& g) { return g.input({1, 2, 130, 32, 64}).reduce("max", {1}).transpose({0, 1, 4, 2, 3}); });
 }

@@ -59,11 +59,38 @@ void copy_as_planes(module& m, instruction_ref ins, std::vector<expr> pads) {
                           b.reshape(b.add(ins->get_operator().with_attributes(settings), copy, filters), ins->dims()));
 }
 
+/// A pooling or a depthwise convolution with a stride shuffles each vector of a line once for each tap.
+bool gains_from_channels_last(instruction_ref ins) {
+    constexpr std::int64_t many_channels = 32;
+    constexpr std::int64_t many_taps = 25;
+    const bool is_depthwise = ins->name() == "convolution" && ins->input(1)->dims()[1] == 1;
+    if (!is_depthwise && ins->name() != "pooling")
+        return false;
+    const auto stride = attribute_of<std::vector<expr>>(ins, "stride");
+    const expr taps = is_depthwise ? product(std::span{ins->input(1)->dims()}.subspan(2))
+                                   : product(attribute_of<std::vector<expr>>(ins, "lengths"));
+    const std::optional<innermost_axis> innermost = estimate_innermost_axis(ins->input(0));
+    return is_float(ins->type()) && !stride.empty() && stride.back() != 1 && proved(less_equal(many_taps, taps)) &&
+           proved(less_equal(many_channels, ins->input(0)->dims()[1])) && innermost && innermost->axis != 1;
+}
+
+instruction_ref stored_channels_last(builder& b, instruction_ref image) {
+    const std::vector<std::int64_t> order = with_axis_last(1, image->dims().size());
+    return b.transpose(b.add(op::stored_transpose{order}, image), inverse_permutation(order));
+}
+
 } // namespace
 
 void pad_images::apply(module& m) const {
     m.ensure_return();
     for (instruction_ref ins : m.instructions()) {
+        if (gains_from_channels_last(ins)) {
+            builder b{m, ins};
+            std::vector<instruction_ref> inputs = ins->inputs();
+            inputs[0] = stored_channels_last(b, inputs[0]);
+            m.replace_instruction(ins, ins->get_operator(), inputs);
+            continue;
+        }
         if ((ins->name() != "convolution" && ins->name() != "quant_convolution") || !gains_from_copy(ins))
             continue;
         const std::size_t rank = ins->dims().size();
@@ -78,13 +105,9 @@ void pad_images::apply(module& m) const {
             copy_as_planes(m, ins, pads);
             continue;
         }
-        std::vector<std::int64_t> order = identity_permutation(rank);
-        std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-
         builder b{m, ins};
-        instruction_ref copy = b.add(op::stored_transpose{order}, b.add(op::pad{pads}, ins->input(0)));
         m.replace_instruction(ins, ins->get_operator().with_attributes({{"padding", value{}}}),
-                              b.transpose(copy, inverse_permutation(order)), ins->input(1));
+                              stored_channels_last(b, b.add(op::pad{pads}, ins->input(0))), ins->input(1));
     }
 }
 

@@ -68,8 +68,11 @@ public:
             return line;
 
         std::smatch parts;
-        if (std::regex_match(line, parts, load_) && is_parameter(parts[3], false))
-            return to_text(parts[1] == "64" ? "mov.b64 " : "cvt.u32.u64 ", parts[2], ", %of_", parts[3], ';');
+        // Like a load, a conversion extends its result to the width of the register.
+        if (std::regex_match(line, parts, load_) && is_parameter(parts[4], false))
+            return to_text(parts[2] == "64" ? "mov.b64"
+                                            : to_text("cvt.", parts[1] == "s" ? 's' : 'u', parts[2], ".u64"),
+                           ' ', parts[3], ", %of_", parts[4], ';');
         if (std::regex_match(line, parts, address_) && is_parameter(parts[2], true))
             return to_text("ld.param.b64 ", parts[1], ", [", parts[2], "];");
         if (std::regex_match(line, parts, conversion_))
@@ -87,7 +90,7 @@ private:
 
     const std::vector<parameter>* parameters_;
     std::regex grid_{R"(%nctaid\.([xyz]))"};
-    std::regex load_{R"(\s*ld\.param\.[bu](32|64)\s+(%\w+), \[([\w$]+)\];)"};
+    std::regex load_{R"(\s*ld\.param\.([bus])(8|16|32|64)\s+(%\w+), \[([\w$]+)\];)"};
     std::regex address_{R"(\s*mov\.[bu]64\s+(\S+), ([\w$]+);)"};
     std::regex prefetch_{R"(\s*prefetch\.param\.tensormap\s+(\[%\w+\];))"};
     std::regex conversion_{R"(\s*cvta\.param\.u64\s+(%\w+, %\w+;))"};
