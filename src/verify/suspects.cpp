@@ -78,8 +78,8 @@ std::optional<std::vector<argument>> try_sample(rounding_model& model, const par
     }
 }
 
-/// The type to which float32 ops may round. TF32 drops bits where half rounds them, and has float32's range, so the
-/// type that bounds it is bf16.
+/// The type to which float32 ops may round. TF32 has half's precision and float32's range, so the type that
+/// bounds it is bf16.
 element_type precision_of(const compile_options& options) {
     return options.tf32 && options.precision == float_type ? bf16_type : options.precision;
 }

@@ -98,7 +98,8 @@ kernel::buffer emitter::add_tensor_map(const tma_tensor& tensor) {
         (is_input ? source_->body().get_parameters() : source_->outputs()).at(tensor.index)->type();
     runtime::tensor_map map{.argument = static_cast<std::uint32_t>(parameters_.size()),
                             .rank = static_cast<std::uint32_t>(tensor.sizes.size()),
-                            .element_bytes = static_cast<std::uint32_t>(size_of(type))};
+                            .element_bytes = static_cast<std::uint32_t>(size_of(type)),
+                            .rounds_to_tf32 = tensor.rounds_to_tf32};
     for (std::size_t i = 0; i < map.rank; ++i)
         map.box.at(i) = static_cast<std::uint32_t>(tensor.box.at(i));
     tensor_maps_.push_back(map);

@@ -16,6 +16,7 @@ struct tma_tensor {
     /// The first is 1.
     std::vector<expr> strides;
     std::vector<int> box;
+    bool rounds_to_tf32 = false;
 };
 
 /// Emits the code of a fused body, an element or a vector of them at a time. A generator supplies the loops, and the

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 namespace ingot::sim {
 namespace {
@@ -14,6 +15,18 @@ using kernel::simulated_address;
 using runtime::tensor_map;
 constexpr std::size_t address_bytes = sizeof(simulated_address);
 constexpr std::uint32_t piece_bytes = access_log::piece_bytes;
+
+/// Ties go to even. Infinities and NaN stay.
+void round_to_tf32(char* piece) {
+    constexpr std::uint32_t exponent = 0x7F800000;
+    constexpr std::uint32_t dropped = 0x1FFF;
+    std::array<std::uint32_t, piece_bytes / 4> words{};
+    std::memcpy(words.data(), piece, piece_bytes);
+    for (std::uint32_t& bits : words)
+        if ((bits & exponent) != exponent)
+            bits = (bits + (dropped / 2) + (bits >> 13U & 1U)) & ~dropped;
+    std::memcpy(piece, words.data(), piece_bytes);
+}
 
 /// The operands that both directions begin with: an address in shared memory, for a load an mbarrier, a tensor map, and
 /// the box's corner.
@@ -53,6 +66,8 @@ public:
             char* there =
                 access_global(work_, {shared_.thread, *line + along, bytes, piece_bytes, !loads_}, map_.argument);
             std::copy_n(loads_ ? there : piece, bytes, loads_ ? piece : there);
+            if (loads_ && map_.rounds_to_tf32)
+                round_to_tf32(piece);
         }
     }
 

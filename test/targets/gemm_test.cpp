@@ -136,9 +136,9 @@ std::string with_residual(const std::string& type, const std::string& m, int n) 
     return input("r", to_text(type, "[", m, ", ", n, "]")) + "y = add(p, r)\n@return(y)";
 }
 
-std::string convolution(int channels) {
-    return input("x", to_text("half[2, 9, 10, ", channels, "]")) +
-           input("f", to_text("half[40, 3, 3, ", channels, "]")) +
+std::string convolution(int channels, const std::string& type = "half") {
+    return input("x", to_text(type, "[2, 9, 10, ", channels, "]")) +
+           input("f", to_text(type, "[40, 3, 3, ", channels, "]")) +
            "a = transpose{permutation=[0, 3, 1, 2]}(x)\nb = transpose{permutation=[0, 3, 1, 2]}(f)\n"
            "p = convolution{padding=[1, 1, 1, 1], stride=[1, 1], dilation=[1, 1], group=1}(a, b)\n"
            "y = transpose{permutation=[0, 2, 3, 1]}(p)\n@return(y)";
@@ -254,6 +254,9 @@ std::vector<tiled_case> tiled_cases() {
         {gated(true) + "@return(y)", {128, 256, 2, 1, 2, 1}},
         {gated(false) + "@return(y, q)", {128, 96, 2, 1}},
         {convolution(24), {128, 64, 1, 2, 2, 1}},
+        {convolution(24, "float"), {256, 64, 2, 1}},
+        {convolution(12, "float"), {64, 64, 1, 1, 1, 1, 2}},
+        {convolution(8, "float"), {128, 64, 1, 2}},
         {convolution(4), {128, 64, 2, 1}},
         {convolution(32), {64, 32, 1, 1, 1, 1, 2}},
     };

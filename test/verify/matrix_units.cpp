@@ -20,6 +20,8 @@ void operand_types(const table& t) {
     tf32.options.compile.tf32 = true;
     t.add("tf32_constant", single, [](const graph& g) { return g.input({70, 44}).dot(g.weights({44, 36})); }, tf32);
     t.add(
+        "tf32_unaligned", single, [](const graph& g) { return g.input({300, 130}).dot(g.weights({130, 136})); }, tf32);
+    t.add(
         "tf32_along_rows", single,
         [](const graph& g) { return g.input({37, 24}).transpose({1, 0}).dot(g.input({37, 20})); }, tf32);
 }

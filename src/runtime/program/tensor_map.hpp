@@ -24,6 +24,8 @@ struct tensor_map {
     /// The elements that one copy moves along each dimension. The first is a line of 32, 64 or 128 bytes, and the
     /// lines are swizzled in shared memory.
     std::array<std::uint32_t, most_dimensions> box = {};
+    /// Loads round float32 to the nearest TF32.
+    bool rounds_to_tf32 = false;
 
     friend bool operator==(const tensor_map&, const tensor_map&) = default;
 
@@ -39,7 +41,7 @@ struct tensor_map {
     /// False if it is malformed, or reaches past the last of a launch's arguments.
     bool fits(std::size_t arguments) const {
         return rank >= 1 && rank <= most_dimensions && argument + argument_count() <= arguments &&
-               (element_bytes == 1 || element_bytes == 2 || element_bytes == 4) &&
+               (element_bytes == 4 || (!rounds_to_tf32 && (element_bytes == 1 || element_bytes == 2))) &&
                (line_bytes() == 32 || line_bytes() == 64 || line_bytes() == 128);
     }
 };

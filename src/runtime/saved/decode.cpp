@@ -108,7 +108,8 @@ private:
     }
 
     static tensor_map read(const proto::TensorMap& in) {
-        tensor_map map{.argument = in.argument(), .element_bytes = in.element_bytes()};
+        tensor_map map{
+            .argument = in.argument(), .element_bytes = in.element_bytes(), .rounds_to_tf32 = in.rounds_to_tf32()};
         map.rank = below(in.box_size(), map.box.size() + 1, "tensor map of rank");
         std::ranges::copy(in.box(), map.box.begin());
         return map;

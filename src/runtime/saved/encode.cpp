@@ -111,6 +111,8 @@ private:
     static void write(const tensor_map& map, proto::TensorMap& out) {
         out.set_argument(map.argument);
         out.set_element_bytes(map.element_bytes);
+        if (map.rounds_to_tf32)
+            out.set_rounds_to_tf32(true);
         out.mutable_box()->Add(map.box.begin(), map.box.begin() + map.rank);
     }
 

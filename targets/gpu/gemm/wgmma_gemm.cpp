@@ -112,6 +112,28 @@ private:
         return accumulators;
     }
 
+    /// The same for TF32, if the left operand has yet to be rounded.
+    tile round_and_multiply(const coordinates& corner, const std::function<void()>& pass_turn) {
+        const matrix_unit unit = matrix_unit::of(*problem_.instruction);
+        const cell size{unit.m, problem_.stage_depth()};
+        std::vector<tile> sums(tiling_.units(), nothing_.slice({}, {1, nothing_.layout().count().column}));
+        ring_.for_each_stage(steps_, {sums}, [&](const pipeline::stage& now) {
+            std::vector<tile> left;
+            for (int i = 0; i < tiling_.units(); ++i) {
+                const tile rows =
+                    load(here_, now[0].slice({corner.row + i * wgmma_rows}, size), unit.left(size.row, size.column));
+                left.push_back(wgmma_fence(here_, ready_for_tf32(rows).in_parts_of(1)));
+            }
+            for (int i = 0; i < tiling_.units(); ++i)
+                sums[i] = wgmma(here_, left[i], now[1], sums[i]);
+            for (tile& each : sums)
+                each = wgmma_wait(here_, 0, each);
+            ring_.release(now);
+        });
+        pass_turn();
+        return tile::stacked(sums);
+    }
+
     /// The same for FP8: each 64 rows of a stage are summed on their own, and added in float32 with their block scales.
     tile multiply_and_promote(const output_window& window, const coordinates& corner, const expr& first_row,
                               const std::function<void()>& pass_turn) {
@@ -187,9 +209,10 @@ private:
 
             tile accumulators = nothing_;
             const auto all_steps = [&] {
-                accumulators = problem_.splits_floats ? multiply_split_floats(window, corner, warp)
-                               : problem_.promotes()  ? multiply_and_promote(window, corner, first_row, pass_turn)
-                                                      : multiply(first_row, pass_turn);
+                accumulators = problem_.splits_floats   ? multiply_split_floats(window, corner, warp)
+                               : problem_.rounds_left() ? round_and_multiply(corner, pass_turn)
+                               : problem_.promotes()    ? multiply_and_promote(window, corner, first_row, pass_turn)
+                                                        : multiply(first_row, pass_turn);
             };
             // NVIDIA's compiler serialises all products if zeros can reach their wait without passing one.
             if (steps_.is_constant())

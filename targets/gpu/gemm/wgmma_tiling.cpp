@@ -65,6 +65,8 @@ bool can_load(const wgmma_problem& problem, const tile_source& each) {
     if (is_computed(each))
         return &each != &problem.left() && size == 2 && problem.k.is_constant() &&
                each.computed_lanes * size == widest_access;
+    if (problem.takes_tf32() && !each.tma && &each != &problem.left())
+        return false;
     return (each.k_major || size == 2) && (each.tma || each.direct_lanes * size >= 4);
 }
 
@@ -116,8 +118,8 @@ std::optional<wgmma_tiling> fit(const chip& target, const wgmma_problem& problem
 
 /// The cycles of one stage, while `busy` multiprocessors work.
 double step_cycles(const chip& target, const wgmma_problem& problem, const wgmma_tiling& tiling, double busy) {
-    // A lone warpgroup leaves the tensor cores idle while it adds.
-    const double slowdown = problem.promotes() && tiling.warpgroups == 1 ? 1.5 : 1;
+    // A lone warpgroup leaves the tensor cores idle while it adds or rounds.
+    const double slowdown = (problem.promotes() || problem.rounds_left()) && tiling.warpgroups == 1 ? 1.5 : 1;
     // Three products, and a warpgroup's own work between them, which only another's products hide.
     const double split_cycles = rates::split_start + tiling.n * rates::split_column;
     double fetched = 0;
@@ -165,6 +167,9 @@ wgmma_problem::wgmma_problem(const chip& target, const codegen::fused_kernel& so
     // Beside a tensor that streams in, whole vectors of a row are worth the way through shared memory.
     if (work.streamed_bytes == 0)
         output = tma_matrix::of_output(source, batch, m, n);
+    for (tile_source& each : operands)
+        if (takes_tf32() && each.tma)
+            each.tma->round_to_tf32();
 }
 
 bool wgmma_problem::computes() const { return std::ranges::any_of(operands, is_computed); }
@@ -185,7 +190,8 @@ int wgmma_problem::held_registers(const wgmma_tiling& tiling) const {
     const int scales = run == 0 ? 0 : 2 * tiling.units() + across + 2 * tiling.units() * across;
     // Both parts of a warp's 16 rows.
     const int left_parts = splits_floats ? stage_depth() : 0;
-    return tiling.accumulators() + (promotes() || splits_floats ? tiling.n / 2 : 0) + scales + left_parts;
+    const int rounded = rounds_left() ? tiling.units() * stage_depth() / 2 : 0;
+    return tiling.accumulators() + (promotes() || splits_floats ? tiling.n / 2 : 0) + scales + left_parts + rounded;
 }
 
 register_split wgmma_problem::registers(const wgmma_tiling& tiling) const {

@@ -50,6 +50,9 @@ struct wgmma_problem : gemm_problem {
     int stage_depth() const { return stage_k_bytes / bytes_of(type); }
     /// The tensor cores keep too few bits of long sums of FP8, so each stage's sums are added in float32.
     bool promotes() const { return size_of(type) == 1 && is_float(type); }
+    /// TMA rounds operands to TF32 as it loads them. A left one that comes another way passes through registers.
+    bool takes_tf32() const { return type == float_type && !splits_floats; }
+    bool rounds_left() const { return takes_tf32() && !left().tma; }
     /// True if the producer's threads decode weights.
     bool computes() const;
 

@@ -74,7 +74,9 @@ value add_dots(const block& here, const matrix_unit& unit, const value& a, const
 /// The operands are one instruction deep.
 tile multiply_once(const block& here, const matrix_unit& unit, tile a, tile b, const tile& c) {
     for (tile* each : {&a, &b})
-        if (unit.instruction == nullptr && !unit.has_dots)
+        if (unit.is_tf32)
+            *each = ready_for_tf32(*each);
+        else if (unit.instruction == nullptr && !unit.has_dots)
             *each = each->map([&](const value& x) { return cast(codegen::widen(x), c.type()); });
     values results = c.parts();
     const auto [down, across] = c.layout().count();
@@ -198,6 +200,14 @@ tile fragments_of(const block& here, const matrix_unit& unit, const mma_operand&
     const cell size{count.row * height, count.column * unit.k};
     return load(here, std::get<shared_tile>(x).slice({first.row * height, first.column * unit.k}, size),
                 is_left ? unit.left(size.row, size.column) : unit.right(size.row, size.column));
+}
+
+tile ready_for_tf32(const tile& x) {
+    // Adding half of the last kept bit to the integer instead would turn some NaN into 0.
+    constexpr int sign_and_exponent = -(1 << 23);
+    return x.map([](const value& it) {
+        return fma(bitcast(bitcast(it, int32_type) & sign_and_exponent, float_type), 0x1p-11, it);
+    });
 }
 
 tile mma(const block& here, const matrix_unit& unit, const mma_operand& a, const mma_operand& b, tile c) {

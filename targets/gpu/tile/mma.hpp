@@ -48,6 +48,10 @@ tile zeros(const block& here, const tile_layout& layout, element_type type);
 /// For a unit that `feeds_itself`.
 tile as_left_operand(const matrix_unit& unit, const tile& accumulators);
 
+/// The tensor cores drop the lowest 13 bits of float32, which would shrink every result, layer upon layer. From this
+/// they leave the nearest TF32. `mma` applies it by itself, and `wgmma` does not.
+tile ready_for_tf32(const tile& x);
+
 /// One that is in shared memory is loaded as the product goes along K.
 using mma_operand = std::variant<tile, shared_tile>;
 tile mma(const block& here, const matrix_unit& unit, const mma_operand& a, const mma_operand& b, tile c);

@@ -28,6 +28,7 @@ public:
     /// `short_size` is one that the caller knows to be short.
     bool has_short_coordinates(const expr& short_size = 0) const;
 
+    void round_to_tf32() { tensor_.rounds_to_tf32 = true; }
     kernel::buffer add_descriptor(codegen::emitter& body, int line_elements, int lines) const;
     /// What `corner` takes for a matrix of the batch. It emits the lookup, if there is one.
     tensor_index find_matrix(codegen::emitter& body, const tensor_index& batch) const;

@@ -27,6 +27,7 @@ constexpr int error_invalid_cluster_size = 912;
 constexpr int jit_error_log_buffer = 5;
 constexpr int jit_error_log_buffer_size_bytes = 6;
 constexpr int jit_input_ptx = 1;
+constexpr int tensor_map_data_type_tfloat32 = 11;
 constexpr int tensor_map_interleave_none = 0;
 constexpr int tensor_map_l2_promotion_l2_128b = 2;
 constexpr int tensor_map_float_oob_fill_none = 0;
@@ -225,7 +226,7 @@ private:
         if (std::ranges::min(map.sizes(arguments)) == 0)
             return;
         // The driver numbers the unsigned types of 1, 2 and 4 bytes from 0, and swizzles of 32, 64 and 128 from 1.
-        const int type = std::countr_zero(map.element_bytes);
+        const int type = map.rounds_to_tf32 ? tensor_map_data_type_tfloat32 : std::countr_zero(map.element_bytes);
         const int swizzle = std::countr_zero(map.line_bytes() / 16);
         encode_tiled_(&to, type, map.rank, std::bit_cast<void*>(map.address(arguments)), map.sizes(arguments).data(),
                       map.strides(arguments).data(), map.box.data(), every_element.data(), tensor_map_interleave_none,
