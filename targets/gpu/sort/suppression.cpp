@@ -32,7 +32,7 @@ expr generate_suppression(const chip& target, codegen::emitter& e) {
         return f.loop(boxes.begin(), end, threads, {f.zero(bool_type)}, [&](const value& first, const values& before) {
             f.when(first + thread < end, [&] { stage(boxes.kept(first + thread)); });
             own.barrier();
-            const values after =
+            values after =
                 f.loop(0, kernel::min(end - first, threads), 1, before, [&](const value& i, const values& now) {
                     return values{now[0] | boxes.suppresses(staged_box(i), box)};
                 });
