@@ -45,7 +45,7 @@ host_program everything() {
             .slow_paths = {{{"node"}, "it is slow", "hurry"}},
             .weights = {literal(shape(half_type, {3}), {1, 2, 3}), literal(argument(shape(int4_type, {0})))},
             .scratch = {{2, n * 4}},
-            .binaries = {{"kernel", "code", 128, 1024, 2, {{0, 1, 2, {64}}}, true}},
+            .binaries = {{"kernel", "code", 128, 1024, 2, {{0, 1, 4, {32}, true}}, true}},
             .steps = {launch_step{{"kernel", "map", {"add"}, {"node"}, n, m},
                                   {{less(n, 9), 0, {n, 2, 3}, {buffer_ref{space::weight, 1}, odd, fault_word{}}}},
                                   {{{space::scratch, 0}, true}}},
@@ -69,7 +69,7 @@ TEST_CASE("the file format knows every field of a host program") {
     CHECK(field_count<kernel_info>() == 6);
     // One is the host function, which saving refuses.
     CHECK(field_count<kernel_binary>() == 8);
-    CHECK(field_count<tensor_map>() == 4);
+    CHECK(field_count<tensor_map>() == 5);
     CHECK(field_count<buffer_ref>() == 2);
     CHECK(field_count<scratch_buffer>() == 2);
     CHECK(field_count<launch_variant>() == 4);
@@ -106,7 +106,7 @@ TEST_CASE("a saved program comes back as it was") {
     CHECK(after.slow_paths.at(0).advice == "hurry");
     CHECK(after.index_limits == before.index_limits);
     CHECK(after.binaries.at(0).overlaps);
-    CHECK(after.binaries.at(0).tensor_maps.at(0).box == before.binaries[0].tensor_maps[0].box);
+    CHECK(after.binaries.at(0).tensor_maps == before.binaries[0].tensor_maps);
     CHECK(after.ties.at(0).how == tied_buffer::method::updated);
     CHECK(after.ties.at(0).capacity == before.ties[0].capacity);
     CHECK(after.control.size() == std::variant_size_v<control_step>);
