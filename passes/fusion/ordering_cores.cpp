@@ -20,7 +20,7 @@ std::optional<kernel_family> ordering_family(instruction_ref ins) {
 
 bool works_in_result(instruction_ref ins) {
     return ins->is<op::topk_indices>() || ins->is<op::scatter_atomic>() || ins->is<op::scatter_along>() ||
-           ins->is<op::true_positions>() || ins->is<op::suppress_boxes>();
+           ins->is<op::true_positions>() || ins->is<op::suppress_boxes>() || ins->is<op::suppress_by_key>();
 }
 
 bool reads_once(instruction_ref ins) {

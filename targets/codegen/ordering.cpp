@@ -166,9 +166,9 @@ value sorted_row::key(const expr& place, const expr& valid) const {
 
 sort_item sorted_row::item(const value& place) const { return {key(emitter_->indices().bind(place, length())), place}; }
 
-value sorted_row::comes_before(const sort_item& a, const sort_item& b) const {
-    const value& low = descending_ ? b.key : a.key;
-    const value& high = descending_ ? a.key : b.key;
+value item_order::comes_before(const sort_item& a, const sort_item& b) const {
+    const value& low = descending ? b.key : a.key;
+    const value& high = descending ? a.key : b.key;
     return is_less(low, high) | ((a.place < b.place) & !is_less(high, low));
 }
 

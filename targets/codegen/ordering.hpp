@@ -32,6 +32,14 @@ struct sort_item {
     kernel::value place;
 };
 
+/// How items compare. A NaN is the largest key.
+struct item_order {
+    element_type key_type = int64_type;
+    bool descending = false;
+
+    kernel::value comes_before(const sort_item& a, const sort_item& b) const;
+};
+
 /// Where items lie while they are sorted.
 struct sort_memory {
     std::function<sort_item(const kernel::value& slot)> read;
@@ -50,7 +58,8 @@ public:
     element_type key_type() const;
     kernel::value key(const expr& place, const expr& valid = 1) const;
     sort_item item(const kernel::value& place) const;
-    kernel::value comes_before(const sort_item& a, const sort_item& b) const;
+    item_order order() const { return {key_type(), descending_}; }
+    kernel::value comes_before(const sort_item& a, const sort_item& b) const { return order().comes_before(a, b); }
 
     // The result's buffer, for the cores that sort in it.
     kernel::value read(const kernel::value& slot) const;

@@ -1,6 +1,6 @@
 #include "targets/codegen/suppression.hpp"
 
-#include "src/ops/selection/choices.hpp"
+#include "passes/analysis/attribute_of.hpp"
 #include "targets/codegen/ordering.hpp"
 
 namespace ingot::codegen {
@@ -17,7 +17,7 @@ box_segment::box_segment(emitter& e, const expr& number)
     begin_ = select(indices.test(is_first), 0, clamped(e, core_->input(1), {{number}}, boxes_));
     const value next = clamped(e, core_->input(1), {{number + 1}, has_next}, boxes_);
     end_ = select(indices.test(has_next), kernel::max(next, begin_), indices.evaluate(boxes_));
-    const expr most = max(min(core_->as<op::suppress_boxes>().most, boxes_), 0);
+    const expr most = max(min(attribute_of<expr>(core_, "most"), boxes_), 0);
     full_ = begin_ + kernel::min(end_ - begin_, indices.evaluate(most));
 }
 
@@ -36,9 +36,9 @@ std::pair<box_segment::box, value> box_segment::candidate(const value& place, co
     return {box_at(indices.bind(place, boxes_) + ahead, exists), indices.test(exists)};
 }
 
-value box_segment::suppresses(const value& place, const box& other) const {
-    return suppresses(box_at(e_->indices().bind(place, boxes_), 1), other);
-}
+box_segment::box box_segment::at(const value& place) const { return box_at(e_->indices().bind(place, boxes_), 1); }
+
+value box_segment::suppresses(const value& place, const box& other) const { return suppresses(at(place), other); }
 
 value box_segment::suppresses(const box& own, const box& other) const {
     const auto shared_along = [&](std::size_t k) {
@@ -57,8 +57,7 @@ value box_segment::suppresses(const box& own, const box& other) const {
 
 box_segment::box box_segment::kept(const value& slot) const {
     // With starts that do not ascend, another segment may have written -1 here.
-    const value place = kernel::max(cast(e_->output_buffer(0).load(offset_of(slot)), slot.type()), 0);
-    return box_at(e_->indices().bind(place, boxes_), 1);
+    return at(kernel::max(cast(e_->output_buffer(0).load(offset_of(slot)), slot.type()), 0));
 }
 
 value box_segment::is_suppressed(const value& next, const box& other) const {

@@ -6,8 +6,8 @@
 
 namespace ingot::codegen {
 
-/// One segment of a `suppress_boxes`, for the generators of all targets. Its list of kept boxes grows in the result.
-/// Places count all boxes, and are in the index type.
+/// One segment of a `suppress_boxes` or a `suppress_by_key`, for the generators of all targets. Its list of kept boxes
+/// grows in the result. Places count all boxes, and are in the index type.
 class box_segment {
 public:
     using box = std::array<kernel::value, 4>;
@@ -24,6 +24,8 @@ public:
 
     /// The box that is `ahead` of a place, which may differ between lanes, and whether the segment has it.
     std::pair<box, kernel::value> candidate(const kernel::value& place, const expr& ahead) const;
+    /// The box at a place, which may differ between lanes.
+    box at(const kernel::value& place) const;
     /// Whether the box at a place suppresses `other`.
     kernel::value suppresses(const kernel::value& place, const box& other) const;
     /// The same for any box.

@@ -6,6 +6,7 @@
 #include "passes/simplify/repeat_by_broadcast.hpp"
 #include "passes/simplify/store_tables.hpp"
 #include "src/ops/attention/fused_attention.hpp"
+#include "src/ops/selection/choices.hpp"
 #include "targets/cpu/generators.hpp"
 #include "targets/cpu/ordering.hpp"
 #include "targets/cpu/passes/direct_convolutions.hpp"
@@ -30,6 +31,10 @@ public:
     std::vector<pass> early_passes() const override {
         return {passes::direct_convolutions{}, passes::pad_images{}, passes::pool_codes{},
                 passes::repeat_by_broadcast{}, passes::separate_pooling{}};
+    }
+
+    std::function<bool(instruction_ref)> whole_ops() const override {
+        return [](instruction_ref ins) { return ins->is<op::suppress_by_key>(); };
     }
 
     std::vector<pass> own_passes() const override {

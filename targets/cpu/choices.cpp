@@ -1,5 +1,4 @@
 #include "targets/codegen/masks.hpp"
-#include "targets/codegen/suppression.hpp"
 #include "targets/cpu/ordering.hpp"
 #include "targets/cpu/sweep.hpp"
 
@@ -32,37 +31,6 @@ expr generate_true_positions(codegen::emitter& e) {
     f.loop(found, e.indices().size(count), list.lanes,
            [&](const value& slot) { write(slot, e.indices().size(list.length)); });
     return 1;
-}
-
-/// A vector of candidates is tested against all boxes that are kept, and then its survivors are kept one after another.
-expr generate_suppression(codegen::emitter& e) {
-    kernel::function& f = e.code();
-    const int lanes = native_lanes(f.target());
-    const expr lane = codegen::index_values::lane(lanes);
-    const expr segments = codegen::box_segment::count(e.source());
-    constexpr std::int64_t box_cost = 256;
-    const expr cost = e.source().domain().dims()[0] * box_cost / max(segments, 1);
-    return share_out(e, scalar_sweep({segments}, 1), cost, [&](const codegen::position& at) {
-        const codegen::box_segment boxes{e, at.index[0]};
-        const auto take_vector = [&](const values& now) {
-            const value& first = now[0];
-            const auto [box, exists] = boxes.candidate(first, lane);
-            const values next = f.loop_while(
-                {exists & !boxes.is_suppressed(now[1], box), now[1]},
-                [&](const values& left) { return codegen::any_lane(left[0]) & (left[1] < boxes.full()); },
-                [&](const values& left) {
-                    const value best = extract(codegen::true_lanes(left[0]), 0);
-                    boxes.write(left[1], first + best);
-                    const value is_dropped = (e.indices().evaluate(lane) == best) | boxes.suppresses(first + best, box);
-                    return values{left[0] & !is_dropped, left[1] + 1};
-                });
-            return values{first + lanes, next[1]};
-        };
-        const values last = f.loop_while(
-            {boxes.begin(), boxes.begin()},
-            [&](const values& now) { return (now[0] < boxes.end()) & (now[1] < boxes.full()); }, take_vector);
-        f.loop(last[1], boxes.end(), 1, [&](const value& slot) { boxes.write(slot, f.integer(int64_type, -1)); });
-    });
 }
 
 } // namespace ingot::cpu

@@ -43,6 +43,8 @@ std::vector<codegen::kernel_plan> plan_ordering(const codegen::fused_kernel& sou
     instruction_ref core = source.domain().cores().front();
     if (core->get_shape().element_count() == 0)
         return {{1, [](codegen::emitter&) { return expr{0}; }}};
+    if (core->is<op::suppress_boxes>() || core->is<op::suppress_by_key>())
+        return {{1, generate_suppression}};
     if (core->get_operator().can_decompose())
         fail("no kernel can be generated for ", core->describe(), "; it needs the pass decompose first");
     if (core->is<op::topk_indices>())
@@ -51,7 +53,7 @@ std::vector<codegen::kernel_plan> plan_ordering(const codegen::fused_kernel& sou
         return {{1, generate_scatter}};
     if (core->is<op::true_positions>())
         return {{1, generate_true_positions}};
-    return {{1, core->is<op::suppress_boxes>() ? generate_suppression : generate_scan_or_search}};
+    return {{1, generate_scan_or_search}};
 }
 
 } // namespace ingot::cpu

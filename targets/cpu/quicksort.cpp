@@ -67,9 +67,9 @@ void partition_until_sorted(const quicksort_steps& steps, const value& count, co
 
 } // namespace
 
-stack_sorter::stack_sorter(kernel::function& f, const codegen::sorted_row& row, std::int64_t slots)
-    : row_(&row), keys_(f.local(row.key_type(), slots + leaf)), places_(f.local(int64_type, slots + leaf)),
-      spare_keys_(f.local(row.key_type(), slots + leaf)), spare_places_(f.local(int64_type, slots + leaf)) {}
+stack_sorter::stack_sorter(kernel::function& f, const codegen::item_order& order, std::int64_t slots)
+    : order_(order), keys_(f.local(order.key_type, slots + leaf)), places_(f.local(int64_type, slots + leaf)),
+      spare_keys_(f.local(order.key_type, slots + leaf)), spare_places_(f.local(int64_type, slots + leaf)) {}
 
 /// An item's slot is the number of items that come before it.
 void stack_sorter::sort_leaf(const value& begin, const value& count) const {
@@ -79,7 +79,7 @@ void stack_sorter::sort_leaf(const value& begin, const value& count) const {
     const value exists = first_lanes(leaf, count);
     begin.owner().loop(0, count, 1, [&](const value& i) {
         const sort_item item = codegen::in_buffers(spare_keys_, spare_places_).read(i);
-        codegen::in_buffers(keys_, places_).write(begin + count_lanes(exists & row_->comes_before(all, item)), item);
+        codegen::in_buffers(keys_, places_).write(begin + count_lanes(exists & order_.comes_before(all, item)), item);
     });
 }
 
@@ -90,7 +90,7 @@ value stack_sorter::partition(const value& begin, const value& end) const {
     const auto separate = [&](const value& i, const values& sides) {
         const value exists = first_lanes(partition_lanes, end - i);
         const sort_item some{keys_.load(i, partition_lanes), places_.load(i, partition_lanes)};
-        const value goes_left = exists & row_->comes_before(some, pivot);
+        const value goes_left = exists & order_.comes_before(some, pivot);
         const value goes_right = exists & !goes_left & (some.place != pivot.place);
         keys_.store(sides[0], codegen::compress(some.key, goes_left), {.mask = exists});
         places_.store(sides[0], codegen::compress(some.place, goes_left), {.mask = exists});
@@ -132,7 +132,7 @@ void quicksort(const codegen::sorted_row& row, const sort_memory& slots, const v
         return middle;
     };
     const auto sort_on_stack = [&](const value& begin, const value& some) {
-        const stack_sorter sorter{f, row, stack_sorter::most_slots};
+        const stack_sorter sorter{f, row.order(), stack_sorter::most_slots};
         const sort_memory copy = codegen::in_buffers(sorter.keys(), sorter.places());
         f.loop(0, some, 1, [&](const value& i) { copy.write(i, slots.read(begin + i)); });
         sorter.order(some, f.zero(int64_type), some);

@@ -10,8 +10,7 @@ public:
     /// The most slots that a kernel should ask for.
     static constexpr std::int64_t most_slots = 32768;
 
-    /// The row must outlive it.
-    stack_sorter(kernel::function& f, const codegen::sorted_row& row, std::int64_t slots);
+    stack_sorter(kernel::function& f, const codegen::item_order& order, std::int64_t slots);
 
     const kernel::buffer& keys() const { return keys_; }
     const kernel::buffer& places() const { return places_; }
@@ -24,7 +23,7 @@ private:
     kernel::value partition(const kernel::value& begin, const kernel::value& end) const;
     void sort_leaf(const kernel::value& begin, const kernel::value& count) const;
 
-    const codegen::sorted_row* row_;
+    codegen::item_order order_;
     kernel::buffer keys_;
     kernel::buffer places_;
     /// Has the items that go to the right while a range is partitioned.

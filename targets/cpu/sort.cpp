@@ -104,7 +104,7 @@ class selection {
 public:
     selection(codegen::emitter& e, const sort_problem& problem, const position& at)
         : e_(&e), problem_(&problem), row_(e, at), lanes_(native_lanes(e.code().target())),
-          k_(e.indices().size(problem.k)), sorter_(e.code(), row_, capacity()), keys_(sorter_.keys()),
+          k_(e.indices().size(problem.k)), sorter_(e.code(), row_.order(), capacity()), keys_(sorter_.keys()),
           places_(sorter_.places()) {}
 
     void run() const {

@@ -46,6 +46,18 @@ def test_non_max_suppression(target, centered):
     check(model, target, *calls)
 
 
+@pytest.mark.parametrize(("side", "most"), [(2, 30), (2, 1500), (40, 1000)])
+def test_suppression_of_more_boxes_than_a_cpu_sorts_at_once(side, most):
+    """Large boxes suppress nearly all others, so every batch is sorted. The scores differ, as ties are left open."""
+    count = 40000
+    inputs = [tensor_info("boxes", [2, count, 4]), tensor_info("scores", [2, 2, count])]
+    limits = {"most": ints([most]), "overlap": np.float32([0.2]), "least": np.float32([0.1])}
+    model = make_model([node("NonMaxSuppression", "boxes scores most overlap least", "y")], inputs, ["y"], limits)
+    corners = RANDOM.integers(0, 100, (2, count, 2)).astype(np.float32)
+    scores = RANDOM.permutation(4 * count).reshape(2, 2, count) / (4 * count)
+    check(model, "cpu", {"boxes": np.concatenate([corners, corners + side], 2), "scores": scores.astype(np.float32)})
+
+
 @pytest.mark.parametrize("score", [np.nan, -np.nan])
 def test_suppression_takes_a_nan_of_either_sign_first(score, target):
     exe = ingot.parse_text("""

@@ -167,6 +167,14 @@ void choices(const table& t) {
             return corners.op("concat", {}, {corners + 0.25})
                 .op("suppress_boxes", {{"most", most}}, {starts, corners.number(0.25)});
         });
+    // Large boxes suppress most others, so that a CPU sorts several batches. Many keys are equal.
+    for (const int most : {5, 900})
+        t.add("suppress_by_key_" + std::to_string(most), single, [=](const graph& g) {
+            const tensor corners = g.input({2, 900});
+            const tensor start = g.constant(literal{shape{int64_type, {1}}, {0}});
+            return corners.op("concat", {}, {corners + 3})
+                .op("suppress_by_key", {{"most", most}}, {start, corners.number(0.125), indices(g, {900}, 40)});
+        });
     t.add("scatter_along", {float_type, int8_type}, [](const graph& g) {
         return g.input({2, 4, 3}).op("scatter_along", {{"axis", 1}, {"reduction", "max"}},
                                      {indices(g, {1, 9, 3}, 6), g.input({2, 9, 3})});

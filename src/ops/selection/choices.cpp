@@ -3,6 +3,7 @@
 #include "src/ir/op_registry.hpp"
 #include "src/ops/evaluation.hpp"
 #include "src/ops/shape_rules.hpp"
+#include "src/ops/term.hpp"
 
 #include <algorithm>
 #include <array>
@@ -28,7 +29,17 @@ void expect_tensor(const input_shapes& inputs, std::size_t i, element_type type,
     expect_rank(inputs, i, rank);
 }
 
-const op_registration registered{true_positions{}, suppress_boxes{}};
+shape kept_shape(const input_shapes& inputs) {
+    expect_tensor(inputs, 0, float_type, 2);
+    expect_tensor(inputs, 1, int64_type, 1);
+    expect_tensor(inputs, 2, float_type, 0);
+    const expr& count = inputs[0].dims()[1];
+    inputs.require(equal(inputs[0].dims()[0], 4), "the boxes ", inputs[0], " must have 4 rows");
+    inputs.require(either(less(0, inputs[1].dims()[0]), equal(count, 0)), "the boxes must have a segment");
+    return {int64_type, std::vector<expr>{count}};
+}
+
+const op_registration registered{true_positions{}, suppress_boxes{}, suppress_by_key{}};
 
 } // namespace
 
@@ -51,13 +62,7 @@ argument true_positions::evaluate(const shape& output, const input_values& input
 
 shape suppress_boxes::compute_shape(const input_shapes& inputs) const {
     inputs.expect_count(3);
-    expect_tensor(inputs, 0, float_type, 2);
-    expect_tensor(inputs, 1, int64_type, 1);
-    expect_tensor(inputs, 2, float_type, 0);
-    const expr& count = inputs[0].dims()[1];
-    inputs.require(equal(inputs[0].dims()[0], 4), "the boxes ", inputs[0], " must have 4 rows");
-    inputs.require(either(less(0, inputs[1].dims()[0]), equal(count, 0)), "the boxes must have a segment");
-    return {int64_type, std::vector<expr>{count}};
+    return kept_shape(inputs);
 }
 
 argument suppress_boxes::evaluate(const shape& output, const input_values& inputs) const {
@@ -80,6 +85,20 @@ argument suppress_boxes::evaluate(const shape& output, const input_values& input
                 *next++ = i;
     }
     return tabulate(output, [&](std::int64_t i) { return kept[static_cast<std::size_t>(i)]; });
+}
+
+shape suppress_by_key::compute_shape(const input_shapes& inputs) const {
+    inputs.expect_count(4);
+    shape kept = kept_shape(inputs);
+    expect_tensor(inputs, 3, int64_type, 1);
+    inputs.require(equal(inputs[3].dims()[0], kept.dims()[0]), "the keys ", inputs[3], " must be one for each box");
+    return kept;
+}
+
+instruction_ref suppress_by_key::decompose(builder& b, const std::vector<instruction_ref>& inputs) const {
+    const term order = term{b, inputs[3]}.then(make_op("argsort", {{"axis", 0}}));
+    const term kept{b, b.add(suppress_boxes{most}, term{b, inputs[0]}.gather(1, order).get(), inputs[1], inputs[2])};
+    return where(kept < 0, kept, order.gather(0, max(kept, 0))).get();
 }
 
 } // namespace ingot::op

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ingot/operation.hpp>
+#include <ingot/builder.hpp>
 
 /// The primitives that choose elements by their values.
 namespace ingot::op {
@@ -29,6 +29,17 @@ struct suppress_boxes {
     static auto reflect(auto& self) { return fields(field("most", self.most)); }
     shape compute_shape(const input_shapes& inputs) const;
     argument evaluate(const shape& output, const input_values& inputs) const;
+};
+
+/// (boxes, starts, limit, int64 keys [N]) is `suppress_boxes` with each segment's boxes taken from the lowest key up,
+/// and among equal keys in their order. A segment's keys are not above those of the next.
+struct suppress_by_key {
+    static constexpr std::string_view name = "suppress_by_key";
+    expr most = 1;
+
+    static auto reflect(auto& self) { return fields(field("most", self.most)); }
+    shape compute_shape(const input_shapes& inputs) const;
+    instruction_ref decompose(builder& b, const std::vector<instruction_ref>& inputs) const;
 };
 
 } // namespace ingot::op

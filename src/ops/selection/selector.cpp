@@ -104,20 +104,19 @@ input_refs selector::unique(const term& input, std::optional<std::int64_t> along
     return {x.gather(axis, first).get(), first.get(), groups.get(), counts.get()};
 }
 
-/// Only the candidates are sorted: by their image and class, which make a segment, and then from the best score down.
+/// The candidates' keys order them by their image and class, which make a segment, and then from the best score down.
 term selector::suppress(const scored_boxes& given) const {
     builder& b = *builder_;
     const std::vector<expr> dims{given.boxes.dims()[0], given.scores.dims()[1], given.boxes.dims()[1]};
     const term found = true_positions(flat(given.is_candidate.reshaped(dims)));
     const term keys = found / dims[2] * 0x1p32 - ordinal_of(flat(given.scores).gather(0, found)).to(int64_type);
-    const term sorted = found.gather(0, sorting_order(keys));
     const term starts{b, b.add(search_sorted{0}, found.get(), (positions(b, dims[0] * dims[1]) * dims[2]).get())};
 
-    const std::vector<term> index = indices_of(sorted, dims);
+    const std::vector<term> index = indices_of(found, dims);
     const term boxes = given.boxes.reshaped({dims[0] * dims[2], 4}).gather(0, index[0] * dims[2] + index[2]);
-    const term kept{b, b.add(suppress_boxes{given.most}, box_ends(b, boxes.to(float_type), given.centered).get(),
-                             starts.get(), given.overlap_limit.get())};
-    return stacked(b, indices_of(sorted.gather(0, kept.gather(0, true_positions(kept > -1))), dims), 1);
+    const term kept{b, b.add(suppress_by_key{given.most}, box_ends(b, boxes.to(float_type), given.centered).get(),
+                             starts.get(), given.overlap_limit.get(), keys.get())};
+    return stacked(b, indices_of(found.gather(0, kept.gather(0, true_positions(kept > -1))), dims), 1);
 }
 
 } // namespace ingot::op

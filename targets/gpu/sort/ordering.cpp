@@ -115,7 +115,7 @@ std::vector<codegen::kernel_plan> plan_ordering(const chip& target, const codege
         return plan_merge_sort(target, source);
     if (has_fft_kernel(target, core))
         return {plan(generate_fft)};
-    if (core->is<op::fft>())
+    if (core->is<op::fft>() || core->is<op::suppress_by_key>())
         fail("no GPU kernel can be generated for ", core->describe(), "; it needs the pass decompose first");
     if (core->is<op::suppress_boxes>())
         return {plan(generate_suppression)};
