@@ -21,18 +21,19 @@ bool is_read_often(instruction_ref table, instruction_ref reader) {
 }
 
 /// Indices that come from a float took several slow steps.
-bool is_from_floats(instruction_ref indices, int depth = 0) {
-    constexpr int deepest = 6;
-    if (depth == deepest || !(is_elementwise(indices) || is_rearrangement(indices)))
+bool is_from_floats(instruction_ref indices, bool through_views, int depth = 0) {
+    const int deepest = through_views ? 10 : 6;
+    const bool is_view = through_views ? indices->get_operator().is_view() : is_rearrangement(indices);
+    if (depth == deepest || !(is_elementwise(indices) || is_view))
         return false;
     return std::ranges::any_of(indices->inputs(), [&](instruction_ref input) {
-        return is_float(input->type()) || is_from_floats(input, depth + 1);
+        return is_float(input->type()) || is_from_floats(input, through_views, depth + 1);
     });
 }
 
-void store_indices(module& m, instruction_ref gather) {
+void store_indices(module& m, instruction_ref gather, bool through_views) {
     instruction_ref indices = gather->input(1);
-    if (!is_read_often(indices, gather) || !is_from_floats(indices))
+    if (!is_read_often(indices, gather) || !is_from_floats(indices, through_views))
         return;
     instruction_ref stored =
         builder{m, gather}.add(op::stored_transpose{identity_permutation(indices->dims().size())}, indices);
@@ -68,7 +69,7 @@ void store_tables::apply(module& m) const {
     m.ensure_return();
     for (instruction_ref ins : m.instructions()) {
         if (ins->is<op::gather>())
-            store_indices(m, ins);
+            store_indices(m, ins, stores_taps);
         else if (turns_weights && ins->name() == "reduce_sum" && ins->input(0)->name() == "mul")
             turn_weights(m, ins->input(0));
     }

@@ -158,9 +158,7 @@ void emitter::with_late_faults(const std::function<void()>& compute) {
 }
 
 void emitter::report_fault(instruction_ref view, const value& condition) {
-    value any = condition;
-    while (any.lanes() > 1)
-        any = slice(any, 0, (any.lanes() + 1) / 2) | slice(any, any.lanes() / 2, (any.lanes() + 1) / 2);
+    const value any = any_lane(condition);
     if (late_faults_) {
         const auto known = std::ranges::find(*late_faults_, view, &std::pair<instruction_ref, value>::first);
         if (known == late_faults_->end())

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <ingot/kernel.hpp>
+#include "targets/kernel/math_support.hpp"
 
 /// Questions about the lanes of a vector of bools, on a processor.
 namespace ingot::codegen {
 
-kernel::value any_lane(const kernel::value& mask);
+using kernel::any_lane;
 /// As an int64.
 kernel::value count_lanes(const kernel::value& mask);
 /// The lanes of `x` for which the mask is true, and after those any numbers.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 
 namespace ingot::codegen {
 namespace {
@@ -80,8 +81,8 @@ bool can_permute(const kernel::buffer& memory) {
 value gather_register(const kernel::buffer& memory, const value& size, const value& offsets, const value& mask) {
     kernel::function& f = memory.owner();
     const int lanes = offsets.lanes();
-    const value first = kernel::min(kernel::max(cast(extract(offsets, 0), int64_type), 0), size - 2 * lanes);
-    const value picks = bitcast(cast(offsets, int64_type) - first, uint64_type);
+    const value first = kernel::min(kernel::max(extract(offsets, 0), 0), cast(size, offsets.type()) - 2 * lanes);
+    const value picks = kernel::bits_of(offsets - first);
     const value is_far = mask.defined() ? (picks >= 2 * lanes) & mask : picks >= 2 * lanes;
     const auto from_window = [&] {
         const std::size_t bytes = size_of(memory.type());
@@ -116,7 +117,9 @@ value load_scattered(index_values& indices, const kernel::buffer& memory, const 
     if (!parts.empty())
         return concat(parts);
 
-    const value offsets = splat(indices.evaluate(offset), lanes);
+    value offsets = splat(indices.evaluate(offset), lanes);
+    if (is_host(memory) && proved(less_equal(size, std::numeric_limits<std::int32_t>::max())))
+        offsets = cast(offsets, int32_type);
     const int count = register_lanes(memory);
     if (!can_permute(memory) || lanes % count != 0 || stride_of(offset, lanes) || proved(less(size, 2 * count)))
         return memory.gather(offsets, mask);

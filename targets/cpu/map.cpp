@@ -1,9 +1,12 @@
+#include "passes/analysis/graph_facts.hpp"
 #include "targets/codegen/reduction.hpp"
 #include "targets/cpu/cost.hpp"
 #include "targets/cpu/generators.hpp"
 #include "targets/cpu/seams.hpp"
 #include "targets/cpu/sweep.hpp"
 #include "targets/cpu/transposing_map.hpp"
+
+#include <algorithm>
 
 namespace ingot::cpu {
 namespace {
@@ -12,6 +15,7 @@ namespace {
 constexpr std::size_t most_pieces = 16;
 /// Blocks share out a longer line.
 constexpr std::int64_t longest_line = 16384;
+constexpr int widest_copy = 64;
 
 void store_at(codegen::emitter& e, const tensor_index& row, const expr& valid) {
     e.store_positions({codegen::row_layout(e.source()).index(row, tensor_index{}), valid});
@@ -65,6 +69,15 @@ std::int64_t find_period(const codegen::fused_kernel& source, int lanes) {
     return 1;
 }
 
+/// A copy of fixed lines moves two whole registers in a step, however narrow its elements are.
+int most_lanes_of(const codegen::fused_kernel& source, const kernel::machine& machine) {
+    const auto computes = [](instruction_ref ins) { return is_elementwise(ins); };
+    const std::vector<expr> dims = codegen::row_layout(source).row_dims();
+    if (dims.empty() || !dims.back().is_constant() || std::ranges::any_of(source.body().instructions(), computes))
+        return native_lanes(machine);
+    return std::clamp(2 * machine.vector_bytes / source.element_sizes().second, native_lanes(machine), widest_copy);
+}
+
 } // namespace
 
 expr generate_map(codegen::emitter& e) {
@@ -89,8 +102,12 @@ expr generate_map(codegen::emitter& e) {
     const auto touched = [&](const tensor_index& at) {
         return accesses_of(source, layout.index(row_of(at), tensor_index{}));
     };
-    const sweep walk =
-        cheapest_sweep(dims, {lanes, lanes, arithmetic_cost(source.body()), touched, 1, has_seams(source)});
+    sweep_choices choices{lanes, lanes, arithmetic_cost(source.body()), touched, 1, has_seams(source)};
+    sweep walk = cheapest_sweep(dims, choices);
+    if (!choices.has_seams && walk.lanes == lanes && walk.step_cost == plain_step_cost(choices)) {
+        choices.most_lanes = most_lanes_of(source, e.code().target());
+        walk = cheapest_sweep(dims, choices);
+    }
     if (const std::optional<expr> blocks = walk.gathers ? generate_transposing_map(e) : std::nullopt)
         return *blocks;
     const seams cuts = find_seams(source);

@@ -65,8 +65,10 @@ sweep scalar_sweep(const std::vector<expr>& dims, std::int64_t step_cost) {
     return walk;
 }
 
+std::int64_t plain_step_cost(const sweep_choices& choices) { return loop_cost + choices.body_cost; }
+
 sweep cheapest_sweep(const std::vector<expr>& dims, const sweep_choices& choices) {
-    sweep best = scalar_sweep(dims, loop_cost + choices.body_cost);
+    sweep best = scalar_sweep(dims, plain_step_cost(choices));
     if (product(dims) == 0)
         return best;
     best.gathers = true;
@@ -79,7 +81,7 @@ sweep cheapest_sweep(const std::vector<expr>& dims, const sweep_choices& choices
             if (cost_of_element(walk, choices.repeats) < cost_of_element(best, choices.repeats))
                 best = walk;
             // Fewer lanes help only by avoiding gathers.
-            if (lanes <= choices.native_lanes && walk.step_cost == loop_cost + choices.body_cost)
+            if (lanes <= choices.native_lanes && walk.step_cost == plain_step_cost(choices))
                 break;
         }
     }

@@ -42,6 +42,8 @@ struct sweep_choices {
     /// The body tests its position, which takes divisions in each lane of a line that joins dimensions.
     bool has_seams = false;
 };
+/// Of a step of one register that needs no gather, shuffle or division.
+std::int64_t plain_step_cost(const sweep_choices& choices);
 /// In vector instructions.
 double cost_of_element(const sweep& walk, std::int64_t repeats = 1);
 /// Chooses how many dimensions the line joins and how many lanes it has, to fill the lanes but avoid gathers.

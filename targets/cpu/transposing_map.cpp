@@ -117,12 +117,19 @@ void move_tile(codegen::emitter& e, const tile_sides& sides, const tensor_index&
         for (int i = 0; const value& row : transposed_square(rows))
             moved.store(i++ * lanes, row);
     }
-    loop(e, {0, loaded}, lanes, [&](const expr& i) {
-        const codegen::position to = at(i, lane, less(lane, stored));
-        for (std::size_t k = 0; k < outputs.size(); ++k)
-            e.define(outputs[k], to, tiles[k].load(e.indices().evaluate(i * lanes), lanes));
-        e.store_positions(to);
-    });
+    const auto store_rows = [&](const expr& length) {
+        loop(e, {0, loaded}, lanes, [&](const expr& i) {
+            const codegen::position to = at(i, lane, less(lane, length));
+            for (std::size_t k = 0; k < outputs.size(); ++k)
+                e.define(outputs[k], to, tiles[k].load(e.indices().evaluate(i * lanes), lanes));
+            e.store_positions(to);
+        });
+    };
+    // A store of a fixed length needs no mask.
+    const expr side = product(sides.stored);
+    const expr is_whole = less(side, lanes) == 1 ? 0 : equal(stored, lanes);
+    when(e, is_whole, [&] { store_rows(lanes); });
+    when(e, 1 - is_whole, [&] { store_rows(side % lanes); });
 }
 
 } // namespace

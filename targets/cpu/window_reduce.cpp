@@ -19,6 +19,8 @@ using kernel::values;
 constexpr std::int64_t most_unshared_terms = 256;
 /// The most instructions that an unrolled line of a window may have.
 constexpr std::int64_t most_unrolled = 512;
+/// With more, a line of their windows would not stay in registers.
+constexpr int most_pixels = 6;
 
 /// `count` neighbours along one of the rows' dimensions read the same vectors.
 struct shared_reads {
@@ -26,6 +28,8 @@ struct shared_reads {
     int count = 1;
 };
 
+/// Filters share their image, if that has the lanes. Otherwise pixels share the filters, and the overlap of their
+/// windows.
 shared_reads find_shared_reads(const codegen::fused_kernel& source, int most) {
     const codegen::row_layout layout(source);
     const tensor_index row = index_symbols("@row", layout.row_dims());
@@ -35,15 +39,24 @@ shared_reads find_shared_reads(const codegen::fused_kernel& source, int most) {
         const auto moves = [&](const expr& i) { return each.offset.depends_on(i); };
         return !each.tensor->is_parameter() || !moves(row.back()) || std::ranges::none_of(column, moves);
     });
+    const auto sharers = [&](std::size_t d) {
+        return std::ranges::count_if(reads,
+                                     [&](const element_access& each) { return !each.offset.depends_on(row[d]); });
+    };
     for (std::size_t d = row.size() - 1; d-- > 0 && !reads.empty();) {
         const expr& extent = layout.row_dims()[d];
-        if (extent.is_constant() &&
-            std::ranges::none_of(reads, [&](const element_access& each) { return each.offset.depends_on(row[d]); }))
+        if (extent.is_constant() && sharers(d) == std::ssize(reads))
             for (int count = most; count > 1; --count)
                 if (extent.constant() % count == 0)
                     return {d, count};
     }
-    return {};
+    if (row.size() < 2 || sharers(row.size() - 2) == 0)
+        return {};
+    const expr& pixels = layout.row_dims().end()[-2];
+    const std::int64_t widest = std::min(most, most_pixels);
+    if (!pixels.is_constant())
+        return {};
+    return {row.size() - 2, static_cast<int>(ceil_div(pixels, ceil_div(pixels, widest)).constant())};
 }
 
 class window_generator {
@@ -53,10 +66,10 @@ public:
 
     expr generate() {
         std::vector<expr> dims = layout_.row_dims();
-        dims[shared_.dim] = dims[shared_.dim] / shared_.count;
+        dims[shared_.dim] = ceil_div(dims[shared_.dim], shared_.count);
         const tensor_index column = index_symbols("@column", layout_.column_dims());
         const auto touched = [&](const tensor_index& at) {
-            return accesses_of(e_->source(), layout_.index(member(at, 0), column));
+            return accesses_of(e_->source(), layout_.index(first_of(at), column));
         };
         const int native = native_lanes(e_->code().target());
         const int vectors = std::min(4, static_cast<int>(std::bit_floor(1U * most_accumulators() / shared_.count)));
@@ -77,13 +90,18 @@ private:
         return cost;
     }
 
-    tensor_index member(tensor_index row, int i) const {
-        row[shared_.dim] = row[shared_.dim] * shared_.count + i;
-        return row;
+    /// The first of a block's neighbours. A last block that would not be full overlaps the one before.
+    tensor_index first_of(tensor_index block) const {
+        const expr& extent = layout_.row_dims()[shared_.dim];
+        const expr first = block[shared_.dim] * shared_.count;
+        block[shared_.dim] = extent % shared_.count == 0 ? first : min(first, extent - shared_.count);
+        return block;
     }
 
-    position at(const position& row, int i, const tensor_index& column) const {
-        return {layout_.index(member(row.index, i), column), row.valid};
+    position at(const position& first, int i, const tensor_index& column) const {
+        tensor_index row = first.index;
+        row[shared_.dim] = row[shared_.dim] + i;
+        return {layout_.index(row, column), first.valid};
     }
 
     value combine(instruction_ref core, const value& total, const position& where) const {
@@ -112,15 +130,17 @@ private:
         });
     }
 
-    void do_rows(const position& row) const {
+    void do_rows(const position& block) const {
+        const position row{first_of(block.index), block.valid};
         const tensor_index first(layout_.column_dims().size());
         for (instruction_ref core : e_->source().domain().cores()) {
             const values totals = reduce(core, row);
             for (int i = 0; i < shared_.count; ++i)
                 e_->define(core, at(row, i, first), totals[i]);
         }
+        const expr overlap = block.index[shared_.dim] * shared_.count - row.index[shared_.dim];
         for (int i = 0; i < shared_.count; ++i)
-            e_->store_rows(at(row, i, first));
+            when(*e_, less_equal(overlap, i), [&] { e_->store_rows(at(row, i, first)); });
     }
 
     codegen::emitter* e_;

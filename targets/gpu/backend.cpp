@@ -101,7 +101,7 @@ public:
                               passes::split_reductions{chip_.nominal_multiprocessors, chip_.cluster_blocks},
                               passes::eliminate_common_subexpression{},
                               passes::turn_outputs{},
-                              passes::store_tables{.turns_weights = false}};
+                              passes::store_tables{.turns_weights = false, .stores_taps = false}};
         if (fp8_attention_)
             own.insert(own.begin() + 1, *fp8_attention_);
         return own;

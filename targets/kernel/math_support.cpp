@@ -44,6 +44,8 @@ value at_least(const value& x, double limit) { return select(x < limit, limit, x
 value any_lane(const value& condition) {
     if (condition.lanes() == 1)
         return condition;
+    if (condition.owner().target().arch == architecture::host)
+        return condition.owner().intrinsic("llvm.vector.reduce.or", {{bool_type}}, {condition}).at(0);
     value result = extract(condition, 0);
     for (int lane = 1; lane < condition.lanes(); ++lane)
         result = result | extract(condition, lane);

@@ -121,6 +121,13 @@ TEST_CASE("store_tables: only indices that come from floats, and are read often"
     CHECK_FALSE(changes(passes::store_tables{}, gathered("[9, 10]", "int32")));
 }
 
+TEST_CASE("store_tables: a column of a resize's taps, only where that is asked for") {
+    const std::string tap = first("[9, 10]") + R"(f = @param "f" : float[20, 2] i = convert{target_type=int64_type}(f)
+        j = slice{axes=[1], starts=[0], ends=[1]}(i) y = gather{axis=1}(x, j))";
+    CHECK(changes(passes::store_tables{}, tap));
+    CHECK_FALSE(changes(passes::store_tables{.stores_taps = false}, tap));
+}
+
 TEST_CASE("split_reductions: rows that lie side by side in memory count as one block") {
     const passes::split_reductions split{.multiprocessors = 16};
     CHECK(changes(split, last("[1, 300, 300, 32]") + "y = reduce_sum{axes=[2, 3]}(x)"));

@@ -301,6 +301,20 @@ buffer builder::local(element_type type, std::int64_t bytes) {
     return {s.owner, memory.getAsOpaquePointer(), type, memory_space::local};
 }
 
+buffer builder::table(const std::string& name, std::string_view bytes) {
+    impl& s = *impl_;
+    const mlir::OpBuilder::InsertionGuard guard(s.b);
+    auto held = s.module->lookupSymbol<low::GlobalOp>(name);
+    if (!held) {
+        s.b.setInsertionPoint(s.kernel);
+        held = low::GlobalOp::create(s.b, s.where, low::LLVMArrayType::get(s.b.getI8Type(), bytes.size()), true,
+                                     low::Linkage::Private, name, s.b.getStringAttr(bytes), local_alignment);
+    }
+    s.b.setInsertionPointToStart(s.entry);
+    const mlir::Value memory = low::AddressOfOp::create(s.b, s.where, held);
+    return {s.owner, memory.getAsOpaquePointer(), uint8_type, memory_space::global};
+}
+
 value builder::constant(value_type type, const std::vector<std::int64_t>& bits) {
     impl& s = *impl_;
     const mlir::Type element = s.held_type({type.element});

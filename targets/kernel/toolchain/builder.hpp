@@ -33,6 +33,8 @@ public:
     buffer tensor_map_parameter(element_type type);
     buffer shared(element_type type, std::int64_t byte_offset, int alignment);
     buffer local(element_type type, std::int64_t bytes);
+    /// Constant bytes in a processor's code. The tables of one name are one.
+    buffer table(const std::string& name, std::string_view bytes);
 
     /// `bits` has one entry for each lane, or one for all.
     value constant(value_type type, const std::vector<std::int64_t>& bits);

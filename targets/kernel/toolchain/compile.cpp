@@ -219,8 +219,10 @@ public:
         llvm::TargetOptions options;
         // The check of AMD's waits reads a comment.
         options.MCOptions.AsmVerbose = target.arch == architecture::amdgpu;
-        machine_.reset(found->createTargetMachine(triple, target.processor, target.features, options, llvm::Reloc::PIC_,
-                                                  {}, effort));
+        // LLVM would take a gather apart there, with a branch for each lane of a masked one, which is half as fast.
+        const std::string features = target.features + (target.processor == "znver3" ? ",+fast-gather" : "");
+        machine_.reset(
+            found->createTargetMachine(triple, target.processor, features, options, llvm::Reloc::PIC_, {}, effort));
     }
 
     void adopt(llvm::Module& module) const {

@@ -1,6 +1,7 @@
 #include "targets/kernel/toolchain/x86_masks.hpp"
 
 #include <llvm/Analysis/ValueTracking.h>
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
@@ -13,7 +14,6 @@
 namespace ingot::kernel {
 namespace {
 
-/// An access whose mask is computed.
 struct masked_access {
     llvm::IntrinsicInst* call = nullptr;
     /// The lanes that are not known to be false.
@@ -21,6 +21,12 @@ struct masked_access {
 
     llvm::Use& mask() const { return call->getArgOperandUse(call->getType()->isVoidTy() ? 2 : 1); }
     unsigned lanes() const { return possible.getBitWidth(); }
+    bool is_store() const { return call->getIntrinsicID() == llvm::Intrinsic::masked_store; }
+    bool is_narrow_load() const {
+        const unsigned bits = call->getType()->getScalarSizeInBits();
+        return call->getIntrinsicID() == llvm::Intrinsic::masked_load && !possible.isZero() &&
+               (bits == 8 || bits == 16);
+    }
 };
 
 std::vector<masked_access> find_accesses(llvm::Function& kernel) {
@@ -30,7 +36,7 @@ std::vector<masked_access> find_accesses(llvm::Function& kernel) {
         if (access.call == nullptr || !access.call->getCalledFunction()->getName().starts_with("llvm.masked."))
             continue;
         const unsigned lanes = llvm::cast<llvm::FixedVectorType>(access.mask()->getType())->getNumElements();
-        if (lanes > 64 || llvm::isa<llvm::Constant>(access.mask()))
+        if (lanes > 64)
             continue;
         access.possible = llvm::APInt::getZero(lanes);
         for (unsigned lane = 0; lane < lanes; ++lane)
@@ -60,15 +66,21 @@ void store_plainly_if_whole(const masked_access& access) {
     b.CreateAlignedStore(access.call->getArgOperand(0), access.call->getArgOperand(1), llvm::Align(1));
 }
 
-/// AVX2 masks no element under 32 bits, so each would be a branch. What lies between two that are read can be read too.
-void load_plainly_if_ends_exist(const masked_access& access) {
+/// A constant run of lanes is a shorter vector.
+void store_run_plainly(const masked_access& access) {
+    const unsigned first = access.possible.countr_zero();
+    llvm::IRBuilder<> b(access.call);
+    llvm::Value* all = access.call->getArgOperand(0);
+    b.CreateAlignedStore(b.CreateShuffleVector(all, llvm::createSequentialMask(first, access.possible.popcount(), 0)),
+                         b.CreateConstGEP1_32(all->getType()->getScalarType(), access.call->getArgOperand(1), first),
+                         llvm::Align(1));
+    access.call->eraseFromParent();
+}
+
+/// The lanes from the first possible one to the last, by a plain load.
+llvm::Value* load_run(llvm::IRBuilder<>& b, const masked_access& access) {
     const unsigned first = access.possible.countr_zero();
     const unsigned count = access.possible.getActiveBits() - first;
-    llvm::APInt ends = llvm::APInt::getOneBitSet(access.lanes(), first);
-    ends.setBit(first + count - 1);
-    llvm::Instruction* whole = branch_around(access, ends);
-
-    llvm::IRBuilder<> b(whole);
     llvm::Type* element = access.call->getType()->getScalarType();
     llvm::Value* run =
         b.CreateAlignedLoad(llvm::FixedVectorType::get(element, count),
@@ -76,14 +88,32 @@ void load_plainly_if_ends_exist(const masked_access& access) {
     std::vector<int> places(access.lanes(), llvm::PoisonMaskElem);
     for (unsigned i = 0; i < count; ++i)
         places[first + i] = static_cast<int>(i);
-    llvm::Value* plain =
-        b.CreateSelect(access.mask(), b.CreateShuffleVector(run, places), access.call->getArgOperand(2));
+    return b.CreateSelect(access.mask(), b.CreateShuffleVector(run, places), access.call->getArgOperand(2));
+}
 
+/// AVX2 masks no element under 32 bits, so each would be a branch. What lies between two that are read can be read too.
+void load_plainly_if_ends_exist(const masked_access& access) {
+    llvm::APInt ends = llvm::APInt::getOneBitSet(access.lanes(), access.possible.countr_zero());
+    ends.setBit(access.possible.getActiveBits() - 1);
+    llvm::Instruction* whole = branch_around(access, ends);
+
+    llvm::IRBuilder<> b(whole);
+    llvm::Value* plain = load_run(b, access);
     b.SetInsertPoint(whole->getSuccessor(0)->begin());
     llvm::PHINode* either = b.CreatePHI(plain->getType(), 2);
     access.call->replaceAllUsesWith(either);
     either->addIncoming(plain, whole->getParent());
     either->addIncoming(access.call, access.call->getParent());
+}
+
+void drop_constant_mask(const masked_access& access) {
+    if (access.is_store() && access.possible.isShiftedMask()) {
+        store_run_plainly(access);
+    } else if (access.is_narrow_load()) {
+        llvm::IRBuilder<> b(access.call);
+        access.call->replaceAllUsesWith(load_run(b, access));
+        access.call->eraseFromParent();
+    }
 }
 
 /// The same bits, from an empty instruction that the backend cannot see through.
@@ -100,11 +130,14 @@ llvm::Value* hidden(llvm::IRBuilder<>& b, llvm::Value* bits) {
 void repair_x86_masks(llvm::Function& kernel, bool has_mask_registers) {
     llvm::Value* unknown_zero = nullptr;
     for (const masked_access& access : find_accesses(kernel)) {
-        const llvm::Intrinsic::ID kind = access.call->getIntrinsicID();
-        if (!has_mask_registers && kind == llvm::Intrinsic::masked_store && access.possible.isAllOnes())
+        if (const auto* fixed = llvm::dyn_cast<llvm::Constant>(access.mask())) {
+            if (!has_mask_registers && !fixed->containsUndefOrPoisonElement())
+                drop_constant_mask(access);
+            continue;
+        }
+        if (!has_mask_registers && access.is_store() && access.possible.isAllOnes())
             store_plainly_if_whole(access);
-        if (!has_mask_registers && kind == llvm::Intrinsic::masked_load && !access.possible.isZero() &&
-            (access.call->getType()->getScalarSizeInBits() == 8 || access.call->getType()->getScalarSizeInBits() == 16))
+        if (!has_mask_registers && access.is_narrow_load())
             load_plainly_if_ends_exist(access);
         if (access.possible.isAllOnes())
             continue;
