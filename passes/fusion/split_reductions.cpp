@@ -103,10 +103,9 @@ std::int64_t even_parts(const expr& length, std::int64_t wanted) {
 
 /// Short runs waste most of each line of the cache that a block fetches. It gives the parts of each strand, or 0.
 std::int64_t unravel_short_runs(const split_reductions& chip, instruction_ref reduction, rows_of& rows) {
-    constexpr std::int64_t many_elements = 1 << 20;
     constexpr std::int64_t shortest_part = 64;
-    if (chip.shortest_run == 0 || !rows.length.is_constant() || find_exp_sum(reduction) != nullptr ||
-        reduction->input(0)->get_shape().element_count().range().high < many_elements ||
+    if (!rows.length.is_constant() || find_exp_sum(reduction) != nullptr ||
+        reduction->input(0)->get_shape().element_count().range().high < chip.least_unravelled ||
         rows.length.constant() < 4 * shortest_part)
         return 0;
     rows.follow_layout(reduction->input(0));
@@ -138,7 +137,8 @@ std::int64_t count_parts(const split_reductions& chip, instruction_ref reduction
     const std::int64_t for_block = length * std::min(row_count, together);
     // A few blocks for each multiprocessor end unevenly, which counts where each runs for long.
     const std::int64_t enough = chip.multiprocessors * (for_block / sharing >= 16 * worthwhile ? 4 : 1);
-    if (blocks * sharing >= (is_norm ? chip.enough_for_norm : enough) || for_block / sharing < worthwhile)
+    const std::int64_t for_norm = rows.contiguous ? chip.enough_for_norm : chip.multiprocessors;
+    if (blocks * sharing >= (is_norm ? for_norm : enough) || for_block / sharing < worthwhile)
         return 1;
     return std::min(8 * chip.multiprocessors / blocks, for_block / least_for_block);
 }

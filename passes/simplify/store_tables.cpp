@@ -14,6 +14,7 @@ namespace {
 
 /// A table is worth a kernel if each of its elements is read this often.
 constexpr std::int64_t least_reads = 8;
+constexpr std::int64_t most_widened = 1 << 16;
 
 bool is_read_often(instruction_ref table, instruction_ref reader) {
     const std::int64_t elements = typical_value(table->get_shape().element_count());
@@ -41,20 +42,27 @@ void store_indices(module& m, instruction_ref gather, bool through_views) {
 }
 
 /// The lanes of a sum of products lie along the innermost dimension of the larger factor.
+std::optional<std::size_t> axis_to_turn(instruction_ref weights, instruction_ref product) {
+    const std::optional<innermost_axis> innermost = estimate_innermost_axis(product);
+    const std::size_t missing = product->dims().size() - weights->dims().size();
+    if (!innermost || innermost->axis < missing)
+        return std::nullopt;
+    const std::size_t axis = innermost->axis - missing;
+    return weights->dims()[axis] == 1 || axis == last_long_axis(weights) ? std::nullopt : std::optional{axis};
+}
+
+/// Weights that need no turn are stored too if they are converted, as each read would do that again.
 void turn_weights(module& m, instruction_ref product) {
     std::vector<instruction_ref> factors = product->inputs();
     for (instruction_ref& factor : factors) {
         instruction_ref weights = before_broadcast(factor);
         if (!is_read_often(weights, product) || !weights->can_eval())
             continue;
-        const std::optional<innermost_axis> innermost = estimate_innermost_axis(product);
-        const std::size_t missing = product->dims().size() - weights->dims().size();
-        if (!innermost || innermost->axis < missing)
+        const std::size_t rank = weights->dims().size();
+        const std::optional<std::size_t> axis = axis_to_turn(weights, product);
+        if (!axis && (is_stored(weights) || typical_value(weights->get_shape().element_count()) > most_widened))
             continue;
-        const std::size_t axis = innermost->axis - missing;
-        if (weights->dims()[axis] == 1 || axis == last_long_axis(weights))
-            continue;
-        const std::vector<std::int64_t> order = with_axis_last(axis, weights->dims().size());
+        const std::vector<std::int64_t> order = axis ? with_axis_last(*axis, rank) : identity_permutation(rank);
         builder b{m, product};
         instruction_ref turned = b.constant(literal{b.add(op::stored_transpose{order}, weights)->eval()});
         factor = b.broadcast(b.transpose(turned, inverse_permutation(order)), product->dims());

@@ -17,6 +17,7 @@
 #include "targets/cpu/passes/split_extremes.hpp"
 #include "targets/cpu/passes/transpose_results.hpp"
 #include "targets/cpu/passes/use_vnni.hpp"
+#include "targets/cpu/sweep.hpp"
 #include "targets/cpu/tiling.hpp"
 
 namespace ingot::cpu {
@@ -29,7 +30,7 @@ public:
     const kernel::machine& machine() const override { return machine_; }
 
     std::vector<pass> early_passes() const override {
-        return {passes::direct_convolutions{}, passes::pad_images{}, passes::pool_codes{},
+        return {passes::direct_convolutions{native_lanes(machine_)}, passes::pad_images{}, passes::pool_codes{},
                 passes::repeat_by_broadcast{}, passes::separate_pooling{}};
     }
 

@@ -82,4 +82,11 @@ std::int64_t arithmetic_cost(const module& body) {
     return total;
 }
 
+std::int64_t cost_of_terms(const codegen::fused_kernel& source) {
+    std::int64_t cost = 1;
+    for (instruction_ref ins : source.body().instructions())
+        cost += ins->is_return() || ins->dims() != source.domain().dims() ? 0 : arithmetic_cost(ins);
+    return cost;
+}
+
 } // namespace ingot::cpu

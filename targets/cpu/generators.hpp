@@ -10,7 +10,8 @@ std::vector<codegen::kernel_plan> plan_reduce(const codegen::fused_kernel& sourc
 
 /// With AMX, few rows get a plan of their own.
 std::vector<codegen::kernel_plan> plan_contract(const codegen::fused_kernel& source, const kernel::machine& machine);
-/// True for a product whose tiles would be nearly empty: a batch of very narrow matrices, or one with no K.
+/// True for a product whose tiles would be nearly empty: a batch of very narrow matrices or of single rows, or one with
+/// no K.
 bool is_thin_contract(const codegen::fused_kernel& source);
 /// Walks the result as a map does, with a loop over K for each vector.
 expr generate_thin_contract(codegen::emitter& e);

@@ -69,6 +69,8 @@ std::int64_t find_period(const codegen::fused_kernel& source, int lanes) {
     return 1;
 }
 
+bool is_function(instruction_ref ins) { return arithmetic_cost(ins) > 1; }
+
 /// A copy of fixed lines moves two whole registers in a step, however narrow its elements are.
 int most_lanes_of(const codegen::fused_kernel& source, const kernel::machine& machine) {
     const auto computes = [](instruction_ref ins) { return is_elementwise(ins); };
@@ -113,6 +115,8 @@ expr generate_map(codegen::emitter& e) {
     const seams cuts = find_seams(source);
     if (const std::optional<sweep> line = line_of(source, cuts, lanes))
         return walk_in_pieces(e, *line, cuts.places);
+    if (std::ranges::any_of(source.body().instructions(), is_function))
+        walk = with_two_registers(walk, choices);
     return share_out(e, walk, walk.step_cost,
                      [&](const codegen::position& at) { store_at(e, row_of(at.index), at.valid); });
 }

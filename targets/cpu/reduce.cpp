@@ -26,6 +26,8 @@ constexpr std::int64_t steps_in_partial_sum = 256;
 /// A value that costs this much is kept for later passes, if all of them fit in this much of the stack.
 constexpr std::int64_t cost_worth_keeping = 16;
 constexpr std::int64_t most_kept_bytes = 256 << 10;
+/// The most that a position may cost, if its code is to be repeated for several vectors.
+constexpr std::int64_t cheap_terms = 24;
 /// Of combining the lanes of a vector, in vector instructions.
 constexpr std::int64_t fold_cost = 32;
 /// So few rows side by side can be read along, at a short stride.
@@ -103,15 +105,16 @@ reduce_plan along_rows(const codegen::fused_kernel& source, int lanes) {
     const codegen::row_layout layout(source);
     const tensor_index row = index_symbols("@row", layout.row_dims());
     const auto touched = [&](const tensor_index& at) { return accesses_of(source, layout.index(row, at)); };
+    const sweep_choices choices{lanes, lanes, arithmetic_cost(source.body()), touched};
     return {scalar_sweep(layout.row_dims(), 1),
-            cheapest_sweep(layout.column_dims(), {lanes, lanes, arithmetic_cost(source.body()), touched})};
+            with_two_registers(cheapest_sweep(layout.column_dims(), choices), choices)};
 }
 
 reduce_plan across_rows(const codegen::fused_kernel& source, int lanes) {
     const codegen::row_layout layout(source);
     const std::int64_t cost = arithmetic_cost(source.body());
     // Several vectors at once read whole cache lines of each column, but multiply the code of a large body.
-    const int most_lanes = cost < cost_worth_keeping ? vectors_in_flight * lanes : lanes;
+    const int most_lanes = cost_of_terms(source) < cheap_terms ? vectors_in_flight * lanes : cache_line_bytes / 4;
     const tensor_index column = index_symbols("@column", layout.column_dims());
     const auto touched = [&](const tensor_index& at) { return accesses_of(source, layout.index(at, column)); };
     const sweep rows = cheapest_sweep(

@@ -88,6 +88,16 @@ sweep cheapest_sweep(const std::vector<expr>& dims, const sweep_choices& choices
     return best;
 }
 
+sweep with_two_registers(sweep walk, const sweep_choices& choices) {
+    constexpr int most_lanes = 8;
+    constexpr std::int64_t largest_body = 256;
+    if (walk.lanes != choices.native_lanes || walk.lanes > most_lanes || choices.body_cost > largest_body ||
+        walk.step_cost != plain_step_cost(choices) || typical_value(walk.line().length) < 16 * walk.lanes)
+        return walk;
+    walk.lanes *= 2;
+    return with_cost(walk, choices);
+}
+
 expr share_out(codegen::emitter& e, const sweep& walk, const expr& step_cost,
                const std::function<void(const codegen::position&)>& body) {
     const vector_line line = walk.line();

@@ -49,6 +49,10 @@ double cost_of_element(const sweep& walk, std::int64_t repeats = 1);
 /// Chooses how many dimensions the line joins and how many lanes it has, to fill the lanes but avoid gathers.
 sweep cheapest_sweep(const std::vector<expr>& dims, const sweep_choices& choices);
 
+/// Gives a long line with no gathers two registers in a step, if they are narrow. A function's chain of dependent
+/// instructions is too long for the processor to overlap the steps by itself.
+sweep with_two_registers(sweep walk, const sweep_choices& choices);
+
 /// Emits the whole kernel's loops over a sweep, each step of which has this cost, and gives the number of blocks.
 expr share_out(codegen::emitter& e, const sweep& walk, const expr& step_cost,
                const std::function<void(const codegen::position&)>& body);

@@ -16,6 +16,15 @@ tensor_index replaced(tensor_index index, std::size_t from_end, const expr& k) {
     return index;
 }
 
+/// A single row uses each element of the right operand once, so a copy of that into panels would be all the work.
+bool streams_right_operand(const codegen::fused_kernel& source) {
+    instruction_ref right = source.domain().cores().front()->input(1);
+    const tensor_index at = index_symbols("@at", right->dims());
+    const auto read = source.find_direct_read(right, {at});
+    return source.domain().dims().end()[-2] == 1 && !source.is_constant(right) && read && at.back().is_symbol() &&
+           !(read->offset - at.back()).depends_on(at.back());
+}
+
 } // namespace
 
 bool is_thin_contract(const codegen::fused_kernel& source) {
@@ -24,7 +33,8 @@ bool is_thin_contract(const codegen::fused_kernel& source) {
     if (depth * product(dims) == 0)
         return true;
     const bool has_batch = product(std::span{dims}.first(dims.size() - 2)) != 1;
-    return has_batch && proved(both(less_equal(dims.back(), most_columns), less_equal(depth, most_depth)));
+    return has_batch && proved(less_equal(depth, most_depth)) &&
+           (proved(less_equal(dims.back(), most_columns)) || streams_right_operand(source));
 }
 
 expr generate_thin_contract(codegen::emitter& e) {

@@ -73,22 +73,14 @@ public:
         };
         const int native = native_lanes(e_->code().target());
         const int vectors = std::min(4, static_cast<int>(std::bit_floor(1U * most_accumulators() / shared_.count)));
-        const sweep walk = cheapest_sweep(dims, {native, native * vectors, cost_of_terms() * shared_.count, touched,
-                                                 layout_.columns().constant(), has_seams(e_->source())});
+        const sweep walk = cheapest_sweep(dims, {native, native * vectors, cost_of_terms(e_->source()) * shared_.count,
+                                                 touched, layout_.columns().constant(), has_seams(e_->source())});
         lanes_ = walk.lanes;
         return share_out(*e_, walk, walk.step_cost * layout_.columns(), [&](const position& row) { do_rows(row); });
     }
 
 private:
     int most_accumulators() const { return e_->code().target().vector_registers / 2; }
-
-    /// Of what comes before the reductions; the rest is done once for a row.
-    std::int64_t cost_of_terms() const {
-        std::int64_t cost = 1;
-        for (instruction_ref ins : e_->source().body().instructions())
-            cost += ins->is_return() || ins->dims() != e_->source().domain().dims() ? 0 : arithmetic_cost(ins);
-        return cost;
-    }
 
     /// The first of a block's neighbours. A last block that would not be full overlaps the one before.
     tensor_index first_of(tensor_index block) const {
@@ -116,7 +108,8 @@ private:
         std::vector<expr> outer = layout_.column_dims();
         const std::int64_t line = outer.back().constant();
         const std::int64_t vectors = std::max(lanes_ / native_lanes(e_->code().target()), 1);
-        const bool unrolls = line * shared_.count * vectors * cost_of_terms() <= most_unrolled && line <= 11;
+        const bool unrolls =
+            line * shared_.count * vectors * cost_of_terms(e_->source()) <= most_unrolled && line <= 11;
         if (unrolls)
             outer.back() = 1;
         const values start(shared_.count, splat(codegen::reduction_identity(e_->code(), core), lanes_));

@@ -29,7 +29,18 @@ bool lies_in_lines(instruction_ref image) {
     return found && found->axis == last_long_axis(image);
 }
 
-bool is_better_direct(instruction_ref convolution) {
+/// A product reads a channels-last image where it lies. That wins if its tile is nearly full, or if the sum's copy of
+/// the image would cost as much as its few multiplications.
+bool suits_product(instruction_ref convolution, std::int64_t filters, std::int64_t channels, std::int64_t window,
+                   int lanes) {
+    constexpr std::int64_t deep_enough = 64;
+    constexpr std::int64_t few_uses = 32;
+    const std::int64_t uses = filters * window / op::count_of(attribute_of<integer_list>(convolution, "stride"));
+    return !lies_in_lines(convolution->input(0)) && channels * window >= deep_enough && channels >= lanes &&
+           (2 * filters >= 3 * lanes || (4 * filters >= 3 * lanes && uses < few_uses));
+}
+
+bool is_better_direct(instruction_ref convolution, int lanes) {
     const std::optional<std::vector<std::int64_t>> weights = op::constants_of(convolution->input(1)->dims());
     const auto groups = attribute_of<std::int64_t>(convolution, "group");
     if (!weights || convolution->get_shape().element_count() == 0)
@@ -41,6 +52,8 @@ bool is_better_direct(instruction_ref convolution) {
         return false;
     // With a window of one element, a copy of the image would cost as much as the product.
     if (window == 1 && groups == 1 && !lies_in_lines(convolution->input(0)))
+        return false;
+    if (suits_product(convolution, filters, channels, window, lanes))
         return false;
     return filters <= most_filters && channels > 0 && channels * window <= cpu::most_window_terms &&
            typical_value(convolution->dims().back()) >= std::min<std::int64_t>(filters + 2, 12);
@@ -76,10 +89,10 @@ instruction_ref sum_over_windows(builder& b, instruction_ref convolution) {
 
 } // namespace
 
-void direct_convolutions::apply(module& m) {
+void direct_convolutions::apply(module& m) const {
     m.ensure_return();
     for (instruction_ref ins : m.instructions()) {
-        if (ins->name() != "convolution" || !is_better_direct(ins))
+        if (ins->name() != "convolution" || !is_better_direct(ins, lanes))
             continue;
         builder b{m, ins};
         m.replace_instruction(ins, sum_over_windows(b, ins));

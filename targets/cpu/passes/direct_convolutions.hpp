@@ -8,8 +8,11 @@ namespace ingot::passes {
 /// along its lines. As a product it would have the filters in the lanes, and multiply zeros in the rest. It runs before
 /// decomposition.
 struct direct_convolutions {
+    /// Of float32 in a vector.
+    int lanes = 16;
+
     static std::string name() { return "direct_convolutions"; }
-    static void apply(module& m);
+    void apply(module& m) const;
 };
 
 } // namespace ingot::passes
