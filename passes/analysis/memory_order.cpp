@@ -103,4 +103,9 @@ std::optional<innermost_axis> estimate_innermost_axis(instruction_ref ins) {
     return axis ? std::optional{innermost_axis{*axis, follows_core}} : std::nullopt;
 }
 
+bool lies_in_lines(instruction_ref image) {
+    const std::optional<innermost_axis> found = estimate_innermost_axis(image);
+    return found && found->axis == last_long_axis(image);
+}
+
 } // namespace ingot

@@ -14,6 +14,9 @@ struct innermost_axis {
 /// to see. It is an estimate for the passes before fusion, and decides only speed.
 std::optional<innermost_axis> estimate_innermost_axis(instruction_ref ins);
 
+/// True if that is its last dimension, as in a channels-first image.
+bool lies_in_lines(instruction_ref image);
+
 /// The permutation that moves one axis behind all others.
 std::vector<std::int64_t> with_axis_last(std::size_t axis, std::size_t rank);
 

@@ -41,6 +41,23 @@ void store_indices(module& m, instruction_ref gather, bool through_views) {
     m.replace_instruction(gather, gather->get_operator(), gather->input(0), stored);
 }
 
+/// Several gathers along the lines of a computed image, as in the last pass of a resize, would each compute it again
+/// from scattered elements.
+void store_gathered(module& m, instruction_ref image) {
+    const std::vector<instruction_ref> users = image->outputs();
+    const auto gathers_lines = [&](instruction_ref user) {
+        return user->is<op::gather>() && user->input(0) == image && is_read_often(user->input(1), user) &&
+               normalize_axis(user->as<op::gather>().axis, image->dims().size()) == last_long_axis(image);
+    };
+    if (users.size() < 2 || !std::ranges::all_of(users, gathers_lines) || !lies_in_lines(image))
+        return;
+    const std::vector<instruction_ref> all = m.instructions();
+    builder b{m, *std::ranges::find_first_of(all, users)};
+    instruction_ref stored = b.add(op::stored_transpose{identity_permutation(image->dims().size())}, image);
+    for (instruction_ref gather : users)
+        m.replace_instruction(gather, gather->get_operator(), stored, gather->input(1));
+}
+
 /// The lanes of a sum of products lie along the innermost dimension of the larger factor.
 std::optional<std::size_t> axis_to_turn(instruction_ref weights, instruction_ref product) {
     const std::optional<innermost_axis> innermost = estimate_innermost_axis(product);
@@ -78,6 +95,8 @@ void store_tables::apply(module& m) const {
     for (instruction_ref ins : m.instructions()) {
         if (ins->is<op::gather>())
             store_indices(m, ins, stores_taps);
+        else if (stores_taps && is_elementwise(ins))
+            store_gathered(m, ins);
         else if (turns_weights && ins->name() == "reduce_sum" && ins->input(0)->name() == "mul")
             turn_weights(m, ins->input(0));
     }

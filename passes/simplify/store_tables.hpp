@@ -10,7 +10,8 @@ namespace ingot::passes {
 struct store_tables {
     /// A GPU has its own pass for the weights.
     bool turns_weights = true;
-    /// Also indices that are broadcast or sliced on their way from the floats, as the taps of a linear resize are.
+    /// Also indices that are broadcast or sliced on their way from the floats, as the taps of a linear resize are,
+    /// and the image that several of those read along its lines.
     bool stores_taps = true;
 
     static std::string name() { return "store_tables"; }

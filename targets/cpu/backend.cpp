@@ -10,6 +10,7 @@
 #include "targets/cpu/generators.hpp"
 #include "targets/cpu/ordering.hpp"
 #include "targets/cpu/passes/direct_convolutions.hpp"
+#include "targets/cpu/passes/keep_channels_first.hpp"
 #include "targets/cpu/passes/pack_weights.hpp"
 #include "targets/cpu/passes/pad_images.hpp"
 #include "targets/cpu/passes/pool_codes.hpp"
@@ -30,7 +31,8 @@ public:
     const kernel::machine& machine() const override { return machine_; }
 
     std::vector<pass> early_passes() const override {
-        return {passes::direct_convolutions{native_lanes(machine_)}, passes::pad_images{}, passes::pool_codes{},
+        return {passes::keep_channels_first{}, passes::direct_convolutions{native_lanes(machine_)},
+                passes::pad_images{},          passes::pool_codes{},
                 passes::repeat_by_broadcast{}, passes::separate_pooling{}};
     }
 

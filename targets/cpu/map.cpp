@@ -117,8 +117,15 @@ expr generate_map(codegen::emitter& e) {
         return walk_in_pieces(e, *line, cuts.places);
     if (std::ranges::any_of(source.body().instructions(), is_function))
         walk = with_two_registers(walk, choices);
-    return share_out(e, walk, walk.step_cost,
-                     [&](const codegen::position& at) { store_at(e, row_of(at.index), at.valid); });
+    return share_out(e, walk, walk.step_cost, [&](codegen::position at) {
+        // Lanes past the end of a period would wrap around, and make a gather of the last step.
+        if (period > 1 && walk.inner.size() == 1 && !proved(at.valid)) {
+            const expr fewer = codegen::index_values::lane(static_cast<int>(period % walk.lanes));
+            at.index.back() = at.index.back().substitute(codegen::index_values::lane(walk.lanes), fewer);
+            at.valid = 1;
+        }
+        store_at(e, row_of(at.index), at.valid);
+    });
 }
 
 } // namespace ingot::cpu

@@ -1,5 +1,5 @@
-// A row is walked once for each reduction, and once more if there are outputs for each position. The lanes lie along
-// the row if it is contiguous, else across neighbouring rows.
+// A row is walked once for each reduction, or for sums that need nothing of each other, and once more if there are
+// outputs for each position. The lanes lie along the row if it is contiguous, else across neighbouring rows.
 #include "src/ops/primitives.hpp"
 #include "targets/codegen/reduction.hpp"
 #include "targets/cpu/cost.hpp"
@@ -77,6 +77,32 @@ std::vector<instruction_ref> computed_for(const kernel_domain& domain, std::vect
     return found;
 }
 
+bool is_float_sum(instruction_ref core) {
+    return core->as<op::reduce>().kind == op::reduce_kind::sum && is_float(core->type());
+}
+
+/// The reductions of one walk along the row.
+using row_pass = std::vector<instruction_ref>;
+
+std::vector<row_pass> passes_of(const codegen::fused_kernel& source) {
+    std::vector<row_pass> passes;
+    std::unordered_set<instruction_ref> waiting;
+    for (instruction_ref ins : source.body().instructions()) {
+        const bool waits = std::ranges::any_of(ins->inputs(), [&](instruction_ref x) { return waiting.contains(x); });
+        if (std::ranges::count(source.domain().cores(), ins) != 0) {
+            if (passes.empty() || waits || !is_float_sum(ins) || !is_float_sum(passes.back().front())) {
+                passes.emplace_back();
+                waiting.clear();
+            }
+            passes.back().push_back(ins);
+            waiting.insert(ins);
+        } else if (waits) {
+            waiting.insert(ins);
+        }
+    }
+    return passes;
+}
+
 std::vector<kept_value> values_worth_keeping(const codegen::fused_kernel& source) {
     const kernel_domain& domain = source.domain();
     std::vector<kept_value> kept;
@@ -92,9 +118,13 @@ std::vector<kept_value> values_worth_keeping(const codegen::fused_kernel& source
             kept.push_back({ins, first_pass.at(ins)});
         return true;
     };
-    for (std::size_t pass = 0; pass <= domain.cores().size(); ++pass) {
-        const auto roots =
-            pass < domain.cores().size() ? domain.cores()[pass]->inputs() : outputs_for_positions(source);
+    const std::vector<row_pass> passes = passes_of(source);
+    for (std::size_t pass = 0; pass <= passes.size(); ++pass) {
+        std::vector<instruction_ref> roots;
+        if (pass == passes.size())
+            roots = outputs_for_positions(source);
+        else
+            std::ranges::transform(passes[pass], std::back_inserter(roots), [](auto core) { return core->input(0); });
         for (instruction_ref ins : computed_for(domain, roots, keep_if_costly))
             first_pass.emplace(ins, pass);
     }
@@ -143,7 +173,8 @@ reduce_plan plan_sweeps(const codegen::fused_kernel& source, const kernel::machi
 
 class reduce_generator {
 public:
-    reduce_generator(codegen::emitter& e, const reduce_plan& plan) : e_(&e), plan_(&plan), layout_(e.source()) {
+    reduce_generator(codegen::emitter& e, const reduce_plan& plan)
+        : e_(&e), plan_(&plan), layout_(e.source()), passes_(passes_of(e.source())) {
         for (const kept_value& kept : plan.kept)
             buffers_.push_back(e.code().local(compute_type(kept.ins->type()), plan.kept_steps * plan.lanes()));
     }
@@ -154,14 +185,14 @@ public:
     }
 
 private:
-    const std::vector<instruction_ref>& cores() const { return e_->source().domain().cores(); }
-
     void do_row(const position& row) {
         const position start{layout_.index(row.index, tensor_index(layout_.column_dims().size())), row.valid};
-        for (std::size_t pass = 0; pass < cores().size(); ++pass) {
-            const value lanes = needs_partial_sums(cores()[pass]) ? sum_in_parts(pass, row) : reduce_whole(pass, row);
-            e_->define(cores()[pass], start,
-                       plan_->columns.lanes > 1 ? codegen::reduction_fold(cores()[pass], lanes) : lanes);
+        for (std::size_t pass = 0; pass < passes_.size(); ++pass) {
+            const row_pass& cores = passes_[pass];
+            const values lanes = needs_partial_sums(cores) ? sum_in_parts(pass, row) : reduce_whole(pass, row);
+            for (std::size_t i = 0; i < cores.size(); ++i)
+                e_->define(cores[i], start,
+                           plan_->columns.lanes > 1 ? codegen::reduction_fold(cores[i], lanes[i]) : lanes[i]);
         }
         e_->store_rows(start);
         if (outputs_for_positions(e_->source()).empty())
@@ -169,7 +200,7 @@ private:
         const vector_line line = plan_->columns.line();
         loop_nest(*e_, plan_->columns.outer, {}, [&](const tensor_index& outer, const values&) {
             loop_steps(*e_, line, line.all(),
-                       [&](const vector_step& step) { e_->store_positions(enter(cores().size(), row, outer, step)); });
+                       [&](const vector_step& step) { e_->store_positions(enter(passes_.size(), row, outer, step)); });
             return values{};
         });
     }
@@ -195,64 +226,77 @@ private:
         return at;
     }
 
-    values fresh_accumulators(instruction_ref core) const {
+    /// One for each reduction, and that again for each further turn.
+    values fresh_accumulators(const row_pass& cores) const {
         const int vectors = std::max(1, plan_->lanes() / native_lanes(e_->code().target()));
         const bool is_short = proved(less_equal(plan_->columns.steps(), 2 * vectors_in_flight));
-        return values(is_short ? 1 : vectors_in_flight / vectors,
-                      splat(codegen::reduction_identity(e_->code(), core), plan_->lanes()));
+        values all;
+        for (int turn = is_short || cores.size() > 1 ? 1 : vectors_in_flight / vectors; turn > 0; --turn)
+            for (instruction_ref core : cores)
+                all.push_back(splat(codegen::reduction_identity(e_->code(), core), plan_->lanes()));
+        return all;
     }
 
     /// The accumulators take turns, so that the loop has the short dependency chains of an unrolled one, but one body.
     values accumulate(std::size_t pass, const position& row, const tensor_index& outer, const index_range& steps,
                       const values& accumulators) {
-        instruction_ref core = cores()[pass];
         return loop_steps(*e_, plan_->columns.line(), steps, accumulators, [&](const vector_step& step, values next) {
-            value x = e_->compute_in_domain(core->input(0), enter(pass, row, outer, step));
-            if (!proved(step.valid))
-                x = select(e_->indices().test(step.valid), x, codegen::reduction_identity(e_->code(), core));
-            next.front() = codegen::reduction_combine(core, next.front(), splat(x, plan_->lanes()));
-            std::ranges::rotate(next, next.begin() + 1);
+            const position at = enter(pass, row, outer, step);
+            for (instruction_ref core : passes_[pass]) {
+                value x = e_->compute_in_domain(core->input(0), at);
+                if (!proved(step.valid))
+                    x = select(e_->indices().test(step.valid), x, codegen::reduction_identity(e_->code(), core));
+                next.front() = codegen::reduction_combine(core, next.front(), splat(x, plan_->lanes()));
+                std::ranges::rotate(next, next.begin() + 1);
+            }
             return next;
         });
     }
 
-    static value join(instruction_ref core, values parts) {
-        for (std::size_t half = parts.size() / 2; half > 0; half /= 2)
+    static values join(const row_pass& cores, values parts) {
+        for (std::size_t half = parts.size() / 2; half >= cores.size(); half /= 2)
             for (std::size_t i = 0; i < half; ++i)
-                parts[i] = codegen::reduction_combine(core, parts[i], parts[i + half]);
-        return parts.front();
+                parts[i] = codegen::reduction_combine(cores[i % cores.size()], parts[i], parts[i + half]);
+        parts.resize(cores.size());
+        return parts;
     }
 
-    value reduce_whole(std::size_t pass, const position& row) {
+    values reduce_whole(std::size_t pass, const position& row) {
         const auto add_line = [&](const tensor_index& outer, const values& accumulators) {
             return accumulate(pass, row, outer, plan_->columns.line().all(), accumulators);
         };
-        return join(cores()[pass], loop_nest(*e_, plan_->columns.outer, fresh_accumulators(cores()[pass]), add_line));
+        return join(passes_[pass], loop_nest(*e_, plan_->columns.outer, fresh_accumulators(passes_[pass]), add_line));
     }
 
-    bool needs_partial_sums(instruction_ref core) const {
-        return core->as<op::reduce>().kind == op::reduce_kind::sum && is_float(core->type()) &&
-               !proved(less_equal(plan_->columns.steps(), steps_in_partial_sum));
+    bool needs_partial_sums(const row_pass& cores) const {
+        return is_float_sum(cores.front()) && !proved(less_equal(plan_->columns.steps(), steps_in_partial_sum));
     }
 
-    value sum_in_parts(std::size_t pass, const position& row) {
-        instruction_ref core = cores()[pass];
+    values sum_in_parts(std::size_t pass, const position& row) {
+        const row_pass& cores = passes_[pass];
         const expr steps = plan_->columns.line().steps();
         std::vector<expr> dims = plan_->columns.outer;
         dims.push_back(ceil_div(steps, steps_in_partial_sum));
-        const auto add_part = [&](const tensor_index& index, const values& total) {
+        const auto add_part = [&](const tensor_index& index, values totals) {
             const expr first = index.back() * steps_in_partial_sum;
-            const values part = accumulate(pass, row, {index.begin(), index.end() - 1},
-                                           {first, min(first + steps_in_partial_sum, steps)}, fresh_accumulators(core));
-            return values{total.front() + cast(join(core, part), double_type)};
+            const values part =
+                join(cores, accumulate(pass, row, {index.begin(), index.end() - 1},
+                                       {first, min(first + steps_in_partial_sum, steps)}, fresh_accumulators(cores)));
+            for (std::size_t i = 0; i < cores.size(); ++i)
+                totals[i] = totals[i] + cast(part[i], double_type);
+            return totals;
         };
-        const values total = loop_nest(*e_, dims, {e_->code().zero(double_type, plan_->lanes())}, add_part);
-        return cast(total.front(), compute_type(core->type()));
+        values totals =
+            loop_nest(*e_, dims, values(cores.size(), e_->code().zero(double_type, plan_->lanes())), add_part);
+        for (std::size_t i = 0; i < cores.size(); ++i)
+            totals[i] = cast(totals[i], compute_type(cores[i]->type()));
+        return totals;
     }
 
     codegen::emitter* e_;
     const reduce_plan* plan_;
     codegen::row_layout layout_;
+    std::vector<row_pass> passes_;
     std::vector<kernel::buffer> buffers_;
 };
 

@@ -17,7 +17,7 @@ using codegen::sort_item;
 using kernel::value;
 using kernel::values;
 
-constexpr std::int64_t shortest_batch = 64;
+constexpr std::int64_t shortest_batch = 16;
 constexpr std::int64_t longest_batch = stack_sorter::most_slots / 2;
 constexpr std::int64_t batch_growth = 4;
 constexpr std::int64_t box_cost = 256;

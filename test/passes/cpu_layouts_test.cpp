@@ -3,6 +3,7 @@
 #include "passes/simplify/repeat_by_broadcast.hpp"
 #include "passes/simplify/store_tables.hpp"
 #include "targets/cpu/passes/direct_convolutions.hpp"
+#include "targets/cpu/passes/keep_channels_first.hpp"
 #include "targets/cpu/passes/pad_images.hpp"
 #include "targets/cpu/passes/separate_pooling.hpp"
 #include "targets/cpu/passes/transpose_results.hpp"
@@ -51,6 +52,27 @@ TEST_CASE("direct_convolutions: only few filters along lines that fill vectors")
     CHECK_FALSE(changes(direct, first("[1, 512, 9, 40]") + convolved("[3, 512, 3, 3]")));
     CHECK_FALSE(changes(direct, last("[1, 9, 40, 64]") + convolved("[3, 64, 1, 1]")));
     CHECK_FALSE(changes(direct, first("[1, 8, 9, 40]") + convolved("[8, 1, 3, 3]", "{group=8}")));
+}
+
+TEST_CASE("direct_convolutions: filters that fill a narrow vector's tile stay a product") {
+    const passes::direct_convolutions direct{.lanes = 8};
+    CHECK(changes(direct, first("[1, 16, 9, 40]") + convolved("[16, 16, 3, 3]")));
+    CHECK_FALSE(changes(direct, first("[1, 32, 9, 40]") + convolved("[16, 32, 3, 3]")));
+    CHECK_FALSE(changes(direct, last("[1, 9, 40, 16]") + convolved("[16, 16, 3, 3]")));
+    CHECK(changes(direct, last("[1, 9, 40, 16]") + convolved("[8, 16, 3, 3]")));
+    CHECK_FALSE(changes(direct, last("[1, 9, 40, 16]") + convolved("[8, 16, 3, 3]", "{stride=[2, 2]}")));
+}
+
+TEST_CASE("keep_channels_first: only a wide 1x1 layer whose result leaves the program") {
+    const passes::keep_channels_first keep;
+    const std::string layer = first("[2, 16, 9, 9]") + convolved("[24, 16, 1, 1]");
+    CHECK(changes(keep, layer + " z = relu(y)"));
+    CHECK(changes(keep, last("[2, 9, 9, 8]") + convolved("[24, 8, 1, 1]")));
+    CHECK_FALSE(changes(keep, last("[2, 9, 9, 16]") + convolved("[24, 16, 1, 1]")));
+    CHECK_FALSE(changes(keep, layer + " z = relu(y) p = pooling{lengths=[3, 3]}(z)"));
+    CHECK_FALSE(changes(keep, first("[2, 16, 9, 9]") + convolved("[24, 16, 1, 3]")));
+    CHECK_FALSE(changes(keep, first("[2, 16, 9, 9]") + convolved("[8, 16, 1, 1]")));
+    CHECK_FALSE(changes(keep, first("[2, 16, 3, 3]") + convolved("[24, 16, 1, 1]")));
 }
 
 TEST_CASE("pad_images: an image of many channels is copied only if those are not last") {
@@ -126,6 +148,15 @@ TEST_CASE("store_tables: a column of a resize's taps, only where that is asked f
         j = slice{axes=[1], starts=[0], ends=[1]}(i) y = gather{axis=1}(x, j))";
     CHECK(changes(passes::store_tables{}, tap));
     CHECK_FALSE(changes(passes::store_tables{.stores_taps = false}, tap));
+}
+
+TEST_CASE("store_tables: an image that is gathered twice along its lines") {
+    const auto taps = [](const std::string& axis) {
+        return first("[10, 10]") + R"(i = @param "i" : int64[20] j = @param "j" : int64[20] v = neg(x) a = gather)" +
+               axis + "(v, i) b = gather" + axis + "(v, j) y = add(a, b)";
+    };
+    CHECK(changes(passes::store_tables{}, taps("{axis=1}")));
+    CHECK_FALSE(changes(passes::store_tables{}, taps("{axis=0}")));
 }
 
 TEST_CASE("split_reductions: rows that lie side by side in memory count as one block") {

@@ -83,5 +83,6 @@ TEST_CASE("rows that lie interleaved in short runs are reduced across those firs
     CHECK(first_kept(with_clusters, "[8192, 32, 4]") == 128);
     CHECK(first_kept(with_clusters, "[512, 32, 64]") == 1);
     CHECK(first_kept(with_clusters, "[1024, 32, 4]") == 1);
-    CHECK(first_kept(passes::split_reductions::for_threads(), "[8192, 32, 4]") == 1);
+    CHECK(first_kept(passes::split_reductions::for_threads(), "[1024, 32, 4]") == 128);
+    CHECK(first_kept(passes::split_reductions::for_threads(), "[1024, 4, 32]") == 1);
 }

@@ -110,6 +110,48 @@ TEST_SUITE("cpu kernels") {
         check(input("v", "float[1, 5, 35, 19]") + "x = transpose{permutation=[0, 3, 1, 2]}(v)" + rest);
     }
 
+    TEST_CASE("neighbouring pixels share a depthwise filter, also where their last block overlaps") {
+        for (const int width : {1, 5, 6, 7, 13})
+            check(input("v", to_text("float[2, 3, ", width, ", 19]")) + input("w", "float[19, 1, 3, 5]") +
+                  R"(x = transpose{permutation=[0, 3, 1, 2]}(v)  c = convolution{padding=[1, 2], group=19}(x, w)
+                     y = add(c, x))");
+    }
+
+    TEST_CASE("copies and tiles end their lines without a gather") {
+        for (const std::string type : {"uint8", "half", "float", "int64"}) {
+            const std::string x = input("x", type + "[n, 197]");
+            const std::string tiled = R"(r = reshape{dims=[n, 1, 197]}(x)  b = multibroadcast{out_lens=[n, 3, 197]}(r)
+                y = reshape{dims=[n, 591]}(b))";
+            check(x + tiled, {{{"n", 1}}, {{"n", 5}}});
+            check(x + "y = slice{axes=[1], starts=[2], ends=[197]}(x)", {{{"n", 0}}, {{"n", 3}}});
+            check_without_gathers(input("x", type + "[3, 197]") + "y = slice{axes=[1], starts=[2], ends=[197]}(x)");
+        }
+    }
+
+    TEST_CASE("sums share a pass unless one needs the other") {
+        check(input("x", "float[m, n]") + R"(q = mul(x, x)  a = reduce_sum{axes=[1]}(x)  b = reduce_sum{axes=[1]}(q)
+            e = exp(x)  c = reduce_sum{axes=[1]}(e)  w = multibroadcast{out_lens=[m, n]}(c)  p = div(e, w)
+            d = reduce_sum{axes=[1]}(p)  y = add(b, d)  @return(a, y, p))",
+              {{{"m", 9}, {"n", 5}}, {{"m", 2}, {"n", 70001}}});
+    }
+
+    TEST_CASE("a batch of single rows streams its matrices") {
+        check(input("x", "float[n, 1, 37]") + input("w", "float[n, 37, 75]") + "y = dot(x, w)",
+              {{{"n", 1}}, {{"n", 4}}});
+    }
+
+    TEST_CASE("no kernel has an instruction of SSE4a, which AVX is slow beside") {
+        std::string code;
+        const auto collect = [&](const std::string&, std::string_view form, std::string_view contents) {
+            code += form == "asm" ? contents : "";
+        };
+        const program p =
+            parse_text(input("x", "float[n, 4, 53, 53]") + "y = pooling{lengths=[5, 1], padding=[2, 0]}(x)");
+        static_cast<void>(p.compile(make_target("cpu"), {.emit = collect}));
+        CHECK_FALSE(code.empty());
+        CHECK(code.find("extrq") == std::string::npos);
+    }
+
     TEST_CASE("a large window is pooled along one dimension after another") {
         for (const std::string mode : {"max", "average"})
             check(input("x", "half[1, 2, 13, 20]") + R"(y = pooling{mode=")" + mode +

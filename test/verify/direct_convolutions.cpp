@@ -48,6 +48,17 @@ void depthwise(const table& t) {
     });
 }
 
+/// A CPU leaves the channels of these first.
+void pointwise(const table& t) {
+    t.add("pointwise_channels_first", common_floats, [](const graph& g) {
+        const attributes window{{"padding", {1, 0, 2, 1}}, {"stride", {2, 1}}, {"dilation", {3, 2}}, {"group", 2}};
+        return (convolved(g.input({2, 6, 15, 9}), g.weights({38, 3, 1, 1}), window) + g.weights({38, 1, 1})).op("relu");
+    });
+    t.add("pointwise_any_size", single,
+          [](const graph& g) { return convolved(channels_last(g, {a, b, 5}), g.input({17, 5, 1}), {}); },
+          {.sizes = {{{"a", 0}, {"b", 3}}, {{"a", 1}, {"b", 1}}, {{"a", 2}, {"b", 75}}}});
+}
+
 void poolings(const table& t) {
     t.add("max_pool", {half_type, int8_type}, [](const graph& g) {
         return channels_last(g, {2, 13, 12, 16})
@@ -176,7 +187,7 @@ void neighbours(const table& t) {
     });
 }
 
-const table direct_convolutions{"direct", {depthwise, poolings, images, halos, neighbours}};
+const table direct_convolutions{"direct", {depthwise, pointwise, poolings, images, halos, neighbours}};
 
 } // namespace
 } // namespace ingot::test

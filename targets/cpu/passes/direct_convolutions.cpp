@@ -24,20 +24,20 @@ constexpr std::int64_t most_filters = 16;
 /// `pad_images` serves an image of so few channels well, once the filters fill half a vector.
 constexpr std::int64_t few_channels = 4;
 
-bool lies_in_lines(instruction_ref image) {
-    const std::optional<innermost_axis> found = estimate_innermost_axis(image);
-    return found && found->axis == last_long_axis(image);
-}
-
 /// A product reads a channels-last image where it lies. That wins if its tile is nearly full, or if the sum's copy of
 /// the image would cost as much as its few multiplications.
 bool suits_product(instruction_ref convolution, std::int64_t filters, std::int64_t channels, std::int64_t window,
                    int lanes) {
     constexpr std::int64_t deep_enough = 64;
     constexpr std::int64_t few_uses = 32;
+    // The processor does not prefetch so many streams.
+    constexpr std::int64_t many_planes = 32;
     const std::int64_t uses = filters * window / op::count_of(attribute_of<integer_list>(convolution, "stride"));
-    return !lies_in_lines(convolution->input(0)) && channels * window >= deep_enough && channels >= lanes &&
-           (2 * filters >= 3 * lanes || (4 * filters >= 3 * lanes && uses < few_uses));
+    const bool fills_tile = 2 * filters >= 3 * lanes;
+    if (lies_in_lines(convolution->input(0)))
+        return fills_tile && channels >= many_planes;
+    return channels * window >= deep_enough && channels >= lanes &&
+           (fills_tile || (4 * filters >= 3 * lanes && uses < few_uses));
 }
 
 bool is_better_direct(instruction_ref convolution, int lanes) {

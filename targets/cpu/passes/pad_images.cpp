@@ -14,7 +14,7 @@ constexpr std::int64_t most_channels = 4;
 /// A shorter line is no faster to copy than to gather.
 constexpr std::int64_t least_line = 8;
 /// With fewer, the copy would take as long as the convolution.
-constexpr std::int64_t least_filters = 16;
+constexpr std::int64_t least_filters = 12;
 
 bool gains_from_copy(instruction_ref convolution) {
     const std::vector<expr>& filters = convolution->input(1)->dims();

@@ -205,6 +205,18 @@ void unmask_single_lane_stores(llvm::Function& kernel) {
     }
 }
 
+/// The machine's features, and what LLVM should choose otherwise than by its own tables.
+std::string tuned_features(const machine& target) {
+    std::string features = target.features;
+    // SSE4a has no AVX form, and Zen takes about 100 cycles to switch between the two.
+    if (has_feature(target, "sse4a"))
+        features += ",-sse4a";
+    // A gather that is taken apart has a branch for each masked lane, and is half as fast.
+    if (target.processor == "znver3")
+        features += ",+fast-gather";
+    return features;
+}
+
 /// LLVM's optimiser and code generator for one machine.
 class backend {
 public:
@@ -219,10 +231,8 @@ public:
         llvm::TargetOptions options;
         // The check of AMD's waits reads a comment.
         options.MCOptions.AsmVerbose = target.arch == architecture::amdgpu;
-        // LLVM would take a gather apart there, with a branch for each lane of a masked one, which is half as fast.
-        const std::string features = target.features + (target.processor == "znver3" ? ",+fast-gather" : "");
-        machine_.reset(
-            found->createTargetMachine(triple, target.processor, features, options, llvm::Reloc::PIC_, {}, effort));
+        machine_.reset(found->createTargetMachine(triple, target.processor, tuned_features(target), options,
+                                                  llvm::Reloc::PIC_, {}, effort));
     }
 
     void adopt(llvm::Module& module) const {
