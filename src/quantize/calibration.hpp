@@ -20,6 +20,8 @@ struct activation_range {
 
     /// True if a few rows are so large that one scale would leave the others only a small part of int8's range.
     bool has_uneven_rows() const;
+    /// True if the next row is likely to exceed the largest so far in many channels.
+    bool has_few_rows() const { return rows < 32; }
 };
 
 std::vector<activation_range> measure_ranges(const module& m, const std::vector<readers>& groups,

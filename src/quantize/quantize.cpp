@@ -14,6 +14,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <optional>
 
 namespace ingot {
@@ -79,9 +80,13 @@ void quantize_weights(module& m, const std::vector<layer>& layers, const compile
 
 /// What to divide each channel of the activation by, and to multiply its weights by, so that both have the same
 /// largest magnitude. A few large channels then no longer take all of int8's range from the others.
-std::vector<double> balancing_factors(const readers& group, const std::vector<double>& seen) {
-    // A channel that the samples left quiet may not stay so.
+std::vector<double> balancing_factors(const readers& group, const activation_range& range) {
+    // A channel that the samples left quiet may not stay so. Few rows show only the loud ones.
     constexpr double quietest = 1.0 / 64;
+    std::vector<double> seen = range.largest;
+    const double mean = std::reduce(seen.begin(), seen.end()) / static_cast<double>(seen.size());
+    if (range.has_few_rows())
+        std::ranges::replace_if(seen, [&](double x) { return x < mean; }, mean);
     std::vector<double> weights(seen.size());
     for (const layer& it : group.layers)
         std::ranges::transform(weights, it.stored().largest_by_depth(), weights.begin(),
@@ -116,8 +121,8 @@ activation_scales scales_for(const readers& group, const activation_range& range
              "; use real inputs, or leave that out with keep_fp32");
     activation_scales made;
     if (group.is_by_channel() && is_integer(code_type)) {
-        made.factors = balancing_factors(group, range.largest);
-        if (range.has_uneven_rows())
+        made.factors = balancing_factors(group, range);
+        if (range.has_uneven_rows() || range.has_few_rows())
             return made;
     }
     double largest = 0;

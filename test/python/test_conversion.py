@@ -145,6 +145,13 @@ def test_a_few_large_channels_do_not_take_the_range_of_int8():
     assert exe.conversion_errors[0].relative_error < 0.03
 
 
+@pytest.mark.parametrize("rows", [1, 4])
+def test_samples_of_few_rows_do_not_clip_other_inputs(rows):
+    exe = parsed(PERCEPTRON).compile("cpu", "int8", calibration=[{"x": reals(rows, 64)}])
+    x = reals(200, 64)
+    assert relative_error(exe.run({"x": x})[0], np.maximum(x @ W1, 0) @ W2) < 0.02
+
+
 def test_a_few_large_rows_do_not_take_it_either():
     x = reals(50, 64) * np.where(np.arange(50) == 3, 300, 1).astype(np.float32)[:, None]
     [y] = parsed(PERCEPTRON).compile("cpu", "int8", calibration={"x": x}).run({"x": x})

@@ -32,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
         nargs="*",
         metavar="NAME",
         help="a case, a group such as test or bert, or a glob such as '*/fp16'; "
-        "by default, all but 'sanitizer', 'sweep', 'zoo', 'backend' and the CPU's: " + ", ".join(HOST_CASES),
+        "by default, all but 'sanitizer', 'sweep', 'zoo', 'low_zoo', 'backend' and the CPU's: " + ", ".join(HOST_CASES),
     )
     parser.add_argument("--list", action="store_true", help="print the cases' names")
     parser.add_argument("--target", default="gpu", help="with cpu, PyTorch runs on the CPU too (default: gpu)")
@@ -50,7 +50,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def choose(names: list[str], patterns: list[str]) -> set[str]:
-    on_request = (*HOST_CASES, SANITIZER, sweep.GROUP, zoo.GROUP, backend_cases.GROUP)
+    on_request = (*HOST_CASES, SANITIZER, sweep.GROUP, zoo.GROUP, low_precision_cases.ZOO_GROUP, backend_cases.GROUP)
     chosen = set() if patterns else {name for name in names if not name.startswith(on_request)}
     for pattern in patterns:
         found = {name for name in names if fnmatch(name, pattern) or fnmatch(name, pattern + "/*")}

@@ -14,19 +14,28 @@ import ingot
 
 from . import seeded_graphs
 from .case import Measure, Settings
-from .low_precision_cases import CONVERTED, FOUR_BITS
+from .low_precision_cases import CONVERTED, FOUR_BITS, ZOO
 from .race import expect_unchanged, time_in_turn
 from .results import Result, summarise_profile
+from .zoo.workload import network_of, program_of
 
 # e4m3 rounds each operand by 2.7% in the mean, and int8 by about 1%, in each of tens of layers. The 4-bit weights are
 # the very values of their peer's, so only the order of the sums differs.
 TOLERANCES = {"int8": 0.1, "fp8": 0.25, "fp8-attention": 0.1, "int4": 2e-3}
 CALLS_PER_GRAPH = 4
+ZOO_SAMPLES = 2
 
 
 def _sample(graph: seeded_graphs.Graph, seed: int) -> dict[str, Any]:
     random = np.random.default_rng(seed)
     return {name: random.standard_normal(sizes, np.float32).astype(graph.dtype) for name, sizes in graph.inputs.items()}
+
+
+def _resampled(tensor: Any) -> Any:
+    """Floats are drawn again from their own values. Integers may be indices or masks, and stay."""
+    if tensor.is_floating_point():
+        tensor = tensor.flatten()[torch.randint(tensor.numel(), tensor.shape)]
+    return tensor.numpy()
 
 
 class Contest:
@@ -38,6 +47,8 @@ class Contest:
         try:
             if name in CONVERTED:
                 self._convert(*CONVERTED[name])
+            elif name in ZOO:
+                self._convert_network(*ZOO[name])
             else:
                 self._pack(*FOUR_BITS[name])
             self._result.kernels = len(self._ours.kernels)
@@ -69,6 +80,18 @@ class Contest:
         samples = {} if precision == "fp8-attention" else {"calibration": [_sample(graph, 1)]}
         self._compile(program, f"{precision}+fp16", **samples)
         self._peer = program.compile(self._settings.target, "fp16")
+
+    def _convert_network(self, case: str, precision: str) -> None:
+        torch.manual_seed(0)
+        network = network_of(case, self._settings.tiny)
+        source = program_of(case, network, self._settings)
+        program = source if isinstance(source, ingot.Program) else ingot.parse_onnx(source)
+        inputs = dict(zip(program.get_parameter_names(), network.inputs.values(), strict=True))
+        self._inputs = {name: it.to(self._settings.device) for name, it in inputs.items()}
+        self._tolerance = TOLERANCES[precision]
+        samples = [{name: _resampled(it) for name, it in inputs.items()} for _ in range(ZOO_SAMPLES)]
+        self._compile(program, precision, calibration=samples)
+        self._peer = program.compile(self._settings.target)
 
     def _pack(self, rows: int, group: int, rounds_activations: bool) -> None:
         def program(is_packed: bool) -> ingot.Program:

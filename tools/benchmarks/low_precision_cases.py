@@ -1,6 +1,9 @@
 """The models that are timed in 8 bits or with 4-bit weights, each against Ingot's own fp16."""
 
+from .zoo import cases as zoo
+
 GROUP = "low"
+ZOO_GROUP = "low_zoo"
 ROWS = [1, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 4096]
 
 # The function of `seeded_graphs` that builds each model, its arguments, and the precisions in which it is timed.
@@ -33,4 +36,10 @@ CONVERTED = {
 # The rows, the weights that share a scale, and whether the activations are rounded to int8.
 FOUR_BITS = {f"{GROUP}/int4/g{group}/{rows}": (rows, group, False) for group in (128, 32) for rows in ROWS}
 FOUR_BITS |= {f"{GROUP}/w4a8/g128/{rows}": (rows, 128, True) for rows in (16, 64, 512, 1024, 4096)}
-CASES = [*CONVERTED, *FOUR_BITS]
+# The zoo's case, and the precision.
+ZOO = {
+    f"{ZOO_GROUP}/{family}/{model}/{precision}": (case, precision)
+    for case, (family, model) in zoo.CASES.items()
+    for precision in ("int8", "fp8")
+}
+CASES = [*CONVERTED, *FOUR_BITS, *ZOO]
