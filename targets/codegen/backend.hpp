@@ -24,6 +24,29 @@ struct kernel_plan {
     symbol_values typical_sizes;
 };
 
+/// True if some sizes are left that none of `plans` is for.
+inline bool needs_more(const std::vector<kernel_plan>& plans) { return plans.empty() || !proved(plans.back().guard); }
+
+/// True if a call could reach a plan with this guard after `plans`.
+inline bool is_reachable(const std::vector<kernel_plan>& plans, const expr& guard) {
+    return !refuted(guard) && needs_more(plans);
+}
+
+/// Appends a plan if a call could reach it.
+inline void offer(std::vector<kernel_plan>& plans, kernel_plan plan) {
+    if (is_reachable(plans, plan.guard))
+        plans.push_back(std::move(plan));
+}
+
+/// Appends a plan for the best of `candidates`, or gives the guard to the last plan if that has the same best one. The
+/// guard must hold wherever the last plan's does.
+inline void offer_best(std::vector<kernel_plan>& plans, const expr& guard,
+                       const std::vector<kernel_plan::candidate>& candidates, const symbol_values& typical_sizes) {
+    if (plans.empty() || plans.back().candidates.front().name != candidates.front().name)
+        plans.push_back({guard, candidates.front().generate, candidates, typical_sizes});
+    plans.back().guard = guard;
+}
+
 /// What every GPU's thread blocks can do, which is all that a user's own kernel asks of one.
 struct block_model {
     int warp_size = 0;

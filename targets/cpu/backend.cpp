@@ -74,8 +74,7 @@ public:
         std::vector<codegen::kernel_plan> plans;
         for (const auto planner : {plan_decoding_contract, plan_contract})
             for (codegen::kernel_plan& plan : planner(source, machine_))
-                if (!refuted(plan.guard) && (plans.empty() || !proved(plans.back().guard)))
-                    plans.push_back(std::move(plan));
+                offer(plans, std::move(plan));
         return plans;
     }
 

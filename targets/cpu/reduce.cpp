@@ -320,11 +320,9 @@ std::vector<codegen::kernel_plan> plan_reduce(const codegen::fused_kernel& sourc
     if (step_bytes > 0) {
         const expr steps = keeping.columns.steps();
         keeping.kept_steps = std::min(most_kept_bytes / step_bytes, std::max<std::int64_t>(steps.range().high, 1));
-        if (const expr fits = less_equal(steps, keeping.kept_steps); !refuted(fits))
-            plans.push_back(kernel_for(keeping, fits));
+        offer(plans, kernel_for(keeping, less_equal(steps, keeping.kept_steps)));
     }
-    if (plans.empty() || !proved(plans.back().guard))
-        plans.push_back(kernel_for(recomputing, 1));
+    offer(plans, kernel_for(recomputing, 1));
     return plans;
 }
 

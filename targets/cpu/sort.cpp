@@ -250,13 +250,9 @@ std::vector<codegen::kernel_plan> plan_sort(const codegen::fused_kernel& source)
                                    both(less_equal(problem.length, longest), //
                                         less_equal(widest / 2, problem.rows[problem.across()])));
     std::vector<codegen::kernel_plan> plans;
-    const auto offer = [&](const expr& guard, expr (*generate)(codegen::emitter&)) {
-        if (!refuted(guard) && (plans.empty() || !proved(plans.back().guard)))
-            plans.push_back({guard, generate});
-    };
-    offer(side_by_side, generate_side_by_side);
-    offer(less_equal(problem.most_candidates(), stack_sorter::most_slots), generate_selection);
-    offer(1, generate_in_result);
+    offer(plans, {side_by_side, generate_side_by_side});
+    offer(plans, {less_equal(problem.most_candidates(), stack_sorter::most_slots), generate_selection});
+    offer(plans, {1, generate_in_result});
     return plans;
 }
 

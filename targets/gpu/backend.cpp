@@ -38,15 +38,14 @@ std::vector<codegen::kernel_plan> plan_product(const chip& target, const codegen
     if (const gemm_problem product{target, source};
         !general && (product.used_matrices == nullptr || !product.right().tma))
         plans = plan_gemv(target, source, !mixed.empty());
-    const auto needs_more = [&] { return plans.empty() || !proved(plans.back().guard); };
-    if (!general && needs_more())
+    if (!general && needs_more(plans))
         std::ranges::copy(target.wgmma          ? mixed
                           : target.matrix_loads ? plan_mixed_mma_gemm(target, source)
                                                 : plan_mixed_direct_gemm(target, source),
                           std::back_inserter(plans));
-    if (auto thin = needs_more() ? plan_thin_gemm(target, source) : std::nullopt)
+    if (auto thin = needs_more(plans) ? plan_thin_gemm(target, source) : std::nullopt)
         plans.push_back(std::move(*thin));
-    if (needs_more()) {
+    if (needs_more(plans)) {
         std::vector<codegen::kernel_plan> rest = plan_gemm(target, source, general);
         std::ranges::move(general ? rest : with_halo_plan(target, source, rest), std::back_inserter(plans));
     }
@@ -56,7 +55,7 @@ std::vector<codegen::kernel_plan> plan_product(const chip& target, const codegen
 std::vector<codegen::kernel_plan> plan_reduction(const chip& target, const codegen::fused_kernel& source,
                                                  bool general) {
     std::vector<codegen::kernel_plan> plans = plan_window_reduce(target, source, general);
-    if (plans.empty() || !proved(plans.back().guard))
+    if (needs_more(plans))
         std::ranges::move(plan_reduce(target, source, general), std::back_inserter(plans));
     return plans;
 }

@@ -99,6 +99,8 @@ TEST_SUITE("cpu kernels") {
     TEST_CASE("a convolution of few filters to a group is direct") {
         check_without_gathers(input("x", "float[2, 12, 5, 41]") + input("w", "float[12, 4, 3, 3]") +
                               "y = convolution{padding=[1, 2, 0, 1], stride=[1, 2], group=3}(x, w)");
+        check_without_gathers(input("x", "float[1, 3, 9, 41]") + input("w", "float[4, 3, 3, 3]") +
+                              "e = extend{axis=3, before=1, after=1, reflects=1}(x)  y = convolution(e, w)");
         check(input("x", "half[1, 6, n]") + input("w", "half[13, 6, 5]") + "y = convolution{dilation=[2]}(x, w)",
               {{{"n", 9}}, {{"n", 78}}});
     }

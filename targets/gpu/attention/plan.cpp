@@ -42,21 +42,18 @@ std::vector<codegen::kernel_plan> plan_attention(const chip& target, const codeg
     const bool shares_tile = target.matrix_loads && problem.type != float_type && problem.has_values_in_keys() &&
                              problem.slices() * slice_width(problem.width) <= problem.depth;
     std::vector<codegen::kernel_plan> plans;
-    const auto add = [&](const expr& guard, const std::function<expr(codegen::emitter&)>& generate) {
-        if (!refuted(guard) && (plans.empty() || !proved(plans.back().guard)))
-            plans.push_back({guard, generate});
-    };
     const auto add_for_rows = [&](const expr& guard, std::int64_t rows) {
         const std::optional<attention_tiling> tiling =
             choose_attention_tiling(target, problem.type, problem.depth, slice_width(problem.width),
                                     std::min(rows, problem.rows.range().high), typical_value(matrices), shares_tile);
-        add(guard,
-            [&target, tiling](codegen::emitter& body) { return generate_mma_attention(target, body, tiling.value()); });
+        offer(plans, {guard, [&target, tiling](codegen::emitter& body) {
+                          return generate_mma_attention(target, body, tiling.value());
+                      }});
     };
     if (const std::vector<codegen::kernel_plan> prefill = plan_wgmma_attention(target, problem, source);
         !prefill.empty()) {
         for (const codegen::kernel_plan& each : prefill)
-            add(both(each.guard, less(unit_rows, problem.rows)), each.generate);
+            offer(plans, {both(each.guard, less(unit_rows, problem.rows)), each.generate});
         add_for_rows(1, unit_rows);
         return plans;
     }

@@ -182,7 +182,7 @@ std::vector<codegen::kernel_plan> plan_mixed_mma_gemm(const chip& target, const 
     // With more rows, the mma GEMM's tiles share each decoded weight widely enough.
     for (const int rows : {32, 64, 128}) {
         const expr guard = less_equal(problem.m, rows);
-        if (refuted(guard) || (!plans.empty() && proved(plans.back().guard)))
+        if (!is_reachable(plans, guard))
             continue;
         const auto candidates = ranked(target, problem, rows);
         plans.push_back({guard, candidates.front().generate, candidates, sizes_for_rows(problem.m, rows)});

@@ -158,16 +158,11 @@ std::vector<codegen::kernel_plan> plan_mixed_gemm(const chip& target, const code
         if (is_float(problem.type) && most > 256)
             break;
         const expr guard = most == limits.back() ? 1 : less_equal(problem.m, most);
-        if (refuted(guard))
+        if (!is_reachable(plans, guard))
             continue;
         const symbol_values sizes = sizes_for_rows(problem.m, most);
         const auto candidates = ranked(target, problem, tilings, std::max<std::int64_t>(problem.m.evaluate(sizes), 1));
-        if (plans.empty() || plans.back().candidates.front().name != candidates.front().name)
-            plans.push_back(
-                {.generate = candidates.front().generate, .candidates = candidates, .typical_sizes = sizes});
-        plans.back().guard = guard;
-        if (proved(guard))
-            break;
+        offer_best(plans, guard, candidates, sizes);
     }
     return plans;
 }

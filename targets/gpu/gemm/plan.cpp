@@ -228,18 +228,13 @@ std::vector<codegen::kernel_plan> plan_gemm(const chip& target, const codegen::f
     std::vector<codegen::kernel_plan> plans;
     for (const auto& [most, typical] : buckets) {
         const expr guard = most == 0 ? 1 : at_most_per_multiprocessor(target, outputs, most);
-        if (refuted(guard))
+        if (!is_reachable(plans, guard))
             continue;
         const symbol_values sizes = sizes_giving(product, typical * target.nominal_multiprocessors);
         const std::vector<candidate> candidates =
             for_wgmma.empty() ? ranked(target, product, mma_tilings(target, product), sizes, generate_mma_gemm)
                               : ranked(target, problem, for_wgmma, sizes, generate_wgmma_gemm);
-        if (plans.empty() || plans.back().candidates.front().name != candidates.front().name)
-            plans.push_back(
-                {.generate = candidates.front().generate, .candidates = candidates, .typical_sizes = sizes});
-        plans.back().guard = guard;
-        if (proved(guard))
-            break;
+        offer_best(plans, guard, candidates, sizes);
     }
     return plans;
 }
