@@ -44,6 +44,11 @@ permutation order_by_stride(const expr& offset, const tensor_index& index) {
     for (std::int64_t& axis : order)
         if (strides[axis] != 0)
             axis = *next++;
+    // The few repeats of an upsampled pixel stay beside its axis, and do not come between its channels.
+    constexpr std::int64_t few_repeats = 8;
+    if (const std::size_t rank = index.size(); rank > 2 && strides[rank - 1] == 0 && strides[rank - 2] != 0 &&
+                                               !index.back().is_constant() && index.back().range().high < few_repeats)
+        std::rotate(std::ranges::find(order, rank - 2) + 1, order.end() - 1, order.end());
     return order;
 }
 

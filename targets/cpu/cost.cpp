@@ -82,6 +82,10 @@ std::int64_t arithmetic_cost(const module& body) {
     return total;
 }
 
+bool calls_functions(const module& body) {
+    return std::ranges::any_of(body.instructions(), [](instruction_ref ins) { return arithmetic_cost(ins) > 1; });
+}
+
 std::int64_t cost_of_terms(const codegen::fused_kernel& source) {
     std::int64_t cost = 1;
     for (instruction_ref ins : source.body().instructions())

@@ -17,6 +17,8 @@ std::vector<expr> divisors_of(const expr& e, const expr& index);
 
 std::int64_t arithmetic_cost(instruction_ref ins);
 std::int64_t arithmetic_cost(const module& body);
+/// True if it has a division, an exponential or the like.
+bool calls_functions(const module& body);
 /// Of what a reduction's kernel does at each position; the rest is done once for a row.
 std::int64_t cost_of_terms(const codegen::fused_kernel& source);
 

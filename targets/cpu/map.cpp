@@ -69,8 +69,6 @@ std::int64_t find_period(const codegen::fused_kernel& source, int lanes) {
     return 1;
 }
 
-bool is_function(instruction_ref ins) { return arithmetic_cost(ins) > 1; }
-
 /// A copy of fixed lines moves two whole registers in a step, however narrow its elements are.
 int most_lanes_of(const codegen::fused_kernel& source, const kernel::machine& machine) {
     const auto computes = [](instruction_ref ins) { return is_elementwise(ins); };
@@ -115,7 +113,7 @@ expr generate_map(codegen::emitter& e) {
     const seams cuts = find_seams(source);
     if (const std::optional<sweep> line = line_of(source, cuts, lanes))
         return walk_in_pieces(e, *line, cuts.places);
-    if (std::ranges::any_of(source.body().instructions(), is_function))
+    if (calls_functions(source.body()))
         walk = with_two_registers(walk, choices);
     return share_out(e, walk, walk.step_cost, [&](codegen::position at) {
         // Lanes past the end of a period would wrap around, and make a gather of the last step.

@@ -84,6 +84,10 @@ public:
         };
         const std::int64_t cost = arithmetic_cost(e_->source().body());
         t_.epilogue_lanes = cheapest_sweep({t_.columns}, {t_.tile.lanes, t_.tile.lanes, cost, touched}).lanes;
+        // As in `with_two_registers`, two narrow ones hide the latency of an activation.
+        if (t_.epilogue_lanes == t_.tile.lanes && t_.tile.lanes <= 8 && t_.columns % t_.tile.columns() == 0 &&
+            t_.tile.vectors == 2 && calls_functions(e_->source().body()))
+            t_.epilogue_lanes *= 2;
         return t_;
     }
 

@@ -126,6 +126,14 @@ TEST_CASE("choose_layouts: a reduction follows the image that it samples, though
     CHECK(to_text(p.optimize(make_target("cpu"))).find("order=[0, 2, 3, 4, 5, 1]") != std::string::npos);
 }
 
+TEST_CASE("choose_layouts: an upsampled image keeps its channels last") {
+    const program p = parse_text(first("[1, 8, 5, 6]") + convolved("[32, 8, 3, 3]") + R"(
+        r = reshape{dims=[1, 32, 3, 4, 1]}(y)  u = multibroadcast{out_lens=[1, 32, 3, 4, 2]}(r)
+        k = @param "k" : float[32, 1, 1, 2]  b = multibroadcast{out_lens=[1, 32, 3, 4, 2]}(k)  e = pow(u, b)
+        f = reshape{dims=[1, 32, 3, 8]}(e)  q = @param "q" : float[32, 32, 3, 3]  z = convolution(f, q))");
+    CHECK(to_text(p.optimize(make_target("cpu"))).find("layouts=[[0, 2, 3, 4, 1]]") != std::string::npos);
+}
+
 TEST_CASE("transpose_results: only a result that a product or a reduction would scatter") {
     const std::string product = first("[64, 8]") + R"(w = @param "w" : float[8, 32] y = dot(x, w) )";
     CHECK(changes(passes::transpose_results{}, product + "z = transpose{permutation=[1, 0]}(y)"));

@@ -25,8 +25,7 @@ bool gains_from_copy(instruction_ref convolution) {
     if (channels == filters[1] && proved(less_equal(channels, most_channels)))
         return proved(less_equal(least_line, channels * filters.back())) && (dilation.empty() || dilation.back() == 1);
     const std::optional<innermost_axis> innermost = estimate_innermost_axis(convolution->input(0));
-    return is_float(convolution->type()) && innermost && innermost->axis != 1 &&
-           proved(less(most_channels, filters[1])) &&
+    return innermost && innermost->axis != 1 && proved(less(most_channels, filters[1])) &&
            (product(std::span{filters}.subspan(2)) != 1 || convolution->dims()[0] != 1);
 }
 
@@ -101,7 +100,9 @@ void pad_images::apply(module& m) const {
             std::ranges::copy(std::span{borders}.first(rank - 2), pads.begin() + 2);
             std::ranges::copy_backward(std::span{borders}.last(rank - 2), pads.end());
         }
-        if (is_integer(ins->type()) && ins->input(0)->dims()[1] != 1 && !ins->input(1)->get_shape().dynamic()) {
+        const expr& channels = ins->input(0)->dims()[1];
+        if (is_integer(ins->type()) && channels != 1 && proved(less_equal(channels, most_channels)) &&
+            !ins->input(1)->get_shape().dynamic()) {
             copy_as_planes(m, ins, pads);
             continue;
         }
