@@ -11,6 +11,9 @@ namespace ingot {
 bool is_elementwise(instruction_ref ins) {
     return ins->is<op::pointwise>() || ins->is<op::convert>() || ins->is<op::bit_cast>() || ins->is<op::extract_bits>();
 }
+bool is_pointwise(instruction_ref ins) {
+    return is_elementwise(ins) || ins->get_operator().attributes().get("pointwise", false);
+}
 bool is_product(instruction_ref ins) {
     return ins->is<op::dot>() || ins->is<op::quant_dot>() || ins->is<op::scaled_dot>();
 }

@@ -8,6 +8,8 @@ namespace ingot {
 
 /// True for the ops that compute each element from the same element of their inputs.
 bool is_elementwise(instruction_ref ins);
+/// True for those, and for the ops that decompose into them, such as `relu`.
+bool is_pointwise(instruction_ref ins);
 /// True for `dot` and `quant_dot`.
 bool is_product(instruction_ref ins);
 /// True for the views that keep every element exactly once.

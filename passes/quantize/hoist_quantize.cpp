@@ -5,6 +5,7 @@
 #include "passes/analysis/graph_facts.hpp"
 #include "passes/quantize/quantization.hpp"
 #include "src/ops/quantization.hpp"
+#include "src/ops/views/extend.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -27,10 +28,11 @@ bool keeps_order(instruction_ref quantize) {
 
 /// The codes of each input of `source`. Empty if the result of `quantize` is not `source`'s op on such codes.
 std::vector<instruction_ref> quantize_inputs(builder& b, instruction_ref quantize, instruction_ref source) {
-    if (source->name() == "pooling") {
-        // Any other input would be stored a second time.
+    if (source->name() == "pooling" || source->is<op::extend>()) {
+        // A pooling's image would be stored a second time for another user. An extended one is no smaller.
         instruction_ref image = source->input(0);
-        if (!keeps_order(quantize) || !is_max_of_full_windows(source) || !is_used_once(image) || image->is_parameter())
+        if (!keeps_order(quantize) || image->is_parameter() ||
+            (source->name() == "pooling" && (!is_max_of_full_windows(source) || !is_used_once(image))))
             return {};
         std::vector<instruction_ref> inputs = quantize->inputs();
         inputs[0] = image;

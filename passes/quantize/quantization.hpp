@@ -22,7 +22,7 @@ struct multiply_codes {
 /// where it had minus infinity.
 bool is_max_of_full_windows(instruction_ref pooling);
 
-/// Moves a `quantizelinear` to 8 bits ahead of the max poolings and concats that only it uses.
+/// Moves a `quantizelinear` to 8 bits ahead of the max poolings, concats and `extend`s that only it uses.
 struct hoist_quantize {
     static std::string name() { return "hoist_quantize"; }
     static void apply(module& m);

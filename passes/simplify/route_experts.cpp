@@ -12,11 +12,10 @@ namespace {
 
 using op::term;
 
-/// Activations have not been decomposed yet.
-bool is_pointwise(instruction_ref ins) {
+/// True for a pointwise op that broadcasts nothing.
+bool keeps_dims(instruction_ref ins) {
     const auto has_own_dims = [&](instruction_ref input) { return input->dims() == ins->dims(); };
-    return (is_elementwise(ins) || ins->get_operator().attributes().get("pointwise", false)) &&
-           ins->module_inputs().empty() && std::ranges::all_of(ins->inputs(), has_own_dims);
+    return is_pointwise(ins) && ins->module_inputs().empty() && std::ranges::all_of(ins->inputs(), has_own_dims);
 }
 
 bool is_ragged(instruction_ref ins) { return ins->is<op::ragged_dot>(); }
@@ -108,7 +107,7 @@ private:
             return ins->inputs().size() == 1 && std::ranges::all_of(cut->axes, [&](std::int64_t axis) {
                        return normalize_axis(axis, ins->dims().size()) >= *lead;
                    });
-        return ins->is<op::reshape>() || is_pointwise(ins);
+        return ins->is<op::reshape>() || keeps_dims(ins);
     }
 
     /// True if `ins` is an earlier product, or follows from one row by row.
@@ -160,7 +159,7 @@ private:
         if (!is_between(ins))
             return cut(term{b, ins}.reshaped(op::join(std::vector{choices_}, op::sublist(ins->dims(), lead))))
                 .gather(0, route_.choice_in_slot);
-        if (is_pointwise(ins)) {
+        if (keeps_dims(ins)) {
             std::vector<instruction_ref> inputs;
             for (instruction_ref input : ins->inputs())
                 inputs.push_back(in_slots(b, input, wanted).get());

@@ -9,10 +9,6 @@
 namespace ingot::quantizing {
 namespace {
 
-bool is_in_epilogue(instruction_ref ins) {
-    return is_elementwise(ins) || ins->get_operator().attributes().get("pointwise", false);
-}
-
 /// For each value that follows from quantised convolutions element for element, the number of the last, from 1.
 std::unordered_map<instruction_ref, std::size_t> number_epilogues(const module& m, const std::vector<readers>& groups) {
     std::unordered_map<instruction_ref, std::size_t> numbers;
@@ -22,7 +18,7 @@ std::unordered_map<instruction_ref, std::size_t> number_epilogues(const module& 
     std::size_t count = 0;
     for (instruction_ref ins : m.instructions()) {
         std::size_t number = numbers[ins] != 0 ? ++count : 0;
-        if (is_in_epilogue(ins))
+        if (is_pointwise(ins))
             for (instruction_ref input : ins->inputs())
                 number = std::max(number, numbers[input]);
         numbers[ins] = number;

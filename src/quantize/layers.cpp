@@ -28,9 +28,8 @@ std::optional<layer> as_layer(module& m, instruction_ref ins, bool with_convolut
         return std::nullopt;
     instruction_ref weights = before_broadcast(ins->input(1));
     const std::span<const expr> dims = ins->input(1)->dims();
-    if (!is_made_of_literal(weights) || is_made_of_literal(before_broadcast(ins->input(0))) ||
-        weights->get_shape().dynamic() || weights->get_shape().elements() == 0 ||
-        !std::ranges::equal(weights->dims(), is_dot ? dims.last(2) : dims))
+    if (!is_made_of_literal(weights) || ins->input(0)->can_eval() || weights->get_shape().dynamic() ||
+        weights->get_shape().elements() == 0 || !std::ranges::equal(weights->dims(), is_dot ? dims.last(2) : dims))
         return std::nullopt;
     // An outer product has no sum over channels to gain from. Of a narrow group, a matrix instruction for 8 bits
     // would mostly multiply padding.
@@ -38,6 +37,15 @@ std::optional<layer> as_layer(module& m, instruction_ref ins, bool with_convolut
     if (weights->dims()[is_dot ? 0 : 1] == 1 || has_groups_of_at_most(ins, narrow_group))
         return std::nullopt;
     return layer{&m, ins, weights};
+}
+
+/// PyTorch gives each of Q, K and V its own reshape of one value. This is that value, and the steps from it.
+std::pair<instruction_ref, std::string> identity_of(instruction_ref activation) {
+    std::string steps;
+    for (; activation->inputs().size() == 1 && (is_rearrangement(activation) || activation->is<op::convert>());
+         activation = activation->input(0))
+        steps += to_text(activation->get_operator(), ' ');
+    return {activation, steps};
 }
 
 } // namespace
@@ -71,9 +79,10 @@ std::vector<layer> find_layers(module& m, bool only_weights) {
 
 std::vector<readers> group_by_activation(const std::vector<layer>& layers) {
     std::vector<readers> groups;
-    std::map<std::pair<instruction_ref, bool>, std::size_t> numbers;
+    std::map<std::pair<std::pair<instruction_ref, std::string>, bool>, std::size_t> numbers;
     for (const layer& it : layers) {
-        const std::size_t number = numbers.try_emplace({it.ins->input(0), it.is_dot()}, groups.size()).first->second;
+        const std::size_t number =
+            numbers.try_emplace({identity_of(it.ins->input(0)), it.is_dot()}, groups.size()).first->second;
         groups.resize(std::max(groups.size(), number + 1));
         groups[number].layers.push_back(it);
     }

@@ -27,6 +27,17 @@ TEST_CASE("hoist_quantize: each part of a concat takes its own scales") {
         y = concat{axis=1}(p, q)  @return(y))");
 }
 
+TEST_CASE("hoist_quantize: an image is extended as codes, unless the scales vary") {
+    const std::string start = to_text(image, "v = neg(x) ");
+    const std::string extend = "extend{axis=3, before=1, after=1, reflects=1}";
+    check_exact_rewrite({passes::hoist_quantize{}},
+                        start + "e = " + extend + "(v)  y = quantizelinear(e, s)  @return(y, v)",
+                        start + "q = quantizelinear(v, s)  y = " + extend + "(q)  @return(y, v)");
+    check_unchanged({passes::hoist_quantize{}},
+                    R"(x = @param "x" : float[2, 2]  v = neg(x)  e = extend{axis=1, after=1}(v)
+        s = @literal float[3] {0.01, 0.02, 0.03}  y = quantizelinear(e, s)  @return(y))");
+}
+
 TEST_CASE("hoist_quantize: other poolings, scales, blocks and users stay") {
     const std::string pooled = to_text("m = ", pool, "(x) ");
     for (const std::string& rest : std::vector<std::string>{

@@ -8,7 +8,6 @@
 #include "src/ops/window.hpp"
 
 #include <algorithm>
-#include <array>
 
 namespace ingot::passes {
 namespace {
@@ -21,17 +20,12 @@ constexpr std::int64_t least_pixels = 64;
 /// `direct_convolutions` serves fewer.
 constexpr std::int64_t least_filters = 17;
 
-bool keeps_layout(instruction_ref ins) {
-    constexpr std::array activations{"relu", "leaky_relu", "elu", "sigmoid", "gelu", "clip"};
-    return is_elementwise(ins) || std::ranges::count(activations, ins->name()) != 0;
-}
-
 bool only_leaves(instruction_ref ins, int depth = 0) {
     constexpr int deepest = 8;
     return depth < deepest && std::ranges::all_of(
                                   ins->outputs(),
                                   [&](instruction_ref user) {
-                                      return user->is_return() || (keeps_layout(user) && only_leaves(user, depth + 1));
+                                      return user->is_return() || (is_pointwise(user) && only_leaves(user, depth + 1));
                                   });
 }
 
