@@ -16,6 +16,12 @@ struct column_step {
     instruction_ref ins = nullptr;
     /// A literal with one value, or one for each column. Null for a conversion.
     instruction_ref constants = nullptr;
+    /// What those are multiplied by first, if each row has a scale of its own.
+    instruction_ref row_scales = nullptr;
+
+    bool is_like(const column_step& other) const {
+        return ins->get_operator() == other.ins->get_operator() && row_scales == other.row_scales;
+    }
 };
 
 /// A product with a matrix of weights, and the steps that follow it.
@@ -29,7 +35,23 @@ struct branch {
     const expr& columns() const { return dot->dims().back(); }
 };
 
-std::optional<column_step> step_after(instruction_ref value) {
+/// `x` without the views of one input that lead to it.
+instruction_ref before_views(instruction_ref x) {
+    return x->get_operator().is_view() && x->inputs().size() == 1 ? before_views(x->input(0)) : x;
+}
+
+/// `x` with those views added again, as they may stand later in the module.
+instruction_ref with_new_views(builder& b, instruction_ref x) {
+    return before_views(x) == x ? x : b.add(x->get_operator(), with_new_views(b, x->input(0)));
+}
+
+/// True if `scales` has one value for each row, and the product's left operand needs what it is made of.
+bool scales_rows(instruction_ref scales, instruction_ref dot) {
+    return !scales->is_literal() && (scales->dims().empty() || scales->dims().back() == 1) &&
+           reaches(before_views(scales), dot->input(0));
+}
+
+std::optional<column_step> step_after(instruction_ref value, instruction_ref dot) {
     if (!is_used_once(value))
         return std::nullopt;
     instruction_ref user = value->outputs().front();
@@ -38,12 +60,18 @@ std::optional<column_step> step_after(instruction_ref value) {
     if ((user->name() != "add" && user->name() != "mul") || user->dims() != value->dims())
         return std::nullopt;
     instruction_ref constants = before_broadcast(user->input(user->input(0) == value ? 1 : 0));
+    instruction_ref row_scales = nullptr;
+    if (user->name() == "mul" && constants->name() == "mul" &&
+        scales_rows(before_broadcast(constants->input(0)), dot)) {
+        row_scales = before_broadcast(constants->input(0));
+        constants = before_broadcast(constants->input(1));
+    }
     if (!constants->is_literal())
         return std::nullopt;
     const expr count = constants->get_shape().element_count();
     if (count != 1 && (count != constants->dims().back() || count != value->dims().back()))
         return std::nullopt;
-    return column_step{user, constants};
+    return column_step{user, constants, row_scales};
 }
 
 /// True if fusion would put more work into the kernel that computes `value`, and store only what that gives. A slice in
@@ -79,39 +107,36 @@ std::optional<branch> as_branch(instruction_ref ins) {
     branch found{.dot = ins, .weights = matrix};
     if (!is_used_once(matrix) || !std::ranges::equal(matrix->dims(), std::span{ins->input(1)->dims()}.last(2)))
         return std::nullopt;
-    while (const auto step = step_after(found.end()))
+    while (const auto step = step_after(found.end(), ins))
         found.steps.push_back(*step);
     return has_epilogue(found.end()) ? std::nullopt : std::optional{found};
 }
 
-/// The ops of a merged epilogue, in which every branch finds its own steps in order. A branch may lack a sum or a
-/// product, since it can take one that changes nothing, but not a conversion.
-std::optional<std::vector<operation>> common_steps(const std::vector<branch>& branches) {
+/// The steps of a merged epilogue, in which every branch finds its own in order. A branch may lack a sum or a product
+/// with constants, since it can take one that changes nothing, but no other step.
+std::optional<std::vector<column_step>> common_steps(const std::vector<branch>& branches) {
     const branch& longest = *std::ranges::max_element(branches, {}, [](const branch& b) { return b.steps.size(); });
-    std::vector<operation> ops;
-    for (const column_step& step : longest.steps)
-        ops.push_back(step.ins->get_operator());
     for (const branch& each : branches) {
         auto next = each.steps.begin();
-        for (const operation& op : ops) {
-            if (next != each.steps.end() && next->ins->get_operator() == op)
+        for (const column_step& step : longest.steps) {
+            if (next != each.steps.end() && next->is_like(step))
                 ++next;
-            else if (op.name() == "convert")
+            else if (step.constants == nullptr || step.row_scales != nullptr)
                 return std::nullopt;
         }
         if (next != each.steps.end())
             return std::nullopt;
     }
-    return ops;
+    return longest.steps;
 }
 
-/// The constants of every column for the next step, `op`, which it takes off the branches that have it.
-literal take_constants(std::vector<branch>& branches, const operation& op, element_type type) {
+/// The constants of every column for the next step, which it takes off the branches that have it.
+literal take_constants(std::vector<branch>& branches, const column_step& step, element_type type) {
     std::vector<argument> parts;
     std::vector<shape> shapes;
     for (branch& each : branches) {
-        argument values = fill_argument(shape{type}, op.name() == "mul" ? 1 : -0.0);
-        if (!each.steps.empty() && each.steps.front().ins->get_operator() == op) {
+        argument values = fill_argument(shape{type}, step.ins->name() == "mul" ? 1 : -0.0);
+        if (!each.steps.empty() && each.steps.front().is_like(step)) {
             values = each.steps.front().constants->get_literal().get_argument();
             each.steps.erase(each.steps.begin());
         }
@@ -132,8 +157,8 @@ std::string origins_of(const std::vector<branch>& branches) {
 }
 
 void merge(module& m, std::vector<branch> branches) {
-    const auto ops = common_steps(branches);
-    if (!ops)
+    const auto steps = common_steps(branches);
+    if (!steps)
         return;
     std::vector<instruction_ref> weights;
     std::vector<instruction_ref> ends;
@@ -154,14 +179,17 @@ void merge(module& m, std::vector<branch> branches) {
     dims.back() = matrix->dims().back();
     instruction_ref all = b.add(first.dot->get_operator(), first.dot->input(0), b.broadcast(matrix, dims));
 
-    for (const operation& op : *ops) {
-        if (op.name() == "convert") {
+    for (const column_step& step : *steps) {
+        if (step.constants == nullptr) {
             for (branch& each : branches)
                 each.steps.erase(each.steps.begin());
-            all = b.add(op, all);
-        } else {
-            all = b.add(op, all, b.broadcast(b.constant(take_constants(branches, op, all->type())), all->dims()));
+            all = b.add(step.ins->get_operator(), all);
+            continue;
         }
+        instruction_ref operand = b.broadcast(b.constant(take_constants(branches, step, all->type())), all->dims());
+        if (step.row_scales != nullptr)
+            operand = b.elementwise("mul", {with_new_views(b, step.row_scales), operand});
+        all = b.add(step.ins->get_operator(), all, operand);
     }
     expr start = 0;
     for (std::size_t i = 0; i < branches.size(); ++i) {

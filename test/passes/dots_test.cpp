@@ -89,6 +89,29 @@ TEST_CASE("products merge if what follows cannot replace their results, as a rot
     CHECK(count(scaled + "r = abs(s) y = dot(r, p)") == 3);
 }
 
+TEST_CASE("products merge with a scale for each row, if both have that one and their operand follows from it") {
+    const auto count = [](const std::string& first, const std::string& second) {
+        const auto scaled = [](const std::string& name, const std::string& rows, const char* weights) {
+            return to_text(name, "w = @literal int32[2, 2] ", weights, name, "d = dot(a, ", name, "w) ", name,
+                           "k = @literal int32[2] {2, 3} ", name, "c = multibroadcast{out_lens=[n, 2]}(", name, "k) ",
+                           name, "r = multibroadcast{out_lens=[n, 2]}(", rows, ") ", name, "s = mul(", name, "r, ",
+                           name, "c) ", name, " = mul(", name, "d, ", name, "s) ");
+        };
+        const std::string text = R"(x = @param "x" : int32[n, 2]  u = @param "u" : int32[n, 1]
+            v = @param "v" : int32[n, 1]  other = @param "other" : int32[n, 1]
+            uv = concat{axis=1}(u, v)  a = add(x, uv) )" +
+                                 scaled("p", first, "{1, 2, 3, 4} ") + scaled("q", second, "{5, 6, 7, 8} ") +
+                                 "y = concat{axis=1}(q, p)";
+        program p = parse_text(text);
+        run_passes(p, {merge_dots{}});
+        CHECK((reference_results(p) == reference_results(parse_text(text))));
+        return std::ranges::count(p.get_main_module()->instructions(), "dot", &instruction::name);
+    };
+    CHECK(count("u", "u") == 1);
+    CHECK(count("u", "v") == 2);
+    CHECK(count("other", "other") == 2);
+}
+
 TEST_CASE("a batch with one right operand is one product") {
     const std::string inputs = R"(x = @param "x" : int32[n, 5, 2]  w = @param "w" : int32[2, 4])";
     check_exact_rewrite({flatten_dots{}}, inputs + "b = multibroadcast{out_lens=[n, 2, 4]}(w) y = dot(x, b)",

@@ -145,17 +145,18 @@ def test_a_few_large_channels_do_not_take_the_range_of_int8():
     assert exe.conversion_errors[0].relative_error < 0.03
 
 
-def test_equal_reshapes_of_one_value_share_its_codes():
-    """Two layers on equal views are then one product. The third has another view."""
+@pytest.mark.parametrize("length", [2, 8])
+def test_equal_reshapes_of_one_value_share_its_codes(length):
+    """Two layers on equal views are then one product, also with a scale for each row. The third has another view."""
     nodes = [node("Relu", "x", "r"), node("Transpose", "r", "t", perm=[1, 0, 2])]
     for k, source in enumerate("rrt"):
         nodes += [node("Reshape", f"{source} rows", f"v{k}"), node("MatMul", f"v{k} w{k}", f"h{k}")]
     weights = {f"w{k}": reals(64, 32) for k in range(3)}
     nodes += [node("Softmax", f"h{k}", f"y{k}") for k in range(3)]
     model = make_model(
-        nodes, [tensor_info("x", [8, 8, 64])], ["y0", "y1", "y2"], weights | {"rows": np.int64([-1, 64])}
+        nodes, [tensor_info("x", [8, length, 64])], ["y0", "y1", "y2"], weights | {"rows": np.int64([-1, 64])}
     )
-    x = {"x": reals(8, 8, 64) / 8}
+    x = {"x": reals(8, length, 64) / 8}
     exe = parsed(model).compile("cpu", "int8", calibration=x)
     assert products(exe) == ["quant_dot"] * 2
     for actual, expected in zip(exe.run(x), parsed(model).compile("cpu").run(x), strict=True):

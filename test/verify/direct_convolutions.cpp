@@ -177,6 +177,11 @@ void neighbours(const table& t) {
         const tensor y = g.input({a, 7, 40}).dot(g.weights({40, 96})) + g.weights({96});
         return y.slice(2, 48, 96).op("gelu") * y.slice(2, 0, 48);
     });
+    t.add("gated_linear_unit_of_bytes", {int8_type, fp8e4m3fn_type}, [](const graph& g) {
+        const tensor sums = g.input({a, 7, 48}).reshape({a * 7, 48}).op("quant_dot", {}, {g.weights({48, 96})});
+        const tensor y = sums.to(float_type) * g.input({96}, float_type) * 0.001;
+        return y.slice(1, 48, 96).op("sigmoid") * y.slice(1, 0, 48);
+    });
     t.add("product_of_odd_depth", {half_type},
           [](const graph& g) { return g.input({2, 130, 67}).op("relu").dot(g.weights({67, 256})); });
     t.add("transposed_and_cropped", {half_type}, [=](const graph& g) {

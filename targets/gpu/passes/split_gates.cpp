@@ -12,6 +12,8 @@ namespace {
 
 constexpr int deepest = 12;
 
+bool is_plain_product(instruction_ref ins) { return is_product(ins) && ins->inputs().size() == 2; }
+
 /// The axis along which a slice is the first half of its input, or the second, and all else.
 std::optional<std::size_t> axis_of_half(instruction_ref ins, int half) {
     if (!ins->is<op::slice>())
@@ -56,7 +58,7 @@ public:
     bool reaches_product(instruction_ref ins, std::size_t axis, int depth = 0) const {
         if (depth > deepest || (depth > 0 && !is_used_once(ins)))
             return false;
-        if (ins->is<op::dot>())
+        if (is_plain_product(ins))
             return axis + 1 == ins->dims().size() && is_stored(ins->input(1)) && target_->takes_dual(ins);
         const std::optional<std::size_t> before = axis_before(ins, axis);
         return before && std::ranges::any_of(ins->inputs(), [&](instruction_ref input) {
@@ -77,7 +79,7 @@ public:
         if (!reaches_product(ins, axis, depth))
             return b.broadcast(sliced(before_broadcast(ins), dims.size() - axis), dims);
         std::vector<instruction_ref> inputs = ins->inputs();
-        if (ins->is<op::dot>())
+        if (is_plain_product(ins))
             inputs[1] = sliced(inputs[1], 1);
         else
             for (instruction_ref& input : inputs)
