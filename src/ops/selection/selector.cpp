@@ -27,11 +27,13 @@ term sorting_order(const term& list) { return list.then(make_op("argsort", {{"ax
 
 /// Of boxes [count, 4], the lower ends along both axes and then the upper ends, as [4, count].
 term box_ends(builder& b, const term& boxes, bool centered) {
-    const auto part = [&](int k) { return boxes.slice(1, k, k + 1).reshaped({boxes.dims()[0]}); };
-    if (centered)
-        return stacked(b, {part(0) - part(2) / 2, part(1) - part(3) / 2, part(0) + part(2) / 2, part(1) + part(3) / 2},
-                       0);
-    return stacked(b, {min(part(0), part(2)), min(part(1), part(3)), max(part(0), part(2)), max(part(1), part(3))}, 0);
+    const term pairs{b, b.transpose(boxes.get(), {1, 0})};
+    const term first = pairs.slice(0, 0, 2);
+    const term second = pairs.slice(0, 2, 4);
+    const term is_lower = equal(positions(b, 2), 0).placed_at(0, 3);
+    const term ends = centered ? where(is_lower, first - second / 2, first + second / 2)
+                               : where(is_lower, min(first, second), max(first, second));
+    return ends.reshaped({4, boxes.dims()[0]});
 }
 
 /// The index along each of `dims` of row-major offsets.
@@ -40,8 +42,8 @@ std::vector<term> indices_of(const term& offset, const std::vector<expr>& dims) 
     term rest = offset;
     for (std::size_t d = 0; d + 1 < dims.size(); ++d) {
         const expr stride = product(sublist(dims, d + 1));
-        indices.push_back(rest / stride);
-        rest = rest - indices.back() * stride;
+        indices.push_back(dims[d] == 1 ? offset * 0 : rest / stride);
+        rest = dims[d] == 1 ? rest : rest - indices.back() * stride;
     }
     indices.push_back(rest);
     return indices;
@@ -109,7 +111,8 @@ term selector::suppress(const scored_boxes& given) const {
     builder& b = *builder_;
     const std::vector<expr> dims{given.boxes.dims()[0], given.scores.dims()[1], given.boxes.dims()[1]};
     const term found = true_positions(flat(given.is_candidate.reshaped(dims)));
-    const term keys = found / dims[2] * 0x1p32 - ordinal_of(flat(given.scores).gather(0, found)).to(int64_type);
+    const term segments = indices_of(found, {dims[0] * dims[1], dims[2]})[0];
+    const term keys = segments * 0x1p32 - ordinal_of(flat(given.scores).gather(0, found)).to(int64_type);
     const term starts{b, b.add(search_sorted{0}, found.get(), (positions(b, dims[0] * dims[1]) * dims[2]).get())};
 
     const std::vector<term> index = indices_of(found, dims);
