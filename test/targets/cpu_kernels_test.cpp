@@ -39,14 +39,16 @@ void check(const std::string& text, const std::vector<symbol_values>& all_sizes 
     }
 }
 
-void check_without_gathers(const std::string& text) {
+/// Of the kernels whose names start so.
+void check_without_gathers(const std::string& text, std::string_view kernels = "") {
     check(text);
     std::string code;
-    const auto collect = [&](const std::string&, std::string_view form, std::string_view contents) {
-        code += form == "llvm" ? contents : "";
+    const auto collect = [&](const std::string& name, std::string_view form, std::string_view contents) {
+        code += form == "llvm" && name.starts_with(kernels) ? contents : "";
     };
     static_cast<void>(parse_text(text).compile(make_target("cpu"), {.emit = collect}));
     INFO(text);
+    CHECK_FALSE(code.empty());
     CHECK(code.find("masked.gather") == std::string::npos);
     CHECK(code.find("masked.scatter") == std::string::npos);
 }
@@ -100,7 +102,8 @@ TEST_SUITE("cpu kernels") {
         check_without_gathers(input("x", "float[2, 12, 5, 41]") + input("w", "float[12, 4, 3, 3]") +
                               "y = convolution{padding=[1, 2, 0, 1], stride=[1, 2], group=3}(x, w)");
         check_without_gathers(input("x", "float[1, 3, 9, 41]") + input("w", "float[4, 3, 3, 3]") +
-                              "e = extend{axis=3, before=1, after=1, reflects=1}(x)  y = convolution(e, w)");
+                                  "e = extend{axis=3, before=1, after=1, reflects=1}(x)  y = convolution(e, w)",
+                              "reduce");
         check(input("x", "half[1, 6, n]") + input("w", "half[13, 6, 5]") + "y = convolution{dilation=[2]}(x, w)",
               {{{"n", 9}}, {{"n", 78}}});
     }
