@@ -119,7 +119,7 @@ def test_a_calibrated_executable_keeps_no_samples_to_refit_with():
 
 def test_calibration_shows_a_bar_and_its_errors_stay_with_the_executable(terminal):
     shown = terminal()
-    samples = [{"x": np.random.default_rng(seed).standard_normal((5, 24), np.float32)} for seed in range(2)]
+    samples = [{"x": np.random.default_rng(seed).standard_normal((20, 24), np.float32)} for seed in range(2)]
     exe = two_products(0)[0].compile("cpu", "int8", calibration=samples)
     assert all(f"calibrating: [{'#' * 5 * done:20}] {25 * done}%" in shown.getvalue() for done in range(5))
     assert exe.to(0).conversion_errors == exe.conversion_errors != []
