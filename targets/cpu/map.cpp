@@ -71,9 +71,8 @@ std::int64_t find_period(const codegen::fused_kernel& source, int lanes) {
 
 /// A copy of fixed lines moves two whole registers in a step, however narrow its elements are.
 int most_lanes_of(const codegen::fused_kernel& source, const kernel::machine& machine) {
-    const auto computes = [](instruction_ref ins) { return is_elementwise(ins); };
     const std::vector<expr> dims = codegen::row_layout(source).row_dims();
-    if (dims.empty() || !dims.back().is_constant() || std::ranges::any_of(source.body().instructions(), computes))
+    if (dims.empty() || !dims.back().is_constant() || std::ranges::any_of(source.body().instructions(), is_elementwise))
         return native_lanes(machine);
     return std::clamp(2 * machine.vector_bytes / source.element_sizes().second, native_lanes(machine), widest_copy);
 }
@@ -104,8 +103,9 @@ expr generate_map(codegen::emitter& e) {
     };
     sweep_choices choices{lanes, lanes, arithmetic_cost(source.body()), touched, 1, has_seams(source)};
     sweep walk = cheapest_sweep(dims, choices);
-    if (!choices.has_seams && walk.lanes == lanes && walk.step_cost == plain_step_cost(choices)) {
-        choices.most_lanes = most_lanes_of(source, e.code().target());
+    if (const int wider = most_lanes_of(source, e.code().target());
+        wider > lanes && !choices.has_seams && walk.lanes == lanes && walk.step_cost == plain_step_cost(choices)) {
+        choices.most_lanes = wider;
         walk = cheapest_sweep(dims, choices);
     }
     if (const std::optional<expr> blocks = walk.gathers ? generate_transposing_map(e) : std::nullopt)

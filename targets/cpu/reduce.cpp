@@ -226,15 +226,19 @@ private:
         return at;
     }
 
-    /// One for each reduction, and that again for each further turn.
+    /// Several sums have one each. A lone reduction has a few.
     values fresh_accumulators(const row_pass& cores) const {
+        const auto identity = [&](instruction_ref core) {
+            return splat(codegen::reduction_identity(e_->code(), core), plan_->lanes());
+        };
+        if (cores.size() > 1) {
+            values each;
+            std::ranges::transform(cores, std::back_inserter(each), identity);
+            return each;
+        }
         const int vectors = std::max(1, plan_->lanes() / native_lanes(e_->code().target()));
         const bool is_short = proved(less_equal(plan_->columns.steps(), 2 * vectors_in_flight));
-        values all;
-        for (int turn = is_short || cores.size() > 1 ? 1 : vectors_in_flight / vectors; turn > 0; --turn)
-            for (instruction_ref core : cores)
-                all.push_back(splat(codegen::reduction_identity(e_->code(), core), plan_->lanes()));
-        return all;
+        return values(is_short ? 1 : vectors_in_flight / vectors, identity(cores.front()));
     }
 
     /// The accumulators take turns, so that the loop has the short dependency chains of an unrolled one, but one body.
@@ -254,11 +258,12 @@ private:
     }
 
     static values join(const row_pass& cores, values parts) {
-        for (std::size_t half = parts.size() / 2; half >= cores.size(); half /= 2)
+        if (cores.size() > 1)
+            return parts;
+        for (std::size_t half = parts.size() / 2; half > 0; half /= 2)
             for (std::size_t i = 0; i < half; ++i)
-                parts[i] = codegen::reduction_combine(cores[i % cores.size()], parts[i], parts[i + half]);
-        parts.resize(cores.size());
-        return parts;
+                parts[i] = codegen::reduction_combine(cores.front(), parts[i], parts[i + half]);
+        return {parts.front()};
     }
 
     values reduce_whole(std::size_t pass, const position& row) {

@@ -58,10 +58,10 @@ std::vector<std::int64_t> seams_along(const codegen::fused_kernel& source, std::
 
 } // namespace
 
+bool makes_seams(instruction_ref ins) { return ins->is<op::pad>() || ins->is<op::concat>() || ins->is<op::extend>(); }
+
 bool has_seams(const codegen::fused_kernel& source) {
-    return std::ranges::any_of(source.body().instructions(), [](instruction_ref ins) {
-        return ins->is<op::pad>() || ins->is<op::concat>() || ins->is<op::extend>();
-    });
+    return std::ranges::any_of(source.body().instructions(), makes_seams);
 }
 
 seams find_seams(const codegen::fused_kernel& source) {

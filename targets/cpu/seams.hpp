@@ -17,4 +17,7 @@ struct seams {
 /// Those along the innermost dimension of a map that has any.
 seams find_seams(const codegen::fused_kernel& source);
 
+/// True for the views that join pieces.
+bool makes_seams(instruction_ref ins);
+
 } // namespace ingot::cpu

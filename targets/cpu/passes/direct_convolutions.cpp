@@ -5,9 +5,9 @@
 #include "src/ops/constants.hpp"
 #include "src/ops/shape_rules.hpp"
 #include "src/ops/term.hpp"
-#include "src/ops/views/extend.hpp"
 #include "src/ops/views/stored_transpose.hpp"
 #include "src/ops/window.hpp"
+#include "targets/cpu/seams.hpp"
 #include "targets/cpu/window_reduce.hpp"
 
 #include <ingot/analysis/sizes.hpp>
@@ -60,11 +60,6 @@ bool is_better_direct(instruction_ref convolution, int lanes) {
            typical_value(convolution->dims().back()) >= std::min<std::int64_t>(filters + 2, 12);
 }
 
-/// Each window would find its way through such a view again.
-bool has_seams(instruction_ref image) {
-    return image->is<op::pad>() || image->is<op::extend>() || image->is<op::concat>();
-}
-
 instruction_ref sum_over_windows(builder& b, instruction_ref convolution) {
     const op::term weights{b, op::widen(b, convolution->input(1))};
     const std::vector<expr> lengths = sublist(weights.dims(), 2);
@@ -77,7 +72,8 @@ instruction_ref sum_over_windows(builder& b, instruction_ref convolution) {
     instruction_ref image =
         op::sliding_window{lengths, attribute_of<std::vector<expr>>(convolution, "padding"), stride, dilation}.padded(
             b, op::widen(b, convolution->input(0)), 0, 0);
-    if (image != convolution->input(0) || !lies_in_lines(image) || has_seams(image))
+    // Each window would find its way across the seams again.
+    if (image != convolution->input(0) || !lies_in_lines(image) || cpu::makes_seams(image))
         image = b.add(op::stored_transpose{identity_permutation(rank)}, image);
 
     // [batch, groups, filters, channels, places..., lengths...]
